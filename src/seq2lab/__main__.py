@@ -1,0 +1,3 @@
+from seq2lab.cli.main import main
+
+main()

@@ -1,0 +1,1 @@
+"""Measurements on corpora, translations and searches."""

@@ -1,0 +1,1 @@
+"""The `seq2lab` command: one module for each subcommand."""

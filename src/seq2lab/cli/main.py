@@ -1,0 +1,79 @@
+"""Finds the subcommand, runs it, and turns a user's mistake into a message.
+
+A subcommand's module has `add_arguments(parser)` and `run(args)`. Its docstring, which ends in an example,
+is its help. Only the module that is asked for is imported, so no command pays for another's libraries.
+"""
+
+import argparse
+import importlib
+import io
+import logging
+import os
+import sys
+from importlib.metadata import version
+
+from seq2lab.errors import UserError, suggest
+
+COMMANDS = {
+    "train": "train a model; takes Hydra overrides",
+    "translate": "translate a file or standard input",
+    "evaluate": "score translations with BLEU and chrF",
+    "corpus": "say what is in a corpus before training on it",
+}
+
+
+def main(argv: list[str] | None = None) -> None:
+    argv = sys.argv[1:] if argv is None else argv
+    _set_up_output()
+    try:
+        _dispatch(argv)
+        sys.stdout.flush()
+    except BrokenPipeError:  # the reader, such as `head`, has seen enough
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        sys.exit(141)
+    except UserError as error:
+        sys.exit(f"Error: {error}")
+    except OSError as error:
+        sys.exit(f"Error: {error.filename}: {error.strerror}." if error.filename else f"Error: {error}")
+    except KeyboardInterrupt:
+        sys.exit(130)
+
+
+def _dispatch(argv: list[str]) -> None:
+    if not argv or argv[0].startswith("-"):
+        _overview().parse_args(argv or ["--help"])
+    command, *rest = argv
+    if command not in COMMANDS:
+        raise UserError(f"There is no command {command!r}. {suggest(command, COMMANDS)}")
+    module = importlib.import_module(f"seq2lab.cli.{command}")
+    if command == "train":  # Hydra reads these arguments itself
+        module.run(rest)
+        return
+    parser = _parser(f"seq2lab {command}", module.__doc__)
+    module.add_arguments(parser)
+    module.run(parser.parse_args(rest))
+
+
+def _parser(program: str, description: str | None) -> argparse.ArgumentParser:
+    return argparse.ArgumentParser(
+        program, description=description, formatter_class=argparse.RawDescriptionHelpFormatter
+    )
+
+
+def _overview() -> argparse.ArgumentParser:
+    listing = "\n".join(f"  {name:<11}{purpose}" for name, purpose in COMMANDS.items())
+    parser = _parser("seq2lab", f"commands:\n{listing}\n\nexample:\n  seq2lab train model/attention=concat")
+    parser.add_argument("command", metavar="COMMAND", help="each has its own --help")
+    parser.add_argument("--version", action="version", version=version("seq2lab"))
+    return parser
+
+
+def _set_up_output() -> None:
+    """UTF-8 whatever the locale, and seq2lab's messages on standard error."""
+    for stream in (sys.stdout, sys.stderr):
+        if isinstance(stream, io.TextIOWrapper):
+            stream.reconfigure(encoding="utf-8", errors="backslashreplace")
+    log = logging.getLogger("seq2lab")
+    log.handlers = [logging.StreamHandler(sys.stderr)]
+    log.setLevel(logging.INFO)
+    log.propagate = False

@@ -1,0 +1,15 @@
+"""The one exception that commands show as a message instead of a traceback."""
+
+import difflib
+from collections.abc import Iterable
+
+
+class UserError(Exception):
+    """Something the user can put right. The message names the cause and the remedy, in a line or two."""
+
+
+def suggest(word: object, choices: Iterable[str]) -> str:
+    """A sentence that names the choice closest to a mistyped word, or else all the choices."""
+    choices = sorted(choices)
+    close = difflib.get_close_matches(str(word).lower(), choices, n=1)
+    return f"Did you mean {close[0]}?" if close else f"Choose from: {', '.join(choices)}."

@@ -1,0 +1,1 @@
+"""Searches for the best translation. They know a model only as a Stepper."""

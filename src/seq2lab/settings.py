@@ -1,0 +1,60 @@
+"""Checking plain settings against the signature of the class or function that takes them.
+
+Ranges are part of the annotations, so a constructor is its own schema.
+"""
+
+import inspect
+from collections.abc import Callable, Mapping
+from typing import Annotated, Any, Literal, TypeVar, get_args, get_origin, get_type_hints
+
+from annotated_types import Ge, Gt, Interval
+from pydantic import ConfigDict, TypeAdapter, ValidationError
+
+from seq2lab.errors import UserError, suggest
+
+T = TypeVar("T")
+
+Count = Annotated[int, Ge(1)]
+Natural = Annotated[int, Ge(0)]
+Positive = Annotated[float, Gt(0)]
+NonNegative = Annotated[float, Ge(0)]
+Share = Annotated[float, Interval(ge=0, le=1)]
+Rate = Annotated[float, Interval(ge=0, lt=1)]
+
+# `data.train=2024` reaches us as a number.
+_RULES = ConfigDict(coerce_numbers_to_str=True, allow_inf_nan=False, arbitrary_types_allowed=True)
+
+
+def construct(make: Callable[..., T], settings: Mapping[str, Any], where: str, **known: Any) -> T:
+    """Call `make` with the user's `settings`, checked, and with those of `known` that it asks for.
+
+    `where` is the place of the settings in the config, such as "model.decoder", for messages.
+    """
+    prefix = f"{where}." if where else ""
+    if not isinstance(settings, Mapping):
+        raise UserError(f"{where} is a group of settings, and cannot be set to {settings!r}.")
+    parameters = inspect.signature(make).parameters
+    hints = get_type_hints(make.__init__ if inspect.isclass(make) else make, include_extras=True)
+    allowed = [name for name in parameters if name not in known]
+    keywords = {name: value for name, value in known.items() if name in parameters}
+    for name, value in settings.items():
+        if name not in allowed:
+            hint = suggest(f"{prefix}{name}", [prefix + key for key in allowed]) if allowed else "Remove it."
+            raise UserError(f"There is no setting {prefix}{name}. {hint}")
+        keywords[name] = check(value, hints.get(name, Any), prefix + name)
+    for name in allowed:
+        if name not in keywords and parameters[name].default is inspect.Parameter.empty:
+            raise UserError(f"The setting {prefix}{name} is missing. Give it a value.")
+    return make(**keywords)
+
+
+def check(value: Any, annotation: Any, name: str) -> Any:
+    """`value` as the annotated type, or an error that says what the setting `name` accepts."""
+    try:
+        return TypeAdapter(annotation, config=_RULES).validate_python(value)
+    except ValidationError as error:
+        if get_origin(annotation) is Literal:
+            remedy = suggest(value, map(str, get_args(annotation)))
+        else:
+            remedy = error.errors()[0]["msg"].replace("Input should", "It must") + "."
+        raise UserError(f"{name} cannot be {value!r}. {remedy}") from None
