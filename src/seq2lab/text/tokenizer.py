@@ -1,0 +1,94 @@
+"""Text to token ids and back, with a SentencePiece model. `vocabulary.py` learns the model."""
+
+import codecs
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Literal
+
+from sentencepiece import SentencePieceProcessor
+
+from seq2lab.settings import Count
+
+PAD, UNK, BOS, EOS = 0, 1, 2, 3
+SPECIAL_IDS = 4
+
+# SentencePiece writes a space as U+2581, so a U+2581 in the text would come back as a space.
+# It travels as a control character instead, which cleaned text never holds.
+SPACE_MARK = "\u2581"
+_LITERAL_MARK = "\x1f"
+# Byte pieces can spell anything, and a line break would shift every later line of the output.
+_CONTROLS = re.compile("[\x00-\x1f\x7f-\x9f\u2028\u2029]")
+
+Kind = Literal["unigram", "bpe", "char", "word"]
+
+
+@dataclass(frozen=True)
+class TokenizerSettings:
+    name: Kind
+    vocab_size: Count | None = None  # None: suited to the size of the corpus
+    shared: bool = False  # one vocabulary, learnt from both sides
+
+
+class Tokenizer:
+    """Every kind but `word` spells unseen characters in UTF-8 bytes, and so gives text back unchanged."""
+
+    def __init__(self, model: bytes) -> None:
+        self.model = model
+        self._pieces = pieces = SentencePieceProcessor()
+        try:
+            pieces.LoadFromSerializedProto(model)
+        except (RuntimeError, OSError, ValueError) as error:
+            raise ValueError("not a SentencePiece model") from error
+        if (pieces.pad_id(), pieces.unk_id(), pieces.bos_id(), pieces.eos_id()) != (PAD, UNK, BOS, EOS):
+            raise ValueError("a SentencePiece model with other special tokens than seq2lab's")
+        self._whole_words = not pieces.is_byte(pieces.piece_to_id("<0x00>"))
+        self.never_written = [PAD, BOS] if self._whole_words else [PAD, UNK, BOS]
+
+    def __len__(self) -> int:
+        return int(self._pieces.get_piece_size())
+
+    def encode(self, texts: Sequence[str]) -> list[list[int]]:
+        """The ids of each cleaned text, without BOS or EOS."""
+        texts = [text.replace(SPACE_MARK, _LITERAL_MARK) for text in texts]
+        if self._whole_words:
+            # SentencePiece would merge a run of unknown words into one UNK.
+            look_up = self._pieces.piece_to_id
+            return [[look_up(SPACE_MARK + word) for word in text.split(" ") if word] for text in texts]
+        return self._pieces.encode(texts, num_threads=1) if texts else []
+
+    def decode(self, rows: Sequence[Sequence[int]]) -> list[str]:
+        """One line of text for each row of ids. PAD, BOS and EOS leave no trace."""
+        return [_readable(self._pieces.decode(list(row))).strip(" ") if len(row) else "" for row in rows]
+
+    def labels(self, ids: Sequence[int]) -> list[str]:
+        """A label for each id; a leading space marks the start of a word.
+
+        Of the byte pieces that spell a character, the first shows it and the others are empty.
+        """
+        labels = [self._pieces.id_to_piece(int(token)) for token in ids]
+        spelling: list[int] = []  # the places of the run of byte pieces that is being read
+        for place, token in enumerate([*ids, EOS]):
+            if self._pieces.is_byte(int(token)):
+                spelling.append(place)
+            elif spelling:
+                start, stop = spelling[0], place
+                labels[start:stop] = _spell(bytes(int(piece[1:-1], 16) for piece in labels[start:stop]))
+                spelling = []
+        return [
+            " <unk>" if token == UNK else _readable(label.replace(SPACE_MARK, " "))
+            for token, label in zip(ids, labels, strict=True)
+        ]
+
+
+def _spell(data: bytes) -> list[str]:
+    """For each byte, the character that starts there, or ""; U+FFFD for a byte that is part of none."""
+    labels = []
+    for character in codecs.decode(data, "utf-8", "surrogateescape"):
+        stray = "\udc80" <= character <= "\udcff"
+        labels += ["\ufffd"] if stray else [character] + [""] * (len(character.encode()) - 1)
+    return labels
+
+
+def _readable(text: str) -> str:
+    return _CONTROLS.sub(" ", text.replace(_LITERAL_MARK, SPACE_MARK))
