@@ -1,0 +1,149 @@
+"""Language codes, names and scripts, from Unicode's CLDR by way of Babel, and lengths in any script.
+
+Babel and `regex` are imported on first use, so that importing this module costs nothing.
+"""
+
+import re
+from collections.abc import Iterable
+from functools import cache
+from typing import Any
+
+# Names for the two sides of a corpus. Some are also language codes: "src" is a kind of Sardinian.
+SOURCE_NAMES = ("source", "src", "input", "in")
+TARGET_NAMES = ("target", "tgt", "trg", "output", "out")
+
+_UNSPACED = r"\p{Han}\p{Hiragana}\p{Katakana}ー\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}\p{Tibetan}"
+# Writing systems that Unicode divides into several scripts, or does not tell apart.
+_SCRIPT_PARTS = {
+    "Hans": ("Hani",),
+    "Hant": ("Hani",),
+    "Jpan": ("Hani", "Hira", "Kana"),
+    "Kore": ("Hang", "Hani"),
+}
+
+
+@cache
+def base_language(code: str) -> str:
+    """The shortest code: "zh" for "zh-CN", "cmn" or "Chinese". What is no language comes back lower-cased."""
+    code = code.strip().lower()
+    first = _subtags(code)[0]
+    if code in SOURCE_NAMES + TARGET_NAMES or first in SOURCE_NAMES + TARGET_NAMES:
+        return code
+    for name in (code, first):
+        # Codes come before names: "ga" is Irish, though there is a language called Ga.
+        known = name if name in _names() or name in _cldr("language_aliases") else _codes().get(name, name)
+        short = _subtags(_cldr("language_aliases").get(known, known))[0]
+        if short in _names():
+            return short
+    return code
+
+
+def language_name(code: str) -> str:
+    """The English name of a language, or else the code as it was given."""
+    return _names().get(base_language(code), code)
+
+
+def is_language(code: str) -> bool:
+    return base_language(code) in _names()
+
+
+def length(text: str) -> int:
+    """The number of words, where each character of a script written without spaces counts as one."""
+    if text.isascii():
+        return len(text.split())
+    spaced, characters = _pattern(rf"[{_UNSPACED}]\p{{M}}*").subn(" ", text)
+    return characters + len(spaced.split())
+
+
+def is_unsegmented(texts: Iterable[str]) -> bool:
+    """Whether splitting at spaces would give whole clauses and not words. Segmented Chinese is not so."""
+    words = unspaced_words = unspaced_length = 0
+    for text in texts:
+        for word in text.split():
+            if not word.isascii() and _pattern(f"[{_UNSPACED}]").search(word):
+                unspaced_words += 1
+                unspaced_length += length(word)
+            else:
+                words += 1
+    # A word of Chinese or Japanese has under two characters on average, and one of Thai about three.
+    return unspaced_length > words and unspaced_length > 4 * unspaced_words
+
+
+def script_share(texts: Iterable[str], code: str) -> float | None:
+    """The share of the texts with letters that have one in the language's script; None if there is no saying.
+
+    One letter is enough, because Chinese or Russian text is often full of Latin names.
+    """
+    scripts = _scripts(code)
+    lettered = [text for text in texts if _pattern(r"\p{L}").search(text)]
+    if not scripts or not lettered:
+        return None
+    letter = _pattern("[" + "".join(rf"\p{{Script={script}}}" for script in scripts) + "]")
+    return sum(bool(letter.search(text)) for text in lettered) / len(lettered)
+
+
+@cache
+def _scripts(code: str) -> tuple[str, ...]:
+    """The scripts that a language is written in, or the one that its code names, as in "zh-Latn"."""
+    from babel import localedata
+
+    if not is_language(code):
+        return ()
+    language = base_language(code)
+    tags = [code] if any(tag.title() in _script_codes() for tag in _subtags(code)[1:]) else []
+    # Serbian, for one, has a locale in Cyrillic and another in Latin. Hindi's Latin one is a romanisation.
+    tags = tags or [
+        _cldr("likely_subtags").get(language, ""),
+        *(name for name in localedata.locale_identifiers() if name.startswith(f"{language}_")),
+    ]
+    named = {tag.title() for name in tags for tag in _subtags(name)[1:]} & _script_codes()
+    if language == "hi" and "Deva" in named:
+        named = {"Deva"}
+    parts = {part for script in named for part in _SCRIPT_PARTS.get(script, (script,))}
+    return tuple(sorted(filter(_is_unicode_script, parts)))
+
+
+def _is_unicode_script(script: str) -> bool:
+    import regex
+
+    try:
+        _pattern(rf"\p{{Script={script}}}")
+    except regex.error:
+        return False
+    return True
+
+
+def _subtags(code: str) -> list[str]:
+    return re.split(r"[-_]|\s*\(", code)
+
+
+@cache
+def _pattern(expression: str) -> Any:
+    import regex
+
+    return regex.compile(expression)
+
+
+def _cldr(table: Any) -> Any:
+    from babel.core import get_global
+
+    return get_global(table)
+
+
+@cache
+def _names() -> dict[str, str]:
+    from babel import Locale
+
+    return dict(Locale("en").languages)
+
+
+@cache
+def _codes() -> dict[str, str]:
+    return {name.lower(): code for code, name in _names().items()}
+
+
+@cache
+def _script_codes() -> set[str]:
+    from babel import Locale
+
+    return set(Locale("en").scripts)
