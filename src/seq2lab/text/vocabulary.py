@@ -76,12 +76,16 @@ def _alphabet(texts: Sequence[str]) -> tuple[float, int]:
     return _COVERAGE, 1 + sum(total < enough for total in covered)
 
 
-def _word_vocabulary_size(texts: Sequence[str], vocab_size: int | None) -> int:
+def refuse_unsegmented(texts: Sequence[str]) -> None:
+    """Stop if the sentences of one language have no words for `word` to find."""
     if is_unsegmented(texts):
         raise UserError(
             "tokenizer=word needs spaces between words, and this text has none. "
             "Use tokenizer=unigram or tokenizer=char."
         )
+
+
+def _word_vocabulary_size(texts: Sequence[str], vocab_size: int | None) -> int:
     if vocab_size:
         return max(vocab_size, SPECIAL_IDS + 1)
     counts = Counter(word for text in texts for word in text.split(" "))

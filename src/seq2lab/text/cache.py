@@ -1,0 +1,100 @@
+"""The cache folder: entries that are built once, and that concurrent jobs share."""
+
+import hashlib
+import json
+import logging
+import os
+import shutil
+from collections.abc import Callable
+from contextlib import AbstractContextManager, suppress
+from pathlib import Path
+
+from filelock import FileLock, Timeout
+from platformdirs import user_cache_dir
+
+from seq2lab.errors import UserError
+
+log = logging.getLogger(__name__)
+
+_MANIFEST = "checksums.json"
+
+
+def cache_folder() -> Path:
+    return Path(os.environ.get("SEQ2LAB_CACHE") or user_cache_dir("seq2lab")).expanduser().absolute()
+
+
+def cache_error(error: OSError) -> UserError:
+    return UserError(
+        f"Cannot write to the cache {cache_folder()}: {error.strerror or error}. "
+        "Make room there, or set SEQ2LAB_CACHE to another folder."
+    )
+
+
+def file_digest(path: Path) -> str:
+    """The SHA-256 of a file of any size."""
+    digest = hashlib.sha256()
+    with path.open("rb") as file:
+        while block := file.read(1 << 20):
+            digest.update(block)
+    return digest.hexdigest()
+
+
+def cached(key: str, build: Callable[[Path], None]) -> Path:
+    """The folder of the entry `key`. If that is missing or damaged, `build` first fills an empty one."""
+    entry = cache_folder() / "corpora" / key
+    if _is_whole(entry):
+        return entry
+    try:
+        entry.parent.mkdir(parents=True, exist_ok=True)
+        _remove_abandoned(entry.parent)
+        with _wait_for(_lock(entry)):
+            if not _is_whole(entry):  # the job that we waited for may have built it
+                _build_aside(entry, build)
+    except OSError as error:
+        raise cache_error(error) from None
+    return entry
+
+
+def _lock(entry: Path) -> FileLock:
+    # The operating system releases this lock when its owner dies, however it dies.
+    return FileLock(entry.with_suffix(".lock"))
+
+
+def _wait_for(lock: FileLock) -> AbstractContextManager[object]:
+    try:
+        return lock.acquire(timeout=2)
+    except Timeout:
+        log.info("Waiting for another job to prepare this corpus.")
+        return lock.acquire()
+
+
+def _build_aside(entry: Path, build: Callable[[Path], None]) -> None:
+    partial = entry.with_suffix(".partial")
+    shutil.rmtree(partial, ignore_errors=True)
+    partial.mkdir()
+    try:
+        build(partial)
+        (partial / _MANIFEST).write_text(json.dumps(_checksums(partial)), encoding="utf-8")
+        shutil.rmtree(entry, ignore_errors=True)
+        partial.rename(entry)
+    finally:
+        shutil.rmtree(partial, ignore_errors=True)
+
+
+def _remove_abandoned(folder: Path) -> None:
+    """Delete what killed jobs left half built. A living job holds the lock of its own."""
+    for partial in folder.glob("*.partial"):
+        with suppress(Timeout), _lock(partial).acquire(timeout=0):
+            shutil.rmtree(partial, ignore_errors=True)
+
+
+def _checksums(folder: Path) -> dict[str, str]:
+    # Hidden files are not ours: a file browser may leave one.
+    return {path.name: file_digest(path) for path in folder.glob("[!.]*") if path.name != _MANIFEST}
+
+
+def _is_whole(entry: Path) -> bool:
+    try:
+        return bool(json.loads((entry / _MANIFEST).read_bytes()) == _checksums(entry))
+    except (OSError, ValueError):
+        return False
