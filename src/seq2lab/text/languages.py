@@ -5,7 +5,7 @@ Babel and `regex` are imported on first use, so that importing this module costs
 
 import re
 from collections.abc import Iterable
-from functools import cache
+from functools import cache, lru_cache
 from typing import Any
 
 # Names for the two sides of a corpus. Some are also language codes: "src" is a kind of Sardinian.
@@ -13,6 +13,8 @@ SOURCE_NAMES = ("source", "src", "input", "in")
 TARGET_NAMES = ("target", "tgt", "trg", "output", "out")
 
 _UNSPACED = r"\p{Han}\p{Hiragana}\p{Katakana}ー\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}\p{Tibetan}"
+# CLDR has these locales, but corpora are not written so unless their code says it.
+_ROMANISED = ("zh_Latn", "hi_Latn")
 # Writing systems that Unicode divides into several scripts, or does not tell apart.
 _SCRIPT_PARTS = {
     "Hans": ("Hani",),
@@ -22,7 +24,7 @@ _SCRIPT_PARTS = {
 }
 
 
-@cache
+@lru_cache(maxsize=4096)
 def base_language(code: str) -> str:
     """The shortest code: "zh" for "zh-CN", "cmn" or "Chinese". What is no language comes back lower-cased."""
     code = code.strip().lower()
@@ -41,6 +43,16 @@ def base_language(code: str) -> str:
 def language_name(code: str) -> str:
     """The English name of a language, or else the code as it was given."""
     return _names().get(base_language(code), code)
+
+
+@cache
+def name_in(code: str, other: str) -> str:
+    """What the language `other` calls the language `code`: "anglais" for "en" in "fr". "" if unknown."""
+    from babel import Locale, localedata
+
+    if not is_language(other) or not localedata.exists(base_language(other)):
+        return ""
+    return Locale(base_language(other)).languages.get(base_language(code), "")
 
 
 def is_language(code: str) -> bool:
@@ -90,17 +102,20 @@ def _scripts(code: str) -> tuple[str, ...]:
     if not is_language(code):
         return ()
     language = base_language(code)
-    tags = [code] if any(tag.title() in _script_codes() for tag in _subtags(code)[1:]) else []
-    # Serbian, for one, has a locale in Cyrillic and another in Latin. Hindi's Latin one is a romanisation.
-    tags = tags or [
-        _cldr("likely_subtags").get(language, ""),
-        *(name for name in localedata.locale_identifiers() if name.startswith(f"{language}_")),
-    ]
-    named = {tag.title() for name in tags for tag in _subtags(name)[1:]} & _script_codes()
-    if language == "hi" and "Deva" in named:
-        named = {"Deva"}
+    named = _script_subtags(code)
+    if not named:
+        # Serbian, for one, has a locale in Cyrillic and another in Latin.
+        locales = [name for name in localedata.locale_identifiers() if name.startswith(f"{language}_")]
+        usual = [_cldr("likely_subtags").get(language, ""), *locales]
+        named = {
+            script for name in usual if not name.startswith(_ROMANISED) for script in _script_subtags(name)
+        }
     parts = {part for script in named for part in _SCRIPT_PARTS.get(script, (script,))}
     return tuple(sorted(filter(_is_unicode_script, parts)))
+
+
+def _script_subtags(code: str) -> set[str]:
+    return {tag.title() for tag in _subtags(code)[1:]} & _script_codes()
 
 
 def _is_unicode_script(script: str) -> bool:

@@ -1,18 +1,34 @@
-"""Sentence pairs from a user's files."""
+"""Sentence pairs from a user's files. Each format has a module; the file's extension chooses it."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 
-from seq2lab.text.lines import read_parallel
+from seq2lab.errors import UserError
 from seq2lab.text.pairs import Pair
+from seq2lab.text.readers.aligned import aligned_files, read_aligned
+from seq2lab.text.readers.delimited import read_csv, read_tsv
+from seq2lab.text.readers.json_records import read_json
+from seq2lab.text.readers.parquet import read_parquet
+from seq2lab.text.readers.request import Request, extension
+from seq2lab.text.readers.tmx import read_tmx
+
+_READERS: dict[str, Callable[[Request], Iterator[Pair]]] = {
+    ".csv": read_csv,
+    ".json": read_json,
+    ".jsonl": read_json,
+    ".ndjson": read_json,
+    ".parquet": read_parquet,
+    ".pq": read_parquet,
+    ".tmx": read_tmx,
+    ".xml": read_tmx,
+}
+_SPREADSHEETS = (".xlsx", ".xlsm", ".xls", ".ods", ".numbers")
+_ARCHIVES = (".zip", ".tar", ".tgz", ".bz2", ".xz", ".zst", ".7z", ".rar")
 
 
 def corpus_files(path: Path, source_lang: str, target_lang: str) -> list[Path]:
-    """The files that `read_pairs` reads."""
-    plain = [Path(f"{path}.{language}") for language in (source_lang, target_lang)]
-    return [
-        Path(f"{file}.gz") if not file.exists() and Path(f"{file}.gz").exists() else file for file in plain
-    ]
+    """The files that `read_pairs` reads: one table, or a source file and a target file."""
+    return aligned_files(Request(path, source_lang, target_lang)) or [path]
 
 
 def read_pairs(
@@ -22,8 +38,25 @@ def read_pairs(
     columns: Sequence[str | int] | None = None,
     encoding: str = "utf-8",
 ) -> Iterator[Pair]:
-    """The pairs of PREFIX.LANG[.gz]."""
-    for line, (source, target) in enumerate(
-        read_parallel(corpus_files(path, source_lang, target_lang), encoding), 1
-    ):
-        yield Pair(source, target, line)
+    """The pairs of a table file, or of the aligned files PATH.LANG[.gz], uncleaned and unfiltered.
+
+    `columns` are a table's source and target column, by name or by number from 1. Aligned files ignore it,
+    so that one run can mix both kinds of corpus.
+    """
+    request = Request(path, source_lang, target_lang, tuple(columns or ()), encoding)
+    kind = extension(path)
+    if files := aligned_files(request):
+        pairs = read_aligned(request, files)
+    elif kind in _SPREADSHEETS:
+        raise UserError(f"{path} is a workbook. Save the sheet as CSV UTF-8, and name that file.")
+    elif kind in _ARCHIVES:
+        raise UserError(
+            f"{path} is an archive. Unpack it, and name the corpus inside. Only .gz is read as it is."
+        )
+    else:
+        pairs = _READERS.get(kind, read_tsv)(request)
+    first = next(pairs, None)
+    if first is None:
+        raise UserError(f"{path} has no sentence pairs. Check that it was saved or exported whole.")
+    yield first
+    yield from pairs
