@@ -1,0 +1,244 @@
+"""A Weights & Biases run that can neither stop, delay nor disturb training.
+
+The library patches the standard streams and `sys.exit`, keeps its settings for the life of the process,
+prompts at a terminal and waits for the network without a limit. So it lives in a child process,
+`wandb_worker.py`, which has no terminal and can be given up on.
+"""
+
+import json
+import logging
+import os
+import secrets
+import shlex
+import shutil
+import subprocess
+import sys
+import threading
+import time
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, field
+from pathlib import Path
+from queue import Empty, SimpleQueue
+from typing import Any, Literal
+
+from seq2lab.atomic import write_atomically
+
+logger = logging.getLogger(__name__)
+
+LAUNCH_SECONDS = 60.0  # for importing W&B, which is slow on a cluster's shared disk
+CONNECT_SECONDS = 8.0
+FINISH_SECONDS = 30.0
+
+# The servers that have kept this process waiting, so that the later jobs of a sweep do not wait again.
+_unreachable: set[str | None] = set()
+
+
+@dataclass(frozen=True)
+class WandbSettings:
+    entity: str | None = None
+    project: str | None = None
+    group: str | None = None
+    tags: list[str] | str = field(default_factory=list)
+    mode: Literal["auto", "online", "offline", "disabled"] = "auto"
+
+
+class WandbRun:
+    """The W&B run of the run folder `folder`. A later one on the same folder continues it."""
+
+    def __init__(
+        self,
+        settings: WandbSettings,
+        *,
+        folder: Path,
+        name: str,
+        config: dict[str, Any],
+        default_group: str | None,
+        tags: Sequence[str] = (),
+    ) -> None:
+        self._files = folder.resolve() / "wandb"
+        self._server = os.environ.get("WANDB_BASE_URL")
+        self._worker: _Worker | None = None
+        self._online = self._warned = False
+        if settings.mode == "disabled":
+            logger.info("W&B is disabled.")
+            return
+        own_tags = settings.tags.split(",") if isinstance(settings.tags, str) else settings.tags
+        group = settings.group or os.environ.get("WANDB_RUN_GROUP") or default_group
+        # W&B refuses a longer tag or group, and with it the whole run.
+        options = {
+            "dir": str(self._files.parent),
+            "name": name,
+            "config": config,
+            "group": group and group[:128],
+            "tags": [tag.strip()[:64] for tag in [*own_tags, *tags] if tag.strip()],
+        }
+        try:
+            self._start(settings.mode, options | self._identity(settings))
+        except (OSError, ValueError) as error:
+            self._warn(f"W&B could not start ({error}). Training goes on without it.")
+
+    def log(
+        self,
+        step: int,
+        metrics: Mapping[str, float],
+        samples: Sequence[tuple[str, str, str]] = (),
+        maps: Sequence[tuple[Path, str]] = (),
+    ) -> None:
+        """`samples` are (source, reference, translation), and `maps` PNG files with their captions."""
+        if self._worker is None:
+            return
+        self._worker.send(
+            step=step,
+            metrics={key: float(value) for key, value in metrics.items()},
+            samples=list(samples),
+            maps=[(str(path.resolve()), caption) for path, caption in maps],
+        )
+        while answer := self._worker.receive(0):
+            self._warn_of_failure(answer["reason"])
+
+    def finish(self, summary: Mapping[str, float | str], exit_code: int) -> None:
+        worker, self._worker = self._worker, None
+        if worker is None:
+            return
+        values = {key: value if isinstance(value, str) else float(value) for key, value in summary.items()}
+        worker.send(summary=values, exit_code=exit_code)
+        deadline = time.monotonic() + FINISH_SECONDS
+        try:
+            while answer := worker.receive(deadline - time.monotonic()):
+                if answer["event"] == "finished":
+                    return
+                self._warn_of_failure(answer["reason"])
+                if answer["event"] == "ended":
+                    return
+        finally:
+            worker.stop()
+        if self._online:
+            _unreachable.add(self._server)
+            logger.warning("W&B did not finish uploading. Upload the rest with: %s", self._sync_command())
+        else:
+            self._warn_of_failure("it stopped answering")
+
+    def _identity(self, settings: WandbSettings) -> dict[str, Any]:
+        """What names the run at W&B. It is stored before W&B starts, in case the job is killed meanwhile."""
+        file = self._files / "run.json"
+        if file.exists():
+            return json.loads(file.read_text(encoding="utf-8"))
+        identity = {"id": secrets.token_hex(6), "project": settings.project, "entity": settings.entity}
+        self._files.mkdir(parents=True, exist_ok=True)
+        write_atomically(file, json.dumps(identity))
+        return identity
+
+    def _start(self, mode: str, options: dict[str, Any]) -> None:
+        earlier = set(self._files.glob("run-*"))
+        worker, answer = self._launch(mode, options)
+        note = answer.get("note")
+        if answer["event"] != "started" and mode != "offline":
+            worker.stop()
+            note = answer["reason"]
+            for attempt in set(self._files.glob("run-*")) - earlier:
+                shutil.rmtree(attempt, ignore_errors=True)
+            worker, answer = self._launch("offline", options)
+        if answer["event"] != "started":
+            worker.stop()
+            raise OSError(answer["reason"])
+        if answer["mode"] == "disabled":
+            worker.stop()
+            logger.info("W&B is disabled.")
+            return
+        self._worker, self._online = worker, answer["mode"] == "online"
+        if self._online:
+            logger.info("Watch this run at %s", answer["url"])
+        else:
+            logger.info(
+                "W&B is offline%s. View the run with `%s`, or upload it with `%s`.",
+                f" ({note})" if note else "",
+                _command("leet", str(self._files)),
+                self._sync_command(),
+            )
+        with suppress(OSError):
+            write_atomically(self._files / "run.json", json.dumps(answer["identity"]))
+
+    def _launch(self, mode: str, options: dict[str, Any]) -> tuple["_Worker", dict[str, Any]]:
+        """A new worker, and its answer to the request for a run."""
+        worker = _Worker(self._files)
+        worker.send(mode=mode, options=options, argv=sys.argv, training_pid=os.getpid())
+        answer = worker.receive(LAUNCH_SECONDS)
+        if answer and answer["event"] == "connecting":
+            answer = None if self._server in _unreachable else worker.receive(CONNECT_SECONDS)
+            if answer is None:
+                _unreachable.add(self._server)
+        return worker, answer or {"event": "failed", "reason": "the service does not answer"}
+
+    def _sync_command(self) -> str:
+        return _command("sync", *(["--include-online"] if self._online else []), str(self._files))
+
+    def _warn_of_failure(self, reason: str) -> None:
+        self._warn(f"W&B failed ({reason}), so its record is incomplete. metrics.csv has every figure.")
+
+    def _warn(self, message: str) -> None:
+        if not self._warned:
+            logger.warning(message)
+        self._warned = True
+
+
+class _Worker:
+    """The child process. Threads tend its pipes, so that one that hangs blocks nobody."""
+
+    def __init__(self, files: Path) -> None:
+        environment = os.environ | {
+            "WANDB_ERROR_REPORTING": "false",
+            "WANDB_SILENT": "true",
+            "WANDB_CACHE_DIR": str(files / "cache"),
+            "WANDB_DATA_DIR": str(files / "data"),
+        }
+        environment.pop("WANDB_SERVICE", None)  # another program's service, with that program's settings
+        self._scratch = files / "tmp"
+        self._scratch.mkdir(exist_ok=True)
+        self.process = subprocess.Popen(
+            [sys.executable, str(Path(__file__).with_name("wandb_worker.py")), str(self._scratch)],
+            stdin=subprocess.PIPE,
+            stdout=subprocess.PIPE,
+            stderr=subprocess.DEVNULL,
+            env=environment,
+            encoding="utf-8",
+            start_new_session=True,
+        )
+        self._requests: SimpleQueue[str | None] = SimpleQueue()
+        self._answers: SimpleQueue[dict[str, Any]] = SimpleQueue()
+        threading.Thread(target=self._write, daemon=True).start()
+        threading.Thread(target=self._read, daemon=True).start()
+
+    def send(self, **message: Any) -> None:
+        self._requests.put(json.dumps(message, default=str))
+
+    def receive(self, seconds: float) -> dict[str, Any] | None:
+        try:
+            return self._answers.get(timeout=max(seconds, 0))
+        except Empty:
+            return None
+
+    def stop(self) -> None:
+        self._requests.put(None)
+        self.process.kill()
+        self.process.wait()
+        shutil.rmtree(self._scratch, ignore_errors=True)
+
+    def _write(self) -> None:
+        assert self.process.stdin
+        with suppress(OSError), self.process.stdin as pipe:
+            for line in iter(self._requests.get, None):
+                print(line, file=pipe, flush=True)
+
+    def _read(self) -> None:
+        assert self.process.stdout
+        with self.process.stdout as pipe:
+            for line in pipe:
+                self._answers.put(json.loads(line))
+        self._answers.put({"event": "ended", "reason": "its process ended"})
+
+
+def _command(*arguments: str) -> str:
+    """A `wandb` command to paste, which also works where the virtual environment is not activated."""
+    words = [*(["wandb"] if shutil.which("wandb") else [sys.executable, "-m", "wandb"]), *arguments]
+    return subprocess.list2cmdline(words) if os.name == "nt" else shlex.join(words)

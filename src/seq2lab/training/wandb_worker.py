@@ -1,0 +1,131 @@
+"""The script that holds one W&B run, in a process of its own. `wandb_run.py` starts it and says why.
+
+Standard input has one JSON object a line: the run's description, rows to log, then the summary.
+Standard output answers likewise, with the events "connecting", "started", "failed" and "finished".
+"""
+
+import json
+import netrc
+import os
+import signal
+import sys
+import tempfile
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+from urllib.parse import urlsplit
+
+STEP = "trainer/global_step"
+
+
+def main() -> None:
+    # A scheduler signals every process of a job. Training decides when the run ends.
+    for number in (signal.SIGINT, signal.SIGTERM):
+        signal.signal(number, signal.SIG_IGN)
+    tempfile.tempdir = sys.argv[1]
+    try:
+        run = start(**json.loads(sys.stdin.readline()))
+        if run is not None:
+            serve(run)
+    except Exception as error:
+        report(error)
+    # W&B's exit handler waits for the network without a limit. Its service ends when this process does.
+    os._exit(0)
+
+
+def answer(event: str, **details: Any) -> None:
+    # Once training has been killed nobody listens, and the run must still be closed.
+    with suppress(OSError):
+        print(json.dumps({"event": event, **details}), flush=True)
+
+
+def report(error: Exception) -> None:
+    answer("failed", reason=" ".join(str(error).split())[:200] or type(error).__name__)
+
+
+def logged_in(base_url: str) -> bool:
+    """Whether there is a key for this server. `wandb.login` would tell, but it writes to the home folder."""
+    if os.environ.get("WANDB_API_KEY") or os.environ.get("WANDB_IDENTITY_TOKEN_FILE"):
+        return True
+    names = [os.environ["NETRC"]] if os.environ.get("NETRC") else ["~/.netrc", "~/_netrc"]
+    files = [path for name in names if (path := Path(name).expanduser()).is_file()]
+    return bool(files) and urlsplit(base_url).netloc in netrc.netrc(files[0]).hosts
+
+
+def start(mode: str, options: dict[str, Any], argv: list[str], training_pid: int) -> Any:
+    """The W&B run, or None where the user has disabled W&B."""
+    import wandb
+
+    sys.argv = argv  # W&B records the command line.
+    # These hold WANDB_MODE, and what `wandb offline` wrote in the working directory.
+    user = wandb.setup().settings
+    if mode == "auto":
+        mode = {"disabled": "disabled", "offline": "offline", "dryrun": "offline"}.get(user.mode, "online")
+    if mode == "disabled":
+        answer("started", mode=mode)
+        return None
+    note = None
+    if mode == "online" and not (user.api_key or logged_in(user.base_url)):
+        mode, note = "offline", "not logged in"
+    if mode == "online":
+        answer("connecting")
+    if user.sweep_id:
+        # An agent locks the keys it sweeps, so that `data=multi30k` would hide all of `data.*`.
+        options["config"] = {**options["config"], "resolved": options["config"]}
+    options["project"] = options["project"] or user.project or "seq2lab"
+    options["tags"] = list(dict.fromkeys([*options["tags"], *(user.run_tags or ())]))
+    settings = wandb.Settings(
+        console="off",
+        symlink=False,
+        use_dot_wandb=False,
+        save_code=False,
+        program=argv[0],
+        x_stats_pid=training_pid,
+    )
+    if mode == "offline":
+        # The system monitor may ask a cloud's metadata server about the machine.
+        settings.x_disable_stats = settings.x_disable_machine_info = True
+    options["mode"] = mode
+    run = wandb.init(**options, resume="allow", settings=settings)
+    run.define_metric(STEP)
+    run.define_metric("*", step_metric=STEP)
+    # An agent chooses these itself, whatever was asked for.
+    identity = {"id": run.id, "project": run.project, "entity": run.entity or None}
+    answer("started", mode=mode, note=note, identity=identity, url=run.url if mode == "online" else None)
+    return run
+
+
+def serve(run: Any) -> None:
+    for line in sys.stdin:
+        message = json.loads(line)
+        if "exit_code" in message:
+            run.summary.update(message["summary"])
+            run.finish(exit_code=message["exit_code"])
+            answer("finished")
+            return
+        try:
+            log(run, **message)
+        except Exception as error:
+            report(error)
+    # Training was killed. What it logged is kept.
+    run.finish(exit_code=1)
+
+
+def log(
+    run: Any, step: int, metrics: dict[str, float], samples: list[list[str]], maps: list[list[str]]
+) -> None:
+    import wandb
+
+    # Not `step=`: W&B drops a row whose step is lower than the last, as after resuming from a checkpoint.
+    row: dict[str, Any] = {**metrics, STEP: step}
+    try:
+        if samples:
+            row["val/samples"] = wandb.Table(columns=["source", "reference", "translation"], data=samples)
+        if maps:
+            row["val/attention"] = [wandb.Image(path, caption=caption) for path, caption in maps]
+    finally:
+        run.log(row)  # A picture that cannot be read does not cost the scores.
+
+
+if __name__ == "__main__":
+    main()
