@@ -43,9 +43,6 @@ class Phrase:
 
 def linked(english: str, french: str, *, content: bool = False) -> Phrase:
     """Words that translate one another as a whole. Either side may be several words, or none."""
-    if english.isalpha() and french.isalpha():  # one word each, as nearly always: worth a short cut
-        word = English(english, content)
-        return Phrase([word], [(french, (word,))])
     words = [English(text, content) for text in english.split()]
     origin = tuple(words)
     return Phrase(words, [(text, origin) for text in french.split()])
