@@ -8,6 +8,7 @@ prompts at a terminal and waits for the network without a limit. So it lives in 
 import json
 import logging
 import os
+import re
 import secrets
 import shlex
 import shutil
@@ -162,10 +163,11 @@ class WandbRun:
     def _launch(self, mode: str, options: dict[str, Any]) -> tuple["_Worker", dict[str, Any]]:
         """A new worker, and its answer to the request for a run."""
         worker = _Worker(self._files)
-        worker.send(mode=mode, options=options, argv=sys.argv, training_pid=os.getpid())
+        reachable = self._server not in _unreachable
+        worker.send(mode=mode, reachable=reachable, options=options, argv=sys.argv, training_pid=os.getpid())
         answer = worker.receive(LAUNCH_SECONDS)
         if answer and answer["event"] == "connecting":
-            answer = None if self._server in _unreachable else worker.receive(CONNECT_SECONDS)
+            answer = worker.receive(CONNECT_SECONDS)
             if answer is None:
                 _unreachable.add(self._server)
         return worker, answer or {"event": "failed", "reason": "the service does not answer"}
@@ -202,6 +204,7 @@ class _Worker:
             stderr=subprocess.DEVNULL,
             env=environment,
             encoding="utf-8",
+            errors="replace",
             start_new_session=True,
         )
         self._requests: SimpleQueue[str | None] = SimpleQueue()
@@ -234,11 +237,14 @@ class _Worker:
         assert self.process.stdout
         with self.process.stdout as pipe:
             for line in pipe:
-                self._answers.put(json.loads(line))
+                with suppress(ValueError):  # a line that a library printed
+                    self._answers.put(json.loads(line))
         self._answers.put({"event": "ended", "reason": "its process ended"})
 
 
 def _command(*arguments: str) -> str:
     """A `wandb` command to paste, which also works where the virtual environment is not activated."""
     words = [*(["wandb"] if shutil.which("wandb") else [sys.executable, "-m", "wandb"]), *arguments]
-    return subprocess.list2cmdline(words) if os.name == "nt" else shlex.join(words)
+    if os.name == "nt":
+        return " ".join(word if re.fullmatch(r"[\w.:\\-]+", word) else f'"{word}"' for word in words)
+    return shlex.join(words)

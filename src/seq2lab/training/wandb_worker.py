@@ -10,12 +10,14 @@ import os
 import signal
 import sys
 import tempfile
+import threading
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
 from urllib.parse import urlsplit
 
 STEP = "trainer/global_step"
+ORPHAN_SECONDS = 60
 
 
 def main() -> None:
@@ -52,7 +54,7 @@ def logged_in(base_url: str) -> bool:
     return bool(files) and urlsplit(base_url).netloc in netrc.netrc(files[0]).hosts
 
 
-def start(mode: str, options: dict[str, Any], argv: list[str], training_pid: int) -> Any:
+def start(mode: str, reachable: bool, options: dict[str, Any], argv: list[str], training_pid: int) -> Any:
     """The W&B run, or None where the user has disabled W&B."""
     import wandb
 
@@ -67,6 +69,8 @@ def start(mode: str, options: dict[str, Any], argv: list[str], training_pid: int
     note = None
     if mode == "online" and not (user.api_key or logged_in(user.base_url)):
         mode, note = "offline", "not logged in"
+    if mode == "online" and not reachable:
+        mode, note = "offline", "the service does not answer"
     if mode == "online":
         answer("connecting")
     if user.sweep_id:
@@ -100,15 +104,24 @@ def serve(run: Any) -> None:
         message = json.loads(line)
         if "exit_code" in message:
             run.summary.update(message["summary"])
-            run.finish(exit_code=message["exit_code"])
-            answer("finished")
+            finish(run, message["exit_code"])
             return
         try:
             log(run, **message)
         except Exception as error:
             report(error)
     # Training was killed. What it logged is kept.
-    run.finish(exit_code=1)
+    finish(run, 1)
+
+
+def finish(run: Any, exit_code: int) -> None:
+    import wandb
+
+    # Training gives up on this process sooner, unless it has been killed.
+    threading.Timer(ORPHAN_SECONDS, os._exit, [1]).start()
+    run.finish(exit_code=exit_code)
+    wandb.teardown()  # Only now are the run's files closed.
+    answer("finished")
 
 
 def log(
