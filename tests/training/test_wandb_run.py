@@ -22,7 +22,7 @@ posix = pytest.mark.skipif(os.name == "nt", reason="needs a POSIX shell, pgrep o
 
 
 class Service(BaseHTTPRequestHandler):
-    """Just enough of W&B's API to open a run. `server.status` is the answer's, or None for silence."""
+    """Just enough of W&B's API for a run. `server.status` is the HTTP status, or None for silence."""
 
     def do_POST(self):
         body = self.rfile.read(int(self.headers.get("Content-Length", 0)))
@@ -35,6 +35,12 @@ class Service(BaseHTTPRequestHandler):
             asked = json.loads(body)["variables"]
             project = {"name": asked["project"], "entity": {"name": "team"}}
             data = {"upsertBucket": {"bucket": {"id": "1", "name": asked["name"], "project": project}}}
+        if b"createRunFiles" in body:
+            files = [
+                {"name": name, "uploadUrl": f"http://127.0.0.1:{self.server.server_port}/upload"}
+                for name in json.loads(body)["variables"]["files"]
+            ]
+            data = {"createRunFiles": {"runID": "1", "uploadHeaders": [], "files": files}}
         answer = json.dumps({"data": data}).encode()
         self.send_response(self.server.status)
         self.send_header("Content-Length", str(len(answer)))
@@ -135,6 +141,17 @@ def test_wandb_offline_is_respected_and_the_upload_command_works(tmp_path, serve
     done = subprocess.run(f"{upload} --dry-run", shell=True, capture_output=True, encoding="utf-8")
     assert "Would sync 1 run" in done.stderr
     assert read_run(folder).id in done.stderr
+
+
+def test_an_online_run_uploads_its_history(tmp_path, server, caplog, monkeypatch):
+    monkeypatch.setenv("WANDB_API_KEY", KEY)
+    run = start(tmp_path / "run")
+    run.log(7, {"train/loss": 1.5})
+    run.finish({}, exit_code=0)
+    assert len(caplog.messages) == 1
+    sent = [json.loads(request)["files"] for request in server.requests if b"wandb-history.jsonl" in request]
+    (row,) = [json.loads(row) for files in sent for row in files["wandb-history.jsonl"]["content"]]
+    assert (row["trainer/global_step"], row["train/loss"]) == (7, 1.5)
 
 
 def test_a_logged_in_user_is_online_and_a_lost_network_is_given_up_on(tmp_path, server, caplog, monkeypatch):

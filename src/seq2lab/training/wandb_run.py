@@ -176,7 +176,8 @@ class WandbRun:
         return _command("sync", *(["--include-online"] if self._online else []), str(self._files))
 
     def _warn_of_failure(self, reason: str) -> None:
-        self._warn(f"W&B failed ({reason}), so its record is incomplete. metrics.csv has every figure.")
+        remedy = f" Upload what it kept with: {self._sync_command()}" if self._online else ""
+        self._warn(f"W&B failed ({reason}), so its record is incomplete. Use metrics.csv.{remedy}")
 
     def _warn(self, message: str) -> None:
         if not self._warned:

@@ -119,8 +119,12 @@ def finish(run: Any, exit_code: int) -> None:
 
     # Training gives up on this process sooner, unless it has been killed.
     threading.Timer(ORPHAN_SECONDS, os._exit, [1]).start()
+    service_log = Path(run.settings.log_internal)
     run.finish(exit_code=exit_code)
     wandb.teardown()  # Only now are the run's files closed.
+    # The service tells of a write that failed nowhere but in its log.
+    if b"failed to save record" in service_log.read_bytes():
+        raise OSError("it could not write its files")
     answer("finished")
 
 
