@@ -92,7 +92,8 @@ def _dump(args: argparse.Namespace) -> None:
 
 
 def _report(args: argparse.Namespace) -> dict[str, Any]:
-    surveys, first = {}, []
+    surveys = {}
+    first: list[Pair] = []
     for split, path in (("train", args.path), ("valid", args.valid), ("test", args.test)):
         if path is not None:
             pairs = _read(path, args)

@@ -69,8 +69,9 @@ def length(text: str) -> int:
 
 def is_unsegmented(texts: Iterable[str]) -> bool:
     """Whether splitting at spaces would give whole clauses and not words. Segmented Chinese is not so."""
-    words = unspaced_words = unspaced_length = 0
+    lines = words = unspaced_words = unspaced_length = 0
     for text in texts:
+        lines += 1
         for word in text.split():
             if not word.isascii() and _pattern(f"[{_UNSPACED}]").search(word):
                 unspaced_words += 1
@@ -78,20 +79,25 @@ def is_unsegmented(texts: Iterable[str]) -> bool:
             else:
                 words += 1
     # A word of Chinese or Japanese has under two characters on average, and one of Thai about three.
-    return unspaced_length > words and unspaced_length > 4 * unspaced_words
+    # Lines that have hardly any spaces get less benefit of the doubt.
+    longest_average = 4 if words + unspaced_words > 1.5 * lines else 2.5
+    return unspaced_length > words and unspaced_length > longest_average * unspaced_words
 
 
 def script_share(texts: Iterable[str], code: str) -> float | None:
-    """The share of the texts with letters that have one in the language's script; None if there is no saying.
-
-    One letter is enough, because Chinese or Russian text is often full of Latin names.
-    """
+    """The share of the texts with letters that are in the language's script; None if there is no saying."""
     scripts = _scripts(code)
     lettered = [text for text in texts if _pattern(r"\p{L}").search(text)]
     if not scripts or not lettered:
         return None
-    letter = _pattern("[" + "".join(rf"\p{{Script={script}}}" for script in scripts) + "]")
-    return sum(bool(letter.search(text)) for text in lettered) / len(lettered)
+    own = "".join(rf"\p{{Script={script}}}" for script in scripts)
+
+    def fits(text: str) -> bool:
+        # Latin names in Chinese or Russian neither count against it nor make it English.
+        foreign = _pattern(rf"[^\P{{L}}\p{{Latin}}{own}][^\s{own}]*").findall(text)
+        return length(" ".join(_pattern(f"[{own}]+").findall(text))) >= max(1, length(" ".join(foreign)))
+
+    return sum(map(fits, lettered)) / len(lettered)
 
 
 @cache

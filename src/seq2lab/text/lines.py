@@ -61,12 +61,13 @@ def stream_lines(
     stream: BinaryIO, name: str, encoding: str = "utf-8", limit: int = MAX_LINE_CHARS
 ) -> Iterator[str]:
     """The lines of a stream, each as soon as it arrives. `name` is for messages."""
+    longest = limit + len(f"{BOM}\r\r\n")
     with decoded(stream, name, encoding) as text:
-        for number, line in enumerate(_split(text, limit + len("\ufeff\r\r\n")), 1):
+        for number, line in enumerate(_split(text, name, longest), 1):
             check_decoded(line, name, number, encoding)
             bare = line.lstrip(BOM).rstrip("\r\n")
             # The second test is for a line that was cut short, and only seems to fit without its BOMs.
-            if len(bare) > limit or len(line) > limit + len("\ufeff\r\r\n"):
+            if len(bare) > limit or len(line) > longest:
                 raise too_long(f"{name}, line {number}", limit)
             yield bare
 
@@ -141,7 +142,7 @@ def _wrong_encoding(name: str, line: int, encoding: str) -> UserError:
     )
 
 
-def _split(text: TextIO, longest: int) -> Iterator[str]:
+def _split(text: TextIO, name: str, longest: int) -> Iterator[str]:
     """Lines with their ends. One of more than `longest` characters is never read whole."""
     pieces = iter(lambda: text.readline(longest + 1), "")
     first = next(pieces, "")
@@ -150,6 +151,8 @@ def _split(text: TextIO, longest: int) -> Iterator[str]:
         return chain([first] if first.lstrip(BOM) else [], pieces)
     second = next(pieces, "")
     if first.endswith("\n") and second:
+        if first.count("\r") > 5:  # too many to be strays inside one sentence
+            raise UserError(f"{name} ends some lines with CR and others with LF. Save it with one kind.")
         return chain([first, second], pieces)
     return _split_at_cr(chain([first, second], pieces), longest)
 

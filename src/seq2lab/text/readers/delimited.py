@@ -99,9 +99,10 @@ def _uses_quoting(block: list[str]) -> bool | None:
     cells, outside = _QUOTED_CELL.findall(text), _QUOTED_CELL.sub("", text)
     if '"' in outside:  # such a program would have quoted that cell
         return False
+    if any('""' in cell for cell in cells) or not any(map(str.isalpha, outside)):
+        return True
     if any("\t" in cell or "\n" in cell for cell in cells):
         # Or a quotation that runs over several sentences. Then the lines are even as they stand.
         return len({line.count("\t") for line in block if line.strip()}) > 1
-    every_text = not any(map(str.isalpha, outside))
-    every_comma = "," not in outside and all("," in cell for cell in cells)  # as Excel does
-    return True if every_text or every_comma or any('""' in cell for cell in cells) else None
+    # Excel also quotes every cell that has a comma.
+    return True if "," not in outside and all("," in cell for cell in cells) else None

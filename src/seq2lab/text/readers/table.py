@@ -30,7 +30,7 @@ def table_pairs(request: Request, rows: Iterable[Row]) -> Iterator[Pair]:
     header, sample = _take_header(request, sample)
     if not sample:
         return
-    width = len(header) or mode([len(cells) for _, cells in sample if len(cells) > 1] or [1])
+    width = len(header) or _usual_width(sample)
     columns = [[cells[i] for _, cells in sample if i < len(cells)] for i in range(width)]
     source, target = _choose(request, header, columns)
     by_number = not header or request.number(0) is not None
@@ -60,6 +60,8 @@ def find_header(request: Request, rows: Sequence[Row]) -> int | None:
 
 def _take_header(request: Request, sample: list[Row]) -> tuple[list[str], list[Row]]:
     """The header, empty if there is none, and the rows below it."""
+    if _has_language_labels(sample):
+        return [], sample
     index = find_header(request, sample)
     if index is None:
         index = next((i for i, (_, cells) in enumerate(sample) if sum(map(bool, cells)) > 1), 0)
@@ -70,6 +72,12 @@ def _take_header(request: Request, sample: list[Row]) -> tuple[list[str], list[R
     if index or request.number(0) is not None:
         log.info(f"{request.path}: line {line} is read as the header, and the pairs start below it.")
     return header, sample[index + 1 :]
+
+
+def _has_language_labels(rows: Sequence[Row]) -> bool:
+    """Whether every row names its languages, as in "eng, Hi., fra, Salut !", and so none is a header."""
+    columns = zip(*(cells for _, cells in rows), strict=False)
+    return len(rows) > 1 and sum(len(set(column)) == 1 and _is_name(column[0]) for column in columns) > 1
 
 
 def _looks_like_header(rows: Sequence[Row]) -> bool:
@@ -85,6 +93,12 @@ def _is_name(cell: str) -> bool:
     return is_heading(cell) or (len(cell.split()) == 1 and is_language(cell))
 
 
+def _usual_width(rows: Sequence[Row]) -> int:
+    """Rows may lack a translation, but a stray tab does not make a table of a list of sentences."""
+    widths = [len(cells) for _, cells in rows if len(cells) > 1]
+    return mode(widths) if len(widths) * 3 >= len(rows) else 1
+
+
 def _choose(request: Request, header: list[str], columns: Sequence[Column]) -> tuple[int, int]:
     """The positions of the source and the target."""
     if header or request.columns:
@@ -93,16 +107,25 @@ def _choose(request: Request, header: list[str], columns: Sequence[Column]) -> t
         if source is None or target is None:
             raise request.missing(names)
         return source, target
-    filled = [i for i, column in enumerate(columns) if any(map(str.strip, column))]
+    filled = [i for i, column in enumerate(columns) if any(map(str.strip, column)) and not _is_credit(column)]
     texts = filled if len(filled) <= 2 else [i for i in filled if _is_text(columns[i])]
+    labels = {i for i in filled if i not in texts and len(set(columns[i])) == 1}
+    source, target = request.find([columns[i - 1][0] if i - 1 in labels else "" for i in texts])
+    if source is not None and target is not None:  # each text follows a label of its language
+        return texts[source], texts[target]
     if len(texts) >= 2:
         return order(request, columns, texts[0], texts[1])
     if texts and request.source_lang == request.target_lang:  # an autoencoder
         return texts[0], texts[0]
     raise UserError(
         f"{request.path} does not have two columns of text. Put a tab between a sentence and its "
-        f"translation, choose the columns with {setting(1, 2)}, or use two aligned files, PREFIX.LANG."
+        f"translation (or a comma, in a .csv file), choose the columns with {setting(1, 2)}, or use two "
+        "aligned files, PREFIX.LANG."
     )
+
+
+def _is_credit(column: Column) -> bool:
+    return all(cell.startswith("CC-BY") for cell in column)
 
 
 def _is_text(column: Column) -> bool:

@@ -1,0 +1,62 @@
+import json
+
+import pytest
+
+from seq2lab.cli.main import main
+
+ROWS = [
+    "Green tea.\tThe\u0301  vert.",
+    "Nothing.\t",
+    "Green tea.\tThé vert.",
+    "Paris\tparis",
+    "Yes.\t" + "oui " * 30,
+]
+
+
+@pytest.fixture
+def corpus(tmp_path, capsys):
+    def run(*options, rows=ROWS):
+        (tmp_path / "a.tsv").write_text("\n".join(rows), encoding="utf-8")
+        main(["corpus", str(tmp_path / "a.tsv"), "--source-lang", "en", "--target-lang", "fr", *options])
+        return capsys.readouterr()
+
+    return run
+
+
+def test_dump_prints_what_training_keeps(corpus):
+    out, err = corpus("--dump")
+    tea = {"source": "Green tea.", "target": "Thé vert."}
+    assert [json.loads(line) for line in out.splitlines()] == [
+        tea,
+        tea,
+        {"source": "Paris", "target": "paris"},
+    ]
+    assert "2 dropped: 1 blank, 1 length ratio" in err
+    assert len(corpus("--dump", "--max-ratio", "20").out.splitlines()) == 4
+    assert json.loads(corpus("--dump", "--max-length", "1", "--columns", "2,1").out)["source"] == "paris"
+
+
+def test_json_report(corpus, tmp_path):
+    (tmp_path / "b.csv").write_text("en,fr\nNew.,Neuf.\nYes.,Oui.\n", encoding="utf-8")
+    report = json.loads(corpus("--json", "--test", str(tmp_path / "b.csv")).out)
+    assert (report["pairs"], report["kept"]) == (5, 3)
+    assert {reason: found["lines"] for reason, found in report["dropped"].items()} == {
+        "blank": [2],
+        "length ratio": [5],
+    }
+    assert (report["duplicates"]["lines"], report["copies"]["lines"]) == ([3], [4])
+    assert report["overlap"] == [{"split": "test", "pairs": 2, "with": "train", "count": 1, "lines": [3]}]
+
+
+def test_the_report_is_safe_for_a_terminal(corpus):
+    out = corpus(rows=["\x1b[2JHello\u202e\t<b>Salut</b>", *ROWS]).out
+    assert "6 pairs, English to French" in out
+    assert "French:  <b>Salut</b>" in out
+    assert "would keep 4 pairs; 2 dropped" in out
+    assert not {"\x1b", "\u202e"} & set(out)
+
+
+@pytest.mark.parametrize("option", [["--max-length", "0"], ["--max-ratio", "0.5"], ["--columns", "1"]])
+def test_a_bad_option_is_named(corpus, option):
+    with pytest.raises(SystemExit, match=option[0]):
+        corpus(*option)
