@@ -4,7 +4,8 @@ Ranges are part of the annotations, so a constructor is its own schema.
 """
 
 import inspect
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Collection, Mapping
+from dataclasses import is_dataclass
 from typing import Annotated, Any, Literal, TypeVar, get_args, get_origin, get_type_hints
 
 from annotated_types import Ge, Gt, Interval
@@ -20,6 +21,8 @@ Positive = Annotated[float, Gt(0)]
 NonNegative = Annotated[float, Ge(0)]
 Share = Annotated[float, Interval(ge=0, le=1)]
 Rate = Annotated[float, Interval(ge=0, lt=1)]
+Width = Annotated[int, Interval(ge=1, le=8192)]
+Depth = Annotated[int, Interval(ge=1, le=32)]
 
 # `data.train=2024` reaches us as a number.
 _RULES = ConfigDict(coerce_numbers_to_str=True, allow_inf_nan=False, arbitrary_types_allowed=True)
@@ -33,7 +36,12 @@ def construct(make: Callable[..., T], settings: Mapping[str, Any], where: str, *
     prefix = f"{where}." if where else ""
     if not isinstance(settings, Mapping):
         raise UserError(f"{where} is a group of settings, and cannot be set to {settings!r}.")
-    parameters = inspect.signature(make).parameters
+    # A module without a constructor of its own shows torch's *args and **kwargs, which are no settings.
+    parameters = {
+        name: parameter
+        for name, parameter in inspect.signature(make).parameters.items()
+        if parameter.kind not in (parameter.VAR_POSITIONAL, parameter.VAR_KEYWORD)
+    }
     hints = get_type_hints(make.__init__ if inspect.isclass(make) else make, include_extras=True)
     allowed = [name for name in parameters if name not in known]
     keywords = {name: value for name, value in known.items() if name in parameters}
@@ -50,6 +58,8 @@ def construct(make: Callable[..., T], settings: Mapping[str, Any], where: str, *
 
 def check(value: Any, annotation: Any, name: str) -> Any:
     """`value` as the annotated type, or an error that says what the setting `name` accepts."""
+    if isinstance(annotation, type) and is_dataclass(annotation):
+        return construct(annotation, value, name)
     try:
         return TypeAdapter(annotation, config=_RULES).validate_python(value)
     except ValidationError as error:
@@ -58,3 +68,14 @@ def check(value: Any, annotation: Any, name: str) -> Any:
         else:
             remedy = error.errors()[0]["msg"].replace("Input should", "It must") + "."
         raise UserError(f"{name} cannot be {value!r}. {remedy}") from None
+
+
+def split_name(group: Any, where: str, choices: Collection[str] | None = None) -> tuple[str, dict[str, Any]]:
+    """The `name` of the option that a config group holds, and its other settings."""
+    if not isinstance(group, Mapping) or not isinstance(group.get("name"), str):
+        option = group if isinstance(group, str) else "NAME"
+        raise UserError(f"{where} is a config group. Choose it with {where.replace('.', '/')}={option}.")
+    name = group["name"]
+    if choices is not None and name not in choices:
+        raise UserError(f"{where}.name cannot be {name!r}. {suggest(name, choices)}")
+    return name, {key: value for key, value in group.items() if key != "name"}

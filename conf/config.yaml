@@ -1,0 +1,88 @@
+defaults:
+  - _self_
+  - model/encoder: bilstm
+  - model/attention: concat  # before the decoder, which may choose another
+  - model/decoder: bahdanau
+  - tokenizer: unigram
+  - logger: wandb
+  - data: phrasebook  # also sets the size of the model and the length of training
+  - experiment: null
+  - sweep: null
+  - override hydra/job_logging: none
+  - override hydra/hydra_logging: none
+
+seed: 1
+resume: null  # a run to continue
+init_from: null  # a run or model to fine-tune
+
+model:
+  # Shorthands, which the encoder, the attention and the decoder follow unless they are told otherwise.
+  hidden_size: 256
+  layers: 1
+  dropout: 0.2
+  modern: true  # false turns off layer norm, residuals, scaling, tying and the deep output
+
+  embedding_size: ${model.hidden_size}
+  scale_embeddings: ${model.modern}
+  tie_embeddings: ${model.modern}
+  reverse_source: false
+
+loss:
+  label_smoothing: 0.1
+  scheduled_sampling: 0.0  # share of inputs that the model draws itself; rises from 0 to this over the run
+
+optimizer:  # AdamW
+  lr: 0.003
+  betas: [0.9, 0.98]
+  weight_decay: 0.05
+  warmup_steps: 100  # but at most a fifth of the run
+  decay_share: 0.5  # over this last part of the run, the rate falls linearly to zero
+
+trainer:
+  max_epochs: null  # null: suited to the size of the corpus
+  max_steps: null  # if given, it replaces max_epochs
+  batch_size: 64  # sentence pairs, on each device
+  accumulate_grad_batches: 1
+  gradient_clip_val: 1.0
+  val_check_interval: null  # steps, or a share of an epoch; null: about once an epoch
+  patience: 8  # stop after so many validations without progress; null: never
+  log_every_n_steps: 50
+  checkpoint_minutes: 2
+  accelerator: auto  # CUDA if there is one, else the CPU; mps for Apple's GPU
+  devices: 1
+  num_nodes: 1
+  precision: 32-true  # or bf16-mixed, 16-mixed
+
+search:
+  beam_size: 5
+  length_penalty: 1.0
+
+validation:
+  samples: 8  # rows in the table of translations
+  maps: 3  # sentences whose attention is drawn
+  snapshots: 5  # validations whose weights are kept
+  bleu_tokenizer: null  # null: that of the target language; none for tokenised text
+
+hydra:
+  run:
+    dir: runs/${run_name:}
+  sweep:
+    dir: runs/${run_name:}
+  output_subdir: null
+  job:
+    chdir: false
+  help:
+    app_name: seq2lab train
+    template: |
+      Train a translator. Settings are Hydra overrides, and -m runs every combination of a,b,c.
+
+      examples:
+        seq2lab train model/attention=general trainer.max_epochs=2
+        seq2lab train data=files data.train=corpus.tsv data.source_lang=en data.target_lang=fr
+        seq2lab train -m model/attention=none,dot,general,concat
+        seq2lab train resume=runs/my-run
+
+      groups (group=option):
+      $APP_CONFIG_GROUPS
+      settings (section.key=value):
+      $CONFIG

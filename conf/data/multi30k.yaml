@@ -1,0 +1,11 @@
+# @package _global_
+# Image captions (Elliott et al. 2016 and 2017), tested on the 2016 set. Any pair of en, de and fr.
+data:
+  name: multi30k
+  source_lang: de
+  target_lang: en
+  root: null  # a local copy; null: download it
+  split_seed: 0
+
+trainer:
+  max_epochs: 6

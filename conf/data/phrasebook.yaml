@@ -1,0 +1,16 @@
+# @package _global_
+# Synthetic English and French from a small grammar. Needs no network.
+data:
+  name: phrasebook
+  source_lang: en
+  target_lang: fr
+  split_seed: 0
+  train_size: 40000
+  held_out_size: 500
+
+model:
+  hidden_size: 128
+  dropout: 0.1
+
+trainer:
+  max_epochs: 3

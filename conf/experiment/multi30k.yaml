@@ -1,0 +1,4 @@
+# @package _global_
+defaults:
+  - override /data: multi30k
+  - override /model/decoder: luong

@@ -1,0 +1,2 @@
+# Only the metrics.csv that every run writes.
+name: csv

@@ -1,0 +1,2 @@
+name: concat
+hidden_size: ${model.hidden_size}

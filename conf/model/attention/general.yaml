@@ -1,0 +1,2 @@
+name: general
+scaled: ${model.modern}  # divide the score by the square root of the size

@@ -1,0 +1,7 @@
+name: luong
+cell: lstm  # or gru, rnn
+hidden_size: ${model.hidden_size}
+layers: ${model.layers}
+dropout: ${model.dropout}
+layer_norm: ${model.modern}
+input_feeding: true

@@ -1,0 +1,5 @@
+defaults:
+  - bilstm
+  - _self_
+
+name: rnn

@@ -1,0 +1,69 @@
+"""Score translations with sacreBLEU's BLEU and chrF: a model's, or those in a file.
+
+examples:
+  seq2lab evaluate runs/my-run --input test.de --reference test.en
+  seq2lab evaluate --hypothesis output.zh --reference a.zh b.zh --target-lang zh
+"""
+
+import argparse
+import json
+from dataclasses import asdict
+from pathlib import Path
+
+from seq2lab.analysis.metrics import Metrics
+from seq2lab.cli.translating import add_search_arguments, translate_lines
+from seq2lab.errors import UserError
+from seq2lab.text.languages import is_unsegmented
+from seq2lab.text.lines import MAX_SENTENCE_CHARS, read_parallel, too_long
+from seq2lab.translator import Translator
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("run", nargs="?", type=Path, metavar="RUN", help="a run folder or a model folder")
+    parser.add_argument("--input", type=Path, metavar="F", help="sentences for RUN to translate")
+    parser.add_argument("--hypothesis", type=Path, metavar="F", help="translations to score, in place of RUN")
+    parser.add_argument("--reference", type=Path, nargs="+", action="extend", required=True, metavar="F")
+    parser.add_argument("--target-lang", metavar="L", help="chooses BLEU's tokenizer; default: the model's")
+    parser.add_argument("--tokenize", metavar="T", help="BLEU's tokenizer itself: 13a, none, zh, char, intl")
+    parser.add_argument("--encoding", default="utf-8", metavar="E", help="of all the files")
+    parser.add_argument("--json", action="store_true", help="print the figures as JSON")
+    add_search_arguments(parser)
+
+
+def run(args: argparse.Namespace) -> None:
+    if bool(args.run) != bool(args.input) or bool(args.run) == bool(args.hypothesis):
+        raise UserError("Give either RUN and --input, or --hypothesis.")
+    first = args.input or args.hypothesis
+    rows = list(read_parallel([first, *args.reference], args.encoding))
+    if not rows:
+        raise UserError(f"{first} is empty, so there is nothing to score.")
+    lines, *references = map(list, zip(*rows, strict=True))
+
+    synthetic = False
+    if args.run:
+        for number, line in enumerate(lines, 1):
+            if len(line) > MAX_SENTENCE_CHARS:
+                raise too_long(f"{first}, line {number}", MAX_SENTENCE_CHARS)
+        translator = Translator.load(args.run, args.device)
+        spec = translator.model.spec
+        synthetic = spec.synthetic
+        metrics = Metrics(
+            args.target_lang, args.tokenize or (None if args.target_lang else spec.bleu_tokenizer)
+        )
+        lines = [found[0].text for _, found in translate_lines(translator, lines, args, total=len(lines))]
+    elif not (args.target_lang or args.tokenize) and is_unsegmented(references[0]):
+        raise UserError(
+            f"{args.reference[0]} has no spaces between its words, so BLEU must know its language. "
+            "Add --target-lang, such as --target-lang zh."
+        )
+    else:
+        metrics = Metrics(args.target_lang, args.tokenize)
+
+    scores = metrics.score(lines, references)
+    if args.json:
+        print(json.dumps({**asdict(scores), "sentences": len(lines), "synthetic": synthetic}))
+        return
+    print(f"BLEU {scores.bleu:6.2f}  {scores.signature}")
+    print(f"chrF {scores.chrf:6.2f}  {scores.chrf_signature}")
+    note = "; the model was trained on synthetic data" if synthetic else ""
+    print(f"{len(lines):,} sentences, {scores.length_ratio:.3f} times the length of the reference{note}")

@@ -1,0 +1,200 @@
+"""Decoders. They share one time loop, and differ in the order of the equations in `step`."""
+
+from typing import NamedTuple
+
+import torch
+from torch import Tensor, nn
+
+from seq2lab.errors import UserError
+from seq2lab.models.attention import Attention, Memory, NoAttention
+from seq2lab.models.cells import CellName, CellStack
+from seq2lab.models.embedding import Embedding
+from seq2lab.models.encoders import Encoded
+from seq2lab.models.state import Carry, State
+from seq2lab.settings import Depth, Rate, Width
+
+
+class Step(NamedTuple):
+    output: Tensor  # [N,·] what `read_out` needs from this step
+    weights: Tensor | None  # [N,S]
+    carry: Carry
+
+
+class RecurrentDecoder(nn.Module):
+    """The bridge from the encoder and the time loop, for training and search alike."""
+
+    def __init__(
+        self,
+        attention: Attention,
+        embedding: Embedding,
+        *,
+        state_size: int,
+        context_size: int,
+        cell: CellName,
+        size: int,
+        layers: int,
+        dropout: float,
+    ) -> None:
+        super().__init__()
+        self.size = size
+        self.attention = attention
+        self.embedding = embedding
+        self.dropout = nn.Dropout(dropout)
+        self.bridge = nn.Linear(state_size, layers * size)
+        self.cells = CellStack(
+            cell=cell,
+            input_size=embedding.embedding_dim,
+            context_size=context_size,
+            size=size,
+            layers=layers,
+            dropout=dropout,
+        )
+
+    def start(self, encoded: Encoded) -> State:
+        """s_0 = tanh(W C), with one row for each sentence."""
+        memory = self.attention.remember(encoded)
+        cells = self.cells.start(torch.tanh(self.bridge(encoded.summary)))
+        return State(memory, Carry(cells, None, self.attention.start(memory)))
+
+    def forward(self, tokens: Tensor, state: State) -> tuple[Tensor, Tensor | None, State]:
+        """Read `tokens` [N,T]: features [N,T,H] that predict the next ones, weights [N,T,S], the new state."""
+        embedded = self.dropout(self.embedding(tokens))
+        memory, carry = state
+        outputs, all_weights = [], []
+        for from_token in self.cells.lowest.input(embedded).unbind(1):
+            output, weights, carry = self.step(from_token, memory, carry)
+            outputs.append(output)
+            if weights is not None:
+                all_weights.append(weights)
+        features = self.read_out(torch.stack(outputs, 1), embedded)
+        return features, torch.stack(all_weights, 1) if all_weights else None, State(memory, carry)
+
+    def step(self, from_token: Tensor, memory: Memory, carry: Carry) -> Step:
+        """One step. `from_token` [N,gates·H] is the share of y_{t-1} in the cell's gates."""
+        raise NotImplementedError
+
+    def read_out(self, outputs: Tensor, embedded: Tensor) -> Tensor:
+        """The work that no later step waits for, done for all steps at once."""
+        return outputs
+
+    def attend(self, memory: Memory, carry: Carry) -> tuple[Tensor, Tensor | None, Carry]:
+        """Attend with the carry's top state as the query: context [N,D], weights [N,S], carry."""
+        query = carry.top.unflatten(0, (len(memory.mask), -1))
+        context, weights, kept = self.attention.attend(query, memory, carry.attention)
+        weights = None if weights is None else weights.flatten(0, 1)
+        return context.flatten(0, 1), weights, carry._replace(attention=kept)
+
+
+class PlainDecoder(RecurrentDecoder):
+    """Sutskever et al. 2014: s_t = cell(s_{t-1}, y_{t-1}). The source enters only through s_0."""
+
+    def __init__(
+        self,
+        *,
+        attention: Attention,
+        embedding: Embedding,
+        state_size: int,
+        hidden_size: Width,
+        cell: CellName = "lstm",
+        layers: Depth = 1,
+        dropout: Rate = 0.0,
+        layer_norm: bool = False,
+    ) -> None:
+        if not isinstance(attention, NoAttention):
+            raise UserError(
+                "The plain decoder cannot use an attention. "
+                "Choose model/attention=none, or model/decoder=bahdanau or luong."
+            )
+        super().__init__(
+            attention, embedding,
+            state_size=state_size, context_size=0, cell=cell, size=hidden_size, layers=layers, dropout=dropout,
+        )  # fmt: skip
+        self.norm = nn.LayerNorm(hidden_size) if layer_norm else nn.Identity()
+
+    def step(self, from_token: Tensor, memory: Memory, carry: Carry) -> Step:
+        carry = carry._replace(cells=self.cells(from_token, None, carry.cells))
+        return Step(carry.top, None, carry)
+
+    def read_out(self, outputs: Tensor, embedded: Tensor) -> Tensor:
+        return self.dropout(self.norm(outputs))
+
+
+class BahdanauDecoder(RecurrentDecoder):
+    """Bahdanau et al. 2014: attend first, with the previous state.
+
+    c_t = attend(s_{t-1}), then s_t = cell(s_{t-1}, [y_{t-1} ; c_t]).
+    The output comes from s_t alone or, with `deep_output`, from tanh(W [s_t ; c_t ; y_{t-1}]).
+    """
+
+    def __init__(
+        self,
+        *,
+        attention: Attention,
+        embedding: Embedding,
+        state_size: int,
+        hidden_size: Width,
+        cell: CellName = "lstm",
+        layers: Depth = 1,
+        dropout: Rate = 0.0,
+        layer_norm: bool = False,
+        deep_output: bool = False,
+    ) -> None:
+        super().__init__(
+            attention, embedding,
+            state_size=state_size, context_size=state_size, cell=cell, size=hidden_size, layers=layers,
+            dropout=dropout,
+        )  # fmt: skip
+        joined_size = hidden_size + state_size + embedding.embedding_dim
+        self.join = nn.Linear(joined_size, hidden_size) if deep_output else None
+        self.squash = nn.LayerNorm(hidden_size) if layer_norm else nn.Tanh() if deep_output else nn.Identity()
+
+    def step(self, from_token: Tensor, memory: Memory, carry: Carry) -> Step:
+        context, weights, carry = self.attend(memory, carry)
+        carry = carry._replace(cells=self.cells(from_token, context, carry.cells))
+        output = carry.top if self.join is None else torch.cat([carry.top, context], -1)
+        return Step(output, weights, carry)
+
+    def read_out(self, outputs: Tensor, embedded: Tensor) -> Tensor:
+        if self.join is not None:
+            outputs = self.join(torch.cat([outputs, embedded], -1))
+        return self.dropout(self.squash(outputs))
+
+
+class LuongDecoder(RecurrentDecoder):
+    """Luong et al. 2015: step first, then attend with the new state.
+
+    s_t = cell(s_{t-1}, [y_{t-1} ; a_{t-1}]), then c_t = attend(s_t), and a_t = tanh(W [s_t ; c_t]).
+    The output comes from a_t. Without `input_feeding`, the cell does not see a_{t-1}.
+    """
+
+    def __init__(
+        self,
+        *,
+        attention: Attention,
+        embedding: Embedding,
+        state_size: int,
+        hidden_size: Width,
+        cell: CellName = "lstm",
+        layers: Depth = 1,
+        dropout: Rate = 0.0,
+        layer_norm: bool = False,
+        input_feeding: bool = True,
+    ) -> None:
+        super().__init__(
+            attention, embedding,
+            state_size=state_size, context_size=hidden_size if input_feeding else 0, cell=cell, size=hidden_size,
+            layers=layers, dropout=dropout,
+        )  # fmt: skip
+        self.input_feeding = input_feeding
+        self.join = nn.Linear(hidden_size + state_size, hidden_size, bias=False)
+        self.squash = nn.LayerNorm(hidden_size) if layer_norm else nn.Tanh()
+
+    def start(self, encoded: Encoded) -> State:
+        memory, carry = super().start(encoded)
+        return State(memory, carry._replace(feed=torch.zeros_like(carry.top) if self.input_feeding else None))
+
+    def step(self, from_token: Tensor, memory: Memory, carry: Carry) -> Step:
+        carry = carry._replace(cells=self.cells(from_token, carry.feed, carry.cells))
+        context, weights, carry = self.attend(memory, carry)
+        attentional = self.dropout(self.squash(self.join(torch.cat([carry.top, context], -1))))
+        return Step(attentional, weights, carry._replace(feed=attentional if self.input_feeding else None))

@@ -1,0 +1,102 @@
+"""Encoders: source tokens in, one state for each token out."""
+
+from typing import Literal, NamedTuple
+
+import torch
+from torch import Tensor, nn
+
+from seq2lab.errors import UserError
+from seq2lab.models.cells import CellName
+from seq2lab.models.embedding import Embedding
+from seq2lab.settings import Depth, Rate, Width
+from seq2lab.text.tokenizer import PAD
+
+LAYERS = {"rnn": nn.RNN, "gru": nn.GRU, "lstm": nn.LSTM}
+
+
+class Encoded(NamedTuple):
+    states: Tensor  # [B,S,D] h_1..h_S in reading order; zero at padding
+    mask: Tensor  # [B,S] true at real tokens
+    summary: Tensor  # [B,D] the fixed-length vector C
+
+
+class RecurrentEncoder(nn.Module):
+    """A stack of RNN, GRU or LSTM layers. With two directions, h_j = [forward_j ; backward_j].
+
+    Each direction is a one-way layer that meets the padding only after the last real token, so padding
+    never reaches a state. Packed sequences would do the same, but they miss torch's fused CPU kernel.
+    """
+
+    def __init__(
+        self,
+        *,
+        vocab_size: int,
+        cell: CellName,
+        bidirectional: bool,
+        embedding_size: Width,
+        hidden_size: Width,
+        layers: Depth = 1,
+        dropout: Rate = 0.0,
+        summary: Literal["last", "mean"] = "last",
+        reverse_source: bool = False,
+        scale_embeddings: bool = False,
+        residual: bool = False,
+        layer_norm: bool = False,
+    ) -> None:
+        super().__init__()
+        # For each direction, whether it reads from the right. Reversal is from Sutskever et al. 2014.
+        self.from_right = [reverse_source, not reverse_source] if bidirectional else [reverse_source]
+        if hidden_size % len(self.from_right):
+            raise UserError(f"Two directions share hidden_size, so it cannot be {hidden_size}. Make it even.")
+        self.size = hidden_size
+        self.summary = summary
+        self.residual = residual
+        self.embedding = Embedding(vocab_size, embedding_size, scale_embeddings)
+        self.dropout = nn.Dropout(dropout)
+        self.layers = nn.ModuleList(
+            nn.ModuleList(
+                LAYERS[cell](input_size, hidden_size // len(self.from_right), batch_first=True)
+                for _ in self.from_right
+            )
+            for input_size in [embedding_size] + [hidden_size] * (layers - 1)
+        )
+        resize = residual and embedding_size != hidden_size
+        self.shortcut = nn.Linear(embedding_size, hidden_size, bias=False) if resize else nn.Identity()
+        self.norm = nn.LayerNorm(hidden_size) if layer_norm else nn.Identity()
+
+    def forward(self, source: Tensor) -> Encoded:
+        """Encode `source` [B,S], padded on the right."""
+        mask = source != PAD
+        lengths = mask.sum(1)
+        embedded = self.dropout(self.embedding(source))
+        states, last = self._read(0, embedded, lengths)
+        for depth in range(1, len(self.layers)):
+            below = states
+            states, last = self._read(depth, self.dropout(below), lengths)
+            if self.residual:
+                states = states + below
+        if self.residual:
+            # A share of the word itself keeps state j about word j, which sharpens attention.
+            states = states + 0.25 * self.shortcut(embedded)
+        states = self.norm(states) * mask[..., None]
+        summary = last if self.summary == "last" else states.sum(1) / lengths[:, None]
+        return Encoded(states, mask, summary)
+
+    def _read(self, depth: int, inputs: Tensor, lengths: Tensor) -> tuple[Tensor, Tensor]:
+        """One layer over `inputs` [B,S,·]: its states [B,S,D], and each direction's last one [B,D]."""
+        rows = torch.arange(len(inputs), device=inputs.device)
+        states, last = [], []
+        for layer, from_right in zip(self.layers[depth].children(), self.from_right, strict=True):
+            outputs, _ = layer(reverse(inputs, lengths) if from_right else inputs)
+            last.append(outputs[rows, lengths - 1])
+            states.append(reverse(outputs, lengths) if from_right else outputs)
+        return torch.cat(states, -1), torch.cat(last, -1)
+
+
+def reverse(sequences: Tensor, lengths: Tensor) -> Tensor:
+    """`sequences` [B,S,D] with the first `lengths` [B] positions of each row in reverse order."""
+    count, width, _ = sequences.shape
+    position = torch.arange(width, device=sequences.device)
+    mirrored = torch.where(position < lengths[:, None], lengths[:, None] - 1 - position, position)
+    starts = torch.arange(count, device=sequences.device)[:, None] * width
+    return sequences.flatten(0, 1).index_select(0, (starts + mirrored).flatten()).view(sequences.shape)

@@ -1,0 +1,26 @@
+"""Fast paths. Each is a subclass that computes what its plain parent does; tests hold it to that."""
+
+from torch import nn
+
+from seq2lab.models.fast.dropout import FastDropout
+from seq2lab.models.fast.linear import FastLinear, weights_reused
+from seq2lab.models.fast.loss import FastOutputLayer
+from seq2lab.models.output import OutputLayer
+from seq2lab.tricks import uses
+
+__all__ = ["speed_up", "weights_reused"]
+
+FASTER: dict[type[nn.Module], tuple[str, type[nn.Module]]] = {
+    nn.Linear: ("linear", FastLinear),
+    nn.Dropout: ("dropout", FastDropout),
+    OutputLayer: ("loss", FastOutputLayer),
+}
+
+
+def speed_up(network: nn.Module) -> None:
+    """Give each plain module its fast class, also inside a user's own attention. The weights are untouched."""
+    for module in network.modules():
+        if type(module) in FASTER:
+            trick, fast = FASTER[type(module)]
+            if uses(trick):
+                module.__class__ = fast

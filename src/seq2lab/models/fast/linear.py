@@ -1,0 +1,102 @@
+"""Linear layers that multiply through oneDNN and, in a loop, handle their weights once instead of each step."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
+from functools import cached_property
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+
+from seq2lab.models.fast.products import pack, product, weight_gradient, working_type
+from seq2lab.tricks import uses
+
+_reused: ContextVar[dict[nn.Linear, tuple["_Uses", Tensor]] | None] = ContextVar("reused", default=None)
+
+
+@contextmanager
+def weights_reused() -> Iterator[None]:
+    """Promise that no weight changes in this block, and that at most one backward pass follows it.
+
+    Each layer then lays out its weight once, and finds the weight's gradient in one product over all its
+    calls. Step by step, that gradient costs a pass over the whole matrix for every few rows.
+    """
+    token = _reused.set({} if uses("reuse") else None)
+    try:
+        yield
+    finally:
+        _reused.reset(token)
+
+
+class FastLinear(nn.Linear):
+    def forward(self, inputs: Tensor) -> Tensor:
+        if not inputs.is_cpu or min(self.weight.shape) < 8:
+            return super().forward(inputs)
+        reused = _reused.get()
+        if reused is None:
+            calls, link = self._begin(packed=False)
+        else:
+            calls, link = reused.get(self) or reused.setdefault(self, self._begin(packed=True))
+        if not torch.is_grad_enabled():
+            return product(inputs, calls.weight, calls.bias)
+        return _Call.apply(inputs, link, calls)
+
+    def _begin(self, packed: bool) -> tuple["_Uses", Tensor]:
+        calls = _Uses(self, packed)
+        with torch.enable_grad():
+            return calls, _Gather.apply(self.weight, self.bias, calls)
+
+
+class _Uses:
+    """One layer's weights, ready to multiply, and what its calls leave for their gradient."""
+
+    def __init__(self, layer: nn.Linear, packed: bool) -> None:
+        self.packed = packed
+        self.plain = layer.weight.detach().to(working_type(layer.weight))
+        self.weight = pack(self.plain) if packed else self.plain
+        self.bias = None if layer.bias is None else layer.bias.detach().to(self.plain.dtype)
+        self.inputs: list[Tensor] = []
+        self.gradients: list[Tensor] = []
+
+    @cached_property
+    def transposed(self) -> Tensor:
+        return pack(self.plain.T) if self.packed else self.plain.T
+
+
+class _Call(torch.autograd.Function):
+    """y = W x + b. Its backward pass gives x its gradient, and leaves that of W and b to `_Gather`."""
+
+    @staticmethod
+    def forward(ctx: Any, inputs: Tensor, link: Tensor, calls: _Uses) -> Tensor:
+        inputs = inputs.to(calls.plain.dtype)
+        ctx.calls = calls
+        ctx.save_for_backward(inputs)
+        return product(inputs, calls.weight, calls.bias)
+
+    @staticmethod
+    def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor | None, None, None]:
+        (inputs,) = ctx.saved_tensors
+        ctx.calls.inputs.append(inputs.reshape(-1, inputs.shape[-1]))
+        ctx.calls.gradients.append(gradient.reshape(-1, gradient.shape[-1]))
+        return product(gradient, ctx.calls.transposed) if ctx.needs_input_grad[0] else None, None, None
+
+
+class _Gather(torch.autograd.Function):
+    """Every call depends on this node's empty output, so autograd comes here after them all."""
+
+    @staticmethod
+    def forward(ctx: Any, weight: Tensor, bias: Tensor | None, calls: _Uses) -> Tensor:
+        ctx.calls = calls
+        return weight.new_empty(0)
+
+    @staticmethod
+    def backward(ctx: Any, _: Tensor) -> tuple[Tensor, Tensor | None, None]:
+        inputs, gradients = _drain(ctx.calls.inputs), _drain(ctx.calls.gradients)
+        return weight_gradient(inputs, gradients), gradients.sum(0) if ctx.needs_input_grad[1] else None, None
+
+
+def _drain(parts: list[Tensor]) -> Tensor:
+    whole = parts[0] if len(parts) == 1 else torch.cat(parts)
+    parts.clear()
+    return whole

@@ -1,0 +1,47 @@
+"""Matrix products on a CPU through oneDNN, which ships inside torch.
+
+torch's float32 products go to MKL, which leaves AVX-512 unused on AMD processors and rearranges the
+weights anew at every call. oneDNN does neither.
+"""
+
+import platform
+
+import torch
+from torch import Tensor
+from torch.nn import functional
+
+AVAILABLE = torch.backends.mkldnn.is_available() and platform.machine().lower() in ("x86_64", "amd64")
+
+
+def working_type(weight: Tensor) -> torch.dtype:
+    """The type in which to multiply by `weight`: that of mixed precision where it is on."""
+    return torch.get_autocast_dtype("cpu") if torch.is_autocast_enabled("cpu") else weight.dtype
+
+
+def _suits(matrix: Tensor) -> bool:
+    if matrix.dtype == torch.bfloat16:
+        return AVAILABLE and torch.ops.mkldnn._is_mkldnn_bf16_supported()
+    return AVAILABLE and matrix.dtype == torch.float32
+
+
+def pack(weight: Tensor) -> Tensor:
+    """`weight` [N,K] laid out for many calls of `product`."""
+    return torch.ops.mkldnn._reorder_linear_weight(weight, 64) if _suits(weight) else weight
+
+
+def product(inputs: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
+    """`inputs` [...,K] times the transpose of `weight` [N,K], in the weight's type, without a gradient."""
+    inputs = inputs.to(weight.dtype)
+    bias = None if bias is None else bias.to(weight.dtype)
+    if not _suits(weight):
+        return functional.linear(inputs, weight, bias)
+    return torch.ops.mkldnn._linear_pointwise(inputs, weight, bias, "none", [], "")
+
+
+def weight_gradient(inputs: Tensor, gradient: Tensor) -> Tensor:
+    """`gradient`ᵀ [N,M] times `inputs` [M,K], in the gradient's type."""
+    inputs = inputs.to(gradient.dtype)
+    # oneDNN copies a transposed first factor but not a second, so the smaller goes first.
+    if inputs.shape[1] < gradient.shape[1]:
+        return product(inputs.T, gradient.T).T
+    return product(gradient.T, inputs.T)

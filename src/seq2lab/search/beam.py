@@ -1,0 +1,79 @@
+"""Beam search for a whole batch at once, on the model's device. Greedy search is a beam of one."""
+
+from typing import NamedTuple
+
+import torch
+from torch import Tensor
+
+from seq2lab.search.candidates import best_candidates, best_candidates_by_blocks
+from seq2lab.search.finished import Finished
+from seq2lab.search.scoring import Scoring
+from seq2lab.search.stepper import Stepper
+from seq2lab.text.tokenizer import BOS, EOS
+from seq2lab.tricks import uses
+
+# Asking a GPU whether the search is over makes the host wait for it, so it is asked only now and then.
+STEPS_BETWEEN_CHECKS = 8
+
+
+class Beam(NamedTuple):
+    """The live hypotheses of the b sentences that are still being searched."""
+
+    sentences: Tensor  # [b] their places in the batch
+    tokens: Tensor  # [b,K,1+t] the start token, then the prefix
+    log_probs: Tensor  # [b,K] -inf in a slot without a live hypothesis
+    free: Tensor  # [b] slots that no finished hypothesis holds
+
+    def select(self, which: Tensor) -> "Beam":
+        return Beam(*(part[which] for part in self))
+
+
+def beam_search(
+    stepper: Stepper, source: Tensor, scoring: Scoring, beam_size: int, n_best: int = 1
+) -> Finished:
+    """The `n_best` translations that a beam finds for each sentence of `source` [B,S]."""
+    count, device = len(source), source.device
+    on_cpu = device.type == "cpu"
+    choose = best_candidates_by_blocks if on_cpu and uses("blocks") else best_candidates
+    state = stepper.start(source)
+    finished = Finished(count, n_best, device)
+    beam = Beam(
+        sentences=torch.arange(count, device=device),
+        tokens=torch.full((count, 1, 1), BOS, device=device),
+        log_probs=torch.zeros(count, 1, device=device),
+        free=torch.full((count,), beam_size, device=device),
+    )
+    for length in range(1, scoring.longest_limit + 1):
+        count, width = beam.log_probs.shape
+        log_probs, state = stepper.step(beam.tokens[..., -1].flatten(), state)
+        log_probs = scoring.constrain(log_probs.view(count, width, -1), beam.tokens[..., 1:])
+        totals, parents, tokens = choose(beam.log_probs, log_probs, beam_size)
+        beam = _extend(beam, totals, parents, tokens, scoring, finished)
+        rows = parents + width * torch.arange(count, device=device)[:, None]
+
+        # A sentence is over when no live prefix can overtake its n-th best finished hypothesis.
+        going = scoring.bound(beam.log_probs).amax(1) > finished.scores[beam.sentences, -1]
+        if (on_cpu or length % STEPS_BETWEEN_CHECKS == 0) and not going.any():
+            break
+        if on_cpu and uses("shrink") and not going.all():
+            staying = going.nonzero()[:, 0]
+            beam, scoring = beam.select(staying), scoring.select(staying)
+            state = stepper.select(state, rows[staying].flatten(), staying)
+        else:
+            state = stepper.select(state, rows.flatten())
+    return finished
+
+
+def _extend(
+    beam: Beam, totals: Tensor, parents: Tensor, tokens: Tensor, scoring: Scoring, finished: Finished
+) -> Beam:
+    """Fill the free slots with the best candidates [b,K]. Those that end are finished, and hold their slots."""
+    rank = torch.arange(totals.shape[1], device=totals.device)
+    kept = (rank < beam.free[:, None]) & (totals > -torch.inf)
+    ended = kept & (tokens == EOS)
+    extended = torch.cat([beam.tokens.take_along_dim(parents[..., None], 1), tokens[..., None]], -1)
+    scores = scoring.score(totals, length=extended.shape[-1] - 1)
+    finished.offer(beam.sentences, extended[..., 1:], totals, scores.masked_fill(~ended, -torch.inf))
+    return Beam(
+        beam.sentences, extended, totals.masked_fill(ended | ~kept, -torch.inf), beam.free - ended.sum(1)
+    )

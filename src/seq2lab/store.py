@@ -1,0 +1,138 @@
+"""The model folder: all that translating needs, and nothing that can run code.
+
+spec.json            format version, the network's settings, languages, defaults of the search
+weights.safetensors  the weights, with a checksum that ties them to the settings and the tokenizers
+source.spm           the SentencePiece models
+target.spm
+"""
+
+import json
+import zlib
+from collections.abc import Mapping
+from dataclasses import asdict, dataclass
+from pathlib import Path
+from typing import Annotated, Any
+
+import safetensors.torch
+from annotated_types import Interval
+from torch import Tensor
+
+from seq2lab.atomic import write_atomically
+from seq2lab.errors import UserError
+from seq2lab.models.build import build_network
+from seq2lab.models.fast import speed_up
+from seq2lab.models.seq2seq import Seq2Seq
+from seq2lab.search.options import SearchSettings
+from seq2lab.settings import construct
+from seq2lab.text.tokenizer import Tokenizer
+
+FORMAT = 1
+SPEC, WEIGHTS, TOKENIZERS = "spec.json", "weights.safetensors", ("source.spm", "target.spm")
+
+
+@dataclass(frozen=True)
+class Spec:
+    network: dict[str, Any]  # for `build_network`
+    source_lang: str
+    target_lang: str
+    bleu_tokenizer: str
+    search: SearchSettings
+    length_factor: Annotated[float, Interval(gt=0, le=100)]  # target tokens allowed for each source token
+    synthetic: bool  # trained on generated text
+
+
+@dataclass(frozen=True)
+class Model:
+    spec: Spec
+    network: Seq2Seq
+    source_tokenizer: Tokenizer
+    target_tokenizer: Tokenizer
+
+
+def new_model(spec: Spec, source_tokenizer: Tokenizer, target_tokenizer: Tokenizer) -> Model:
+    network = build_network(spec.network, len(source_tokenizer), len(target_tokenizer))
+    speed_up(network)
+    return Model(spec, network, source_tokenizer, target_tokenizer)
+
+
+def save_model(model: Model, folder: Path) -> None:
+    """Within one run only the weights change, so a crash leaves the previous model whole."""
+    folder.mkdir(parents=True, exist_ok=True)
+    for name, tokenizer in zip(TOKENIZERS, (model.source_tokenizer, model.target_tokenizer), strict=True):
+        write_atomically(folder / name, tokenizer.model)
+    save_weights(model, folder / WEIGHTS)
+    write_atomically(folder / SPEC, json.dumps({"format": FORMAT, **asdict(model.spec)}, indent=2) + "\n")
+
+
+def save_weights(model: Model, path: Path) -> None:
+    weights = {
+        name: tensor.detach().cpu().contiguous() for name, tensor in _own_tensors(model.network).items()
+    }
+    checksum = _checksum(model.spec, [model.source_tokenizer.model, model.target_tokenizer.model], weights)
+    write_atomically(path, safetensors.torch.save(weights, {"checksum": checksum}))
+
+
+def load_model(path: Path, weights_file: Path | None = None) -> Model:
+    """The model in a run folder or a model folder, on the CPU; or that model with a snapshot's weights."""
+    folder = model_folder(path)
+    try:
+        spec = _read_spec(folder / SPEC)
+        tokenizers = [(folder / name).read_bytes() for name in TOKENIZERS]
+        with safetensors.safe_open(weights_file or folder / WEIGHTS, "pt") as file:
+            weights = {name: file.get_tensor(name) for name in file.keys()}  # noqa: SIM118 (not a dict)
+            if (file.metadata() or {}).get("checksum") != _checksum(spec, tokenizers, weights):
+                raise ValueError("its weights, settings and tokenizers do not match their checksum")
+        model = new_model(spec, *map(Tokenizer, tokenizers))
+        if _shapes(weights) != _shapes(_own_tensors(model.network)):
+            raise ValueError("its weights do not fit the network that it describes")
+    except UserError as error:
+        raise UserError(f"Cannot load {folder}. {error}") from None
+    except (OSError, ValueError, TypeError, RecursionError, safetensors.SafetensorError) as error:
+        raise UserError(
+            f"{folder} is damaged, or is not a seq2lab model: {error}. Copy the whole folder again."
+        ) from None
+    model.network.load_state_dict(weights, strict=False)
+    model.network.eval()
+    return model
+
+
+def model_folder(path: Path) -> Path:
+    for folder in (path / "model", path):
+        if (folder / SPEC).is_file():
+            return folder
+    if (path / "config.yaml").is_file():
+        raise UserError(
+            f"{path} has no model yet: a run saves one at its first validation. Wait, or resume it."
+        )
+    raise UserError(
+        f"There is no seq2lab model in {path}. Name a run's folder, or the model folder inside it."
+    )
+
+
+def _read_spec(path: Path) -> Spec:
+    stored = json.loads(path.read_bytes())
+    if not isinstance(stored, dict) or not isinstance(version := stored.pop("format", None), int):
+        raise ValueError(f"{SPEC} has no format version")
+    if version != FORMAT:
+        raise UserError(f"It has format {version}, and this seq2lab reads format {FORMAT}. Upgrade seq2lab.")
+    return construct(Spec, stored, "spec")
+
+
+def _own_tensors(network: Seq2Seq) -> dict[str, Tensor]:
+    """The network's state, with a tied weight under its first name only."""
+    first_names: dict[int, str] = {}
+    state = network.state_dict(keep_vars=True)
+    return {
+        name: tensor for name, tensor in state.items() if first_names.setdefault(id(tensor), name) == name
+    }
+
+
+def _shapes(weights: Mapping[str, Tensor]) -> dict[str, tuple[int, ...]]:
+    return {name: tuple(tensor.shape) for name, tensor in weights.items()}
+
+
+def _checksum(spec: Spec, tokenizers: list[bytes], weights: Mapping[str, Tensor]) -> str:
+    checksum = zlib.crc32(json.dumps(spec.network, sort_keys=True).encode() + b"".join(tokenizers))
+    for name in sorted(weights):
+        checksum = zlib.crc32(weights[name].numpy().tobytes(), checksum)
+    return f"{checksum:08x}"

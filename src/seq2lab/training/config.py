@@ -1,0 +1,140 @@
+"""The composed config as checked, typed settings. A mistake shows here, before any data is read."""
+
+from dataclasses import dataclass
+from typing import Annotated, Any, Literal
+
+from annotated_types import Ge, Interval
+
+from seq2lab.analysis.metrics import Metrics
+from seq2lab.errors import UserError
+from seq2lab.models.build import build_network
+from seq2lab.search.options import SearchSettings
+from seq2lab.settings import (
+    Count,
+    Depth,
+    Natural,
+    NonNegative,
+    Positive,
+    Rate,
+    Share,
+    Width,
+    check,
+    construct,
+    split_name,
+)
+from seq2lab.text.corpora import CORPORA, Corpus
+from seq2lab.text.tokenizer import SPECIAL_IDS, TokenizerSettings
+from seq2lab.training.wandb_run import WandbSettings
+
+# Keys of `model` that only other keys refer to, so that one override changes every component.
+SHORTHANDS = {"hidden_size": Width, "layers": Depth, "dropout": Rate, "modern": bool}
+
+
+@dataclass(frozen=True)
+class TrainerSettings:
+    max_epochs: Positive | None
+    max_steps: Annotated[int, Ge(-1)] | None
+    batch_size: Count
+    accumulate_grad_batches: Count
+    gradient_clip_val: NonNegative | None
+    val_check_interval: Count | Annotated[float, Interval(gt=0, le=1)] | None
+    patience: Count | None
+    log_every_n_steps: Count
+    checkpoint_minutes: NonNegative
+    accelerator: Literal["auto", "cpu", "gpu", "cuda", "mps"]
+    devices: Count
+    num_nodes: Count
+    precision: Literal["32-true", "bf16-mixed", "16-mixed", "32", 32]
+
+    def __post_init__(self) -> None:
+        if self.max_steps == 0:
+            raise UserError("trainer.max_steps cannot be 0. It must be at least 1.")
+
+    @property
+    def pairs_per_step(self) -> int:
+        return self.batch_size * self.accumulate_grad_batches * self.devices * self.num_nodes
+
+
+@dataclass(frozen=True)
+class OptimizerSettings:
+    lr: Positive
+    betas: tuple[Rate, Rate]
+    weight_decay: NonNegative
+    warmup_steps: Natural
+    decay_share: Share
+
+
+@dataclass(frozen=True)
+class LossSettings:
+    label_smoothing: Rate
+    scheduled_sampling: Share
+
+
+@dataclass(frozen=True)
+class ValidationSettings:
+    samples: Natural
+    maps: Natural
+    snapshots: Natural
+    bleu_tokenizer: str | None
+
+
+@dataclass(frozen=True)
+class Settings:
+    seed: int
+    init_from: str | None
+    network: dict[str, Any]
+    corpus: Corpus
+    tokenizer: TokenizerSettings
+    trainer: TrainerSettings
+    optimizer: OptimizerSettings
+    loss: LossSettings
+    search: SearchSettings
+    validation: ValidationSettings
+    wandb: WandbSettings | None
+    metrics: Metrics
+
+
+def read_settings(config: dict[str, Any]) -> Settings:
+    return construct(_settings, config, "")
+
+
+def _settings(
+    seed: Annotated[int, Interval(ge=0, lt=2**32)],
+    resume: str | None,
+    init_from: str | None,
+    model: dict[str, Any],
+    data: Any,
+    tokenizer: TokenizerSettings,
+    trainer: TrainerSettings,
+    optimizer: OptimizerSettings,
+    loss: LossSettings,
+    search: SearchSettings,
+    validation: ValidationSettings,
+    logger: Any,
+) -> Settings:
+    corpus_name, data = split_name(data, "data", CORPORA)
+    corpus = construct(CORPORA[corpus_name], data, "data")
+    logger_name, logger = split_name(logger, "logger", ("wandb", "csv"))
+    wandb = construct(WandbSettings, logger, "logger")
+    return Settings(
+        seed=seed,
+        init_from=init_from,
+        network=_network(model),
+        corpus=corpus.absolute(),
+        tokenizer=tokenizer,
+        trainer=trainer,
+        optimizer=optimizer,
+        loss=loss,
+        search=search,
+        validation=validation,
+        wandb=wandb if logger_name == "wandb" else None,
+        metrics=Metrics(corpus.target_lang, validation.bleu_tokenizer),
+    )
+
+
+def _network(model: dict[str, Any]) -> dict[str, Any]:
+    for name in SHORTHANDS.keys() & model.keys():
+        check(model[name], SHORTHANDS[name], f"model.{name}")
+    spec = {name: value for name, value in model.items() if name not in SHORTHANDS}
+    build_network(spec, SPECIAL_IDS, SPECIAL_IDS)  # the constructors are the judges of their settings
+    return spec

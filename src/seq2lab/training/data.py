@@ -1,0 +1,74 @@
+"""The LightningDataModule: one endless loader, whose every batch follows from the seed and the step."""
+
+from typing import Any, NamedTuple
+
+import lightning
+import torch
+from torch import Tensor
+from torch.utils.data import DataLoader, Dataset
+
+from seq2lab.text.batching import BatchPlan, pad
+from seq2lab.text.prepare import Prepared
+from seq2lab.text.tokenizer import PAD
+from seq2lab.training.config import TrainerSettings
+
+ENDLESS = 10**12
+
+
+class Batch(NamedTuple):
+    source: Tensor  # [B,S]
+    target: Tensor  # [B,T]
+    number: int  # among all the batches of the run, on every rank
+    step_tokens: int  # real target tokens in the whole optimizer step, across ranks and accumulation
+
+
+class Batches(Dataset[Batch]):
+    """One rank's batches. Every rank plans the same steps and takes its share, so no pair is repeated."""
+
+    def __init__(self, corpus: Prepared, plan: BatchPlan, accumulation: int, rank: int, ranks: int) -> None:
+        self.corpus = corpus
+        self.plan = plan
+        self.accumulation = accumulation
+        self.rank = rank
+        self.ranks = ranks
+
+    def __getitem__(self, index: int) -> Batch:
+        step, part = divmod(index, self.accumulation)
+        pairs = self.plan.batch(step)
+        mine = pairs[part * self.ranks + self.rank :: self.accumulation * self.ranks]
+        # A rank with no pair left must still take part in the step, so it gets one that counts for nothing.
+        rows = mine if len(mine) else pairs[:1]
+        source = torch.from_numpy(pad([self.corpus.train_source[row] for row in rows]))
+        target = torch.from_numpy(pad([self.corpus.train_target[row] for row in rows]))
+        if not len(mine):
+            target.fill_(PAD)
+        tokens = int(self.plan.target_lengths[pairs].sum()) + len(pairs)
+        return Batch(source, target, index * self.ranks + self.rank, tokens)
+
+
+class ParallelData(lightning.LightningDataModule):
+    def __init__(self, corpus: Prepared, settings: TrainerSettings, seed: int) -> None:
+        super().__init__()
+        self.corpus = corpus
+        self.accumulation = settings.accumulate_grad_batches
+        self.plan = BatchPlan(
+            corpus.train_source.lengths, corpus.train_target.lengths, settings.pairs_per_step, seed
+        )
+        self.first_step = 0
+
+    def train_dataloader(self) -> DataLoader[Batch]:
+        assert self.trainer is not None
+        batches = Batches(
+            self.corpus, self.plan, self.accumulation, self.trainer.global_rank, self.trainer.world_size
+        )
+        first = self.first_step * self.accumulation
+        # No step waits for the GPU, so the host pins and sends the next batch while this one is computed.
+        pinned = self.trainer.strategy.root_device.type == "cuda"
+        return DataLoader(batches, batch_size=None, sampler=range(first, first + ENDLESS), pin_memory=pinned)
+
+    def state_dict(self) -> dict[str, Any]:
+        assert self.trainer is not None
+        return {"step": self.trainer.global_step}
+
+    def load_state_dict(self, state_dict: dict[str, Any]) -> None:
+        self.first_step = state_dict["step"]

@@ -1,0 +1,62 @@
+"""Configs that come from an earlier run: all of it for `resume`, the model for `init_from`."""
+
+from pathlib import Path
+from typing import Any
+
+from hydra.core.override_parser.types import Override
+
+from seq2lab.errors import UserError
+from seq2lab.store import load_model
+from seq2lab.training.folder import RunFolder
+from seq2lab.training.job import Job
+from seq2lab.training.overrides import flatten, unknown_setting, with_value
+
+# What a resumed run may change. A checkpoint also notices another corpus, or another size of step.
+ADJUSTABLE = ("trainer.", "optimizer.", "logger.", "data.", "validation.samples", "validation.maps")
+
+
+def resumed_job(path: Path, overrides: list[Override]) -> Job:
+    """The run's own config.yaml, with those overrides that leave it the same run."""
+    folder = RunFolder(path.expanduser())
+    config = folder.read_config()
+    for override in overrides:
+        key = override.key_or_group.replace("/", ".")
+        if key in ("resume", "experiment", "init_from") or key.startswith("hydra."):
+            continue  # the command that began the run may be repeated with resume= added
+        stored = dict(flatten(config))
+        key = f"{key}.name" if f"{key}.name" in stored else key
+        if key not in stored:
+            raise unknown_setting(key, list(stored))
+        if override.is_sweep_override() or (
+            override.value() != stored[key] and not key.startswith(ADJUSTABLE)
+        ):
+            raise UserError(
+                f"A resumed run keeps its {key}, which is {stored[key]}. "
+                f"Leave that out, or start a new run from its model with init_from={folder.path}"
+            )
+        config = with_value(config, key, override.value())
+    return Job(config, str(folder.path), folder.path.resolve().name, resuming=True)
+
+
+def with_earlier_model(config: dict[str, Any], overrides: list[Override]) -> dict[str, Any]:
+    """`config` with the architecture of the model that `init_from` names. Its dropout may be changed."""
+    path = Path(str(config["init_from"])).expanduser().absolute()
+    composed = dict(flatten(config))
+    config = config | {"init_from": str(path), "model": load_model(path).spec.network}
+    stored = dict(flatten({"model": config["model"]}))
+    for override in overrides:
+        key = override.key_or_group.replace("/", ".")
+        if not key.startswith(("model.", "tokenizer")):
+            continue
+        key = f"{key}.name" if f"{key}.name" in composed else key
+        # A shorthand such as model.dropout stands for that key of the encoder and of the decoder.
+        shorthand = [key.replace("model.", f"model.{part}.", 1) for part in ("encoder", "decoder")]
+        meant = [name for name in (key, *shorthand) if name in stored]
+        if key.endswith(".dropout"):
+            for name in meant:
+                config = with_value(config, name, composed[key])
+        elif not meant or any(stored[name] != composed.get(key) for name in meant):
+            raise UserError(
+                f"init_from brings its own architecture and tokenizers. Leave out {override.input_line}."
+            )
+    return config

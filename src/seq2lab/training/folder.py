@@ -1,0 +1,99 @@
+"""The run folder: its files' names, and who may write to it."""
+
+import shlex
+import subprocess
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from typing import Any
+
+from filelock import FileLock, Timeout
+from omegaconf import OmegaConf
+from yaml import YAMLError
+
+from seq2lab.atomic import write_atomically
+from seq2lab.errors import UserError
+
+
+class RunFolder:
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        self.config = path / "config.yaml"
+        self.model = path / "model"
+        self.checkpoint = path / "last.ckpt"
+        self.snapshots = path / "snapshots"
+        self.metrics = path / "metrics.csv"
+        self.attention = path / "attention"
+        self.result = path / "result.json"
+
+    def resume_command(self) -> str:
+        return command("train", f"resume={self.path}")
+
+    def read_config(self) -> dict[str, Any]:
+        if not self.config.is_file():
+            raise UserError(
+                f"There is no run in {self.path}. Name a run's folder, which holds a config.yaml."
+            )
+        try:
+            config = OmegaConf.to_container(OmegaConf.load(self.config))
+        except (YAMLError, ValueError, OSError):
+            config = None
+        if not isinstance(config, dict):
+            raise UserError(f"{self.config} is damaged: it is not a config in YAML. Restore it from a copy.")
+        return {str(key): value for key, value in config.items()}
+
+    def write_config(self, config: dict[str, Any]) -> None:
+        write_atomically(self.config, OmegaConf.to_yaml(config))
+
+    @contextmanager
+    def claimed(self, resuming: bool) -> Iterator[None]:
+        """Hold the folder for this run alone. A new run gets no folder in which it would replace a file."""
+        self.path.mkdir(parents=True, exist_ok=True)
+        lock = FileLock(self.path / ".lock", blocking=False)
+        try:
+            lock.acquire()
+        except Timeout:
+            raise UserError(f"Another process is training in {self.path}. Wait for it, or stop it.") from None
+        try:
+            if not resuming:
+                self._refuse_if_used()
+            for partial in [*self.path.glob(".*.partial"), *self.path.glob("*/.*.partial")]:
+                partial.unlink()  # left by a process that was killed while it wrote
+            yield
+        finally:
+            lock.release()
+
+    def remove_if_empty(self) -> None:
+        """Hydra makes the folder before we can refuse the job."""
+        with suppress(OSError):
+            if [entry.name for entry in self.path.iterdir()] == [".lock"]:
+                (self.path / ".lock").unlink()
+            self.path.rmdir()
+
+    def _refuse_if_used(self) -> None:
+        if self.config.exists():
+            raise UserError(
+                f"{self.path} already holds a run. Choose another hydra.run.dir, or continue it with: "
+                + self.resume_command()
+            )
+        texts = [
+            self.path / f"{split}.{kind}" for split in ("valid", "test") for kind in ("src", "ref", "hyp")
+        ]
+        for path in (
+            self.model,
+            self.checkpoint,
+            self.snapshots,
+            self.metrics,
+            self.attention,
+            self.result,
+            *texts,
+        ):
+            if path.exists():
+                raise UserError(f"A run would overwrite {path}. Choose another hydra.run.dir.")
+
+
+def command(*words: object) -> str:
+    """A seq2lab command that can be pasted into this system's shell."""
+    line = ["seq2lab", *map(str, words)]
+    return subprocess.list2cmdline(line) if sys.platform == "win32" else shlex.join(line)

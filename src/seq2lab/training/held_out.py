@@ -1,0 +1,37 @@
+"""A model's translations of, and loss on, a validation or test set, with the work shared among the ranks."""
+
+from collections.abc import Sequence
+
+import torch
+
+from seq2lab.models.fast import weights_reused
+from seq2lab.text.batching import batches_by_length
+from seq2lab.text.lines import clean
+from seq2lab.text.pairs import Pair
+from seq2lab.training.team import Team
+from seq2lab.translator import BATCH_SIZE, Translation, Translator
+
+LOSS_BATCH_TOKENS = 2000
+
+
+def translate_all(translator: Translator, pairs: Sequence[Pair], team: Team) -> list[Translation]:
+    """Each pair's translation, in order. The shares are not padded to one size, so none counts twice."""
+    found = translator.search([pair.source for pair in pairs[team.rank :: team.size]])
+    shares = team.gather([translations[0] for translations in found])
+    return [shares[place % team.size][place // team.size] for place in range(len(pairs))]
+
+
+@torch.inference_mode()
+def mean_loss(translator: Translator, pairs: Sequence[Pair], team: Team) -> float:
+    """-log p for each reference token, without smoothing or sampling."""
+    mine = pairs[team.rank :: team.size]
+    sources = translator.encode([pair.source for pair in mine])
+    targets = translator.model.target_tokenizer.encode([clean(pair.target) for pair in mine])
+    lengths = [max(map(len, both)) for both in zip(sources, targets, strict=True)]
+    surprise = 0.0
+    with weights_reused():
+        for batch in batches_by_length(lengths, BATCH_SIZE, LOSS_BATCH_TOKENS):
+            source, target = (translator.tensor([side[row] for row in batch]) for side in (sources, targets))
+            surprise += float(translator.model.network.loss(source, target)[1])
+    shares = team.gather((surprise, sum(len(target) + 1 for target in targets)))
+    return sum(part for part, _ in shares) / sum(tokens for _, tokens in shares)

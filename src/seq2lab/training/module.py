@@ -1,0 +1,59 @@
+"""The LightningModule: the loss and the optimizer around a plain network."""
+
+from typing import Any
+
+import lightning
+import numpy as np
+import torch
+from torch import Tensor
+
+from seq2lab.models.fast import weights_reused
+from seq2lab.models.seq2seq import Seq2Seq
+from seq2lab.training.config import Settings
+from seq2lab.training.data import Batch
+from seq2lab.training.schedule import Schedule
+from seq2lab.tricks import uses
+
+
+class Seq2SeqModule(lightning.LightningModule):
+    def __init__(self, network: Seq2Seq, settings: Settings, schedule: Schedule) -> None:
+        super().__init__()
+        self.network = network
+        self.settings = settings
+        self.schedule = schedule
+        self.gradient_norm = torch.zeros(())  # of the last step, before clipping
+        self.learning_rate = 0.0
+
+    def training_step(self, batch: Batch) -> dict[str, Tensor]:
+        self._reseed(batch.number)
+        options = self.settings.loss
+        sampling = options.scheduled_sampling * self.global_step / self.schedule.total_steps
+        with weights_reused():
+            loss, surprise = self.network.loss(batch.source, batch.target, options.label_smoothing, sampling)
+        # Lightning averages over ranks and accumulated batches. Undoing that leaves a true per-token mean.
+        shares = self.trainer.world_size * self.trainer.accumulate_grad_batches
+        return {"loss": loss * (shares / batch.step_tokens), "sums": torch.stack([loss.detach(), surprise])}
+
+    def configure_optimizers(self) -> torch.optim.Optimizer:
+        matrices = [parameter for parameter in self.parameters() if parameter.dim() > 1]
+        vectors = [parameter for parameter in self.parameters() if parameter.dim() <= 1]
+        # With float16, Lightning would leave the gradients scaled for a fused optimizer, and spoil clipping.
+        fused = uses("adamw") and self.settings.trainer.precision != "16-mixed"
+        return torch.optim.AdamW([{"params": matrices}, {"params": vectors}], fused=fused)
+
+    def on_before_optimizer_step(self, optimizer: Any) -> None:
+        # Set at every step, so that the settings of a resumed run count, not those in its checkpoint.
+        options = self.settings.optimizer
+        self.learning_rate = self.schedule.learning_rate(options, self.global_step)
+        for group, decay in zip(optimizer.param_groups, (options.weight_decay, 0.0), strict=True):
+            group.update(lr=self.learning_rate, betas=options.betas, weight_decay=decay)
+        limit = self.settings.trainer.gradient_clip_val or torch.inf
+        self.gradient_norm = torch.nn.utils.clip_grad_norm_(self.parameters(), limit)
+
+    def _reseed(self, batch_number: int) -> None:
+        """Each batch has its own seed, so a resumed run draws what an unbroken one would."""
+        seed = int(np.random.SeedSequence([self.settings.seed, batch_number]).generate_state(1)[0])
+        if self.device.type == "cpu":
+            torch.default_generator.manual_seed(seed)
+        else:
+            torch.manual_seed(seed)

@@ -1,0 +1,110 @@
+"""Overrides as users type them: quoted for Hydra's grammar, and applied to a stored config."""
+
+import copy
+from collections.abc import Iterator
+from difflib import get_close_matches
+from pathlib import Path
+from typing import Any
+
+from hydra.core.override_parser.overrides_parser import OverridesParser
+from hydra.core.override_parser.types import Override, Quote, QuotedString
+from hydra.errors import HydraException
+
+from seq2lab.errors import UserError, suggest
+
+# Their values are text even where Hydra would see a number (007, nan) or a function ("copy(2)").
+PATHS = {"resume", "init_from", "hydra.run.dir", "hydra.sweep.dir"} | {
+    f"data.{name}" for name in ("train", "valid", "test", "root")
+}
+LANGUAGES = {"data.source_lang", "data.target_lang"}
+NEVER_SWEPT = {"resume", "hydra.run.dir", "hydra.sweep.dir"}
+ALIASES = {"learning_rate": "lr", "epochs": "max_epochs", "steps": "max_steps", "gpus": "devices"}
+
+
+def quote(argument: str) -> str:
+    """`key=value` with the value quoted where Hydra would refuse or misread it. Lists and sweeps survive."""
+    key, equals, value = argument.partition("=")
+    bare_key = key.lstrip("+")
+    if not equals or key.startswith("-") or value == "null" or "${" in value or _is_quoted(value):
+        return argument
+    if bare_key in NEVER_SWEPT or (bare_key in PATHS and _names_files(value)):
+        return f"{key}={_quoted(value)}"
+    if _parses(argument) and (bare_key not in PATHS | LANGUAGES or value.startswith(("['", '["', "'", '"'))):
+        return argument
+    is_list = value.startswith("[") and value.endswith("]")
+    items = [item.strip() for item in (value[1:-1] if is_list else value).split(",")]
+    joined = ",".join(item if _is_quoted(item) else _quoted(item) for item in items)
+    return f"{key}=[{joined}]" if is_list else f"{key}={joined}"
+
+
+def _quoted(text: str) -> str:
+    return QuotedString(text, Quote.single).with_quotes()
+
+
+def _is_quoted(text: str) -> bool:
+    return len(text) > 1 and text[0] == text[-1] and text[0] in "'\""
+
+
+def _names_files(value: str) -> bool:
+    """Whether this is one path, or a prefix of files, and so its commas and brackets are part of a name."""
+    path = Path(value)
+    try:
+        return any(
+            entry.name == path.name or entry.name.startswith(f"{path.name}.")
+            for entry in path.parent.iterdir()
+        )
+    except OSError:
+        return False
+
+
+def _parses(argument: str) -> bool:
+    try:
+        parse([argument])
+    except UserError:
+        return False
+    return True
+
+
+def parse(arguments: list[str]) -> list[Override]:
+    parser = OverridesParser.create()
+    overrides = []
+    for argument in arguments:
+        try:
+            overrides += parser.parse_overrides([argument])
+        except HydraException:
+            raise UserError(
+                f"Cannot read {argument!r}. Write a setting as key=value, with no space around =."
+            ) from None
+    return overrides
+
+
+def flatten(config: dict[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
+    for name, value in config.items():
+        if isinstance(value, dict):
+            yield from flatten(value, f"{prefix}{name}.")
+        else:
+            yield f"{prefix}{name}", value
+
+
+def unknown_setting(key: str, known: list[str]) -> UserError:
+    """Users often leave out the section, as in `lr` or `max_epoch`, so the last part is matched too."""
+    by_last_part = {
+        name.rpartition(".")[2]: name for name in sorted(known, key=lambda name: -name.count("."))
+    }
+    last = key.rpartition(".")[2]
+    hint = suggest(key, known)
+    if last in by_last_part or "." not in key or not hint.startswith("Did"):
+        close = get_close_matches(ALIASES.get(last, last), by_last_part, n=1)
+        hint = (
+            f"Did you mean {by_last_part[close[0]]}?" if close else "`seq2lab train --help` lists them all."
+        )
+    return UserError(f"There is no setting {key}. {hint}")
+
+
+def with_value(config: dict[str, Any], key: str, value: Any) -> dict[str, Any]:
+    changed = node = copy.deepcopy(config)
+    *sections, last = key.split(".")
+    for section in sections:
+        node = node[section]
+    node[last] = value
+    return changed

@@ -1,0 +1,89 @@
+"""The end of a run: test the best model, write result.json and the texts, and say what to do next."""
+
+import json
+import platform
+import subprocess
+from dataclasses import asdict
+from importlib.metadata import version
+from pathlib import Path
+from typing import Any
+
+from seq2lab.atomic import write_atomically
+from seq2lab.text.lines import printable
+from seq2lab.text.prepare import Prepared
+from seq2lab.training.config import Settings
+from seq2lab.training.folder import RunFolder, command
+from seq2lab.training.held_out import translate_all
+from seq2lab.training.team import Team
+from seq2lab.training.validation import spread_by_length
+from seq2lab.translator import Translator
+
+FORMAT = 1
+LIBRARIES = ("seq2lab", "torch", "lightning", "sentencepiece", "sacrebleu")
+SAMPLES, SAMPLE_CHARS = 3, 300
+
+
+def conclude(
+    folder: RunFolder, corpus: Prepared, settings: Settings, team: Team, device: str, facts: dict[str, Any]
+) -> dict[str, Any]:
+    """Scores come from the stored model, so they are those that a user of the folder will get."""
+    translator = Translator.load(folder.model, device)
+    splits = {"valid": corpus.valid, "test": corpus.test}
+    texts = {
+        name: [translation.text for translation in translate_all(translator, pairs, team)]
+        for name, pairs in splits.items()
+    }
+
+    def write() -> dict[str, Any]:
+        result = {"format": FORMAT, **facts}
+        for name, pairs in splits.items():
+            sides = {"src": [pair.source for pair in pairs], "ref": [pair.target for pair in pairs]}
+            for kind, lines in (sides | {"hyp": texts[name]}).items():
+                write_atomically(folder.path / f"{name}.{kind}", "".join(line + "\n" for line in lines))
+            result[name] = asdict(settings.metrics.score(texts[name], [sides["ref"]]))
+        result |= {
+            "synthetic": settings.corpus.synthetic,
+            "corpus_hash": corpus.corpus_hash,
+            "test_hash": corpus.test_hash,
+            "versions": {"python": platform.python_version(), **{name: version(name) for name in LIBRARIES}},
+            "commit": _commit(),
+        }
+        write_atomically(folder.result, json.dumps(result, indent=2) + "\n")
+        print(_summary(result, folder, corpus, texts["test"]), flush=True)
+        return result
+
+    return team.lead(write)
+
+
+def _summary(result: dict[str, Any], folder: RunFolder, corpus: Prepared, hypotheses: list[str]) -> str:
+    test = result["test"]
+    lines = [
+        "",
+        f"Test BLEU {test['bleu']:.2f}, chrF {test['chrf']:.2f}"
+        + (" on synthetic data" if result["synthetic"] else "")
+        + f", from the best model (step {result['best_step']:,} of {result['steps']:,})",
+        f"sacreBLEU signature: {test['signature']}",
+    ]
+    for place in spread_by_length(corpus.test, SAMPLES):
+        pair = corpus.test[place]
+        sides = {"source": pair.source, "reference": pair.target, "translation": hypotheses[place]}
+        lines += ["", *(f"  {name:<12}{_excerpt(text)}" for name, text in sides.items())]
+    return "\n".join([*lines, "", f"Translate your own sentences: {command('translate', folder.path)}"])
+
+
+def _excerpt(text: str) -> str:
+    return printable(text[:SAMPLE_CHARS]) + ("..." if len(text) > SAMPLE_CHARS else "")
+
+
+def _commit() -> str | None:
+    """The commit of the checkout that this code runs from; None for an installed copy."""
+    checkout = Path(__file__).parents[3]
+    if not ((checkout / ".git").exists() and (checkout / "train.py").exists()):
+        return None
+    describe = ["git", "describe", "--always", "--dirty", "--abbrev=40", "--exclude=*"]
+    try:
+        return subprocess.run(
+            describe, cwd=checkout, capture_output=True, text=True, check=True
+        ).stdout.strip()
+    except (OSError, subprocess.CalledProcessError):
+        return None
