@@ -87,7 +87,8 @@ def is_unsegmented(texts: Iterable[str]) -> bool:
 def script_share(texts: Iterable[str], code: str) -> float | None:
     """The share of the texts with letters that are in the language's script; None if there is no saying."""
     scripts = _scripts(code)
-    lettered = [text for text in texts if _pattern(r"\p{L}").search(text)]
+    starts = (text[:500] for text in texts)  # enough to tell, and quick however long a text is
+    lettered = [text for text in starts if _pattern(r"\p{L}").search(text)]
     if not scripts or not lettered:
         return None
     own = "".join(rf"\p{{Script={script}}}" for script in scripts)
