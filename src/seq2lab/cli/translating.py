@@ -6,6 +6,7 @@ from itertools import islice
 
 from tqdm import tqdm
 
+from seq2lab.models.fast.heap import keep_freed_memory
 from seq2lab.translator import BATCH_SIZE, Translation, Translator
 
 BATCHES_AT_ONCE = 16  # so many batches' worth of lines are read, and sorted by length, together
@@ -43,6 +44,7 @@ def translate_lines(
             batch_size=args.batch_size,
         )
 
+    keep_freed_memory()
     search([])  # a wrong setting is refused before anyone waits for input
     window = 1 if args.batch_size == 1 else args.batch_size * BATCHES_AT_ONCE
     lines = iter(lines)

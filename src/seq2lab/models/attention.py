@@ -49,10 +49,7 @@ class Attention(nn.Module):
         """One step: the context [B,Q,D], the weights [B,Q,S] and the next carry [B·Q,...]."""
         scores = self.score(query, memory.keys)
         weights = torch.where(memory.mask[:, None], scores, -torch.inf).softmax(-1)
-        return self.weighted_sum(weights, memory.states), weights, carry
-
-    def weighted_sum(self, weights: Tensor, states: Tensor) -> Tensor:
-        return weights @ states
+        return weights @ memory.states, weights, carry
 
 
 class NoAttention(Attention):

@@ -42,7 +42,8 @@ def fit(
         trainer = lightning.Trainer(
             plugins=[checkpoints.io, *arguments.pop("plugins", [])],
             **arguments,
-            precision=options.precision,
+            # On a CPU the module sees to mixed precision itself.
+            precision="32-true" if arguments["accelerator"] == "cpu" else options.precision,
             max_steps=schedule.total_steps,
             accumulate_grad_batches=options.accumulate_grad_batches,
             callbacks=[meter, validation, checkpoints],

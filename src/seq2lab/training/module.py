@@ -1,5 +1,6 @@
 """The LightningModule: the loss and the optimizer around a plain network."""
 
+from contextlib import AbstractContextManager, nullcontext
 from typing import Any
 
 import lightning
@@ -8,6 +9,7 @@ import torch
 from torch import Tensor
 
 from seq2lab.models.fast import weights_reused
+from seq2lab.models.fast.products import products_in_bfloat16
 from seq2lab.models.seq2seq import Seq2Seq
 from seq2lab.training.config import Settings
 from seq2lab.training.data import Batch
@@ -28,7 +30,7 @@ class Seq2SeqModule(lightning.LightningModule):
         self._reseed(batch.number)
         options = self.settings.loss
         sampling = options.scheduled_sampling * self.global_step / self.schedule.total_steps
-        with weights_reused():
+        with weights_reused(), self._precision():
             loss, surprise = self.network.loss(batch.source, batch.target, options.label_smoothing, sampling)
         # Lightning averages over ranks and accumulated batches. Undoing that leaves a true per-token mean.
         shares = self.trainer.world_size * self.trainer.accumulate_grad_batches
@@ -49,6 +51,10 @@ class Seq2SeqModule(lightning.LightningModule):
             group.update(lr=self.learning_rate, betas=options.betas, weight_decay=decay)
         limit = self.settings.trainer.gradient_clip_val or torch.inf
         self.gradient_norm = torch.nn.utils.clip_grad_norm_(self.parameters(), limit)
+
+    def _precision(self) -> AbstractContextManager[None]:
+        on_cpu = self.device.type == "cpu" and self.settings.trainer.precision == "bf16-mixed"
+        return products_in_bfloat16() if on_cpu else nullcontext()
 
     def _reseed(self, batch_number: int) -> None:
         """Each batch has its own seed, so a resumed run draws what an unbroken one would."""

@@ -10,6 +10,7 @@ from typing import Any
 from tqdm.contrib.logging import logging_redirect_tqdm
 
 from seq2lab.errors import UserError
+from seq2lab.models.fast.heap import keep_freed_memory
 from seq2lab.training.cluster import assemble
 from seq2lab.training.config import Settings, read_settings
 from seq2lab.training.fit import fit
@@ -28,6 +29,7 @@ log = logging.getLogger(__name__)
 def run_job(job: Job) -> dict[str, Any]:
     """Train, and return what result.json holds."""
     settings = read_settings(job.config)
+    keep_freed_memory()
     with Signals() as signals, assemble(job, settings.trainer) as team, ExitStack() as stack:
         job = team.lead(lambda: job)  # each rank's Hydra has made up a folder of its own
         folder = RunFolder(Path(job.folder))

@@ -2,6 +2,8 @@
 
 from torch import nn
 
+from seq2lab.models.attention import ConcatAttention
+from seq2lab.models.fast.additive import FastConcatAttention
 from seq2lab.models.fast.dropout import FastDropout
 from seq2lab.models.fast.linear import FastLinear, weights_reused
 from seq2lab.models.fast.loss import FastOutputLayer
@@ -13,6 +15,7 @@ __all__ = ["speed_up", "weights_reused"]
 FASTER: dict[type[nn.Module], tuple[str, type[nn.Module]]] = {
     nn.Linear: ("linear", FastLinear),
     nn.Dropout: ("dropout", FastDropout),
+    ConcatAttention: ("additive", FastConcatAttention),
     OutputLayer: ("loss", FastOutputLayer),
 }
 

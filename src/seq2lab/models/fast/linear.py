@@ -9,7 +9,7 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from seq2lab.models.fast.products import pack, product, weight_gradient, working_type
+from seq2lab.models.fast.products import pack, product, weight_gradient, working_copy
 from seq2lab.tricks import uses
 
 _reused: ContextVar[dict[nn.Linear, tuple["_Uses", Tensor]] | None] = ContextVar("reused", default=None)
@@ -39,7 +39,7 @@ class FastLinear(nn.Linear):
         else:
             calls, link = reused.get(self) or reused.setdefault(self, self._begin(packed=True))
         if not torch.is_grad_enabled():
-            return product(inputs, calls.weight, calls.bias)
+            return product(inputs, calls.weight, calls.bias).to(inputs.dtype)
         return _Call.apply(inputs, link, calls)
 
     def _begin(self, packed: bool) -> tuple["_Uses", Tensor]:
@@ -53,7 +53,7 @@ class _Uses:
 
     def __init__(self, layer: nn.Linear, packed: bool) -> None:
         self.packed = packed
-        self.plain = layer.weight.detach().to(working_type(layer.weight))
+        self.plain = working_copy(layer.weight)
         self.weight = pack(self.plain) if packed else self.plain
         self.bias = None if layer.bias is None else layer.bias.detach().to(self.plain.dtype)
         self.inputs: list[Tensor] = []
@@ -69,14 +69,15 @@ class _Call(torch.autograd.Function):
 
     @staticmethod
     def forward(ctx: Any, inputs: Tensor, link: Tensor, calls: _Uses) -> Tensor:
-        inputs = inputs.to(calls.plain.dtype)
+        working = inputs.to(calls.plain.dtype)
         ctx.calls = calls
-        ctx.save_for_backward(inputs)
-        return product(inputs, calls.weight, calls.bias)
+        ctx.save_for_backward(working)
+        return product(working, calls.weight, calls.bias).to(inputs.dtype)
 
     @staticmethod
     def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor | None, None, None]:
         (inputs,) = ctx.saved_tensors
+        gradient = gradient.to(inputs.dtype)
         ctx.calls.inputs.append(inputs.reshape(-1, inputs.shape[-1]))
         ctx.calls.gradients.append(gradient.reshape(-1, gradient.shape[-1]))
         return product(gradient, ctx.calls.transposed) if ctx.needs_input_grad[0] else None, None, None

@@ -8,7 +8,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from seq2lab.models.fast.products import pack, product, weight_gradient, working_type
+from seq2lab.models.fast.products import pack, product, weight_gradient, working_copy
 from seq2lab.models.output import OutputLayer
 from seq2lab.text.tokenizer import PAD
 
@@ -29,7 +29,7 @@ class _Loss(torch.autograd.Function):
     def forward(
         ctx: Any, features: Tensor, weight: Tensor, bias: Tensor, labels: Tensor, smoothing: float
     ) -> tuple[Tensor, Tensor]:
-        working = weight.to(working_type(weight))
+        working = working_copy(weight)
         packed, transposed = pack(working), pack(working.T)
         surprise, uniform = weight.new_zeros(()), weight.new_zeros(())
         to_features, to_weight, to_bias = [], torch.zeros_like(weight), torch.zeros_like(bias)

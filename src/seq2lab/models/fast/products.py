@@ -5,6 +5,9 @@ weights anew at every call. oneDNN does neither.
 """
 
 import platform
+from collections.abc import Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
 
 import torch
 from torch import Tensor
@@ -13,15 +16,29 @@ from torch.nn import functional
 AVAILABLE = torch.backends.mkldnn.is_available() and platform.machine().lower() in ("x86_64", "amd64")
 
 
-def working_type(weight: Tensor) -> torch.dtype:
-    """The type in which to multiply by `weight`: that of mixed precision where it is on."""
-    return torch.get_autocast_dtype("cpu") if torch.is_autocast_enabled("cpu") else weight.dtype
+_in_bfloat16 = ContextVar("in_bfloat16", default=False)
+
+
+@contextmanager
+def products_in_bfloat16() -> Iterator[None]:
+    """Mixed precision for a CPU: large products in bfloat16, if the processor has it, and the rest in float32.
+
+    torch's autocast would also convert the many small products of attention, which makes them slower.
+    """
+    token = _in_bfloat16.set(AVAILABLE and torch.cpu._is_avx512_bf16_supported())
+    try:
+        yield
+    finally:
+        _in_bfloat16.reset(token)
+
+
+def working_copy(weight: Tensor) -> Tensor:
+    """`weight` in the type in which to multiply by it."""
+    return weight.detach().to(torch.bfloat16 if _in_bfloat16.get() else weight.dtype)
 
 
 def _suits(matrix: Tensor) -> bool:
-    if matrix.dtype == torch.bfloat16:
-        return AVAILABLE and torch.ops.mkldnn._is_mkldnn_bf16_supported()
-    return AVAILABLE and matrix.dtype == torch.float32
+    return AVAILABLE and matrix.dtype in (torch.float32, torch.bfloat16)
 
 
 def pack(weight: Tensor) -> Tensor:
