@@ -1,0 +1,30 @@
+import os
+
+import pytest
+
+from tiny import train
+
+
+@pytest.fixture(scope="session", autouse=True)
+def isolated_environment(tmp_path_factory):
+    """No test reaches an outside service or the user's own folders, even where the user is logged in."""
+    home = tmp_path_factory.mktemp("home")
+    with pytest.MonkeyPatch.context() as patch:
+        for name in list(os.environ):
+            if name.startswith(("WANDB_", "SEQ2LAB_", "SLURM_")):
+                patch.delenv(name)
+        for name in ("SEQ2LAB_CACHE", "WANDB_CONFIG_DIR", "WANDB_CACHE_DIR", "WANDB_DATA_DIR", "NETRC"):
+            patch.setenv(name, str(home / name.lower()))
+        patch.setenv("WANDB_ERROR_REPORTING", "false")
+        patch.setenv("WANDB_BASE_URL", "http://127.0.0.1:9")
+        patch.setenv("OMP_NUM_THREADS", "1")  # tiny models gain nothing from threads
+        import torch
+
+        torch.set_num_threads(1)
+        yield
+
+
+@pytest.fixture(scope="session")
+def tiny_run(tmp_path_factory):
+    """The folder of a finished, barely trained English to French run. Copy it before changing it."""
+    return train(tmp_path_factory.mktemp("tiny") / "run", "trainer.max_steps=60", "optimizer.lr=0.02")
