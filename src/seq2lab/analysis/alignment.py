@@ -1,0 +1,114 @@
+"""Word links from attention: force the reference, merge subwords, and link each target word to its peak."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+import regex
+import torch
+from numpy.typing import NDArray
+from tqdm import tqdm
+
+from seq2lab.errors import UserError
+from seq2lab.models.fast import weights_reused
+from seq2lab.text.batching import batches_by_length
+from seq2lab.text.lines import clean
+from seq2lab.text.tokenizer import UNK, Tokenizer
+from seq2lab.translator import Translator
+
+Link = tuple[int, int]  # a source word and a target word, counted from 0
+
+# In a sentence, and in a batch: the concat score may hold T * S vectors for each pair.
+MAX_TOKENS = 1000
+
+# Characters between which Unicode lets a line break without a space: Chinese, Japanese, Thai and the like.
+_UNSPACED = r"\p{Line_Break=ID}\p{Line_Break=CJ}\p{Line_Break=SA}"
+_WORD = regex.compile(r"\S+")
+_WORD_OR_CHARACTER = regex.compile(rf"[{_UNSPACED}]\p{{M}}*|[^\s{_UNSPACED}]+")
+
+
+class Side(NamedTuple):
+    """One sentence of a pair, as the model and as a reader see it."""
+
+    tokens: list[int]
+    words: list[str]
+    owners: list[list[int]]  # for each token, the words that it is part of
+
+
+def split_words(text: str, by_character: bool = False) -> list[str]:
+    """The words that links count. Any space divides words, a no-break space too, as in `str.split`."""
+    return (_WORD_OR_CHARACTER if by_character else _WORD).findall(clean(text))
+
+
+def read_side(text: str, tokenizer: Tokenizer, by_character: bool = False) -> Side:
+    text = clean(text)
+    [tokens] = tokenizer.encode([text])
+    # Only whole-word tokenizers have unknown tokens, whose labels do not spell the text.
+    labels = [f" {word}" for word in text.split(" ")] if UNK in tokens else tokenizer.labels(tokens)
+    words = split_words(text, by_character)
+    word_of_letter = [place for place, word in enumerate(words) for _ in word]
+    owners: list[list[int]] = []
+    done = 0
+    for label in labels:
+        letters = len("".join(label.split()))
+        if label or not owners:
+            # A token that is only a space announces the next word, and belongs to it.
+            owners.append(sorted(set(word_of_letter[done : done + max(letters, 1)])))
+        else:  # a further byte of the same character
+            owners.append(owners[-1])
+        done += letters
+    return Side(tokens, words, owners)
+
+
+def link_words(weights: NDArray[np.float32], source: Side, target: Side) -> list[Link]:
+    """Links from `weights` [T+1,S+1], whose last row and column are the end tokens'.
+
+    A source word gets the sum of its tokens' weights, and a target word the mean of its tokens' rows.
+    A target word that looks most at the source's end token translates no word, and gets no link.
+    """
+    between_words = _membership(target).T @ weights @ _membership(source)
+    peaks = between_words[:-1].argmax(1).tolist()  # dividing a row to make it a mean would not move its peak
+    return sorted((peak, place) for place, peak in enumerate(peaks) if peak < len(source.words))
+
+
+def _membership(side: Side) -> NDArray[np.float32]:
+    """[tokens+1, words+1]: each token's share in each word, with the end token as a word of its own."""
+    shares = np.zeros((len(side.tokens) + 1, len(side.words) + 1), np.float32)
+    for row, owners in zip(shares, [*side.owners, [len(side.words)]], strict=True):
+        row[owners] = 1 / len(owners)
+    return shares
+
+
+@torch.inference_mode()
+def align(translator: Translator, pairs: Sequence[tuple[Side, Side]]) -> list[list[Link]]:
+    """The links of each pair, in order. A pair with a blank side has none."""
+    lengths = [max(len(source.tokens), len(target.tokens)) for source, target in pairs]
+    for line, length in enumerate(lengths, 1):
+        if length > MAX_TOKENS:
+            raise UserError(
+                f"Line {line} has {length:,} tokens; the limit is {MAX_TOKENS:,}. Split it into sentences."
+            )
+    links: list[list[Link]] = [[] for _ in pairs]
+    filled = [place for place, (source, target) in enumerate(pairs) if source.tokens and target.tokens]
+    batches = batches_by_length([lengths[place] for place in filled], len(filled), MAX_TOKENS)
+    with weights_reused():
+        for batch in tqdm(batches, unit=" batches", delay=2, leave=False, disable=None):
+            places = [filled[row] for row in batch]
+            maps = _attention(translator, [pairs[place] for place in places])
+            for place, weights in zip(places, maps, strict=True):
+                source, target = pairs[place]
+                unpadded = weights[: len(target.tokens) + 1, : len(source.tokens) + 1]
+                links[place] = link_words(unpadded, source, target)
+    return links
+
+
+def _attention(translator: Translator, pairs: Sequence[tuple[Side, Side]]) -> NDArray[np.float32]:
+    _, weights = translator.model.network(
+        translator.tensor([source.tokens for source, _ in pairs]),
+        translator.tensor([target.tokens for _, target in pairs]),
+    )
+    if weights is None:
+        raise UserError(
+            "This model has no attention, so it links no words. Use one trained with model/attention=concat."
+        )
+    return weights.float().cpu().numpy()

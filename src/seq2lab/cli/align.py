@@ -1,0 +1,112 @@
+"""Turn a model's attention into word links, or score links against gold ones.
+
+Prints a line for each sentence pair: i-j links source word i to target word j, counted from 0.
+With --gold it prints precision, recall and the alignment error rate (AER) instead.
+
+examples:
+  seq2lab align runs/my-run --input test.en --reference test.fr > test.links
+  seq2lab align runs/my-run --input test.en --reference test.fr --gold test.gold
+  seq2lab align --links test.links --gold test.gold --gold-base 1
+"""
+
+import argparse
+import json
+import logging
+from pathlib import Path
+
+from seq2lab.analysis.alignment import Link, align, read_side, split_words
+from seq2lab.analysis.alignment_scores import AlignmentScores, format_links, parse_links, score_links
+from seq2lab.errors import UserError
+from seq2lab.text.languages import is_unsegmented
+from seq2lab.text.lines import MAX_SENTENCE_CHARS, read_parallel
+from seq2lab.translator import Translator
+
+log = logging.getLogger(__name__)
+
+_TEXTS = ("input", "reference")
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument
+    add("run", nargs="?", type=Path, metavar="RUN", help="a run folder or a model folder")
+    add("--input", type=Path, metavar="F", help="source sentences")
+    add("--reference", type=Path, metavar="F", help="their translations")
+    add("--gold", type=Path, metavar="F", help="the right links: i-j is sure, ipj or i?j possible")
+    add("--links", type=Path, metavar="F", help="links to score, in place of RUN")
+    for name in ("gold", "links"):
+        hint = f"the first word's number in --{name}; needed where the file does not show it"
+        add(f"--{name}-base", type=int, choices=(0, 1), help=hint)
+    add("--spaces-only", action="store_true", help="never count the characters of Chinese or Thai as words")
+    add("--encoding", default="utf-8", metavar="E", help="of all the files")
+    add("--device", metavar="D", help="cpu, cuda, cuda:1 or mps; default: CUDA if there is one")
+    add(
+        "--json",
+        action="store_true",
+        help="the figures as JSON; without --gold, words and links for each line",
+    )
+
+
+def run(args: argparse.Namespace) -> None:
+    files = _read_files(args)
+    by_character = {name: _by_character(files[name], args, name) for name in _TEXTS if name in files}
+    words = [[split_words(line, by_character[name]) for line in files[name]] for name in by_character]
+    sizes = [(len(source), len(target)) for source, target in zip(*words, strict=True)] or None
+    parsed = {
+        name: parse_links(files[name], name=str(path), base=base, option=f"--{name}-base", sizes=sizes)
+        for name, path, base in (("gold", args.gold, args.gold_base), ("links", args.links, args.links_base))
+        if path
+    }
+    if args.links:
+        found, synthetic = [sorted(links.possible) for links in parsed["links"]], False
+    else:
+        translator = Translator.load(args.run, args.device)
+        found, synthetic = _align(translator, files, by_character), translator.model.spec.synthetic
+
+    if args.gold:
+        _print_scores(score_links(found, parsed["gold"]), len(found), synthetic, args.json)
+        return
+    for source, target, links in zip(*words, found, strict=True):
+        record = {"source": source, "target": target, "links": links}
+        print(json.dumps(record, ensure_ascii=False) if args.json else format_links(links))
+
+
+def _read_files(args: argparse.Namespace) -> dict[str, list[str]]:
+    """The lines of each file that is given, by the name of its option."""
+    complete = args.input and not args.links if args.run else args.links and args.gold
+    if not complete or bool(args.input) != bool(args.reference):
+        raise UserError(
+            "Give RUN, --input and --reference. Or give --links and --gold, with both texts or neither."
+        )
+    for name in ("gold", "links"):
+        if getattr(args, f"{name}_base") is not None and not getattr(args, name):
+            raise UserError(f"--{name}-base describes --{name}, which is not given. Remove it.")
+    paths = {name: path for name in (*_TEXTS, "gold", "links") if (path := getattr(args, name))}
+    rows = list(read_parallel(list(paths.values()), args.encoding, MAX_SENTENCE_CHARS))
+    return {name: [row[column] for row in rows] for column, name in enumerate(paths)}
+
+
+def _by_character(lines: list[str], args: argparse.Namespace, name: str) -> bool:
+    if args.spaces_only or not is_unsegmented(lines):
+        return False
+    log.info("%s has no spaces between words, so its characters count as words.", getattr(args, name))
+    return True
+
+
+def _align(
+    translator: Translator, files: dict[str, list[str]], by_character: dict[str, bool]
+) -> list[list[Link]]:
+    model = translator.model
+    sources = [read_side(line, model.source_tokenizer, by_character["input"]) for line in files["input"]]
+    targets = [
+        read_side(line, model.target_tokenizer, by_character["reference"]) for line in files["reference"]
+    ]
+    return align(translator, list(zip(sources, targets, strict=True)))
+
+
+def _print_scores(scores: AlignmentScores, sentences: int, synthetic: bool, as_json: bool) -> None:
+    if as_json:
+        print(json.dumps({**scores._asdict(), "sentences": sentences, "synthetic": synthetic}))
+        return
+    print(f"AER       {scores.aer:.4f}\nPrecision {scores.precision:.4f}\nRecall    {scores.recall:.4f}")
+    note = "; the model was trained on synthetic data" if synthetic else ""
+    print(f"{sentences:,} sentence pairs{note}")
