@@ -18,6 +18,11 @@ COMMANDS = {
     "train": "train a model; takes Hydra overrides",
     "translate": "translate a file or standard input",
     "evaluate": "score translations with BLEU and chrF",
+    "score": "say how likely a model finds given translations, token by token",
+    "diagnose": "say whether the search or the model is to blame for wrong translations",
+    "explain": "write a page that shows attention and the beam at work",
+    "align": "turn attention into word links",
+    "average": "average a run's snapshots into one model",
     "corpus": "say what is in a corpus before training on it",
 }
 

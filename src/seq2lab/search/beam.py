@@ -1,5 +1,6 @@
 """Beam search for a whole batch at once, on the model's device. Greedy search is a beam of one."""
 
+from collections.abc import Callable
 from typing import NamedTuple
 
 import torch
@@ -28,13 +29,34 @@ class Beam(NamedTuple):
         return Beam(*(part[which] for part in self))
 
 
+class Step(NamedTuple):
+    """What one step saw and did, for whoever watches the search."""
+
+    before: Beam
+    log_probs: Tensor  # [b,K,V] of the token after each prefix of `before`
+    parents: Tensor  # [b,K] for each slot of `after`, the slot of `before` that it continues
+    after: Beam
+    ended: Tensor  # [b,K] the log-probability in each slot of `after` that has just finished; else -inf
+
+
 def beam_search(
-    stepper: Stepper, source: Tensor, scoring: Scoring, beam_size: int, n_best: int = 1
+    stepper: Stepper,
+    source: Tensor,
+    scoring: Scoring,
+    beam_size: int,
+    n_best: int = 1,
+    *,
+    prune: Callable[[Beam, Tensor], Tensor] | None = None,
+    watch: Callable[[Step], None] | None = None,
 ) -> Finished:
-    """The `n_best` translations that a beam finds for each sentence of `source` [B,S]."""
+    """The `n_best` translations that a beam finds for each sentence of `source` [B,S].
+
+    `prune` may rule out candidates, given the beam and their log-probabilities. `watch` is shown each step.
+    """
     count, device = len(source), source.device
     on_cpu = device.type == "cpu"
     choose = best_candidates_by_blocks if on_cpu and uses("blocks") else best_candidates
+    shrink = on_cpu and uses("shrink")
     state = stepper.start(source)
     finished = Finished(count, n_best, device)
     beam = Beam(
@@ -47,15 +69,20 @@ def beam_search(
         count, width = beam.log_probs.shape
         log_probs, state = stepper.step(beam.tokens[..., -1].flatten(), state)
         log_probs = scoring.constrain(log_probs.view(count, width, -1), beam.tokens[..., 1:])
+        if prune:
+            log_probs = prune(beam, log_probs)
         totals, parents, tokens = choose(beam.log_probs, log_probs, beam_size)
-        beam = _extend(beam, totals, parents, tokens, scoring, finished)
+        before, (beam, ended) = beam, _extend(beam, totals, parents, tokens)
+        finished.offer(beam.sentences, beam.tokens[..., 1:], ended, scoring.score(ended, length))
+        if watch:
+            watch(Step(before, log_probs, parents, beam, ended))
         rows = parents + width * torch.arange(count, device=device)[:, None]
 
         # A sentence is over when no live prefix can overtake its n-th best finished hypothesis.
         going = scoring.bound(beam.log_probs).amax(1) > finished.scores[beam.sentences, -1]
         if (on_cpu or length % STEPS_BETWEEN_CHECKS == 0) and not going.any():
             break
-        if on_cpu and uses("shrink") and not going.all():
+        if shrink and not going.all():
             staying = going.nonzero()[:, 0]
             beam, scoring = beam.select(staying), scoring.select(staying)
             state = stepper.select(state, rows[staying].flatten(), staying)
@@ -64,16 +91,16 @@ def beam_search(
     return finished
 
 
-def _extend(
-    beam: Beam, totals: Tensor, parents: Tensor, tokens: Tensor, scoring: Scoring, finished: Finished
-) -> Beam:
-    """Fill the free slots with the best candidates [b,K]. Those that end are finished, and hold their slots."""
+def _extend(beam: Beam, totals: Tensor, parents: Tensor, tokens: Tensor) -> tuple[Beam, Tensor]:
+    """Fill the free slots with the best candidates [b,K]. Those that end are finished, and hold their slots.
+
+    Returns the new beam, and the log-probabilities [b,K] of those that end, with -inf for the others.
+    """
     rank = torch.arange(totals.shape[1], device=totals.device)
     kept = (rank < beam.free[:, None]) & (totals > -torch.inf)
-    ended = kept & (tokens == EOS)
+    ends = kept & (tokens == EOS)
     extended = torch.cat([beam.tokens.take_along_dim(parents[..., None], 1), tokens[..., None]], -1)
-    scores = scoring.score(totals, length=extended.shape[-1] - 1)
-    finished.offer(beam.sentences, extended[..., 1:], totals, scores.masked_fill(~ended, -torch.inf))
-    return Beam(
-        beam.sentences, extended, totals.masked_fill(ended | ~kept, -torch.inf), beam.free - ended.sum(1)
+    live = totals.masked_fill(ends | ~kept, -torch.inf)
+    return Beam(beam.sentences, extended, live, beam.free - ends.sum(1)), totals.masked_fill(
+        ~ends, -torch.inf
     )
