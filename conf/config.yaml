@@ -31,7 +31,8 @@ loss:
   label_smoothing: 0.1
   scheduled_sampling: 0.0  # share of inputs that the model draws itself; rises from 0 to this over the run
 
-optimizer:  # AdamW
+optimizer:
+  name: adamw  # or muon, which leaves only embeddings and biases to AdamW
   lr: 0.003
   betas: [0.9, 0.98]
   weight_decay: 0.05

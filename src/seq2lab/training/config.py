@@ -57,6 +57,7 @@ class TrainerSettings:
 
 @dataclass(frozen=True)
 class OptimizerSettings:
+    name: Literal["adamw", "muon"]
     lr: Positive
     betas: tuple[Rate, Rate]
     weight_decay: NonNegative

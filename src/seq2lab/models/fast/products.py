@@ -38,7 +38,7 @@ def working_copy(weight: Tensor) -> Tensor:
 
 
 def _suits(matrix: Tensor) -> bool:
-    return AVAILABLE and matrix.dtype in (torch.float32, torch.bfloat16)
+    return AVAILABLE and matrix.is_cpu and matrix.dtype in (torch.float32, torch.bfloat16)
 
 
 def pack(weight: Tensor) -> Tensor:

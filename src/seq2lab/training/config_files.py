@@ -1,0 +1,39 @@
+"""Where Hydra finds its configs: conf/, sweeps/, and the packages that add an attention."""
+
+import secrets
+import time
+from importlib.metadata import entry_points
+from importlib.util import find_spec
+from pathlib import Path
+from typing import Any, cast
+
+import hydra
+from hydra.core.config_store import ConfigStore
+from omegaconf import OmegaConf
+
+_PACKAGE = Path(__file__).resolve().parents[1]
+# A wheel holds these folders inside the package; a checkout, at its top.
+_HOME = _PACKAGE if (_PACKAGE / "conf").is_dir() else _PACKAGE.parents[1]
+CONF, SWEEPS = _HOME / "conf", _HOME / "sweeps"
+
+
+def register() -> None:
+    """Give Hydra the options that lie outside conf/, and the name of a new run's folder."""
+    store = ConfigStore.instance()
+    for path in SWEEPS.glob("*.yaml"):
+        store.store(path.stem, OmegaConf.load(path), group="sweep", package="_global_")
+    for entry in entry_points(group="seq2lab.attention"):
+        # Its settings, if it has any, are in NAME.yaml beside the module that defines it.
+        module = find_spec(entry.module)
+        path = Path(module.origin).with_name(f"{entry.name}.yaml") if module and module.origin else None
+        settings = OmegaConf.load(path) if path and path.is_file() else {}
+        store.store(entry.name, OmegaConf.merge(settings, {"name": entry.name}), group="model/attention")
+    name = f"{time.strftime('%Y-%m-%d_%H-%M-%S')}_{secrets.token_hex(2)}"
+    OmegaConf.register_new_resolver("run_name", lambda: name, replace=True)
+
+
+def compose(overrides: list[str]) -> dict[str, Any]:
+    """The resolved config that these overrides give."""
+    register()
+    with hydra.initialize_config_dir(str(CONF), version_base="1.3"):
+        return cast(dict[str, Any], OmegaConf.to_container(hydra.compose("config", overrides), resolve=True))
