@@ -18,6 +18,7 @@ from seq2lab.errors import UserError
 from seq2lab.training.config_files import CONF, register
 from seq2lab.training.hydra_errors import plain_errors
 from seq2lab.training.job import Job
+from seq2lab.training.launch import folders_for_hydra
 from seq2lab.training.overrides import parse, quote
 
 log = logging.getLogger(__name__)
@@ -28,6 +29,8 @@ _FLAGS_WITH_VALUE = {"--cfg", "-c", "--package", "-p", "--info", "-i", "--experi
 
 
 def run(arguments: list[str]) -> None:
+    # Read when torch is imported. Its advice on DDP and sockets is about choices that are not the user's.
+    os.environ.setdefault("TORCH_CPP_LOG_LEVEL", "ERROR")
     flags, settings = _separate(arguments)
     settings = [quote(setting) for setting in settings]
     overrides = parse(settings)
@@ -40,7 +43,7 @@ def run(arguments: list[str]) -> None:
 
         run_job(resumed_job(Path(str(resume[-1])), overrides))
         return
-    register()
+    register(arguments)
     failures: list[UserError] = []
 
     def task(composed: DictConfig) -> float | None:
@@ -54,13 +57,13 @@ def run(arguments: list[str]) -> None:
                 failures.append(UserError(f"{len(failures) + 1} of the jobs failed. Their messages are above."))
             return None
 
-    with plain_errors(overrides), _command_line([*settings, *flags]):
+    with folders_for_hydra() as own, plain_errors(overrides), _command_line([*settings, *own, *flags]):
         hydra.main(str(CONF), "config", version_base="1.3")(task)()
     if failures:
         raise failures[-1]
 
 
-def _task(composed: DictConfig) -> float:
+def _task(composed: DictConfig) -> float | None:
     # Imported here because Lightning takes seconds, which --help and a mistyped override need not wait for.
     from seq2lab.training.folder import RunFolder
     from seq2lab.training.run import run_job
@@ -71,7 +74,8 @@ def _task(composed: DictConfig) -> float:
         job = _job(
             composed, context, path.relative_to(Path.cwd()) if path.is_relative_to(Path.cwd()) else path
         )
-        return float(run_job(job)["valid"]["bleu"])
+        result = run_job(job)
+        return float(result["valid"]["bleu"]) if result else None
     finally:
         RunFolder(path).remove_if_empty()
 

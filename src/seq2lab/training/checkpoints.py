@@ -3,6 +3,8 @@
 import io
 import pickle
 import time
+import warnings
+import zipfile
 from pathlib import Path
 from typing import Any
 
@@ -16,30 +18,46 @@ from seq2lab.training.meter import Diverged, Meter, ends_step
 from seq2lab.training.signals import Signals, Stopped
 
 FORMAT = 1
+_PARTS = {"seq2lab", "global_step", "state_dict", "optimizer_states", "callbacks", "loops"}
+_UNREADABLE = (zipfile.BadZipFile, pickle.UnpicklingError, RuntimeError, EOFError, ValueError, LookupError)
 
 
 def read_checkpoint(path: Path) -> dict[str, Any]:
     try:
-        checkpoint = torch.load(path, map_location="cpu", weights_only=True)
+        with zipfile.ZipFile(path) as archive:
+            if archive.testzip():  # torch writes these checksums, but does not read them
+                raise ValueError
+        with warnings.catch_warnings():
+            warnings.simplefilter("ignore")  # about a foreign file's pickle protocol
+            checkpoint = torch.load(path, map_location="cpu", weights_only=True)
         version = checkpoint["seq2lab"]["format"]
-    except (pickle.UnpicklingError, RuntimeError, EOFError, OSError, ValueError, LookupError, TypeError):
+        if version == FORMAT and not checkpoint.keys() >= _PARTS:
+            raise ValueError
+    except (*_UNREADABLE, TypeError):
         raise UserError(
-            f"{path} is damaged, or is not a seq2lab checkpoint. Restore it, or delete it to start the run again."
+            f"{path} is damaged, or is not a seq2lab checkpoint. Restore it from a copy, "
+            f"or start a new run from the best model with init_from={path.parent}"
         ) from None
     if version != FORMAT:
         raise UserError(
-            f"{path} has format {version}, and this seq2lab reads format {FORMAT}. Upgrade seq2lab."
+            f"{path} has format {version!r}, and this seq2lab reads format {FORMAT}. Upgrade seq2lab."
         )
     return checkpoint
 
 
 class HeldCheckpoint(TorchCheckpointIO):
-    """Takes Lightning's checkpoint in memory. Lightning itself would write it by way of the system's temporary
-    folder, from where the move to another file system is not atomic."""
+    """Trades checkpoints with Lightning in memory. Lightning itself would write by way of the system's
+    temporary folder, from where the move to another file system is not atomic."""
 
-    def __init__(self) -> None:
+    def __init__(self, earlier: dict[str, Any]) -> None:
         super().__init__()
+        self.earlier = earlier
         self.content = b""
+
+    def load_checkpoint(
+        self, path: Any, map_location: Any = None, weights_only: Any = None
+    ) -> dict[str, Any]:
+        return self.earlier
 
     def save_checkpoint(self, checkpoint: dict[str, Any], path: Any, storage_options: Any = None) -> None:
         buffer = io.BytesIO()
@@ -55,18 +73,21 @@ class Checkpoints(lightning.Callback):
     """Saves after each validation, every few minutes, and when a signal asks the run to stop."""
 
     def __init__(
-        self, path: Path, minutes: float, facts: dict[str, Any], meter: Meter, signals: Signals
+        self,
+        path: Path,
+        minutes: float,
+        facts: dict[str, Any],
+        io: HeldCheckpoint,
+        meter: Meter,
+        signals: Signals,
     ) -> None:
         self.path = path
         self.seconds = 60 * minutes
         self.facts = facts
         self.meter = meter
         self.signals = signals
-        self.io = HeldCheckpoint()
+        self.io = io
         self._saved_at = time.monotonic()
-
-    def on_train_start(self, trainer: lightning.Trainer, module: lightning.LightningModule) -> None:
-        self.signals.defer()  # after Lightning has set its own handlers, which would stop without saving
 
     def on_train_batch_end(
         self, trainer: lightning.Trainer, module: Any, outputs: Any, batch: Any, batch_idx: int
@@ -90,3 +111,7 @@ class Checkpoints(lightning.Callback):
 
     def on_save_checkpoint(self, trainer: lightning.Trainer, module: Any, checkpoint: dict[str, Any]) -> None:
         checkpoint["seq2lab"] = {"format": FORMAT, **self.facts}
+        # Batches are counted anew after a resume, so steps end in the right place under any accumulation.
+        progress = checkpoint["loops"]["fit_loop"]["epoch_loop.batch_progress"]
+        for span in ("total", "current"):
+            progress[span] = dict.fromkeys(progress[span], 0)

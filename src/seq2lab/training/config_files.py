@@ -2,6 +2,7 @@
 
 import secrets
 import time
+from collections.abc import Sequence
 from importlib.metadata import entry_points
 from importlib.util import find_spec
 from pathlib import Path
@@ -11,13 +12,15 @@ import hydra
 from hydra.core.config_store import ConfigStore
 from omegaconf import OmegaConf
 
+from seq2lab.training import slurm
+
 _PACKAGE = Path(__file__).resolve().parents[1]
 # A wheel holds these folders inside the package; a checkout, at its top.
 _HOME = _PACKAGE if (_PACKAGE / "conf").is_dir() else _PACKAGE.parents[1]
 CONF, SWEEPS = _HOME / "conf", _HOME / "sweeps"
 
 
-def register() -> None:
+def register(arguments: Sequence[str] = ()) -> None:
     """Give Hydra the options that lie outside conf/, and the name of a new run's folder."""
     store = ConfigStore.instance()
     for path in SWEEPS.glob("*.yaml"):
@@ -29,6 +32,7 @@ def register() -> None:
         settings = OmegaConf.load(path) if path and path.is_file() else {}
         store.store(entry.name, OmegaConf.merge(settings, {"name": entry.name}), group="model/attention")
     name = f"{time.strftime('%Y-%m-%d_%H-%M-%S')}_{secrets.token_hex(2)}"
+    name = slurm.run_name(list(arguments), Path("runs")) or name
     OmegaConf.register_new_resolver("run_name", lambda: name, replace=True)
 
 

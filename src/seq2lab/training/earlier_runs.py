@@ -12,13 +12,16 @@ from seq2lab.training.job import Job
 from seq2lab.training.overrides import flatten, unknown_setting, with_value
 
 # What a resumed run may change. A checkpoint also notices another corpus, or another size of step.
-ADJUSTABLE = ("trainer.", "optimizer.", "logger.", "data.", "validation.samples", "validation.maps")
+ADJUSTABLE = ("trainer.", "logger.", "data.", "validation.samples", "validation.maps")
+ADJUSTABLE += tuple(f"optimizer.{name}" for name in ("lr", "betas", "weight_decay", "warmup_", "decay_"))
 
 
 def resumed_job(path: Path, overrides: list[Override]) -> Job:
     """The run's own config.yaml, with those overrides that leave it the same run."""
     folder = RunFolder(path.expanduser())
     config = folder.read_config()
+    if any(each.key_or_group == "trainer.max_epochs" for each in overrides) and "trainer" in config:
+        config = with_value(config, "trainer.max_steps", None)  # the stored one would overrule it
     for override in overrides:
         key = override.key_or_group.replace("/", ".")
         if key in ("resume", "experiment", "init_from") or key.startswith("hydra."):

@@ -3,12 +3,12 @@
 import logging
 import warnings
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
 from typing import Any
 
 import lightning
 
-from seq2lab.training.checkpoints import Checkpoints
+from seq2lab.training.checkpoints import Checkpoints, HeldCheckpoint
 from seq2lab.training.config import Settings
 from seq2lab.training.data import ParallelData
 from seq2lab.training.folder import RunFolder
@@ -25,52 +25,44 @@ log = logging.getLogger(__name__)
 
 
 def fit(
-    start: Start, settings: Settings, folder: RunFolder, team: Team, record: Record | None, signals: Signals
+    start: Start, settings: Settings, folder: RunFolder, team: Team, record: Record, signals: Signals
 ) -> dict[str, Any]:
     """Train to the end of the schedule, or until patience runs out. Returns figures for result.json."""
-    options, network = settings.trainer, start.model.network
-    schedule = Schedule.create(options, len(start.corpus.train_source))
+    options, network, schedule = settings.trainer, start.model.network, start.schedule
     meter = Meter(schedule, options.log_every_n_steps, record, team)
     validation = Validation(start.model, start.corpus.valid, settings, folder, meter)
-    checkpoints = Checkpoints(folder.checkpoint, options.checkpoint_minutes, start.facts, meter, signals)
-    if start.step:  # also for a finished run, which Lightning does not get to restore
+    io = HeldCheckpoint(start.checkpoint)
+    checkpoints = Checkpoints(folder.checkpoint, options.checkpoint_minutes, start.facts, io, meter, signals)
+    if start.step:  # here, because Lightning does not get to restore a finished run
+        states = start.checkpoint.pop("callbacks")
         for callback in (meter, validation):
-            callback.load_state_dict(start.callbacks[callback.state_key])
+            callback.load_state_dict(states[callback.state_key])
+        if start.is_lengthened and out_of_patience(validation.stale, settings):
+            validation.stale = 0
 
     with _lightning_quiet():
-        arguments = dict(team.trainer_arguments)
-        trainer = lightning.Trainer(
-            plugins=[checkpoints.io, *arguments.pop("plugins", [])],
-            **arguments,
-            # On a CPU the module sees to mixed precision itself.
-            precision="32-true" if arguments["accelerator"] == "cpu" else options.precision,
-            max_steps=schedule.total_steps,
-            accumulate_grad_batches=options.accumulate_grad_batches,
-            callbacks=[meter, validation, checkpoints],
-            use_distributed_sampler=False,
-            logger=False,
-            enable_checkpointing=False,
-            enable_progress_bar=False,
-            enable_model_summary=False,
-        )
+        trainer = _trainer(settings, schedule, folder, team, io, [meter, validation, checkpoints])
         device = str(trainer.strategy.root_device)
         parameters = sum(parameter.numel() for parameter in network.parameters())
-        has_ended = start.step >= schedule.total_steps or out_of_patience(validation.stale, settings)
-        if has_ended and validation.best["step"]:
-            log.info("Training had ended at step %s.", f"{start.step:,}")
+        team.lead(record.rewrite)
+        if start.step >= schedule.total_steps:
+            log.info(
+                "Training had ended at step %s. A higher trainer.max_steps lengthens it.", f"{start.step:,}"
+            )
+        elif out_of_patience(validation.stale, settings):
+            log.info(
+                "Training had stopped early at step %s. trainer.patience=null goes on.", f"{start.step:,}"
+            )
         else:
             log.info(_plan(parameters, device, team.size, schedule, start.step))
-            folder.result.unlink(missing_ok=True)  # that of a run which is now being lengthened
-            try:
+            team.lead(lambda: folder.rewind(start.step))
+            with signals.deferred(), closing(meter):
                 trainer.fit(
                     Seq2SeqModule(network, settings, schedule),
                     datamodule=ParallelData(start.corpus, options, settings.seed),
                     ckpt_path=folder.checkpoint if start.step else None,
                     weights_only=True,
                 )
-            finally:
-                meter.close()
-    signals.stop_deferring()
     steps = max(trainer.global_step, start.step)
     return {
         "steps": steps,
@@ -84,11 +76,41 @@ def fit(
     }
 
 
+def _trainer(
+    settings: Settings,
+    schedule: Schedule,
+    folder: RunFolder,
+    team: Team,
+    io: HeldCheckpoint,
+    callbacks: list[lightning.Callback],
+) -> lightning.Trainer:
+    arguments = dict(team.trainer_arguments)
+    trainer = lightning.Trainer(
+        plugins=[io, *arguments.pop("plugins")],
+        **arguments,
+        # On a CPU the module sees to mixed precision itself.
+        precision="32-true" if arguments["accelerator"] == "cpu" else settings.trainer.precision,
+        max_steps=schedule.total_steps,
+        accumulate_grad_batches=settings.trainer.accumulate_grad_batches,
+        callbacks=callbacks,
+        default_root_dir=folder.path,  # under SLURM, Lightning would resume from a checkpoint found there
+        use_distributed_sampler=False,
+        logger=False,
+        enable_checkpointing=False,
+        enable_progress_bar=False,
+        enable_model_summary=False,
+    )
+    # Lightning's handler of SIGTERM, which no option turns off, stops without saving and can hang the ranks.
+    trainer._signal_connector.register_signal_handlers = lambda: None  # type: ignore[method-assign]
+    return trainer
+
+
 def _plan(parameters: int, device: str, processes: int, schedule: Schedule, first_step: int) -> str:
     where = device if processes == 1 else f"{processes} processes ({device})"
     epochs = schedule.total_steps / schedule.steps_per_epoch
     resuming = f", resuming at step {first_step:,}" if first_step else ""
-    return f"Training {parameters:,} parameters on {where} for {schedule.total_steps:,} steps ({epochs:.3g} epochs){resuming}."
+    length = f"{schedule.total_steps:,} steps ({epochs:.3g} epochs)"
+    return f"Training {parameters:,} parameters on {where} for {length}{resuming}."
 
 
 @contextmanager

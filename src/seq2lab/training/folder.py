@@ -1,5 +1,6 @@
 """The run folder: its files' names, and who may write to it."""
 
+import csv
 import shlex
 import subprocess
 import sys
@@ -27,8 +28,8 @@ class RunFolder:
         self.attention = path / "attention"
         self.result = path / "result.json"
 
-    def resume_command(self) -> str:
-        return command("train", f"resume={self.path}")
+    def resume_command(self, *overrides: str) -> str:
+        return command("train", f"resume={self.path}", *overrides)
 
     def read_config(self) -> dict[str, Any]:
         if not self.config.is_file():
@@ -47,8 +48,8 @@ class RunFolder:
         write_atomically(self.config, OmegaConf.to_yaml(config))
 
     @contextmanager
-    def claimed(self, resuming: bool) -> Iterator[None]:
-        """Hold the folder for this run alone. A new run gets no folder in which it would replace a file."""
+    def held(self) -> Iterator[None]:
+        """Keep other processes out. The system releases the lock when its owner dies, however it dies."""
         self.path.mkdir(parents=True, exist_ok=True)
         lock = FileLock(self.path / ".lock", blocking=False)
         try:
@@ -56,22 +57,38 @@ class RunFolder:
         except Timeout:
             raise UserError(f"Another process is training in {self.path}. Wait for it, or stop it.") from None
         try:
-            if not resuming:
-                self._refuse_if_used()
             for partial in [*self.path.glob(".*.partial"), *self.path.glob("*/.*.partial")]:
                 partial.unlink()  # left by a process that was killed while it wrote
             yield
         finally:
+            with suppress(OSError):
+                if [entry.name for entry in self.path.iterdir()] == [".lock"]:
+                    (self.path / ".lock").unlink()
             lock.release()
 
     def remove_if_empty(self) -> None:
         """Hydra makes the folder before we can refuse the job."""
         with suppress(OSError):
-            if [entry.name for entry in self.path.iterdir()] == [".lock"]:
-                (self.path / ".lock").unlink()
             self.path.rmdir()
 
-    def _refuse_if_used(self) -> None:
+    def has_lost_checkpoint(self) -> bool:
+        """Whether the run got further than its first checkpoint, which follows its first validation."""
+        if self.checkpoint.exists():
+            return False
+        text = self.metrics.read_text(encoding="utf-8", errors="replace") if self.metrics.exists() else ""
+        rows = csv.DictReader(text.replace("\0", "").splitlines())  # a power cut can leave zeros
+        return self.result.exists() or sum(bool(row.get("val/bleu")) for row in rows) > 1
+
+    def rewind(self, step: int) -> None:
+        """Remove what the run wrote after `step`, and is about to write again."""
+        self.result.unlink(missing_ok=True)
+        for path in [*self.snapshots.glob("step-*.safetensors"), *self.attention.glob("line-*-step-*.png")]:
+            number = path.stem.rpartition("-")[2]
+            if number.isdecimal() and int(number) > step:
+                path.unlink()
+
+    def refuse_if_used(self) -> None:
+        """A new run gets no folder in which it would replace a file."""
         if self.config.exists():
             raise UserError(
                 f"{self.path} already holds a run. Choose another hydra.run.dir, or continue it with: "

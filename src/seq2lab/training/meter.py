@@ -10,18 +10,14 @@ import lightning
 import torch
 from tqdm import tqdm
 
-from seq2lab.errors import UserError
 from seq2lab.training.record import Record
 from seq2lab.training.schedule import Schedule
 from seq2lab.training.team import Team
 
 
-class Diverged(UserError):
+class Diverged(Exception):
     def __init__(self, step: int) -> None:
-        super().__init__(
-            f"The loss or the weights stopped being finite by step {step:,}. Nothing good was overwritten. "
-            "Try a lower optimizer.lr."
-        )
+        super().__init__(f"The loss or the weights stopped being finite by step {step:,}.")
 
 
 def perplexity(loss: float) -> float:
@@ -34,15 +30,15 @@ def ends_step(trainer: lightning.Trainer, batch_idx: int) -> bool:
 
 
 class Meter(lightning.Callback):
-    def __init__(self, schedule: Schedule, every: int, record: Record | None, team: Team) -> None:
+    def __init__(self, schedule: Schedule, every: int, record: Record, team: Team) -> None:
         self.schedule = schedule
         self.every = every
         self.record = record
         self.team = team
         self.seconds = 0.0  # in training steps, batching included
         self.tokens = 0
-        # Since the last row: this rank's sums, still on the device, and those that have been collected.
-        self._pending: torch.Tensor | float = 0.0
+        # Since the last row: this rank's sums of each batch, still on the device, and the team's totals.
+        self._pending: list[torch.Tensor] = []
         self._window = {"loss": 0.0, "surprise": 0.0, "tokens": 0, "start": 0.0}
 
     def on_train_start(self, trainer: lightning.Trainer, module: lightning.LightningModule) -> None:
@@ -61,7 +57,7 @@ class Meter(lightning.Callback):
     def on_train_batch_end(
         self, trainer: lightning.Trainer, module: Any, outputs: Any, batch: Any, batch_idx: int
     ) -> None:
-        self._pending = self._pending + outputs["sums"]
+        self._pending.append(outputs["sums"].detach())
         if not ends_step(trainer, batch_idx):
             return
         step = trainer.global_step
@@ -74,12 +70,13 @@ class Meter(lightning.Callback):
 
     @contextmanager
     def paused(self, step: int) -> Iterator[None]:
-        """Stop the clock for work that is not training. The loss is read only here, as that waits for a GPU."""
-        if isinstance(self._pending, torch.Tensor):
-            for loss, surprise in self.team.gather(self._pending.tolist()):
-                self._window["loss"] += loss
-                self._window["surprise"] += surprise
-            self._pending = 0.0
+        """Stop the clock for other work than training. Only here is the loss read: that waits for a GPU."""
+        if self._pending:
+            # Batch by batch, so that the totals do not depend on when checkpoints fall.
+            for batch in zip(*self.team.gather(torch.stack(self._pending).tolist()), strict=True):
+                self._window["loss"] += sum(loss for loss, _ in batch)
+                self._window["surprise"] += sum(surprise for _, surprise in batch)
+            self._pending.clear()
         self.seconds += time.perf_counter() - self._since
         if not math.isfinite(self._window["loss"]):
             raise Diverged(step)
@@ -96,22 +93,27 @@ class Meter(lightning.Callback):
         )
         loss, speed = window["loss"] / window["tokens"], window["tokens"] / (self.seconds - window["start"])
         self._bar.set_postfix_str(f"loss {loss:.3f}, {speed:,.0f} tokens/s", refresh=False)
-        if self.record:
-            metrics = {
-                "train/loss": loss,
-                "train/perplexity": perplexity(window["surprise"] / window["tokens"]),
-                "train/learning_rate": module.learning_rate,
-                "train/gradient_norm": float(module.gradient_norm),
-                "train/tokens_per_second": speed,
-            }
-            self.record.log(step, self.position(step) | metrics)
+        metrics = {
+            "train/loss": loss,
+            "train/perplexity": perplexity(window["surprise"] / window["tokens"]),
+            "train/learning_rate": module.learning_rate,
+            "train/gradient_norm": float(module.gradient_norm),
+            "train/tokens_per_second": speed,
+        }
+        self.team.lead(lambda: self.record.log(step, self.position(step) | metrics))
 
     def close(self) -> None:
         if hasattr(self, "_bar"):
             self._bar.close()
 
     def state_dict(self) -> dict[str, Any]:
-        return {"seconds": self.seconds, "tokens": self.tokens, "window": self._window}
+        return {
+            "seconds": self.seconds,
+            "tokens": self.tokens,
+            "window": self._window,
+            "rows": self.record.lines,
+        }
 
     def load_state_dict(self, state_dict: dict[str, Any]) -> None:
         self.seconds, self.tokens, self._window = (state_dict[key] for key in ("seconds", "tokens", "window"))
+        self.record.lines = list(state_dict["rows"])

@@ -1,7 +1,5 @@
 """Where a run's figures go: always metrics.csv, and W&B if it is in use."""
 
-import csv
-import io
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
@@ -26,15 +24,14 @@ COLUMNS = (
 
 
 class Record:
-    def __init__(self, path: Path, first_step: int, wandb: WandbRun | None) -> None:
-        """Rows after `first_step` are dropped: a resumed run is about to write them again."""
+    def __init__(self, path: Path, wandb: WandbRun | None) -> None:
         self.path = path
         self.wandb = wandb
-        written = path.read_text(encoding="utf-8") if path.exists() and first_step else ""
-        # A crash may have left the last line unfinished.
-        rows = csv.DictReader(io.StringIO(written[: written.rfind("\n") + 1]))
-        kept = [_line(row) for row in rows if int(row["step"]) <= first_step]
-        write_atomically(path, "".join([",".join(COLUMNS) + "\n", *kept]))
+        self.lines: list[str] = []
+
+    def rewrite(self) -> None:
+        """The file as a checkpoint's `lines` have it. A resumed run will write any later rows again."""
+        write_atomically(self.path, "".join([",".join(COLUMNS) + "\n", *self.lines]))
 
     def log(
         self,
@@ -43,13 +40,9 @@ class Record:
         samples: Sequence[tuple[str, str, str]] = (),
         maps: Sequence[tuple[Path, str]] = (),
     ) -> None:
+        row = {"step": str(step), **{name: f"{value:.6g}" for name, value in metrics.items()}}
+        self.lines.append(",".join(row.get(column, "") for column in COLUMNS) + "\n")
         with self.path.open("a", encoding="utf-8", newline="") as file:
-            file.write(
-                _line({"step": str(step), **{name: f"{value:.6g}" for name, value in metrics.items()}})
-            )
+            file.write(self.lines[-1])
         if self.wandb:
             self.wandb.log(step, metrics, samples, maps)
-
-
-def _line(row: Mapping[str, str]) -> str:
-    return ",".join(row.get(column, "") for column in COLUMNS) + "\n"

@@ -1,9 +1,10 @@
-"""One run from start to end: claim the folder, prepare the corpus, fit, test."""
+"""One run from start to end: bring the team together, claim the folder, prepare the corpus, fit, test."""
 
 import errno
 import logging
-from contextlib import ExitStack
-from dataclasses import asdict
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from dataclasses import asdict, replace
 from pathlib import Path
 from typing import Any
 
@@ -11,79 +12,166 @@ from tqdm.contrib.logging import logging_redirect_tqdm
 
 from seq2lab.errors import UserError
 from seq2lab.models.fast.heap import keep_freed_memory
+from seq2lab.training import slurm
 from seq2lab.training.cluster import assemble
 from seq2lab.training.config import Settings, read_settings
 from seq2lab.training.fit import fit
 from seq2lab.training.folder import RunFolder
 from seq2lab.training.job import Job
+from seq2lab.training.launch import Place, find_place
+from seq2lab.training.meeting import Meeting
+from seq2lab.training.meter import Diverged
 from seq2lab.training.record import Record
 from seq2lab.training.result import conclude
-from seq2lab.training.signals import Signals, Stopped
-from seq2lab.training.start import starting_point
-from seq2lab.training.team import Team
+from seq2lab.training.signals import REQUEUE, Signals, Stopped
+from seq2lab.training.start import Start, starting_point
+from seq2lab.training.team import Team, is_lost_contact
 from seq2lab.training.wandb_run import WandbRun
 
 log = logging.getLogger(__name__)
 
+_NO_ROOM = ("ENOSPC", "EDQUOT", "EFBIG")
 
-def run_job(job: Job) -> dict[str, Any]:
-    """Train, and return what result.json holds."""
-    settings = read_settings(job.config)
+
+def run_job(job: Job, place: Place | None = None, meeting: Meeting | None = None) -> dict[str, Any] | None:
+    """Train, and return what result.json holds. Only a worker is told its `place` and `meeting`."""
+    options = read_settings(job.config).trainer
+    place = place or find_place(options.devices, options.num_nodes)
+    shape = {"devices": place.devices, "num_nodes": place.nodes}
+    job = replace(job, config=job.config | {"trainer": job.config["trainer"] | shape})
     keep_freed_memory()
-    with Signals() as signals, assemble(job, settings.trainer) as team, ExitStack() as stack:
-        job = team.lead(lambda: job)  # each rank's Hydra has made up a folder of its own
-        folder = RunFolder(Path(job.folder))
-        team.lead(lambda: stack.enter_context(folder.claimed(job.resuming)))
-        stack.enter_context(logging_redirect_tqdm([logging.getLogger("seq2lab")]))
-        try:
-            return _train(job, settings, folder, team, signals)
-        except Stopped as stop:
-            if team.leads and folder.config.exists():
-                log.warning("Stopped. Continue with: %s", folder.resume_command())
-            raise SystemExit(128 + stop.number) from None
-        except OSError as error:
-            if error.errno not in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
-                raise
-            raise UserError(
-                f"Cannot write: {error.strerror}. The last checkpoint is unharmed. "
-                f"Make room on the disk, then continue with: {folder.resume_command()}"
-            ) from None
-
-
-def _train(job: Job, settings: Settings, folder: RunFolder, team: Team, signals: Signals) -> dict[str, Any]:
-    config = job.config | {"data": {"name": job.config["data"]["name"], **asdict(settings.corpus)}}
-    if not job.resuming:
-        team.lead(lambda: folder.write_config(config))
+    team = None
     try:
-        start = starting_point(settings, folder)
-    except UserError:
-        if team.leads and not job.resuming:
-            folder.config.unlink()  # the corrected command may use the same folder
-        raise
-    if job.resuming:
-        team.lead(lambda: folder.write_config(config))
+        with (
+            _messages_of(place.rank),
+            Signals() as signals,
+            _endings_explained(RunFolder(Path(job.folder)), place.rank == 0, signals),
+            assemble(job, place, options.accelerator, meeting) as team,
+            ExitStack() as claim,
+        ):
+            if any(config != job.config for config in team.gather(job.config)):
+                raise UserError(
+                    "The processes of this run have different settings. Give all the same command."
+                )
+            ours = team.lead(lambda: _claim(job, claim))
+            return _train(replace(ours, folder=job.folder) if team.leads else ours, team, signals)
+    except (UserError, SystemExit) as ending:
+        if not (team and place.rank and place.launcher):
+            raise
+        # Rank 0 reports it. If this process failed too, the launcher would kill rank 0 before it had.
+        if isinstance(ending, SystemExit):
+            raise SystemExit(0) from None
+        return None
+
+
+@contextmanager
+def _messages_of(rank: int) -> Iterator[None]:
+    """Only rank 0 speaks, and not across its progress bar."""
+    ours = logging.getLogger("seq2lab")
+    level = ours.level
+    ours.setLevel(logging.ERROR if rank else level)
+    try:
+        with logging_redirect_tqdm([ours]):
+            yield
+    finally:
+        ours.setLevel(level)
+
+
+@contextmanager
+def _endings_explained(folder: RunFolder, leads: bool, signals: Signals) -> Iterator[None]:
+    """Whatever ends a run early, say how to go on."""
+
+    def way_on(*overrides: str) -> str:
+        if not (leads and folder.config.exists()):
+            return "start the run again."
+        return f"continue with: {folder.resume_command(*overrides)}"
+
+    try:
+        try:
+            yield
+        except RuntimeError as error:
+            if not is_lost_contact(error):
+                raise
+            if signals.heard:  # the other process heard it too, and was quicker
+                raise Stopped(signals.heard) from None
+            raise UserError(f"Another process of this run has died. When you know why, {way_on()}") from None
+    except Stopped as stop:
+        log.warning("Stopped. You can %s", way_on())
+        if leads and stop.number == REQUEUE:
+            slurm.requeue()
+        raise SystemExit(128 + stop.number) from None
+    except Diverged as error:
+        lower = f"optimizer.lr={folder.read_config()['optimizer']['lr'] / 3:.2g}" if leads else ""
+        raise UserError(f"{error} Nothing good was overwritten. At a lower rate, {way_on(lower)}") from None
+    except OSError as error:
+        if errno.errorcode.get(error.errno or 0) not in _NO_ROOM:
+            raise
+        raise UserError(
+            f"Cannot write to {folder.path}: {error.strerror}. Nothing saved earlier is harmed. "
+            f"Make room, then {way_on()}"
+        ) from None
+
+
+def _claim(job: Job, claim: ExitStack) -> Job:
+    """Take the job's folder until `claim` closes. Returns the job as all ranks are to do it."""
+    folder = RunFolder(Path(job.folder))
+    claim.enter_context(folder.held())
+    if not job.resuming:
+        if slurm.began_before_requeue(folder.path) and folder.config.exists():
+            log.info("SLURM has restarted this job, so its run continues.")
+            # conf/ may have been edited while the job was queued; the corpus may lie elsewhere on this node.
+            fresh = {"data": job.config["data"]}
+            job = replace(job, config=folder.read_config() | fresh, resuming=True)
+        else:
+            folder.refuse_if_used()
+        slurm.mark(folder.path)
+    return replace(job, folder=str(folder.path.absolute()))
+
+
+def _train(job: Job, team: Team, signals: Signals) -> dict[str, Any]:
+    settings, folder = read_settings(job.config), RunFolder(Path(job.folder))
+    config = job.config | {"data": {"name": job.config["data"]["name"], **asdict(settings.corpus)}}
+    start = _start(job, config, settings, folder, team)
     log.info("\n".join([*start.corpus.report, f"Run folder: {folder.path}"]))
 
     wandb = None
     if team.leads and settings.wandb:
-        tags = ["synthetic"] if settings.corpus.synthetic else []
         wandb = WandbRun(
             settings.wandb,
             folder=folder.path,
-            name=job.name,
+            name=start.facts["name"],
             config=config,
-            default_group=job.group,
-            tags=tags,
+            default_group=start.facts["group"],
+            tags=["synthetic"] if settings.corpus.synthetic else [],
         )
     result: dict[str, Any] = {}
     try:
-        record = Record(folder.metrics, start.step, wandb) if team.leads else None
-        facts = fit(start, settings, folder, team, record, signals)
+        facts = fit(start, settings, folder, team, Record(folder.metrics, wandb), signals)
         result = conclude(folder, start.corpus, settings, team, facts["device"], facts)
         return result
     finally:
         if wandb:
             wandb.finish(_wandb_summary(result), exit_code=0 if result else 1)
+
+
+def _start(job: Job, config: dict[str, Any], settings: Settings, folder: RunFolder, team: Team) -> Start:
+    """A new run writes its config at once, to be resumable. A resumed one waits until its changes pass."""
+    if not job.resuming:
+        team.lead(lambda: folder.write_config(config))
+    try:
+        if not all(team.gather(folder.config.exists())):
+            raise UserError(f"Not every node sees {folder.path}. Put hydra.run.dir on a shared file system.")
+        start = team.in_turn(lambda: starting_point(job, settings, folder))
+        if len(set(team.gather(start.corpus.corpus_hash))) > 1:
+            raise UserError("The nodes have different corpora under the same name. Give all the same files.")
+    except UserError:
+        if team.leads and not job.resuming:  # the corrected command may use the same folder
+            folder.config.unlink()
+            (folder.path / slurm.MARK).unlink(missing_ok=True)
+        raise
+    if job.resuming:
+        team.lead(lambda: folder.write_config(config))
+    return start
 
 
 def _wandb_summary(result: dict[str, Any]) -> dict[str, Any]:

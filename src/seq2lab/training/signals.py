@@ -1,11 +1,15 @@
-"""SIGTERM and Ctrl-C: during training they wait for the end of the step, where a checkpoint is exact."""
+"""Signals to stop: during training they wait for the end of the step, where a checkpoint is exact."""
 
 import signal
 import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
 from types import FrameType
 from typing import Any
 
-STOPPING = (signal.SIGINT, signal.SIGTERM)
+from seq2lab.training import slurm
+
+REQUEUE: int | None = getattr(signal, "SIGUSR1", None)  # what a batch script has SLURM send; not on Windows
 
 
 class Stopped(BaseException):
@@ -16,7 +20,7 @@ class Stopped(BaseException):
 
 
 class Signals:
-    """Within this context a signal raises Stopped at once or, after `defer`, is only noted in `heard`."""
+    """Within this context the first signal raises Stopped or, while `deferred`, is only noted in `heard`."""
 
     def __init__(self) -> None:
         self.heard = 0
@@ -24,31 +28,29 @@ class Signals:
         self._before: dict[int, Any] = {}
 
     def __enter__(self) -> "Signals":
-        self._before = {number: signal.getsignal(number) for number in STOPPING}
-        self._handle(dict.fromkeys(STOPPING, self._hear))
+        numbers = [signal.SIGINT, signal.SIGTERM, *([REQUEUE] if REQUEUE and slurm.job_id() else [])]
+        if threading.current_thread() is threading.main_thread():
+            self._before = {number: signal.signal(number, self._hear) for number in numbers}
         return self
 
     def __exit__(self, *_: object) -> None:
-        self._handle(self._before)
+        for number, handler in self._before.items():
+            signal.signal(number, handler)
 
-    def defer(self) -> None:
+    @contextmanager
+    def deferred(self) -> Iterator[None]:
         self._deferring = True
-        self._handle(dict.fromkeys(STOPPING, self._hear))
-
-    def stop_deferring(self) -> None:
-        self._deferring = False
-        self._handle(dict.fromkeys(STOPPING, self._hear))
+        try:
+            yield
+        finally:
+            self._deferring = False
         if self.heard:
             raise Stopped(self.heard)
 
     def _hear(self, number: int, frame: FrameType | None) -> None:
-        impatient = self.heard == number == signal.SIGINT  # a second Ctrl-C
-        self.heard = number
-        if impatient or not self._deferring:
+        if self.heard and number == signal.SIGINT:  # a second Ctrl-C waits for nothing
             raise Stopped(number)
-
-    @staticmethod
-    def _handle(handlers: dict[Any, Any]) -> None:
-        if threading.current_thread() is threading.main_thread():
-            for number, handler in handlers.items():
-                signal.signal(number, handler)
+        if not self.heard:  # a later signal must not cut short the stop that this one begins
+            self.heard = number
+            if not self._deferring:
+                raise Stopped(number)

@@ -14,6 +14,8 @@ from seq2lab.text.tokenizer import Tokenizer
 from seq2lab.training.checkpoints import read_checkpoint
 from seq2lab.training.config import Settings
 from seq2lab.training.folder import RunFolder
+from seq2lab.training.job import Job
+from seq2lab.training.schedule import Schedule
 
 log = logging.getLogger(__name__)
 
@@ -22,12 +24,25 @@ log = logging.getLogger(__name__)
 class Start:
     corpus: Prepared
     model: Model
-    step: int  # steps already taken, by the checkpoint that Lightning is to restore
-    callbacks: dict[str, Any]  # the callbacks' states in that checkpoint
+    schedule: Schedule
+    checkpoint: dict[str, Any]  # for Lightning to restore; empty at the first step
     facts: dict[str, Any]  # what checkpoints keep, to check and to rebuild this start
 
+    @property
+    def step(self) -> int:
+        return self.checkpoint.get("global_step", 0)
 
-def starting_point(settings: Settings, folder: RunFolder) -> Start:
+    @property
+    def is_lengthened(self) -> bool:
+        return bool(self.checkpoint) and self.schedule.total_steps > self.checkpoint["seq2lab"]["total_steps"]
+
+
+def starting_point(job: Job, settings: Settings, folder: RunFolder) -> Start:
+    if folder.has_lost_checkpoint():
+        raise UserError(
+            f"{folder.checkpoint} is gone, and starting again would overwrite the run's model. "
+            f"Restore it, or start a new run from that model with init_from={folder.path}"
+        )
     checkpoint = read_checkpoint(folder.checkpoint) if folder.checkpoint.exists() else {}
     earlier = load_model(Path(settings.init_from)) if settings.init_from and not checkpoint else None
     if checkpoint:
@@ -39,26 +54,31 @@ def starting_point(settings: Settings, folder: RunFolder) -> Start:
     else:
         corpus = prepare(settings.corpus, settings.tokenizer)
 
+    schedule = Schedule.create(settings.trainer, len(corpus.train_source))
     facts = {
         "corpus_hash": corpus.corpus_hash,
         "tokenizers": [corpus.source_tokenizer.model, corpus.target_tokenizer.model],
         "network": settings.network,
         "seed": settings.seed,
         "pairs_per_step": settings.trainer.pairs_per_step,
+        "total_steps": schedule.total_steps,
+        # In W&B, a job of a multirun keeps these when it is resumed alone.
+        **{key: checkpoint.get("seq2lab", {}).get(key, getattr(job, key)) for key in ("name", "group")},
     }
     if checkpoint:
         _refuse_changes(checkpoint["seq2lab"], facts, folder)
+        _refuse_shortening(checkpoint, schedule)
     torch.manual_seed(settings.seed)
     model = new_model(_spec(settings, corpus), corpus.source_tokenizer, corpus.target_tokenizer)
     if earlier:
         model.network.load_state_dict(earlier.network.state_dict())
         before, now = ((each.spec.source_lang, each.spec.target_lang) for each in (earlier, model))
         log.info("Fine-tuning a %s to %s model on %s to %s.", *before, *now)
-    return Start(corpus, model, checkpoint.get("global_step", 0), checkpoint.get("callbacks", {}), facts)
+    return Start(corpus, model, schedule, checkpoint, facts)
 
 
 def _corpus_of(saved: dict[str, Any], settings: Settings) -> Prepared:
-    """The corpus under the checkpoint's tokenizers: as a rule, the one that the first start left in the cache."""
+    """The corpus under the checkpoint's tokenizers: as a rule, what the first start left in the cache."""
     if not settings.init_from:
         corpus = prepare(settings.corpus, settings.tokenizer)
         if [corpus.source_tokenizer.model, corpus.target_tokenizer.model] == saved["tokenizers"]:
@@ -72,14 +92,24 @@ def _refuse_changes(saved: dict[str, Any], now: dict[str, Any], folder: RunFolde
         "corpus_hash": "The corpus has changed",
         "network": "The model's settings have changed",
         "seed": "The seed has changed",
-        "pairs_per_step": f"Batch size × accumulation × devices was {saved['pairs_per_step']}, and has changed",
+        "pairs_per_step": f"Batch size × accumulation × devices has gone from {saved.get('pairs_per_step')} "
+        f"to {now['pairs_per_step']}",
     }
     for name, cause in causes.items():
-        if saved[name] != now[name]:
+        if saved.get(name) != now[name]:
             raise UserError(
                 f"{cause} since this run began, so it cannot resume. "
                 f"Undo the change, or start a new run from its model with init_from={folder.path}"
             )
+
+
+def _refuse_shortening(checkpoint: dict[str, Any], schedule: Schedule) -> None:
+    step, total = checkpoint["global_step"], schedule.total_steps
+    if total <= step and total != checkpoint["seq2lab"]["total_steps"]:
+        raise UserError(
+            f"This run is at step {step:,}, so it cannot end at step {total:,}. "
+            "trainer.max_steps and trainer.max_epochs count from the run's beginning."
+        )
 
 
 def _spec(settings: Settings, corpus: Prepared) -> Spec:

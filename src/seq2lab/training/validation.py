@@ -103,7 +103,6 @@ class Validation(lightning.Callback):
         }
         shown = spread_by_length(self.pairs, self.settings.validation.samples)
         samples = [(self.pairs[place].source, self.pairs[place].target, texts[place]) for place in shown]
-        assert self.meter.record is not None
         self.meter.record.log(step, metrics, samples, self._draw_maps(step, translations))
         log.info(
             "Step %s of %s (epoch %.1f): %s BLEU %.2f, chrF %.2f, perplexity %.2f%s",
