@@ -40,16 +40,20 @@ def split_words(text: str, by_character: bool = False) -> list[str]:
     return (_WORD_OR_CHARACTER if by_character else _WORD).findall(clean(text))
 
 
+def spell(text: str, tokens: Sequence[int], tokenizer: Tokenizer) -> list[str]:
+    """Labels for the `tokens` of a cleaned `text` that spell it, even where the tokenizer lacks a word."""
+    # Only whole-word tokenizers have unknown tokens.
+    return [f" {word}" for word in text.split(" ")] if UNK in tokens else tokenizer.labels(tokens)
+
+
 def read_side(text: str, tokenizer: Tokenizer, by_character: bool = False) -> Side:
     text = clean(text)
     [tokens] = tokenizer.encode([text])
-    # Only whole-word tokenizers have unknown tokens, whose labels do not spell the text.
-    labels = [f" {word}" for word in text.split(" ")] if UNK in tokens else tokenizer.labels(tokens)
     words = split_words(text, by_character)
     word_of_letter = [place for place, word in enumerate(words) for _ in word]
     owners: list[list[int]] = []
     done = 0
-    for label in labels:
+    for label in spell(text, tokens, tokenizer):
         letters = len("".join(label.split()))
         if label or not owners:
             # A token that is only a space announces the next word, and belongs to it.

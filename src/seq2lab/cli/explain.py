@@ -1,0 +1,130 @@
+"""Write a page that shows how a model translates a few sentences: attention, runners-up and the beam's tree.
+
+The page is one file, and needs no network or server.
+
+examples:
+  seq2lab explain runs/my-run --text "The red car is small." --html car.html --beam-size 1,3,5
+  seq2lab explain --demo --html demo.html
+"""
+
+import argparse
+import logging
+import re
+from itertools import islice
+from pathlib import Path
+
+from tqdm import tqdm
+
+from seq2lab.analysis.demo import demo_table, explain_demo
+from seq2lab.analysis.explanation import Record, explain_sentence
+from seq2lab.atomic import write_atomically
+from seq2lab.errors import UserError
+from seq2lab.models.fast import weights_reused
+from seq2lab.report.explanation_page import render
+from seq2lab.search.options import LengthPenalty
+from seq2lab.settings import check
+from seq2lab.text.languages import base_language, language_name
+from seq2lab.text.lines import MAX_SENTENCE_CHARS, clean, printable, read_lines
+from seq2lab.translator import Translator
+
+log = logging.getLogger(__name__)
+
+# Beyond these the page can no longer be read.
+MAX_SENTENCES, MAX_TOKENS, MAX_BEAM_SIZE = 20, 200, 12
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument
+    add("run", nargs="?", type=Path, metavar="RUN", help="a run folder or a model folder")
+    add("--input", type=Path, metavar="F", help=f"a sentence a line, at most {MAX_SENTENCES}")
+    add("--text", action="append", metavar="S", help="a sentence, in place of --input; may be repeated")
+    add("--demo", action="store_true", help="a small table on which greedy fails, in place of RUN")
+    add("--html", type=Path, required=True, metavar="F", help="the page to write")
+    add("--beam-size", metavar="K,K", help=f"from 1 to {MAX_BEAM_SIZE}; default: 1,3,5, or 1,2,3 with --demo")
+    add("--length-penalty", type=float, metavar="A", help="0 for none; default: the model's own")
+    add("--encoding", default="utf-8", metavar="E", help="of the input")
+    add("--device", metavar="D", help="cpu, cuda, cuda:1 or mps; default: CUDA if there is one")
+
+
+def run(args: argparse.Namespace) -> None:
+    sources = (args.input is not None) + (args.text is not None) + args.demo
+    if sources != 1 or bool(args.run) == args.demo:
+        raise UserError("Give RUN with either --input or --text, or give --demo without them.")
+    _check_page(args.html, args.input)
+    if args.length_penalty is not None:
+        check(args.length_penalty, LengthPenalty, "The length penalty")
+    explanation = _demo(args) if args.demo else _explain(args)
+    write_atomically(args.html, render(explanation))
+    log.info("Wrote %s. Open it in a browser.", printable(str(args.html)))
+
+
+def _check_page(page: Path, source: Path | None) -> None:
+    # Nor a device or a pipe, which the atomic rename would replace.
+    if (page.exists() and not page.is_file()) or not page.parent.is_dir():
+        raise UserError(f"Cannot write {page}. Give --html the name of a file in a folder that exists.")
+    if source and source.exists() and page.exists() and page.samefile(source):
+        raise UserError(f"{page} is the input, and would be lost. Give --html another name.")
+
+
+def _beam_sizes(given: str | None, default: list[int]) -> list[int]:
+    if given is None:
+        return default
+    fields = given.replace(",", " ").split()
+    sizes = {int(field) if re.fullmatch(r"\d{1,3}", field) else 0 for field in fields}
+    if not sizes or min(sizes) < 1 or max(sizes) > MAX_BEAM_SIZE:
+        raise UserError(
+            f"--beam-size takes sizes from 1 to {MAX_BEAM_SIZE}, such as 1,3,5. "
+            "seq2lab diagnose measures wider beams."
+        )
+    return sorted(sizes)
+
+
+def _sentences(args: argparse.Namespace) -> list[str]:
+    lines = args.text or read_lines(args.input, args.encoding, MAX_SENTENCE_CHARS)
+    texts = list(islice(filter(None, map(clean, lines)), MAX_SENTENCES + 1))
+    if not texts:
+        raise UserError(f"{args.input or '--text'} is blank. Give a sentence to explain.")
+    if len(texts) > MAX_SENTENCES:
+        raise UserError(
+            f"A page holds at most {MAX_SENTENCES} sentences. Choose a few, or use seq2lab diagnose."
+        )
+    return texts
+
+
+def _demo(args: argparse.Namespace) -> Record:
+    sizes, penalty = _beam_sizes(args.beam_size, [1, 2, 3]), args.length_penalty or 0.0
+    return {
+        "about": "Why beam search beats greedy search, on a made-up model small enough to check by hand.",
+        "source_lang": "fr",
+        "target_lang": "en",
+        "beam_sizes": sizes,
+        "length_penalty": penalty,
+        "table": demo_table(),
+        "sentences": [explain_demo(sizes, penalty)],
+    }
+
+
+def _explain(args: argparse.Namespace) -> Record:
+    sizes, texts = _beam_sizes(args.beam_size, [1, 3, 5]), _sentences(args)
+    translator = Translator.load(args.run, args.device)
+    for number, tokens in enumerate(translator.encode(texts), 1):
+        if len(tokens) > MAX_TOKENS:
+            raise UserError(f"Sentence {number} has {len(tokens):,} tokens, over {MAX_TOKENS}. Shorten it.")
+    spec = translator.model.spec
+    penalty = spec.search.length_penalty if args.length_penalty is None else args.length_penalty
+    with weights_reused():
+        progress = tqdm(texts, unit=" sentences", delay=2, leave=False, disable=None)
+        sentences = [explain_sentence(translator, text, sizes, penalty) for text in progress]
+    network = ", ".join(
+        f"{part} {spec.network[part]['name']}" for part in ("encoder", "attention", "decoder")
+    )
+    languages = f"{language_name(spec.source_lang)} to {language_name(spec.target_lang)}"
+    return {
+        "about": f"{languages} · {network}" + (" · trained on synthetic data" if spec.synthetic else ""),
+        "source_lang": base_language(spec.source_lang),
+        "target_lang": base_language(spec.target_lang),
+        "beam_sizes": sizes,
+        "length_penalty": penalty,
+        "table": None,
+        "sentences": sentences,
+    }

@@ -1,0 +1,141 @@
+// The diagnosis's figures and filters.
+
+const total = record.sentences.length;
+
+function showVerdicts() {
+  for (const [verdict, { colour, meaning }] of Object.entries(VERDICTS)) {
+    const number = record.verdicts[verdict];
+    const part = make(`span.${colour}`);
+    part.style.flexGrow = number;
+    if (number) byId("stack").append(part);
+    const figure = make(
+      "p",
+      make("b", percent(number / total)),
+      make("span.faint", ` ${number.toLocaleString("en")}`),
+    );
+    byId("verdicts").append(make("div", tag(verdict, colour), figure, make("p.faint", meaning)));
+  }
+}
+
+function searchTable(searches) {
+  const own = searches.findIndex((search) => search.beam_size === record.beam_size);
+  const columns = [
+    ["Search", ".name"],
+    ["BLEU", ".number"],
+    [`Against ${searches[own].name}`, ".number"],
+    ["p-value", ".number.wide-only"],
+    ["Length ratio", ".number"],
+    ["Seconds", ".number.wide-only"],
+    ["Search errors", ".number"],
+    ["", ".chart.errors.wide-only"],
+  ];
+  const signed = (difference) => (difference >= 0.005 ? "+" : "") + fixed(difference);
+  const rows = searches.map((search, place) => [
+    search.name,
+    fixed(search.bleu),
+    place !== own && signed(search.bleu - searches[own].bleu),
+    place !== own && fixed(search.p_value, 3),
+    fixed(search.length_ratio, 3),
+    fixed(search.seconds, 1),
+    percent(search.search_errors),
+    bar(search.search_errors),
+  ]);
+  return table(columns, rows, (place) => place === own);
+}
+
+const provenNote = (share) =>
+  `Exact search proved the best translation of ${percent(share)} of the sentences` +
+  (share < 1 ? ", so there may be more search errors than are shown." : ".");
+
+function showSearches() {
+  const plain = record.without_length_penalty;
+  fill(
+    byId("searches-note"),
+    provenNote(record.proven),
+    " A difference in BLEU with a p-value above 0.05 may be luck.",
+  );
+  fill(byId("searches"), searchTable(record.searches));
+  fill(byId("plain-note"), provenNote(plain.proven));
+  fill(byId("plain-searches"), searchTable(plain.searches));
+  byId("plain").hidden = record.length_penalty === 0;
+  fill(
+    byId("empty"),
+    "By log-probability alone, the empty translation is the model’s proven favourite for ",
+    make("b", percent(plain.empty)),
+    " of the sentences.",
+  );
+}
+
+function showLengths() {
+  const highest = Math.max(1, ...record.by_length.map((group) => group.bleu));
+  const columns = [
+    ["Words", ".name"],
+    ["Sentences", ".number"],
+    ["Length ratio", ".number"],
+    ["BLEU", ".number"],
+    ["", ".chart"],
+  ];
+  const rows = record.by_length.map(({ shortest, longest, sentences, bleu, length_ratio }) => [
+    shortest === longest ? shortest : `${shortest} to ${longest}`,
+    sentences.toLocaleString("en"),
+    fixed(length_ratio, 3),
+    fixed(bleu),
+    bar(bleu / highest),
+  ]);
+  fill(byId("lengths"), table(columns, rows));
+}
+
+function showDifferences() {
+  const lines = new Set(record.greedy_differs);
+  fill(
+    byId("differences-note"),
+    `Greedy search and beam ${record.beam_size} differ on ${lines.size.toLocaleString("en")} of ${count(total, "sentence")}.`,
+  );
+  listCards(
+    byId("differences"),
+    record.sentences.filter(({ line }) => lines.has(line)),
+    differenceCard,
+    3,
+  );
+}
+
+function showSentences() {
+  const filters = ["all", ...Object.keys(VERDICTS)];
+  let verdict;
+  function update() {
+    const sought = byId("find").value.trim().normalize().toLowerCase();
+    const holds = (each) =>
+      [each.source, each.reference, each.output].some((text) => text.toLowerCase().includes(sought));
+    const found = record.sentences.filter((each) => ["all", each.verdict].includes(verdict) && holds(each));
+    fill(
+      byId("matches"),
+      count(found.length, "sentence"),
+      ". The numbers on the right are the model’s scores: nearer 0 is better.",
+    );
+    listCards(byId("sentences"), found, verdictCard, 20);
+  }
+  const labels = filters.map((name) => `${name} (${(record.verdicts[name] ?? total).toLocaleString("en")})`);
+  byId("find").oninput = update;
+  choices(byId("filters"), labels, (place) => {
+    verdict = filters[place];
+    update();
+  })(0);
+}
+
+const about = [
+  record.languages,
+  count(total, "sentence"),
+  `beam ${record.beam_size}`,
+  `length penalty ${record.length_penalty}`,
+];
+fill(byId("about"), about.join(" · "), record.synthetic && " · trained on synthetic data");
+fill(
+  byId("advice"),
+  record.advice.map((advice) => make("li", advice)),
+);
+fill(byId("signature"), `sacreBLEU signature: ${record.signature}`);
+showVerdicts();
+showSearches();
+showLengths();
+showDifferences();
+showSentences();

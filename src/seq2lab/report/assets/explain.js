@@ -1,0 +1,104 @@
+// What the reader has chosen, and the controls that change it.
+
+const view = { sentence: 0, size: Math.max(0, record.beam_sizes.indexOf(3)), step: 1, reveal: null };
+const currentBeam = () => record.sentences[view.sentence].beams[view.size];
+const sizeName = (size) => (size === 1 ? "1 (greedy)" : `${size}`);
+const isOver = () => view.step === currentBeam().steps.length;
+
+function goTo(step) {
+  const beam = currentBeam();
+  view.step = Math.min(Math.max(step, 1), beam.steps.length);
+  view.reveal(view.step);
+  showStep(beam, view.step);
+  fill(byId("position"), `Step ${view.step} of ${beam.steps.length}`);
+  fill(byId("all-label"), isOver() ? "Restart" : "Show all");
+  // Not `disabled`, which would throw the keyboard's focus off the button.
+  byId("back").setAttribute("aria-disabled", view.step === 1);
+  byId("next").setAttribute("aria-disabled", isOver());
+  if (record.table) markRowsInUse(beam, view.step);
+}
+
+function showBeam(step) {
+  const [sentence, beam] = [record.sentences[view.sentence], currentBeam()];
+  showWords(sentence, beam);
+  view.reveal = drawTree(beam.steps);
+  showEnding(beam);
+  goTo(step);
+  const columns = [
+    ["Beam size"],
+    ["Output", ".text"],
+    ["Probability", ".number.wide-only"],
+    ["Log-probability", ".number.wide-only"],
+    ["Score", ".number"],
+  ];
+  const rows = sentence.beams.map((each) => [
+    sizeName(each.size),
+    hypothesisText(each.text),
+    percent(Math.exp(each.log_prob)),
+    fixed(each.log_prob),
+    fixed(each.score, 3),
+  ]);
+  fill(
+    byId("results"),
+    table(columns, rows, (place) => place === view.size),
+  );
+}
+
+function showDemoTable() {
+  const entry = ({ label, probability }) =>
+    make("div", tokenName(label), make("span.number", fixed(probability)));
+  const heading = (after) => make("h3", after === null ? "At the start" : `After “${after.trim()}”`);
+  fill(
+    byId("demo-table"),
+    record.table.map((row) => make("li", heading(row.after), row.next.map(entry))),
+  );
+  fill(byId("demo-source"), record.sentences[0].text);
+  byId("demo").hidden = false;
+  byId("search").after(byId("words")); // the search is the lesson here, so it stands next to the table
+}
+
+function markRowsInUse(beam, step) {
+  const lastWords = step === 1 ? [null] : withFate(beam.steps[step - 2], "kept").map((each) => each.label);
+  record.table.forEach((row, place) =>
+    byId("demo-table").children[place].classList.toggle("in-use", lastWords.includes(row.after)),
+  );
+}
+
+const chooseSentence = choices(
+  byId("sentences"),
+  record.sentences.map(({ text }) => quoted(text)),
+  (place) => {
+    view.sentence = place;
+    fill(byId("sentence-number"), `Sentence ${place + 1} of ${record.sentences.length}`);
+    byId("sentences").children[place].scrollIntoView({ block: "nearest", inline: "nearest" });
+    showBeam(1);
+  },
+);
+const chooseSize = choices(byId("sizes"), record.beam_sizes.map(sizeName), (place) => {
+  const step = isOver() ? Infinity : view.step; // the same moment of the search, to compare
+  view.size = place;
+  showBeam(step);
+});
+
+byId("back").onclick = () => goTo(view.step - 1);
+byId("next").onclick = () => goTo(view.step + 1);
+byId("all").onclick = () => goTo(isOver() ? 1 : Infinity);
+
+document.onkeydown = (event) => {
+  if (event.defaultPrevented || event.ctrlKey || event.metaKey || event.altKey) return;
+  const key = event.key.toLowerCase();
+  const button = { arrowleft: "back", arrowright: "next", a: "all" }[key];
+  if (button) {
+    event.preventDefault();
+    byId(button).click();
+    byId("tree-window").scrollIntoView({ block: "nearest" });
+  }
+  if (key === "b") chooseSize(view.size + 1);
+  if (key === "s") chooseSentence(view.sentence + 1);
+};
+
+fill(byId("about"), record.about);
+byId("sentence-choice").hidden = record.sentences.length === 1;
+if (record.table) showDemoTable();
+chooseSentence(0);
+chooseSize(view.size);

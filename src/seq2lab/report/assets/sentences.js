@@ -1,0 +1,103 @@
+// The diagnosis's sentences, as cards that are made a few at a time.
+
+const VERDICTS = {
+  right: { colour: "green", meaning: "The output is the reference." },
+  "search error": {
+    colour: "orange",
+    meaning: "The model scores another translation higher, and the beam missed it.",
+  },
+  "model error": {
+    colour: "violet",
+    meaning:
+      "The output is proven to be the model’s favourite, and is not the reference. It may be a fair paraphrase.",
+  },
+  undecided: {
+    colour: "plain",
+    meaning: "Nothing better was found, but exact search ran out of budget before a proof.",
+  },
+};
+
+const segmenter = new Intl.Segmenter("en", { granularity: "word" });
+const wordsOf = (text) => Array.from(segmenter.segment(text), (part) => part.segment);
+
+/** `text`, marked from the first to the last word in which it differs from `other`. */
+function markedAgainst(text, other) {
+  const [ours, theirs] = [wordsOf(text), wordsOf(other)];
+  const shared = Math.min(ours.length, theirs.length);
+  let [head, tail] = [0, 0];
+  while (head < shared && ours[head] === theirs[head]) head++;
+  while (head + tail < shared && ours.at(-1 - tail) === theirs.at(-1 - tail)) tail++;
+  const part = (start, stop) => ours.slice(start, stop).join("");
+  const end = ours.length - tail;
+  return text && [part(0, head), make("mark", part(head, end)), part(end)];
+}
+
+/** A line of a card: its name, a text in the source's or the target's language, and perhaps a score. */
+function cardLine(name, text, score) {
+  const shown = text ? quoted(text) : make("span.faint", "(empty)");
+  shown.lang = (name === "Source" ? record.source_lang : record.target_lang).replace("_", "-");
+  return [
+    make("dt", name),
+    make("dd", shown),
+    make("dd.number.faint", score !== undefined && fixed(score, 3)),
+  ];
+}
+
+function lostAt({ reference_lost_at: step, reference_lost_token: token }) {
+  if (step === null) return null;
+  const what = token === "</s>" ? "its end token" : token.trim() && ["“", quoted(token.trim()), "”"];
+  return [` The reference fell out of the beam at step ${step}`, what && [", on ", what], "."];
+}
+
+function verdictCard(sentence) {
+  const { output, reference, best } = sentence;
+  return make(
+    "article",
+    make(
+      "p.faint",
+      tag(sentence.verdict, VERDICTS[sentence.verdict].colour),
+      ` Line ${sentence.line}. `,
+      sentence.reason,
+      lostAt(sentence),
+    ),
+    make(
+      "dl",
+      cardLine("Source", sentence.source),
+      cardLine("Reference", reference, sentence.reference_score),
+      cardLine("Output", output, sentence.output_score),
+      best !== output &&
+        cardLine(
+          sentence.proven ? "Proven best" : "Best found",
+          markedAgainst(best, output),
+          sentence.best_score,
+        ),
+    ),
+  );
+}
+
+function differenceCard({ line, source, reference, greedy, output }) {
+  return make(
+    "article",
+    make("p.faint", `Line ${line}`),
+    make(
+      "dl",
+      cardLine("Source", source),
+      cardLine("Reference", reference),
+      cardLine("Greedy", markedAgainst(greedy, output)),
+      cardLine(`Beam ${record.beam_size}`, markedAgainst(output, greedy)),
+    ),
+  );
+}
+
+/** Cards for the `first` few sentences, and a button that doubles their number. */
+function listCards(list, sentences, card, first) {
+  const [cards, more] = [make("div"), make("button.more")];
+  more.onclick = () => {
+    const shown = cards.childElementCount;
+    cards.append(...sentences.slice(shown, 2 * shown || first).map(card));
+    const left = sentences.length - cards.childElementCount;
+    fill(more, `Show more (${left.toLocaleString("en")} left)`).hidden = !left;
+  };
+  fill(list, cards, more);
+  more.onclick();
+}

@@ -1,0 +1,85 @@
+// The beam as a tree: a column for each step, with its candidates from the likeliest down.
+
+const NODE = { width: 84, height: 38 };
+const COLUMN = { narrowest: 120, widest: 170 };
+const ROW = 45;
+const MARGIN = { x: 6, y: 26 };
+
+function svg(name, attributes) {
+  const element = document.createElementNS("http://www.w3.org/2000/svg", name);
+  for (const [key, value] of Object.entries(attributes)) element.setAttribute(key, value);
+  return element;
+}
+
+/** A function from column and row to a node's corner. A short search spreads out, so its edges are clear. */
+function grid(steps) {
+  const room = (byId("tree-window").clientWidth - NODE.width - 2 * MARGIN.x) / steps;
+  const pitch = Math.floor(Math.min(Math.max(room, COLUMN.narrowest), COLUMN.widest));
+  return (column, row) => ({ x: MARGIN.x + column * pitch, y: MARGIN.y + row * ROW });
+}
+
+function placed(element, { x, y }, height = NODE.height) {
+  Object.assign(element.style, {
+    left: `${x}px`,
+    top: `${y}px`,
+    width: `${NODE.width}px`,
+    height: `${height}px`,
+  });
+  return element;
+}
+
+function edge(from, to, kind) {
+  const [x1, y1, x2, y2] = [from.x + NODE.width, from.y + NODE.height / 2, to.x, to.y + NODE.height / 2];
+  const middle = (x1 + x2) / 2;
+  return svg("path", { class: kind, d: `M${x1} ${y1}C${middle} ${y1} ${middle} ${y2} ${x2} ${y2}` });
+}
+
+/** The elements of one step. Its candidates name their parents by row in the step before. */
+function drawStep(candidates, step, corner) {
+  const heading = placed(make("div.step-number", `step ${step}`), { ...corner(step, 0), y: 0 }, MARGIN.y);
+  const [nodes, edges, bestEdges] = [[], [], []];
+  candidates.forEach((candidate, row) => {
+    const [from, to] = [corner(step - 1, candidate.parent), corner(step, row)];
+    const name = make("span", tokenName(candidate.label));
+    const node = placed(make(`div.node.${candidate.fate}`, name, make("small", fixed(candidate.total))), to);
+    node.classList.toggle("greedy", candidate.greedy);
+    node.title = name.textContent;
+    nodes.push(node);
+    edges.push(edge(from, to, candidate.fate));
+    if (candidate.greedy) edges.push(edge(from, to, "greedy"));
+    if (candidate.best) bestEdges.push(edge(from, to, "best"));
+  });
+  return { heading, nodes, edges, bestEdges };
+}
+
+/** Draw all of `steps`, and return a function that reveals the first so many. */
+function drawTree(steps) {
+  const corner = grid(steps.length);
+  const columns = steps.map((candidates, before) => drawStep(candidates, before + 1, corner));
+  const last = corner(steps.length, Math.max(...steps.map((step) => step.length)));
+  const [width, height] = [last.x + NODE.width + MARGIN.x, last.y];
+  const root = placed(make("div.node", sign("‹start›"), make("small", fixed(0))), corner(0, 0));
+  const edges = fill(
+    svg("svg", { width, height }),
+    columns.map((column) => [column.edges, column.bestEdges]),
+  );
+  fill(
+    byId("tree"),
+    edges,
+    root,
+    columns.map((column) => [column.heading, column.nodes]),
+  );
+  Object.assign(byId("tree").style, { width: `${width}px`, height: `${height}px` });
+
+  return (shown) => {
+    const over = shown === steps.length; // only then is it known which path wins
+    columns.forEach((column, before) => {
+      column.heading.classList.toggle("current", before + 1 === shown);
+      for (const part of [...column.nodes, ...column.edges]) part.classList.toggle("ahead", before >= shown);
+      for (const part of column.bestEdges) part.classList.toggle("ahead", !over);
+      column.nodes.forEach((node, row) => node.classList.toggle("best", over && steps[before][row].best));
+    });
+    const frame = byId("tree-window");
+    frame.scrollLeft = corner(shown + 1, 0).x - frame.clientWidth;
+  };
+}

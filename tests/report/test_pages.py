@@ -1,0 +1,212 @@
+"""The pages in headless Chromium. Every test also checks that the console is clean and nothing is fetched."""
+
+import json
+import shutil
+
+import pytest
+from tiny import train
+
+from seq2lab.cli.main import main
+from seq2lab.report import diagnosis_page
+
+MARKUP = '</script><img src="x" onerror="alert(1)"><!-- $body &amp;'
+SENTENCES = ["The cat sees a red apple.", MARKUP, "مرحبا بالعالم", "你好 👋"]
+NO_NETWORK = [
+    "--disable-background-networking",
+    "--disable-component-update",
+    "--disable-sync",
+    "--disable-quic",
+]
+
+
+@pytest.fixture(scope="module")
+def browser():
+    api = pytest.importorskip("playwright.sync_api")
+    program = next(filter(None, map(shutil.which, ["chromium", "chromium-browser", "google-chrome"])), None)
+    if not program:
+        pytest.skip("no Chromium on PATH")
+    with api.sync_playwright() as playwright:
+        yield playwright.chromium.launch(executable_path=program, args=[*NO_NETWORK, "--disable-gpu"])
+
+
+@pytest.fixture
+def visit(browser):
+    page = browser.new_page()
+    complaints, requests, opened = [], [], []
+    page.on("console", lambda message: complaints.append(message.text))
+    page.on("pageerror", lambda error: complaints.append(error))
+    page.on("request", lambda request: requests.append(request.url))
+
+    def open_file(path):
+        opened.append(path.as_uri())
+        page.goto(path.as_uri())
+        return page
+
+    yield open_file
+    page.close()
+    assert complaints == []
+    assert requests == opened
+
+
+def explain(folder, *arguments):
+    main(["explain", *map(str, arguments), "--html", str(folder / "explain.html")])
+    return folder / "explain.html"
+
+
+@pytest.fixture(scope="module")
+def explained(browser, tiny_run, tmp_path_factory):
+    return explain(tmp_path_factory.mktemp("page"), tiny_run, *[f"--text={text}" for text in SENTENCES])
+
+
+@pytest.fixture(scope="module")
+def diagnosed(browser, tiny_run, tmp_path_factory):
+    folder = tmp_path_factory.mktemp("page")
+    (folder / "in").write_text("\n".join(SENTENCES[:2]), encoding="utf-8")
+    (folder / "ref").write_text(f"Le chat voit une pomme rouge.\n{MARKUP}", encoding="utf-8")
+    options = [f"--input={folder / 'in'}", f"--reference={folder / 'ref'}", f"--html={folder / 'page.html'}"]
+    main(["diagnose", str(tiny_run), *options, "--budget=10"])
+    return folder / "page.html"
+
+
+def record_of(page):
+    return json.loads(page.text_content("#record"))
+
+
+def texts(page, selector):
+    return page.locator(selector).all_text_contents()
+
+
+def lit(page):
+    """The opacity with which each piece of the source is really drawn."""
+    read = "piece => Number(getComputedStyle(piece).backgroundColor.match(/\\/ (.*)\\)/)?.[1] ?? 1)"
+    return page.eval_on_selector_all("#source .piece", f"pieces => pieces.map({read})")
+
+
+def test_pointing_lights_the_source_and_lists_the_runners_up(visit, explained):
+    page = visit(explained)
+    output = record_of(page)["sentences"][0]["beams"][1]["output"]
+    for place in (len(output) - 1, 0):
+        token = output[place]
+        page.locator("#output .piece").nth(place).hover()
+        assert lit(page) == pytest.approx(token["attention"], abs=1e-4)
+        shown = [float(text.strip("<%")) for text in texts(page, "#rivals .number")]
+        expected = [100 * each["probability"] for each in (token, *token["runners_up"])]
+        assert shown == pytest.approx(sorted(expected, reverse=True), abs=0.1)
+        assert page.locator("#rivals .written").count() == 1
+
+
+def test_the_keyboard_reaches_the_words(visit, explained):
+    page = visit(explained)
+    page.focus("#sizes button:last-child")
+    page.keyboard.press("Tab")
+    page.keyboard.press("ArrowRight")
+    second = record_of(page)["sentences"][0]["beams"][1]["output"][1]
+    assert lit(page) == pytest.approx(second["attention"], abs=1e-4)
+    assert page.text_content("#position").startswith("Step 1 ")
+
+
+def test_keys_step_through_the_tree(visit, tmp_path):
+    page = visit(explain(tmp_path, "--demo"))
+    assert texts(page, "#tree .node small:visible") == [
+        "0.00",
+        "−0.92",
+        "−1.05",
+        "−1.39",
+    ]  # ln 0.4, 0.35, 0.25
+    page.keyboard.press("ArrowRight")
+    assert texts(page, "#candidates tbody tr:first-child td") == [
+        "the weather",
+        "90.0%",
+        "−1.39 − 0.11",
+        "−1.49",
+        "kept",
+    ]
+    assert texts(page, "#tree .node.dropped span:visible") == ["does", "does", "is"]
+    assert texts(page, "#tree .node.greedy span:visible") == ["he", "makes"]
+    assert texts(page, "#demo-table .in-use h3") == ["After “he”", "After “it”", "After “the”"]
+    assert not page.is_visible("#finished")
+    page.keyboard.press("ArrowLeft")
+    assert page.text_content("#position") == "Step 1 of 5"
+    page.keyboard.press("a")
+    assert texts(page, "#tree .node.best span") == ["the", "weather", "is", "nice", "‹end›"]
+    assert page.inner_text("#finished tbody td") == "the weather is nice"
+
+
+def test_the_reader_switches_beam_sizes(visit, tmp_path):
+    page = visit(explain(tmp_path, "--demo"))
+    page.click("#sizes button:nth-child(2)")
+    assert texts(page, "#candidates .tag") == ["kept", "greedy", "kept", "dropped"]
+    assert page.inner_text("#output") == "he makes beautiful ‹end›"
+    page.keyboard.press("b")
+    assert page.inner_text("#sizes [aria-pressed=true]") == "3"
+    assert page.inner_text("#output") == "the weather is nice ‹end›"
+
+
+def test_any_sentence_stays_text_and_fits_a_phone(visit, explained):
+    page = visit(explained)
+    page.set_viewport_size({"width": 340, "height": 700})
+    for sentence, direction in zip(SENTENCES, ["ltr", "ltr", "rtl", "ltr"], strict=True):
+        page.keyboard.press("a")
+        assert page.inner_text("#source") == f"{sentence} ‹end›"
+        assert page.get_attribute("#source", "dir") == direction
+        assert page.locator("img").count() == 0
+        assert page.evaluate("document.documentElement.scrollWidth") == 340
+        page.keyboard.press("s")
+
+
+def test_a_model_without_attention_still_has_runners_up(visit, tmp_path):
+    page = visit(explain(tmp_path, train(tmp_path / "run", "model/attention=none"), "--text=I see."))
+    assert "no attention" in page.inner_text("#looked-at")
+    assert set(lit(page)) == {0}
+    assert page.locator("#rivals .share").count() == 5
+
+
+def test_the_policy_stops_a_script_that_is_not_the_pages_own(browser, tmp_path):
+    path = explain(tmp_path, "--demo")
+    path.write_text(
+        path.read_text(encoding="utf-8") + "<script>document.title = 'ran'</script>", encoding="utf-8"
+    )
+    page = browser.new_page()
+    page.goto(path.as_uri())
+    assert page.title() == "How a translation is chosen · seq2lab"
+    page.close()
+
+
+def test_the_diagnosis_shows_its_figures_and_markup_stays_text(visit, diagnosed):
+    page = visit(diagnosed)
+    page.set_viewport_size({"width": 340, "height": 700})
+    diagnosis = record_of(page)
+    assert texts(page, "section:first-child li") == diagnosis["advice"]
+    assert texts(page, "#searches td:nth-child(1)") == [search["name"] for search in diagnosis["searches"]]
+    assert texts(page, "#searches td:nth-child(2)") == [
+        f"{each['bleu']:.2f}" for each in diagnosis["searches"]
+    ]
+    assert texts(page, "#lengths td:nth-child(4)") == [
+        f"{each['bleu']:.2f}" for each in diagnosis["by_length"]
+    ]
+    assert texts(page, "#sentences article:last-child bdi[lang]")[:2] == [MARKUP, MARKUP]
+    assert page.locator("img").count() == 0
+    assert page.evaluate("document.documentElement.scrollWidth") == 340
+
+
+def test_a_thousand_verdicts_can_be_filtered(visit, diagnosed, tmp_path):
+    diagnosis = record_of(visit(diagnosed))
+    diagnosis["sentences"] = [
+        diagnosis["sentences"][0]
+        | {"line": n, "source": f"Number {n}.", "verdict": "right" if n % 40 else "model error"}
+        | {"greedy": "a big dog runs", "output": "a small cat runs", "reference_score": None}
+        for n in range(1, 1001)
+    ]
+    diagnosis["verdicts"] = {"right": 975, "search error": 0, "model error": 25, "undecided": 0}
+    diagnosis["greedy_differs"] = [7]
+    (tmp_path / "page.html").write_text(diagnosis_page.render(diagnosis), encoding="utf-8")
+    page = visit(tmp_path / "page.html")
+    assert texts(page, "#verdicts b") == ["97.5%", "0.0%", "2.5%", "0.0%"]
+    assert texts(page, "#differences mark") == ["big dog", "small cat"]
+    page.press("#filters button:has-text('model error')", "Enter")
+    assert texts(page, "#sentences .tag") == ["model error"] * 20
+    page.click("#sentences .more")
+    assert texts(page, "#sentences .tag") == ["model error"] * 25
+    assert not page.is_visible("#sentences .more")
+    page.fill("#find", "number 80.")
+    assert texts(page, "#sentences dd:first-of-type") == ["Number 80."]
