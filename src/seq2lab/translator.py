@@ -1,10 +1,10 @@
 """Text in, translations out: for validation, the commands and the Python API alike."""
 
 import math
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from os import PathLike
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
@@ -13,19 +13,22 @@ from torch import Tensor
 
 from seq2lab.errors import UserError
 from seq2lab.models.fast import weights_reused
-from seq2lab.search.beam import beam_search
-from seq2lab.search.options import BeamSize, LengthPenalty
-from seq2lab.search.scoring import Hypothesis, Scoring
-from seq2lab.settings import Count, check
+from seq2lab.search.batches import in_batches
+from seq2lab.search.dispatch import run_search
+from seq2lab.search.ensemble import Ensemble
+from seq2lab.search.forced import ForcedToken, force
+from seq2lab.search.options import BATCH_SIZE, Options, choose_options
+from seq2lab.search.scoring import Hypothesis, Scoring, divisor
+from seq2lab.search.stepper import Stepper
 from seq2lab.store import Model, load_model
-from seq2lab.text.batching import batches_by_length, pad
+from seq2lab.text.batching import pad
+from seq2lab.text.languages import base_language
 from seq2lab.text.lines import MAX_SENTENCE_CHARS, clean, too_long
-from seq2lab.text.tokenizer import EOS
+from seq2lab.text.tokenizer import EOS, UNK, Tokenizer
 
-BATCH_SIZE = 128
-# Source tokens times beam size in one batch, which bounds memory when either is large.
-BATCH_BUDGET = 40_000
 EXTRA_LENGTH = 10  # tokens allowed beyond the source's length times the model's length factor
+
+Folder = str | PathLike[str]
 
 
 class Translation(NamedTuple):
@@ -33,6 +36,13 @@ class Translation(NamedTuple):
     log_prob: float
     score: float
     tokens: list[int]
+    proven: bool | None = None  # to be the best of all; only exact search says
+
+
+class Scored(NamedTuple):
+    log_prob: float
+    score: float
+    tokens: list[tuple[str, float]]  # each one's label and log-probability, the end token last
 
 
 class AttentionMap(NamedTuple):
@@ -42,69 +52,100 @@ class AttentionMap(NamedTuple):
 
 
 class Translator:
-    """`Translator.load("RUN").translate(["How are you?"])` gives a list of str."""
+    """`Translator.load("RUN").translate(["How are you?"])` gives a list of str.
 
-    def __init__(self, model: Model) -> None:
+    Several models make an ensemble, whose defaults and attention maps are those of the first.
+    """
+
+    def __init__(self, model: Model, *others: Model) -> None:
+        for number, other in enumerate(others, 2):
+            _check_member(model, other, number)
         self.model = model
+        self.stepper: Stepper = Ensemble([m.network for m in (model, *others)]) if others else model.network
 
     @classmethod
-    def load(cls, path: str | PathLike[str], device: str | None = None) -> "Translator":
-        """Load a run folder or a model folder, onto CUDA if there is one and no `device` is named."""
-        model = load_model(Path(path).expanduser())
-        model.network.to(choose_device(device))
-        return cls(model)
+    def load(cls, path: Folder | Sequence[Folder], device: str | None = None) -> "Translator":
+        """Load a run or model folder, or a list of them. The default `device` is CUDA, if there is one."""
+        paths = [path] if isinstance(path, str | PathLike) else path
+        models = [load_model(Path(each).expanduser()) for each in paths]
+        for model in models:
+            model.network.to(choose_device(device))
+        return cls(*models)
 
     @property
     def device(self) -> torch.device:
         return next(self.model.network.parameters()).device
 
-    def translate(
-        self,
-        texts: Iterable[str],
-        *,
-        beam_size: int | None = None,
-        length_penalty: float | None = None,
-        batch_size: int = BATCH_SIZE,
-    ) -> list[str]:
-        """One translation for each text, in order. A blank text gives an empty one."""
-        found = self.search(texts, beam_size=beam_size, length_penalty=length_penalty, batch_size=batch_size)
-        return [translations[0].text for translations in found]
+    def translate(self, texts: Iterable[str], **options: Any) -> list[str]:
+        """One translation for each text, in order; empty for a blank one. The options are `search`'s."""
+        return [translations[0].text for translations in self.search(texts, **options)]
 
     def search(
         self,
         texts: Iterable[str],
         *,
-        n_best: int = 1,
-        beam_size: int | None = None,
+        prefix: str | Sequence[str] | None = None,
+        batch_size: int = BATCH_SIZE,
+        progress: Callable[[int], object] | None = None,
+        **options: Any,
+    ) -> list[list[Translation]]:
+        """The `n_best` translations of each text, best first, or samples in the order drawn.
+
+        `options` are the fields of `seq2lab.search.options.Options`; those left out are the model's own.
+        Translations begin with `prefix`: one for all the texts, or one for each.
+        """
+        chosen = choose_options(options, self.model.spec.search)
+        sources = self.encode(texts)
+        prefixes = self._prefixes(prefix or "", len(sources))
+        decode = self.model.target_tokenizer.decode
+
+        def search_batch(places: list[int]) -> list[list[Hypothesis]]:
+            batch = [sources[place] for place in places]
+            scoring = self.scoring(batch, chosen.length_penalty, chosen, [prefixes[p] for p in places])
+            return run_search(self.stepper, self.tensor(batch), scoring, chosen, decode)
+
+        lengths = {place: len(source) for place, source in enumerate(sources) if source}
+        with torch.inference_mode(), weights_reused():
+            found = in_batches(search_batch, lengths, batch_size, chosen.width, progress)
+        if not all(found.values()):
+            raise UserError("The model gives probabilities that are not numbers. Train it again.")
+        blank = [Hypothesis([], 0.0, 0.0, True if chosen.search == "exact" else None)]
+        return [
+            [Translation(decode([h.tokens])[0], h.log_prob, h.score, h.tokens, h.proven) for h in hypotheses]
+            for hypotheses in (found.get(place, blank) for place in range(len(sources)))
+        ]
+
+    def score(
+        self,
+        texts: Iterable[str],
+        translations: Iterable[str],
+        *,
         length_penalty: float | None = None,
         batch_size: int = BATCH_SIZE,
-    ) -> list[list[Translation]]:
-        """The `n_best` translations of each text, best first. Settings left out are the model's own."""
-        defaults = self.model.spec.search
-        n_best = check(n_best, BeamSize, "The n-best size")
-        beam = check(
-            max(defaults.beam_size, n_best) if beam_size is None else beam_size, BeamSize, "The beam size"
-        )
-        penalty = defaults.length_penalty if length_penalty is None else length_penalty
-        penalty = check(penalty, LengthPenalty, "The length penalty")
-        batch_size = check(batch_size, Count, "The batch size")
-        if n_best > beam:
+    ) -> list[Scored]:
+        """What the model thinks of a given translation of each text, in all and token by token."""
+        penalty = choose_options({"length_penalty": length_penalty}, self.model.spec.search).length_penalty
+        tokenizer = self.model.target_tokenizer
+        sources, targets = self.encode(texts), _encode(tokenizer, translations, "Translation")
+        if len(sources) != len(targets):
             raise UserError(
-                f"A beam of {beam} cannot give the {n_best} best. Raise the beam size to {n_best}."
+                f"There are {len(sources)} texts but {len(targets)} translations. Give one for each."
             )
 
-        sources = self.encode(texts)
-        found = [[Translation("", 0.0, 0.0, [])] for _ in sources]
-        filled = [place for place, source in enumerate(sources) if source]
+        def force_batch(places: list[int]) -> list[list[ForcedToken]]:
+            return force(
+                self.stepper, *(self.tensor([side[p] for p in places]) for side in (sources, targets))
+            )
+
+        lengths = {place: max(len(source), len(targets[place])) for place, source in enumerate(sources)}
         with torch.inference_mode(), weights_reused():
-            for batch in batches_by_length(
-                [len(sources[p]) for p in filled], batch_size, BATCH_BUDGET // beam
-            ):
-                places = [filled[row] for row in batch]
-                results = self._search_batch([sources[place] for place in places], beam, penalty, n_best)
-                for place, hypotheses in zip(places, results, strict=True):
-                    found[place] = [self._translation(hypothesis) for hypothesis in hypotheses]
-        return found
+            forced = in_batches(force_batch, lengths, batch_size)
+        scored = []
+        for place, target in enumerate(targets):
+            log_probs = [token.log_prob for token in forced[place]]
+            tokens = list(zip(tokenizer.labels([*target, EOS]), log_probs, strict=True))
+            scored.append(Scored(sum(log_probs), sum(log_probs) / divisor(len(tokens), penalty), tokens))
+        return scored
 
     @torch.inference_mode()
     def attention_map(self, text: str, tokens: Sequence[int]) -> AttentionMap | None:
@@ -121,45 +162,40 @@ class Translator:
 
     def encode(self, texts: Iterable[str]) -> list[list[int]]:
         """Source texts as token ids, cleaned as in training."""
-        if isinstance(texts, str):
-            raise TypeError("Give a list of sentences, not one string.")
-        cleaned = []
-        for number, text in enumerate(texts, 1):
-            if len(text) > MAX_SENTENCE_CHARS:
-                raise too_long(f"Text {number}", MAX_SENTENCE_CHARS)
-            cleaned.append(clean(text))
-        return self.model.source_tokenizer.encode(cleaned)
+        return _encode(self.model.source_tokenizer, texts, "Text")
 
     def tensor(self, rows: Sequence[Sequence[int]]) -> Tensor:
         """`rows` of token ids, ended and padded, on the model's device."""
         return torch.from_numpy(pad(rows)).to(self.device)
 
-    def scoring(self, sources: Sequence[Sequence[int]], length_penalty: float) -> Scoring:
-        limits = [math.ceil(self.model.spec.length_factor * len(source)) + EXTRA_LENGTH for source in sources]
-        return Scoring.create(limits, length_penalty, self.model.target_tokenizer.never_written, self.device)
+    def scoring(
+        self,
+        sources: Sequence[Sequence[int]],
+        length_penalty: float,
+        constraints: Options | None = None,
+        prefixes: Sequence[Sequence[int]] | None = None,
+    ) -> Scoring:
+        least, most = (constraints.min_length, constraints.max_length) if constraints else (0, None)
+        lengths = [max(math.ceil(self.model.spec.length_factor * len(source)), least) for source in sources]
+        return Scoring.create(
+            [length + EXTRA_LENGTH if most is None else most + 1 for length in lengths],
+            length_penalty,
+            self.model.target_tokenizer.never_written,
+            self.device,
+            min_length=least,
+            no_repeat_ngram=constraints.no_repeat_ngram if constraints else 0,
+            prefixes=prefixes,
+        )
 
-    def _search_batch(
-        self, sources: list[list[int]], beam_size: int, length_penalty: float, n_best: int
-    ) -> list[list[Hypothesis]]:
-        try:
-            scoring = self.scoring(sources, length_penalty)
-            return beam_search(
-                self.model.network, self.tensor(sources), scoring, beam_size, n_best
-            ).hypotheses()
-        except torch.OutOfMemoryError:
-            if len(sources) == 1:
-                raise UserError(
-                    "One sentence does not fit the GPU's memory. Use a smaller beam, or the CPU."
-                ) from None
-        # Outside the handler, whose traceback would keep the failed batch's tensors alive.
-        halves = sources[: len(sources) // 2], sources[len(sources) // 2 :]
-        return [
-            each for half in halves for each in self._search_batch(half, beam_size, length_penalty, n_best)
-        ]
-
-    def _translation(self, hypothesis: Hypothesis) -> Translation:
-        [text] = self.model.target_tokenizer.decode([hypothesis.tokens])
-        return Translation(text, hypothesis.log_prob, hypothesis.score, hypothesis.tokens)
+    def _prefixes(self, prefix: str | Sequence[str], count: int) -> list[list[int]]:
+        texts = [prefix] * count if isinstance(prefix, str) else prefix
+        if len(texts) != count:
+            raise UserError(f"There are {count} texts but {len(texts)} prefixes. Give one, or one for each.")
+        prefixes = _encode(self.model.target_tokenizer, texts, "Prefix")
+        for text, tokens in zip(texts, prefixes, strict=True):
+            if UNK in tokens:
+                raise UserError(f"The prefix {text!r} has a word that this model cannot write. Change it.")
+        return prefixes
 
 
 def choose_device(name: str | None) -> torch.device:
@@ -171,3 +207,29 @@ def choose_device(name: str | None) -> torch.device:
     except (RuntimeError, AssertionError, ImportError):
         raise UserError(f"This machine has no device {name!r}. Try cpu, cuda, cuda:1 or mps.") from None
     return torch.device(name)
+
+
+def _encode(tokenizer: Tokenizer, texts: Iterable[str], kind: str) -> list[list[int]]:
+    if isinstance(texts, str):
+        raise TypeError("Give a list of sentences, not one string.")
+    cleaned = []
+    for number, text in enumerate(texts, 1):
+        if len(text) > MAX_SENTENCE_CHARS:
+            raise too_long(f"{kind} {number}", MAX_SENTENCE_CHARS)
+        cleaned.append(clean(text))
+    return tokenizer.encode(cleaned)
+
+
+def _check_member(first: Model, other: Model, number: int) -> None:
+    def basis(model: Model) -> tuple[object, ...]:
+        return (
+            model.source_tokenizer.model,
+            model.target_tokenizer.model,
+            base_language(model.spec.target_lang),
+        )
+
+    if basis(first) != basis(other):
+        raise UserError(
+            f"Model {number} of the ensemble has other tokenizers or languages than the first. "
+            "Train the members on the same data, with the same tokenizer settings."
+        )

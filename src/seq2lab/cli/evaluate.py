@@ -11,15 +11,20 @@ from dataclasses import asdict
 from pathlib import Path
 
 from seq2lab.analysis.metrics import Metrics
-from seq2lab.cli.translating import add_search_arguments, translate_lines
+from seq2lab.cli.translating import (
+    RUNS_HELP,
+    add_search_arguments,
+    load_translator,
+    search_options,
+    translate_lines,
+)
 from seq2lab.errors import UserError
 from seq2lab.text.languages import is_unsegmented
 from seq2lab.text.lines import MAX_SENTENCE_CHARS, read_parallel, too_long
-from seq2lab.translator import Translator
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("run", nargs="?", type=Path, metavar="RUN", help="a run folder or a model folder")
+    parser.add_argument("runs", nargs="*", type=Path, metavar="RUN", help=RUNS_HELP)
     parser.add_argument("--input", type=Path, metavar="F", help="sentences for RUN to translate")
     parser.add_argument("--hypothesis", type=Path, metavar="F", help="translations to score, in place of RUN")
     parser.add_argument("--reference", type=Path, nargs="+", action="extend", required=True, metavar="F")
@@ -31,8 +36,14 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> None:
-    if bool(args.run) != bool(args.input) or bool(args.run) == bool(args.hypothesis):
+    if bool(args.runs) != bool(args.input) or bool(args.runs) == bool(args.hypothesis):
         raise UserError("Give either RUN and --input, or --hypothesis.")
+    options = search_options(args)
+    if args.hypothesis and (options or args.device):
+        option = next(iter(options), "device").replace("_", "-")
+        raise UserError(
+            f"--{option} is for translating, and --hypothesis is translated already. Leave it out."
+        )
     first = args.input or args.hypothesis
     rows = list(read_parallel([first, *args.reference], args.encoding))
     if not rows:
@@ -40,17 +51,17 @@ def run(args: argparse.Namespace) -> None:
     lines, *references = map(list, zip(*rows, strict=True))
 
     synthetic = False
-    if args.run:
+    if args.runs:
         for number, line in enumerate(lines, 1):
             if len(line) > MAX_SENTENCE_CHARS:
                 raise too_long(f"{first}, line {number}", MAX_SENTENCE_CHARS)
-        translator = Translator.load(args.run, args.device)
+        translator = load_translator(args)
         spec = translator.model.spec
         synthetic = spec.synthetic
         metrics = Metrics(
             args.target_lang, args.tokenize or (None if args.target_lang else spec.bleu_tokenizer)
         )
-        lines = [found[0].text for _, found in translate_lines(translator, lines, args, total=len(lines))]
+        lines = [found[0].text for _, found in translate_lines(translator, lines, options, len(lines))]
     elif not (args.target_lang or args.tokenize) and is_unsegmented(references[0]):
         raise UserError(
             f"{args.reference[0]} has no spaces between its words, so BLEU must know its language. "

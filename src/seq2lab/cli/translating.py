@@ -1,56 +1,110 @@
-"""What the commands that translate share: their options, and their pace through a long input."""
+"""What the commands that translate share: their options, and their pace through a long input.
+
+Nothing here imports torch before a model is loaded, so that scoring a file does not wait for it.
+"""
 
 import argparse
+import json
+import os
 from collections.abc import Iterable, Iterator
 from itertools import islice
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
 
 from tqdm import tqdm
 
-from seq2lab.models.fast.heap import keep_freed_memory
-from seq2lab.translator import BATCH_SIZE, Translation, Translator
+from seq2lab.errors import UserError
+from seq2lab.search.options import BATCH_SIZE, MBR_TEMPERATURE, OPTIONS, SEARCHES, Options
+
+if TYPE_CHECKING:
+    from seq2lab.translator import Translation, Translator
 
 BATCHES_AT_ONCE = 16  # so many batches' worth of lines are read, and sorted by length, together
+RUNS_HELP = "a run folder or a model folder; several make an ensemble"
+
+
+def add_model_arguments(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument
+    add("--length-penalty", type=float, metavar="A", help="0 for none; default: the model's own")
+    add("--batch-size", type=int, metavar="N", help=f"sentences at once; default: {BATCH_SIZE}")
+    add("--device", metavar="D", help="cpu, cuda, cuda:1 or mps; default: CUDA if there is one")
 
 
 def add_search_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("--beam-size", type=int, metavar="K", help="default: the model's own")
-    parser.add_argument(
-        "--length-penalty", type=float, metavar="A", help="0 for none; default: the model's own"
-    )
-    parser.add_argument("--search", choices=["beam", "greedy"], default="beam")
-    parser.add_argument(
-        "--batch-size", type=int, default=BATCH_SIZE, metavar="N", help="1 answers line by line"
-    )
-    parser.add_argument(
-        "--device", metavar="D", help="cpu, cuda, cuda:1 or mps; default: CUDA if there is one"
-    )
+    add_model_arguments(parser)
+    add = parser.add_argument_group("the search").add_argument
+    add("--search", choices=SEARCHES, help="default: beam")
+    add("--beam-size", type=int, metavar="K", help="default: the model's own; exact search starts from it")
+    add("--recombine", type=int, metavar="N", help="beam: of prefixes with the same last N tokens, keep one")
+    add("--budget", type=int, metavar="N", help=f"exact: prefixes a sentence; default: {Options.budget}")
+    add("--samples", type=int, metavar="N", help=f"mbr: how many to choose among; default: {Options.samples}")
+
+    add = parser.add_argument_group("for sample and mbr").add_argument
+    add("--temperature", type=float, metavar="T", help=f"default: 1, and {MBR_TEMPERATURE} for mbr")
+    add("--top-k", type=int, metavar="K", help="draw from the K likeliest tokens")
+    add("--top-p", type=float, metavar="P", help="draw from the fewest tokens that hold this share")
+    add("--seed", type=int, metavar="N", help="default: 0")
+
+    add = parser.add_argument_group("constraints, for every search").add_argument
+    add("--min-length", type=int, metavar="N", help="in tokens")
+    add("--max-length", type=int, metavar="N", help="in tokens; default: from the length of the source")
+    add("--no-repeat-ngram", type=int, metavar="N", help="no run of N tokens comes twice")
+    add("--prefix", metavar="TEXT", help="every translation begins with this")
+
+
+def search_options(args: argparse.Namespace) -> dict[str, Any]:
+    """The keywords for `Translator.search` that the command line gives."""
+    names = [*OPTIONS, "prefix", "batch_size"]
+    return {name: value for name in names if (value := getattr(args, name, None)) is not None}
+
+
+def load_translator(args: argparse.Namespace) -> "Translator":
+    from seq2lab.models.fast.heap import keep_freed_memory
+    from seq2lab.translator import Translator
+
+    keep_freed_memory()
+    return Translator.load(args.runs, args.device)
 
 
 def translate_lines(
-    translator: Translator,
+    translator: "Translator",
     lines: Iterable[str],
-    args: argparse.Namespace,
-    n_best: int = 1,
+    options: dict[str, Any],
     total: int | None = None,
-) -> Iterator[tuple[str, list[Translation]]]:
+    prefixes: Iterator[str] | None = None,
+) -> Iterator[tuple[str, list["Translation"]]]:
     """Each line with its translations, in order, holding only a window of the input in memory."""
-
-    def search(texts: list[str]) -> list[list[Translation]]:
-        return translator.search(
-            texts,
-            n_best=n_best,
-            beam_size=1 if args.search == "greedy" else args.beam_size,
-            length_penalty=args.length_penalty,
-            batch_size=args.batch_size,
-        )
-
-    keep_freed_memory()
-    search([])  # a wrong setting is refused before anyone waits for input
-    window = 1 if args.batch_size == 1 else args.batch_size * BATCHES_AT_ONCE
-    lines = iter(lines)
-    with tqdm(total=total, unit=" lines", delay=2, leave=False, disable=None if total else True) as bar:
-        while texts := list(islice(lines, window)):
-            found = search(texts)
+    translator.search([], **options)  # a wrong setting is refused before anyone waits for input
+    with progress_bar(total) as bar:
+        for texts in windows(lines, options.get("batch_size", BATCH_SIZE)):
+            own = {"prefix": list(islice(prefixes, len(texts)))} if prefixes else {}
+            found = translator.search(texts, progress=bar.update, **options | own)
             bar.clear()
             yield from zip(texts, found, strict=True)
-            bar.update(len(texts))
+
+
+def windows(lines: Iterable[Any], batch_size: int) -> Iterator[list[Any]]:
+    lines = iter(lines)
+    size = 1 if batch_size == 1 else batch_size * BATCHES_AT_ONCE
+    return iter(lambda: list(islice(lines, size)), [])
+
+
+def progress_bar(total: int | None) -> tqdm:
+    return tqdm(total=total, unit=" lines", delay=2, leave=False, disable=None if total else True)
+
+
+def check_output(output: Path, option: str, inputs: Iterable[Path | None]) -> None:
+    """Refuse an `output` that cannot be written, or that is one of the `inputs`; None is standard input."""
+    if output.is_dir() or not output.parent.is_dir():
+        raise UserError(f"Cannot write {output}. Give {option} the name of a file in a folder that exists.")
+    for source in inputs:
+        if output.is_file() and (source is None or source.exists()):
+            read = source.stat() if source else os.fstat(0)
+            if os.path.samestat(read, output.stat()):
+                raise UserError(f"{output} is the input, and would be lost. Give {option} another name.")
+
+
+def json_line(record: object) -> str:
+    # JSON leaves these as they are, but many readers of lines would split at them.
+    breaks = {code: f"\\u{code:04x}" for code in (0x85, 0x2028, 0x2029)}
+    return json.dumps(record, ensure_ascii=False).translate(breaks)

@@ -16,7 +16,7 @@ class Stepper(Protocol):
         """The state before the start token, with one row for each sentence of `source` [B,S]."""
 
     def step(self, tokens: Tensor, state: Any) -> tuple[Tensor, Any]:
-        """Read `tokens` [N]: the next token's log-probabilities [N,V], the caller's to change, and a state."""
+        """Read `tokens` [N]: the next one's log-probabilities [N,V], the caller's to change, and a state."""
 
     def select(self, state: Any, rows: Tensor, sentences: Tensor | None = None) -> Any:
         """The state of these `rows`, which may repeat. Give `sentences` when the rows cover only those."""

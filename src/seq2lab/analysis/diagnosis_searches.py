@@ -1,0 +1,159 @@
+"""The searches behind a diagnosis. They work on tokens, so a table can stand in for the model."""
+
+import time
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import NamedTuple, TypeVar
+
+import torch
+from torch import Tensor
+from tqdm import tqdm
+
+from seq2lab.search.batches import in_batches
+from seq2lab.search.beam import Step, beam_search
+from seq2lab.search.exact import exact_search
+from seq2lab.search.finished import Finished
+from seq2lab.search.forced import force
+from seq2lab.search.options import BATCH_SIZE, STARTING_BEAM_WITH_PENALTY
+from seq2lab.search.scoring import Hypothesis, Scoring, divisor
+from seq2lab.search.stepper import Stepper
+from seq2lab.text.batching import pad
+from seq2lab.text.tokenizer import PAD
+
+T = TypeVar("T")
+Rows = Sequence[Sequence[int]]
+
+
+class Results(NamedTuple):
+    """One search's translation of each sentence."""
+
+    hypotheses: list[Hypothesis]
+    seconds: float | None
+
+
+EXACT = None  # in place of a beam's width
+ByWidth = dict[int | None, Results]
+
+
+class Followed(NamedTuple):
+    """What became of a reference."""
+
+    log_prob: float
+    score: float
+    lost_at: int | None  # the step at which it fell out of the beam
+
+
+@dataclass(frozen=True)
+class Searches:
+    stepper: Stepper
+    sources: Rows
+    scoring: Callable[[Rows], Scoring]  # for a batch of sources
+    batch_size: int = BATCH_SIZE
+    progress: bool = False
+
+    def compare(self, widths: Sequence[int], budget: int, plain_budget: int) -> tuple[ByWidth, ByWidth]:
+        """Beams of all these widths and then exact search: under the scoring, and without length penalty."""
+        found: ByWidth = {}
+        plain: ByWidth = {}
+        for width in widths:
+            found[width], plain[width] = self._beam(width)
+        found[EXACT] = self._exact("exact", list(found.values()), budget)
+        if self.scoring(self.sources).length_penalty == 0:
+            return found, found
+        others = replace(self, scoring=lambda sources: replace(self.scoring(sources), length_penalty=0.0))
+        plain[EXACT] = others._exact("exact, no penalty", list(plain.values()), plain_budget)
+        return found, plain
+
+    def follow(self, references: Mapping[int, Sequence[int]], width: int) -> dict[int, Followed]:
+        """Score the `references`, by place, and follow them through a beam. Those too long are left out."""
+        limits = self.scoring(self.sources).limits.tolist()
+        fitting = [place for place, reference in references.items() if len(reference) < limits[place]]
+
+        def search(places: list[int], source: Tensor, scoring: Scoring) -> list[Followed]:
+            target = torch.from_numpy(pad([references[place] for place in places])).to(source.device)
+            lost = _steps_lost(self.stepper, source, target, scoring, width)
+            followed = []
+            for tokens, lost_at in zip(force(self.stepper, source, target), lost, strict=True):
+                log_prob = sum(token.log_prob for token in tokens)
+                followed.append(
+                    Followed(log_prob, log_prob / divisor(len(tokens), scoring.length_penalty), lost_at)
+                )
+            return followed
+
+        return self._run("references", search, width, fitting)[0]
+
+    def _beam(self, width: int) -> tuple[Results, Results]:
+        """What a beam finds, and what it would find without the length penalty.
+
+        One run gives both. The penalty decides only which finished hypothesis wins, and delays the end.
+        """
+
+        def search(places: list[int], source: Tensor, scoring: Scoring) -> list[tuple[Hypothesis, ...]]:
+            likeliest = Finished(len(source), 1, source.device)
+
+            def note(step: Step) -> None:
+                likeliest.offer(step.after.sentences, step.after.tokens[..., 1:], step.ended, step.ended)
+
+            best = beam_search(self.stepper, source, scoring, width, watch=note)
+            return [(a, b) for [a], [b] in zip(best.hypotheses(), likeliest.hypotheses(), strict=True)]
+
+        found, seconds = self._run(f"beam {width}", search, width)
+        best, likeliest = map(list, zip(*found.values(), strict=True))
+        return Results(best, seconds), Results(likeliest, None)
+
+    def _exact(self, name: str, beams: Sequence[Results], budget: int) -> Results:
+        """Exact search from the best of `beams`. It never sees a reference, which would flatter its BLEU."""
+
+        def search(places: list[int], source: Tensor, scoring: Scoring) -> list[Hypothesis]:
+            seeds = [
+                max((beam.hypotheses[place] for beam in beams), key=lambda h: h.score) for place in places
+            ]
+            return exact_search(self.stepper, source, scoring, seeds, budget)
+
+        found, seconds = self._run(name, search, STARTING_BEAM_WITH_PENALTY)
+        return Results(list(found.values()), seconds)
+
+    @torch.inference_mode()
+    def _run(
+        self,
+        name: str,
+        search: Callable[[list[int], Tensor, Scoring], Sequence[T]],
+        width: int,
+        places: Sequence[int] | None = None,
+    ) -> tuple[dict[int, T], float]:
+        """The results of `search` by place, in order, and the seconds that it took."""
+
+        def search_batch(batch: list[int]) -> Sequence[T]:
+            sources = [self.sources[place] for place in batch]
+            scoring = self.scoring(sources)
+            return search(batch, torch.from_numpy(pad(sources)).to(scoring.limits.device), scoring)
+
+        lengths = {p: len(self.sources[p]) for p in (range(len(self.sources)) if places is None else places)}
+        started = time.perf_counter()
+        with tqdm(
+            desc=name, total=len(lengths), unit=" lines", mininterval=1, disable=not self.progress
+        ) as bar:
+            found = in_batches(search_batch, lengths, self.batch_size, width, bar.update)
+        return dict(sorted(found.items())), time.perf_counter() - started
+
+
+def _steps_lost(
+    stepper: Stepper, source: Tensor, target: Tensor, scoring: Scoring, width: int
+) -> list[int | None]:
+    """The step at which each row of `target` [B,T] falls out of the beam; None if it finishes there."""
+    survived = torch.zeros_like(target[:, 0])
+
+    def note(step: Step) -> None:
+        sentences, prefixes = step.after.sentences, step.after.tokens[..., 1:]
+        if prefixes.shape[-1] <= target.shape[1]:
+            filled = torch.maximum(step.after.log_probs, step.ended) > -torch.inf
+            same = (prefixes == target[sentences, None, : prefixes.shape[-1]]).all(-1)
+            survived[sentences] += (filled & same).any(1)
+
+    # Asked for as many translations as it has slots, the beam runs until no hypothesis is left.
+    beam_search(stepper, source, scoring, width, n_best=width, watch=note)
+    lengths = (target != PAD).sum(1).tolist()
+    return [
+        steps + 1 if steps < length else None
+        for steps, length in zip(survived.tolist(), lengths, strict=True)
+    ]

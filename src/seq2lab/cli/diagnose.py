@@ -1,0 +1,106 @@
+"""Say whether the search or the model is to blame for wrong translations, and what would help.
+
+Runs greedy search, beams of 2 to 64 and exact search, which takes minutes for 1,000 sentences.
+--json and --html hold the verdict on every sentence. To choose settings, diagnose a validation set.
+
+example:
+  seq2lab diagnose runs/my-run --input valid.de --reference valid.en --html diagnosis.html
+"""
+
+import argparse
+import logging
+from collections.abc import Iterator
+from pathlib import Path
+
+from seq2lab.analysis.diagnosis import BUDGET_WITH_PENALTY, diagnose
+from seq2lab.analysis.diagnosis_records import Diagnosis, Search, Sentence
+from seq2lab.atomic import write_atomically
+from seq2lab.cli.translating import (
+    RUNS_HELP,
+    add_model_arguments,
+    check_output,
+    json_line,
+    load_translator,
+    search_options,
+)
+from seq2lab.search.options import Options
+from seq2lab.text.lines import MAX_SENTENCE_CHARS, printable, read_parallel
+
+log = logging.getLogger(__name__)
+
+EXAMPLES = 3
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument
+    add("runs", nargs="+", type=Path, metavar="RUN", help=RUNS_HELP)
+    add("--input", type=Path, required=True, metavar="F", help="source sentences")
+    add("--reference", type=Path, required=True, metavar="F", help="a translation of each")
+    add("--html", type=Path, metavar="F", help="also write the diagnosis as a page")
+    add("--json", action="store_true", help="print the whole diagnosis as JSON")
+    add("--encoding", default="utf-8", metavar="E", help="of both files")
+    add("--beam-size", type=int, metavar="K", help="the beam to diagnose; default: the model's own")
+    budgets = f"{BUDGET_WITH_PENALTY} with a length penalty, {Options.budget} without"
+    add("--budget", type=int, metavar="N", help=f"exact search's prefixes a sentence; default: {budgets}")
+    add_model_arguments(parser)
+
+
+def run(args: argparse.Namespace) -> None:
+    if args.html:
+        check_output(args.html, "--html", [args.input, args.reference])
+    rows = list(read_parallel([args.input, args.reference], args.encoding, MAX_SENTENCE_CHARS))
+    sources, references = [row[0] for row in rows], [row[1] for row in rows]
+    diagnosis = diagnose(load_translator(args), sources, references, progress=True, **search_options(args))
+    if args.html:
+        from seq2lab.report.diagnosis_page import render
+
+        write_atomically(args.html, render(dict(diagnosis)))
+        log.info("Wrote %s.", args.html)
+    print(json_line(diagnosis) if args.json else "\n".join(map(printable, _report(diagnosis))))
+
+
+def _report(diagnosis: Diagnosis) -> Iterator[str]:
+    sentences, plain = diagnosis["sentences"], diagnosis["without_length_penalty"]
+    scoring = f"length penalty {diagnosis['length_penalty']:g}"
+    note = " (the model was trained on synthetic data)" if diagnosis["synthetic"] else ""
+    yield f"Verdicts on {len(sentences):,} sentences, for beam {diagnosis['beam_size']} with {scoring}{note}"
+    for verdict, count in diagnosis["verdicts"].items():
+        yield f"  {verdict:<14}{count:>7,}{count / len(sentences):>8.1%}"
+
+    yield from _table(f"With {scoring}", diagnosis["searches"], diagnosis["proven"])
+    if diagnosis["length_penalty"]:
+        yield from _table("Without length penalty", plain["searches"], plain["proven"])
+    yield f"  The empty translation is proven the likeliest for {plain['empty']:.1%}."
+    yield f"  BLEU: {diagnosis['signature']}"
+
+    yield from ("", f"{'Source words':<16}{'BLEU':>7}{'length':>8}{'sentences':>11}")
+    for band in diagnosis["by_length"]:
+        words = f"{band['shortest']} to {band['longest']}"
+        yield f"  {words:<14}{band['bleu']:>7.2f}{band['length_ratio']:>8.3f}{band['sentences']:>11,}"
+
+    differing = [sentence for sentence in sentences if sentence["greedy"] != sentence["output"]]
+    yield from ("", f"Greedy and beam differ on {len(differing):,} of {len(sentences):,} sentences.")
+    for sentence in differing[:EXAMPLES]:
+        yield from _example(sentence)
+    yield from ("", "Advice", *(f"  {advice}" for advice in diagnosis["advice"]))
+
+
+def _table(title: str, searches: list[Search], proven: float) -> Iterator[str]:
+    yield from ("", title, f"{'':<16}{'BLEU':>7}{'length':>8}{'search errors':>15}{'seconds':>9}")
+    for row in searches:
+        seconds = "" if row["seconds"] is None else f"{row['seconds']:>9.1f}"
+        figures = f"{row['bleu']:>7.2f}{row['length_ratio']:>8.3f}{row['search_errors']:>15.1%}"
+        yield f"  {row['name']:<14}{figures}{seconds}"
+    caveat = "; among the rest there may be more search errors" if proven < 1 else ""
+    yield f"  Exact search proved the best translation of {proven:.1%}{caveat}."
+
+
+def _example(sentence: Sentence) -> Iterator[str]:
+    score, lost_at = sentence["reference_score"], sentence["reference_lost_at"]
+    fate = "out of reach" if score is None else f"{score:.3f}"
+    fate += f", left the beam at step {lost_at}" if lost_at else ""
+    yield f"  Line {sentence['line']}, {sentence['verdict']}. {sentence['reason']}"
+    yield f"    source     {sentence['source']}"
+    yield f"    greedy     {sentence['greedy']}"
+    yield f"    beam       {sentence['output']}  ({sentence['output_score']:.3f})"
+    yield f"    reference  {sentence['reference']}  ({fate})"

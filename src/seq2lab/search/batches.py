@@ -1,0 +1,50 @@
+"""Working through many sentences in batches that fit the memory."""
+
+from collections.abc import Callable, Mapping, Sequence
+from typing import TypeVar
+
+import torch
+
+from seq2lab.errors import UserError
+from seq2lab.settings import Count, check
+from seq2lab.text.batching import batches_by_length
+
+T = TypeVar("T")
+
+# Source tokens times hypotheses in one batch, which bounds memory when either is large.
+BATCH_BUDGET = 40_000
+
+
+def in_batches(
+    work: Callable[[list[int]], Sequence[T]],
+    lengths: Mapping[int, int],
+    batch_size: int,
+    width: int = 1,
+    progress: Callable[[int], object] | None = None,
+) -> dict[int, T]:
+    """What `work` gives for each place in `lengths`, called with places of about the same length.
+
+    `width` is the hypotheses for each sentence. `progress` is told the size of each batch that is done.
+    """
+    batch_size = check(batch_size, Count, "The batch size")
+    places = list(lengths)
+    results: dict[int, T] = {}
+    for rows in batches_by_length(list(lengths.values()), batch_size, BATCH_BUDGET // width):
+        batch = [places[row] for row in rows]
+        results.update(zip(batch, _halving(work, batch), strict=True))
+        if progress:
+            progress(len(batch))
+    return results
+
+
+def _halving(work: Callable[[list[int]], Sequence[T]], batch: list[int]) -> Sequence[T]:
+    try:
+        return work(batch)
+    except torch.OutOfMemoryError:
+        if len(batch) == 1:
+            raise UserError(
+                "One sentence does not fit the GPU's memory. Use a smaller beam, or the CPU."
+            ) from None
+    # Outside the handler, whose traceback would keep the failed batch's tensors alive.
+    middle = len(batch) // 2
+    return [*_halving(work, batch[:middle]), *_halving(work, batch[middle:])]
