@@ -107,8 +107,6 @@ class Translator:
         lengths = {place: len(source) for place, source in enumerate(sources) if source}
         with torch.inference_mode(), weights_reused():
             found = in_batches(search_batch, lengths, batch_size, chosen.width, progress)
-        if not all(found.values()):
-            raise UserError("The model gives probabilities that are not numbers. Train it again.")
         blank = [Hypothesis([], 0.0, 0.0, True if chosen.search == "exact" else None)]
         return [
             [Translation(decode([h.tokens])[0], h.log_prob, h.score, h.tokens, h.proven) for h in hypotheses]

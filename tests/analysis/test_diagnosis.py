@@ -1,0 +1,152 @@
+"""Tables on which the search must fail, and others on which the model must, through the whole diagnosis."""
+
+import math
+import random
+from types import SimpleNamespace
+
+import pytest
+from sacrebleu.metrics import BLEU
+
+from seq2lab.analysis.advice import advise
+from seq2lab.analysis.diagnosis import diagnose
+from seq2lab.analysis.diagnosis_bleu import BleuCounter, bleu, length_ratio, p_value
+from seq2lab.analysis.metrics import Metrics
+from seq2lab.search.options import SearchSettings
+from seq2lab.search.scoring import Scoring
+from seq2lab.search.table import END, Table
+from seq2lab.text.tokenizer import UNK
+
+# Greedy takes "a" and gets "a cat" at 0.33; the best is "the cat" at 0.36.
+TRAP = {"": {"a": 0.6, "the": 0.4}, "a": {"cat": 0.55, "dog": 0.45}, "the": {"cat": 0.9, "dog": 0.1}}
+
+
+def diagnose_table(rows, references, *, limit=6, order=None, **options):
+    """The table stands in for a model, in which "cat" may also be spelt "c +at"."""
+    table = Table(rows, order)
+    tokenizer = SimpleNamespace(
+        encode=lambda texts: [
+            [table.words.index(word) if word in table.words else UNK for word in text.split()]
+            for text in texts
+        ],
+        decode=lambda rows: [table.decode(row).replace(" +", "") for row in rows],
+        labels=lambda tokens: [table.words[token] for token in tokens],
+    )
+    spec = SimpleNamespace(
+        source_lang="de", target_lang="en", bleu_tokenizer="13a", synthetic=True, search=SearchSettings(1, 0)
+    )
+    translator = SimpleNamespace(
+        stepper=table,
+        model=SimpleNamespace(spec=spec, target_tokenizer=tokenizer),
+        encode=tokenizer.encode,
+        scoring=lambda sources, length_penalty: Scoring.create([limit] * len(sources), length_penalty),
+    )
+    return diagnose(translator, ["Quelle"] * len(references), references, **options)
+
+
+def facts(diagnosis, *keys):
+    return [tuple(sentence[key] for key in keys) for sentence in diagnosis["sentences"]]
+
+
+def test_where_the_search_must_fail():
+    found = diagnose_table(TRAP, ["the cat", "a dog", "a cat"])
+    assert facts(found, "verdict", "outscored_by", "reference_lost_at", "reference_lost_token") == [
+        ("search error", ["reference", "exact"], 1, "the"),
+        ("search error", ["exact"], 2, "dog"),  # the textbook's quick test would blame the model
+        ("right", ["exact"], None, None),
+    ]
+    scores = facts(found, "output_score", "reference_score", "best_score")[1]
+    assert list(map(math.exp, scores)) == pytest.approx([0.33, 0.27, 0.36])
+    assert [row["search_errors"] for row in found["searches"]] == [1, 0, 0, 0, 0, 0, 0, 0]
+
+
+def test_where_the_model_must_fail():
+    found = diagnose_table(TRAP, ["a dog", "the", "the cat", "a cat"], beam_size=2)
+    assert facts(found, "verdict", "output", "greedy", "proven", "reference_lost_at")[::2] == [
+        ("model error", "the cat", "a cat", True, 2),
+        ("right", "the cat", "a cat", True, None),
+    ]
+    assert facts(found, "verdict", "reference_lost_at")[3] == ("model error", None)  # it finished, and lost
+    assert found["verdicts"] == {"right": 1, "search error": 0, "model error": 3, "undecided": 0}
+    assert found["greedy_differs"] == [1, 2, 3, 4]
+
+
+def test_without_a_proof_the_verdict_is_undecided():
+    assert facts(diagnose_table(TRAP, ["a dog"], beam_size=2, budget=1), "verdict") == [("undecided",)]
+
+
+def test_the_reference_can_show_a_search_error_that_no_search_finds_and_does_not_leak_into_them():
+    decoys = [f"w{number}" for number in range(70)]
+    rows = {"": dict.fromkeys(decoys, 0.99 / 70) | {"hidden": 0.01}}
+    rows |= {word: {"x": 0.5, "y": 0.5} for word in decoys}
+    found = diagnose_table(rows, ["hidden"], budget=5)
+    assert facts(found, "verdict", "outscored_by", "proven") == [("search error", ["reference"], False)]
+    assert found["sentences"][0]["best"] != "hidden"
+    assert facts(diagnose_table(rows, ["hidden"]), "best", "proven") == [("hidden", True)]
+
+
+def test_the_same_text_in_other_tokens_is_the_same_translation():
+    rows = {"": {"c": 0.55, "cat": 0.4, "dog": 0.05}, "c": {"+at": 0.6, "+ow": 0.4}}
+    found = diagnose_table(rows, ["cat", "dog"])
+    assert facts(found, "verdict", "outscored_by", "reference_lost_at") == [
+        ("right", [], None),
+        ("model error", [], 1),
+    ]
+
+
+def test_a_reference_out_of_reach_is_no_search_error():
+    rows = {"": {"a": 1}, "a": {"b": 0.9, END: 0.1}, "a b": {"c": 0.7, END: 0.3}}
+    found = diagnose_table(rows, ["a b c", "unheard", "a b"], limit=3)
+    assert facts(found, "verdict", "reference_score")[:2] == [("model error", None)] * 2
+    assert found["sentences"][2]["reference_score"] == pytest.approx(math.log(0.27))
+    assert any("could write 2 of the references" in advice for advice in found["advice"])
+
+
+def test_a_lead_within_rounding_error_is_none():
+    rows = {"": {"a": 0.5, "b": 0.49999, "c": 0.00001}, "a": {"x": 0.99997, "y": 0.00003}}
+    assert facts(diagnose_table(rows, ["b"]), "output", "verdict") == [("a x", "model error")]
+
+
+def test_verdicts_use_the_given_penalty_and_empty_optima_are_found_without_it():
+    rows = {"": {"a": 0.6, END: 0.4}, "a": {"cat": 0.6, "dog": 0.4}}
+    found = diagnose_table(rows, ["a dog", ""], beam_size=4, length_penalty=1)
+    assert facts(found, "line", "output", "verdict") == [(1, "a cat", "model error")]
+    plain = found["without_length_penalty"]
+    assert (plain["empty"], plain["proven"]) == (1, 1)
+    assert [(row["search_errors"], row["length_ratio"]) for row in plain["searches"][:2]] == [(1, 1), (0, 0)]
+
+
+def test_bleu_is_sacrebleus_and_only_a_steady_gain_is_significant():
+    dice = random.Random(0)
+    references = [" ".join(dice.choices("abcdefgh", k=9)) + "." for _ in range(40)]
+    worse = [reference[:-5] for reference in references]
+    counter = BleuCounter(Metrics("en"), references)
+    expected, counts = BLEU().corpus_score(worse, [references]), counter.counts(worse)
+    assert (bleu(counts), length_ratio(counts)) == pytest.approx((expected.score, expected.ratio))
+    assert p_value(counts, counter.counts(references)) < 0.002
+    assert p_value(counts, counter.counts(references[:1] + worse[1:])) == 1
+    assert p_value(counts, counts) == 1
+
+
+def advice_on(figures):
+    """The advice for beam 4, given BLEU and p-value by width. Wider beams make fewer search errors."""
+    found = diagnose_table(TRAP, ["a dog"], beam_size=4)
+    for row in found["searches"][:-1]:
+        row["bleu"], row["p_value"] = figures.get(row["beam_size"], (30, 1))
+        row["search_errors"] = 1 / row["beam_size"]
+    return " ".join(advise(found))
+
+
+@pytest.mark.parametrize(
+    ("figures", "expected"),
+    [
+        ({8: (30.4, 0.001), 16: (31, 0.001), 64: (31.05, 0.001)}, "Use --beam-size 16: it gains 1.0 BLEU"),
+        ({2: (31, 0.001)}, "Use --beam-size 2"),
+        ({64: (31, 0.2)}, "Beams above 4 gain no BLEU"),
+        ({64: (30.01, 0.001)}, "Beams above 4 gain no BLEU"),
+        ({64: (28, 0.001)}, "Beam 64 cuts search errors from 25% to 2%, yet loses 2.0 BLEU"),
+    ],
+)
+def test_a_beam_is_advised_only_for_a_clear_gain(figures, expected):
+    advice = advice_on(figures)
+    assert expected in advice
+    assert ("--beam-size" in advice) == ("--beam-size" in expected)

@@ -1,0 +1,66 @@
+import json
+
+import pytest
+from sacrebleu.metrics import BLEU
+
+from seq2lab.cli.main import main
+from seq2lab.translator import Translator
+
+SOURCES = ["The cat sees a small dog.", "", "How are you?", "Hello."]
+
+
+@pytest.fixture(scope="module")
+def translator(tiny_run):
+    return Translator.load(tiny_run, "cpu")
+
+
+@pytest.fixture
+def references(translator):
+    return ["Le chat voit un <b>petit</b> \u202echien.", "", *translator.translate(SOURCES[2:3]), "oui " * 99]
+
+
+@pytest.fixture
+def command(tiny_run, tmp_path, references):
+    for name, lines in (("source", SOURCES), ("reference", references)):
+        (tmp_path / name).write_text("\n".join(lines) + "\n", encoding="utf-8")
+    files = [f"--input={tmp_path / 'source'}", f"--reference={tmp_path / 'reference'}"]
+    return ["diagnose", str(tiny_run), *files, "--budget=300"]
+
+
+def test_its_figures_are_those_of_the_searches_themselves(command, translator, references, tmp_path, capsys):
+    main([*command, "--json", f"--html={tmp_path / 'page.html'}"])
+    printed = capsys.readouterr()
+    found = json.loads(printed.out, parse_constant=pytest.fail)
+    assert "beam 64" in printed.err
+    assert [sentence["line"] for sentence in found["sentences"]] == [1, 3, 4]
+    assert found["sentences"][1]["verdict"] == "right"
+    assert found["sentences"][2]["reference_score"] is None
+    assert "How are you?" in (tmp_path / "page.html").read_text(encoding="utf-8")
+
+    sources, references = ([side[n] for n in (0, 2, 3)] for side in (SOURCES, references))
+    [scored] = translator.score(sources[:1], references[:1])
+    assert found["sentences"][0]["reference_score"] in (None, pytest.approx(scored.score, abs=1e-4))
+    for block, penalty in ((found, None), (found["without_length_penalty"], 0)):
+        assert [row["beam_size"] for row in block["searches"]] == [1, 2, 4, 8, 16, 32, 64, None]
+        for row in block["searches"][:-1]:
+            outputs = translator.translate(sources, beam_size=row["beam_size"], length_penalty=penalty)
+            expected = BLEU().corpus_score(outputs, [references])
+            assert (row["bleu"], row["length_ratio"]) == pytest.approx((expected.score, expected.ratio))
+
+
+def test_the_report_names_its_scoring_and_ends_with_advice(command, capsys):
+    main([*command, "--beam-size=3", "--length-penalty=0.5"])
+    report = capsys.readouterr().out
+    assert "for beam 3 with length penalty 0.5 (the model was trained on synthetic data)" in report
+    assert report.split("\n\n")[-1].startswith("Advice\n")
+    assert "\u202e" not in report
+
+
+def test_mistakes_are_refused_before_any_search(command, tmp_path):
+    with pytest.raises(SystemExit, match="would be lost"):
+        main([*command, f"--html={tmp_path / 'reference'}"])
+    with pytest.raises(SystemExit, match="budget cannot be 0"):
+        main([*command, "--budget=0"])
+    (tmp_path / "reference").write_text("\n" * 4, encoding="utf-8")
+    with pytest.raises(SystemExit, match="nothing to diagnose"):
+        main(command)

@@ -1,0 +1,93 @@
+"""A `meta` tensor has no values, so waiting for one fails, as does mixing it with the CPU's."""
+
+import pytest
+import torch
+from search_cases import assert_same, random_model
+from tiny import sentences
+from torch.utils._python_dispatch import TorchDispatchMode
+from torch.utils._pytree import tree_leaves
+
+from seq2lab.errors import UserError
+from seq2lab.search.batches import in_batches
+from seq2lab.search.beam import STEPS_BETWEEN_CHECKS, beam_search
+from seq2lab.search.dispatch import run_search
+from seq2lab.search.ensemble import Ensemble
+from seq2lab.search.options import Options
+from seq2lab.search.recombination import recombining_search
+from seq2lab.search.scoring import Scoring
+
+needs_gpu = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a CUDA device")
+CONSTRAINTS = {"min_length": 2, "no_repeat_ngram": 2, "prefixes": [[4], []]}
+
+
+class HostTraffic(TorchDispatchMode):
+    """Counts the questions that the host asks the device, answering yes, and notes CPU tensors."""
+
+    def __init__(self):
+        super().__init__()
+        self.questions, self.strays = 0, []
+
+    def __torch_dispatch__(self, function, types, args=(), kwargs=None):
+        if function is torch.ops.aten._local_scalar_dense.default:
+            self.questions += 1
+            return True
+        if any(torch.is_tensor(each) and each.is_cpu and each.ndim for each in tree_leaves([args, kwargs])):
+            self.strays.append(function)
+        return function(*args, **kwargs or {})
+
+
+@pytest.mark.parametrize("variant", ["plain", "constrained", "recombining ensemble"])
+def test_off_the_cpu_a_beam_asks_only_now_and_then_whether_it_is_over(variant):
+    model, source = random_model(len(variant)).to("meta"), sentences([2, 1], 6).to("meta")
+    constraints = CONSTRAINTS if variant == "constrained" else {}
+    scoring = Scoring.create([STEPS_BETWEEN_CHECKS + 1, 3], 1, device="meta", **constraints)
+    with HostTraffic() as traffic:
+        if variant == "recombining ensemble":
+            finished = recombining_search(Ensemble([model, model]), source, scoring, 3, 2)
+        else:
+            finished = beam_search(model, source, scoring, 3, 2)
+    assert (traffic.questions, traffic.strays) == (1, [])
+    assert finished.tokens.shape[-1] == STEPS_BETWEEN_CHECKS + 1
+
+
+def test_a_batch_that_runs_out_of_memory_is_split_and_retried():
+    def work(places, room=2):
+        if len(places) > room:
+            raise torch.OutOfMemoryError
+        return [10 * place for place in places]
+
+    lengths = {place: 1 + place % 3 for place in range(11)}
+    assert in_batches(work, lengths, 8) == {place: 10 * place for place in lengths}
+    with pytest.raises(UserError, match="One sentence does not fit"):
+        in_batches(lambda places: work(places, room=0), lengths, 8)
+
+
+@needs_gpu
+@pytest.mark.parametrize(
+    "options",
+    [{"n_best": 3}, {"recombine": 2}, {"search": "exact"}, {"search": "mbr", "top_k": 1}],
+    ids=str,
+)
+def test_a_gpu_finds_what_the_cpu_does(options):
+    def search(device):
+        scoring = Scoring.create([11, 4], 1, device=device, **CONSTRAINTS)
+        model, source = random_model(2, 12).to(device), sentences([5, 2]).to(device)
+        with torch.backends.cudnn.flags(enabled=True, allow_tf32=False):
+            return run_search(
+                model, source, scoring, Options(4, 1, **options), lambda rows: list(map(str, rows))
+            )
+
+    for both in zip(search("cuda"), search("cpu"), strict=True):
+        assert_same(*both)
+
+
+@needs_gpu
+def test_a_gpu_is_not_waited_for_between_the_end_tests():
+    model, source = random_model(2, 12).cuda(), sentences([5, 2]).cuda()
+    scoring = Scoring.create([STEPS_BETWEEN_CHECKS - 1, 3], 1, device="cuda", **CONSTRAINTS)
+    torch.cuda.set_sync_debug_mode("error")
+    try:
+        finished = beam_search(model, source, scoring, 4)
+    finally:
+        torch.cuda.set_sync_debug_mode("default")
+    assert all(finished.hypotheses())
