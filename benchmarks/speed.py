@@ -1,0 +1,218 @@
+"""seq2lab beside OpenNMT-py on the reference workload, through the commands of both, in turn.
+
+parts:
+  train     target tokens a second, peak memory and start-up, also with model/decoder=bahdanau
+  overhead  the share of a whole run that goes to logging and checkpoints
+  search    beam 1 and 5 on the test set, the time for one line, and BLEU against the plain search
+  setup     times nothing: installs the peer, and trains the models that `search` needs
+  full      only if named: the peer's ten epochs, really run, and their BLEU
+
+The peer's venv, the models and the last results (speed.json) are kept in .bench/. For Linux and macOS.
+
+example:
+  python benchmarks/speed.py multi30k/data/task1/raw --only train --threads 1
+"""
+
+import argparse
+import json
+import subprocess
+import sys
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import TypeVar
+
+import overhead
+import sacrebleu
+from figures import Figures
+from measure import describe, machine, run
+from ours import Ours
+from peer import Peer
+from workload import FEW, HOME, Workload
+
+from seq2lab.errors import UserError
+
+T = TypeVar("T")
+Side = Ours | Peer
+PARTS = ("setup", "overhead", "train", "search", "full")  # in the order in which they run
+EPOCHS = 10
+NOTES = f"""\
+A ratio is seq2lab's median over the other's. Tokens are real target pieces and each sentence's end token.
+Training speed includes batching. The peer's leaves out its first step, and seq2lab's does not.
+Outside its steps, a timed seq2lab run starts W&B offline, validates and tests on {FEW} pairs, draws maps
+and saves; the peer only saves. Memory is peak resident memory; that of helpers (W&B's) is sampled.
+Each side searches with its own model, and both outputs are counted by cutting their text into pieces again.
+"Net" takes off the median time for one line. The peer's times leave out SentencePiece."""
+
+
+class Benchmark:
+    def __init__(self, args: argparse.Namespace) -> None:
+        self.args = args
+        self.workload = workload = Workload(args.corpus)
+        self.ours = Ours("seq2lab", workload, args.device)
+        self.plain = Ours("seq2lab, plain", workload, args.device, plain="all")
+        self.other: Side = Peer(workload, args.device) if args.against == "peer" else self.plain
+        self.figures = Figures(self.ours.name, self.other.name)
+        self.search_steps = args.search_steps or workload.epoch_steps
+        self.most_threads = max(args.threads)
+        self.sources = [pair.source for pair in workload.corpus.test[: args.sentences]]
+        self.references = [pair.target for pair in workload.corpus.test[: args.sentences]]
+
+    def setup(self) -> dict[Side, Path]:
+        sides = self.ours, self.other
+        return {side: side.kept_model(self.search_steps, self.most_threads) for side in sides}
+
+    def overhead(self) -> None:
+        trained, chores = self.ours.train_to_keep(self.search_steps, self.most_threads)
+        loop, usage = chores.pop(overhead.LOOP), trained.usage
+        total = sum(chores.values())
+        found = {
+            "the whole command, s": usage.seconds,
+            **{f"{chore}, s": seconds for chore, seconds in chores.items()},
+            "logging and checkpoints, % of the whole command": 100 * total / usage.seconds,
+            "those that recur, % of the training loop": 100 * (total - chores[overhead.ONCE]) / loop,
+            "CPU time of W&B's processes, s": usage.helper_cpu_seconds,
+            "peak memory with full validation and test, MB": usage.megabytes,
+        }
+        for name, value in found.items():
+            self.figures.add(f"A run of {self.search_steps:,} steps: {name}", self.ours.name, value)
+
+    def train(self) -> None:
+        self.workload.training_only()
+        bahdanau = Ours("bahdanau", self.workload, self.args.device, overrides=["model/decoder=bahdanau"])
+        add, ours = self.figures.add, self.ours.name
+        for threads in self.args.threads:
+            label = f"Training, {_threads(threads)}"
+            speed, other_decoder = f"{label}: tokens/s", f"{label}: tokens/s with bahdanau"
+            for side in self._in_turn([self.other, self.ours, bahdanau]):
+                trained = side.train(HOME / "scratch", self.args.steps, threads)
+                if side is bahdanau:
+                    add(other_decoder, ours, trained.tokens_per_second)
+                    continue
+                usage = trained.usage
+                add(speed, side.name, trained.tokens_per_second)
+                add(f"{label}: peak memory, MB", side.name, usage.megabytes)
+                add(f"{label}: with helpers, MB", side.name, usage.megabytes + usage.helper_megabytes)
+                add(f"{label}: start-up and finish, s", side.name, usage.seconds - trained.step_seconds)
+            median = self.figures.median
+            add(
+                f"{label}: bahdanau, % of luong",
+                ours,
+                100 * median(other_decoder, ours) / median(speed, ours),
+            )
+            for name in self.figures.sides:
+                seconds = EPOCHS * self.workload.epoch_tokens / median(speed, name)
+                add(f"{label}: {EPOCHS * self.workload.epoch_steps:,} steps, projected, s", name, seconds)
+
+    def search(self) -> None:
+        models = self.setup()
+        for threads in self.args.threads:
+            start_ups = self._one_line(models, threads)
+            for beam in (1, 5):
+                label = f"Beam {beam}, {_threads(threads)}"
+                for side in self._in_turn([self.other, self.ours]):
+                    texts, usage = side.translate(
+                        models[side], self.sources, beam, self.args.batch_size, threads
+                    )
+                    tokens = sum(len(row) + 1 for row in self.workload.corpus.target_tokenizer.encode(texts))
+                    net = usage.seconds - start_ups[side]
+                    found = {
+                        f"{label}: tokens/s, whole command": tokens / usage.seconds,
+                        # With very few sentences, the noise in start-up can exceed the search.
+                        **({f"{label}: tokens/s, net": tokens / net} if net > 0 else {}),
+                        f"{label}: whole command, s": usage.seconds,
+                        f"{label}: peak memory, MB": usage.megabytes,
+                        f"Beam {beam}: tokens in a translation": tokens / len(texts),
+                        f"Beam {beam}: BLEU": self._bleu(texts),
+                    }
+                    for name, value in found.items():
+                        self.figures.add(name, side.name, value)
+        if self.other is not self.plain:
+            bleu = self._test(self.plain, models[self.ours])
+            self.figures.add("Beam 5: BLEU with SEQ2LAB_PLAIN=all", self.ours.name, bleu)
+
+    def _one_line(self, models: dict[Side, Path], threads: int) -> dict[Side, float]:
+        label, ours = f"One line, {_threads(threads)}", self.ours.name
+        line, torch = f"{label}: s", f"{label}: `import torch` alone, s"
+        for side in self._in_turn([self.other, self.ours]):
+            _, usage = side.translate(models[side], self.sources[:1], 5, self.args.batch_size, threads)
+            self.figures.add(line, side.name, usage.seconds)
+            if side is self.ours:
+                usage = run([sys.executable, "-c", "import torch"], HOME / "import.log", threads, {})
+                self.figures.add(torch, ours, usage.seconds)
+        median = self.figures.median
+        self.figures.add(f"{label}: beyond `import torch`, s", ours, median(line, ours) - median(torch, ours))
+        return {side: median(line, side.name) for side in models}
+
+    def full(self) -> None:
+        steps = EPOCHS * self.workload.epoch_steps
+        trained = self.other.train(HOME / "full", steps, self.most_threads)
+        label = f"Training, {_threads(self.most_threads)}: {steps:,} steps"
+        self.figures.add(f"{label}, measured, s", self.other.name, trained.step_seconds)
+        self.figures.add(f"{label}, test BLEU", self.other.name, self._test(self.other, trained.model))
+
+    def _in_turn(self, sides: Sequence[T]) -> Iterator[T]:
+        """Every side once for each repeat, forwards and backwards, so that a drift in speed favours none."""
+        for repeat in range(self.args.repeats):
+            yield from reversed(sides) if repeat % 2 else sides
+
+    def _test(self, side: Side, model: Path) -> float:
+        return self._bleu(side.translate(model, self.sources, 5, self.args.batch_size, self.most_threads)[0])
+
+    def _bleu(self, texts: list[str]) -> float:
+        return sacrebleu.corpus_bleu(texts, [self.references]).score
+
+
+def _threads(count: int) -> str:
+    return "1 thread" if count == 1 else f"{count} threads"
+
+
+def _gpu() -> str:
+    command = [sys.executable, "-c", "import torch; print(torch.cuda.get_device_name())"]
+    found = subprocess.run(command, capture_output=True, encoding="utf-8", check=False)
+    if found.returncode:
+        raise UserError("torch finds no CUDA device. Leave out --device cuda.")
+    return found.stdout.strip()
+
+
+def parse_arguments() -> argparse.Namespace:
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
+    add = parser.add_argument
+    add("corpus", type=Path, metavar="CORPUS_FOLDER", help="Multi30k's data/task1/raw")
+    add("--only", nargs="+", choices=PARTS, default=["train", "overhead", "search"], metavar="PART")
+    add("--threads", nargs="+", type=int, default=[1, 2], metavar="N", help="default: 1 2")
+    add("--repeats", type=int, default=3, metavar="N", help="default: 3")
+    add("--steps", type=int, default=100, metavar="N", help="of a timed training run; default: 100")
+    add("--search-steps", type=int, metavar="N", help="that train the searching models; default: an epoch")
+    add("--sentences", type=int, metavar="N", help="to translate; default: the whole test set")
+    add("--batch-size", type=int, default=64, metavar="N", help="of the search, on both sides; default: 64")
+    add("--against", choices=["peer", "plain"], default="peer", help="plain is SEQ2LAB_PLAIN=all")
+    add("--device", choices=["cpu", "cuda"], default="cpu", help="cuda has never been run")
+    add("--json", action="store_true", help="print JSON, with every sample, in place of the table")
+    args = parser.parse_args()
+    if min(args.steps, args.search_steps or 2) < 2 or min(args.repeats, *args.threads) < 1:
+        parser.error("give at least two steps, one repeat and one thread")
+    if "full" in args.only and args.against != "peer":
+        parser.error("the part `full` trains the peer, so leave out --against plain")
+    return args
+
+
+def main() -> None:
+    args = parse_arguments()
+    facts = machine() | ({"GPU": _gpu()} if args.device == "cuda" else {})
+    benchmark = Benchmark(args)
+    if isinstance(benchmark.other, Peer):
+        facts |= benchmark.other.versions()
+    for part in PARTS:
+        if part in args.only:
+            getattr(benchmark, part)()
+    if rows := benchmark.figures.rows():
+        report = json.dumps({"machine": facts, "options": vars(args), "figures": rows}, indent=2, default=str)
+        (HOME / "speed.json").write_text(report + "\n", encoding="utf-8")
+        print(report if args.json else "\n".join([describe(facts), benchmark.figures.table(), NOTES]))
+
+
+if __name__ == "__main__":
+    try:
+        main()
+    except UserError as error:
+        sys.exit(str(error))
