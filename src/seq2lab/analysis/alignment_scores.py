@@ -5,12 +5,12 @@ import re
 from collections.abc import Collection, Iterable, Sequence
 from typing import NamedTuple
 
-from seq2lab.analysis.alignment import Link
 from seq2lab.errors import UserError
 from seq2lab.text.lines import clean, printable
 
 log = logging.getLogger(__name__)
 
+Link = tuple[int, int]  # a source word and a target word, counted from 0
 Size = tuple[int, int]  # the words of a source and of its target
 
 _LINK = re.compile(r"(\d{1,6})([-pP?])(\d{1,6})")

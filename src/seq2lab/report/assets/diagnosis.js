@@ -11,7 +11,7 @@ function showVerdicts() {
     const figure = make(
       "p",
       make("b", percent(number / total)),
-      make("span.faint", ` ${number.toLocaleString("en")}`),
+      make("span.faint", ` (${number.toLocaleString("en")})`),
     );
     byId("verdicts").append(make("div", tag(verdict, colour), figure, make("p.faint", meaning)));
   }
@@ -23,7 +23,7 @@ function searchTable(searches) {
     ["Search", ".name"],
     ["BLEU", ".number"],
     [`Against ${searches[own].name}`, ".number"],
-    ["p-value", ".number.wide-only"],
+    ["p-value", ".number"],
     ["Length ratio", ".number"],
     ["Seconds", ".number.wide-only"],
     ["Search errors", ".number"],
