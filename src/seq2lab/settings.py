@@ -61,13 +61,16 @@ def check(value: Any, annotation: Any, name: str) -> Any:
     if isinstance(annotation, type) and is_dataclass(annotation):
         return construct(annotation, value, name)
     try:
-        return TypeAdapter(annotation, config=_RULES).validate_python(value)
+        checked = TypeAdapter(annotation, config=_RULES).validate_python(value)
     except ValidationError as error:
         if get_origin(annotation) is Literal:
             remedy = suggest(value, map(str, get_args(annotation)))
         else:
             remedy = error.errors()[0]["msg"].replace("Input should", "It must") + "."
         raise UserError(f"{name} cannot be {value!r}. {remedy}") from None
+    if isinstance(value, bool) and type(checked) in (int, float):
+        raise UserError(f"{name} cannot be {value}. It must be a number.")
+    return checked
 
 
 def split_name(group: Any, where: str, choices: Collection[str] | None = None) -> tuple[str, dict[str, Any]]:

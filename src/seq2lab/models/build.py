@@ -3,6 +3,7 @@
 A spec may come from a stranger's model folder, so it holds names from the tables below, never import paths.
 """
 
+import inspect
 from collections.abc import Callable, Mapping
 from importlib.metadata import entry_points
 from typing import Any
@@ -89,6 +90,9 @@ def _assemble(
         state_size=reader.size,
     )
     return Seq2Seq(reader, writer, OutputLayer(writer.size, embedding, tie_embeddings))
+
+
+NETWORK_SETTINGS = [name for name in inspect.signature(_assemble).parameters if "vocab" not in name]
 
 
 def _attention_class(name: str) -> type[Attention]:

@@ -69,28 +69,31 @@ class RecurrentEncoder(nn.Module):
         mask = source != PAD
         lengths = mask.sum(1)
         embedded = self.dropout(self.embedding(source))
-        states, last = self._read(0, embedded, lengths)
+        states = self._read(0, embedded, lengths)
         for depth in range(1, len(self.layers)):
-            below = states
-            states, last = self._read(depth, self.dropout(below), lengths)
-            if self.residual:
-                states = states + below
+            above = self._read(depth, self.dropout(states), lengths)
+            states = states + above if self.residual else above
         if self.residual:
             # A share of the word itself keeps state j about word j, which sharpens attention.
             states = states + 0.25 * self.shortcut(embedded)
         states = self.norm(states) * mask[..., None]
-        summary = last if self.summary == "last" else states.sum(1) / lengths[:, None]
-        return Encoded(states, mask, summary)
+        return Encoded(states, mask, self._summarise(states, lengths))
 
-    def _read(self, depth: int, inputs: Tensor, lengths: Tensor) -> tuple[Tensor, Tensor]:
-        """One layer over `inputs` [B,S,·]: its states [B,S,D], and each direction's last one [B,D]."""
-        rows = torch.arange(len(inputs), device=inputs.device)
-        states, last = [], []
-        for layer, from_right in zip(self.layers[depth].children(), self.from_right, strict=True):
-            outputs, _ = layer(reverse(inputs, lengths) if from_right else inputs)
-            last.append(outputs[rows, lengths - 1])
-            states.append(reverse(outputs, lengths) if from_right else outputs)
-        return torch.cat(states, -1), torch.cat(last, -1)
+    def _read(self, depth: int, inputs: Tensor, lengths: Tensor) -> Tensor:
+        """One layer over `inputs` [B,S,·], giving [B,S,D]."""
+        states = [
+            reverse(layer(reverse(inputs, lengths))[0], lengths) if from_right else layer(inputs)[0]
+            for layer, from_right in zip(self.layers[depth].children(), self.from_right, strict=True)
+        ]
+        return torch.cat(states, -1)
+
+    def _summarise(self, states: Tensor, lengths: Tensor) -> Tensor:
+        """C: the mean of the states, or each direction's state after it has read the whole sentence."""
+        if self.summary == "mean":
+            return states.sum(1) / lengths[:, None]
+        rows = torch.arange(len(states), device=states.device)
+        directions = zip(states.chunk(len(self.from_right), -1), self.from_right, strict=True)
+        return torch.cat([own[:, 0] if from_right else own[rows, lengths - 1] for own, from_right in directions], -1)
 
 
 def reverse(sequences: Tensor, lengths: Tensor) -> Tensor:

@@ -6,8 +6,8 @@ from typing import Annotated, Any, Literal
 from annotated_types import Ge, Interval
 
 from seq2lab.analysis.metrics import Metrics
-from seq2lab.errors import UserError
-from seq2lab.models.build import build_network
+from seq2lab.errors import UserError, suggest
+from seq2lab.models.build import NETWORK_SETTINGS, build_network
 from seq2lab.search.options import SearchSettings
 from seq2lab.settings import (
     Count,
@@ -134,8 +134,11 @@ def _settings(
 
 
 def _network(model: dict[str, Any]) -> dict[str, Any]:
-    for name in SHORTHANDS.keys() & model.keys():
-        check(model[name], SHORTHANDS[name], f"model.{name}")
+    known = [*SHORTHANDS, *NETWORK_SETTINGS]
+    for name, value in model.items():
+        if name not in known:
+            raise UserError(f"There is no setting model.{name}. {suggest(f'model.{name}', [f'model.{key}' for key in known])}")
+        check(value, SHORTHANDS.get(name, Any), f"model.{name}")
     spec = {name: value for name, value in model.items() if name not in SHORTHANDS}
     build_network(spec, SPECIAL_IDS, SPECIAL_IDS)  # the constructors are the judges of their settings
     return spec

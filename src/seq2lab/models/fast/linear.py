@@ -33,6 +33,8 @@ class FastLinear(nn.Linear):
     def forward(self, inputs: Tensor) -> Tensor:
         if not inputs.is_cpu or min(self.weight.shape) < 8:
             return super().forward(inputs)
+        if inputs.dim() != 2:
+            return self.forward(inputs.reshape(-1, self.in_features)).view(*inputs.shape[:-1], self.out_features)
         reused = _reused.get()
         if reused is None:
             calls, link = self._begin(packed=False)
@@ -78,8 +80,8 @@ class _Call(torch.autograd.Function):
     def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor | None, None, None]:
         (inputs,) = ctx.saved_tensors
         gradient = gradient.to(inputs.dtype)
-        ctx.calls.inputs.append(inputs.reshape(-1, inputs.shape[-1]))
-        ctx.calls.gradients.append(gradient.reshape(-1, gradient.shape[-1]))
+        ctx.calls.inputs.append(inputs)
+        ctx.calls.gradients.append(gradient)
         return product(gradient, ctx.calls.transposed) if ctx.needs_input_grad[0] else None, None, None
 
 

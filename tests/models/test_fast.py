@@ -1,0 +1,124 @@
+"""Each fast path against the plain one, in the cases that the contract tests are too small to reach."""
+
+import copy
+import gc
+import weakref
+
+import pytest
+import torch
+from torch import nn
+
+from seq2lab.errors import UserError
+from seq2lab.models.attention import Attention
+from seq2lab.models.fast import additive, loss, speed_up, weights_reused
+from seq2lab.models.fast.dropout import FastDropout
+from seq2lab.models.fast.linear import FastLinear
+from seq2lab.models.fast.products import products_in_bfloat16
+from seq2lab.tricks import TRICKS
+from tiny import network, sentences
+
+
+def loss_and_gradients(model, lengths=(40, 3, 17), **options):
+    torch.manual_seed(0)
+    with weights_reused():
+        value, _ = model.loss(sentences(lengths), sentences([6, 9, 2], seed=1), smoothing=0.1, **options)
+    return value, *torch.autograd.grad(3 * value, list(model.parameters()))
+
+
+def sped_up(model):
+    fast = copy.deepcopy(model)
+    speed_up(fast)
+    return fast
+
+
+@pytest.mark.parametrize("left_plain", ["", *TRICKS])
+def test_long_sentences_and_sliced_losses_give_the_plain_gradients(left_plain, monkeypatch):
+    monkeypatch.setenv("SEQ2LAB_PLAIN", left_plain)
+    monkeypatch.setattr(loss, "ROWS", 7)
+    monkeypatch.setattr(additive, "SLICE", 100)
+    plain = network(decoder="luong", size=16)
+    torch.testing.assert_close(loss_and_gradients(sped_up(plain)), loss_and_gradients(plain), atol=1e-4, rtol=1e-4)
+
+
+def test_scheduled_sampling_keeps_every_gradient():
+    plain = network(size=16)
+    fast, expected = (loss_and_gradients(model, sampling=0.5) for model in (sped_up(plain), plain))
+    torch.testing.assert_close(fast, expected, atol=1e-4, rtol=1e-4)
+
+
+def test_bfloat16_products_stay_close_to_float32():
+    plain = network(size=16)
+    with products_in_bfloat16():
+        mixed = loss_and_gradients(sped_up(plain))
+    for ours, exact in zip(mixed, loss_and_gradients(plain), strict=True):
+        assert ours.dtype == torch.float32
+        assert (ours - exact).norm() < 0.1 * exact.norm()
+
+
+def test_the_concat_gradient_matches_finite_differences_for_several_queries():
+    shapes = [(2, 3, 4), (2, 5, 4), (4,)]
+    inputs = [torch.randn(shape, dtype=torch.float64, requires_grad=True) for shape in shapes]
+    assert torch.autograd.gradcheck(additive._Score.apply, inputs)
+
+
+class Gated(Attention):
+    """As a user might write one: a bias, one layer called twice, and a weight that is also used by hand."""
+
+    def __init__(self):
+        super().__init__()
+        self.layer = nn.Linear(16, 16)
+
+    def score(self, query, keys):
+        return (self.layer(self.layer(query).relu_()) @ self.layer.weight) @ keys.mT
+
+
+def test_a_users_attention_gains_the_fast_layers_and_keeps_its_gradients():
+    plain = network(size=16)
+    plain.decoder.attention = Gated()
+    fast = sped_up(plain)
+    assert isinstance(fast.decoder.attention.layer, FastLinear)
+    torch.testing.assert_close(loss_and_gradients(fast), loss_and_gradients(plain), atol=1e-4, rtol=1e-4)
+
+
+def test_a_changed_weight_counts_in_the_next_block():
+    layer, inputs = FastLinear(16, 16), torch.randn(3, 16)
+    for _ in range(2):
+        with torch.no_grad(), weights_reused():
+            torch.testing.assert_close(layer(inputs), inputs @ layer.weight.T + layer.bias)
+        nn.init.normal_(layer.weight)
+
+
+def test_nothing_kept_for_the_gradient_outlives_the_step():
+    layer = FastLinear(16, 16)
+    gc.disable()  # a cycle would hold a step's tensors until the collector happened to run
+    try:
+        with weights_reused():
+            output = layer(layer(torch.randn(3, 16)))
+        kept = weakref.ref(output.grad_fn.calls)
+        output.sum().backward()
+        del output
+        assert kept() is None
+    finally:
+        gc.enable()
+
+
+@pytest.mark.parametrize("rate", [0.1, 0.5, 0.9])
+def test_dropout_drops_its_share_independently_and_keeps_the_mean(rate):
+    torch.manual_seed(0)
+    inputs = torch.ones(50_001, 4, requires_grad=True)
+    outputs = FastDropout(rate)(inputs)
+    dropped = (outputs == 0).float()
+    assert dropped.mean(0).tolist() == pytest.approx([rate] * 4, abs=0.01)
+    torch.testing.assert_close(dropped.T.corrcoef(), torch.eye(4), atol=0.02, rtol=0)
+    assert outputs.max().item() == pytest.approx(1 / (1 - rate), rel=1e-3)
+    assert torch.equal(torch.autograd.grad(outputs.sum(), inputs)[0], outputs)
+    assert FastDropout(rate).eval()(inputs) is inputs
+
+
+def test_the_switch_leaves_the_plain_classes_and_knows_its_names(monkeypatch):
+    monkeypatch.setenv("SEQ2LAB_PLAIN", "all")
+    plain = network()
+    assert list(map(type, sped_up(plain).modules())) == list(map(type, plain.modules()))
+    monkeypatch.setenv("SEQ2LAB_PLAIN", "lineer")
+    with pytest.raises(UserError, match="Did you mean linear"):
+        speed_up(plain)

@@ -1,0 +1,62 @@
+"""The wheel, away from the checkout, with an attention package made from the manual's own words."""
+
+import json
+import os
+import re
+import subprocess
+import sys
+import zipfile
+from pathlib import Path
+
+import pytest
+
+from tiny import TINY_DATA, TINY_RUN
+
+ROOT = Path(__file__).parents[1]
+
+
+def unpack_wheel(project, site):
+    """As pip would install it, without asking an index for anything."""
+    subprocess.run([sys.executable, "-m", "hatchling", "build", "-t", "wheel", "-d", site], cwd=project, check=True)
+    (wheel,) = site.glob("*.whl")
+    with zipfile.ZipFile(wheel) as archive:
+        archive.extractall(site)
+    wheel.unlink()
+
+
+@pytest.fixture(scope="module")
+def python(tmp_path_factory):
+    site, plugin, elsewhere = (tmp_path_factory.mktemp(name) for name in ("site", "plugin", "elsewhere"))
+    page = (ROOT / "docs/adding-an-attention.md").read_text(encoding="utf-8")
+    blocks = dict(re.findall(r"```(\w+)\n(.*?)```", page, re.DOTALL))
+    (plugin / "my_attention").mkdir()
+    files = {"python": "my_attention/__init__.py", "yaml": "my_attention/cosine.yaml", "toml": "pyproject.toml"}
+    for kind, name in files.items():
+        (plugin / name).write_text(blocks[kind], encoding="utf-8")
+    unpack_wheel(ROOT, site)
+    unpack_wheel(plugin, site)
+
+    def run(*arguments, text=""):
+        environment = os.environ | {"PYTHONPATH": str(site)}
+        command = [sys.executable, *map(str, arguments)]
+        done = subprocess.run(command, cwd=elsewhere, env=environment, input=text.encode(), capture_output=True)
+        assert done.returncode == 0, (done.stdout + done.stderr).decode()
+        return done.stdout.decode()
+
+    assert run("-c", "import seq2lab; print(seq2lab.__file__)").startswith(str(site))
+    return run
+
+
+def test_the_wheel_runs_a_sweep_with_an_outside_attention_and_translates(python, tmp_path):
+    sweep = ["sweep=attention", "model/attention=cosine", f"hydra.sweep.dir={tmp_path}"]
+    python("-m", "seq2lab", "train", *sweep, *TINY_DATA, *TINY_RUN)
+    spec = json.loads((tmp_path / "0/model/spec.json").read_bytes())
+    assert spec["network"]["attention"] == {"name": "cosine", "sharpness": 8.0}
+    source, expected = ((tmp_path / f"0/test.{kind}").read_text(encoding="utf-8") for kind in ("src", "hyp"))
+    assert python("-m", "seq2lab", "translate", tmp_path / "0", "--device", "cpu", text=source) == expected
+
+
+def test_the_contract_tests_find_an_outside_attention(python):
+    tests = ROOT / "tests/models/test_contract.py"
+    printed = python("-m", "pytest", "-q", "-p", "no:cacheprovider", tests, "-k", "bigru-cosine-luong-lstm")
+    assert "4 passed" in printed

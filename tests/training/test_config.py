@@ -1,0 +1,143 @@
+"""Settings: every option composes, and every mistake is named before any data is read."""
+
+import pytest
+
+from seq2lab.cli.main import main
+from seq2lab.training.config import read_settings
+from seq2lab.training.config_files import CONF, compose
+from seq2lab.training.overrides import parse, quote
+from seq2lab.training.schedule import Schedule
+
+OPTIONS = [
+    f"{path.parent.relative_to(CONF).as_posix()}={path.stem}"
+    for path in sorted(CONF.glob("*/**/*.yaml"))
+    if path.stem != "files"
+]
+FILES = ["data=files", "data.train=absent.tsv", "data.source_lang=en", "data.target_lang=fr"]
+
+
+def settings(*overrides):
+    return read_settings(compose(list(overrides)))
+
+
+def refusal(tmp_path, *arguments):
+    with pytest.raises(SystemExit) as stop:
+        main(["train", f"hydra.run.dir={tmp_path / 'run'}", *arguments])
+    assert not (tmp_path / "run").exists()
+    assert "\n" not in stop.value.code
+    return stop.value.code
+
+
+@pytest.mark.parametrize("option", OPTIONS)
+def test_one_changed_group_needs_no_other_override(option):
+    group, name = option.split("=")
+    config = compose([option])
+    assert read_settings(config).network["decoder"]
+    if group != "experiment":
+        section = config["model"][group[6:]] if group.startswith("model/") else config[group]
+        assert section["name"] == name
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        (["model/decoder=plain", "model/attention=dot"], "plain decoder cannot use an attention"),
+        (["model/attention=concta"], "Did you mean concat?"),
+        (["model/atention=dot"], "Did you mean model/attention?"),
+        (["model.attention=dot"], "Choose it with model/attention=dot"),
+        (["sweep=atention"], "Did you mean attention?"),
+        (["lrr=1"], "Did you mean optimizer.lr?"),
+        (["learning_rate=1"], "Did you mean optimizer.lr?"),
+        (["trainer.max_epoch=1"], "Did you mean trainer.max_epochs?"),
+        (["+trainer.max_epoch=1"], "Did you mean trainer.max_epochs?"),
+        (["model.decoder.cell=lsmt"], "Did you mean lstm?"),
+        (["model.decoder.input_feeding=false"], "goes with model/decoder=luong"),
+        (["model.dropout=1.5"], "model.dropout cannot be 1.5. It must be less than 1"),
+        (["model.hidden_size=33"], "Make it even"),
+        (["model/attention=dot", "model.encoder.hidden_size=64"], "model/attention=general"),
+        (["search.beam_size=0"], "greater than or equal to 1"),
+        (["optimizer.lr=nan"], "optimizer.lr cannot be nan"),
+        (["trainer.batch_size=true"], "trainer.batch_size cannot be True"),
+        (["trainer=3"], "trainer is a group of settings"),
+        (["seed=1,2"], "Add -m"),
+        (["seed", "=", "1"], "key=value"),
+    ],
+)
+def test_a_mistake_is_named_before_any_data_is_read(tmp_path, arguments, message):
+    assert message in refusal(tmp_path, *FILES, *arguments)
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("optimiser: {lr: 1}", "Did you mean optimizer?"),
+        ("model: {dropuot: 0.1}", "Did you mean model.dropout?"),
+        ("model: {decoder: {layer: 2}}", "Did you mean model.decoder.layers?"),
+        ("loss: {label_smoothing: 10}", "loss.label_smoothing cannot be 10"),
+        ("loss: [", "mine.yaml"),
+    ],
+)
+def test_a_mistake_inside_an_experiment_file_is_named_too(tmp_path, text, message):
+    (tmp_path / "experiment").mkdir()
+    (tmp_path / "experiment/mine.yaml").write_text(f"# @package _global_\n{text}\n", encoding="utf-8")
+    assert message in refusal(tmp_path, "--config-dir", str(tmp_path), "experiment=mine")
+
+
+def test_the_textbook_model_has_nothing_modern():
+    chosen = settings("experiment=textbook")
+    network = chosen.network
+    assert (network["encoder"]["name"], network["decoder"]["name"]) == ("lstm", "bahdanau")
+    switches = [value for part in (network, network["encoder"], network["decoder"]) for value in part.values()]
+    assert not any(value is True for value in switches)
+    assert chosen.loss.label_smoothing == chosen.search.length_penalty == 0
+    assert settings("experiment=textbook", "model/attention=dot").network["attention"]["scaled"] is False
+
+
+def test_a_users_corpus_does_not_get_the_phrasebooks_model():
+    own, phrasebook = settings(*FILES), settings()
+    assert own.network["embedding_size"] > phrasebook.network["embedding_size"]
+    epochs = [Schedule.create(own.trainer, pairs).total_steps * 64 / pairs for pairs in (1280, 32_000, 10**6)]
+    assert epochs[0] > epochs[1] > epochs[2] >= 2
+
+
+@pytest.mark.parametrize(
+    ("argument", "value"),
+    [
+        ("data.train=语料/my corpus=1.tsv", "语料/my corpus=1.tsv"),
+        ("data.train=~/it's (2)", "~/it's (2)"),
+        (r"data.train=C:\data\new\\", r"C:\data\new\\"),
+        ("data.train=007", "007"),
+        ("data.train=[a b.tsv, 中文.csv]", ["a b.tsv", "中文.csv"]),
+        ("data.train=['a,b','c']", ["a,b", "c"]),
+        ("data.train='a,b'", "a,b"),
+        ("hydra.run.dir=runs/a=1,b=2", "runs/a=1,b=2"),
+        ("data.columns=[英语,2]", ["英语", 2]),
+        ("data.source_lang=no", "no"),
+        ("data.source_lang=nan", "nan"),
+        ("data.valid=null", None),
+        ("logger.group=été", "été"),
+        ("optimizer.lr=1e-3", 0.001),
+    ],
+)
+def test_a_value_reaches_the_config_as_it_was_typed(argument, value):
+    assert parse([quote(argument)])[0].value() == value
+
+
+def test_a_comma_makes_a_sweep_unless_it_is_part_of_a_files_name(tmp_path):
+    argument = f"data.train={tmp_path}/é,b"
+    assert parse([quote(argument)])[0].is_sweep_override()
+    (tmp_path / "é,b.en").touch()
+    assert parse([quote(argument)])[0].value() == f"{tmp_path}/é,b"
+
+
+def test_the_rate_warms_up_holds_and_falls_over_the_given_steps():
+    chosen = settings("trainer.max_steps=1000", "optimizer.lr=1", "optimizer.decay_share=0.5")
+    schedule = Schedule.create(chosen.trainer, pairs=10**6)
+    rates = [schedule.learning_rate(chosen.optimizer, step) for step in (0, 49, 99, 500, 750, 999)]
+    assert rates == pytest.approx([0.01, 0.5, 1, 1, 0.5, 0.002])
+
+
+def test_epochs_become_optimizer_steps_and_the_last_one_validates():
+    overrides = ["trainer.max_epochs=3", "trainer.batch_size=5", "trainer.accumulate_grad_batches=2"]
+    schedule = Schedule.create(settings(*overrides, "trainer.val_check_interval=0.4").trainer, pairs=95)
+    assert [step for step in range(31) if schedule.validates_at(step)] == [*range(4, 30, 4), 30]

@@ -1,0 +1,171 @@
+"""Whole runs, tiny, and what they leave behind."""
+
+import csv
+import math
+import random
+
+import pytest
+import sacrebleu
+import torch
+import yaml
+
+from seq2lab import Translator
+from seq2lab.cli.main import main
+from seq2lab.training.config_files import CONF
+from seq2lab.training.muon import MuonAdamW
+from tiny import TINY_DATA, TINY_RUN, result, train
+from wandb_records import read_run
+
+
+def lines(path):
+    return path.read_text(encoding="utf-8").split("\n")[:-1]
+
+
+def column(run, name):
+    return [float(row[name]) for row in csv.DictReader(lines(run / "metrics.csv")) if row[name]]
+
+
+def weights(run):
+    return Translator.load(run, "cpu").model.network.state_dict()
+
+
+def write_corpus(prefix, count, seed):
+    """Random strings of six letters, the same on both sides."""
+    chance = random.Random(seed)
+    text = "".join(" ".join(chance.choices("abcdef", k=chance.randint(4, 6))) + "\n" for _ in range(count))
+    for language in ("de", "en"):
+        prefix.with_suffix(f".{language}").write_text(text, encoding="utf-8")
+
+
+def test_a_run_leaves_its_files_and_sacrebleus_scores(tiny_run):
+    found = result(tiny_run)
+    assert (found["steps"], found["synthetic"], found["format"]) == (60, True, 1)
+    assert found["train_seconds"] > 0
+    for split in ("valid", "test"):
+        source, reference, hypothesis = (lines(tiny_run / f"{split}.{kind}") for kind in ("src", "ref", "hyp"))
+        assert Translator.load(tiny_run, "cpu").translate(source) == hypothesis
+        assert found[split]["bleu"] == sacrebleu.corpus_bleu(hypothesis, [reference]).score
+        assert found[split]["chrf"] == sacrebleu.corpus_chrf(hypothesis, [reference]).score
+    assert len(list((tiny_run / "snapshots").iterdir())) == len(column(tiny_run, "val/bleu")) == 3
+
+
+def test_the_best_model_is_chosen_by_bleu_and_then_by_loss(tiny_run):
+    ranks = zip(column(tiny_run, "val/bleu"), [-loss for loss in column(tiny_run, "val/loss")], strict=True)
+    assert result(tiny_run)["best_step"] == max(zip(ranks, (20, 40, 60), strict=True))[1]
+
+
+def test_validation_perplexity_is_that_of_the_references_without_smoothing(tiny_run):
+    translator = Translator.load(tiny_run, "cpu")
+    network, log_probs = translator.model.network, []
+    for source, reference in zip(lines(tiny_run / "valid.src"), lines(tiny_run / "valid.ref"), strict=True):
+        target = translator.tensor(translator.model.target_tokenizer.encode([reference]))
+        features, _ = network(translator.tensor(translator.encode([source])), target)
+        log_probs += network.output(features).gather(2, target[..., None]).flatten().tolist()
+    logged = column(tiny_run, "val/perplexity")[result(tiny_run)["best_step"] // 20 - 1]
+    assert logged == pytest.approx(math.exp(-sum(log_probs) / len(log_probs)), rel=1e-4)
+
+
+def test_a_run_ends_with_its_score_three_samples_and_the_next_command(tmp_path, capsys):
+    run = train(tmp_path / "my run=中文")
+    printed = capsys.readouterr()
+    assert f"Test BLEU {result(run)['test']['bleu']:.2f}" in printed.out
+    assert "synthetic" in printed.out
+    assert result(run)["test"]["signature"] in printed.out
+    assert printed.out.count("  translation ") == 3
+    assert "seq2lab translate " in printed.out.splitlines()[-1]
+    assert "Warning" not in printed.err
+
+
+def test_a_source_equal_to_the_target_trains_as_an_autoencoder(tmp_path):
+    write_corpus(tmp_path / "letters", 1500, seed=0)
+    data = ["data=files", f"data.train={tmp_path / 'letters'}", "data.source_lang=en", "data.target_lang=en"]
+    options = ["model.hidden_size=32", "model.dropout=0", "trainer.batch_size=32", "optimizer.lr=0.02"]
+    run = train(tmp_path / "run", "tokenizer=word", "trainer.max_steps=200", *options, data=data)
+    assert lines(run / "test.src") == lines(run / "test.ref")
+    assert result(run)["test"]["bleu"] > 90
+    # Validation counts with torchmetrics, and the result with sacreBLEU.
+    assert max(column(run, "val/bleu")) == pytest.approx(result(run)["valid"]["bleu"], abs=0.01)
+
+
+def test_accumulated_batches_give_the_step_of_one_large_batch(tmp_path):
+    common = ["model.dropout=0", "trainer.log_every_n_steps=1"]
+    whole = train(tmp_path / "whole", *common, "trainer.batch_size=12")
+    parts = train(tmp_path / "parts", *common, "trainer.batch_size=4", "trainer.accumulate_grad_batches=3")
+    for name in ("train/loss", "train/gradient_norm"):
+        assert column(parts, name) == pytest.approx(column(whole, name), rel=1e-3)
+
+
+def test_the_seed_moves_the_weights_but_not_the_test_set(tmp_path):
+    first, again, other = (train(tmp_path / str(place), f"seed={seed}") for place, seed in enumerate((1, 1, 2)))
+    torch.testing.assert_close(weights(first), weights(again), rtol=0, atol=0)
+    assert not torch.equal(weights(first)["output.project.bias"], weights(other)["output.project.bias"])
+    assert result(first)["corpus_hash"] == result(other)["corpus_hash"]
+
+
+def test_its_config_repeats_a_run(tmp_path, monkeypatch):
+    first = train(tmp_path / "first", "loss.scheduled_sampling=0.5", "trainer.precision=bf16-mixed")
+    monkeypatch.chdir(tmp_path)
+    main(["train", "--config-path", str(first), "--config-name", "config", "hydra.run.dir=again"])
+    torch.testing.assert_close(weights(first), weights(tmp_path / "again"), rtol=0, atol=0)
+
+
+def test_training_stops_when_patience_runs_out(tmp_path):
+    # At this rate no weight moves, so only the first validation is progress.
+    options = ["optimizer.lr=1e-30", "trainer.val_check_interval=1", "trainer.patience=2"]
+    found = result(train(tmp_path / "run", "trainer.max_steps=50", *options))
+    assert (found["steps"], found["best_step"]) == (3, 1)
+
+
+@pytest.mark.parametrize("experiment", sorted(path.stem for path in (CONF / "experiment").glob("*.yaml")))
+def test_every_experiment_runs(tmp_path, experiment):
+    for seed, split in enumerate(("train", "val", "test_2016_flickr")):
+        write_corpus(tmp_path / split, 8, seed)
+    on_multi30k = "/data: multi30k" in (CONF / f"experiment/{experiment}.yaml").read_text(encoding="utf-8")
+    data = [f"data.root={tmp_path}"] if on_multi30k else TINY_DATA
+    assert result(train(tmp_path / "run", f"experiment={experiment}", data=data))["steps"] == 4
+
+
+def test_a_sweep_leaves_a_wandb_run_for_each_job(tmp_path):
+    tiny = [each for each in TINY_RUN if not each.startswith(("logger", "validation"))]
+    options = ["validation.maps=1", "trainer.val_check_interval=2", f"hydra.sweep.dir={tmp_path / 'study'}"]
+    main(["train", "sweep=attention", *TINY_DATA, *tiny, *options])
+    folders = [tmp_path / "study" / str(job) for job in range(4)]
+    runs = [read_run(folder) for folder in folders]
+    assert len({run.id for run in runs}) == 4
+    for attention, folder, run in zip(("none", "dot", "general", "concat"), folders, runs, strict=True):
+        assert (run.name, run.group, run.exit_code) == (f"attention={attention}", "study", 0)
+        assert run.config["model"]["attention"]["name"] == attention
+        assert run.config["model"] == yaml.safe_load((folder / "config.yaml").read_bytes())["model"]
+        assert "synthetic" in run.tags
+        for name in ("val/bleu", "val/chrf", "train/loss", "train/gradient_norm", "train/tokens_per_second"):
+            assert dict(run.curve(name)) == pytest.approx(dict(zip((2, 4), column(folder, name), strict=True)), rel=1e-4)
+        table = run.tables[-1]
+        assert {row[0] for row in table["data"]} == set(lines(folder / "valid.src"))
+        assert len(run.images) == len(list(folder.glob("attention/*.png"))) == (0 if attention == "none" else 2)
+        assert run.summary["test/bleu"] == result(folder)["test"]["bleu"]
+
+
+def test_a_failed_job_does_not_end_a_multirun(tmp_path):
+    swept = ["model/attention=dot,none", "-m", "model/decoder=plain", f"hydra.sweep.dir={tmp_path}"]
+    with pytest.raises(SystemExit, match="1 of the jobs failed"):
+        main(["train", *swept, *TINY_DATA, *TINY_RUN])
+    assert [path.parent.name for path in tmp_path.glob("*/result.json")] == ["1"]
+
+
+def test_muon_takes_the_steps_of_torchs_muon_and_adamw():
+    torch.manual_seed(0)
+    ours = [torch.randn(shape, requires_grad=True) for shape in ((5,), (24, 8), (8, 16))]
+    start, theirs = ([each.detach().clone().requires_grad_() for each in ours] for _ in range(2))
+    optimizers = [
+        MuonAdamW([{"params": ours[:1]}], ours[1:], fused=False),
+        torch.optim.AdamW(theirs[:1]),
+        torch.optim.Muon(theirs[1:], weight_decay=0.01, momentum=0.9, adjust_lr_fn="match_rms_adamw"),
+    ]
+    for _ in range(3):
+        for mine, other in zip(ours, theirs, strict=True):
+            mine.grad = torch.randn_like(mine)
+            other.grad = mine.grad.clone()
+        for optimizer in optimizers:
+            optimizer.step()
+    for first, mine, other in zip(start, ours, theirs, strict=True):
+        assert (mine - other).norm() < 0.05 * (other - first).norm()  # torch's works in bfloat16
