@@ -1,5 +1,8 @@
 # @package _global_
 # Synthetic English and French from a small grammar. Needs no network.
+defaults:
+  - override /tokenizer: bpe  # keeps the grammar's few words whole, which unigram does not
+
 data:
   name: phrasebook
   source_lang: en

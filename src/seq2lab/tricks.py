@@ -4,19 +4,7 @@ import os
 
 from seq2lab.errors import UserError, suggest
 
-TRICKS = (
-    "linear",
-    "reuse",
-    "loss",
-    "dropout",
-    "additive",
-    "weighted_sum",
-    "lstm",
-    "heap",
-    "adamw",
-    "blocks",
-    "shrink",
-)
+TRICKS = ("linear", "reuse", "loss", "dropout", "additive", "heap", "adamw", "blocks", "shrink")
 
 
 def uses(trick: str) -> bool:

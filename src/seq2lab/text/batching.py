@@ -46,7 +46,7 @@ class BatchPlan:
         source, target = self.source_lengths[order], self.target_lengths[order]
         # The source length runs up and down in turn, so a batch that spans two target lengths is even too.
         order = order[np.lexsort((np.where(target % 2, source, -source), target, pool))]
-        batches = np.array_split(order, self.steps_per_epoch)
+        batches = np.split(order, range(self.batch_size, len(order), self.batch_size))
         return [batches[place] for place in random.permutation(len(batches))]
 
 

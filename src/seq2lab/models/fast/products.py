@@ -4,6 +4,7 @@ torch's float32 products go to MKL, which leaves AVX-512 unused on AMD processor
 weights anew at every call. oneDNN does neither.
 """
 
+import os
 import platform
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -15,6 +16,11 @@ from torch.nn import functional
 
 AVAILABLE = torch.backends.mkldnn.is_available() and platform.machine().lower() in ("x86_64", "amd64")
 
+
+# oneDNN, and torch's wrapper around it, keep a compiled kernel of about 0.6 MB for each shape of product.
+# Sentences come in many lengths, so their default of 1,024 kernels would double a small model's memory.
+for _cache in ("ONEDNN_PRIMITIVE_CACHE_CAPACITY", "LRU_CACHE_CAPACITY"):
+    os.environ.setdefault(_cache, "192")
 
 _in_bfloat16 = ContextVar("in_bfloat16", default=False)
 
