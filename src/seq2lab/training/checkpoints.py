@@ -28,9 +28,9 @@ def read_checkpoint(path: Path) -> dict[str, Any]:
             if archive.testzip():  # torch writes these checksums, but does not read them
                 raise ValueError
         with warnings.catch_warnings():
-            warnings.simplefilter("ignore")  # about a foreign file's pickle protocol
+            warnings.simplefilter("ignore")  # torch has several for a foreign file
             checkpoint = torch.load(path, map_location="cpu", weights_only=True)
-        version = checkpoint["seq2lab"]["format"]
+            version = checkpoint["seq2lab"]["format"]
         if version == FORMAT and not checkpoint.keys() >= _PARTS:
             raise ValueError
     except (*_UNREADABLE, TypeError):
