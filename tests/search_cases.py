@@ -4,11 +4,11 @@ import itertools
 import random
 
 import torch
-from tiny import network
 
 from seq2lab.search.scoring import Hypothesis
 from seq2lab.text.batching import pad
 from seq2lab.text.tokenizer import BOS, EOS, PAD, UNK
+from tiny import network
 
 VOCAB = 6
 WORDS = (UNK, 4, 5)  # all that a model of VOCAB tokens can write, besides the end

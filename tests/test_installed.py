@@ -17,7 +17,9 @@ ROOT = Path(__file__).parents[1]
 
 def unpack_wheel(project, site):
     """As pip would install it, without asking an index for anything."""
-    subprocess.run([sys.executable, "-m", "hatchling", "build", "-t", "wheel", "-d", site], cwd=project, check=True)
+    subprocess.run(
+        [sys.executable, "-m", "hatchling", "build", "-t", "wheel", "-d", site], cwd=project, check=True
+    )
     (wheel,) = site.glob("*.whl")
     with zipfile.ZipFile(wheel) as archive:
         archive.extractall(site)
@@ -30,7 +32,11 @@ def python(tmp_path_factory):
     page = (ROOT / "docs/adding-an-attention.md").read_text(encoding="utf-8")
     blocks = dict(re.findall(r"```(\w+)\n(.*?)```", page, re.DOTALL))
     (plugin / "my_attention").mkdir()
-    files = {"python": "my_attention/__init__.py", "yaml": "my_attention/cosine.yaml", "toml": "pyproject.toml"}
+    files = {
+        "python": "my_attention/__init__.py",
+        "yaml": "my_attention/cosine.yaml",
+        "toml": "pyproject.toml",
+    }
     for kind, name in files.items():
         (plugin / name).write_text(blocks[kind], encoding="utf-8")
     unpack_wheel(ROOT, site)
@@ -39,7 +45,9 @@ def python(tmp_path_factory):
     def run(*arguments, text=""):
         environment = os.environ | {"PYTHONPATH": str(site)}
         command = [sys.executable, *map(str, arguments)]
-        done = subprocess.run(command, cwd=elsewhere, env=environment, input=text.encode(), capture_output=True)
+        done = subprocess.run(
+            command, cwd=elsewhere, env=environment, input=text.encode(), capture_output=True
+        )
         assert done.returncode == 0, (done.stdout + done.stderr).decode()
         return done.stdout.decode()
 

@@ -22,7 +22,9 @@ def edit_spec(model, change):
 
 
 def test_a_copied_model_folder_translates_alone(model, tiny_run):
-    sources, expected = ((tiny_run / f"test.{kind}").read_text("utf-8").splitlines() for kind in ("src", "hyp"))
+    sources, expected = (
+        (tiny_run / f"test.{kind}").read_text("utf-8").splitlines() for kind in ("src", "hyp")
+    )
     translator = Translator.load(str(model), "cpu")
     assert translator.translate(sources) == expected
     assert translator.model.network.output.project.weight is translator.model.network.decoder.embedding.weight

@@ -131,9 +131,8 @@ class Translator:
             )
 
         def force_batch(places: list[int]) -> list[list[ForcedToken]]:
-            return force(
-                self.stepper, *(self.tensor([side[p] for p in places]) for side in (sources, targets))
-            )
+            source, target = (self.tensor([side[place] for place in places]) for side in (sources, targets))
+            return force(self.stepper, source, target)
 
         lengths = {place: max(len(source), len(targets[place])) for place, source in enumerate(sources)}
         with torch.inference_mode(), weights_reused():

@@ -1,10 +1,10 @@
 import json
 
 import pytest
-from tiny import train
 
 from seq2lab.cli.main import main
 from seq2lab.translator import Translator
+from tiny import train
 
 PAIRS = [
     ("The cat sees a red apple.", "Le chat voit une pomme rouge."),

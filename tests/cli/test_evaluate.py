@@ -7,7 +7,10 @@ from seq2lab.cli.main import main
 from tiny import result
 
 HYPOTHESES = ["今天的天气很好。", "", "我喜欢看书，也喜欢猫。"]
-REFERENCES = [["今天天气很好。", "你好。", "我喜欢看书和猫。"], ["今天的天气不错。", "您好！", "我爱看书，也喜欢猫。"]]
+REFERENCES = [
+    ["今天天气很好。", "你好。", "我喜欢看书和猫。"],
+    ["今天的天气不错。", "您好！", "我爱看书，也喜欢猫。"],
+]
 
 
 @pytest.fixture

@@ -11,7 +11,14 @@ from seq2lab import Translator
 from seq2lab.cli.main import main
 from seq2lab.text.lines import MAX_SENTENCE_CHARS
 
-TEXTS = ["The café is very small.", "", "  ", "<b>$x$</b> 猫 🐈", "I see the cat and the dog sees me.", "Thanks."]
+TEXTS = [
+    "The café is very small.",
+    "",
+    "  ",
+    "<b>$x$</b> 猫 🐈",
+    "I see the cat and the dog sees me.",
+    "Thanks.",
+]
 
 
 @pytest.fixture
@@ -52,7 +59,9 @@ def test_each_line_gets_its_own_translation_in_order(translate, source, tiny_run
         ("\r\n".join(TEXTS), "utf-16"),
     ],
 )
-def test_standard_input_as_windows_saves_it_reads_like_a_clean_file(translate, source, monkeypatch, text, encoding):
+def test_standard_input_as_windows_saves_it_reads_like_a_clean_file(
+    translate, source, monkeypatch, text, encoding
+):
     expected = scores(translate("--input", source, "--json"))
     monkeypatch.setattr(sys, "stdin", io.TextIOWrapper(io.BytesIO(text.encode(encoding))))
     assert scores(translate("--json", "--encoding", encoding)) == expected
@@ -112,16 +121,30 @@ def test_a_wrong_option_gets_a_message(translate, source, arguments, message):
 
 
 def test_it_answers_line_by_line_in_utf8_without_the_training_libraries(tiny_run, tmp_path):
-    command = [sys.executable, "-X", "importtime", "-m", "seq2lab", "translate", tiny_run, "--batch-size=1", "--json"]
+    command = [
+        sys.executable,
+        "-X",
+        "importtime",
+        "-m",
+        "seq2lab",
+        "translate",
+        tiny_run,
+        "--batch-size=1",
+        "--json",
+    ]
     environment = os.environ | {"PYTHONIOENCODING": "ascii"}
     with (
         (tmp_path / "imports").open("wb") as imports,
-        subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, stderr=imports, env=environment) as child,
+        subprocess.Popen(
+            command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, stderr=imports, env=environment
+        ) as child,
     ):
         for text in ("猫", "Hello."):
             child.stdin.write(text.encode() + b"\n")
             child.stdin.flush()
             assert json.loads(child.stdout.readline())["source"] == text
-    imported = {line.split("|")[-1].strip() for line in (tmp_path / "imports").read_text("utf-8").splitlines()}
+    imported = {
+        line.split("|")[-1].strip() for line in (tmp_path / "imports").read_text("utf-8").splitlines()
+    }
     assert "torch" in imported
     assert not imported & {"lightning", "hydra", "wandb", "matplotlib", "sacrebleu", "torch._dynamo"}

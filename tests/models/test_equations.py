@@ -76,7 +76,9 @@ SCORES = {
     ),
     "concat": (
         lambda: ConcatAttention(query_size=4, state_size=4, hidden_size=3),
-        lambda a, q, h: a.v.weight[0] @ torch.tanh(torch.cat([a.W.weight, a.U.weight], 1) @ torch.cat([q, h])),
+        lambda a, q, h: (
+            a.v.weight[0] @ torch.tanh(torch.cat([a.W.weight, a.U.weight], 1) @ torch.cat([q, h]))
+        ),
     ),
 }
 
@@ -88,7 +90,9 @@ def test_a_score_function_matches_its_equation(name):
     attention, lengths = make(), [5, 2]
     query, states = torch.randn(2, 3, 4), torch.randn(2, 5, 4)
     mask = torch.arange(5) < torch.tensor(lengths)[:, None]
-    context, weights, _ = attention.attend(query, attention.remember(Encoded(states, mask, states[:, 0])), None)
+    context, weights, _ = attention.attend(
+        query, attention.remember(Encoded(states, mask, states[:, 0])), None
+    )
     for row, length in enumerate(lengths):
         for place, q in enumerate(query[row]):
             powers = [math.exp(score(attention, q, h)) for h in states[row, :length]]

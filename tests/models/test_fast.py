@@ -37,7 +37,9 @@ def test_long_sentences_and_sliced_losses_give_the_plain_gradients(left_plain, m
     monkeypatch.setattr(loss, "ROWS", 7)
     monkeypatch.setattr(additive, "SLICE", 100)
     plain = network(decoder="luong", size=16)
-    torch.testing.assert_close(loss_and_gradients(sped_up(plain)), loss_and_gradients(plain), atol=1e-4, rtol=1e-4)
+    torch.testing.assert_close(
+        loss_and_gradients(sped_up(plain)), loss_and_gradients(plain), atol=1e-4, rtol=1e-4
+    )
 
 
 def test_scheduled_sampling_keeps_every_gradient():

@@ -4,10 +4,10 @@ import json
 import shutil
 
 import pytest
-from tiny import train
 
 from seq2lab.cli.main import main
 from seq2lab.report import diagnosis_page
+from tiny import train
 
 MARKUP = '</script><img src="x" onerror="alert(1)"><!-- $body &amp;'
 SENTENCES = ["The cat sees a red apple.", MARKUP, "مرحبا بالعالم", "你好 👋"]

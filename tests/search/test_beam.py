@@ -2,14 +2,14 @@ import random
 
 import pytest
 import torch
-from search_cases import alone, assert_same, greedy, list_all, log_probs_of, random_model
-from tiny import sentences
 
+from search_cases import alone, assert_same, greedy, list_all, log_probs_of, random_model
 from seq2lab.search.beam import beam_search
 from seq2lab.search.candidates import BLOCK, best_candidates, best_candidates_by_blocks
 from seq2lab.search.scoring import Scoring
 from seq2lab.search.table import END, Table
 from seq2lab.search.trace import trace_beam
+from tiny import sentences
 
 SEEDS = range(6)
 LIMITS = [9, 4, 12, 7]

@@ -1,14 +1,14 @@
 import random
 
 import pytest
-from search_cases import NOTHING, VOCAB, WORDS, assert_same, list_all, log_probs_of, random_model
-from tiny import sentences
 
+from search_cases import NOTHING, VOCAB, WORDS, assert_same, list_all, log_probs_of, random_model
 from seq2lab.search.beam import beam_search
 from seq2lab.search.exact import exact_search
 from seq2lab.search.recombination import recombining_search
 from seq2lab.search.sampling import sample
 from seq2lab.search.scoring import Scoring
+from tiny import sentences
 
 
 def every_search(model, source, scoring):

@@ -2,11 +2,10 @@
 
 import pytest
 import torch
-from search_cases import assert_same, random_model
-from tiny import sentences
 from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils._pytree import tree_leaves
 
+from search_cases import assert_same, random_model
 from seq2lab.errors import UserError
 from seq2lab.search.batches import in_batches
 from seq2lab.search.beam import STEPS_BETWEEN_CHECKS, beam_search
@@ -15,6 +14,7 @@ from seq2lab.search.ensemble import Ensemble
 from seq2lab.search.options import Options
 from seq2lab.search.recombination import recombining_search
 from seq2lab.search.scoring import Scoring
+from tiny import sentences
 
 needs_gpu = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a CUDA device")
 CONSTRAINTS = {"min_length": 2, "no_repeat_ngram": 2, "prefixes": [[4], []]}

@@ -1,14 +1,14 @@
 import math
 
 import pytest
-from search_cases import NOTHING, VOCAB, alone, assert_same, list_all, random_model
-from tiny import sentences
 
+from search_cases import NOTHING, VOCAB, alone, assert_same, list_all, random_model
 from seq2lab.search import exact
 from seq2lab.search.beam import beam_search
 from seq2lab.search.exact import exact_search
 from seq2lab.search.scoring import Scoring
 from seq2lab.search.table import Table
+from tiny import sentences
 
 LIMITS = [6, 3, 5]
 

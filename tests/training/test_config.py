@@ -87,7 +87,9 @@ def test_the_textbook_model_has_nothing_modern():
     chosen = settings("experiment=textbook")
     network = chosen.network
     assert (network["encoder"]["name"], network["decoder"]["name"]) == ("lstm", "bahdanau")
-    switches = [value for part in (network, network["encoder"], network["decoder"]) for value in part.values()]
+    switches = [
+        value for part in (network, network["encoder"], network["decoder"]) for value in part.values()
+    ]
     assert not any(value is True for value in switches)
     assert chosen.loss.label_smoothing == chosen.search.length_penalty == 0
     assert settings("experiment=textbook", "model/attention=dot").network["attention"]["scaled"] is False

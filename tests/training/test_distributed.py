@@ -8,6 +8,8 @@ import subprocess
 
 import pytest
 import torch
+from omegaconf import OmegaConf
+
 from interruptions import (
     AWKWARD,
     arguments,
@@ -24,8 +26,6 @@ from interruptions import (
     train,
     wait_for,
 )
-from omegaconf import OmegaConf
-
 from seq2lab.cli.main import main
 from seq2lab.errors import UserError
 from seq2lab.training.cluster import assemble

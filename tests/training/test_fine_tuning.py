@@ -4,8 +4,8 @@ import shutil
 
 import pytest
 import torch
-from interruptions import outcome, refusal, resume, signalled
 
+from interruptions import outcome, refusal, resume, signalled
 from seq2lab.store import load_model
 from tiny import result, train
 

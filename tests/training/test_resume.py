@@ -6,6 +6,7 @@ import signal
 import time
 
 import pytest
+
 from interruptions import (
     AWKWARD,
     Crash,
@@ -24,7 +25,6 @@ from interruptions import (
     train,
     wait_for,
 )
-
 from seq2lab.training.checkpoints import HeldCheckpoint
 from tiny import result
 from wandb_records import read_run

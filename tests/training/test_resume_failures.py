@@ -8,8 +8,8 @@ from pathlib import Path
 
 import pytest
 import torch
-from interruptions import AWKWARD, at_step, checkpoint, outcome, refusal, resume, signalled, train
 
+from interruptions import AWKWARD, at_step, checkpoint, outcome, refusal, resume, signalled, train
 from seq2lab.training.folder import RunFolder
 from seq2lab.training.module import Seq2SeqModule
 from tiny import result

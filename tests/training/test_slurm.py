@@ -3,6 +3,7 @@
 import signal
 
 import pytest
+
 from interruptions import (
     AWKWARD,
     arguments,
@@ -14,7 +15,6 @@ from interruptions import (
     signalled,
     train,
 )
-
 from seq2lab.cli.main import main
 from seq2lab.training import slurm
 from tiny import result

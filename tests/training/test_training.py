@@ -42,7 +42,9 @@ def test_a_run_leaves_its_files_and_sacrebleus_scores(tiny_run):
     assert (found["steps"], found["synthetic"], found["format"]) == (60, True, 1)
     assert found["train_seconds"] > 0
     for split in ("valid", "test"):
-        source, reference, hypothesis = (lines(tiny_run / f"{split}.{kind}") for kind in ("src", "ref", "hyp"))
+        source, reference, hypothesis = (
+            lines(tiny_run / f"{split}.{kind}") for kind in ("src", "ref", "hyp")
+        )
         assert Translator.load(tiny_run, "cpu").translate(source) == hypothesis
         assert found[split]["bleu"] == sacrebleu.corpus_bleu(hypothesis, [reference]).score
         assert found[split]["chrf"] == sacrebleu.corpus_chrf(hypothesis, [reference]).score
@@ -96,7 +98,9 @@ def test_accumulated_batches_give_the_step_of_one_large_batch(tmp_path):
 
 
 def test_the_seed_moves_the_weights_but_not_the_test_set(tmp_path):
-    first, again, other = (train(tmp_path / str(place), f"seed={seed}") for place, seed in enumerate((1, 1, 2)))
+    first, again, other = (
+        train(tmp_path / str(place), f"seed={seed}") for place, seed in enumerate((1, 1, 2))
+    )
     torch.testing.assert_close(weights(first), weights(again), rtol=0, atol=0)
     assert not torch.equal(weights(first)["output.project.bias"], weights(other)["output.project.bias"])
     assert result(first)["corpus_hash"] == result(other)["corpus_hash"]
@@ -138,10 +142,14 @@ def test_a_sweep_leaves_a_wandb_run_for_each_job(tmp_path):
         assert run.config["model"] == yaml.safe_load((folder / "config.yaml").read_bytes())["model"]
         assert "synthetic" in run.tags
         for name in ("val/bleu", "val/chrf", "train/loss", "train/gradient_norm", "train/tokens_per_second"):
-            assert dict(run.curve(name)) == pytest.approx(dict(zip((2, 4), column(folder, name), strict=True)), rel=1e-4)
+            assert dict(run.curve(name)) == pytest.approx(
+                dict(zip((2, 4), column(folder, name), strict=True)), rel=1e-4
+            )
         table = run.tables[-1]
         assert {row[0] for row in table["data"]} == set(lines(folder / "valid.src"))
-        assert len(run.images) == len(list(folder.glob("attention/*.png"))) == (0 if attention == "none" else 2)
+        assert (
+            len(run.images) == len(list(folder.glob("attention/*.png"))) == (0 if attention == "none" else 2)
+        )
         assert run.summary["test/bleu"] == result(folder)["test"]["bleu"]
 
 

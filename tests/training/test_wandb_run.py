@@ -11,10 +11,10 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import pytest
 from PIL import Image
-from wandb_records import read_run
 
 from seq2lab.training import wandb_run
 from seq2lab.training.wandb_run import WandbRun, WandbSettings
+from wandb_records import read_run
 
 CONFIG = {"data": {"name": "phrasebook"}, "model": {"attention": {"name": "dot"}, "dropout": 0.1}}
 KEY = "0" * 40

@@ -77,7 +77,7 @@ def translate_lines(
     translator.search([], **options)  # a wrong setting is refused before anyone waits for input
     with progress_bar(total) as bar:
         for texts in windows(lines, options.get("batch_size", BATCH_SIZE)):
-            own = {"prefix": list(islice(prefixes, len(texts)))} if prefixes else {}
+            own: dict[str, Any] = {"prefix": list(islice(prefixes, len(texts)))} if prefixes else {}
             found = translator.search(texts, progress=bar.update, **options | own)
             bar.clear()
             yield from zip(texts, found, strict=True)

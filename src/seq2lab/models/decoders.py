@@ -57,7 +57,7 @@ class RecurrentDecoder(nn.Module):
         return State(memory, Carry(cells, None, self.attention.start(memory)))
 
     def forward(self, tokens: Tensor, state: State) -> tuple[Tensor, Tensor | None, State]:
-        """Read `tokens` [N,T]: features [N,T,H] that predict the next ones, weights [N,T,S], the new state."""
+        """Read `tokens` [N,T]: features [N,T,H] that predict the next, weights [N,T,S], the new state."""
         embedded = self.dropout(self.embedding(tokens))
         memory, carry = state
         outputs, all_weights = [], []
@@ -107,7 +107,8 @@ class PlainDecoder(RecurrentDecoder):
             )
         super().__init__(
             attention, embedding,
-            state_size=state_size, context_size=0, cell=cell, size=hidden_size, layers=layers, dropout=dropout,
+            state_size=state_size, context_size=0, cell=cell, size=hidden_size, layers=layers,
+            dropout=dropout,
         )  # fmt: skip
         self.norm = nn.LayerNorm(hidden_size) if layer_norm else nn.Identity()
 
@@ -182,8 +183,8 @@ class LuongDecoder(RecurrentDecoder):
     ) -> None:
         super().__init__(
             attention, embedding,
-            state_size=state_size, context_size=hidden_size if input_feeding else 0, cell=cell, size=hidden_size,
-            layers=layers, dropout=dropout,
+            state_size=state_size, context_size=hidden_size if input_feeding else 0, cell=cell,
+            size=hidden_size, layers=layers, dropout=dropout,
         )  # fmt: skip
         self.input_feeding = input_feeding
         self.join = nn.Linear(hidden_size + state_size, hidden_size, bias=False)

@@ -93,7 +93,9 @@ class RecurrentEncoder(nn.Module):
             return states.sum(1) / lengths[:, None]
         rows = torch.arange(len(states), device=states.device)
         directions = zip(states.chunk(len(self.from_right), -1), self.from_right, strict=True)
-        return torch.cat([own[:, 0] if from_right else own[rows, lengths - 1] for own, from_right in directions], -1)
+        return torch.cat(
+            [own[:, 0] if from_right else own[rows, lengths - 1] for own, from_right in directions], -1
+        )
 
 
 def reverse(sequences: Tensor, lengths: Tensor) -> Tensor:

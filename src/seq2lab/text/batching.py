@@ -1,4 +1,4 @@
-"""Which pairs share a batch, and in what order. It all follows from the seed, so any step can be found again."""
+"""Which pairs share a batch, and in what order. The seed decides, so any step can be found again."""
 
 import math
 from collections.abc import Sequence

@@ -54,7 +54,9 @@ def run(arguments: list[str]) -> None:
                 failures.append(error)
             else:
                 log.error("Job %s failed: %s", HydraConfig.get().job.num, error)
-                failures.append(UserError(f"{len(failures) + 1} of the jobs failed. Their messages are above."))
+                failures.append(
+                    UserError(f"{len(failures) + 1} of the jobs failed. Their messages are above.")
+                )
             return None
 
     with folders_for_hydra() as own, plain_errors(overrides), _command_line([*settings, *own, *flags]):
@@ -129,5 +131,3 @@ def _command_line(arguments: list[str]) -> Iterator[None]:
         yield
     finally:
         sys.argv = before
-
-

@@ -137,7 +137,8 @@ def _network(model: dict[str, Any]) -> dict[str, Any]:
     known = [*SHORTHANDS, *NETWORK_SETTINGS]
     for name, value in model.items():
         if name not in known:
-            raise UserError(f"There is no setting model.{name}. {suggest(f'model.{name}', [f'model.{key}' for key in known])}")
+            advice = suggest(f"model.{name}", [f"model.{key}" for key in known])
+            raise UserError(f"There is no setting model.{name}. {advice}")
         check(value, SHORTHANDS.get(name, Any), f"model.{name}")
     spec = {name: value for name, value in model.items() if name not in SHORTHANDS}
     build_network(spec, SPECIAL_IDS, SPECIAL_IDS)  # the constructors are the judges of their settings

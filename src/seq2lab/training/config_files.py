@@ -28,8 +28,8 @@ def register(arguments: Sequence[str] = ()) -> None:
     for entry in entry_points(group="seq2lab.attention"):
         # Its settings, if it has any, are in NAME.yaml beside the module that defines it.
         module = find_spec(entry.module)
-        path = Path(module.origin).with_name(f"{entry.name}.yaml") if module and module.origin else None
-        settings = OmegaConf.load(path) if path and path.is_file() else {}
+        beside = Path(module.origin).with_name(f"{entry.name}.yaml") if module and module.origin else None
+        settings = OmegaConf.load(beside) if beside and beside.is_file() else OmegaConf.create()
         store.store(entry.name, OmegaConf.merge(settings, {"name": entry.name}), group="model/attention")
     name = f"{time.strftime('%Y-%m-%d_%H-%M-%S')}_{secrets.token_hex(2)}"
     name = slurm.run_name(list(arguments), Path("runs")) or name

@@ -12,8 +12,10 @@ from seq2lab.training.job import Job
 from seq2lab.training.overrides import flatten, unknown_setting, with_value
 
 # What a resumed run may change. A checkpoint also notices another corpus, or another size of step.
-ADJUSTABLE = ("trainer.", "logger.", "data.", "validation.samples", "validation.maps")
-ADJUSTABLE += tuple(f"optimizer.{name}" for name in ("lr", "betas", "weight_decay", "warmup_", "decay_"))
+ADJUSTABLE = (
+    *("trainer.", "logger.", "data.", "validation.samples", "validation.maps"),
+    *(f"optimizer.{name}" for name in ("lr", "betas", "weight_decay", "warmup_", "decay_")),
+)
 
 
 def resumed_job(path: Path, overrides: list[Override]) -> Job:

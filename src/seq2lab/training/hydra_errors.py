@@ -32,7 +32,9 @@ def plain_errors(overrides: list[Override]) -> Iterator[None]:
                 f"{swept[1]} has several values. Add -m to run each, or write a list as [a,b]."
             ) from None
         lines = str(error).splitlines()
-        raise UserError(" ".join(map(str.strip, lines if isinstance(error, YAMLError) else lines[:2]))) from None
+        raise UserError(
+            " ".join(map(str.strip, lines if isinstance(error, YAMLError) else lines[:2]))
+        ) from None
 
 
 def _unknown(key: str, overrides: list[Override]) -> UserError:

@@ -44,7 +44,12 @@ class Seq2SeqModule(lightning.LightningModule):
         for parameter in self.parameters():
             if parameter.dim() <= 1:
                 vectors.append(parameter)
-            elif self.settings.optimizer.name == "muon" and parameter not in tables and parameter.dim() == 2 and min(parameter.shape) > 1:
+            elif (
+                self.settings.optimizer.name == "muon"
+                and parameter not in tables
+                and parameter.dim() == 2
+                and min(parameter.shape) > 1
+            ):
                 hidden.append(parameter)
             else:
                 matrices.append(parameter)

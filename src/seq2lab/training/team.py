@@ -40,7 +40,7 @@ class Team:
 
     def lead(self, work: Callable[[], T]) -> T:
         """Do `work` on rank 0 alone. Every rank gets its result, or its error."""
-        outcome = self.gather(_outcome(work) if self.leads else None)[0]
+        outcome: Any = self.gather(_outcome(work) if self.leads else None)[0]
         if isinstance(outcome, Exception):
             raise outcome
         return outcome

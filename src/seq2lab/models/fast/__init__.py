@@ -21,7 +21,7 @@ FASTER: dict[type[nn.Module], tuple[str, type[nn.Module]]] = {
 
 
 def speed_up(network: nn.Module) -> None:
-    """Give each plain module its fast class, also inside a user's own attention. The weights are untouched."""
+    """Give each plain module its fast class, also inside a user's own attention. Weights are untouched."""
     for module in network.modules():
         if type(module) in FASTER:
             trick, fast = FASTER[type(module)]

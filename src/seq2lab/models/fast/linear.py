@@ -1,4 +1,4 @@
-"""Linear layers that multiply through oneDNN and, in a loop, handle their weights once instead of each step."""
+"""Linear layers that multiply through oneDNN and, in a loop, handle their weights only once."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -9,7 +9,7 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from seq2lab.models.fast.products import pack, product, weight_gradient, working_copy
+from seq2lab.models.fast.products import Factor, weight_gradient, working_copy
 from seq2lab.tricks import uses
 
 _reused: ContextVar[dict[nn.Linear, tuple["_Uses", Tensor]] | None] = ContextVar("reused", default=None)
@@ -34,18 +34,19 @@ class FastLinear(nn.Linear):
         if not inputs.is_cpu or min(self.weight.shape) < 8:
             return super().forward(inputs)
         if inputs.dim() != 2:
-            return self.forward(inputs.reshape(-1, self.in_features)).view(*inputs.shape[:-1], self.out_features)
+            return self.forward(inputs.reshape(-1, self.in_features)).view(
+                *inputs.shape[:-1], self.out_features
+            )
         reused = _reused.get()
         if reused is None:
-            calls, link = self._begin(packed=False)
-        else:
-            calls, link = reused.get(self) or reused.setdefault(self, self._begin(packed=True))
+            reused = {}
+        calls, link = reused.get(self) or reused.setdefault(self, self._begin())
         if not torch.is_grad_enabled():
-            return product(inputs, calls.weight, calls.bias).to(inputs.dtype)
+            return calls.forward(inputs).to(inputs.dtype)
         return _Call.apply(inputs, link, calls)
 
-    def _begin(self, packed: bool) -> tuple["_Uses", Tensor]:
-        calls = _Uses(self, packed)
+    def _begin(self) -> tuple["_Uses", Tensor]:
+        calls = _Uses(self)
         with torch.enable_grad():
             return calls, _Gather.apply(self.weight, self.bias, calls)
 
@@ -53,17 +54,14 @@ class FastLinear(nn.Linear):
 class _Uses:
     """One layer's weights, ready to multiply, and what its calls leave for their gradient."""
 
-    def __init__(self, layer: nn.Linear, packed: bool) -> None:
-        self.packed = packed
-        self.plain = working_copy(layer.weight)
-        self.weight = pack(self.plain) if packed else self.plain
-        self.bias = None if layer.bias is None else layer.bias.detach().to(self.plain.dtype)
+    def __init__(self, layer: nn.Linear) -> None:
+        self.forward = Factor(working_copy(layer.weight), layer.bias)
         self.inputs: list[Tensor] = []
         self.gradients: list[Tensor] = []
 
     @cached_property
-    def transposed(self) -> Tensor:
-        return pack(self.plain.T) if self.packed else self.plain.T
+    def backward(self) -> Factor:
+        return Factor(self.forward.weight.T)
 
 
 class _Call(torch.autograd.Function):
@@ -71,10 +69,10 @@ class _Call(torch.autograd.Function):
 
     @staticmethod
     def forward(ctx: Any, inputs: Tensor, link: Tensor, calls: _Uses) -> Tensor:
-        working = inputs.to(calls.plain.dtype)
+        working = inputs.to(calls.forward.weight.dtype)
         ctx.calls = calls
         ctx.save_for_backward(working)
-        return product(working, calls.weight, calls.bias).to(inputs.dtype)
+        return calls.forward(working).to(inputs.dtype)
 
     @staticmethod
     def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor | None, None, None]:
@@ -82,7 +80,7 @@ class _Call(torch.autograd.Function):
         gradient = gradient.to(inputs.dtype)
         ctx.calls.inputs.append(inputs)
         ctx.calls.gradients.append(gradient)
-        return product(gradient, ctx.calls.transposed) if ctx.needs_input_grad[0] else None, None, None
+        return ctx.calls.backward(gradient) if ctx.needs_input_grad[0] else None, None, None
 
 
 class _Gather(torch.autograd.Function):

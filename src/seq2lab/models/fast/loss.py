@@ -8,7 +8,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from seq2lab.models.fast.products import pack, product, weight_gradient, working_copy
+from seq2lab.models.fast.products import Factor, weight_gradient, working_copy
 from seq2lab.models.output import OutputLayer
 from seq2lab.text.tokenizer import PAD
 
@@ -30,12 +30,12 @@ class _Loss(torch.autograd.Function):
         ctx: Any, features: Tensor, weight: Tensor, bias: Tensor, labels: Tensor, smoothing: float
     ) -> tuple[Tensor, Tensor]:
         working = working_copy(weight)
-        packed, transposed = pack(working), pack(working.T)
+        project, project_back = Factor(working, bias), Factor(working.T)
         surprise, uniform = weight.new_zeros(()), weight.new_zeros(())
         to_features, to_weight, to_bias = [], torch.zeros_like(weight), torch.zeros_like(bias)
         for rows, answers in zip(features.split(ROWS), labels[:, None].split(ROWS), strict=True):
             real = answers != PAD
-            log_probs = product(rows, packed, bias).log_softmax(-1, dtype=weight.dtype)
+            log_probs = project(rows).log_softmax(-1, dtype=weight.dtype)
             surprise -= (log_probs.gather(1, answers) * real).sum()
             uniform -= (log_probs.mean(-1, keepdim=True) * real).sum()
 
@@ -44,7 +44,7 @@ class _Loss(torch.autograd.Function):
             gradient.index_fill_(0, (~real).nonzero()[:, 0], 0)
             to_bias += gradient.sum(0)
             gradient = gradient.to(working.dtype)
-            to_features.append(product(gradient, transposed))
+            to_features.append(project_back(gradient))
             to_weight += weight_gradient(rows, gradient)
         ctx.save_for_backward(torch.cat(to_features), to_weight, to_bias)
         ctx.mark_non_differentiable(surprise)

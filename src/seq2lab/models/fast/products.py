@@ -15,19 +15,20 @@ from torch import Tensor
 from torch.nn import functional
 
 AVAILABLE = torch.backends.mkldnn.is_available() and platform.machine().lower() in ("x86_64", "amd64")
-
+FEWEST_ROWS = 32  # with fewer, calling oneDNN costs more than it saves
+_ONE_BY_ONE = ([0, 0], [1, 1], [1, 1], 1)  # padding, stride, dilation and groups
 
 # oneDNN, and torch's wrapper around it, keep a compiled kernel of about 0.6 MB for each shape of product.
 # Sentences come in many lengths, so their default of 1,024 kernels would double a small model's memory.
 for _cache in ("ONEDNN_PRIMITIVE_CACHE_CAPACITY", "LRU_CACHE_CAPACITY"):
-    os.environ.setdefault(_cache, "192")
+    os.environ.setdefault(_cache, "320")
 
 _in_bfloat16 = ContextVar("in_bfloat16", default=False)
 
 
 @contextmanager
 def products_in_bfloat16() -> Iterator[None]:
-    """Mixed precision for a CPU: large products in bfloat16, if the processor has it, and the rest in float32.
+    """Mixed precision for a CPU: large products in bfloat16, if it has that type, and the rest in float32.
 
     torch's autocast would also convert the many small products of attention, which makes them slower.
     """
@@ -47,18 +48,39 @@ def _suits(matrix: Tensor) -> bool:
     return AVAILABLE and matrix.is_cpu and matrix.dtype in (torch.float32, torch.bfloat16)
 
 
-def pack(weight: Tensor) -> Tensor:
-    """`weight` [N,K] laid out for many calls of `product`."""
-    return torch.ops.mkldnn._reorder_linear_weight(weight, 64) if _suits(weight) else weight
-
-
 def product(inputs: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
-    """`inputs` [...,K] times the transpose of `weight` [N,K], in the weight's type, without a gradient."""
+    """`inputs` [M,K] times the transpose of `weight` [N,K], in the weight's type, without a gradient."""
     inputs = inputs.to(weight.dtype)
-    bias = None if bias is None else bias.to(weight.dtype)
-    if not _suits(weight):
-        return functional.linear(inputs, weight, bias)
+    if not _suits(weight) or len(inputs) < FEWEST_ROWS:
+        return functional.linear(inputs.detach(), weight, bias)
     return torch.ops.mkldnn._linear_pointwise(inputs, weight, bias, "none", [], "")
+
+
+class Factor:
+    """A `weight` [N,K] and `bias` [N] that many inputs are multiplied by, laid out once for the purpose.
+
+    The product is a 1×1 convolution over a row of M pixels with K channels. That is the same arithmetic, and
+    with AVX2 oneDNN's kernel for it is a quarter faster than its kernel for matrices.
+    """
+
+    def __init__(self, weight: Tensor, bias: Tensor | None = None) -> None:
+        self.weight = weight.contiguous()
+        self.bias = None if bias is None else bias.detach().to(weight.dtype)
+        self._rows = 0  # the best layout depends on their number
+
+    def __call__(self, inputs: Tensor) -> Tensor:
+        rows, size = inputs.shape
+        if not _suits(self.weight) or rows < FEWEST_ROWS:
+            return product(inputs, self.weight, self.bias)
+        if rows != self._rows:
+            filters, shape = self.weight[:, :, None, None], [1, size, 1, rows]
+            self._filters = torch.ops.mkldnn._reorder_convolution_weight(filters, *_ONE_BY_ONE, shape)
+            self._rows = rows
+        pixels = inputs.detach().to(self.weight.dtype).contiguous().view(1, 1, rows, size).permute(0, 3, 1, 2)
+        image = torch.ops.mkldnn._convolution_pointwise(
+            pixels, self._filters, self.bias, *_ONE_BY_ONE, "none", [], ""
+        )
+        return image[0, :, 0].T
 
 
 def weight_gradient(inputs: Tensor, gradient: Tensor) -> Tensor:
