@@ -18,6 +18,7 @@ init_from: null  # a run or model to fine-tune
 model:
   # Shorthands, which the encoder, the attention and the decoder follow unless they are told otherwise.
   hidden_size: 256
+  attention_size: ${model.hidden_size}  # of concat's hidden layer
   layers: 1
   dropout: 0.2
   modern: true  # false turns off layer norm, residuals, scaling, tying and the deep output
@@ -26,16 +27,17 @@ model:
   scale_embeddings: ${model.modern}
   tie_embeddings: ${model.modern}
   reverse_source: false
+  word_dropout: 0.0  # share of tokens that training reads as zero, on both sides
 
 loss:
   label_smoothing: 0.1
   scheduled_sampling: 0.0  # share of inputs that the model draws itself; rises from 0 to this over the run
 
-optimizer:
-  name: adamw  # or muon, which leaves only embeddings and biases to AdamW
-  lr: 0.003
-  betas: [0.9, 0.98]
-  weight_decay: 0.05
+optimizer:  # AdamW
+  lr: 0.002
+  embedding_lr_factor: 3.0  # embeddings, biases and gains learn at so many times that rate
+  betas: [0.9, 0.995]
+  weight_decay: 0.1
   warmup_steps: 100  # but at most a fifth of the run
   decay_share: 0.5  # over this last part of the run, the rate falls linearly to zero
 

@@ -1,4 +1,10 @@
 # @package _global_
+# A good Multi30k model in little time. docs/speed.md has its scores.
 defaults:
-  - override /data: multi30k
   - override /model/decoder: luong
+  - override /tokenizer: bpe
+  - override /data: multi30k
+
+model:
+  embedding_size: 192  # the output layer, which is the largest cost, has this width too
+  attention_size: 128

@@ -4,9 +4,6 @@ defaults:
   - override /data: multi30k
   - override /model/decoder: luong
 
-optimizer:
-  name: adamw
-
 tokenizer:
   vocab_size: 4000
 

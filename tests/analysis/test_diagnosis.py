@@ -141,7 +141,8 @@ def advice_on(figures):
     [
         ({8: (30.4, 0.001), 16: (31, 0.001), 64: (31.05, 0.001)}, "Use --beam-size 16: it gains 1.0 BLEU"),
         ({2: (31, 0.001)}, "Use --beam-size 2"),
-        ({64: (31, 0.2)}, "Beams above 4 gain no BLEU"),
+        ({64: (30.4, 0.2)}, "Beams above 4 gain no BLEU"),
+        ({64: (44, 0.2)}, "Beam 64 gains 14.0 BLEU over beam 4, but that may be chance"),
         ({64: (30.01, 0.001)}, "Beams above 4 gain no BLEU"),
         ({64: (28, 0.001)}, "Beam 64 cuts search errors from 25% to 2%, yet loses 2.0 BLEU"),
     ],

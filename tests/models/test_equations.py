@@ -10,6 +10,7 @@ from torch.nn.utils.rnn import pack_padded_sequence, pad_packed_sequence
 
 from seq2lab.errors import UserError
 from seq2lab.models.attention import ConcatAttention, DotAttention, GeneralAttention, NoAttention
+from seq2lab.models.embedding import Embedding
 from seq2lab.models.encoders import LAYERS, Encoded, RecurrentEncoder
 from seq2lab.models.seq2seq import shift_right
 from seq2lab.text.tokenizer import BOS, PAD
@@ -24,9 +25,17 @@ def seeded():
 
 
 def encoder(cell, bidirectional, **options):
-    return RecurrentEncoder(
-        vocab_size=12, cell=cell, bidirectional=bidirectional, embedding_size=5, hidden_size=6, **options
-    )
+    table = Embedding(12, 5, scaled=False)
+    return RecurrentEncoder(embedding=table, cell=cell, bidirectional=bidirectional, hidden_size=6, **options)
+
+
+def test_word_dropout_drops_whole_tokens_in_training_only():
+    table, tokens = Embedding(12, 4, scaled=True, word_dropout=0.25), torch.randint(12, (100, 50))
+    whole, vectors = 2 * table.weight[tokens], table(tokens)
+    kept = vectors.any(-1)
+    assert kept.float().mean().item() == pytest.approx(0.75, abs=0.02)
+    torch.testing.assert_close(vectors[kept], whole[kept] / 0.75)
+    torch.testing.assert_close(table.eval()(tokens), whole)
 
 
 @pytest.mark.parametrize("cell", LAYERS)

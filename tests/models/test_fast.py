@@ -10,12 +10,18 @@ from torch import nn
 
 from seq2lab.errors import UserError
 from seq2lab.models.attention import Attention
-from seq2lab.models.fast import additive, loss, speed_up, weights_reused
+from seq2lab.models.fast import additive, loss, products, speed_up, weights_reused
 from seq2lab.models.fast.dropout import FastDropout
 from seq2lab.models.fast.linear import FastLinear
-from seq2lab.models.fast.products import products_in_bfloat16
+from seq2lab.models.fast.products import Factor, products_in_bfloat16
 from seq2lab.tricks import TRICKS
 from tiny import network, sentences
+
+
+@pytest.fixture(autouse=True)
+def through_onednn(monkeypatch):
+    """Even the few rows of these tests."""
+    monkeypatch.setattr(products, "FEWEST_ROWS", 1)
 
 
 def loss_and_gradients(model, lengths=(40, 3, 17), **options):
@@ -40,6 +46,16 @@ def test_long_sentences_and_sliced_losses_give_the_plain_gradients(left_plain, m
     torch.testing.assert_close(
         loss_and_gradients(sped_up(plain)), loss_and_gradients(plain), atol=1e-4, rtol=1e-4
     )
+
+
+@pytest.mark.parametrize("shape", [(1000, 64), (9, 300)])
+def test_a_factor_serves_any_number_of_rows_in_any_layout(shape):
+    torch.manual_seed(0)
+    weight, bias = torch.randn(shape), torch.randn(shape[0])
+    factor = Factor(weight.T.contiguous().T, bias)
+    for rows in (64, 64, 33, 1, 640):
+        inputs = torch.randn(shape[1], rows).T
+        torch.testing.assert_close(factor(inputs), inputs @ weight.T + bias, atol=1e-4, rtol=1e-4)
 
 
 def test_scheduled_sampling_keeps_every_gradient():

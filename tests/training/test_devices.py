@@ -7,7 +7,6 @@ import torch
 
 from seq2lab import Translator
 from seq2lab.models.fast import speed_up, weights_reused
-from seq2lab.training.muon import orthogonalise
 from tiny import network, result, sentences, train
 
 needs_gpu = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a CUDA device")
@@ -27,8 +26,7 @@ def test_a_training_step_reads_no_value_and_makes_no_cpu_tensor(attention, decod
     model = network(attention=attention, decoder=decoder, dropout=0.1).to("meta").train()
     speed_up(model)
     loss, gradients = step(model, sentences([3, 2]).to("meta"), sentences([1, 2]).to("meta"), sampling=0.5)
-    updates = [orthogonalise(gradient) for gradient in gradients if gradient.dim() == 2]
-    assert all(tensor.is_meta for tensor in [loss, *gradients, *updates])
+    assert all(tensor.is_meta for tensor in [loss, *gradients])
 
 
 @needs_gpu

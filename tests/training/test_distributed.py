@@ -74,7 +74,7 @@ def test_multirun_on_two_processes_has_the_gradient_and_bleu_of_one(counting, tm
     monkeypatch.chdir(tmp_path)
     learnt = train(tmp_path / "learnt", "trainer.max_steps=40", "optimizer.lr=0.03", *counting)
     settings = [f"init_from={learnt}", "model.dropout=0", "trainer.max_steps=1", "optimizer.lr=1e-9"]
-    settings += ["trainer.gradient_clip_val=null", "optimizer.name=adamw", *counting]
+    settings += ["trainer.gradient_clip_val=null", *counting]
     # One step takes all 186 pairs, which have every length. In the second job they come in four parts.
     one = train(tmp_path / "one", *settings, "trainer.batch_size=200")
     sweep = ["trainer.batch_size=100", "trainer.devices=2", "trainer.accumulate_grad_batches=1,2", "-m"]

@@ -12,7 +12,6 @@ import yaml
 from seq2lab import Translator
 from seq2lab.cli.main import main
 from seq2lab.training.config_files import CONF
-from seq2lab.training.muon import MuonAdamW
 from tiny import TINY_DATA, TINY_RUN, result, train
 from wandb_records import read_run
 
@@ -160,20 +159,17 @@ def test_a_failed_job_does_not_end_a_multirun(tmp_path):
     assert [path.parent.name for path in tmp_path.glob("*/result.json")] == ["1"]
 
 
-def test_muon_takes_the_steps_of_torchs_muon_and_adamw():
-    torch.manual_seed(0)
-    ours = [torch.randn(shape, requires_grad=True) for shape in ((5,), (24, 8), (8, 16))]
-    start, theirs = ([each.detach().clone().requires_grad_() for each in ours] for _ in range(2))
-    optimizers = [
-        MuonAdamW([{"params": ours[:1]}], ours[1:], fused=False),
-        torch.optim.AdamW(theirs[:1]),
-        torch.optim.Muon(theirs[1:], weight_decay=0.01, momentum=0.9, adjust_lr_fn="match_rms_adamw"),
-    ]
-    for _ in range(3):
-        for mine, other in zip(ours, theirs, strict=True):
-            mine.grad = torch.randn_like(mine)
-            other.grad = mine.grad.clone()
-        for optimizer in optimizers:
-            optimizer.step()
-    for first, mine, other in zip(start, ours, theirs, strict=True):
-        assert (mine - other).norm() < 0.05 * (other - first).norm()  # torch's works in bfloat16
+def test_the_output_starts_from_the_target_frequencies_and_embeddings_learn_faster(tmp_path):
+    corpus = tmp_path / "skewed.tsv"
+    corpus.write_text("".join(f"w{number}\tx x x y\n" for number in range(106)), encoding="utf-8")
+    data = ["data=files", f"data.train={corpus}", "data.source_lang=en", "data.target_lang=fr"]
+    options = ["tokenizer=word", "data.held_out_size=3", "trainer.max_steps=1", "optimizer.weight_decay=0"]
+    before, after = (
+        train(tmp_path / rate, *options, f"optimizer.lr={rate}", data=data) for rate in ("1e-12", "0.01")
+    )
+    shares = weights(before)["output.project.bias"].exp().topk(3).values
+    assert shares.tolist() == pytest.approx([3 / 5, 1 / 5, 1 / 5], abs=0.01)  # x, then y and the end token
+    # Adam's first step moves a weight by the learning rate.
+    moved = {name: float((weights(after)[name] - old).abs().max()) for name, old in weights(before).items()}
+    assert moved["decoder.bridge.weight"] == pytest.approx(0.01, rel=0.01)
+    assert moved["encoder.embedding.weight"] == pytest.approx(0.03, rel=0.01)

@@ -1,2 +1,2 @@
 name: concat
-hidden_size: ${model.hidden_size}
+hidden_size: ${model.attention_size}

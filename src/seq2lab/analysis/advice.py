@@ -9,6 +9,7 @@ from seq2lab.analysis.diagnosis_records import Diagnosis
 
 SIGNIFICANT = 0.01  # stricter than the usual 0.05, because seven beams each have a chance to be lucky
 SMALL_GAIN = 0.1  # BLEU that is not worth a wider beam
+LARGE_GAIN = 1.0  # BLEU that is worth a second look even if it may be chance
 FEW_SENTENCES = 200
 LENGTH_SLACK = 0.05
 FAIR_BAND = 20  # sentences, below which a band's BLEU says little
@@ -24,13 +25,18 @@ def advise(diagnosis: Diagnosis) -> list[str]:
 def _on_the_beam(diagnosis: Diagnosis) -> Iterator[str]:
     width = diagnosis["beam_size"]
     beams = {row["beam_size"]: row for row in diagnosis["searches"] if row["beam_size"]}
-    own = beams[width]
+    own, top = beams[width], max(beams.values(), key=lambda row: row["bleu"])
     clear = {size: row for size, row in beams.items() if row["p_value"] < SIGNIFICANT}
     gains = {size: row["bleu"] - own["bleu"] for size, row in clear.items()}
     most = max(gains.values(), default=0)
     if most >= SMALL_GAIN:
         size = min(size for size, gain in gains.items() if gain >= max(SMALL_GAIN, most - SMALL_GAIN))
         yield f"Use --beam-size {size}: it gains {gains[size]:.1f} BLEU over beam {width}, more than chance."
+    elif (lead := top["bleu"] - own["bleu"]) >= LARGE_GAIN:
+        yield (
+            f"Beam {top['beam_size']} gains {lead:.1f} BLEU over beam {width}, but that may be chance: "
+            "diagnose more sentences before you change it."
+        )
     elif width < max(beams):
         yield f"Beams above {width} gain no BLEU beyond chance: improve the model."
     else:

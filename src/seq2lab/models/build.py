@@ -15,7 +15,7 @@ from seq2lab.models.embedding import Embedding
 from seq2lab.models.encoders import RecurrentEncoder
 from seq2lab.models.output import OutputLayer
 from seq2lab.models.seq2seq import Seq2Seq
-from seq2lab.settings import Width, check, construct, split_name
+from seq2lab.settings import Rate, Width, check, construct, split_name
 
 ENCODERS: dict[str, dict[str, Any]] = {
     f"{prefix}{cell}": {"cell": cell, "bidirectional": bool(prefix)}
@@ -58,6 +58,7 @@ def _assemble(
     scale_embeddings: bool = False,
     tie_embeddings: bool = False,
     reverse_source: bool = False,
+    word_dropout: Rate = 0.0,
 ) -> Seq2Seq:
     encoder_name, encoder = split_name(encoder, "model.encoder", ENCODERS)
     decoder_name, decoder = split_name(decoder, "model.decoder", DECODERS)
@@ -66,9 +67,7 @@ def _assemble(
         RecurrentEncoder,
         encoder,
         "model.encoder",
-        vocab_size=source_vocab_size,
-        embedding_size=embedding_size,
-        scale_embeddings=scale_embeddings,
+        embedding=Embedding(source_vocab_size, embedding_size, scale_embeddings, word_dropout),
         reverse_source=reverse_source,
         **ENCODERS[encoder_name],
     )
@@ -80,7 +79,7 @@ def _assemble(
         query_size=query_size,
         state_size=reader.size,
     )
-    embedding = Embedding(target_vocab_size, embedding_size, scale_embeddings)
+    embedding = Embedding(target_vocab_size, embedding_size, scale_embeddings, word_dropout)
     writer = construct(
         DECODERS[decoder_name],
         decoder,

@@ -30,16 +30,14 @@ class RecurrentEncoder(nn.Module):
     def __init__(
         self,
         *,
-        vocab_size: int,
+        embedding: Embedding,
         cell: CellName,
         bidirectional: bool,
-        embedding_size: Width,
         hidden_size: Width,
         layers: Depth = 1,
         dropout: Rate = 0.0,
         summary: Literal["last", "mean"] = "last",
         reverse_source: bool = False,
-        scale_embeddings: bool = False,
         residual: bool = False,
         layer_norm: bool = False,
     ) -> None:
@@ -51,7 +49,8 @@ class RecurrentEncoder(nn.Module):
         self.size = hidden_size
         self.summary = summary
         self.residual = residual
-        self.embedding = Embedding(vocab_size, embedding_size, scale_embeddings)
+        self.embedding = embedding
+        embedding_size = embedding.embedding_dim
         self.dropout = nn.Dropout(dropout)
         self.layers = nn.ModuleList(
             nn.ModuleList(

@@ -19,6 +19,12 @@ class OutputLayer(nn.Module):
         if tied:
             self.project.weight = embedding.weight
 
+    @torch.no_grad()
+    def expect(self, counts: Tensor) -> None:
+        """Start from the tokens' frequencies, which W then need not learn (Meister et al. 2023)."""
+        smoothed = counts + 0.5
+        self.project.bias.copy_((smoothed / smoothed.sum()).log())
+
     def forward(self, features: Tensor) -> Tensor:
         """Log-probabilities [...,V] of `features` [...,H], in at least float32 under any precision."""
         logits = self.project(self.resize(features))

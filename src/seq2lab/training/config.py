@@ -27,7 +27,7 @@ from seq2lab.text.tokenizer import SPECIAL_IDS, TokenizerSettings
 from seq2lab.training.wandb_run import WandbSettings
 
 # Keys of `model` that only other keys refer to, so that one override changes every component.
-SHORTHANDS = {"hidden_size": Width, "layers": Depth, "dropout": Rate, "modern": bool}
+SHORTHANDS = {"hidden_size": Width, "attention_size": Width, "layers": Depth, "dropout": Rate, "modern": bool}
 
 
 @dataclass(frozen=True)
@@ -57,8 +57,8 @@ class TrainerSettings:
 
 @dataclass(frozen=True)
 class OptimizerSettings:
-    name: Literal["adamw", "muon"]
     lr: Positive
+    embedding_lr_factor: Positive
     betas: tuple[Rate, Rate]
     weight_decay: NonNegative
     warmup_steps: Natural

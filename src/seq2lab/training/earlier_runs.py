@@ -12,10 +12,7 @@ from seq2lab.training.job import Job
 from seq2lab.training.overrides import flatten, unknown_setting, with_value
 
 # What a resumed run may change. A checkpoint also notices another corpus, or another size of step.
-ADJUSTABLE = (
-    *("trainer.", "logger.", "data.", "validation.samples", "validation.maps"),
-    *(f"optimizer.{name}" for name in ("lr", "betas", "weight_decay", "warmup_", "decay_")),
-)
+ADJUSTABLE = ("trainer.", "optimizer.", "logger.", "data.", "validation.samples", "validation.maps")
 
 
 def resumed_job(path: Path, overrides: list[Override]) -> Job:
@@ -57,7 +54,7 @@ def with_earlier_model(config: dict[str, Any], overrides: list[Override]) -> dic
         # A shorthand such as model.dropout stands for that key of the encoder and of the decoder.
         shorthand = [key.replace("model.", f"model.{part}.", 1) for part in ("encoder", "decoder")]
         meant = [name for name in (key, *shorthand) if name in stored]
-        if key.endswith(".dropout"):
+        if key.endswith("dropout"):
             for name in meant:
                 config = with_value(config, name, composed[key])
         elif not meant or any(stored[name] != composed.get(key) for name in meant):

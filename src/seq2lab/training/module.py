@@ -13,7 +13,6 @@ from seq2lab.models.fast.products import products_in_bfloat16
 from seq2lab.models.seq2seq import Seq2Seq
 from seq2lab.training.config import Settings
 from seq2lab.training.data import Batch
-from seq2lab.training.muon import MuonAdamW
 from seq2lab.training.schedule import Schedule
 from seq2lab.tricks import uses
 
@@ -38,37 +37,23 @@ class Seq2SeqModule(lightning.LightningModule):
         return {"loss": loss * (shares / batch.step_tokens), "sums": torch.stack([loss.detach(), surprise])}
 
     def configure_optimizers(self) -> torch.optim.Optimizer:
-        tables = {module.weight for module in self.modules() if isinstance(module, torch.nn.Embedding)}
-        tables.add(self.network.output.project.weight)
-        vectors, matrices, hidden = [], [], []
-        for parameter in self.parameters():
-            if parameter.dim() <= 1:
-                vectors.append(parameter)
-            elif (
-                self.settings.optimizer.name == "muon"
-                and parameter not in tables
-                and parameter.dim() == 2
-                and min(parameter.shape) > 1
-            ):
-                hidden.append(parameter)
-            else:
-                matrices.append(parameter)
-        groups = [{"params": vectors}, {"params": matrices}]
+        tables = [module.weight for module in self.modules() if isinstance(module, torch.nn.Embedding)]
+        others = [weight for weight in self.parameters() if not any(weight is table for table in tables)]
+        vectors = [weight for weight in others if weight.dim() <= 1]  # biases and gains
+        matrices = [weight for weight in others if weight.dim() > 1]
         # With float16, Lightning would leave the gradients scaled for a fused optimizer, and spoil clipping.
         fused = uses("adamw") and self.settings.trainer.precision != "16-mixed"
-        return MuonAdamW(groups, hidden, fused) if hidden else torch.optim.AdamW(groups, fused=fused)
-
-    def optimizer_step(self, *arguments: Any, **keywords: Any) -> None:
-        with self._precision():  # Lightning runs the training step inside this one
-            super().optimizer_step(*arguments, **keywords)
+        return torch.optim.AdamW([{"params": group} for group in (tables, vectors, matrices)], fused=fused)
 
     def on_before_optimizer_step(self, optimizer: Any) -> None:
         # Set at every step, so that the settings of a resumed run count, not those in its checkpoint.
         options = self.settings.optimizer
         self.learning_rate = self.schedule.learning_rate(options, self.global_step)
-        for group in optimizer.param_groups:
-            group.update(lr=self.learning_rate, betas=options.betas, weight_decay=options.weight_decay)
-        optimizer.param_groups[0]["weight_decay"] = 0.0  # biases and gains
+        faster = self.learning_rate * options.embedding_lr_factor
+        tables, vectors, matrices = optimizer.param_groups
+        tables.update(lr=faster, betas=options.betas, weight_decay=options.weight_decay)
+        vectors.update(lr=faster, betas=options.betas, weight_decay=0.0)
+        matrices.update(lr=self.learning_rate, betas=options.betas, weight_decay=options.weight_decay)
         limit = self.settings.trainer.gradient_clip_val or torch.inf
         self.gradient_norm = torch.nn.utils.clip_grad_norm_(self.parameters(), limit)
 

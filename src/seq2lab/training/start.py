@@ -5,12 +5,13 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import torch
 
 from seq2lab.errors import UserError
 from seq2lab.store import Model, Spec, load_model, new_model
 from seq2lab.text.prepare import Prepared, prepare
-from seq2lab.text.tokenizer import Tokenizer
+from seq2lab.text.tokenizer import EOS, Tokenizer
 from seq2lab.training.checkpoints import read_checkpoint
 from seq2lab.training.config import Settings
 from seq2lab.training.folder import RunFolder
@@ -74,6 +75,8 @@ def starting_point(job: Job, settings: Settings, folder: RunFolder) -> Start:
         model.network.load_state_dict(earlier.network.state_dict())
         before, now = ((each.spec.source_lang, each.spec.target_lang) for each in (earlier, model))
         log.info("Fine-tuning a %s to %s model on %s to %s.", *before, *now)
+    else:
+        model.network.output.expect(_target_counts(corpus))
     return Start(corpus, model, schedule, checkpoint, facts)
 
 
@@ -110,6 +113,13 @@ def _refuse_shortening(checkpoint: dict[str, Any], schedule: Schedule) -> None:
             f"This run is at step {step:,}, so it cannot end at step {total:,}. "
             "trainer.max_steps and trainer.max_epochs count from the run's beginning."
         )
+
+
+def _target_counts(corpus: Prepared) -> torch.Tensor:
+    counts = np.zeros(len(corpus.target_tokenizer))
+    np.add.at(counts, corpus.train_target.tokens, 1)  # bincount would copy the whole corpus
+    counts[EOS] = len(corpus.train_target)
+    return torch.from_numpy(counts)
 
 
 def _spec(settings: Settings, corpus: Prepared) -> Spec:

@@ -80,7 +80,7 @@ class Factor:
         image = torch.ops.mkldnn._convolution_pointwise(
             pixels, self._filters, self.bias, *_ONE_BY_ONE, "none", [], ""
         )
-        return image[0, :, 0].T
+        return image[0, :, 0].T.detach()  # autograd would not let a caller change a view in place
 
 
 def weight_gradient(inputs: Tensor, gradient: Tensor) -> Tensor:

@@ -1,0 +1,20 @@
+# @package _global_
+# The highest Multi30k score in under an hour of two cores. docs/speed.md has the command and the score.
+defaults:
+  - multi30k
+  - _self_
+
+data:
+  source_lang: en
+  target_lang: de
+
+model:
+  dropout: 0.3
+  word_dropout: 0.1
+
+optimizer:
+  decay_share: 0.6
+
+trainer:
+  max_epochs: 24
+  val_check_interval: 1362  # three epochs

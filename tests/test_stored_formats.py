@@ -1,0 +1,47 @@
+"""What a release has stored opens in every later one. Never rewrite it: add a folder for a new format.
+
+stored/format-1 is a run on stored/counting.tsv, which is synthetic, stopped at step 40 of 50.
+"""
+
+import json
+import shutil
+
+import pytest
+import torch
+
+from interruptions import STORED, checkpoint, resume, rows
+from seq2lab import Translator
+from seq2lab.averaging import average, find_snapshots
+from tiny import result
+
+RUNS = sorted(STORED.glob("format-*"))
+
+
+def test_there_is_a_stored_run_of_todays_format(tiny_run):
+    def formats(run):
+        return json.loads((run / "model/spec.json").read_bytes())["format"], checkpoint(run)["seq2lab"][
+            "format"
+        ]
+
+    assert formats(tiny_run) in map(formats, RUNS)
+
+
+@pytest.mark.parametrize("run", RUNS, ids=lambda run: run.name)
+def test_a_stored_model_translates_as_it_did(run):
+    expected = [json.loads(line) for line in (run / "translations.jsonl").read_bytes().splitlines()]
+    found = Translator.load(run, "cpu").search([line["source"] for line in expected])
+    for [ours], line in zip(found, expected, strict=True):
+        [stored] = line["hypotheses"]
+        assert (ours.text, ours.log_prob) == (stored["text"], pytest.approx(stored["log_prob"], abs=1e-3))
+    assert Translator(average(run, find_snapshots(run, last=1))).translate(["one two"]) != [""]
+
+
+@pytest.mark.parametrize("run", RUNS, ids=lambda run: run.name)
+def test_a_stored_run_resumes_with_its_weights_optimizer_and_metrics(run, tmp_path):
+    copy = shutil.copytree(run, tmp_path / "run")
+    resume(copy, f"data.train={STORED / 'counting.tsv'}", "optimizer.lr=1e-9")
+    before, after = checkpoint(run), checkpoint(copy)
+    assert (before["global_step"], result(copy)["steps"]) == (40, 50)
+    torch.testing.assert_close(after["state_dict"], before["state_dict"])
+    assert {int(state["step"]) for state in after["optimizer_states"][0]["state"].values()} == {50}
+    assert rows(copy)[: len(rows(run))] == rows(run)
