@@ -49,6 +49,29 @@ def test_chinese_is_scored_by_character_unless_told_otherwise():
     assert Metrics("zh-CN", tokenizer="13a").score(*pair).bleu == 0
 
 
+@pytest.mark.parametrize("code", ["cn", "zn", "chs", "jp", "en", "tgt", None])
+def test_unsegmented_references_are_not_split_at_spaces_unasked(code):
+    chinese = ["今天的天气很好。", "我有一只小猫。"]
+    with pytest.raises(UserError, match=r"data.target_lang.*--target-lang.*bleu_tokenizer.*--tokenize"):
+        Metrics(code).check_references(chinese)
+    Metrics(code, "13a").check_references(chinese)
+    Metrics(code).check_references(["今天 的 天气 很 好 。"])
+    Metrics(code).check_references(["The sign said 禁止吸烟 in red."])
+
+
+@pytest.mark.parametrize(
+    ("code", "text"), [("th", "วันนี้อากาศดีมาก"), ("zh-TW", "今天天氣很好。"), ("hak", "今晡日天時當好。")]
+)
+def test_a_right_code_passes_the_check(code, text):
+    Metrics(code).check_references([text])
+
+
+def test_a_stored_tokenizer_is_checked_unless_it_must_have_been_named():
+    Metrics.of_model("zh", "13a").check_references(["今天的天气很好。"])
+    with pytest.raises(UserError, match="'cn'"):
+        Metrics.of_model("cn", "13a").check_references(["今天的天气很好。"])
+
+
 def test_tokenize_gives_the_tokens_that_are_counted():
     assert Metrics("fr").tokenize("Oui, l'eau est là. ") == "Oui , l'eau est là ."
     assert Metrics("zh").tokenize("小狗 Rex").split() == ["小", "狗", "Rex"]

@@ -6,13 +6,13 @@ from dataclasses import dataclass
 from sacrebleu.metrics import BLEU, CHRF
 
 from seq2lab.errors import UserError, suggest
-from seq2lab.text.languages import base_language
+from seq2lab.text.languages import base_language, is_unsegmented
 
 # sacreBLEU's other tokenizers download a SentencePiece model.
 _OFFLINE_TOKENIZERS = ("13a", "char", "intl", "ja-mecab", "ko-mecab", "none", "zh")
 _TOKENIZER_OF_LANGUAGE = {
-    **dict.fromkeys(("zh", "yue", "wuu", "lzh"), "zh"),
-    **dict.fromkeys(("th", "lo", "km", "my", "bo", "dz"), "char"),
+    **dict.fromkeys(("zh", "yue", "wuu", "lzh", "gan", "hak", "hsn", "nan"), "zh"),
+    **dict.fromkeys(("th", "lo", "km", "my", "shn", "mnw", "bo", "dz"), "char"),
     "ja": "ja-mecab",
     "ko": "ko-mecab",
 }
@@ -38,6 +38,7 @@ class Metrics:
     """Scores translations. Make it before training, so that a missing tokenizer stops the run at once."""
 
     def __init__(self, target_lang: str | None, tokenizer: str | None = None) -> None:
+        self._target_lang, self._named = target_lang, bool(tokenizer)
         self.tokenizer = tokenizer or bleu_tokenizer(target_lang)
         if self.tokenizer not in _OFFLINE_TOKENIZERS:
             problem = "would download a model" if self.tokenizer in BLEU.TOKENIZERS else "is unknown"
@@ -55,6 +56,22 @@ class Metrics:
                 f'Install them with: pip install "sacrebleu[{extra}]"'
             ) from error
         self._chrf = CHRF()
+
+    @classmethod
+    def of_model(cls, target_lang: str, stored: str) -> "Metrics":
+        """A model folder does not say who chose its tokenizer. The language's own counts as derived."""
+        return cls(target_lang, None if stored == bleu_tokenizer(target_lang) else stored)
+
+    def check_references(self, references: Sequence[str]) -> None:
+        """Refuse to count whole clauses as words, unless the user named that tokenizer."""
+        if self._named or self.tokenizer != "13a" or not is_unsegmented(references):
+            return
+        cause = f"{self._target_lang!r} is not known as such a language" if self._target_lang else ""
+        raise UserError(
+            f"The references have no spaces between their words, and {cause or 'no language is given'}, so "
+            "BLEU would be far too low. Give a code such as zh, ja or th (data.target_lang, evaluate "
+            "--target-lang), or name a tokenizer such as char (validation.bleu_tokenizer, --tokenize)."
+        )
 
     def tokenize(self, text: str) -> str:
         """The tokens that BLEU counts, separated by spaces."""
