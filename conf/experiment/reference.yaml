@@ -1,5 +1,5 @@
 # @package _global_
-# The workload of the speed benchmark: the model that OpenNMT-py builds by default, on Multi30k.
+# The workload of the speed benchmark: the sizes, order and attention that OpenNMT-py is given there.
 defaults:
   - override /data: multi30k
   - override /model/decoder: luong

@@ -64,10 +64,12 @@ def test_scheduled_sampling_keeps_every_gradient():
     torch.testing.assert_close(fast, expected, atol=1e-4, rtol=1e-4)
 
 
+@pytest.mark.skipif(not torch.cpu._is_avx512_bf16_supported(), reason="needs a CPU with bfloat16")
 def test_bfloat16_products_stay_close_to_float32():
     plain = network(size=16)
     with products_in_bfloat16():
         mixed = loss_and_gradients(sped_up(plain))
+    assert mixed[0] != loss_and_gradients(sped_up(plain))[0]
     for ours, exact in zip(mixed, loss_and_gradients(plain), strict=True):
         assert ours.dtype == torch.float32
         assert (ours - exact).norm() < 0.1 * exact.norm()

@@ -1,6 +1,7 @@
 """Settings: every option composes, and every mistake is named before any data is read."""
 
 import pytest
+import torch
 
 from seq2lab.cli.main import main
 from seq2lab.training.config import read_settings
@@ -59,6 +60,14 @@ def test_one_changed_group_needs_no_other_override(option):
         (["optimizer.lr=nan"], "optimizer.lr cannot be nan"),
         (["trainer.batch_size=true"], "trainer.batch_size cannot be True"),
         (["trainer=3"], "trainer is a group of settings"),
+        (["logger=false"], "Choose from: csv, wandb"),
+        (["model/attention=null"], "Did you mean none?"),
+        (["attention=dot"], "Did you mean model/attention?"),
+        (["model.encoder.cell=gru"], "model/encoder=bigru"),
+        (["model.attention.name=dot"], "Choose it with model/attention=dot"),
+        (["trainer.devices=[1]"], "CUDA_VISIBLE_DEVICES"),
+        (["trainer.precision=8"], "bf16-mixed"),
+        (["init_from="], "init_from is empty"),
         (["seed=1,2"], "Add -m"),
         (["seed", "=", "1"], "key=value"),
     ],
@@ -81,6 +90,12 @@ def test_a_mistake_inside_an_experiment_file_is_named_too(tmp_path, text, messag
     (tmp_path / "experiment").mkdir()
     (tmp_path / "experiment/mine.yaml").write_text(f"# @package _global_\n{text}\n", encoding="utf-8")
     assert message in refusal(tmp_path, "--config-dir", str(tmp_path), "experiment=mine")
+
+
+def test_lightnings_spellings_of_devices_and_precision():
+    chosen = settings("trainer.devices=[0,1]", "trainer.precision=bf16").trainer
+    assert (chosen.devices, chosen.precision) == (2, "bf16-mixed")
+    assert settings("trainer.devices=auto").trainer.devices == max(1, torch.cuda.device_count())
 
 
 def test_the_textbook_model_has_nothing_modern():

@@ -39,5 +39,20 @@ def test_resumes_exactly_even_when_the_earlier_run_is_gone(tiny_run, tmp_path, d
 
 @pytest.mark.parametrize("override", ["model.hidden_size=32", "model/attention=dot", "tokenizer=char"])
 def test_another_architecture_or_tokenizer_is_refused(tiny_run, tmp_path, override):
-    assert f"Leave out {override}" in refusal(train, tmp_path / "run", f"init_from={tiny_run}", override)
+    key = override.partition("=")[0].replace("/", ".")
+    assert f"Do not set {key}" in refusal(train, tmp_path / "run", f"init_from={tiny_run}", override)
     assert not (tmp_path / "run").exists()
+
+
+def test_an_experiment_changes_dropout_but_not_the_architecture(tiny_run, tmp_path, data):
+    (tmp_path / "experiment").mkdir()
+    for name, setting in [("gentle", "dropout: 0.5"), ("deep", "layers: 3")]:
+        text = f"# @package _global_\nmodel: {{{setting}}}\n"
+        (tmp_path / f"experiment/{name}.yaml").write_text(text, encoding="utf-8")
+
+    def tune(name):
+        own = [f"--config-dir={tmp_path}", f"experiment={name}", f"init_from={tiny_run}"]
+        return train(tmp_path / name, *own, data=data)
+
+    assert load_model(tune("gentle")).spec.network["decoder"]["dropout"] == 0.5
+    assert "Do not set model.encoder.layers" in refusal(tune, "deep")

@@ -172,6 +172,7 @@ def test_the_first_command_may_be_repeated_but_not_changed(unbroken, tmp_path):
         ("model/attention=dot", "keeps its model.attention.name"),
         ("trainer.batch_size=5", "from 8 to 10"),
         ("data.split_seed=1", "corpus has changed"),
+        (f"hydra.run.dir={tmp_path / 'other'}", "its own folder"),
         ("trainer.max_step=9", "trainer.max_steps?"),
     ]:
         assert cause in refusal(resume, folder, override)

@@ -144,3 +144,13 @@ def test_non_finite_loss_leaves_the_last_checkpoint_and_names_the_way_on(tmp_pat
     advice = message.split()[-1]
     assert advice == "optimizer.lr=0.0067"
     assert result(resume(folder, advice))["steps"] == 12
+
+
+def test_a_full_gpu_is_answered_with_smaller_batches_of_the_same_step(tmp_path):
+    def run_out():
+        raise torch.OutOfMemoryError
+
+    with at_step(5, run_out):
+        advice = refusal(train, tmp_path / "run", *AWKWARD).split()[-2:]
+    assert advice == ["trainer.batch_size=2", "trainer.accumulate_grad_batches=4"]
+    assert result(resume(tmp_path / "run", *advice))["steps"] == 12

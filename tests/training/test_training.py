@@ -3,6 +3,7 @@
 import csv
 import math
 import random
+from pathlib import Path
 
 import pytest
 import sacrebleu
@@ -11,7 +12,8 @@ import yaml
 
 from seq2lab import Translator
 from seq2lab.cli.main import main
-from seq2lab.training.config_files import CONF
+from seq2lab.training import validation
+from seq2lab.training.config_files import CONF, compose
 from tiny import TINY_DATA, TINY_RUN, result, train
 from wandb_records import read_run
 
@@ -50,9 +52,34 @@ def test_a_run_leaves_its_files_and_sacrebleus_scores(tiny_run):
     assert len(list((tiny_run / "snapshots").iterdir())) == len(column(tiny_run, "val/bleu")) == 3
 
 
-def test_the_best_model_is_chosen_by_bleu_and_then_by_loss(tiny_run):
-    ranks = zip(column(tiny_run, "val/bleu"), [-loss for loss in column(tiny_run, "val/loss")], strict=True)
-    assert result(tiny_run)["best_step"] == max(zip(ranks, (20, 40, 60), strict=True))[1]
+def test_the_best_model_is_chosen_by_bleu_and_then_by_loss(tmp_path, monkeypatch):
+    bleus, losses = iter([10, 30, 30, 30, 20]), iter([5, 4, 3, 3.5, 1])
+    monkeypatch.setattr(validation.Validation, "_bleu", lambda *_: next(bleus))
+    monkeypatch.setattr(validation, "mean_loss", lambda *_: next(losses))
+    run = train(tmp_path / "run", "trainer.max_steps=5", "trainer.val_check_interval=1")
+    assert result(run)["best_step"] == 3
+    best, third = run / "model/weights.safetensors", run / "snapshots/step-00000003.safetensors"
+    assert best.read_bytes() == third.read_bytes()
+
+
+def test_a_tilde_is_the_home_folder(tmp_path, monkeypatch):
+    for name in ("HOME", "USERPROFILE"):
+        monkeypatch.setenv(name, str(tmp_path))
+    train("~/run")
+    assert result(tmp_path / "run")["steps"] == 4
+
+
+def test_a_locked_metrics_file_catches_up(tmp_path, monkeypatch, capsys):
+    locked, opened = iter([True]), Path.open
+
+    def open_unless_locked(path, mode="r", *rest, **options):
+        if path.name == "metrics.csv" and mode == "a" and next(locked, False):
+            raise PermissionError
+        return opened(path, mode, *rest, **options)
+
+    monkeypatch.setattr(Path, "open", open_unless_locked)
+    assert len(column(train(tmp_path / "run", "trainer.log_every_n_steps=1"), "train/loss")) == 4
+    assert "is locked" in capsys.readouterr().err
 
 
 def test_validation_perplexity_is_that_of_the_references_without_smoothing(tiny_run):
@@ -66,7 +93,7 @@ def test_validation_perplexity_is_that_of_the_references_without_smoothing(tiny_
     assert logged == pytest.approx(math.exp(-sum(log_probs) / len(log_probs)), rel=1e-4)
 
 
-def test_a_run_ends_with_its_score_three_samples_and_the_next_command(tmp_path, capsys):
+def test_a_run_ends_with_its_score_three_samples_and_the_next_command(tmp_path, capsys, recwarn):
     run = train(tmp_path / "my run=中文")
     printed = capsys.readouterr()
     assert f"Test BLEU {result(run)['test']['bleu']:.2f}" in printed.out
@@ -74,7 +101,7 @@ def test_a_run_ends_with_its_score_three_samples_and_the_next_command(tmp_path, 
     assert result(run)["test"]["signature"] in printed.out
     assert printed.out.count("  translation ") == 3
     assert "seq2lab translate " in printed.out.splitlines()[-1]
-    assert "Warning" not in printed.err
+    assert not [each for each in recwarn if each.category is UserWarning]
 
 
 def test_a_source_equal_to_the_target_trains_as_an_autoencoder(tmp_path):
@@ -108,7 +135,7 @@ def test_the_seed_moves_the_weights_but_not_the_test_set(tmp_path):
 def test_its_config_repeats_a_run(tmp_path, monkeypatch):
     first = train(tmp_path / "first", "loss.scheduled_sampling=0.5", "trainer.precision=bf16-mixed")
     monkeypatch.chdir(tmp_path)
-    main(["train", "--config-path", str(first), "--config-name", "config", "hydra.run.dir=again"])
+    main(["train", "--config-path", first.name, "--config-name", "config", "hydra.run.dir=again"])
     torch.testing.assert_close(weights(first), weights(tmp_path / "again"), rtol=0, atol=0)
 
 
@@ -123,7 +150,7 @@ def test_training_stops_when_patience_runs_out(tmp_path):
 def test_every_experiment_runs(tmp_path, experiment):
     for seed, split in enumerate(("train", "val", "test_2016_flickr")):
         write_corpus(tmp_path / split, 8, seed)
-    on_multi30k = "/data: multi30k" in (CONF / f"experiment/{experiment}.yaml").read_text(encoding="utf-8")
+    on_multi30k = compose([f"experiment={experiment}"])["data"]["name"] == "multi30k"
     data = [f"data.root={tmp_path}"] if on_multi30k else TINY_DATA
     assert result(train(tmp_path / "run", f"experiment={experiment}", data=data))["steps"] == 4
 
@@ -157,6 +184,8 @@ def test_a_failed_job_does_not_end_a_multirun(tmp_path):
     with pytest.raises(SystemExit, match="1 of the jobs failed"):
         main(["train", *swept, *TINY_DATA, *TINY_RUN])
     assert [path.parent.name for path in tmp_path.glob("*/result.json")] == ["1"]
+    with pytest.raises(SystemExit, match="already holds a multirun"):
+        main(["train", *swept, *TINY_DATA, *TINY_RUN])
 
 
 def test_the_output_starts_from_the_target_frequencies_and_embeddings_learn_faster(tmp_path):
@@ -173,3 +202,12 @@ def test_the_output_starts_from_the_target_frequencies_and_embeddings_learn_fast
     moved = {name: float((weights(after)[name] - old).abs().max()) for name, old in weights(before).items()}
     assert moved["decoder.bridge.weight"] == pytest.approx(0.01, rel=0.01)
     assert moved["encoder.embedding.weight"] == pytest.approx(0.03, rel=0.01)
+
+
+def test_a_wrong_code_for_chinese_is_refused_before_training(tmp_path):
+    corpus = tmp_path / "cats.tsv"
+    rows = (f"I have {n} cats.\t我家里一共有{n}只很可爱的小猫。\n" for n in range(40))
+    corpus.write_text("".join(rows), encoding="utf-8")
+    data = ["data=files", f"data.train={corpus}", "data.source_lang=en", "data.target_lang=cn"]
+    with pytest.raises(SystemExit, match=r"data\.target_lang"):
+        train(tmp_path / "run", data=data)

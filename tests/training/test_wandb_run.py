@@ -207,6 +207,16 @@ def test_an_agents_swept_keys_hide_no_setting(tmp_path, monkeypatch):
 
 
 @posix
+def test_a_schedulers_signals_leave_the_run_whole(tmp_path):
+    run = start(tmp_path / "run")
+    for number in (signal.SIGUSR1, signal.SIGTERM):
+        run._worker.process.send_signal(number)
+    run.log(1, {"train/loss": 2.0})
+    run.finish({}, exit_code=0)
+    assert read_run(tmp_path / "run").curve("train/loss") == [(1, 2.0)]
+
+
+@posix
 def test_a_killed_service_is_reported_once(tmp_path, caplog, capfd, monkeypatch):
     monkeypatch.setattr(wandb_run, "FINISH_SECONDS", 2)
     run = start(tmp_path / "run")

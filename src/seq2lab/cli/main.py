@@ -10,8 +10,8 @@ import io
 import logging
 import os
 import sys
-from importlib.metadata import version
 
+from seq2lab import __version__
 from seq2lab.errors import UserError, suggest
 
 COMMANDS = {
@@ -69,7 +69,7 @@ def _overview() -> argparse.ArgumentParser:
     listing = "\n".join(f"  {name:<11}{purpose}" for name, purpose in COMMANDS.items())
     parser = _parser("seq2lab", f"commands:\n{listing}\n\nexample:\n  seq2lab train model/attention=concat")
     parser.add_argument("command", metavar="COMMAND", help="each has its own --help")
-    parser.add_argument("--version", action="version", version=version("seq2lab"))
+    parser.add_argument("--version", action="version", version=__version__)
     return parser
 
 

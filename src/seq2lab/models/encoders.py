@@ -80,10 +80,12 @@ class RecurrentEncoder(nn.Module):
 
     def _read(self, depth: int, inputs: Tensor, lengths: Tensor) -> Tensor:
         """One layer over `inputs` [B,S,·], giving [B,S,D]."""
-        states = [
-            reverse(layer(reverse(inputs, lengths))[0], lengths) if from_right else layer(inputs)[0]
-            for layer, from_right in zip(self.layers[depth].children(), self.from_right, strict=True)
-        ]
+        # Autocast may give cuDNN's RNNs float16 when asked for bfloat16, and gradients would underflow.
+        with torch.autocast("cuda", enabled=False):
+            states = [
+                reverse(layer(reverse(inputs, lengths))[0], lengths) if from_right else layer(inputs)[0]
+                for layer, from_right in zip(self.layers[depth].children(), self.from_right, strict=True)
+            ]
         return torch.cat(states, -1)
 
     def _summarise(self, states: Tensor, lengths: Tensor) -> Tensor:

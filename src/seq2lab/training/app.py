@@ -15,11 +15,12 @@ from hydra.types import RunMode
 from omegaconf import DictConfig, OmegaConf
 
 from seq2lab.errors import UserError
+from seq2lab.training import slurm
 from seq2lab.training.config_files import CONF, register
 from seq2lab.training.hydra_errors import plain_errors
 from seq2lab.training.job import Job
 from seq2lab.training.launch import folders_for_hydra
-from seq2lab.training.overrides import parse, quote
+from seq2lab.training.overrides import flatten, parse, quote
 
 log = logging.getLogger(__name__)
 
@@ -44,12 +45,13 @@ def run(arguments: list[str]) -> None:
         run_job(resumed_job(Path(str(resume[-1])), overrides))
         return
     register(arguments)
-    failures: list[UserError] = []
+    _check_folders(overrides, multirun=bool({"-m", "--multirun"} & set(flags)))
+    failures: list[Exception] = []
 
     def task(composed: DictConfig) -> float | None:
         try:
             return _task(composed)
-        except UserError as error:  # kept from Hydra, which would add a line of its own
+        except (UserError, OSError) as error:  # kept from Hydra, which would add a line of its own
             if HydraConfig.get().mode != RunMode.MULTIRUN:
                 failures.append(error)
             else:
@@ -63,6 +65,23 @@ def run(arguments: list[str]) -> None:
         hydra.main(str(CONF), "config", version_base="1.3")(task)()
     if failures:
         raise failures[-1]
+
+
+def _check_folders(overrides: list[Override], multirun: bool) -> None:
+    """Hydra writes into a multirun's folder before any job can refuse it."""
+    given = {each.key_or_group: str(each.value()) for each in overrides}
+    if not (multirun or "sweep" in given):
+        return
+    if "hydra.sweep.dir" not in given:
+        if "hydra.run.dir" in given:
+            log.warning("hydra.run.dir is for a single run. Name a multirun's folder with hydra.sweep.dir.")
+        return
+    jobs = [path.parent for path in Path(given["hydra.sweep.dir"]).glob("[0-9]*/config.yaml")]
+    if jobs and not any(map(slurm.began_before_requeue, jobs)):
+        raise UserError(
+            f"{given['hydra.sweep.dir']} already holds a multirun. Choose another hydra.sweep.dir, "
+            "or continue one of its jobs with resume=."
+        )
 
 
 def _task(composed: DictConfig) -> float | None:
@@ -92,12 +111,25 @@ def _job(composed: DictConfig, context: Any, path: Path) -> Job:
             "resume= takes one run, and no Hydra flag such as -m. Give it alone on the command line."
         )
     if config.get("init_from"):
-        config = with_earlier_model(config, overrides)
+        typed = [each.key_or_group.replace("/", ".") for each in overrides]
+        config = with_earlier_model(config, [*typed, *_set_by_experiment(config, context, overrides)])
     if context.mode != RunMode.MULTIRUN:
         return Job(config, str(path), path.resolve().name)
     name = _swept(context, overrides) or f"job {context.job.num}"
     log.info("\nJob %s: %s", context.job.num, name)
     return Job(config, str(path), name, group=Path(context.sweep.dir).resolve().name)
+
+
+def _set_by_experiment(config: dict[str, Any], context: Any, overrides: list[Override]) -> list[str]:
+    """The keys of the network that would have other values without `experiment=`."""
+    if not any(each.key_or_group == "experiment" for each in overrides):
+        return []
+    from seq2lab.models.build import NETWORK_SETTINGS
+
+    usual = hydra.compose(context.job.config_name, [f"data={context.runtime.choices['data']}"]).model
+    before = dict(flatten(cast(dict[str, Any], OmegaConf.to_container(usual, resolve=True)), "model."))
+    network = {name: config["model"][name] for name in NETWORK_SETTINGS}
+    return [key for key, value in flatten(network, "model.") if before.get(key, value) != value]
 
 
 def _swept(context: Any, overrides: list[Override]) -> str:
@@ -117,6 +149,8 @@ def _separate(arguments: list[str]) -> tuple[list[str], list[str]]:
     flags: list[str] = []
     settings: list[str] = []
     for before, argument in zip(["", *arguments], arguments, strict=False):
+        if before in ("--config-path", "-cp"):  # Hydra would look for a relative one inside this package
+            argument = str(Path(argument).absolute())
         (flags if argument.startswith("-") or before in _FLAGS_WITH_VALUE else settings).append(argument)
     return flags, settings
 

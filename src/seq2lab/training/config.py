@@ -3,7 +3,9 @@
 from dataclasses import dataclass
 from typing import Annotated, Any, Literal
 
+import torch
 from annotated_types import Ge, Interval
+from pydantic import BeforeValidator
 
 from seq2lab.analysis.metrics import Metrics
 from seq2lab.errors import UserError, suggest
@@ -30,6 +32,21 @@ from seq2lab.training.wandb_run import WandbSettings
 SHORTHANDS = {"hidden_size": Width, "attention_size": Width, "layers": Depth, "dropout": Rate, "modern": bool}
 
 
+def _count_devices(devices: object) -> object:
+    """Lightning's other ways to say how many."""
+    if devices in ("auto", -1):
+        return max(1, torch.cuda.device_count())
+    if not isinstance(devices, list):
+        return devices
+    if devices != list(range(len(devices))):
+        raise UserError("trainer.devices is a number of devices. Choose which with CUDA_VISIBLE_DEVICES.")
+    return len(devices)
+
+
+def _spell_precision(precision: object) -> object:
+    return {"32": "32-true", "16": "16-mixed", "bf16": "bf16-mixed"}.get(str(precision), precision)
+
+
 @dataclass(frozen=True)
 class TrainerSettings:
     max_epochs: Positive | None
@@ -42,9 +59,9 @@ class TrainerSettings:
     log_every_n_steps: Count
     checkpoint_minutes: NonNegative
     accelerator: Literal["auto", "cpu", "gpu", "cuda", "mps"]
-    devices: Count
+    devices: Annotated[Count, BeforeValidator(_count_devices)]
     num_nodes: Count
-    precision: Literal["32-true", "bf16-mixed", "16-mixed", "32", 32]
+    precision: Annotated[Literal["32-true", "bf16-mixed", "16-mixed"], BeforeValidator(_spell_precision)]
 
     def __post_init__(self) -> None:
         if self.max_steps == 0:
@@ -113,6 +130,8 @@ def _settings(
     validation: ValidationSettings,
     logger: Any,
 ) -> Settings:
+    if init_from == "":
+        raise UserError("init_from is empty. Name a run's folder, or leave it out.")
     corpus_name, data = split_name(data, "data", CORPORA)
     corpus = construct(CORPORA[corpus_name], data, "data")
     logger_name, logger = split_name(logger, "logger", ("wandb", "csv"))

@@ -1,5 +1,6 @@
 """Configs that come from an earlier run: all of it for `resume`, the model for `init_from`."""
 
+import logging
 from pathlib import Path
 from typing import Any
 
@@ -10,6 +11,8 @@ from seq2lab.store import load_model
 from seq2lab.training.folder import RunFolder
 from seq2lab.training.job import Job
 from seq2lab.training.overrides import flatten, unknown_setting, with_value
+
+log = logging.getLogger(__name__)
 
 # What a resumed run may change. A checkpoint also notices another corpus, or another size of step.
 ADJUSTABLE = ("trainer.", "optimizer.", "logger.", "data.", "validation.samples", "validation.maps")
@@ -23,8 +26,13 @@ def resumed_job(path: Path, overrides: list[Override]) -> Job:
         config = with_value(config, "trainer.max_steps", None)  # the stored one would overrule it
     for override in overrides:
         key = override.key_or_group.replace("/", ".")
+        if key == "hydra.run.dir" and Path(str(override.value())).resolve() != folder.path.resolve():
+            raise UserError("A run resumes in its own folder. To keep that as it is, resume a copy of it.")
+        # The command that began the run may be repeated with resume= added.
+        if key in ("experiment", "init_from"):
+            log.info("%s is not read: a resumed run keeps its own config.", override.input_line)
         if key in ("resume", "experiment", "init_from") or key.startswith("hydra."):
-            continue  # the command that began the run may be repeated with resume= added
+            continue
         stored = dict(flatten(config))
         key = f"{key}.name" if f"{key}.name" in stored else key
         if key not in stored:
@@ -40,14 +48,16 @@ def resumed_job(path: Path, overrides: list[Override]) -> Job:
     return Job(config, str(folder.path), folder.path.resolve().name, resuming=True)
 
 
-def with_earlier_model(config: dict[str, Any], overrides: list[Override]) -> dict[str, Any]:
-    """`config` with the architecture of the model that `init_from` names. Its dropout may be changed."""
+def with_earlier_model(config: dict[str, Any], asked: list[str]) -> dict[str, Any]:
+    """`config` with the architecture of the model that `init_from` names.
+
+    Of the keys that the user has `asked` for, a dropout is applied, and the rest must agree with that model.
+    """
     path = Path(str(config["init_from"])).expanduser().absolute()
     composed = dict(flatten(config))
     config = config | {"init_from": str(path), "model": load_model(path).spec.network}
     stored = dict(flatten({"model": config["model"]}))
-    for override in overrides:
-        key = override.key_or_group.replace("/", ".")
+    for key in asked:
         if not key.startswith(("model.", "tokenizer")):
             continue
         key = f"{key}.name" if f"{key}.name" in composed else key
@@ -58,7 +68,5 @@ def with_earlier_model(config: dict[str, Any], overrides: list[Override]) -> dic
             for name in meant:
                 config = with_value(config, name, composed[key])
         elif not meant or any(stored[name] != composed.get(key) for name in meant):
-            raise UserError(
-                f"init_from brings its own architecture and tokenizers. Leave out {override.input_line}."
-            )
+            raise UserError(f"init_from brings its own architecture and tokenizers. Do not set {key}.")
     return config

@@ -1,9 +1,6 @@
 """The run folder: its files' names, and who may write to it."""
 
 import csv
-import shlex
-import subprocess
-import sys
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
@@ -15,6 +12,7 @@ from yaml import YAMLError
 
 from seq2lab.atomic import write_atomically
 from seq2lab.errors import UserError
+from seq2lab.training.commands import command
 
 
 class RunFolder:
@@ -29,7 +27,7 @@ class RunFolder:
         self.result = path / "result.json"
 
     def resume_command(self, *overrides: str) -> str:
-        return command("train", f"resume={self.path}", *overrides)
+        return command("seq2lab", "train", f"resume={self.path}", *overrides)
 
     def read_config(self) -> dict[str, Any]:
         if not self.config.is_file():
@@ -108,9 +106,3 @@ class RunFolder:
         ):
             if path.exists():
                 raise UserError(f"A run would overwrite {path}. Choose another hydra.run.dir.")
-
-
-def command(*words: object) -> str:
-    """A seq2lab command that can be pasted into this system's shell."""
-    line = ["seq2lab", *map(str, words)]
-    return subprocess.list2cmdline(line) if sys.platform == "win32" else shlex.join(line)

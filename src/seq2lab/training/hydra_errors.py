@@ -11,12 +11,16 @@ from omegaconf.errors import OmegaConfBaseException
 from yaml import YAMLError
 
 from seq2lab.errors import UserError, suggest
-from seq2lab.training.config_files import CONF, compose
+from seq2lab.training.config_files import CONF, SWEEPS, compose
 from seq2lab.training.overrides import flatten, unknown_setting
+
+GROUPS = ["sweep", *sorted({path.parent.relative_to(CONF).as_posix() for path in CONF.glob("*/**/*.yaml")})]
 
 
 @contextmanager
 def plain_errors(overrides: list[Override]) -> Iterator[None]:
+    for override in overrides:
+        _check_choice(override)
     try:
         yield
     except MissingConfigException as error:
@@ -37,14 +41,25 @@ def plain_errors(overrides: list[Override]) -> Iterator[None]:
         ) from None
 
 
+def _check_choice(override: Override) -> None:
+    key, value = override.key_or_group, override.value()
+    if key in GROUPS and not override.is_delete() and isinstance(value, bool | int | float | None):
+        options = [path.stem for path in (SWEEPS if key == "sweep" else CONF / key).glob("*.yaml")]
+        raise UserError(f"{override.input_line} names no option. {suggest(value, options)}")
+    # A name alone would keep the settings of the option that it replaces.
+    if key.endswith(".name") and (group := key.removesuffix(".name").replace(".", "/")) in GROUPS:
+        raise UserError(
+            f"{key} cannot be set by itself. Choose it with {group}={override.get_value_element_as_str()}."
+        )
+
+
 def _unknown(key: str, overrides: list[Override]) -> UserError:
-    groups = ["sweep", *{path.parent.relative_to(CONF).as_posix() for path in CONF.glob("*/**/*.yaml")}]
-    if "/" in key or key.replace(".", "/") in groups:
-        return UserError(f"There is no config group {key}. {suggest(key, groups)}")
+    if "/" in key or key.replace(".", "/") in GROUPS:
+        return UserError(f"There is no config group {key}. {suggest(key, GROUPS)}")
     chosen = [
         f"{each.key_or_group}={each.value()}"
         for each in overrides
-        if each.key_or_group in groups and any((CONF / each.key_or_group).glob(f"{each.value()}.yaml"))
+        if each.key_or_group in GROUPS and any((CONF / each.key_or_group).glob(f"{each.value()}.yaml"))
     ]
     known = [name for name, _ in flatten(compose(chosen))]
     for path in CONF.glob("*/**/*.yaml"):  # a setting of an option that was not chosen
@@ -56,4 +71,4 @@ def _unknown(key: str, overrides: list[Override]) -> UserError:
                 return UserError(
                     f"{key} is not a setting of the chosen {group}. It goes with {group}={path.stem}."
                 )
-    return unknown_setting(key, known + groups)
+    return unknown_setting(key, known + GROUPS)

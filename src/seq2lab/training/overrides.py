@@ -1,6 +1,8 @@
 """Overrides as users type them: quoted for Hydra's grammar, and applied to a stored config."""
 
 import copy
+import os
+import re
 from collections.abc import Iterator
 from difflib import get_close_matches
 from pathlib import Path
@@ -27,7 +29,9 @@ def quote(argument: str) -> str:
     bare_key = key.lstrip("+")
     if not equals or key.startswith("-") or value == "null" or "${" in value or _is_quoted(value):
         return argument
-    if bare_key in NEVER_SWEPT or (bare_key in PATHS and _names_files(value)):
+    if bare_key in NEVER_SWEPT:  # after an =, not every shell expands ~
+        return f"{key}={_quoted(os.path.expanduser(value))}"  # noqa: PTH111 (Path would rewrite the rest)
+    if bare_key in PATHS and _names_files(value):
         return f"{key}={_quoted(value)}"
     if _parses(argument) and (bare_key not in PATHS | LANGUAGES or value.startswith(("['", '["', "'", '"'))):
         return argument
@@ -91,8 +95,10 @@ def flatten(config: dict[str, Any], prefix: str = "") -> Iterator[tuple[str, Any
 
 def unknown_setting(key: str, known: list[str]) -> UserError:
     """Users often leave out the section, as in `lr` or `max_epoch`, so the last part is matched too."""
+    if key == "model.encoder.cell":
+        return UserError("An encoder's cell is part of its name. Choose it as in model/encoder=bigru.")
     by_last_part = {
-        name.rpartition(".")[2]: name for name in sorted(known, key=lambda name: -name.count("."))
+        re.split(r"[./]", name)[-1]: name for name in sorted(known, key=lambda name: -name.count("."))
     }
     last = key.rpartition(".")[2]
     hint = suggest(key, known)

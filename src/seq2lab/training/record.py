@@ -1,10 +1,13 @@
 """Where a run's figures go: always metrics.csv, and W&B if it is in use."""
 
+import logging
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 from seq2lab.atomic import write_atomically
 from seq2lab.training.wandb_run import WandbRun
+
+log = logging.getLogger(__name__)
 
 COLUMNS = (
     "step",
@@ -28,6 +31,7 @@ class Record:
         self.path = path
         self.wandb = wandb
         self.lines: list[str] = []
+        self._behind = False  # the file lacks some of the lines
 
     def rewrite(self) -> None:
         """The file as a checkpoint's `lines` have it. A resumed run will write any later rows again."""
@@ -42,7 +46,19 @@ class Record:
     ) -> None:
         row = {"step": str(step), **{name: f"{value:.6g}" for name, value in metrics.items()}}
         self.lines.append(",".join(row.get(column, "") for column in COLUMNS) + "\n")
-        with self.path.open("a", encoding="utf-8", newline="") as file:
-            file.write(self.lines[-1])
+        self._write_last_line()
         if self.wandb:
             self.wandb.log(step, metrics, samples, maps)
+
+    def _write_last_line(self) -> None:
+        try:
+            if self._behind:
+                self.rewrite()
+            else:
+                with self.path.open("a", encoding="utf-8", newline="") as file:
+                    file.write(self.lines[-1])
+            self._behind = False
+        except PermissionError:  # on Windows, a spreadsheet locks the file that it shows
+            if not self._behind:
+                log.warning("%s is locked. Close it; it catches up at the next row, or on resume.", self.path)
+            self._behind = True

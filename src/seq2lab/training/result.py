@@ -8,18 +8,20 @@ from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
+from seq2lab import __version__
 from seq2lab.atomic import write_atomically
 from seq2lab.text.lines import printable
 from seq2lab.text.prepare import Prepared
+from seq2lab.training.commands import command
 from seq2lab.training.config import Settings
-from seq2lab.training.folder import RunFolder, command
+from seq2lab.training.folder import RunFolder
 from seq2lab.training.held_out import translate_all
 from seq2lab.training.team import Team
 from seq2lab.training.validation import spread_by_length
 from seq2lab.translator import Translator
 
 FORMAT = 1
-LIBRARIES = ("seq2lab", "torch", "lightning", "sentencepiece", "sacrebleu")
+LIBRARIES = ("torch", "lightning", "sentencepiece", "sacrebleu")
 SAMPLES, SAMPLE_CHARS = 3, 300
 
 
@@ -45,7 +47,8 @@ def conclude(
             "synthetic": settings.corpus.synthetic,
             "corpus_hash": corpus.corpus_hash,
             "test_hash": corpus.test_hash,
-            "versions": {"python": platform.python_version(), **{name: version(name) for name in LIBRARIES}},
+            "versions": {"python": platform.python_version(), "seq2lab": __version__}
+            | {name: version(name) for name in LIBRARIES},
             "commit": _commit(),
         }
         write_atomically(folder.result, json.dumps(result, indent=2) + "\n")
@@ -68,7 +71,9 @@ def _summary(result: dict[str, Any], folder: RunFolder, corpus: Prepared, hypoth
         pair = corpus.test[place]
         sides = {"source": pair.source, "reference": pair.target, "translation": hypotheses[place]}
         lines += ["", *(f"  {name:<12}{_excerpt(text)}" for name, text in sides.items())]
-    return "\n".join([*lines, "", f"Translate your own sentences: {command('translate', folder.path)}"])
+    return "\n".join(
+        [*lines, "", f"Translate your own sentences: {command('seq2lab', 'translate', folder.path)}"]
+    )
 
 
 def _excerpt(text: str) -> str:

@@ -8,13 +8,14 @@ from dataclasses import asdict, replace
 from pathlib import Path
 from typing import Any
 
+import torch
 from tqdm.contrib.logging import logging_redirect_tqdm
 
 from seq2lab.errors import UserError
 from seq2lab.models.fast.heap import keep_freed_memory
 from seq2lab.training import slurm
 from seq2lab.training.cluster import assemble
-from seq2lab.training.config import Settings, read_settings
+from seq2lab.training.config import Settings, TrainerSettings, read_settings
 from seq2lab.training.fit import fit
 from seq2lab.training.folder import RunFolder
 from seq2lab.training.job import Job
@@ -45,7 +46,7 @@ def run_job(job: Job, place: Place | None = None, meeting: Meeting | None = None
         with (
             _messages_of(place.rank),
             Signals() as signals,
-            _endings_explained(RunFolder(Path(job.folder)), place.rank == 0, signals),
+            _endings_explained(RunFolder(Path(job.folder)), options, place.rank == 0, signals),
             assemble(job, place, options.accelerator, meeting) as team,
             ExitStack() as claim,
         ):
@@ -78,7 +79,9 @@ def _messages_of(rank: int) -> Iterator[None]:
 
 
 @contextmanager
-def _endings_explained(folder: RunFolder, leads: bool, signals: Signals) -> Iterator[None]:
+def _endings_explained(
+    folder: RunFolder, options: TrainerSettings, leads: bool, signals: Signals
+) -> Iterator[None]:
     """Whatever ends a run early, say how to go on."""
 
     def way_on(*overrides: str) -> str:
@@ -103,6 +106,14 @@ def _endings_explained(folder: RunFolder, leads: bool, signals: Signals) -> Iter
     except Diverged as error:
         lower = f"optimizer.lr={folder.read_config()['optimizer']['lr'] / 3:.2g}" if leads else ""
         raise UserError(f"{error} Nothing good was overwritten. At a lower rate, {way_on(lower)}") from None
+    except torch.OutOfMemoryError:
+        # The step keeps its pairs, so the run stays the same run.
+        parts = next((n for n in range(2, options.batch_size + 1) if options.batch_size % n == 0), 1)
+        smaller = [
+            f"trainer.batch_size={options.batch_size // parts}",
+            f"trainer.accumulate_grad_batches={options.accumulate_grad_batches * parts}",
+        ]
+        raise UserError(f"The GPU is out of memory. With smaller batches, {way_on(*smaller)}") from None
     except OSError as error:
         if errno.errorcode.get(error.errno or 0) not in _NO_ROOM:
             raise

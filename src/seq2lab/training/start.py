@@ -55,6 +55,7 @@ def starting_point(job: Job, settings: Settings, folder: RunFolder) -> Start:
     else:
         corpus = prepare(settings.corpus, settings.tokenizer)
 
+    settings.metrics.check_references([pair.target for pair in corpus.valid])
     schedule = Schedule.create(settings.trainer, len(corpus.train_source))
     facts = {
         "corpus_hash": corpus.corpus_hash,

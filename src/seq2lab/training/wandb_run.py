@@ -8,9 +8,7 @@ prompts at a terminal and waits for the network without a limit. So it lives in 
 import json
 import logging
 import os
-import re
 import secrets
-import shlex
 import shutil
 import subprocess
 import sys
@@ -24,6 +22,7 @@ from queue import Empty, SimpleQueue
 from typing import Any, Literal
 
 from seq2lab.atomic import write_atomically
+from seq2lab.training.commands import command
 
 logger = logging.getLogger(__name__)
 
@@ -154,7 +153,7 @@ class WandbRun:
             logger.info(
                 "W&B is offline%s. View the run with `%s`, or upload it with `%s`.",
                 f" ({note})" if note else "",
-                _command("leet", str(self._files)),
+                command("wandb", "leet", str(self._files)),
                 self._sync_command(),
             )
         with suppress(OSError):
@@ -173,7 +172,7 @@ class WandbRun:
         return worker, answer or {"event": "failed", "reason": "the service does not answer"}
 
     def _sync_command(self) -> str:
-        return _command("sync", *(["--include-online"] if self._online else []), str(self._files))
+        return command("wandb", "sync", *(["--include-online"] if self._online else []), str(self._files))
 
     def _warn_of_failure(self, reason: str) -> None:
         remedy = f" Upload what it kept with: {self._sync_command()}" if self._online else ""
@@ -241,11 +240,3 @@ class _Worker:
                 with suppress(ValueError):  # a line that a library printed
                     self._answers.put(json.loads(line))
         self._answers.put({"event": "ended", "reason": "its process ended"})
-
-
-def _command(*arguments: str) -> str:
-    """A `wandb` command to paste, which also works where the virtual environment is not activated."""
-    words = [*(["wandb"] if shutil.which("wandb") else [sys.executable, "-m", "wandb"]), *arguments]
-    if os.name == "nt":
-        return " ".join(word if re.fullmatch(r"[\w.:\\-]+", word) else f'"{word}"' for word in words)
-    return shlex.join(words)

@@ -22,8 +22,9 @@ ORPHAN_SECONDS = 60
 
 def main() -> None:
     # A scheduler signals every process of a job. Training decides when the run ends.
-    for number in (signal.SIGINT, signal.SIGTERM):
-        signal.signal(number, signal.SIG_IGN)
+    for number in signal.Signals:
+        if number.name in ("SIGINT", "SIGTERM", "SIGUSR1"):
+            signal.signal(number, signal.SIG_IGN)
     tempfile.tempdir = sys.argv[1]
     try:
         run = start(**json.loads(sys.stdin.readline()))
