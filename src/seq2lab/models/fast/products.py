@@ -21,7 +21,7 @@ _ONE_BY_ONE = ([0, 0], [1, 1], [1, 1], 1)  # padding, stride, dilation and group
 # oneDNN, and torch's wrapper around it, keep a compiled kernel of about 0.6 MB for each shape of product.
 # Sentences come in many lengths, so their default of 1,024 kernels would double a small model's memory.
 for _cache in ("ONEDNN_PRIMITIVE_CACHE_CAPACITY", "LRU_CACHE_CAPACITY"):
-    os.environ.setdefault(_cache, "320")
+    os.environ.setdefault(_cache, "192")
 
 _in_bfloat16 = ContextVar("in_bfloat16", default=False)
 
