@@ -62,6 +62,38 @@ def test_utf_16_is_not_mistaken(saved, given):
         lines_of("one\ntwo\n".encode(saved), encoding=given)
 
 
+@pytest.mark.parametrize("given", ["cp1252", "latin-1", "cp1251", "gbk", "gb18030"])
+@pytest.mark.parametrize(
+    "text",
+    ["\ufeffHi.", "Le café.", "I don\u2019t", "你好", "Привет, мир", "ok\n" * 9000 + "thé"],
+    ids=lambda text: text[-9:],
+)
+def test_utf_8_is_refused_under_another_name(given, text):
+    with pytest.raises(UserError, match=rf"input is UTF-8, not {given}. Leave out.*--encoding"):
+        lines_of(f"{text}\n".encode(), encoding=given)
+
+
+@pytest.mark.parametrize(
+    ("text", "encoding"),
+    [
+        ("谢谢", "gbk"),  # each of these is valid UTF-8 too
+        ("猫\n谢谢\n女", "gbk"),
+        ("CAFÉ\xa0!", "cp1252"),
+        ("Ні", "cp1251"),
+        ("plain", "cp1252"),
+    ],
+)
+def test_legacy_text_that_is_utf_8_by_chance_is_read(text, encoding):
+    data = text.encode(encoding)
+    data.decode("utf-8")
+    assert lines_of(data, encoding=encoding) == text.split("\n")
+
+
+def test_a_chance_sign_of_utf_8_is_outweighed_by_the_rest_of_the_file():
+    lines = ["IRMÃ”", *["ok"] * 9000, "não"]
+    assert lines_of("\n".join(lines).encode("cp1252"), encoding="cp1252") == lines
+
+
 @pytest.mark.parametrize("encoding", ["utf-9", "hex"])
 def test_unknown_encoding(encoding):
     with pytest.raises(UserError, match="no text encoding"):
@@ -82,10 +114,11 @@ def test_the_limit_is_exact():
         lines_of(b"abcd\n", limit=3)
 
 
-def test_a_line_arrives_before_the_next_is_written():
+@pytest.mark.parametrize("encoding", ["utf-8", "gbk"])
+def test_a_line_arrives_before_the_next_is_written(encoding):
     reader, writer = os.pipe()
     with os.fdopen(reader, "rb") as stream:
-        lines = stream_lines(stream, "input")
+        lines = stream_lines(stream, "input", encoding)
         for word in ("one", "two"):
             os.write(writer, f"{word}\n".encode())
             assert next(lines) == word

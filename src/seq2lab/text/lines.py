@@ -13,6 +13,7 @@ from pathlib import Path
 from typing import BinaryIO, TextIO, cast
 
 from seq2lab.errors import UserError
+from seq2lab.text.encoding import NotUtf8, is_utf8
 
 MAX_LINE_CHARS = 100_000  # in any file
 MAX_SENTENCE_CHARS = 10_000  # in anything that is to be translated
@@ -106,9 +107,10 @@ def open_bytes(path: Path) -> Iterator[BinaryIO]:
 @contextmanager
 def decoded(stream: BinaryIO, name: str, encoding: str) -> Iterator[TextIO]:
     """A stream as text, which is left open afterwards. Pass what is read through `check_decoded`."""
+    watched = stream if is_utf8(encoding) else cast(BinaryIO, NotUtf8(stream, name, encoding))
     try:
         # Only LF ends a line: a lone CR or U+2028 inside a sentence must not shift the lines after it.
-        text = io.TextIOWrapper(stream, encoding, errors="seq2lab.mark", newline="\n")
+        text = io.TextIOWrapper(watched, encoding, errors="seq2lab.mark", newline="\n")
     except LookupError:
         raise UserError(
             f"There is no text encoding {encoding!r}. Give data.encoding or --encoding a name such as "

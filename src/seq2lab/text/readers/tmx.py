@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from xml.parsers import expat
 
 from seq2lab.errors import UserError
+from seq2lab.text.encoding import is_utf8
 from seq2lab.text.lines import MAX_LINE_CHARS, check_decoded, decoded, open_bytes, too_long
 from seq2lab.text.pairs import Pair
 from seq2lab.text.readers.records import Record, record_pairs
@@ -28,7 +29,7 @@ def _units(request: Request) -> Iterator[Record]:
 def _chunks(request: Request) -> Iterator[bytes | str]:
     """XML names its own encoding, so it goes to the parser as bytes unless the user names another."""
     with open_bytes(request.path) as stream:
-        if request.encoding == "utf-8":
+        if is_utf8(request.encoding):
             yield from iter(lambda: stream.read(_CHUNK), b"")
             return
         with decoded(stream, str(request.path), request.encoding) as text:
