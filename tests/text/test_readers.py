@@ -145,7 +145,7 @@ def test_quotations_in_a_raw_table_stay(read, pairs):
 
 def test_a_quoted_tab_does_not_pass_for_a_column(read):
     rows = [('A "b".', "Un b.", "note"), ("c\td", "e")]
-    assert read("a.tsv", table(rows, delimiter="\t")) == [row[:2] for row in rows]
+    assert read("a.tsv", table(rows, delimiter="\t"), columns=[1, 2]) == [row[:2] for row in rows]
 
 
 @pytest.mark.parametrize(

@@ -1,12 +1,14 @@
 """Sentence pairs from a user's files. Each format has a module; the file's extension chooses it."""
 
 from collections.abc import Callable, Iterator, Sequence
+from itertools import chain
 from pathlib import Path
 
 from seq2lab.errors import UserError
 from seq2lab.text.pairs import Pair
 from seq2lab.text.readers.aligned import aligned_files, read_aligned
 from seq2lab.text.readers.delimited import read_csv, read_tsv
+from seq2lab.text.readers.direction import must_turn
 from seq2lab.text.readers.json_records import read_json
 from seq2lab.text.readers.parquet import read_parquet
 from seq2lab.text.readers.request import Request, extension
@@ -43,7 +45,31 @@ def read_pairs(
     `columns` are a table's source and target column, by name or by number from 1. Aligned files ignore it,
     so that one run can mix both kinds of corpus.
     """
-    request = Request(path, source_lang, target_lang, tuple(columns or ()), encoding)
+    yield from _open(Request(path, source_lang, target_lang, tuple(columns or ()), encoding))
+
+
+def read_together(
+    paths: Sequence[Path],
+    source_lang: str,
+    target_lang: str,
+    columns: Sequence[str | int] | None = None,
+    encoding: str = "utf-8",
+) -> list[Iterator[Pair]]:
+    """`read_pairs` for each part of one corpus. A table too small to show its direction follows the rest."""
+    requests = [Request(path, source_lang, target_lang, tuple(columns or ()), encoding) for path in paths]
+    parts = [_open(request) for request in requests]
+    directions = [direction for request in requests for direction in request.directions]
+    return [
+        (Pair(target, source, line) for source, target, line in pairs)
+        if must_turn(request, directions)
+        else pairs
+        for request, pairs in zip(requests, parts, strict=True)
+    ]
+
+
+def _open(request: Request) -> Iterator[Pair]:
+    """Read as far as the first pair, by which the layout is settled."""
+    path = request.path
     kind = extension(path)
     if files := aligned_files(request):
         pairs = read_aligned(request, files)
@@ -58,5 +84,4 @@ def read_pairs(
     first = next(pairs, None)
     if first is None:
         raise UserError(f"{path} has no sentence pairs. Check that it was saved or exported whole.")
-    yield first
-    yield from pairs
+    return chain([first], pairs)

@@ -10,8 +10,9 @@ from itertools import chain, islice
 from seq2lab.errors import UserError
 from seq2lab.text.lines import MAX_LINE_CHARS, read_lines, too_long
 from seq2lab.text.pairs import Pair
+from seq2lab.text.readers.header import Row, find_header
 from seq2lab.text.readers.request import SAMPLE, Request
-from seq2lab.text.readers.table import Row, find_header, table_pairs
+from seq2lab.text.readers.table import table_pairs
 
 _SEPARATORS = "\t;|,"  # in a tie, the one that sentences hold least often wins
 _QUOTED_CELL = re.compile(r'(?<![^\t\n])"((?:[^"]|"")*)"(?![^\t\n])')
@@ -35,7 +36,7 @@ def _read(request: Request, needs_header: bool) -> Iterator[Pair]:
         separator = _find_separator(request, head, needs_header)
     lines = chain(head, rest)
     rows = _tab_rows(request, lines) if separator == "\t" else _quoted_rows(request, lines, separator, 1)
-    return table_pairs(request, rows)
+    return table_pairs(request, rows, punctuated=separator != "\t")
 
 
 def _find_separator(request: Request, head: list[str], needs_header: bool) -> str:

@@ -7,12 +7,12 @@ from collections.abc import Sequence
 from seq2lab.errors import UserError
 from seq2lab.text.languages import base_language, language_name, script_share
 from seq2lab.text.lines import clean, printable
-from seq2lab.text.readers.request import SIDES, Request, setting
+from seq2lab.text.readers.cells import Column
+from seq2lab.text.readers.request import SIDES, Direction, Request, setting
 
 log = logging.getLogger(__name__)
 
-Column = Sequence[str]  # its first cells
-
+_WEAK = ("name", "position")  # kinds of evidence, the better one first
 _ENGLISH = re.compile(r"\b(the|you|your|and|that|this|with|what|have|it|she|they|not|i'm|don't)\b", re.I)
 
 
@@ -56,21 +56,55 @@ def check_scripts(
 
 def order(request: Request, columns: Sequence[Column], first: int, second: int) -> tuple[int, int]:
     """The source and the target, out of two columns that have no names."""
-    forward, backward = (first, second), (second, first)
-    if _fit(request, columns, forward) != _fit(request, columns, backward):
-        swap, evidence = _fit(request, columns, backward), "their scripts"
-    elif (english := _english_side(request, columns[first], columns[second])) is not None:
-        swap, evidence = base_language(request.languages[english]) != "en", "their words"
-    else:
-        swap, evidence = _named_backwards(request), "the file's name"
-    if not swap:
-        return forward
+    direction = _direction(request, columns, first, second)
+    request.directions.append(direction)
+    if not direction.backward:
+        return first, second
     source, target = map(language_name, request.languages)
     log.info(
         f"{request.path}: column {second + 1} is read as {source} and column {first + 1} as {target}, "
-        f"by {evidence}."
+        f"by its {direction.evidence}."
     )
-    return backward
+    return second, first
+
+
+def must_turn(request: Request, corpus: Sequence[Direction]) -> bool:
+    """Whether a table with little to show its direction must be turned round, to agree with the others."""
+    if not request.directions:
+        return False
+    [own] = request.directions
+    if own.evidence not in _WEAK or own.lean == own.backward:
+        return False
+    guides = [other for other in corpus if other.evidence not in _WEAK[_WEAK.index(own.evidence) :]]
+    against = [other for other in guides if other.backward != own.backward]
+    if not against:
+        return False
+    # Tables without a header are likely parts of one file. One with a header may come from elsewhere.
+    alike = own.evidence == "position" and any(other.evidence != "header" for other in against)
+    if against == guides and (alike or own.lean is not None):
+        log.info(f"{request.path}: its columns are read in the same order as those of {against[0].path}.")
+        return True
+    raise UserError(
+        f"{request.path} does not show which column is {language_name(request.source_lang)}, and may be the "
+        f"other way round from {against[0].path}. Give it a first line that names its columns' languages, "
+        f"or give the order for all tables, as in {setting(2, 1)}."
+    )
+
+
+def _direction(request: Request, columns: Sequence[Column], first: int, second: int) -> Direction:
+    fits_backward = _fit(request, columns, (second, first))
+    if _fit(request, columns, (first, second)) != fits_backward:
+        return Direction(request.path, fits_backward, "scripts")
+    lean = None
+    english = [base_language(code) == "en" for code in request.languages]
+    if sum(english) == 1:  # as in most corpora
+        hits = [sum(bool(_ENGLISH.search(text)) for text in columns[i]) for i in (first, second)]
+        backward = not english[hits.index(max(hits))]
+        if max(hits) >= max(3, len(columns[first]) / 10, 5 * min(hits)):
+            return Direction(request.path, backward, "words")
+        lean = backward if max(hits) > min(hits) == 0 else None
+    named = _named_backwards(request)
+    return Direction(request.path, bool(named), "position" if named is None else "name", lean)
 
 
 def _fit(request: Request, columns: Sequence[Column], chosen: Sequence[int]) -> bool:
@@ -78,21 +112,14 @@ def _fit(request: Request, columns: Sequence[Column], chosen: Sequence[int]) -> 
     return all(share is None or share > 2 / 3 for share in shares)
 
 
-def _english_side(request: Request, first: Column, second: Column) -> int | None:
-    """Which of two columns is plainly English, where just one of the languages is. Most corpora have it."""
-    if [base_language(code) for code in request.languages].count("en") != 1:
-        return None
-    hits = [sum(bool(_ENGLISH.search(text)) for text in column) for column in (first, second)]
-    plain = max(hits) >= max(3, len(first) / 10, 5 * min(hits))
-    return hits.index(max(hits)) if plain else None
-
-
-def _named_backwards(request: Request) -> bool:
-    """Whether the file's name puts the target language first: "en-fr.tsv" or "fra.txt", from French."""
+def _named_backwards(request: Request) -> bool | None:
+    """Whether the file's name puts the target language first, as "en-fr.tsv" does from French, if it says."""
     source, target = map(base_language, request.languages)
     words = re.findall(r"[^\W\d_]+", request.path.name.lower().removesuffix(".gz"))
     named = [base_language(word) for word in words]
-    if source in named and target in named:
+    if source != target and source in named and target in named:
         return named.index(target) < named.index(source)
     # The files of manythings.org have English first, and are named by the other language's three letters.
-    return target == "en" != source and words[1:] == ["txt"] and len(words[0]) == 3 and named[0] == source
+    if words[1:] == ["txt"] and len(words[0]) == 3 and {source, target} == {"en", named[0]} != {"en"}:
+        return target == "en"
+    return None

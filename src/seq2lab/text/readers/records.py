@@ -1,57 +1,71 @@
 """Pairs from records, whose fields have names: JSON objects, Parquet rows and TMX units."""
 
-from collections.abc import Iterable, Iterator
-from dataclasses import replace
+from collections.abc import Iterable, Iterator, Sequence
 from functools import lru_cache
 from itertools import chain, islice
 
 from seq2lab.errors import UserError
 from seq2lab.text.lines import BOM, MAX_LINE_CHARS, printable, too_long
 from seq2lab.text.pairs import Pair
-from seq2lab.text.readers.direction import check_scripts
+from seq2lab.text.readers.cells import kinds_of
+from seq2lab.text.readers.layout import is_id, named_layout
 from seq2lab.text.readers.request import SAMPLE, SIDES, Request, fold
 
 Record = tuple[int, dict[str, object]]  # its line and its fields
 
 
 def record_pairs(request: Request, records: Iterable[Record]) -> Iterator[Pair]:
-    """Records need not all have the same fields. One that lacks a side is blank on that side."""
+    """Records need not all have the same fields. One that lacks a side is blank on that side.
+
+    The first records fix the two keys. Only another spelling of a language may stand in for one, as in a
+    memory that has en-US in some units and en-GB in others.
+    """
     records = (record for record in records if any(record[1].values()))
     sample = list(islice(records, SAMPLE))
     if not sample:
         return
-    names = list(dict.fromkeys(name for _, fields in sample for name in fields))
-    named = _numbers_as_names(request, names)
-    others = _other_varieties(request, names)
+    seen = list(dict.fromkeys(name for _, fields in sample for name in fields))
+    others = _other_varieties(request, seen)
+    names = _one_spelling(request, sample, [name for name in seen if name not in others])
+    columns = [[_cell(fields.get(name)) for _, fields in sample] for name in names]
+    layout = named_layout(request, names, columns)
+    if layout:
+        layout.check_scripts(request, [line for line, _ in sample], columns, names)
+        fixed, others = [names[i] for i in layout.texts], others | set(names)
+    else:
+        fixed = []
+        others |= {name for name, kind in zip(names, kinds_of(columns), strict=True) if is_id(name, kind)}
 
     @lru_cache(maxsize=256)
     def keys(present: tuple[str, ...]) -> list[str | None]:
-        present = tuple(name for name in present if name not in others)
-        return [None if i is None else present[i] for i in named.find(present)]
+        if fixed and all(key in present for key in fixed):
+            return list(fixed)
+        spellings = [n for n in present if n not in others and any(request.is_named(n, s) for s in SIDES)]
+        found = [None if i is None else spellings[i] for i in request.find(spellings)]
+        return [fixed[side] if fixed and fixed[side] in present else found[side] for side in SIDES]
 
-    found = next((both for _, fields in sample if None not in (both := keys(tuple(fields)))), None)
-    if found:
-        columns = [
-            [text for _, fields in sample if isinstance(text := fields.get(name), str)] for name in names
-        ]
-        check_scripts(request, columns, names, [names.index(str(key)) for key in found])
+    complete = bool(layout)
     for line, fields in chain(sample, records):
         both = keys(tuple(fields))
-        found = found or (None if None in both else both)
+        complete = complete or None not in both
         source, target = ("" if key is None else _text(request, line, key, fields[key]) for key in both)
+        if layout and layout.languages:
+            source, target = layout.sides(request, line, [_cell(fields.get(name)) for name in names])
         yield Pair(source, target, line)
-    if not found:  # only now, as a memory of many languages may have these two near its end
-        raise request.missing(names)
+    if not complete:  # only now, as a memory of many languages may have these two near its end
+        raise request.missing(seen)
 
 
-def _numbers_as_names(request: Request, names: list[str]) -> Request:
-    """Fields may change places from one record to the next, so a number means a place in the first."""
-    if all(request.number(side) is None for side in SIDES):
-        return request
-    source, target = request.find(names)
-    if source is None or target is None:
-        raise request.missing(names)
-    return replace(request, columns=(names[source], names[target]), by_name=True)
+def _one_spelling(request: Request, sample: Sequence[Record], names: list[str]) -> list[str]:
+    """Names for one language compete only if a record has them together. Others are spellings of it."""
+    shapes = dict.fromkeys(tuple(fields) for _, fields in sample)
+    spellings: set[str] = set()
+    kept: set[str] = set()
+    for side in SIDES:
+        own = {name for name in names if request.is_named(name, side)}
+        spellings |= own
+        kept |= max((own.intersection(shape) for shape in shapes), key=len)
+    return [name for name in names if name in kept or name not in spellings]
 
 
 def _other_varieties(request: Request, names: list[str]) -> set[str]:
@@ -63,10 +77,14 @@ def _other_varieties(request: Request, names: list[str]) -> set[str]:
     return set() if request.columns else others
 
 
+def _cell(value: object) -> str:
+    return "" if value is None or isinstance(value, list | dict | bytes) else str(value).lstrip(BOM)
+
+
 def _text(request: Request, line: int, key: str, value: object) -> str:
     if isinstance(value, list | dict | bytes):
         raise UserError(f"{request.path}, line {line}: {printable(key)} is not text. Give it one sentence.")
-    text = "" if value is None else str(value)
+    text = _cell(value)
     if len(text) > MAX_LINE_CHARS:
         raise too_long(f"{request.path}, line {line}")
-    return text.lstrip(BOM)
+    return text
