@@ -3,6 +3,8 @@ import json
 import pytest
 
 from seq2lab.cli.main import main
+from seq2lab.text.corpora import Files
+from seq2lab.text.splits import split
 
 ROWS = [
     "Green tea.\tThe\u0301  vert.",
@@ -46,6 +48,26 @@ def test_json_report(corpus, tmp_path):
     }
     assert (report["duplicates"]["lines"], report["copies"]["lines"]) == ([3], [4])
     assert report["overlap"] == [{"split": "test", "pairs": 2, "with": "train", "count": 1, "lines": [3]}]
+
+
+@pytest.mark.parametrize(
+    ("valid", "leaks"),
+    [("the dog 1 runs\tle chien 1 court\nThe  dog 2 runs.\t\n", 3), (None, 0)],
+    ids=["some", "all"],
+)
+def test_leaks_are_those_that_training_finds(corpus, tmp_path, valid, leaks):
+    rows = [f"The dog {n} runs.\tLe chien {n} court." for n in range(30)] + ["The dog 1 runs.\t"]
+    paths = {name: tmp_path / f"{name}.tsv" for name in ("valid", "test")}
+    paths["valid"].write_text(valid or "\n".join(rows), encoding="utf-8")
+    paths["test"].write_text("The dog 3 runs!\tLe chien 3 court !\n", encoding="utf-8")
+    report = json.loads(
+        corpus("--json", *(f"--{name}={path}" for name, path in paths.items()), rows=rows).out
+    )
+    files = {name: str(path) for name, path in (paths | {"train": tmp_path / "a.tsv"}).items()}
+    splits = split(Files(source_lang="en", target_lang="fr", **files), tmp_path / "spool")
+    assert report["kept"] == splits.train_size == 30 - leaks
+    assert {reason: found["count"] for reason, found in report["dropped"].items()} == splits.dropped
+    assert [found["count"] for found in report["overlap"][:2]] == [2 if valid else 31, 1]
 
 
 def test_the_report_is_safe_for_a_terminal(corpus):

@@ -4,7 +4,7 @@ import re
 import unicodedata
 from array import array
 from collections import Counter, defaultdict
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -15,6 +15,7 @@ from seq2lab.text.filters import drop_reason
 from seq2lab.text.languages import length
 from seq2lab.text.lines import clean
 from seq2lab.text.pairs import Pair
+from seq2lab.text.splits import LEAK, drops_leaks, rank
 
 LISTED = 20  # line numbers given for each finding
 _BIN_ENDS = (5, 10, 15, 20, 30, 40, 60, 80, 100)
@@ -42,18 +43,30 @@ class Survey:
         self.dropped: dict[str, Finding] = defaultdict(Finding)
         self.copies, self.numbers_differ = Finding(), Finding()
         self.lengths: tuple[Counter[int], Counter[int]] = Counter(), Counter()
-        kept = array("q")
+        kept, sources = array("q"), array("Q")
         for pair in pairs:
             self.pairs += 1
             source, target = clean(pair.source), clean(pair.target)
             if reason := drop_reason(source, target, max_length, max_ratio):
                 self.dropped[reason].add(pair.line)
+            if source:  # a test sentence is kept out of training even if it has no translation
+                sources.extend((pair.line, rank(source, seed=0), not reason))
             if reason != "blank":
                 self._look_at(source, target, pair.line)
                 # Among ten million pairs, two 64-bit hashes collide by chance once in 400,000 corpora.
                 kept.extend((pair.line, hash(source), hash((source, target)), len(source), len(target)))
         columns = np.frombuffer(kept, dtype=np.int64).reshape(-1, 5).T
         self.lines, self.source_hashes, self.pair_hashes, self.source_chars, self.target_chars = columns
+        self._source_lines, self._ranks, usable = np.frombuffer(sources, dtype=np.uint64).reshape(-1, 3).T
+        self._usable = usable.astype(bool)
+
+    def drop_leaks(self, held_out: Sequence["Survey"]) -> None:
+        """Count as dropped the pairs that training would drop for having a source in `held_out`."""
+        leaks = np.zeros_like(self._usable)
+        for other in held_out:
+            leaks |= self._usable & np.isin(self._ranks, other._ranks)
+        if drops_leaks(leaks, self._usable):
+            self.dropped[LEAK] = _finding(self._source_lines, leaks)
 
     def summary(self) -> dict[str, Any]:
         """Plain data, ready for JSON."""
@@ -69,8 +82,8 @@ class Survey:
         }
 
     def overlap(self, other: "Survey") -> dict[str, Any]:
-        """The pairs here whose source sentence is in `other` too."""
-        return self._finding(np.isin(self.source_hashes, other.source_hashes))
+        """The pairs here whose source sentence is in `other` too, case, punctuation and spacing aside."""
+        return vars(_finding(self._source_lines, np.isin(self._ranks, other._ranks)))
 
     def _look_at(self, source: str, target: str, line: int) -> None:
         self.lengths[0][length(source)] += 1
@@ -94,7 +107,11 @@ class Survey:
         }
 
     def _finding(self, mask: np.ndarray) -> dict[str, Any]:
-        return vars(Finding(int(mask.sum()), self.lines[mask][:LISTED].tolist()))
+        return vars(_finding(self.lines, mask))
+
+
+def _finding(lines: np.ndarray, mask: np.ndarray) -> Finding:
+    return Finding(int(mask.sum()), lines[mask][:LISTED].tolist())
 
 
 def _digits(text: str) -> set[int]:

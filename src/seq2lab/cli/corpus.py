@@ -25,7 +25,8 @@ from seq2lab.text.filters import MAX_LENGTH, MAX_RATIO, drop_reason
 from seq2lab.text.languages import language_name
 from seq2lab.text.lines import clean, printable
 from seq2lab.text.pairs import Pair
-from seq2lab.text.readers import read_pairs
+from seq2lab.text.readers import read_together
+from seq2lab.text.splits import LEAK, describe_dropped
 
 log = logging.getLogger(__name__)
 
@@ -71,36 +72,37 @@ def run(args: argparse.Namespace) -> None:
         print("\n".join(map(printable, _lines(_report(args), args))))
 
 
-def _read(path: Path, args: argparse.Namespace) -> Iterator[Pair]:
+def _read(args: argparse.Namespace) -> dict[str, Iterator[Pair]]:
     columns = [name.strip() for name in args.columns.strip("[]").split(",")] if args.columns else None
-    return read_pairs(path.expanduser(), args.source_lang, args.target_lang, columns, args.encoding)
+    given = {"train": args.path, "valid": args.valid, "test": args.test}
+    paths = {split: path.expanduser() for split, path in given.items() if path is not None}
+    parts = read_together(list(paths.values()), args.source_lang, args.target_lang, columns, args.encoding)
+    return dict(zip(paths, parts, strict=True))
 
 
 def _dump(args: argparse.Namespace) -> None:
     if args.valid or args.test:
         raise UserError("--dump prints one corpus. Leave out --valid and --test, or dump each by itself.")
     dropped: Counter[str] = Counter()
-    for pair in _read(args.path, args):
+    for pair in _read(args)["train"]:
         source, target = clean(pair.source), clean(pair.target)
         if reason := drop_reason(source, target, args.max_length, args.max_ratio):
             dropped[reason] += 1
         else:
             print(json.dumps({"source": source, "target": target}, ensure_ascii=False))
     if dropped:
-        reasons = ", ".join(f"{count:,} {reason}" for reason, count in dropped.items())
-        log.info(f"{dropped.total():,} dropped: {reasons}.")
+        log.info(f"{describe_dropped(dropped)}.")
 
 
 def _report(args: argparse.Namespace) -> dict[str, Any]:
     surveys = {}
     first: list[Pair] = []
-    for split, path in (("train", args.path), ("valid", args.valid), ("test", args.test)):
-        if path is not None:
-            pairs = _read(path, args)
-            head = list(islice(pairs, 3))
-            first = first or head
-            with tqdm(chain(head, pairs), split, unit=" pairs", leave=False, disable=None, delay=1) as bar:
-                surveys[split] = Survey(bar, max_length=args.max_length, max_ratio=args.max_ratio)
+    for split, pairs in _read(args).items():
+        head = list(islice(pairs, 3))
+        first = first or head
+        with tqdm(chain(head, pairs), split, unit=" pairs", leave=False, disable=None, delay=1) as bar:
+            surveys[split] = Survey(bar, max_length=args.max_length, max_ratio=args.max_ratio)
+    surveys["train"].drop_leaks([survey for split, survey in surveys.items() if split != "train"])
     return {
         **surveys["train"].summary(),
         "first_pairs": [{"source": clean(pair.source), "target": clean(pair.target)} for pair in first],
@@ -124,7 +126,7 @@ def _lines(report: dict[str, Any], args: argparse.Namespace) -> Iterator[str]:
     yield ""
     yield f"Training would keep {report['kept']:,} pairs; {report['pairs'] - report['kept']:,} dropped"
     for reason, finding in report["dropped"].items():
-        yield _finding(reason, finding)
+        yield _finding("also in valid or test" if reason == LEAK else reason, finding)
     yield "Repeats"
     yield _finding("duplicate pairs", report["duplicates"])
     yield _finding("repeated sources", report["repeated_sources"])
