@@ -6,6 +6,7 @@ import pytest
 from seq2lab.analysis.alignment import Side, link_words, read_side, split_words
 from seq2lab.analysis.alignment_scores import Links, parse_links, score_links
 from seq2lab.errors import UserError
+from seq2lab.text.languages import length
 from seq2lab.text.vocabulary import learn_tokenizer
 
 TEXTS = ["le chat dort ici\u00a0?", "le chien mange", "un chat mange ici\u00a0?", "我喜欢猫", "我喜欢狗"] * 3
@@ -27,6 +28,11 @@ def test_words_are_those_of_str_split():
 
 def test_unspaced_scripts_split_into_characters_with_their_marks():
     assert split_words("我用GPU，ノート ที่", by_character=True) == ["我", "用", "GPU，", "ノ", "ー", "ト", "ที่"]
+
+
+@pytest.mark.parametrize("text", ["我用GPU，ノート", "བོད་སྐད", "好ＡＢＣ👋👋", "กินข้าว"])
+def test_links_count_the_same_words_as_lengths(text):
+    assert len(split_words(text, by_character=True)) == length(text)
 
 
 @pytest.mark.parametrize("by_character", [False, True])

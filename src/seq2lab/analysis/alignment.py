@@ -13,6 +13,7 @@ from seq2lab.analysis.alignment_scores import Link
 from seq2lab.errors import UserError
 from seq2lab.models.fast import weights_reused
 from seq2lab.text.batching import batches_by_length
+from seq2lab.text.languages import UNSPACED
 from seq2lab.text.lines import clean
 from seq2lab.text.tokenizer import UNK, Tokenizer
 from seq2lab.translator import Translator
@@ -20,10 +21,8 @@ from seq2lab.translator import Translator
 # In a sentence, and in a batch: the concat score may hold T * S vectors for each pair.
 MAX_TOKENS = 1000
 
-# Characters between which Unicode lets a line break without a space: Chinese, Japanese, Thai and the like.
-_UNSPACED = r"\p{Line_Break=ID}\p{Line_Break=CJ}\p{Line_Break=SA}"
 _WORD = regex.compile(r"\S+")
-_WORD_OR_CHARACTER = regex.compile(rf"[{_UNSPACED}]\p{{M}}*|[^\s{_UNSPACED}]+")
+_WORD_OR_CHARACTER = regex.compile(rf"[{UNSPACED}]\p{{M}}*|[^\s{UNSPACED}]+")
 
 
 class Side(NamedTuple):

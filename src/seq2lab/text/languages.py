@@ -12,7 +12,8 @@ from typing import Any
 SOURCE_NAMES = ("source", "src", "input", "in")
 TARGET_NAMES = ("target", "tgt", "trg", "output", "out")
 
-_UNSPACED = r"\p{Han}\p{Hiragana}\p{Katakana}ー\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}\p{Tibetan}"
+# The scripts that are written without spaces, as the inside of a character class for `regex`.
+UNSPACED = r"\p{Han}\p{Hiragana}\p{Katakana}ー\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}\p{Tibetan}"
 # CLDR has these locales, but corpora are not written so unless their code says it.
 _ROMANISED = ("zh_Latn", "hi_Latn")
 # Writing systems that Unicode divides into several scripts, or does not tell apart.
@@ -63,7 +64,7 @@ def length(text: str) -> int:
     """The number of words, where each character of a script written without spaces counts as one."""
     if text.isascii():
         return len(text.split())
-    spaced, characters = _pattern(rf"[{_UNSPACED}]\p{{M}}*").subn(" ", text)
+    spaced, characters = _pattern(rf"[{UNSPACED}]\p{{M}}*").subn(" ", text)
     return characters + len(spaced.split())
 
 
@@ -73,7 +74,7 @@ def is_unsegmented(texts: Iterable[str]) -> bool:
     for text in texts:
         lines += 1
         for word in text.split():
-            if not word.isascii() and _pattern(f"[{_UNSPACED}]").search(word):
+            if not word.isascii() and _pattern(f"[{UNSPACED}]").search(word):
                 unspaced_words += 1
                 unspaced_length += length(word)
             else:
