@@ -1,4 +1,5 @@
 import json
+import unicodedata
 
 import pytest
 import sacrebleu
@@ -29,9 +30,33 @@ def test_a_file_gets_sacrebleus_scores_against_several_references(files, capsys)
     assert "nrefs:2" in found["signature"]
 
 
-def test_chinese_is_not_scored_as_if_it_had_spaces(files):
+@pytest.mark.parametrize("language", [[], ["--target-lang", "cn"]])
+def test_chinese_is_not_scored_as_if_it_had_spaces_unless_asked(files, language, capsys):
     with pytest.raises(SystemExit, match="--target-lang"):
-        main(["evaluate", *files])
+        main(["evaluate", *files, *language])
+    main(["evaluate", *files, *language, "--tokenize", "13a"])
+    assert "tok:13a" in capsys.readouterr().out
+
+
+@pytest.mark.parametrize("forms", [("NFC", "NFD"), ("NFD", "NFC"), ("NFD", "NFD"), ("NFC", "NFC")])
+def test_text_is_scored_raw_with_a_warning_if_normal_forms_differ(tmp_path, capsys, forms):
+    output, reference = (unicodedata.normalize(form, "Le café du coin est fermé.") for form in forms)
+    for name, text in (("output", output), ("reference", reference)):
+        (tmp_path / name).write_text(text, encoding="utf-8")
+    main(
+        ["evaluate", f"--hypothesis={tmp_path / 'output'}", f"--reference={tmp_path / 'reference'}", "--json"]
+    )
+    out, err = capsys.readouterr()
+    assert json.loads(out)["bleu"] == sacrebleu.corpus_bleu([output], [[reference]]).score
+    assert ("NFC" in err) == (output != reference)
+
+
+def test_files_in_two_encodings_are_refused(tmp_path):
+    for encoding in ("utf-8", "cp1252"):
+        (tmp_path / encoding).write_text("Le café est fermé.\n", encoding=encoding)
+    files = [f"--hypothesis={tmp_path / 'utf-8'}", f"--reference={tmp_path / 'cp1252'}"]
+    with pytest.raises(SystemExit, match="is UTF-8, not cp1252"):
+        main(["evaluate", *files, "--encoding=cp1252"])
 
 
 def test_unequal_files_are_refused(files, tmp_path):

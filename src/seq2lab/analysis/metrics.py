@@ -1,12 +1,17 @@
 """BLEU and chrF as sacreBLEU computes them, with the tokenizer that suits the target language."""
 
+import logging
+import unicodedata
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+import regex
 from sacrebleu.metrics import BLEU, CHRF
 
 from seq2lab.errors import UserError, suggest
 from seq2lab.text.languages import base_language, is_unsegmented
+
+log = logging.getLogger(__name__)
 
 # sacreBLEU's other tokenizers download a SentencePiece model.
 _OFFLINE_TOKENIZERS = ("13a", "char", "intl", "ja-mecab", "ko-mecab", "none", "zh")
@@ -21,6 +26,24 @@ _TOKENIZER_OF_LANGUAGE = {
 def bleu_tokenizer(target_lang: str | None) -> str:
     """sacreBLEU's own choice knows only the exact codes zh, ja and ko, and gives "zh-CN" a BLEU near 0."""
     return _TOKENIZER_OF_LANGUAGE.get(base_language(target_lang), "13a") if target_lang else "13a"
+
+
+def warn_of_normal_forms(hypotheses: Sequence[str], references: Sequence[str], name: str) -> None:
+    """Text is scored as it is, as in sacreBLEU, and then "é" does not match "e" with a combining accent."""
+    pairs = zip(hypotheses, references, strict=True)
+    if lines := sum(_differ_in_form(*pair) for pair in pairs):
+        log.warning(
+            f"In {lines:,} of {len(references):,} lines, the translations and {name} write the same "
+            "characters in different Unicode forms, which lowers the scores. Convert both to NFC."
+        )
+
+
+def _differ_in_form(*texts: str) -> bool:
+    if all(unicodedata.is_normalized("NFC", text) for text in texts):
+        return False
+    first, second = (set(regex.findall(r"\X", text)) for text in texts)
+    unmatched = [{unicodedata.normalize("NFC", c) for c in side} for side in (first - second, second - first)]
+    return bool(unmatched[0] & unmatched[1])
 
 
 @dataclass(frozen=True)

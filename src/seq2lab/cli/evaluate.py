@@ -10,7 +10,7 @@ import json
 from dataclasses import asdict
 from pathlib import Path
 
-from seq2lab.analysis.metrics import Metrics
+from seq2lab.analysis.metrics import Metrics, warn_of_normal_forms
 from seq2lab.cli.translating import (
     RUNS_HELP,
     add_search_arguments,
@@ -19,7 +19,6 @@ from seq2lab.cli.translating import (
     translate_lines,
 )
 from seq2lab.errors import UserError
-from seq2lab.text.languages import is_unsegmented
 from seq2lab.text.lines import MAX_SENTENCE_CHARS, read_parallel, too_long
 
 
@@ -50,26 +49,25 @@ def run(args: argparse.Namespace) -> None:
         raise UserError(f"{first} is empty, so there is nothing to score.")
     lines, *references = map(list, zip(*rows, strict=True))
 
-    synthetic = False
+    translator = None
     if args.runs:
         for number, line in enumerate(lines, 1):
             if len(line) > MAX_SENTENCE_CHARS:
                 raise too_long(f"{first}, line {number}", MAX_SENTENCE_CHARS)
         translator = load_translator(args)
-        spec = translator.model.spec
-        synthetic = spec.synthetic
-        metrics = Metrics(
-            args.target_lang, args.tokenize or (None if args.target_lang else spec.bleu_tokenizer)
-        )
-        lines = [found[0].text for _, found in translate_lines(translator, lines, options, len(lines))]
-    elif not (args.target_lang or args.tokenize) and is_unsegmented(references[0]):
-        raise UserError(
-            f"{args.reference[0]} has no spaces between its words, so BLEU must know its language. "
-            "Add --target-lang, such as --target-lang zh."
-        )
+    spec = translator.model.spec if translator else None
+    if spec and not (args.target_lang or args.tokenize):
+        metrics = Metrics.of_model(spec.target_lang, spec.bleu_tokenizer)
     else:
         metrics = Metrics(args.target_lang, args.tokenize)
+    for reference in references:
+        metrics.check_references(reference)
+    if translator:
+        lines = [found[0].text for _, found in translate_lines(translator, lines, options, len(lines))]
+    for path, reference in zip(args.reference, references, strict=True):
+        warn_of_normal_forms(lines, reference, str(path))
 
+    synthetic = bool(spec and spec.synthetic)
     scores = metrics.score(lines, references)
     if args.json:
         print(json.dumps({**asdict(scores), "sentences": len(lines), "synthetic": synthetic}))
