@@ -67,6 +67,8 @@ class Translator:
     def load(cls, path: Folder | Sequence[Folder], device: str | None = None) -> "Translator":
         """Load a run or model folder, or a list of them. The default `device` is CUDA, if there is one."""
         paths = [path] if isinstance(path, str | PathLike) else path
+        if not paths:
+            raise UserError("There is no model to load. Give at least one run folder or model folder.")
         models = [load_model(Path(each).expanduser()) for each in paths]
         for model in models:
             model.network.to(choose_device(device))
@@ -211,6 +213,8 @@ def _encode(tokenizer: Tokenizer, texts: Iterable[str], kind: str) -> list[list[
         raise TypeError("Give a list of sentences, not one string.")
     cleaned = []
     for number, text in enumerate(texts, 1):
+        if not isinstance(text, str):
+            raise TypeError(f"{kind} {number} is a {type(text).__name__}, not a str.")
         if len(text) > MAX_SENTENCE_CHARS:
             raise too_long(f"{kind} {number}", MAX_SENTENCE_CHARS)
         cleaned.append(clean(text))

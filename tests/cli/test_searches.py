@@ -148,3 +148,17 @@ def test_scoring_a_file_needs_no_torch_and_takes_no_search(source):
     assert subprocess.run([sys.executable, "-c", script, *arguments], capture_output=True).returncode == 0
     with pytest.raises(SystemExit, match="--beam-size is for translating"):
         main([*arguments, "--beam-size", "3"])
+
+
+def test_blank_lines_do_not_count_as_proven(tiny_run, source, capsys):
+    main(["translate", str(tiny_run), f"--input={source}", "--search=exact", "--budget=1", "--json"])
+    out, err = capsys.readouterr()
+    proven = sum(record["proven"] for record in map(json.loads, out.splitlines()) if record["source"])
+    assert f"proved {proven} of 2 " in err
+
+
+def test_mistakes_in_python(translator):
+    with pytest.raises(UserError, match="at least one run"):
+        Translator.load([])
+    with pytest.raises(TypeError, match="Text 2 is a float"):
+        translator.translate(["Hello.", float("nan")])

@@ -18,6 +18,7 @@ from tqdm import tqdm
 from seq2lab.analysis.demo import demo_table, explain_demo
 from seq2lab.analysis.explanation import Record, explain_sentence
 from seq2lab.atomic import write_atomically
+from seq2lab.cli.translating import check_output
 from seq2lab.errors import UserError
 from seq2lab.models.fast import weights_reused
 from seq2lab.report.explanation_page import render
@@ -50,20 +51,12 @@ def run(args: argparse.Namespace) -> None:
     sources = (args.input is not None) + (args.text is not None) + args.demo
     if sources != 1 or bool(args.run) == args.demo:
         raise UserError("Give RUN with either --input or --text, or give --demo without them.")
-    _check_page(args.html, args.input)
+    check_output(args.html, "--html", [args.input] if args.input else [])
     if args.length_penalty is not None:
         check(args.length_penalty, LengthPenalty, "The length penalty")
     explanation = _demo(args) if args.demo else _explain(args)
     write_atomically(args.html, render(explanation))
     log.info("Wrote %s. Open it in a browser.", printable(str(args.html)))
-
-
-def _check_page(page: Path, source: Path | None) -> None:
-    # Nor a device or a pipe, which the atomic rename would replace.
-    if (page.exists() and not page.is_file()) or not page.parent.is_dir():
-        raise UserError(f"Cannot write {page}. Give --html the name of a file in a folder that exists.")
-    if source and source.exists() and page.exists() and page.samefile(source):
-        raise UserError(f"{page} is the input, and would be lost. Give --html another name.")
 
 
 def _beam_sizes(given: str | None, default: list[int]) -> list[int]:

@@ -23,6 +23,7 @@ from seq2lab.cli.translating import (
     RUNS_HELP,
     add_search_arguments,
     check_output,
+    is_stream,
     json_line,
     load_translator,
     search_options,
@@ -30,7 +31,7 @@ from seq2lab.cli.translating import (
 )
 from seq2lab.errors import UserError
 from seq2lab.text.languages import language_name
-from seq2lab.text.lines import MAX_SENTENCE_CHARS, printable, read_lines, read_parallel, stream_lines
+from seq2lab.text.lines import MAX_SENTENCE_CHARS, clean, printable, read_lines, read_parallel, stream_lines
 from seq2lab.translator import Translation
 
 log = logging.getLogger(__name__)
@@ -50,9 +51,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace) -> None:
     if args.output:
-        check_output(args.output, "--output", [args.input, args.prefixes or args.input])
+        check_output(args.output, "--output", [args.input, args.prefixes or args.input], streams=True)
     # A file is read through once first, so that a fault in its last line is not found an hour later.
-    total = sum(1 for _ in _lines(args)) if args.input and not _is_stream(args.input) else None
+    total = sum(1 for _ in _lines(args)) if args.input and not is_stream(args.input) else None
     prefixes = _prefixes(args, total) if args.prefixes else None
     translator = load_translator(args)
     if not args.input and sys.stdin.isatty():
@@ -67,7 +68,8 @@ def run(args: argparse.Namespace) -> None:
         for source, found in translate_lines(translator, _lines(args), search_options(args), total, prefixes):
             line = _as_json(source, found) if args.json else "\t".join(each.text for each in found)
             output.write(line.encode() + b"\n")
-            proofs[found[0].proven] += 1
+            if clean(source):
+                proofs[found[0].proven] += 1
             if not args.output:
                 output.flush()
     if args.search == "exact":
@@ -88,14 +90,10 @@ def _prefixes(args: argparse.Namespace, total: int | None) -> Iterator[str]:
     return chain([prefix for _, prefix in rows], repeat(""))
 
 
-def _is_stream(path: Path) -> bool:
-    return path.exists() and not path.is_file()
-
-
 def _open_output(path: Path | None, stack: ExitStack) -> IO[bytes] | gzip.GzipFile:
     if path is None:
         return sys.stdout.buffer
-    file = stack.enter_context(path.open("wb") if _is_stream(path) else atomic_file(path))
+    file = stack.enter_context(path.open("wb") if is_stream(path) else atomic_file(path))
     return stack.enter_context(gzip.GzipFile("", "wb", fileobj=file)) if path.suffix == ".gz" else file
 
 

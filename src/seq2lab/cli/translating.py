@@ -93,15 +93,23 @@ def progress_bar(total: int | None) -> tqdm:
     return tqdm(total=total, unit=" lines", delay=2, leave=False, disable=None if total else True)
 
 
-def check_output(output: Path, option: str, inputs: Iterable[Path | None]) -> None:
-    """Refuse an `output` that cannot be written, or that is one of the `inputs`; None is standard input."""
-    if output.is_dir() or not output.parent.is_dir():
+def check_output(output: Path, option: str, inputs: Iterable[Path | None], streams: bool = False) -> None:
+    """Refuse an `output` that cannot be written, or that is one of the `inputs`; None is standard input.
+
+    An atomic write would put a file in the place of a pipe or a device, so only a command that `streams`
+    to those may have them.
+    """
+    if output.is_dir() or not output.parent.is_dir() or (is_stream(output) and not streams):
         raise UserError(f"Cannot write {output}. Give {option} the name of a file in a folder that exists.")
     for source in inputs:
         if output.is_file() and (source is None or source.exists()):
             read = source.stat() if source else os.fstat(0)
             if os.path.samestat(read, output.stat()):
                 raise UserError(f"{output} is the input, and would be lost. Give {option} another name.")
+
+
+def is_stream(path: Path) -> bool:
+    return path.exists() and not path.is_file()
 
 
 def json_line(record: object) -> str:
