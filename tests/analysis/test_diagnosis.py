@@ -11,6 +11,7 @@ from seq2lab.analysis.advice import advise
 from seq2lab.analysis.diagnosis import diagnose
 from seq2lab.analysis.diagnosis_bleu import BleuCounter, bleu, length_ratio, p_value
 from seq2lab.analysis.metrics import Metrics
+from seq2lab.errors import UserError
 from seq2lab.search.options import SearchSettings
 from seq2lab.search.scoring import Scoring
 from seq2lab.search.table import END, Table
@@ -151,3 +152,31 @@ def test_a_beam_is_advised_only_for_a_clear_gain(figures, expected):
     advice = advice_on(figures)
     assert expected in advice
     assert ("--beam-size" in advice) == ("--beam-size" in expected)
+
+
+@pytest.mark.parametrize(
+    ("beam_size", "penalty", "ratios", "expected"),
+    [
+        (4, 1, (1.2, 1.0), "--length-penalty below 1"),
+        (4, 1, (1.2, 1.2), "20% longer than the references with or without the length penalty"),
+        (4, 0, (1.2, 1.2), "repeated words"),
+        (4, 1, (0.8, 0.7), "--length-penalty above 1"),
+        (4, 1, (0.8, 0.8), "20% shorter than the references with or without the length penalty"),
+        (4, 0, (0.8, 0.8), "--length-penalty above 0"),
+        (1, 0, (0.8, 0.8), "lost words"),
+    ],
+)
+def test_the_penalty_is_not_blamed_for_a_length_that_it_does_not_change(beam_size, penalty, ratios, expected):
+    found = diagnose_table(TRAP, ["a dog"], beam_size=beam_size, length_penalty=penalty)
+    for block, ratio in zip((found, found["without_length_penalty"]), ratios, strict=True):
+        for row in block["searches"]:
+            row["length_ratio"] = ratio
+    advice = " ".join(advise(found))
+    assert expected in advice
+    assert ("--length-penalty" in advice) == ("--length-penalty" in expected)
+
+
+def test_unsegmented_references_need_a_tokenizer_that_splits_them():
+    with pytest.raises(UserError, match="no spaces"):
+        diagnose_table(TRAP, ["今天的天气很好。"])
+    assert "tok:zh" in diagnose_table(TRAP, ["今天的天气很好。"], bleu_tokenizer="zh")["signature"]

@@ -1,8 +1,10 @@
 import json
+import os
 
 import pytest
 from sacrebleu.metrics import BLEU
 
+from seq2lab.cli import diagnose
 from seq2lab.cli.main import main
 from seq2lab.translator import Translator
 
@@ -16,7 +18,7 @@ def translator(tiny_run):
 
 @pytest.fixture
 def references(translator):
-    return ["Le chat voit un <b>petit</b> \u202echien.", "", *translator.translate(SOURCES[2:3]), "oui " * 99]
+    return ["Le chat voit un chien.", "", *translator.translate(SOURCES[2:3]), "oui " * 99]
 
 
 @pytest.fixture
@@ -39,7 +41,7 @@ def test_its_figures_are_those_of_the_searches_themselves(command, translator, r
 
     sources, references = ([side[n] for n in (0, 2, 3)] for side in (SOURCES, references))
     [scored] = translator.score(sources[:1], references[:1])
-    assert found["sentences"][0]["reference_score"] in (None, pytest.approx(scored.score, abs=1e-4))
+    assert found["sentences"][0]["reference_score"] == pytest.approx(scored.score, abs=1e-4)
     for block, penalty in ((found, None), (found["without_length_penalty"], 0)):
         assert [row["beam_size"] for row in block["searches"]] == [1, 2, 4, 8, 16, 32, 64, None]
         for row in block["searches"][:-1]:
@@ -53,7 +55,34 @@ def test_the_report_names_its_scoring_and_ends_with_advice(command, capsys):
     report = capsys.readouterr().out
     assert "for beam 3 with length penalty 0.5 (the model was trained on synthetic data)" in report
     assert report.split("\n\n")[-1].startswith("Advice\n")
-    assert "\u202e" not in report
+
+
+def test_examples_are_safe_for_a_terminal(command, tmp_path, capsys, monkeypatch):
+    real = diagnose.diagnose
+    monkeypatch.setattr(diagnose, "diagnose", lambda *args, **kw: real(*args, **kw) | {"greedy_differs": [1]})
+    (tmp_path / "source").write_text("Hello.\n", encoding="utf-8")
+    (tmp_path / "reference").write_text("<b>Salut</b>\u202e\n", encoding="utf-8")
+    main(command)
+    assert "reference  <b>Salut</b>\\u202e" in capsys.readouterr().out
+
+
+def test_the_report_survives_a_page_that_cannot_be_written(command, tmp_path, capsys, monkeypatch):
+    def fill_the_disk(path, content):
+        raise OSError(28, "No space left on device", str(path))
+
+    monkeypatch.setattr(diagnose, "write_atomically", fill_the_disk)
+    with pytest.raises(SystemExit, match="No space left"):
+        main([*command, f"--html={tmp_path / 'page.html'}"])
+    assert "Advice" in capsys.readouterr().out
+
+
+@pytest.mark.skipif(not hasattr(os, "mkfifo"), reason="needs named pipes")
+def test_a_pipe_is_not_replaced_by_the_page(command, tmp_path):
+    os.mkfifo(tmp_path / "pipe")
+    for arguments in (command, ["explain", "--demo"]):
+        with pytest.raises(SystemExit, match="Cannot write"):
+            main([*arguments, f"--html={tmp_path / 'pipe'}"])
+    assert (tmp_path / "pipe").is_fifo()
 
 
 def test_mistakes_are_refused_before_any_search(command, tmp_path):

@@ -12,6 +12,7 @@ SMALL_GAIN = 0.1  # BLEU that is not worth a wider beam
 LARGE_GAIN = 1.0  # BLEU that is worth a second look even if it may be chance
 FEW_SENTENCES = 200
 LENGTH_SLACK = 0.05
+PENALTY_EFFECT = 0.02  # on the length ratio, below which changing the penalty is no remedy
 FAIR_BAND = 20  # sentences, below which a band's BLEU says little
 STEEP_FALL = 0.75
 
@@ -58,15 +59,22 @@ def _on_the_beam(diagnosis: Diagnosis) -> Iterator[str]:
 
 def _on_length(diagnosis: Diagnosis) -> Iterator[str]:
     penalty = diagnosis["length_penalty"]
-    ratio = next(
-        row["length_ratio"] for row in diagnosis["searches"] if row["beam_size"] == diagnosis["beam_size"]
+    ratio, plain_ratio = (
+        next(row["length_ratio"] for row in table if row["beam_size"] == diagnosis["beam_size"])
+        for table in (diagnosis["searches"], diagnosis["without_length_penalty"]["searches"])
     )
+    lengthens = ratio - plain_ratio >= PENALTY_EFFECT
+    regardless = " with or without the length penalty" if penalty and not lengthens else ""
     if ratio < 1 - LENGTH_SLACK:
-        remedy = f"try a --length-penalty above {penalty:g}"
-        yield f"Outputs are {1 - ratio:.0%} shorter than the references: {remedy}."
+        # Greedy search has no rivals for a penalty to choose between.
+        untried = not penalty and diagnosis["beam_size"] > 1
+        remedy = (
+            f"try a --length-penalty above {penalty:g}" if lengthens or untried else "look for lost words"
+        )
+        yield f"Outputs are {1 - ratio:.0%} shorter than the references{regardless}: {remedy}."
     elif ratio > 1 + LENGTH_SLACK:
-        remedy = f"try a --length-penalty below {penalty:g}" if penalty else "look for repeated words"
-        yield f"Outputs are {ratio - 1:.0%} longer than the references: {remedy}."
+        remedy = f"try a --length-penalty below {penalty:g}" if lengthens else "look for repeated words"
+        yield f"Outputs are {ratio - 1:.0%} longer than the references{regardless}: {remedy}."
 
     if empty := diagnosis["without_length_penalty"]["empty"]:
         remedy = "keep the length penalty" if penalty else "try a length penalty or --min-length"

@@ -8,12 +8,12 @@ from typing import NamedTuple, get_args
 
 import numpy as np
 
-from seq2lab.analysis.advice import advise
+from seq2lab.analysis.advice import SIGNIFICANT, advise
 from seq2lab.analysis.diagnosis_bleu import BleuCounter, Counts, bleu, length_ratio, p_value
 from seq2lab.analysis.diagnosis_records import Diagnosis, LengthBand, Search, Sentence, Verdict
 from seq2lab.analysis.diagnosis_searches import EXACT, Followed, Results, Searches
 from seq2lab.analysis.diagnosis_verdicts import Rival, judge, outscored_by
-from seq2lab.analysis.metrics import Metrics
+from seq2lab.analysis.metrics import Metrics, warn_of_normal_forms
 from seq2lab.errors import UserError
 from seq2lab.models.fast import weights_reused
 from seq2lab.search.options import BATCH_SIZE, Budget, Options, choose_options
@@ -78,18 +78,24 @@ def diagnose(
     beam_size: int | None = None,
     length_penalty: float | None = None,
     budget: int | None = None,
+    bleu_tokenizer: str | None = None,
     batch_size: int = BATCH_SIZE,
     progress: bool = False,
 ) -> Diagnosis:
-    """Diagnose the model's own beam and length penalty, unless others are given."""
+    """Diagnose the model's own beam and length penalty with its BLEU tokenizer, unless others are given."""
     spec, tokenizer = translator.model.spec, translator.model.target_tokenizer
     options = choose_options({"beam_size": beam_size, "length_penalty": length_penalty}, spec.search)
     width, penalty = options.beam_size, options.length_penalty
     plain_budget = check(Options.budget if budget is None else budget, Budget, "The budget")
     budget = BUDGET_WITH_PENALTY if budget is None and penalty else plain_budget
     lines = _lines(sources, references)
-    metrics = Metrics(spec.target_lang, spec.bleu_tokenizer)
-    counter = BleuCounter(metrics, [line.reference for line in lines])
+    if bleu_tokenizer:
+        metrics = Metrics(spec.target_lang, bleu_tokenizer)
+    else:
+        metrics = Metrics.of_model(spec.target_lang, spec.bleu_tokenizer)
+    raw_references = [line.reference for line in lines]
+    metrics.check_references(raw_references)
+    counter = BleuCounter(metrics, raw_references)
 
     encoded = translator.encode([line.source for line in lines])
     scoring = partial(translator.scoring, length_penalty=penalty)
@@ -103,15 +109,18 @@ def diagnose(
     sentences = [
         _sentence(line, p, scored, width, followed.get(p), tokenizer) for p, line in enumerate(lines)
     ]
+    outputs = [sentence["output"] for sentence in sentences]
+    warn_of_normal_forms(outputs, raw_references, "the references")
 
     diagnosis = Diagnosis(
         source_lang=spec.source_lang,
         target_lang=spec.target_lang,
         synthetic=spec.synthetic,
-        signature=metrics.score([sentences[0]["output"]], [texts[:1]]).signature,
+        signature=metrics.score(outputs[:1], [texts[:1]]).signature,
         beam_size=width,
         length_penalty=penalty,
         budget=budget,
+        significance=SIGNIFICANT,
         verdicts={verdict: sum(s["verdict"] == verdict for s in sentences) for verdict in get_args(Verdict)},
         searches=scored.table(counter, width),
         proven=fmean(bool(best.proven) for best in scored.optima),
@@ -121,7 +130,7 @@ def diagnose(
             "empty": fmean(bool(best.proven) and not best.tokens for best in plain.optima),
             "searches": plain.table(counter, width),
         },
-        by_length=_by_length(lines, counter.counts([s["output"] for s in sentences])),
+        by_length=_by_length(lines, counter.counts(outputs)),
         greedy_differs=[s["line"] for s in sentences if s["greedy"] != s["output"]],
         advice=[],
         sentences=sentences,

@@ -56,6 +56,7 @@ class Diagnosis(TypedDict):
     beam_size: int
     length_penalty: float
     budget: int
+    significance: float  # the p-value below which the advice takes a difference in BLEU to be real
     verdicts: dict[Verdict, int]
     searches: list[Search]
     proven: float

@@ -39,6 +39,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--html", type=Path, metavar="F", help="also write the diagnosis as a page")
     add("--json", action="store_true", help="print the whole diagnosis as JSON")
     add("--encoding", default="utf-8", metavar="E", help="of both files")
+    add("--tokenize", metavar="T", help="BLEU's tokenizer, such as zh or char; default: the model's")
     add("--beam-size", type=int, metavar="K", help="the beam to diagnose; default: the model's own")
     budgets = f"{BUDGET_WITH_PENALTY} with a length penalty, {Options.budget} without"
     add("--budget", type=int, metavar="N", help=f"exact search's prefixes a sentence; default: {budgets}")
@@ -50,13 +51,15 @@ def run(args: argparse.Namespace) -> None:
         check_output(args.html, "--html", [args.input, args.reference])
     rows = list(read_parallel([args.input, args.reference], args.encoding, MAX_SENTENCE_CHARS))
     sources, references = [row[0] for row in rows], [row[1] for row in rows]
-    diagnosis = diagnose(load_translator(args), sources, references, progress=True, **search_options(args))
+    options = {"bleu_tokenizer": args.tokenize, "progress": True, **search_options(args)}
+    diagnosis = diagnose(load_translator(args), sources, references, **options)
+    # First, so that a page that cannot be written does not cost minutes of searching.
+    print(json_line(diagnosis) if args.json else "\n".join(map(printable, _report(diagnosis))), flush=True)
     if args.html:
         from seq2lab.report.diagnosis_page import render
 
         write_atomically(args.html, render(dict(diagnosis)))
         log.info("Wrote %s.", args.html)
-    print(json_line(diagnosis) if args.json else "\n".join(map(printable, _report(diagnosis))))
 
 
 def _report(diagnosis: Diagnosis) -> Iterator[str]:
@@ -78,10 +81,11 @@ def _report(diagnosis: Diagnosis) -> Iterator[str]:
         words = f"{band['shortest']} to {band['longest']}"
         yield f"  {words:<14}{band['bleu']:>7.2f}{band['length_ratio']:>8.3f}{band['sentences']:>11,}"
 
-    differing = [sentence for sentence in sentences if sentence["greedy"] != sentence["output"]]
+    differing = diagnosis["greedy_differs"]
     yield from ("", f"Greedy and beam differ on {len(differing):,} of {len(sentences):,} sentences.")
-    for sentence in differing[:EXAMPLES]:
-        yield from _example(sentence)
+    for sentence in sentences:
+        if sentence["line"] in differing[:EXAMPLES]:
+            yield from _example(sentence)
     yield from ("", "Advice", *(f"  {advice}" for advice in diagnosis["advice"]))
 
 

@@ -52,7 +52,7 @@ function showSearches() {
   fill(
     byId("searches-note"),
     provenNote(record.proven),
-    " A difference in BLEU with a p-value above 0.05 may be luck.",
+    ` A difference in BLEU with a p-value above ${record.significance} may be luck.`,
   );
   fill(byId("searches"), searchTable(record.searches));
   fill(byId("plain-note"), provenNote(plain.proven));
