@@ -63,6 +63,16 @@ def test_chinese_characters_have_their_own_glyphs():
     assert len(set(pictures)) == 5
 
 
+def test_the_further_bytes_of_a_character_are_no_spaces_and_no_words():
+    pieces = ["龘", "", "", "a"]
+    labels = set(drawn(pieces, pieces)[1])
+    assert "…" in labels
+    assert "␣" not in labels
+    rules = attention_figure(pieces, [" a"], np.zeros((1, 4))).axes[0].collections[1].get_segments()
+    xs = np.array([start[0] for start, end in rules if start[0] == end[0]])
+    assert 4 * (xs - xs[0]) / np.ptp(xs) == pytest.approx([0, 3, 4])
+
+
 def test_a_chinese_source_piece_reads_downwards():
     _, boxes = drawn(["我们", "</s>"], [" We"])
     assert boxes["我"].y0 > boxes["们"].y0

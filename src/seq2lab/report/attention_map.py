@@ -96,7 +96,8 @@ def _page(width: float, top: float, bottom: float) -> tuple[Figure, Axes]:
 
 
 def _piece_label(piece: str) -> _Label:
-    return _label(piece.strip(" ") or "\N{OPEN BOX}", longest=_LONGEST_LABEL)
+    """An empty piece is a further byte of the character before it."""
+    return _label(piece.strip(" ") or ("\N{OPEN BOX}" if piece else "…"), longest=_LONGEST_LABEL)
 
 
 @lru_cache(maxsize=4096)
@@ -155,9 +156,10 @@ def _write(
 
 def _word_edges(pieces: Sequence[str], inner: bool) -> list[int]:
     """The two ends, and with `inner` the places between words. In Chinese each piece counts as one."""
+    shown = [(i, piece) for i, piece in enumerate(pieces) if piece]
     starts = [
         i
-        for i, (previous, piece) in enumerate(pairwise(pieces), start=1)
+        for (_, previous), (i, piece) in pairwise(shown)
         if inner and (piece.startswith(" ") or _stands_alone(previous) or _stands_alone(piece))
     ]
     return [0, *starts, len(pieces)]
