@@ -16,4 +16,4 @@ model:
   dropout: 0.1
 
 trainer:
-  max_epochs: 3
+  max_epochs: 2
