@@ -8,3 +8,6 @@ defaults:
 model:
   embedding_size: 192  # the output layer, which is the largest cost, has this width too
   attention_size: 128
+
+search:
+  length_penalty: 0.7  # at 1, the English is longer than the references

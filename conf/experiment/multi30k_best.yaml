@@ -15,6 +15,10 @@ model:
 optimizer:
   decay_share: 0.6
 
+search:
+  beam_size: 10
+  length_penalty: 1.3  # at 1, the German is shorter than the references
+
 trainer:
   max_epochs: 24
   val_check_interval: 1362  # three epochs
