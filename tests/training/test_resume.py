@@ -26,6 +26,7 @@ from interruptions import (
     wait_for,
 )
 from seq2lab.training.checkpoints import HeldCheckpoint
+from seq2lab.training.commands import command
 from tiny import result
 from wandb_records import read_run
 
@@ -46,7 +47,7 @@ def test_signals_before_at_and_after_validations_lose_no_step(unbroken, tmp_path
         with signalled(step, number):
             resume(folder)
         assert checkpoint(folder)["global_step"] == step
-        assert "continue with: seq2lab train" in capsys.readouterr().err
+        assert f"continue with: {command('seq2lab', 'train')} " in capsys.readouterr().err
     assert outcome(resume(folder)) == outcome(unbroken)
 
 
