@@ -14,7 +14,6 @@ import os
 import random
 import sys
 import time
-from functools import cache
 from pathlib import Path
 from statistics import median
 
@@ -34,11 +33,14 @@ DEFAULT, AGAIN = "default", "none (the noise)"
 TRAINING_BATCHES = 4
 BATCH_SIZE = 64  # of the search, as in speed.py
 
+Gains = dict[str, dict[str, list[float]]]
+
 
 class Variant:
-    """The model, as it is built under the present SEQ2LAB_PLAIN, and the batches that it is timed on."""
+    """The model without one trick, and the batches that it is timed on."""
 
-    def __init__(self, workload: Workload, model: Path) -> None:
+    def __init__(self, name: str, workload: Workload, model: Path) -> None:
+        self.plain = os.environ["SEQ2LAB_PLAIN"] = "" if name in (DEFAULT, AGAIN) else name
         corpus, config = workload.corpus, workload.config
         self.translator = Translator.load(model, "cpu")
         self.step = TrainingStep(self.translator.model.network, config)
@@ -55,6 +57,7 @@ class Variant:
         self.texts = [text for start in starts for text in texts[start : start + BATCH_SIZE]]
 
     def seconds(self) -> dict[str, float]:
+        os.environ["SEQ2LAB_PLAIN"] = self.plain  # some tricks are chosen at each call, not when building
         start = time.perf_counter()
         for batch in self.batches:
             self.step(*batch)
@@ -64,25 +67,14 @@ class Variant:
         return {"training": middle - start, "beam 5": time.perf_counter() - middle}
 
 
-_workload = cache(Workload)
-_variants: dict[str, Variant] = {}
-
-
-def time_variant(name: str, corpus: Path, model: Path) -> dict[str, float]:
-    """Some tricks are chosen when a model is built and some at each call."""
-    os.environ["SEQ2LAB_PLAIN"] = "" if name in (DEFAULT, AGAIN) else name
-    if name not in _variants:
-        _variants[name] = Variant(_workload(corpus), model)
-    return _variants[name].seconds()
-
-
-def gains(names: list[str], corpus: Path, model: Path, rounds: int) -> dict[str, dict[str, list[float]]]:
+def gains(names: list[str], workload: Workload, model: Path, rounds: int) -> Gains:
     """For each name and task, the gain in every round, in percent."""
-    found: dict[str, dict[str, list[float]]] = {name: {} for name in names}
+    variants = {name: Variant(name, workload, model) for name in (DEFAULT, *names)}
+    found: Gains = {name: {} for name in names}
     order, dice = [DEFAULT, *names], random.Random(0)
     for number in trange(1 + rounds, unit="round", leave=False, disable=None):
         dice.shuffle(order)
-        seconds = {name: time_variant(name, corpus, model) for name in order}
+        seconds = {name: variants[name].seconds() for name in order}
         if number == 0:  # it has filled the caches
             continue
         for name in names:
@@ -110,7 +102,7 @@ def main() -> None:
     steps = args.search_steps or workload.epoch_steps
     model = Ours("seq2lab", workload, "cpu").kept_model(steps, args.threads)
     torch.set_num_threads(args.threads)
-    found = gains([*dict.fromkeys(args.only), AGAIN], workload.root, model, args.rounds)
+    found = gains([*dict.fromkeys(args.only), AGAIN], workload, model, args.rounds)
     if args.json:
         print(json.dumps({"machine": facts, "gains_in_percent": found}, indent=2))
         return

@@ -22,6 +22,7 @@ model:
   layers: 1
   dropout: 0.2
   modern: true  # false turns off layer norm, residuals, scaling, tying and the deep output
+  deep_output: ${model.modern}  # of the bahdanau decoder; maxout for the paper's
 
   embedding_size: ${model.hidden_size}
   scale_embeddings: ${model.modern}

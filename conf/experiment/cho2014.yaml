@@ -19,9 +19,9 @@ defaults:
 model:
   modern: false
   dropout: 0.0
+  deep_output: maxout
   decoder:
     cell: gru
-    deep_output: maxout
 
 loss:
   label_smoothing: 0.0

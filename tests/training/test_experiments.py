@@ -65,6 +65,15 @@ def test_a_papers_preset_has_its_parts_and_leaves_the_corpus_alone(name, parts, 
     assert (config["data"], config["tokenizer"]) == (usual["data"], usual["tokenizer"])
 
 
+@pytest.mark.parametrize("name", EXPERIMENTS)
+@pytest.mark.parametrize("decoder", ["plain", "bahdanau", "luong"])
+def test_an_experiments_decoder_can_be_swapped(name, decoder):
+    network = read_settings(compose([f"experiment={name}", f"model/decoder={decoder}"])).network
+    assert network["decoder"]["name"] == decoder
+    if decoder == "bahdanau" and name in ("cho2014", "bahdanau2014"):
+        assert network["decoder"]["deep_output"] == "maxout"
+
+
 FILES = ["data=files", "data.source_lang=fr"]
 
 

@@ -9,7 +9,7 @@ from typing import Literal, NamedTuple
 from sentencepiece import SentencePieceProcessor
 
 from seq2lab.errors import UserError
-from seq2lab.settings import Count, Rate
+from seq2lab.settings import Count, Share
 
 PAD, UNK, BOS, EOS = 0, 1, 2, 3
 SPECIAL_IDS = 4
@@ -30,7 +30,7 @@ class TokenizerSettings:
     name: Kind
     vocab_size: Count | None = None  # None: suited to the size of the corpus
     shared: bool = False  # one vocabulary, learnt from both sides
-    sampling: Rate = 0.0  # of subwords in training: BPE's dropout, or the unigram model's alpha; 0 for none
+    sampling: Share = 0.0  # of subwords in training: BPE's dropout, or the unigram model's alpha; 0 for none
 
     def __post_init__(self) -> None:
         if self.sampling and self.name not in SUBWORDS:
@@ -38,6 +38,8 @@ class TokenizerSettings:
                 f"tokenizer.sampling needs subwords, and a {self.name} tokenizer has only one way to cut. "
                 "Leave it out, or train a new model with tokenizer=bpe or tokenizer=unigram."
             )
+        if self.sampling == 1 and self.name == "bpe":
+            raise UserError("tokenizer.sampling=1 would pass over every merge of BPE. Try 0.1.")
 
 
 class Piece(NamedTuple):

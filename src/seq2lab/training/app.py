@@ -16,13 +16,13 @@ from hydra.types import RunMode
 from omegaconf import DictConfig
 
 from seq2lab.errors import UserError
-from seq2lab.training.config_files import CONF, register
+from seq2lab.training.config_files import CONF, register, with_own_attention
 from seq2lab.training.earlier_runs import resolved, resumed_job
-from seq2lab.training.folder import RunFolder
+from seq2lab.training.folder import SWEEP_MANIFEST, RunFolder
 from seq2lab.training.hydra_errors import plain_errors
 from seq2lab.training.job import Job
 from seq2lab.training.launch import folders_for_hydra
-from seq2lab.training.overrides import parse, quote, with_own_attention
+from seq2lab.training.overrides import parse, quote
 from seq2lab.training.sweeps.file import chosen_sweep
 from seq2lab.training.sweeps.grid import label
 from seq2lab.training.sweeps.plan import make_plan
@@ -43,7 +43,7 @@ def run(arguments: list[str]) -> None:
         each.value() for each in overrides if each.key_or_group == "resume" and each.value() is not None
     ]
     # `run` and `conduct` are imported late: they take seconds, which --help and a typo need not wait for.
-    if resume and (Path(str(resume[-1])) / "sweep.json").is_file():
+    if resume and (Path(str(resume[-1])) / SWEEP_MANIFEST).is_file():
         raise UserError(f"{resume[-1]} is a sweep. Repeat its command with hydra.sweep.dir, without resume.")
     if resume and not flags:
         from seq2lab.training.run import run_job

@@ -48,8 +48,20 @@ def register_sweep_file(path: Path) -> str:
     return "from_file"
 
 
+def with_own_attention(lines: list[str]) -> list[str]:
+    """A decoder's file may choose its attention, but an experiment's choice would win over that of a file."""
+    given = dict(line.partition("=")[::2] for line in lines)
+    files = {path.stem: path for path in (CONF / "model" / "decoder").glob("*.yaml")}
+    if "model/attention" in given or not (file := files.get(given.get("model/decoder", ""))):
+        return lines
+    choices = OmegaConf.select(OmegaConf.load(file), "defaults", default=[])
+    own = [choice[key] for choice in choices if (key := "override /model/attention") in choice]
+    return [*(f"model/attention={name}" for name in own), *lines]
+
+
 def compose(overrides: list[str]) -> dict[str, Any]:
     """The resolved config that these overrides give."""
     register()
     with hydra.initialize_config_dir(str(CONF), version_base="1.3"):
-        return cast(dict[str, Any], OmegaConf.to_container(hydra.compose("config", overrides), resolve=True))
+        composed = hydra.compose("config", with_own_attention(overrides))
+    return cast(dict[str, Any], OmegaConf.to_container(composed, resolve=True))

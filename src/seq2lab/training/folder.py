@@ -15,6 +15,8 @@ from seq2lab.atomic import write_atomically
 from seq2lab.errors import UserError
 from seq2lab.training.commands import command
 
+SWEEP_MANIFEST = "sweep.json"  # a folder that has one is a sweep's, not a run's
+
 
 class Busy(UserError):
     """The folder is in another process's hands."""
@@ -127,7 +129,7 @@ class RunFolder:
                 f"{self.path} already holds a run. Choose another hydra.run.dir, or continue it with: "
                 + self.resume_command()
             )
-        if (self.path / "sweep.json").exists():
+        if (self.path / SWEEP_MANIFEST).exists():
             raise UserError(f"{self.path} holds a sweep. Choose another hydra.run.dir.")
         texts = [
             self.path / f"{split}.{kind}" for split in ("valid", "test") for kind in ("src", "ref", "hyp")

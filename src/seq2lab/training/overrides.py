@@ -21,7 +21,6 @@ PATHS = {"resume", "init_from", "hydra.run.dir", "hydra.sweep.dir"} | {
 }
 LANGUAGES = {"data.source_lang", "data.target_lang"}
 NEVER_SWEPT = {"resume", "hydra.run.dir", "hydra.sweep.dir"}
-OWN_ATTENTION = {"plain": "none", "transformer": "multihead"}
 ALIASES = {"learning_rate": "lr", "epochs": "max_epochs", "steps": "max_steps", "gpus": "devices"}
 
 
@@ -88,13 +87,6 @@ def parse(arguments: list[str], loader: ConfigLoader | None = None) -> list[Over
                 f"Cannot read {argument!r}. Write a setting as key=value, with no space around =."
             ) from None
     return overrides
-
-
-def with_own_attention(lines: list[str]) -> list[str]:
-    """A decoder's file chooses its attention, but an experiment's choice would win over that of a file."""
-    given = dict(line.partition("=")[::2] for line in lines)
-    attention = OWN_ATTENTION.get(given.get("model/decoder", ""))
-    return [f"model/attention={attention}", *lines] if attention and "model/attention" not in given else lines
 
 
 def flatten(config: dict[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:

@@ -9,9 +9,9 @@ from seq2lab.analysis.comparison.defaults import GROUPS, Flat, defaults_for, fol
 from seq2lab.analysis.comparison.runs import Run
 
 # These act only through the keys that follow them.
-SHORTHANDS = tuple(
-    f"model.{name}"
-    for name in ("hidden_size", "attention_size", "layers", "transformer_layers", "dropout", "modern")
+SHORTHANDS = (
+    *("model.hidden_size", "model.attention_size", "model.layers", "model.transformer_layers"),
+    *("model.dropout", "model.modern", "model.deep_output"),
 )
 # Sections and keys that change what is logged or where the work is done, not what is learnt. The test set and
 # BLEU's tokenizer are checked by their content instead.

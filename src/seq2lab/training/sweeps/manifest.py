@@ -11,7 +11,7 @@ from typing import Any
 
 from seq2lab.atomic import write_atomically
 from seq2lab.errors import UserError
-from seq2lab.training.folder import RunFolder, locked
+from seq2lab.training.folder import SWEEP_MANIFEST, RunFolder, locked
 from seq2lab.training.job import Job
 from seq2lab.training.sweeps.traits import Traits, of_started
 
@@ -28,7 +28,7 @@ Planned = tuple[Job, Traits | UserError]  # the error is why the job cannot run
 class SweepFolder:
     def __init__(self, path: Path) -> None:
         self.path = path
-        self.manifest = path / "sweep.json"
+        self.manifest = path / SWEEP_MANIFEST
 
     @contextmanager
     def held(self) -> Iterator[None]:

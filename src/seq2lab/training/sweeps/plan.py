@@ -21,11 +21,11 @@ from hydra.types import RunMode
 from omegaconf import DictConfig, OmegaConf, open_dict
 
 from seq2lab.errors import UserError
-from seq2lab.training.config_files import CONF
+from seq2lab.training.config_files import CONF, with_own_attention
 from seq2lab.training.earlier_runs import resolved
 from seq2lab.training.hydra_errors import plain_errors
 from seq2lab.training.job import Job
-from seq2lab.training.overrides import parse, with_own_attention
+from seq2lab.training.overrides import parse
 from seq2lab.training.sweeps.file import chosen_sweep
 from seq2lab.training.sweeps.grid import points
 
