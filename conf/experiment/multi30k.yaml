@@ -7,11 +7,14 @@ defaults:
   - override /data: multi30k
 
 model:
-  embedding_size: 192  # the output layer, which is the largest cost, has this width too
+  hidden_size: 192  # in the same time, more epochs gain more than a wider model does
   attention_size: 128  # if the attention has a hidden layer
+
+optimizer:
+  weight_decay: 0.3
 
 search:
   length_penalty: 0.7  # at 1, the English is longer than the references
 
 trainer:
-  max_epochs: 7
+  max_epochs: 10

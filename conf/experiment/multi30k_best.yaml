@@ -16,6 +16,7 @@ model:
     layers: 2
 
 optimizer:
+  weight_decay: 0.15  # it has five times as many steps to act in
   decay_share: 0.8
 
 search:
@@ -23,5 +24,5 @@ search:
   length_penalty: 1.3  # at 1, the German is shorter than the references
 
 trainer:
-  max_epochs: 30
+  max_epochs: 50
   val_check_interval: 2270  # five epochs

@@ -40,6 +40,25 @@ def test_batches_are_mostly_real_tokens():
         assert lengths.sum() > 0.95 * sum(len(row) * row.max() for row in rows)
 
 
+@pytest.mark.parametrize("pool", [20, 500])
+@pytest.mark.parametrize("seed", range(3))
+def test_any_eight_steps_hold_both_short_and_long_sentences(seed, pool, monkeypatch):
+    """In a random order, a tenth of these windows would lack the shortest quarter."""
+    monkeypatch.setattr("seq2lab.text.batching.POOL_BATCHES", pool)
+    batches = plan(6400, 16, seed)
+    lengths = np.array([batches.target_lengths[batches.batch(step)].mean() for step in range(400)])
+    windows = np.lib.stride_tricks.sliding_window_view(lengths, 8)
+    short, long = np.quantile(lengths, [0.25, 0.75])
+    assert (windows.min(1) <= short).all()
+    assert (windows.max(1) >= long).all()
+
+
+def test_mean_tokens_is_the_mean_over_an_epochs_steps():
+    batches = plan(1001, 64)
+    targets = [[[9] * length for length in batches.target_lengths[batches.batch(step)]] for step in range(16)]
+    assert batches.mean_tokens == pytest.approx(np.mean([(pad(rows) != PAD).sum() for rows in targets]))
+
+
 def test_search_batches_keep_both_limits_and_take_an_overlong_sentence_alone():
     lengths = [3, 500, 9, 9, 1, 9, 2, 2]
     assert batches_by_length(lengths, most_rows=3, most_tokens=20) == [[1], [2, 3], [5, 0], [6, 7, 4]]

@@ -83,6 +83,12 @@ def test_classes_count_but_sizes_and_fast_paths_do_not():
     assert len(set(map(code_of, others))) == 4
 
 
+def test_the_plan_of_the_batches_counts(monkeypatch):
+    usual = code_of(network())
+    monkeypatch.setattr("seq2lab.text.batching.POOL_BATCHES", 7)
+    assert code_of(network()) != usual
+
+
 def test_a_run_resumed_under_other_code_passes_for_neither(tmp_path, monkeypatch, tiny_run):
     with signalled(2):
         train(tmp_path / "run")

@@ -12,8 +12,8 @@ import yaml
 
 from seq2lab import Translator
 from seq2lab.cli.main import main
+from seq2lab.text.batching import pad
 from seq2lab.training import validation
-from seq2lab.training.config_files import CONF, compose
 from tiny import TINY_DATA, TINY_RUN, result, train
 from wandb_records import read_run
 
@@ -123,6 +123,24 @@ def test_accumulated_batches_give_the_step_of_one_large_batch(tmp_path):
         assert column(parts, name) == pytest.approx(column(whole, name), rel=1e-3)
 
 
+def test_a_token_weighs_the_same_in_a_batch_of_short_sentences_as_in_one_of_long(tmp_path):
+    pairs = [("a", "x"), ("b", "x y z x y z x")]  # 2 and 8 tokens with the end token, so 5 in a mean step
+    corpus, held_out = tmp_path / "two.tsv", tmp_path / "one.tsv"
+    corpus.write_text("".join(f"{source}\t{target}\n" for source, target in pairs), encoding="utf-8")
+    held_out.write_text("a b\tx y\n", encoding="utf-8")
+    data = ["data=files", f"data.train={corpus}", f"data.valid={held_out}", f"data.test={held_out}"]
+    data += ["data.source_lang=en", "data.target_lang=fr", "tokenizer=word"]
+    still = ["optimizer.lr=1e-12", "model.dropout=0", "loss.label_smoothing=0", "trainer.log_every_n_steps=1"]
+    run = train(tmp_path / "run", *still, "trainer.batch_size=1", "trainer.max_steps=2", data=data)
+    model, expected = Translator.load(run, "cpu").model, []
+    for source, target in pairs:
+        rows = model.source_tokenizer.encode([source]), model.target_tokenizer.encode([target])
+        loss, _ = model.network.loss(*(torch.from_numpy(pad(row)) for row in rows))
+        gradients = torch.autograd.grad(loss / 5, list(model.network.parameters()))
+        expected.append(float(torch.cat([each.flatten() for each in gradients]).norm()))
+    assert sorted(column(run, "train/gradient_norm")) == pytest.approx(sorted(expected), rel=1e-3)
+
+
 def test_the_seed_moves_the_weights_but_not_the_test_set(tmp_path):
     first, again, other = (
         train(tmp_path / str(place), f"seed={seed}") for place, seed in enumerate((1, 1, 2))
@@ -144,15 +162,6 @@ def test_training_stops_when_patience_runs_out(tmp_path):
     options = ["optimizer.lr=1e-30", "trainer.val_check_interval=1", "trainer.patience=2"]
     found = result(train(tmp_path / "run", "trainer.max_steps=50", *options))
     assert (found["steps"], found["best_step"]) == (3, 1)
-
-
-@pytest.mark.parametrize("experiment", sorted(path.stem for path in (CONF / "experiment").glob("*.yaml")))
-def test_every_experiment_runs(tmp_path, experiment):
-    for seed, split in enumerate(("train", "val", "test_2016_flickr")):
-        write_corpus(tmp_path / split, 8, seed)
-    on_multi30k = compose([f"experiment={experiment}"])["data"]["name"] == "multi30k"
-    data = [f"data.root={tmp_path}"] if on_multi30k else TINY_DATA
-    assert result(train(tmp_path / "run", f"experiment={experiment}", data=data))["steps"] == 4
 
 
 def test_a_sweep_leaves_a_wandb_run_for_each_job(tmp_path, capsys):

@@ -10,6 +10,7 @@ from seq2lab.text.tokenizer import EOS, PAD
 
 Indices = NDArray[np.int64]
 POOL_BATCHES = 500  # so many batches' worth of pairs are sorted by length together
+GOLDEN_RATIO = (1 + 5**0.5) / 2
 
 
 def pad(rows: Sequence[Sequence[int] | NDArray[np.int32]]) -> NDArray[np.int64]:
@@ -22,7 +23,12 @@ def pad(rows: Sequence[Sequence[int] | NDArray[np.int32]]) -> NDArray[np.int64]:
 
 
 class BatchPlan:
-    """An endless sequence of batches, in which each epoch holds every pair once."""
+    """An endless sequence of batches, in which each epoch holds every pair once.
+
+    A batch holds sentences of one length, so that no work goes to padding. Its gradient therefore leans
+    towards that length. Two things undo this: short and long batches take turns, and every step's loss is
+    divided by the same `mean_tokens`, so a token of a short sentence counts no more than any other.
+    """
 
     def __init__(self, source_lengths: Indices, target_lengths: Indices, batch_size: int, seed: int) -> None:
         self.source_lengths = source_lengths
@@ -30,6 +36,7 @@ class BatchPlan:
         self.batch_size = batch_size
         self.seed = seed
         self.steps_per_epoch = math.ceil(len(source_lengths) / batch_size)
+        self.mean_tokens = float((target_lengths + 1).sum()) / self.steps_per_epoch  # with end tokens
         self._epoch = -1
         self._batches: list[Indices] = []
 
@@ -47,7 +54,10 @@ class BatchPlan:
         # The source length runs up and down in turn, so a batch that spans two target lengths is even too.
         order = order[np.lexsort((np.where(target % 2, source, -source), target, pool))]
         batches = np.split(order, range(self.batch_size, len(order), self.batch_size))
-        return [batches[place] for place in random.permutation(len(batches))]
+        batches.sort(key=lambda batch: self.target_lengths[batch[0]])
+        # Any few multiples in a row of the golden ratio spread evenly over [0, 1), and so over the lengths.
+        spread = (random.random() + np.arange(len(batches)) * GOLDEN_RATIO) % 1
+        return [batches[rank] for rank in spread.argsort().argsort()]
 
 
 def batches_by_length(lengths: Sequence[int], most_rows: int, most_tokens: int) -> list[list[int]]:

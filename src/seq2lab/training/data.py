@@ -26,6 +26,7 @@ class Batch(NamedTuple):
     target: Tensor  # [B,T]
     number: int  # among all the batches of the run, on every rank
     step_tokens: int  # real target tokens in the whole optimizer step, across ranks and accumulation
+    mean_tokens: float  # their mean over the steps of an epoch
 
 
 class Batches(Dataset[Batch]):
@@ -55,7 +56,7 @@ class Batches(Dataset[Batch]):
         if not mine:
             target.fill_(PAD)
         tokens = sum(map(len, targets)) + len(targets)
-        return Batch(source, target, index * self.ranks + self.rank, tokens)
+        return Batch(source, target, index * self.ranks + self.rank, tokens, self.plan.mean_tokens)
 
     def _whole_step(self, step: int) -> list[Rows]:
         """The sources and the targets of all ranks. Each rank draws the same, and so knows their lengths."""

@@ -1,7 +1,8 @@
 """A short hash of the code that defines a network, so that runs of other equations never pass as seeds.
 
-It covers the network's plain classes with their bases, and the functions, records and constants that those
-use. It reads syntax trees, so comments, docstrings, annotations, error messages and layout do not count.
+It covers the network's plain classes with their bases, the plan of the batches, and the functions, records
+and constants that those use. It reads syntax trees, so comments, docstrings, annotations, error messages and
+layout do not count.
 """
 
 import ast
@@ -15,6 +16,7 @@ from typing import Any
 from torch import nn
 
 from seq2lab.models.build import build_network
+from seq2lab.text.batching import BatchPlan
 from seq2lab.text.tokenizer import SPECIAL_IDS
 
 _DEFINITIONS = (ast.ClassDef, ast.FunctionDef)
@@ -37,7 +39,7 @@ def code_of(network: nn.Module) -> str:
     classes = {base for module in network.modules() for base in type(module).__mro__}
     packages = {"seq2lab", *map(_package, classes)} - {"torch", *sys.stdlib_module_names}
     texts: set[str] = set()
-    pending: list[Any] = list(classes)
+    pending: list[Any] = [*classes, BatchPlan]
     seen = set()
     while pending:
         code = pending.pop()

@@ -32,9 +32,9 @@ class Seq2SeqModule(lightning.LightningModule):
         sampling = options.scheduled_sampling * self.global_step / self.schedule.total_steps
         with weights_reused(), self._precision():
             loss, surprise = self.network.loss(batch.source, batch.target, options.label_smoothing, sampling)
-        # Lightning averages over ranks and accumulated batches. Undoing that leaves a true per-token mean.
+        # Lightning averages over ranks and accumulated batches. Undoing that weighs all tokens alike.
         shares = self.trainer.world_size * self.trainer.accumulate_grad_batches
-        return {"loss": loss * (shares / batch.step_tokens), "sums": torch.stack([loss.detach(), surprise])}
+        return {"loss": loss * (shares / batch.mean_tokens), "sums": torch.stack([loss.detach(), surprise])}
 
     def configure_optimizers(self) -> torch.optim.Optimizer:
         tables = [module.weight for module in self.modules() if isinstance(module, torch.nn.Embedding)]
