@@ -6,7 +6,7 @@ if TYPE_CHECKING:
     from seq2lab.translator import Translator
 
 __all__ = ["Translator"]
-__version__ = "0.2.0"
+__version__ = "0.3.0"
 
 
 def __getattr__(name: str) -> Any:

@@ -151,6 +151,14 @@ def test_a_key_that_an_older_run_lacks_has_its_default(runs):
     assert sizes(record) == {"tokenizer.sampling=0": 2, "tokenizer.sampling=0.1": 1}
 
 
+def test_a_shorthand_that_an_older_run_lacks_has_its_default(tmp_path):
+    older = compose([])
+    del older["model"]["deep_output"]
+    configs = older, compose([]), compose(["model.deep_output=maxout", "optimizer.lr=0.01"])
+    made = [make_run(tmp_path / str(n), seed=n, config=each, test=FEW) for n, each in enumerate(configs)]
+    assert sizes(compare(made)) == {"lr=0.002 deep_output=true": 2, "lr=0.01 deep_output=maxout": 1}
+
+
 def test_other_training_text_is_a_variant(runs):
     bigger = {"data.train": "/data/big.tsv", "data.autoencode": False}
     record = runs(({}, {}), (bigger, {"corpus_hash": "b" * 64}))

@@ -107,7 +107,7 @@ def test_a_tokenizer_without_subwords_refuses_whether_chosen_or_inherited(kind):
         prepare(CORPUS, TokenizerSettings("bpe", sampling=0.1), (tokenizer(kind), tokenizer(kind)))
 
 
-def test_a_sampling_of_one_is_the_unigram_model_itself_but_would_leave_bpe_no_merge():
+def test_a_sampling_of_one_is_allowed_for_unigram_but_not_for_bpe():
     assert prepare(CORPUS, TokenizerSettings("unigram", sampling=1.0)).sampling == 1
     with pytest.raises(UserError, match="every merge"):
         TokenizerSettings("bpe", sampling=1.0)

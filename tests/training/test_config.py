@@ -53,6 +53,7 @@ def test_one_changed_group_needs_no_other_override(option):
         (["learning_rate=1"], "Did you mean optimizer.lr?"),
         (["trainer.max_epoch=1"], "Did you mean trainer.max_epochs?"),
         (["+trainer.max_epoch=1"], "Did you mean trainer.max_epochs?"),
+        (["model/decoder=luong", "model.deep_output=maxuot"], "model.deep_output cannot be 'maxuot'"),
         (["model.decoder.cell=lsmt"], "Did you mean lstm?"),
         (["model.decoder.input_feeding=false"], "goes with model/decoder=luong"),
         (["model.dropout=1.5"], "model.dropout cannot be 1.5. It must be less than 1"),

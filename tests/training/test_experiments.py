@@ -67,7 +67,7 @@ def test_a_papers_preset_has_its_parts_and_leaves_the_corpus_alone(name, parts, 
 
 @pytest.mark.parametrize("name", EXPERIMENTS)
 @pytest.mark.parametrize("decoder", ["plain", "bahdanau", "luong"])
-def test_an_experiments_decoder_can_be_swapped(name, decoder):
+def test_an_experiment_takes_any_recurrent_decoder(name, decoder):
     network = read_settings(compose([f"experiment={name}", f"model/decoder={decoder}"])).network
     assert network["decoder"]["name"] == decoder
     if decoder == "bahdanau" and name in ("cho2014", "bahdanau2014"):

@@ -89,8 +89,9 @@ def test_the_plan_of_the_batches_counts(monkeypatch):
     assert code_of(network()) != usual
 
 
-def test_a_run_resumed_under_other_code_passes_for_neither(tmp_path, monkeypatch, tiny_run):
+def test_a_run_resumed_under_other_code_passes_for_neither(tmp_path, monkeypatch, tiny_run, capsys):
     with signalled(2):
         train(tmp_path / "run")
     monkeypatch.setattr(run, "model_code", lambda spec: "edited")
     assert result(resume(tmp_path / "run"))["model_code"] == f"{result(tiny_run)['model_code']}+edited"
+    assert "will differ from an unbroken one" in capsys.readouterr().err

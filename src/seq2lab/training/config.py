@@ -36,7 +36,7 @@ SHORTHANDS = {
     "transformer_layers": Depth,
     "dropout": Rate,
     "modern": bool,
-    "deep_output": Any,
+    "deep_output": bool | Literal["maxout"],
 }
 
 

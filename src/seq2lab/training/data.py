@@ -26,7 +26,7 @@ class Batch(NamedTuple):
     target: Tensor  # [B,T]
     number: int  # among all the batches of the run, on every rank
     step_tokens: int  # real target tokens in the whole optimizer step, across ranks and accumulation
-    mean_tokens: float  # their mean over the steps of an epoch
+    mean_tokens: float  # their mean over the steps of an epoch, without subword sampling
 
 
 class Batches(Dataset[Batch]):

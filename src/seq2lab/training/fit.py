@@ -57,7 +57,7 @@ def fit(
             )
         else:
             log.info(_plan(parameters, device, team.size, schedule, start.step))
-            if device == "cpu" and kernels.lack_a_compiler():  # compiles them, before a step is timed
+            if device == "cpu" and kernels.lack_a_compiler():
                 log.info("With gcc installed, training on this processor would be faster.")
             team.lead(lambda: folder.rewind(start.step))
             with signals.deferred(), closing(meter):

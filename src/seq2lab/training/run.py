@@ -153,7 +153,13 @@ def _train(job: Job, team: Team, signals: Signals) -> dict[str, Any]:
     code = model_code(settings.network)
     start = _start(job, config, settings, folder, team)
     if start.checkpoint:
-        code = after_resuming(start.checkpoint["seq2lab"].get("model_code"), code)
+        earlier = start.checkpoint["seq2lab"].get("model_code")
+        code = after_resuming(earlier, code)
+        if code != earlier:
+            log.warning(
+                "The code of the network or of the batches has changed since this checkpoint. The run goes "
+                "on with the new code, so it will differ from an unbroken one."
+            )
     start = replace(start, facts=start.facts | {"model_code": code})
     log.info("\n".join([*start.corpus.report, f"Run folder: {folder.path}"]))
 

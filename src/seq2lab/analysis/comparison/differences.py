@@ -95,7 +95,7 @@ def _setup(config: Flat, everyone: Sequence[Flat]) -> Setup:
     later = {key for other in everyone for key in other if key in defaults and key not in config}
     values = config | {
         key: resolved(key, defaults, config)
-        for key in sorted(later - set(SHORTHANDS))
+        for key in sorted(later)
         if any(key in other and _same_option(key, config, other) for other in everyone)
     }
     if isinstance(steps := values.get("trainer.max_steps"), int):

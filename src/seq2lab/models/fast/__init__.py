@@ -6,6 +6,7 @@ from seq2lab.models.attention import ConcatAttention
 from seq2lab.models.cells import LSTMCell
 from seq2lab.models.decoders import BahdanauDecoder, LuongDecoder, PlainDecoder
 from seq2lab.models.encoders import RecurrentEncoder
+from seq2lab.models.fast import kernels
 from seq2lab.models.fast.additive import FastConcatAttention
 from seq2lab.models.fast.dropout import FastDropout
 from seq2lab.models.fast.encoder import FastRecurrentEncoder
@@ -34,6 +35,8 @@ FASTER: dict[type[nn.Module], tuple[str, type[nn.Module]]] = {
 
 def speed_up(network: nn.Module) -> None:
     """Give each plain module its fast class, also inside a user's own attention. Weights are untouched."""
+    if uses("kernels"):
+        kernels.library()  # compiling belongs to the start of a run, not to its first step
     for module in network.modules():
         if type(module) in FASTER:
             trick, fast = FASTER[type(module)]
