@@ -160,6 +160,7 @@ def test_a_sweep_file_in_hydras_own_form(tmp_path):
         ("data: multi30k", [], "move data into the grid"),
         ("trainer.max_epochs: 3", [], "move trainer.max_epochs into the grid"),
         ("seed: [1, 2]", [], "move seed into the grid"),
+        ("", [], "mine.yaml is empty"),
         ("defaults: lstm", [], "defaults is a list"),
         ("{method: grid, parameters: {}}", [], "wandb sweep"),
         ("grid: {}  # études", [], "not in UTF-8"),
@@ -175,6 +176,11 @@ def test_a_mistake_is_named_and_makes_no_folder(tmp_path, text, given, message):
     said = refusal(sweep, tmp_path / "sweep", f"sweep={tmp_path / 'mine.yaml'}", *given)
     assert message in said and "\n" not in said
     assert not (tmp_path / "sweep").exists()
+
+
+def test_a_sweep_files_extension_may_be_in_capitals(tmp_path):
+    (tmp_path / "MINE.YML").write_text("grid: {seed: [7, 8]}", encoding="utf-8")
+    assert [job.config["seed"] for job in planned(f"sweep={tmp_path / 'MINE.YML'}")] == [7, 8]
 
 
 def test_a_sweep_killed_and_stopped_ends_as_an_unbroken_one(unbroken, tmp_path, monkeypatch, capsys):

@@ -20,7 +20,7 @@ def chosen_sweep(overrides: list[Override]) -> tuple[str, list[Override]]:
         if each.is_sweep_override():
             raise UserError(f"{each.input_line} names several sweeps. Run them one after the other.")
         path = Path(str(each.value()))
-        if path.suffix not in (".yaml", ".yml"):
+        if path.suffix.lower() not in (".yaml", ".yml"):
             return str(each.value()), overrides
         others = [other for other in overrides if other.key_or_group != "sweep"]
         return path.stem, [*parse([f"sweep={_registered(path.expanduser())}"]), *others]
@@ -38,6 +38,8 @@ def _registered(path: Path) -> str:
 
 
 def _check(path: Path, content: Any) -> None:
+    if not content:
+        raise UserError(f"{path} is empty. A sweep file has the keys `grid` and `variants`.")
     if {"method", "parameters"} <= content.keys():
         raise UserError(f"{path} is a sweep for W&B's agent. Start it with `wandb sweep`.")
     if not isinstance(content.get("defaults", []), list):
