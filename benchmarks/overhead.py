@@ -34,7 +34,8 @@ def clock(owner: object, name: str, seconds: dict[str, float], chore: str) -> No
 def train(report: Path, overrides: list[str]) -> None:
     # Imported here, so that speed.py can read the names above without loading torch.
     from seq2lab.cli.main import main
-    from seq2lab.training import checkpoints, record, run, validation, wandb_run
+    from seq2lab.tracking import wandb_run
+    from seq2lab.training import checkpoints, record, run, validation
 
     seconds: dict[str, float] = {}
     for owner, name, chore in (

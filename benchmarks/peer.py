@@ -16,8 +16,8 @@ from measure import Usage, progress, run
 from sentencepiece import SentencePieceProcessor
 from workload import HOME, Trained, Workload, emptied, read_lines, write_lines
 
-from seq2lab.text.lines import clean
-from seq2lab.text.tokenizer import SPECIAL_IDS, Tokenizer
+from seq2lab.data.lines import clean
+from seq2lab.data.tokenizer import SPECIAL_IDS, Tokenizer
 
 RELEASE = "3.5.1"
 # What it imports. It is installed without its own list, which would hold torch to an old version.

@@ -13,9 +13,9 @@ from pathlib import Path
 
 import numpy as np
 
-from seq2lab.text.corpora import Files
-from seq2lab.text.prepare import prepare
-from seq2lab.text.tokenizer import TokenizerSettings
+from seq2lab.data.corpora import Files
+from seq2lab.data.prepare import prepare
+from seq2lab.data.tokenizer import TokenizerSettings
 
 WORDS = 100_000
 BLOCK = 10_000

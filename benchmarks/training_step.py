@@ -5,10 +5,10 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from seq2lab.models.fast import weights_reused
+from seq2lab import fast_paths
+from seq2lab.accelerate import weights_reused
+from seq2lab.data.tokenizer import PAD
 from seq2lab.models.seq2seq import Seq2Seq
-from seq2lab.text.tokenizer import PAD
-from seq2lab.tricks import uses
 
 
 class TrainingStep:
@@ -20,7 +20,7 @@ class TrainingStep:
         self.limit = config["trainer"]["gradient_clip_val"]
         decay = config["optimizer"]["weight_decay"]
         self.optimizer = torch.optim.AdamW(
-            network.parameters(), lr=0, weight_decay=decay, fused=uses("adamw")
+            network.parameters(), lr=0, weight_decay=decay, fused=fast_paths.enabled("adamw")
         )
 
     def __call__(self, source: Tensor, target: Tensor) -> None:

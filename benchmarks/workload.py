@@ -13,10 +13,10 @@ import numpy as np
 from measure import Usage
 from omegaconf import OmegaConf
 
-from seq2lab.text.corpora import Multi30k
-from seq2lab.text.multi30k import PREFIXES
-from seq2lab.text.prepare import Prepared, prepare
-from seq2lab.text.tokenizer import TokenizerSettings
+from seq2lab.data.corpora import Multi30k
+from seq2lab.data.multi30k import PREFIXES
+from seq2lab.data.prepare import Prepared, prepare
+from seq2lab.data.tokenizer import TokenizerSettings
 
 CHECKOUT = Path(__file__).resolve().parents[1]
 HOME = CHECKOUT / ".bench"

@@ -5,9 +5,9 @@ import random
 
 import torch
 
+from seq2lab.data.batching import pad
+from seq2lab.data.tokenizer import BOS, EOS, PAD, UNK
 from seq2lab.search.scoring import Hypothesis
-from seq2lab.text.batching import pad
-from seq2lab.text.tokenizer import BOS, EOS, PAD, UNK
 from tiny import network
 
 VOCAB = 6

@@ -5,9 +5,9 @@ import json
 import torch
 
 from seq2lab.cli.main import main
+from seq2lab.data.batching import pad
+from seq2lab.data.tokenizer import SPECIAL_IDS
 from seq2lab.models.build import build_network
-from seq2lab.text.batching import pad
-from seq2lab.text.tokenizer import SPECIAL_IDS
 
 # Overrides that make a run on the phrasebook take about a second.
 TINY_DATA = ["data.train_size=300", "data.held_out_size=5"]

@@ -11,7 +11,7 @@ from pathlib import Path
 
 from wandb.util import get_core_path
 
-from seq2lab.training import wandb_run
+from seq2lab.tracking import wandb_run
 
 KEY = "0" * 40
 

@@ -17,14 +17,14 @@ import safetensors.torch
 from annotated_types import Interval
 from torch import Tensor
 
+from seq2lab.accelerate import speed_up
 from seq2lab.atomic import write_atomically
+from seq2lab.data.tokenizer import Tokenizer
 from seq2lab.errors import UserError
 from seq2lab.models.build import build_network
-from seq2lab.models.fast import speed_up
 from seq2lab.models.seq2seq import Seq2Seq
 from seq2lab.search.options import SearchSettings
 from seq2lab.settings import construct
-from seq2lab.text.tokenizer import Tokenizer
 
 FORMAT = 1
 SPEC, WEIGHTS, TOKENIZERS = "spec.json", "weights.safetensors", ("source.spm", "target.spm")

@@ -11,8 +11,12 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
+from seq2lab.accelerate import weights_reused
+from seq2lab.data.batching import pad
+from seq2lab.data.languages import base_language
+from seq2lab.data.lines import MAX_SENTENCE_CHARS, clean, too_long
+from seq2lab.data.tokenizer import EOS, UNK, Tokenizer
 from seq2lab.errors import UserError
-from seq2lab.models.fast import weights_reused
 from seq2lab.search.batches import in_batches
 from seq2lab.search.dispatch import run_search
 from seq2lab.search.ensemble import Ensemble
@@ -21,10 +25,6 @@ from seq2lab.search.options import BATCH_SIZE, Options, choose_options
 from seq2lab.search.scoring import Hypothesis, Scoring, divisor
 from seq2lab.search.stepper import Stepper
 from seq2lab.store import Model, load_model
-from seq2lab.text.batching import pad
-from seq2lab.text.languages import base_language
-from seq2lab.text.lines import MAX_SENTENCE_CHARS, clean, too_long
-from seq2lab.text.tokenizer import EOS, UNK, Tokenizer
 
 EXTRA_LENGTH = 10  # tokens allowed beyond the source's length times the model's length factor
 

@@ -5,9 +5,9 @@ import pytest
 
 from seq2lab.analysis.alignment import Side, link_words, read_side, split_words
 from seq2lab.analysis.alignment_scores import Links, parse_links, score_links
+from seq2lab.data.languages import length
+from seq2lab.data.vocabulary import learn_tokenizer
 from seq2lab.errors import UserError
-from seq2lab.text.languages import length
-from seq2lab.text.vocabulary import learn_tokenizer
 
 TEXTS = ["le chat dort ici\u00a0?", "le chien mange", "un chat mange ici\u00a0?", "我喜欢猫", "我喜欢狗"] * 3
 

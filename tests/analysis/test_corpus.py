@@ -5,7 +5,7 @@ import pytest
 
 from seq2lab.analysis.corpus import LISTED, Survey
 from seq2lab.analysis.corpus_alignment import odd_lengths, shifts
-from seq2lab.text.pairs import Pair
+from seq2lab.data.pairs import Pair
 
 
 def survey(pairs):

@@ -11,11 +11,11 @@ from seq2lab.analysis.advice import advise
 from seq2lab.analysis.bleu_counts import BleuCounter, bleu, length_ratio, p_value
 from seq2lab.analysis.diagnosis import diagnose
 from seq2lab.analysis.metrics import Metrics
+from seq2lab.data.tokenizer import UNK
 from seq2lab.errors import UserError
 from seq2lab.search.options import SearchSettings
 from seq2lab.search.scoring import Scoring
 from seq2lab.search.table import END, Table
-from seq2lab.text.tokenizer import UNK
 
 # Greedy takes "a" and gets "a cat" at 0.33; the best is "the cat" at 0.36.
 TRAP = {"": {"a": 0.6, "the": 0.4}, "a": {"cat": 0.55, "dog": 0.45}, "the": {"cat": 0.9, "dog": 0.1}}

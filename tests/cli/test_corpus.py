@@ -3,8 +3,8 @@ import json
 import pytest
 
 from seq2lab.cli.main import main
-from seq2lab.text.corpora import Files
-from seq2lab.text.splits import split
+from seq2lab.data.corpora import Files
+from seq2lab.data.splits import split
 
 ROWS = [
     "Green tea.\tThe\u0301  vert.",

@@ -9,7 +9,7 @@ import pytest
 
 from seq2lab import Translator
 from seq2lab.cli.main import main
-from seq2lab.text.lines import MAX_SENTENCE_CHARS
+from seq2lab.data.lines import MAX_SENTENCE_CHARS
 
 TEXTS = [
     "The café is very small.",

@@ -10,13 +10,13 @@ import itertools
 import pytest
 import torch
 
+from seq2lab.accelerate import speed_up, weights_reused
+from seq2lab.data.tokenizer import EOS, PAD
 from seq2lab.models.build import DECODERS, ENCODERS, attention_names, build_network
 from seq2lab.models.cells import CELLS
-from seq2lab.models.fast import speed_up, weights_reused
 from seq2lab.models.seq2seq import shift_right
 from seq2lab.search.beam import beam_search
 from seq2lab.search.scoring import Scoring
-from seq2lab.text.tokenizer import EOS, PAD
 from seq2lab.training.config import SHORTHANDS
 from seq2lab.training.config_files import compose
 from tiny import sentences

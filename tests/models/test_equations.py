@@ -8,12 +8,12 @@ from torch import nn
 from torch.nn import functional
 from torch.nn.utils.rnn import pack_padded_sequence, pad_packed_sequence
 
+from seq2lab.data.tokenizer import BOS, PAD
 from seq2lab.errors import UserError
 from seq2lab.models.attention import ConcatAttention, DotAttention, GeneralAttention, NoAttention
 from seq2lab.models.embedding import Embedding
 from seq2lab.models.encoders import LAYERS, Encoded, RecurrentEncoder
 from seq2lab.models.seq2seq import shift_right
-from seq2lab.text.tokenizer import BOS, PAD
 from tiny import network, sentences
 
 TORCH_CELLS = {"rnn": nn.RNNCell, "gru": nn.GRUCell, "lstm": nn.LSTMCell}

@@ -6,10 +6,10 @@ import math
 import pytest
 import torch
 
+from seq2lab.accelerate import speed_up
 from seq2lab.models.attention import ConcatAttention
 from seq2lab.models.coverage import CoverageAttention
 from seq2lab.models.encoders import Encoded
-from seq2lab.models.fast import speed_up
 from seq2lab.models.local import LocalAttention
 
 LENGTHS, WIDTH = [11, 4, 1], 13

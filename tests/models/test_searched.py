@@ -8,13 +8,13 @@ import torch
 from search_cases import VOCAB, alone, assert_same, greedy, list_all, log_probs_of
 from seq2lab import Translator
 from seq2lab.cli.main import main
+from seq2lab.data.batching import pad
+from seq2lab.data.tokenizer import EOS
 from seq2lab.search.dispatch import run_search
 from seq2lab.search.ensemble import Ensemble
 from seq2lab.search.forced import force
 from seq2lab.search.options import Options
 from seq2lab.search.scoring import Scoring
-from seq2lab.text.batching import pad
-from seq2lab.text.tokenizer import EOS
 from tiny import network, sentences, train
 
 MODELS = [

@@ -6,11 +6,11 @@ import pytest
 from sacrebleu.metrics import CHRF
 
 from search_cases import VOCAB, alone, assert_same, list_all, log_probs_of, random_model
+from seq2lab.data.tokenizer import BOS, EOS, PAD
 from seq2lab.search.mbr import pairwise_chrf, rank_by_agreement
 from seq2lab.search.sampling import sample
 from seq2lab.search.scoring import Scoring
 from seq2lab.search.table import Table
-from seq2lab.text.tokenizer import BOS, EOS, PAD
 from tiny import sentences
 
 DRAWS = 4000

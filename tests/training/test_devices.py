@@ -6,7 +6,7 @@ import pytest
 import torch
 
 from seq2lab import Translator
-from seq2lab.models.fast import speed_up, weights_reused
+from seq2lab.accelerate import speed_up, weights_reused
 from tiny import network, result, sentences, train
 
 needs_gpu = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a CUDA device")

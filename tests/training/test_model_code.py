@@ -7,7 +7,7 @@ import sys
 import pytest
 
 from interruptions import resume, signalled, train
-from seq2lab.models.fast import speed_up
+from seq2lab.accelerate import speed_up
 from seq2lab.training import model_code, run
 from seq2lab.training.model_code import code_of
 from tiny import network, result
@@ -85,7 +85,7 @@ def test_classes_count_but_sizes_and_fast_paths_do_not():
 
 def test_the_plan_of_the_batches_counts(monkeypatch):
     usual = code_of(network())
-    monkeypatch.setattr("seq2lab.text.batching.POOL_BATCHES", 7)
+    monkeypatch.setattr("seq2lab.data.batching.POOL_BATCHES", 7)
     assert code_of(network()) != usual
 
 

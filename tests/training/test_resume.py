@@ -25,8 +25,8 @@ from interruptions import (
     train,
     wait_for,
 )
+from seq2lab.commands import command
 from seq2lab.training.checkpoints import HeldCheckpoint
-from seq2lab.training.commands import command
 from tiny import result
 from wandb_records import read_run
 

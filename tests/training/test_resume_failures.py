@@ -10,7 +10,7 @@ import pytest
 import torch
 
 from interruptions import AWKWARD, at_step, checkpoint, outcome, refusal, resume, signalled, train
-from seq2lab.training.folder import RunFolder
+from seq2lab.runs.folder import RunFolder
 from seq2lab.training.module import Seq2SeqModule
 from tiny import result
 

@@ -3,10 +3,10 @@
 import pytest
 
 from interruptions import AWKWARD, outcome, output, posix_only, rows, signalled, started, train
-from seq2lab.text.batching import BatchPlan
-from seq2lab.text.corpora import Phrasebook
-from seq2lab.text.prepare import prepare
-from seq2lab.text.tokenizer import PAD, TokenizerSettings
+from seq2lab.data.batching import BatchPlan
+from seq2lab.data.corpora import Phrasebook
+from seq2lab.data.prepare import prepare
+from seq2lab.data.tokenizer import PAD, TokenizerSettings
 from seq2lab.training.data import Batches
 
 PAIRS = 26  # in steps of 12, so that an epoch's last step leaves some ranks without a pair

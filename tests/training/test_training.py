@@ -12,7 +12,7 @@ import yaml
 
 from seq2lab import Translator
 from seq2lab.cli.main import main
-from seq2lab.text.batching import pad
+from seq2lab.data.batching import pad
 from seq2lab.training import validation
 from tiny import TINY_DATA, TINY_RUN, result, train
 from wandb_records import read_run

@@ -9,13 +9,13 @@ import torch
 from numpy.typing import NDArray
 from tqdm import tqdm
 
+from seq2lab.accelerate import weights_reused
 from seq2lab.analysis.alignment_scores import Link
+from seq2lab.data.batching import batches_by_length
+from seq2lab.data.languages import UNSPACED
+from seq2lab.data.lines import clean
+from seq2lab.data.tokenizer import UNK, Tokenizer
 from seq2lab.errors import UserError
-from seq2lab.models.fast import weights_reused
-from seq2lab.text.batching import batches_by_length
-from seq2lab.text.languages import UNSPACED
-from seq2lab.text.lines import clean
-from seq2lab.text.tokenizer import UNK, Tokenizer
 from seq2lab.translator import Translator
 
 # In a sentence, and in a batch: the concat score may hold T * S vectors for each pair.

@@ -5,8 +5,8 @@ import re
 from collections.abc import Collection, Iterable, Sequence
 from typing import NamedTuple
 
+from seq2lab.data.lines import clean, printable
 from seq2lab.errors import UserError
-from seq2lab.text.lines import clean, printable
 
 log = logging.getLogger(__name__)
 

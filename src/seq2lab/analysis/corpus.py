@@ -11,11 +11,11 @@ from typing import Any
 import numpy as np
 
 from seq2lab.analysis.corpus_alignment import odd_lengths, shifts
-from seq2lab.text.filters import drop_reason
-from seq2lab.text.languages import length
-from seq2lab.text.lines import clean
-from seq2lab.text.pairs import Pair
-from seq2lab.text.splits import LEAK, drops_leaks, rank
+from seq2lab.data.filters import drop_reason
+from seq2lab.data.languages import length
+from seq2lab.data.lines import clean
+from seq2lab.data.pairs import Pair
+from seq2lab.data.splits import LEAK, drops_leaks, rank
 
 LISTED = 20  # line numbers given for each finding
 _BIN_ENDS = (5, 10, 15, 20, 30, 40, 60, 80, 100)

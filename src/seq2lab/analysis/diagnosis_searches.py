@@ -9,6 +9,8 @@ import torch
 from torch import Tensor
 from tqdm import tqdm
 
+from seq2lab.data.batching import pad
+from seq2lab.data.tokenizer import PAD
 from seq2lab.search.batches import in_batches
 from seq2lab.search.beam import Step, beam_search
 from seq2lab.search.exact import exact_search
@@ -17,8 +19,6 @@ from seq2lab.search.forced import force
 from seq2lab.search.options import BATCH_SIZE, STARTING_BEAM_WITH_PENALTY
 from seq2lab.search.scoring import Hypothesis, Scoring, divisor
 from seq2lab.search.stepper import Stepper
-from seq2lab.text.batching import pad
-from seq2lab.text.tokenizer import PAD
 
 T = TypeVar("T")
 Rows = Sequence[Sequence[int]]

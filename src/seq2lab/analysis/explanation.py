@@ -15,12 +15,12 @@ from numpy.typing import NDArray
 from torch import Tensor
 
 from seq2lab.analysis.alignment import spell
+from seq2lab.data.lines import clean
+from seq2lab.data.tokenizer import EOS, Tokenizer
 from seq2lab.search.forced import ForcedToken, force
 from seq2lab.search.scoring import Scoring
 from seq2lab.search.stepper import Stepper
 from seq2lab.search.trace import Candidate, Trace, trace_beam
-from seq2lab.text.lines import clean
-from seq2lab.text.tokenizer import EOS, Tokenizer
 from seq2lab.translator import Translator
 
 RUNNERS_UP = 4

@@ -9,8 +9,8 @@ import numpy as np
 
 from seq2lab.analysis.bleu_counts import BleuCounter, bleu
 from seq2lab.analysis.metrics import Metrics
-from seq2lab.text.languages import length
-from seq2lab.text.lines import clean
+from seq2lab.data.languages import length
+from seq2lab.data.lines import clean
 
 MOST_BUCKETS = 8
 

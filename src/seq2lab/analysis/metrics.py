@@ -8,8 +8,8 @@ from dataclasses import dataclass
 import regex
 from sacrebleu.metrics import BLEU, CHRF
 
+from seq2lab.data.languages import base_language, is_unsegmented
 from seq2lab.errors import UserError, suggest
-from seq2lab.text.languages import base_language, is_unsegmented
 
 log = logging.getLogger(__name__)
 

@@ -16,9 +16,9 @@ from pathlib import Path
 
 from seq2lab.analysis.alignment import align, read_side, split_words
 from seq2lab.analysis.alignment_scores import AlignmentScores, Link, format_links, parse_links, score_links
+from seq2lab.data.languages import is_unsegmented
+from seq2lab.data.lines import MAX_SENTENCE_CHARS, read_parallel
 from seq2lab.errors import UserError
-from seq2lab.text.languages import is_unsegmented
-from seq2lab.text.lines import MAX_SENTENCE_CHARS, read_parallel
 from seq2lab.translator import Translator
 
 log = logging.getLogger(__name__)

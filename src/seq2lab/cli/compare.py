@@ -129,7 +129,7 @@ def _draw(record: dict[str, Any], args: argparse.Namespace) -> None:
 def _log_to_wandb(
     record: dict[str, Any], page: str | None, plots: dict[str, bytes], args: argparse.Namespace
 ) -> None:
-    from seq2lab.training.wandb_upload import log_comparison
+    from seq2lab.tracking.wandb_upload import log_comparison
 
     sweep = record["sweep"]
     columns, rows = figures_table(record)

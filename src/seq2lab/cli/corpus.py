@@ -19,14 +19,14 @@ from annotated_types import Ge
 from tqdm import tqdm
 
 from seq2lab.analysis.corpus import Survey
+from seq2lab.data.filters import MAX_LENGTH, MAX_RATIO, drop_reason
+from seq2lab.data.languages import language_name
+from seq2lab.data.lines import clean, printable
+from seq2lab.data.pairs import Pair
+from seq2lab.data.readers import read_together
+from seq2lab.data.splits import LEAK, describe_dropped
 from seq2lab.errors import UserError
 from seq2lab.settings import Count, check
-from seq2lab.text.filters import MAX_LENGTH, MAX_RATIO, drop_reason
-from seq2lab.text.languages import language_name
-from seq2lab.text.lines import clean, printable
-from seq2lab.text.pairs import Pair
-from seq2lab.text.readers import read_together
-from seq2lab.text.splits import LEAK, describe_dropped
 
 log = logging.getLogger(__name__)
 

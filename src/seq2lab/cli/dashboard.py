@@ -11,7 +11,7 @@ examples:
 import argparse
 import json
 
-from seq2lab.training.dashboard import create, describe
+from seq2lab.tracking.dashboard import create, describe
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:

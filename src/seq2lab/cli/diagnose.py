@@ -23,8 +23,8 @@ from seq2lab.cli.translating import (
     load_translator,
     search_options,
 )
+from seq2lab.data.lines import MAX_SENTENCE_CHARS, printable, read_parallel
 from seq2lab.search.options import Options
-from seq2lab.text.lines import MAX_SENTENCE_CHARS, printable, read_parallel
 
 log = logging.getLogger(__name__)
 

@@ -18,8 +18,8 @@ from seq2lab.cli.translating import (
     search_options,
     translate_lines,
 )
+from seq2lab.data.lines import MAX_SENTENCE_CHARS, read_parallel, too_long
 from seq2lab.errors import UserError
-from seq2lab.text.lines import MAX_SENTENCE_CHARS, read_parallel, too_long
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:

@@ -15,17 +15,17 @@ from pathlib import Path
 
 from tqdm import tqdm
 
+from seq2lab.accelerate import weights_reused
 from seq2lab.analysis.demo import demo_table, explain_demo
 from seq2lab.analysis.explanation import Record, explain_sentence
 from seq2lab.atomic import write_atomically
 from seq2lab.cli.translating import check_output
+from seq2lab.data.languages import base_language, language_name
+from seq2lab.data.lines import MAX_SENTENCE_CHARS, clean, printable, read_lines
 from seq2lab.errors import UserError
-from seq2lab.models.fast import weights_reused
 from seq2lab.report.explanation_page import render
 from seq2lab.search.options import LengthPenalty
 from seq2lab.settings import check
-from seq2lab.text.languages import base_language, language_name
-from seq2lab.text.lines import MAX_SENTENCE_CHARS, clean, printable, read_lines
 from seq2lab.translator import Translator
 
 log = logging.getLogger(__name__)

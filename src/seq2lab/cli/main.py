@@ -14,9 +14,8 @@ import sys
 from collections.abc import Iterator
 from contextlib import contextmanager, nullcontext
 
-from seq2lab import __version__
+from seq2lab import __version__, fast_paths
 from seq2lab.errors import UserError, suggest
-from seq2lab.tricks import uses
 
 COMMANDS = {
     "train": "train a model; takes Hydra overrides",
@@ -55,7 +54,7 @@ def _dispatch(argv: list[str], own_process: bool) -> None:
     command, *rest = argv
     if command not in COMMANDS:
         raise UserError(f"There is no command {command!r}. {suggest(command, COMMANDS)}")
-    with _never_collected() if own_process and uses("collector") else nullcontext():
+    with _never_collected() if own_process and fast_paths.enabled("collector") else nullcontext():
         module = importlib.import_module(f"seq2lab.cli.{command}")
     if command == "train":  # Hydra reads these arguments itself
         module.run(rest)

@@ -19,8 +19,8 @@ from seq2lab.cli.translating import (
     search_options,
     windows,
 )
+from seq2lab.data.lines import MAX_SENTENCE_CHARS, printable, read_parallel
 from seq2lab.search.options import BATCH_SIZE
-from seq2lab.text.lines import MAX_SENTENCE_CHARS, printable, read_parallel
 from seq2lab.translator import Scored
 
 

@@ -29,9 +29,9 @@ from seq2lab.cli.translating import (
     search_options,
     translate_lines,
 )
+from seq2lab.data.languages import language_name
+from seq2lab.data.lines import MAX_SENTENCE_CHARS, clean, printable, read_lines, read_parallel, stream_lines
 from seq2lab.errors import UserError
-from seq2lab.text.languages import language_name
-from seq2lab.text.lines import MAX_SENTENCE_CHARS, clean, printable, read_lines, read_parallel, stream_lines
 from seq2lab.translator import Translation
 
 log = logging.getLogger(__name__)

@@ -4,8 +4,8 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
+from seq2lab.data.tokenizer import PAD
 from seq2lab.models.embedding import Embedding
-from seq2lab.text.tokenizer import PAD
 
 
 class OutputLayer(nn.Module):

@@ -3,12 +3,12 @@
 import torch
 from torch import Tensor, nn
 
+from seq2lab.data.tokenizer import BOS
 from seq2lab.models.decoders import RecurrentDecoder
 from seq2lab.models.encoders import RecurrentEncoder
 from seq2lab.models.output import OutputLayer
 from seq2lab.models.state import State
 from seq2lab.models.transformer import TransformerDecoder, TransformerEncoder, TransformerState
-from seq2lab.text.tokenizer import BOS
 
 Encoder = RecurrentEncoder | TransformerEncoder
 Decoder = RecurrentDecoder | TransformerDecoder

@@ -7,12 +7,12 @@ import torch
 from annotated_types import Interval
 from torch import Tensor, nn
 
+from seq2lab.data.tokenizer import PAD
 from seq2lab.models.embedding import Embedding
 from seq2lab.models.encoders import Encoded
 from seq2lab.models.multihead import Heads, MultiheadAttention
 from seq2lab.models.transformer_layers import DecoderLayer, EncoderLayer, Positioned
 from seq2lab.settings import Count, Depth, Rate, Width
-from seq2lab.text.tokenizer import PAD
 
 Factor = Annotated[int, Interval(ge=1, le=16)]
 

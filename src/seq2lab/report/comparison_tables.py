@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from typing import Any, NamedTuple
 
-from seq2lab.text.languages import language_name
+from seq2lab.data.languages import language_name
 
 Record = Mapping[str, Any]  # what `seq2lab compare --json` prints, or a part of it
 

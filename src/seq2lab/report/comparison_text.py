@@ -7,6 +7,7 @@ import textwrap
 import unicodedata
 from collections.abc import Callable, Iterator
 
+from seq2lab.data.lines import printable
 from seq2lab.report.comparison_tables import (
     Record,
     Table,
@@ -19,7 +20,6 @@ from seq2lab.report.comparison_tables import (
     settings_table,
     summary_table,
 )
-from seq2lab.text.lines import printable
 
 WIDTH = 110  # of prose in the terminal; fixed, so that the output does not depend on the window
 

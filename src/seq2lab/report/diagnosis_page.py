@@ -3,8 +3,8 @@
 from collections.abc import Mapping
 from typing import Any
 
+from seq2lab.data.languages import language_name
 from seq2lab.report.page import build_page
-from seq2lab.text.languages import language_name
 
 
 def render(diagnosis: Mapping[str, Any]) -> str:

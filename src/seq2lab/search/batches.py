@@ -5,9 +5,9 @@ from typing import TypeVar
 
 import torch
 
+from seq2lab.data.batching import batches_by_length
 from seq2lab.errors import UserError
 from seq2lab.settings import Count, check
-from seq2lab.text.batching import batches_by_length
 
 T = TypeVar("T")
 

@@ -6,12 +6,12 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
+from seq2lab import fast_paths
+from seq2lab.data.tokenizer import BOS, EOS
 from seq2lab.search.candidates import best_candidates, best_candidates_by_blocks
 from seq2lab.search.finished import Finished
 from seq2lab.search.scoring import Scoring
 from seq2lab.search.stepper import Stepper
-from seq2lab.text.tokenizer import BOS, EOS
-from seq2lab.tricks import uses
 
 # Asking a GPU whether the search is over makes the host wait for it, so it is asked only now and then.
 STEPS_BETWEEN_CHECKS = 8
@@ -55,8 +55,8 @@ def beam_search(
     """
     count, device = len(source), source.device
     on_cpu = device.type == "cpu"
-    choose = best_candidates_by_blocks if on_cpu and uses("blocks") else best_candidates
-    shrink = on_cpu and uses("shrink")
+    choose = best_candidates_by_blocks if on_cpu and fast_paths.enabled("blocks") else best_candidates
+    shrink = on_cpu and fast_paths.enabled("shrink")
     state = stepper.start(source)
     finished = Finished(count, n_best, device)
     beam = Beam(

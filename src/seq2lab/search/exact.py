@@ -11,9 +11,9 @@ from typing import Any, NamedTuple
 import torch
 from torch import Tensor
 
+from seq2lab.data.tokenizer import BOS, EOS
 from seq2lab.search.scoring import Hypothesis, Scoring
 from seq2lab.search.stepper import Stepper
-from seq2lab.text.tokenizer import BOS, EOS
 
 PIECE = 256  # prefixes in one step of the model
 

@@ -4,8 +4,8 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
+from seq2lab.data.tokenizer import EOS
 from seq2lab.search.scoring import Hypothesis
-from seq2lab.text.tokenizer import EOS
 
 
 class Finished:

@@ -5,8 +5,8 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
+from seq2lab.data.tokenizer import BOS, PAD
 from seq2lab.search.stepper import Stepper
-from seq2lab.text.tokenizer import BOS, PAD
 
 
 class ForcedToken(NamedTuple):

@@ -4,9 +4,9 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from seq2lab.data.tokenizer import BOS, EOS, PAD
 from seq2lab.search.scoring import Hypothesis, Scoring
 from seq2lab.search.stepper import Stepper
-from seq2lab.text.tokenizer import BOS, EOS, PAD
 
 
 def sample(

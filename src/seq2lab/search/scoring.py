@@ -7,8 +7,8 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
-from seq2lab.text.batching import pad
-from seq2lab.text.tokenizer import BOS, EOS, PAD
+from seq2lab.data.batching import pad
+from seq2lab.data.tokenizer import BOS, EOS, PAD
 
 LARGEST_DIVISOR = 1e30  # a long limit to a high power would overflow float32
 

@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 import torch
 from torch import Tensor
 
-from seq2lab.text.tokenizer import BOS, EOS
+from seq2lab.data.tokenizer import BOS, EOS
 
 END = "</s>"
 

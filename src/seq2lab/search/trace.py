@@ -5,11 +5,11 @@ from typing import Literal, NamedTuple
 import torch
 from torch import Tensor
 
+from seq2lab.data.tokenizer import EOS
 from seq2lab.search.beam import Step, beam_search
 from seq2lab.search.candidates import best_candidates
 from seq2lab.search.scoring import Hypothesis, Scoring
 from seq2lab.search.stepper import Stepper
-from seq2lab.text.tokenizer import EOS
 
 Fate = Literal["kept", "finished", "dropped"]
 

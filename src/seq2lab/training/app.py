@@ -16,9 +16,9 @@ from hydra.types import RunMode
 from omegaconf import DictConfig
 
 from seq2lab.errors import UserError
+from seq2lab.runs.folder import SWEEP_MANIFEST, RunFolder
 from seq2lab.training.config_files import CONF, register, with_own_attention
 from seq2lab.training.earlier_runs import resolved, resumed_job
-from seq2lab.training.folder import SWEEP_MANIFEST, RunFolder
 from seq2lab.training.hydra_errors import plain_errors
 from seq2lab.training.job import Job
 from seq2lab.training.launch import folders_for_hydra

@@ -8,6 +8,8 @@ from annotated_types import Ge, Interval
 from pydantic import BeforeValidator
 
 from seq2lab.analysis.metrics import Metrics
+from seq2lab.data.corpora import CORPORA, Corpus
+from seq2lab.data.tokenizer import SPECIAL_IDS, TokenizerSettings
 from seq2lab.errors import UserError, suggest
 from seq2lab.models.build import NETWORK_SETTINGS, build_network
 from seq2lab.search.options import SearchSettings
@@ -24,9 +26,7 @@ from seq2lab.settings import (
     construct,
     split_name,
 )
-from seq2lab.text.corpora import CORPORA, Corpus
-from seq2lab.text.tokenizer import SPECIAL_IDS, TokenizerSettings
-from seq2lab.training.wandb_run import WandbSettings
+from seq2lab.tracking.wandb_run import WandbSettings
 
 # Keys of `model` that only other keys refer to, so that one override changes every component.
 SHORTHANDS = {

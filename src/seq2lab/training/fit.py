@@ -9,11 +9,11 @@ from typing import Any
 import lightning
 import torch
 
-from seq2lab.models.fast import kernels
+from seq2lab.accelerate import kernels
+from seq2lab.runs.folder import RunFolder
 from seq2lab.training.checkpoints import Checkpoints, HeldCheckpoint
 from seq2lab.training.config import Settings
 from seq2lab.training.data import ParallelData
-from seq2lab.training.folder import RunFolder
 from seq2lab.training.meter import Meter
 from seq2lab.training.module import Seq2SeqModule
 from seq2lab.training.record import Record

@@ -4,10 +4,10 @@ from collections.abc import Sequence
 
 import torch
 
-from seq2lab.models.fast import weights_reused
-from seq2lab.text.batching import batches_by_length
-from seq2lab.text.lines import clean
-from seq2lab.text.pairs import Pair
+from seq2lab.accelerate import weights_reused
+from seq2lab.data.batching import batches_by_length
+from seq2lab.data.lines import clean
+from seq2lab.data.pairs import Pair
 from seq2lab.training.team import Team
 from seq2lab.translator import BATCH_SIZE, Translation, Translator
 

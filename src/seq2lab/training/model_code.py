@@ -15,13 +15,13 @@ from typing import Any
 
 from torch import nn
 
+from seq2lab.data.batching import BatchPlan
+from seq2lab.data.tokenizer import SPECIAL_IDS
 from seq2lab.models.build import build_network
-from seq2lab.text.batching import BatchPlan
-from seq2lab.text.tokenizer import SPECIAL_IDS
 
 _DEFINITIONS = (ast.ClassDef, ast.FunctionDef)
 _IDLE_FIELDS = {"annotation", "returns", "type_comment", "type_params", "kind", "ctx", "exc", "cause"}
-_NO_EQUATIONS = ("seq2lab.models.fast", "seq2lab.errors")
+_NO_EQUATIONS = ("seq2lab.accelerate", "seq2lab.errors")
 
 
 def model_code(spec: Mapping[str, Any]) -> str:

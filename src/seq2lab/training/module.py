@@ -8,13 +8,13 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from seq2lab.models.fast import weights_reused
-from seq2lab.models.fast.products import products_in_bfloat16
+from seq2lab import fast_paths
+from seq2lab.accelerate import weights_reused
+from seq2lab.accelerate.products import products_in_bfloat16
 from seq2lab.models.seq2seq import Seq2Seq
 from seq2lab.training.config import Settings
 from seq2lab.training.data import Batch
 from seq2lab.training.schedule import Schedule
-from seq2lab.tricks import uses
 
 
 class Seq2SeqModule(lightning.LightningModule):
@@ -42,7 +42,7 @@ class Seq2SeqModule(lightning.LightningModule):
         vectors = [weight for weight in others if weight.dim() <= 1]  # biases and gains
         matrices = [weight for weight in others if weight.dim() > 1]
         # With float16, Lightning would leave the gradients scaled for a fused optimizer, and spoil clipping.
-        fused = uses("adamw") and self.settings.trainer.precision != "16-mixed"
+        fused = fast_paths.enabled("adamw") and self.settings.trainer.precision != "16-mixed"
         return torch.optim.AdamW([{"params": group} for group in (tables, vectors, matrices)], fused=fused)
 
     def on_before_optimizer_step(self, optimizer: Any) -> None:

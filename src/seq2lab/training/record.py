@@ -7,7 +7,7 @@ from pathlib import Path
 from seq2lab.analysis.lengths import bleu_by_length
 from seq2lab.analysis.metrics import Metrics
 from seq2lab.atomic import write_atomically
-from seq2lab.training.wandb_run import WandbRun
+from seq2lab.tracking.wandb_run import WandbRun
 
 log = logging.getLogger(__name__)
 

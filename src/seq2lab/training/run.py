@@ -12,11 +12,12 @@ import torch
 from tqdm.contrib.logging import logging_redirect_tqdm
 
 from seq2lab.errors import UserError
+from seq2lab.runs.folder import RunFolder
+from seq2lab.tracking.wandb_run import WandbRun
 from seq2lab.training import slurm
 from seq2lab.training.cluster import assemble
 from seq2lab.training.config import Settings, TrainerSettings, read_settings
 from seq2lab.training.fit import fit
-from seq2lab.training.folder import RunFolder
 from seq2lab.training.job import Job
 from seq2lab.training.launch import Place, find_place
 from seq2lab.training.meeting import Meeting
@@ -27,7 +28,6 @@ from seq2lab.training.result import conclude
 from seq2lab.training.signals import REQUEUE, Signals, Stopped
 from seq2lab.training.start import Start, starting_point
 from seq2lab.training.team import Team, is_lost_contact
-from seq2lab.training.wandb_run import WandbRun
 
 log = logging.getLogger(__name__)
 

@@ -8,13 +8,13 @@ from typing import Any
 import numpy as np
 import torch
 
+from seq2lab.data.prepare import Prepared, prepare
+from seq2lab.data.tokenizer import EOS, Tokenizer
 from seq2lab.errors import UserError
+from seq2lab.runs.folder import RunFolder
 from seq2lab.store import Model, Spec, load_model, new_model
-from seq2lab.text.prepare import Prepared, prepare
-from seq2lab.text.tokenizer import EOS, Tokenizer
 from seq2lab.training.checkpoints import read_checkpoint
 from seq2lab.training.config import Settings
-from seq2lab.training.folder import RunFolder
 from seq2lab.training.job import Job
 from seq2lab.training.schedule import Schedule
 

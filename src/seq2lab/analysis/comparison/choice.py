@@ -8,8 +8,8 @@ from seq2lab.analysis.comparison.groups import Group, pool, refuse_incomparable
 from seq2lab.analysis.comparison.jobs import Job, find_jobs
 from seq2lab.analysis.comparison.records import LeftOut, Sweep
 from seq2lab.analysis.comparison.runs import read_run
+from seq2lab.data.lines import printable
 from seq2lab.errors import UserError, suggest
-from seq2lab.text.lines import printable
 
 
 @dataclass(frozen=True)

@@ -8,8 +8,8 @@ from typing import TypeVar
 
 from seq2lab.analysis.comparison.differences import Setup, setups, stated
 from seq2lab.analysis.comparison.runs import Run
+from seq2lab.data.lines import printable
 from seq2lab.errors import UserError
-from seq2lab.text.lines import printable
 
 T = TypeVar("T")
 

@@ -12,8 +12,8 @@ from pydantic import BaseModel, ValidationError
 
 from seq2lab.analysis.comparison.defaults import Flat, read_yaml
 from seq2lab.analysis.comparison.records import LeftOut, Status, Sweep
+from seq2lab.data.lines import BOM, clean, printable
 from seq2lab.errors import UserError
-from seq2lab.text.lines import BOM, clean, printable
 
 SWEEP, CONFIG, RESULT, FAILURE = "sweep.json", "config.yaml", "result.json", "failure.txt"
 RESTORE = "Restore it from a copy, or move its folder away."

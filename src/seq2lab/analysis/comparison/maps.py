@@ -5,8 +5,8 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
+from seq2lab.data.lines import clean, printable
 from seq2lab.errors import UserError
-from seq2lab.text.lines import clean, printable
 
 log = logging.getLogger(__name__)
 

@@ -12,8 +12,8 @@ from pydantic import BaseModel, Field
 from seq2lab.analysis.comparison.defaults import Flat
 from seq2lab.analysis.comparison.jobs import CONFIG, RESTORE, RESULT, Job, Stored, read_config, read_stored
 from seq2lab.analysis.comparison.records import Validation
+from seq2lab.data.lines import read_lines
 from seq2lab.errors import UserError
-from seq2lab.text.lines import read_lines
 
 METRICS = "metrics.csv"
 # Their product is the pairs of a step, and only that bears on what is learnt.

@@ -6,7 +6,7 @@ from contextlib import redirect_stderr, redirect_stdout
 from pathlib import Path
 
 from seq2lab.errors import UserError
-from seq2lab.training.folder import Busy, RunFolder
+from seq2lab.runs.folder import Busy, RunFolder
 from seq2lab.training.job import Job
 
 log = logging.getLogger(__name__)

@@ -9,11 +9,12 @@ from pathlib import Path
 from hydra.core.utils import env_override
 
 from seq2lab.analysis.comparison import compare
+from seq2lab.commands import command
 from seq2lab.errors import UserError
 from seq2lab.report.comparison_text import as_terminal
+from seq2lab.runs.folder import RunFolder
+from seq2lab.tracking.wandb_upload import sync_command
 from seq2lab.training import slurm
-from seq2lab.training.commands import command
-from seq2lab.training.folder import RunFolder
 from seq2lab.training.job import Job
 from seq2lab.training.launch import is_first_process, is_one_of_several
 from seq2lab.training.signals import REQUEUE, Signals, Stopped
@@ -23,7 +24,6 @@ from seq2lab.training.sweeps.manifest import Planned, SweepFolder
 from seq2lab.training.sweeps.pace import Pace, in_words
 from seq2lab.training.sweeps.plan import Plan
 from seq2lab.training.sweeps.traits import Survey, Traits
-from seq2lab.training.wandb_upload import sync_command
 
 log = logging.getLogger(__name__)
 

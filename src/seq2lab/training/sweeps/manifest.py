@@ -11,7 +11,7 @@ from typing import Any
 
 from seq2lab.atomic import write_atomically
 from seq2lab.errors import UserError
-from seq2lab.training.folder import SWEEP_MANIFEST, RunFolder, locked
+from seq2lab.runs.folder import SWEEP_MANIFEST, RunFolder, locked
 from seq2lab.training.job import Job
 from seq2lab.training.sweeps.traits import Traits, of_started
 

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-from seq2lab.training.folder import RunFolder
+from seq2lab.runs.folder import RunFolder
 
 log = logging.getLogger(__name__)
 

@@ -17,7 +17,7 @@ from joblib.externals.loky import ProcessPoolExecutor
 from tqdm import tqdm
 
 from seq2lab.errors import UserError
-from seq2lab.training.folder import RunFolder
+from seq2lab.runs.folder import RunFolder
 from seq2lab.training.job import Job
 from seq2lab.training.signals import Signals
 from seq2lab.training.sweeps.attempt import attempt_in_worker, record_failure

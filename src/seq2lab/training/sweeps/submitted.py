@@ -16,7 +16,7 @@ from hydra.core.utils import env_override
 from hydra_plugins.hydra_submitit_launcher.config import BaseQueueConf
 
 from seq2lab.errors import UserError
-from seq2lab.training.folder import RunFolder
+from seq2lab.runs.folder import RunFolder
 from seq2lab.training.job import Job
 from seq2lab.training.signals import Signals, Stopped
 from seq2lab.training.sweeps.attempt import attempt_in_worker, record_failure

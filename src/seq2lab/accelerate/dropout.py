@@ -1,0 +1,15 @@
+"""Dropout from one random number. On a CPU, torch draws one for every element, and on one thread."""
+
+import torch
+from torch import Tensor, nn
+
+from seq2lab.accelerate import kernels
+
+
+class FastDropout(nn.Dropout):
+    def forward(self, inputs: Tensor) -> Tensor:
+        if not (self.training and 0 < self.p < 1 and kernels.suit(inputs)):
+            return super().forward(inputs)
+        factors, seed = inputs.new_empty(inputs.shape), int(torch.randint(2**63 - 1, ()))
+        kernels.call("dropout_factors", factors, seed, float(self.p), factors.numel())
+        return inputs * factors

@@ -1,0 +1,55 @@
+"""The encoder's LSTM layers through the C kernels."""
+
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+
+from seq2lab.accelerate import kernels
+from seq2lab.accelerate.first_order import refuse_second_order
+from seq2lab.accelerate.products import Factor, weight_gradient
+from seq2lab.models.encoders import RecurrentEncoder
+
+
+class FastRecurrentEncoder(RecurrentEncoder):
+    def recur(self, layer: nn.Module, inputs: Tensor) -> Tensor:
+        from_input, from_state, *biases = layer.parameters()
+        if not (isinstance(layer, nn.LSTM) and kernels.suit(inputs, from_input, from_state)):
+            return super().recur(layer, inputs)
+        by_time = inputs.transpose(0, 1).contiguous()
+        return _Sequence.apply(by_time, from_input, from_state, torch.add(*biases)).transpose(0, 1)
+
+
+class _Sequence(torch.autograd.Function):
+    """The states [S,B,H] for `inputs` [S,B,E], where the gates are W x + U s + b."""
+
+    @staticmethod
+    def forward(ctx: Any, inputs: Tensor, W: Tensor, U: Tensor, b: Tensor) -> Tensor:
+        shape = steps, rows, size = *inputs.shape[:2], U.shape[1]
+        sums = Factor(W, b)(inputs.flatten(0, 1))
+        gates = inputs.new_empty(steps, rows, 5 * size)
+        hidden, memory = (inputs.new_zeros(1 + steps, rows, size) for _ in range(2))
+        kernels.call("sequence_forward", sums, _panels(U), gates, hidden, memory, *shape)
+        ctx.save_for_backward(inputs, W, U, gates, hidden, memory)
+        return hidden[1:]
+
+    @staticmethod
+    def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor, ...]:
+        refuse_second_order()
+        inputs, W, U, gates, hidden, memory = ctx.saved_tensors
+        shape = steps, rows, size = gradient.shape
+        given = gradient.clone(memory_format=torch.contiguous_format), gradient.new_zeros(rows, size)
+        to_sums = gradient.new_empty(steps * rows, 4 * size)
+        kernels.call("sequence_backward", _panels(U.T), gates, memory, *given, to_sums, *shape)
+        return (
+            Factor(W.T)(to_sums).view(inputs.shape),
+            weight_gradient(inputs.flatten(0, 1), to_sums),
+            weight_gradient(hidden[:-1].flatten(0, 1), to_sums),
+            to_sums.sum(0),
+        )
+
+
+def _panels(weight: Tensor) -> Tensor:
+    panels = Factor(weight).panels
+    assert panels is not None
+    return panels

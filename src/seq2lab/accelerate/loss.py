@@ -1,0 +1,78 @@
+"""The output projection, the smoothed loss and their gradient in one pass, a few rows at a time.
+
+The plain loss holds several tensors of tokens × vocabulary at once. This holds a slice of one.
+"""
+
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from seq2lab.accelerate import kernels
+from seq2lab.accelerate.first_order import refuse_second_order
+from seq2lab.accelerate.products import Factor, weight_gradient, working_copy
+from seq2lab.data.tokenizer import PAD
+from seq2lab.models.output import OutputLayer
+
+ROWS = 256
+
+
+class FastOutputLayer(OutputLayer):
+    def forward(self, features: Tensor) -> Tensor:
+        if torch.is_grad_enabled() or not kernels.suit(features, self.project.weight):
+            return super().forward(features)
+        logits = self.project(self.resize(features)).float().contiguous()
+        kernels.call("log_softmax", logits, logits[..., 0].numel(), logits.shape[-1])
+        return logits
+
+    def loss(self, features: Tensor, labels: Tensor, smoothing: float) -> tuple[Tensor, Tensor]:
+        if not (features.is_cpu and torch.is_grad_enabled()):
+            return super().loss(features, labels, smoothing)
+        real = (labels != PAD).nonzero()[:, 0]
+        rows = self.resize(features.index_select(0, real))
+        return _Loss.apply(rows, self.project.weight, self.project.bias, labels[real], smoothing)
+
+
+class _Loss(torch.autograd.Function):
+    """For smoothing ε, the gradient at the logits is p - ε / V - (1 - ε) onehot(label)."""
+
+    @staticmethod
+    def forward(
+        ctx: Any, features: Tensor, weight: Tensor, bias: Tensor, labels: Tensor, smoothing: float
+    ) -> tuple[Tensor, Tensor]:
+        working = working_copy(weight)
+        project, project_back = Factor(working, bias), Factor(working.T)
+        surprise, uniform = weight.new_zeros(()), weight.new_zeros(())
+        to_features, to_weight, to_bias = [], torch.zeros_like(weight), torch.zeros_like(bias)
+        for rows, answers in zip(features.split(ROWS), labels[:, None].split(ROWS), strict=True):
+            gradient = project(rows).to(weight.dtype)
+            right = gradient.gather(1, answers)[:, 0]
+            log_divisor, mean = _lowered_softmax(gradient, smoothing / len(weight))
+            surprise += (log_divisor - right).sum()
+            uniform += (log_divisor - mean).sum()
+
+            gradient.scatter_add_(1, answers, gradient.new_full(answers.shape, smoothing - 1))
+            to_bias += gradient.sum(0)
+            gradient = gradient.to(working.dtype)
+            to_features.append(project_back(gradient))
+            weight_gradient(rows, gradient, onto=to_weight)
+        ctx.save_for_backward(torch.cat(to_features), to_weight, to_bias)
+        ctx.mark_non_differentiable(surprise)
+        return (1 - smoothing) * surprise + smoothing * uniform, surprise
+
+    @staticmethod
+    def backward(ctx: Any, scale: Tensor, _: Tensor) -> tuple[Tensor | None, ...]:
+        refuse_second_order()
+        return *(gradient * scale for gradient in ctx.saved_tensors), None, None
+
+
+def _lowered_softmax(logits: Tensor, floor: float) -> tuple[Tensor, ...]:
+    """Turn `logits` [M,V] into p - `floor`. Returns each row's log Σ exp(logit), and its mean logit."""
+    if kernels.suit(logits):
+        terms = logits.new_empty(len(logits), 2)
+        kernels.call("lowered_softmax", logits, terms, float(floor), *logits.shape)
+        return terms.unbind(1)
+    log_probs = logits.log_softmax(1)
+    log_divisor, mean = logits[:, 0] - log_probs[:, 0], logits.mean(1)
+    torch.exp(log_probs, out=logits).sub_(floor)
+    return log_divisor, mean

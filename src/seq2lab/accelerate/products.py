@@ -1,0 +1,75 @@
+"""Matrix products on a CPU, by a weight that is laid out for them once.
+
+torch's products rearrange the weight at every call, which in the time loop takes a third of their time.
+"""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
+
+import torch
+from torch import Tensor
+from torch.nn import functional
+
+from seq2lab.accelerate import kernels
+
+WIDEST_PANEL = 32  # see products.c
+
+_in_bfloat16 = ContextVar("in_bfloat16", default=False)
+
+
+@contextmanager
+def products_in_bfloat16() -> Iterator[None]:
+    """Mixed precision for a CPU: large products in bfloat16, if it has that type, and the rest in float32.
+
+    torch's autocast would also convert the many small products of attention, which makes them slower.
+    """
+    token = _in_bfloat16.set(torch.cpu._is_avx512_bf16_supported())
+    try:
+        yield
+    finally:
+        _in_bfloat16.reset(token)
+
+
+def working_copy(weight: Tensor) -> Tensor:
+    """`weight` in the type in which to multiply by it."""
+    return weight.detach().to(torch.bfloat16 if _in_bfloat16.get() else weight.dtype)
+
+
+class Factor:
+    """x → x Wᵀ + b for a `weight` [N,K] and a `bias` [N], in the weight's type and without a gradient."""
+
+    def __init__(self, weight: Tensor, bias: Tensor | None = None) -> None:
+        self.weight = weight = weight.detach()
+        self.columns, self.depth = weight.shape
+        bias = weight.new_zeros(self.columns) if bias is None else bias.detach().to(weight.dtype)
+        self.bias = bias.contiguous()
+        self.panels = None
+        if bias.shape == (self.columns,) and kernels.suit(weight, bias):
+            self.panels = weight.new_empty((self.columns + WIDEST_PANEL) * self.depth)
+            kernels.call("pack", weight, *weight.T.stride(), self.depth, self.columns, self.panels)
+
+    def __call__(self, inputs: Tensor, onto: Tensor | None = None) -> Tensor:
+        """The product [M,N] of `inputs` [M,K]. Given `onto`, it is added to that in place, without b."""
+        if inputs.dtype is not self.weight.dtype:
+            inputs = inputs.to(self.weight.dtype)
+        rows, depth = inputs.shape
+        fits = inputs.is_cpu and depth == self.depth and (onto is None or self._can_write(onto, rows))
+        if self.panels is None or not fits:  # torch will say what is wrong, if anything is
+            product = functional.linear(inputs.detach(), self.weight, self.bias if onto is None else None)
+            return product if onto is None else onto.add_(product)
+        transposed = not inputs.is_contiguous() and inputs.T.is_contiguous()
+        inputs = inputs if transposed else inputs.contiguous()
+        result = inputs.new_empty(rows, self.columns) if onto is None else onto
+        start = (self.bias, 0) if onto is None else (onto, self.columns)
+        kernels.call("multiply", inputs, transposed, self.panels, *start, result, rows, depth, self.columns)
+        return result
+
+    def _can_write(self, onto: Tensor, rows: int) -> bool:
+        dense = onto.shape == (rows, self.columns) and onto.is_contiguous()
+        return dense and onto.is_cpu and onto.dtype is torch.float32
+
+
+def weight_gradient(inputs: Tensor, gradient: Tensor, onto: Tensor | None = None) -> Tensor:
+    """`gradient`ᵀ [N,M] times `inputs` [M,K], multiplied in the gradient's type."""
+    return Factor(inputs.to(gradient.dtype).T)(gradient.T, onto)

@@ -1,0 +1,34 @@
+"""What the fast paths derive from the weights, kept for as long as those do not change."""
+
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
+from typing import Any, TypeVar
+
+from torch import nn
+
+from seq2lab import fast_paths
+
+T = TypeVar("T")
+
+_kept: ContextVar[dict[nn.Module, Any] | None] = ContextVar("kept", default=None)
+
+
+@contextmanager
+def weights_reused() -> Iterator[None]:
+    """Promise that no weight changes in this block, and that at most one backward pass follows it."""
+    token = _kept.set({} if fast_paths.enabled("reuse") else None)
+    try:
+        yield
+    finally:
+        _kept.reset(token)
+
+
+def reused(module: nn.Module, derive: Callable[[], T]) -> T:
+    """What `derive` gives: once for `module` in a block of `weights_reused`, and else at every call."""
+    kept = _kept.get()
+    if kept is None:
+        return derive()
+    if module not in kept:
+        kept[module] = derive()
+    return kept[module]

@@ -1,0 +1,71 @@
+"""Which pairs share a batch, and in what order. The seed decides, so any step can be found again."""
+
+import math
+from collections.abc import Sequence
+
+import numpy as np
+from numpy.typing import NDArray
+
+from seq2lab.data.tokenizer import EOS, PAD
+
+Indices = NDArray[np.int64]
+POOL_BATCHES = 500  # so many batches' worth of pairs are sorted by length together
+GOLDEN_RATIO = (1 + 5**0.5) / 2
+
+
+def pad(rows: Sequence[Sequence[int] | NDArray[np.int32]]) -> NDArray[np.int64]:
+    """Rows of token ids, each followed by the end token, as one array padded on the right."""
+    padded = np.full((len(rows), 1 + max(map(len, rows))), PAD, dtype=np.int64)
+    for line, row in zip(padded, rows, strict=True):
+        line[: len(row)] = row
+        line[len(row)] = EOS
+    return padded
+
+
+class BatchPlan:
+    """An endless sequence of batches, in which each epoch holds every pair once.
+
+    A batch holds sentences of one length, so that no work goes to padding. Its gradient therefore leans
+    towards that length. Two things undo this: short and long batches take turns, and every step's loss is
+    divided by the same `mean_tokens`, so a token of a short sentence counts no more than any other.
+    """
+
+    def __init__(self, source_lengths: Indices, target_lengths: Indices, batch_size: int, seed: int) -> None:
+        self.source_lengths = source_lengths
+        self.target_lengths = target_lengths
+        self.batch_size = batch_size
+        self.seed = seed
+        self.steps_per_epoch = math.ceil(len(source_lengths) / batch_size)
+        self.mean_tokens = float((target_lengths + 1).sum()) / self.steps_per_epoch  # with end tokens
+        self._epoch = -1
+        self._batches: list[Indices] = []
+
+    def batch(self, step: int) -> Indices:
+        epoch, place = divmod(step, self.steps_per_epoch)
+        if epoch != self._epoch:
+            self._epoch, self._batches = epoch, self._plan(epoch)
+        return self._batches[place]
+
+    def _plan(self, epoch: int) -> list[Indices]:
+        random = np.random.default_rng([self.seed, epoch])
+        order = random.permutation(len(self.source_lengths))
+        pool = np.arange(len(order)) // (self.batch_size * POOL_BATCHES)
+        source, target = self.source_lengths[order], self.target_lengths[order]
+        # The source length runs up and down in turn, so a batch that spans two target lengths is even too.
+        order = order[np.lexsort((np.where(target % 2, source, -source), target, pool))]
+        batches = np.split(order, range(self.batch_size, len(order), self.batch_size))
+        batches.sort(key=lambda batch: self.target_lengths[batch[0]])
+        # Any few multiples in a row of the golden ratio spread evenly over [0, 1), and so over the lengths.
+        spread = (random.random() + np.arange(len(batches)) * GOLDEN_RATIO) % 1
+        return [batches[rank] for rank in spread.argsort().argsort()]
+
+
+def batches_by_length(lengths: Sequence[int], most_rows: int, most_tokens: int) -> list[list[int]]:
+    """The places of all `lengths`, longest first, in batches that hold at most `most_tokens` when padded."""
+    order = sorted(range(len(lengths)), key=lambda place: -lengths[place])
+    batches, start = [], 0
+    while start < len(order):
+        rows = max(1, min(most_rows, most_tokens // (lengths[order[start]] + 1)))
+        batches.append(order[start : start + rows])
+        start += rows
+    return batches

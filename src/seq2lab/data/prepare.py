@@ -1,0 +1,225 @@
+"""From a corpus's settings to token ids on disk: split, learn tokenizers, tokenise, all once."""
+
+import hashlib
+import json
+import logging
+import math
+import random
+from contextlib import ExitStack
+from dataclasses import asdict, dataclass, replace
+from itertools import chain, islice
+from pathlib import Path
+
+import numpy as np
+import sentencepiece
+from numpy.typing import NDArray
+from tqdm import tqdm
+
+from seq2lab.data.cache import cached, file_digest
+from seq2lab.data.corpora import Corpus
+from seq2lab.data.languages import language_name
+from seq2lab.data.lines import printable
+from seq2lab.data.pairs import Pair
+from seq2lab.data.splits import Splits, describe_dropped, split
+from seq2lab.data.tokenizer import Tokenizer, TokenizerSettings
+from seq2lab.data.vocabulary import learn_tokenizer, refuse_unsegmented
+from seq2lab.errors import UserError
+
+log = logging.getLogger(__name__)
+
+SAMPLE_BYTES = 20_000_000  # of text, both sides together, that the tokenizers learn from
+_SIDES = ("source", "target")
+_PATH_SETTINGS = ("train", "valid", "test", "root")
+_CHUNK = 2000  # pairs tokenised at a time
+_SHOWN_PAIRS, _SHOWN_CHARS = 3, 100
+
+
+class Sentences:
+    """The token ids of many sentences, without BOS or EOS, end to end in a memory-mapped file."""
+
+    def __init__(self, tokens: NDArray[np.int32], lengths: NDArray[np.int64]) -> None:
+        self.tokens = tokens
+        self._plain = np.asarray(tokens)  # the same memory, but quicker to slice than a memmap
+        self.lengths = lengths  # [n]
+        self.offsets = np.concatenate([[0], np.cumsum(lengths)]).astype(np.int64)  # [n + 1]
+
+    def __len__(self) -> int:
+        return len(self.lengths)
+
+    def __getitem__(self, index: int) -> NDArray[np.int32]:
+        return self._plain[self.offsets[index] : self.offsets[index + 1]]
+
+
+@dataclass(frozen=True)
+class Prepared:
+    source_tokenizer: Tokenizer
+    target_tokenizer: Tokenizer
+    train_source: Sentences
+    train_target: Sentences
+    valid: list[Pair]  # raw text, each side on one line
+    test: list[Pair]
+    corpus_hash: str  # of the text of the three splits, whatever its paths, format and tokenizer
+    test_hash: str
+    report: list[str]  # lines for the terminal
+    sampling: float = 0.0  # how training is to cut its pairs anew; the ids above are the usual cut
+
+
+def prepare(
+    corpus: Corpus, tokenizer: TokenizerSettings, tokenizers: tuple[Tokenizer, Tokenizer] | None = None
+) -> Prepared:
+    """The corpus ready for training, from the cache if it is there. Given `tokenizers`, none are learnt."""
+    if tokenizers:  # their kind is the one that has to allow sampling
+        tokenizer = replace(tokenizer, name=tokenizers[0].kind)
+    key = _cache_key(corpus, replace(tokenizer, sampling=0.0), tokenizers)
+    folder = cached(key, lambda empty: _build(empty, corpus, tokenizer, tokenizers))
+    summary = json.loads((folder / "summary.json").read_bytes())
+    return Prepared(
+        source_tokenizer=Tokenizer((folder / "source.model").read_bytes()),
+        target_tokenizer=Tokenizer((folder / "target.model").read_bytes()),
+        train_source=_sentences(folder, "source"),
+        train_target=_sentences(folder, "target"),
+        valid=[Pair(*fields) for fields in summary["valid"]],
+        test=[Pair(*fields) for fields in summary["test"]],
+        corpus_hash=summary["corpus_hash"],
+        test_hash=summary["test_hash"],
+        report=summary["report"],
+        sampling=tokenizer.sampling,
+    )
+
+
+def _sentences(folder: Path, side: str) -> Sentences:
+    tokens = np.memmap(folder / f"{side}.tokens", dtype=np.int32, mode="r")
+    return Sentences(tokens, np.fromfile(folder / f"{side}.lengths", dtype=np.int32).astype(np.int64))
+
+
+def _cache_key(
+    corpus: Corpus, settings: TokenizerSettings, tokenizers: tuple[Tokenizer, Tokenizer] | None
+) -> str:
+    files = {name: [_fingerprint(path) for path in paths] for name, paths in corpus.files().items()}
+    # This package's code is the version of the format: a change to a reader, a filter or the
+    # phrasebook's grammar can then never meet an entry that was built without it.
+    code = [file_digest(path) for path in sorted(Path(__file__).parent.rglob("*.py"))]
+    return _digest(
+        type(corpus).__name__,
+        {name: value for name, value in asdict(corpus).items() if name not in _PATH_SETTINGS},
+        files,
+        [hashlib.sha256(each.model).hexdigest() for each in tokenizers] if tokenizers else asdict(settings),
+        code,
+        sentencepiece.__version__,
+    )[:32]
+
+
+def _fingerprint(path: Path) -> tuple[str, str]:
+    """A corpus file's content and its name, which decides how it is read."""
+    try:
+        if path.is_fifo():
+            raise UserError(f"{path} is a pipe, and a corpus is read twice. Save it as a file first.")
+        return path.name, file_digest(path)
+    except OSError as error:
+        raise UserError(f"Cannot read {path}: {error.strerror}. Check the path.") from None
+
+
+def _digest(*values: object) -> str:
+    return hashlib.sha256(json.dumps(values).encode()).hexdigest()
+
+
+def _build(
+    folder: Path, corpus: Corpus, settings: TokenizerSettings, given: tuple[Tokenizer, Tokenizer] | None
+) -> None:
+    log.info("Preparing the corpus. Later runs will find it in the cache.")
+    splits = split(corpus, folder / "train.txt")
+    tokenizers = given or _learn_tokenizers(splits, settings, corpus.split_seed)
+    train_hash = _tokenise(splits, tokenizers, folder)
+    valid_hash, test_hash = (_digest([pair[:2] for pair in pairs]) for pairs in (splits.valid, splits.test))
+    summary = {
+        "valid": splits.valid,
+        "test": splits.test,
+        "corpus_hash": _digest(train_hash, valid_hash, test_hash),
+        "test_hash": test_hash,
+        "report": [
+            *_describe_splits(corpus, splits),
+            *_describe_tokenizers(tokenizers, None if given else settings),
+            *_first_pairs(corpus, splits),
+        ],
+    }
+    (folder / "summary.json").write_text(json.dumps(summary), encoding="utf-8")
+    splits.spool.unlink()
+
+
+def _learn_tokenizers(splits: Splits, settings: TokenizerSettings, seed: int) -> tuple[Tokenizer, Tokenizer]:
+    share = min(1.0, SAMPLE_BYTES / splits.spool.stat().st_size)
+    size = math.ceil(share * splits.train_size)
+    chosen = set(random.Random(seed).sample(range(splits.train_size), size))
+    sample = [pair for index, pair in enumerate(splits.train()) if index in chosen]
+    sources, targets = [source for source, _ in sample], [target for _, target in sample]
+    if settings.name == "word":
+        refuse_unsegmented(sources)
+        refuse_unsegmented(targets)
+
+    def learn(texts: list[str]) -> Tokenizer:
+        return learn_tokenizer(texts, settings.name, settings.vocab_size, splits.train_size)
+
+    if settings.shared:
+        both = learn(sources + targets)
+        return both, both
+    return learn(sources), learn(targets)
+
+
+def _tokenise(splits: Splits, tokenizers: tuple[Tokenizer, Tokenizer], folder: Path) -> str:
+    """Write each side's tokenizer, ids and lengths to `folder`; return the hash of the training text."""
+    for side, tokenizer in zip(_SIDES, tokenizers, strict=True):
+        (folder / f"{side}.model").write_bytes(tokenizer.model)
+    digest = hashlib.sha256()
+    pairs = splits.train()
+    bar = tqdm(desc="Tokenising", total=splits.train_size, unit=" pairs", delay=2, leave=False, disable=None)
+    with bar, ExitStack() as stack:
+        tokens = [stack.enter_context((folder / f"{side}.tokens").open("wb")) for side in _SIDES]
+        lengths = [stack.enter_context((folder / f"{side}.lengths").open("wb")) for side in _SIDES]
+        while chunk := list(islice(pairs, _CHUNK)):
+            digest.update("".join(f"{source}\t{target}\n" for source, target in chunk).encode())
+            for place, tokenizer in enumerate(tokenizers):
+                rows = tokenizer.encode([pair[place] for pair in chunk])
+                tokens[place].write(np.fromiter(chain.from_iterable(rows), dtype=np.int32).tobytes())
+                lengths[place].write(np.fromiter(map(len, rows), dtype=np.int32).tobytes())
+            bar.update(len(chunk))
+    return digest.hexdigest()
+
+
+def _describe_splits(corpus: Corpus, splits: Splits) -> list[str]:
+    note = {name: " (held out)" if name in splits.held_out else "" for name in ("valid", "test")}
+    lines = [
+        f"{'Synthetic pairs' if corpus.synthetic else 'Pairs'}: {splits.train_size:,} training, "
+        f"{len(splits.valid):,} validation{note['valid']}, {len(splits.test):,} test{note['test']}"
+    ]
+    if splits.dropped:
+        lines.append(describe_dropped(splits.dropped))
+    if splits.overlap:
+        lines.append(f"Training pairs whose source is also in the validation or test set: {splits.overlap:,}")
+    return lines
+
+
+def _describe_tokenizers(
+    tokenizers: tuple[Tokenizer, Tokenizer], settings: TokenizerSettings | None
+) -> list[str]:
+    """`settings` is None for tokenizers that were not learnt from this corpus."""
+    sizes = {side: len(tokenizer) for side, tokenizer in zip(_SIDES, tokenizers, strict=True)}
+    if settings and settings.shared:
+        sizes = {"shared": sizes["source"]}
+    origin = settings.name if settings else "the earlier model's"
+    lines = [f"Vocabulary ({origin}): " + ", ".join(f"{size:,} {side}" for side, size in sizes.items())]
+    asked = settings.vocab_size if settings else None
+    for side, size in sizes.items():
+        if asked and size != asked:
+            fault = "too large for this corpus" if size < asked else "too small for this alphabet"
+            lines.append(f"tokenizer.vocab_size={asked} is {fault}: the {side} vocabulary has {size:,}")
+    return lines
+
+
+def _first_pairs(corpus: Corpus, splits: Splits) -> list[str]:
+    names = [printable(language_name(code)) + ":" for code in (corpus.source_lang, corpus.output_lang)]
+    width = max(map(len, names))
+    return [
+        f"  {name:<{width}} {printable(text[:_SHOWN_CHARS])}{'...' if len(text) > _SHOWN_CHARS else ''}"
+        for pair in islice(splits.train(), _SHOWN_PAIRS)
+        for name, text in zip(names, pair, strict=True)
+    ]

@@ -1,0 +1,109 @@
+"""TSV and CSV: finds the separator, and whether quotation marks are syntax or part of the sentences."""
+
+import csv
+import re
+from collections import Counter
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
+from itertools import chain, islice
+
+from seq2lab.data.lines import MAX_LINE_CHARS, read_lines, too_long
+from seq2lab.data.pairs import Pair
+from seq2lab.data.readers.header import Row, find_header
+from seq2lab.data.readers.request import SAMPLE, Request
+from seq2lab.data.readers.table import table_pairs
+from seq2lab.errors import UserError
+
+_SEPARATORS = "\t;|,"  # in a tie, the one that sentences hold least often wins
+_QUOTED_CELL = re.compile(r'(?<![^\t\n])"((?:[^"]|"")*)"(?![^\t\n])')
+
+
+def read_csv(request: Request) -> Iterator[Pair]:
+    return _read(request, needs_header=False)
+
+
+def read_tsv(request: Request) -> Iterator[Pair]:
+    """Commas separate here only under a header that says so: a plain list of sentences is full of them."""
+    return _read(request, needs_header=True)
+
+
+def _read(request: Request, needs_header: bool) -> Iterator[Pair]:
+    rest = read_lines(request.path, request.encoding)
+    head = list(islice(rest, 200))
+    if head and (declared := re.fullmatch(r'"?sep=(.)"?\W*', head[0], re.I)):  # Excel's convention
+        separator, head[0] = declared[1], ""
+    else:
+        separator = _find_separator(request, head, needs_header)
+    lines = chain(head, rest)
+    rows = _tab_rows(request, lines) if separator == "\t" else _quoted_rows(request, lines, separator, 1)
+    return table_pairs(request, rows, punctuated=separator != "\t")
+
+
+def _find_separator(request: Request, head: list[str], needs_header: bool) -> str:
+    evenness = {}
+    for separator in _SEPARATORS:
+        rows: list[Row] = []
+        with suppress(csv.Error):  # the reading proper reports it, if this is the separator
+            parsed = csv.reader(map(_for_csv, head), delimiter=separator, skipinitialspace=True)
+            rows.extend((0, cells) for cells in parsed if any(cells))
+        split = [row for row in rows if len(row[1]) > 1]
+        if find_header(request, split) is not None:
+            return separator
+        evenness[separator] = max(Counter(len(cells) for _, cells in split).values(), default=0) / (
+            len(rows) or 1
+        )
+    return "\t" if needs_header else max(evenness, key=evenness.__getitem__)
+
+
+def _quoted_rows(request: Request, lines: Iterable[str], separator: str, first: int) -> Iterator[Row]:
+    # Strict, because a lenient reader lets one stray quotation mark swallow the rows after it.
+    reader = csv.reader(map(_for_csv, lines), delimiter=separator, skipinitialspace=True, strict=True)
+    line = first
+    try:
+        for cells in reader:
+            if max(map(len, cells), default=0) > MAX_LINE_CHARS:
+                raise too_long(f"{request.path}, line {line}")
+            yield line, cells
+            line = first + reader.line_num
+    except csv.Error:
+        raise UserError(
+            f"{request.path}, line {line}: a quotation mark opens a cell but does not close it at its end. "
+            'Put the whole cell in quotes and double those inside it: "She said ""no""."'
+        ) from None
+
+
+def _for_csv(line: str) -> str:
+    """The csv module ends a row at a lone CR, and before Python 3.11 it refuses NUL."""
+    return line.replace("\r", " ").replace("\0", " ") + "\n"
+
+
+def _tab_rows(request: Request, lines: Iterator[str]) -> Iterator[Row]:
+    """Corpora leave quotation marks as they are; spreadsheets and pandas quote as in CSV."""
+    first, quoted = 1, None
+    while block := list(islice(lines, SAMPLE)):
+        if quoted is None:
+            if sum(line.count('"') for line in block) % 2:  # the block may end inside a cell
+                block += islice(lines, 50)
+            quoted = _uses_quoting(block)
+        if quoted:
+            yield from _quoted_rows(request, chain(block, lines), "\t", first)
+            return
+        yield from enumerate((line.split("\t") for line in block), first)
+        first += len(block)
+
+
+def _uses_quoting(block: list[str]) -> bool | None:
+    """Whether a program that quotes cells wrote these tab-separated lines; None if they do not show it."""
+    text = "\n".join(block)
+    if '"' not in text:
+        return None
+    cells, outside = _QUOTED_CELL.findall(text), _QUOTED_CELL.sub("", text)
+    if '"' in outside:  # such a program would have quoted that cell
+        return False
+    if any('""' in cell for cell in cells) or not any(map(str.isalpha, outside)):
+        return True
+    if any("\t" in cell or "\n" in cell for cell in cells):
+        # Or a quotation that runs over several sentences. Then the lines are even as they stand.
+        return len({line.count("\t") for line in block if line.strip()}) > 1
+    # Excel also quotes every cell that has a comma.
+    return True if "," not in outside and all("," in cell for cell in cells) else None

@@ -1,0 +1,94 @@
+"""Learning a tokenizer from sentences, at a size that suits them."""
+
+import io
+from collections import Counter
+from collections.abc import Sequence
+from itertools import accumulate
+
+from sentencepiece import SentencePieceTrainer
+
+from seq2lab.data.languages import is_unsegmented
+from seq2lab.data.tokenizer import BOS, EOS, PAD, SPACE_MARK, SPECIAL_IDS, UNK, Kind, Tokenizer
+from seq2lab.errors import UserError
+
+_BYTE_IDS = 256
+_THREADS = 2  # fixed, because the model's scores depend on it
+_LONGEST = 1000  # characters; SentencePiece skips sentences over 4,192 bytes
+_RESERVED = "\u2585"  # SentencePiece skips sentences that hold this too
+# A larger alphabet (Chinese, or text from the web) leaves its rarest characters to the byte pieces.
+_SMALL_ALPHABET = 500
+_COVERAGE = 0.9995
+_MOST_WORDS = 30_000  # as in Bahdanau et al. (2015)
+
+
+def learn_tokenizer(texts: Sequence[str], kind: Kind, vocab_size: int | None, corpus_size: int) -> Tokenizer:
+    """A tokenizer for cleaned `texts`, which are a sample from a corpus of `corpus_size` pairs.
+
+    Its length differs from `vocab_size` if the texts cannot fill that many ids or their alphabet needs more.
+    """
+    texts = [text[:_LONGEST].replace(SPACE_MARK, "?").replace(_RESERVED, "?") for text in texts]
+    if kind == "word":
+        coverage, size = 1.0, _word_vocabulary_size(texts, vocab_size)
+    else:
+        coverage, letters = _alphabet(texts)
+        # A vocabulary that only just holds the alphabet would be `char` by another name.
+        room = 0 if kind == "char" else letters // 2
+        size = max(vocab_size or suited_size(corpus_size), SPECIAL_IDS + _BYTE_IDS + letters + room)
+    model = io.BytesIO()
+    SentencePieceTrainer.train(
+        sentence_iterator=iter(texts),
+        model_writer=model,
+        model_type=kind,
+        vocab_size=min(size, SPECIAL_IDS + _BYTE_IDS + 16 * sum(map(len, texts)) + 16),
+        hard_vocab_limit=False,
+        character_coverage=coverage,
+        # The default normalisation rewrites full-width punctuation and no-break spaces, at a cost in BLEU.
+        normalization_rule_name="identity",
+        remove_extra_whitespaces=kind == "word",
+        byte_fallback=kind != "word",
+        pad_id=PAD,
+        unk_id=UNK,
+        bos_id=BOS,
+        eos_id=EOS,
+        unk_surface=" <unk>",
+        num_threads=_THREADS,
+        minloglevel=2,
+    )
+    return Tokenizer(model.getvalue())
+
+
+def suited_size(corpus_size: int) -> int:
+    """Subwords for a corpus of this many pairs: 4,000 at 30,000, doubling with each tenfold growth."""
+    size = 4000 * (corpus_size / 30_000) ** 0.3
+    return min(max(1000, 1000 * round(size / 1000)), 16_000)
+
+
+def _alphabet(texts: Sequence[str]) -> tuple[float, int]:
+    """The share of all characters that gets pieces of its own, and at most how many pieces that takes."""
+    counts: Counter[str] = Counter({" ": len(texts)})  # SentencePiece puts a space before each text
+    for text in texts:
+        counts.update(text)
+    if len(counts) <= _SMALL_ALPHABET:
+        return 1.0, len(counts)
+    # A little more than the coverage, as SentencePiece counts in single precision.
+    enough = (_COVERAGE + 1e-5) * counts.total()
+    covered = accumulate(count for _, count in counts.most_common())
+    return _COVERAGE, 1 + sum(total < enough for total in covered)
+
+
+def refuse_unsegmented(texts: Sequence[str]) -> None:
+    """Stop if the sentences of one language have no words for `word` to find."""
+    if is_unsegmented(texts):
+        raise UserError(
+            "tokenizer=word needs spaces between words, and this text has none. "
+            "Use tokenizer=unigram or tokenizer=char."
+        )
+
+
+def _word_vocabulary_size(texts: Sequence[str], vocab_size: int | None) -> int:
+    if vocab_size:
+        return max(vocab_size, SPECIAL_IDS + 1)
+    counts = Counter(word for text in texts for word in text.split(" "))
+    # Words seen once stay unknown, so that the model learns what to do with UNK.
+    repeated = sum(count > 1 for count in counts.values())
+    return SPECIAL_IDS + min(max(repeated, 1000), _MOST_WORDS)

@@ -1,0 +1,84 @@
+"""Saving the dashboard as a view of a W&B project. `dashboard_panels.py` says what it shows."""
+
+import os
+import sys
+from importlib.util import find_spec
+from netrc import NetrcParseError
+from typing import Any
+
+from seq2lab.commands import command
+from seq2lab.errors import UserError
+from seq2lab.tracking.wandb_worker import PROJECT, logged_in
+
+
+def describe() -> dict[str, Any]:
+    """The view as W&B would be sent it. This needs no account and no network."""
+    _prepare()
+    from seq2lab.tracking.dashboard_panels import workspace
+
+    # The library has no public way to serialise a workspace without saving it.
+    return workspace("", "")._to_model().spec.model_dump(mode="json", by_alias=True, exclude_none=True)
+
+
+def create(entity: str | None, project: str | None) -> str:
+    """Save a new view, and return its address. The defaults are those of a training run."""
+    _prepare()
+    import wandb
+
+    from seq2lab.tracking.dashboard_panels import workspace
+
+    try:
+        user = wandb.setup().settings
+        _refuse_unless_online(user)
+        project = project or user.project or PROJECT
+        try:
+            entity = entity or user.entity or wandb.Api().default_entity
+            if not entity:
+                raise UserError("Your W&B account has no default team. Name one with --entity.")
+            return workspace(entity, project).save().url
+        except wandb.errors.AuthenticationError as error:
+            raise UserError(
+                f"W&B did not let you in ({_reason(error)}). "
+                f"Check the network, or log in again with: {command('wandb', 'login', '--relogin')}"
+            ) from None
+        except UserError:
+            raise
+        except Exception as error:  # the library's errors have no common class
+            raise UserError(
+                f"W&B did not save the dashboard in the project {project} ({_reason(error)}). "
+                "Check --entity and --project. A project exists once a run has been uploaded to it."
+            ) from None
+    finally:
+        wandb.teardown()
+
+
+def _prepare() -> None:
+    if not find_spec("wandb_workspaces"):
+        raise UserError(
+            "The dashboard needs one more package. Install it with: "
+            + command(sys.executable, "-m", "pip", "install", "wandb-workspaces")
+        )
+    # W&B reads these when it is imported.
+    os.environ.update(WANDB_ERROR_REPORTING="false", WANDB_SILENT="true")
+
+
+def _refuse_unless_online(user: Any) -> None:
+    """Asked without a key, the library would prompt for one."""
+    try:
+        known = user.api_key or logged_in(user.base_url)
+    except NetrcParseError as error:
+        raise UserError(f"Line {error.lineno} of {error.filename} cannot be read. Correct it.") from None
+    if not known:
+        raise UserError(
+            f"You are not logged in to W&B. Log in with `{command('wandb', 'login')}`, "
+            "or add --json to see what would be created."
+        )
+    if user.mode in ("offline", "dryrun", "disabled"):
+        raise UserError(
+            f"W&B's mode is {user.mode}, so nothing was sent. "
+            f"Unset WANDB_MODE, or run `{command('wandb', 'online')}` in this folder."
+        )
+
+
+def _reason(error: Exception) -> str:
+    return " ".join(str(error).split())[:200] or type(error).__name__

@@ -1,0 +1,119 @@
+import json
+import re
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+from PIL import Image
+
+from seq2lab.errors import UserError
+from seq2lab.tracking.wandb_run import WandbRun, WandbSettings
+from seq2lab.tracking.wandb_upload import log_comparison, sync_command
+from wandb_records import KEY, read_run, stand_in
+
+server = pytest.fixture(stand_in, name="server", autouse=True)
+ROWS = [["dot", 31.5, None], ["none", 20.25, "worse"]]
+
+
+def compare(**changes):
+    given = {
+        "name": "comparison",
+        "group": "my study",
+        "columns": ["system", "BLEU", "verdict"],
+        "rows": ROWS,
+    }
+    absent = {"html": None, "figures": [], "model": None, "entity": None, "project": None}
+    log_comparison(**given | absent | {"verdict": "dot is better."} | changes)
+
+
+def touch(folder, *names):
+    for name in names:
+        (folder / name).parent.mkdir(parents=True, exist_ok=True)
+        (folder / name).touch()
+
+
+def paste(command):
+    return subprocess.run(command, shell=True, capture_output=True, encoding="utf-8", check=True).stderr
+
+
+@pytest.fixture
+def model(tmp_path):
+    (tmp_path / "model").mkdir()
+    (tmp_path / "model" / "spec.json").write_text('{"format": 1}', encoding="utf-8")
+    return tmp_path / "model"
+
+
+@pytest.mark.parametrize("last", ["2", "deeper/2"])
+def test_wandb_finds_every_waiting_run_with_the_command(tmp_path, last):
+    folder = tmp_path / "it's a $weep [1]"
+    touch(folder, "3/wandb/run-1-d/online.wandb", "4/metrics.csv")
+    touch(folder, "1/wandb/offline-run-1-b/done.wandb", "1/wandb/offline-run-1-b/done.wandb.synced")
+    assert sync_command(folder) is None
+    touch(folder, "0/wandb/offline-run-1-a/first.wandb", "0/wandb/offline-run-2-a/resumed.wandb")
+    touch(folder, f"{last}/wandb/offline-run-1-c/other.wandb")
+    listed = paste(f"{sync_command(folder)} --dry-run")
+    assert sorted(re.findall(r"(\w+)\.wandb", listed)) == ["first", "other", "resumed"]
+
+
+def test_the_command_uploads_the_starts_of_a_resumed_run_in_order(tmp_path, server, monkeypatch):
+    for step in (1, 2):
+        run = WandbRun(WandbSettings(), folder=tmp_path / "0", name="dot", config={}, default_group=None)
+        run.log(step, {"train/loss": 1.0})
+        run.finish({}, exit_code=0)
+    monkeypatch.setenv("WANDB_API_KEY", KEY)
+    paste(sync_command(tmp_path))
+    sent = [json.loads(body)["files"] for body in server.requests if b"wandb-history.jsonl" in body]
+    rows = [json.loads(row) for files in sent for row in files["wandb-history.jsonl"]["content"]]
+    assert [row["trainer/global_step"] for row in rows] == [1, 2]
+    assert sync_command(tmp_path) is None
+
+
+def test_an_offline_comparison_holds_everything(tmp_path, server, caplog, monkeypatch, model):
+    Image.new("RGB", (4, 4), "red").save(tmp_path / "curves.png")
+    (tmp_path / "curves.pdf").write_bytes(b"%PDF")
+    page = "<html><head></head>你好</html>"
+    compare(html=page, figures=[tmp_path / "curves.png", tmp_path / "curves.pdf"], model=model, project="p")
+    (tmp_path / "curves.pdf").write_bytes(b"overwritten")
+
+    (folder,) = tmp_path.glob("wandb/comparisons/*")
+    run = read_run(folder)
+    assert (run.name, run.group, run.project, run.exit_code) == ("comparison", "my study", "p", 0)
+    assert run.summary["comparison/verdict"] == "dot is better."
+    saved = {path.suffix: path.read_bytes() for path in run.saved if path.parent.name != "files"}
+    assert json.loads(saved[".json"]) == {"columns": ["system", "BLEU", "verdict"], "data": ROWS}
+    assert saved[".html"].decode() == page
+    assert saved[".png"] == (tmp_path / "curves.png").read_bytes()
+    assert [path.read_bytes() for path in run.saved if path.suffix == ".pdf"] == [b"%PDF"]
+    (artifact,) = [each for each in run.artifacts if each["type"] == "model"]
+    (entry,) = artifact["manifest"]["contents"]
+    assert (artifact["name"], entry["path"]) == ("my-study-model", "spec.json")
+    assert folder in Path(entry["local_path"]).parents  # a copy, which a later upload still finds
+    assert sync_command(folder) in caplog.text
+    assert server.requests == []
+    assert not list((tmp_path / "home").iterdir())
+
+    monkeypatch.setenv("WANDB_API_KEY", KEY)
+    paste(sync_command(folder))
+    for part in (b"dot is better.", page.encode(), b"%PDF", b"my-study-model"):
+        assert any(part in body for body in server.requests)
+
+
+def test_an_online_comparison_is_sent_and_a_refused_model_is_an_error(server, caplog, monkeypatch, model):
+    monkeypatch.setenv("WANDB_API_KEY", KEY)
+    server.refuses = '"artifactCollectionName":"my-study-model"'
+    with pytest.raises(UserError, match=r"W&B failed.*not allowed.*sync --include-online"):
+        compare(model=model)
+    assert f"127.0.0.1:{server.server_port}/team/seq2lab/runs/" in caplog.text
+    assert any(b"dot is better." in body for body in server.requests)
+    assert any(b'"none",20.25' in body for body in server.requests)
+
+
+def test_a_missing_file_is_named(tmp_path):
+    with pytest.raises(UserError, match="gone does not exist"):
+        compare(model=tmp_path / "gone")
+
+
+def test_uploading_imports_no_framework():
+    code = "import sys, seq2lab.tracking.wandb_upload; sys.exit(bool({'torch', 'wandb'} & set(sys.modules)))"
+    assert subprocess.run([sys.executable, "-c", code]).returncode == 0
