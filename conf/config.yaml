@@ -47,6 +47,7 @@ trainer:
   max_steps: null  # if given, it replaces max_epochs
   batch_size: 64  # sentence pairs, on each device
   accumulate_grad_batches: 1
+  micro_batch_tokens: auto  # a batch with more is computed in parts, with the same gradient; null: never
   gradient_clip_val: 1.0
   val_check_interval: null  # steps, or a share of an epoch; null: about once an epoch
   patience: 8  # stop after so many validations without progress; null: never
@@ -60,12 +61,14 @@ trainer:
 search:
   beam_size: 5
   length_penalty: 1.0
+  split_sentences: auto  # translate a line's sentences one at a time; auto: if trained on single ones
 
 validation:
   samples: 8  # rows in the table of translations
   maps: 3  # sentences whose attention is drawn
   snapshots: 5  # validations whose weights are kept
   bleu_tokenizer: null  # null: that of the target language; none for tokenised text
+  whole_lines: false  # true: validation and the test never split a line into sentences
 
 hydra:
   run:

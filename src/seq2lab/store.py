@@ -17,7 +17,6 @@ import safetensors.torch
 from annotated_types import Interval
 from torch import Tensor
 
-from seq2lab.accelerate import speed_up
 from seq2lab.atomic import write_atomically
 from seq2lab.data.tokenizer import Tokenizer
 from seq2lab.errors import UserError
@@ -51,7 +50,6 @@ class Model:
 
 def new_model(spec: Spec, source_tokenizer: Tokenizer, target_tokenizer: Tokenizer) -> Model:
     network = build_network(spec.network, len(source_tokenizer), len(target_tokenizer))
-    speed_up(network)
     return Model(spec, network, source_tokenizer, target_tokenizer)
 
 

@@ -11,7 +11,7 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
-from seq2lab.accelerate import weights_reused
+from seq2lab.accelerate import speed_up, weights_reused
 from seq2lab.data.batching import pad
 from seq2lab.data.languages import base_language
 from seq2lab.data.lines import MAX_SENTENCE_CHARS, clean, too_long
@@ -60,6 +60,8 @@ class Translator:
     def __init__(self, model: Model, *others: Model) -> None:
         for number, other in enumerate(others, 2):
             _check_member(model, other, number)
+        for member in (model, *others):
+            speed_up(member.network)
         self.model = model
         self.stepper: Stepper = Ensemble([m.network for m in (model, *others)]) if others else model.network
 

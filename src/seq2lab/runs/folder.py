@@ -13,6 +13,7 @@ from filelock import FileLock, Timeout
 from seq2lab.atomic import write_atomically
 from seq2lab.commands import command
 from seq2lab.errors import UserError
+from seq2lab.runs.migrations import upgrade_config
 
 SWEEP_MANIFEST = "sweep.json"  # a folder that has one is a sweep's, not a run's
 
@@ -63,7 +64,7 @@ class RunFolder:
             config = None
         if not isinstance(config, dict):
             raise UserError(f"{self.config} is damaged: it is not a config in YAML. Restore it from a copy.")
-        return {str(key): value for key, value in config.items()}
+        return upgrade_config({str(key): value for key, value in config.items()})
 
     def write_config(self, config: dict[str, Any]) -> None:
         write_atomically(self.config, yaml.safe_dump(config, allow_unicode=True, sort_keys=False))

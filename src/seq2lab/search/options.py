@@ -29,6 +29,7 @@ class SearchSettings:
 
     beam_size: BeamSize = 5
     length_penalty: LengthPenalty = 1.0
+    split_sentences: bool | Literal["auto"] = "auto"
 
 
 @dataclass(frozen=True)

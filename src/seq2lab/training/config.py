@@ -61,6 +61,7 @@ class TrainerSettings:
     max_steps: Annotated[int, Ge(-1)] | None
     batch_size: Count
     accumulate_grad_batches: Count
+    micro_batch_tokens: Count | Literal["auto"] | None
     gradient_clip_val: NonNegative | None
     val_check_interval: Count | Annotated[float, Interval(gt=0, le=1)] | None
     patience: Count | None
@@ -105,6 +106,7 @@ class ValidationSettings:
     maps: Natural
     snapshots: Natural
     bleu_tokenizer: str | None
+    whole_lines: bool
 
 
 @dataclass(frozen=True)

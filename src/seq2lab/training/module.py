@@ -9,7 +9,7 @@ import torch
 from torch import Tensor
 
 from seq2lab import fast_paths
-from seq2lab.accelerate import weights_reused
+from seq2lab.accelerate import speed_up, weights_reused
 from seq2lab.accelerate.products import products_in_bfloat16
 from seq2lab.models.seq2seq import Seq2Seq
 from seq2lab.training.config import Settings
@@ -25,6 +25,9 @@ class Seq2SeqModule(lightning.LightningModule):
         self.schedule = schedule
         self.gradient_norm = torch.zeros(())  # of the last step, before clipping
         self.learning_rate = 0.0
+
+    def on_fit_start(self) -> None:
+        speed_up(self.network)
 
     def training_step(self, batch: Batch) -> dict[str, Tensor]:
         self._reseed(batch.number)

@@ -12,10 +12,11 @@ from seq2lab.data.prepare import Prepared, prepare
 from seq2lab.data.tokenizer import EOS, Tokenizer
 from seq2lab.errors import UserError
 from seq2lab.runs.folder import RunFolder
-from seq2lab.store import Model, Spec, load_model, new_model
+from seq2lab.store import Model, load_model, new_model
 from seq2lab.training.checkpoints import read_checkpoint
 from seq2lab.training.config import Settings
 from seq2lab.training.job import Job
+from seq2lab.training.model_spec import model_spec
 from seq2lab.training.schedule import Schedule
 
 log = logging.getLogger(__name__)
@@ -71,7 +72,7 @@ def starting_point(job: Job, settings: Settings, folder: RunFolder) -> Start:
         _refuse_changes(checkpoint["seq2lab"], facts, folder)
         _refuse_shortening(checkpoint, schedule)
     torch.manual_seed(settings.seed)
-    model = new_model(_spec(settings, corpus), corpus.source_tokenizer, corpus.target_tokenizer)
+    model = new_model(model_spec(settings, corpus), corpus.source_tokenizer, corpus.target_tokenizer)
     if earlier:
         model.network.load_state_dict(earlier.network.state_dict())
         before, now = ((each.spec.source_lang, each.spec.target_lang) for each in (earlier, model))
@@ -121,17 +122,3 @@ def _target_counts(corpus: Prepared) -> torch.Tensor:
     np.add.at(counts, corpus.train_target.tokens, 1)  # bincount would copy the whole corpus
     counts[EOS] = len(corpus.train_target)
     return torch.from_numpy(counts)
-
-
-def _spec(settings: Settings, corpus: Prepared) -> Spec:
-    # Spelt in characters, English is several times as long as Chinese, so no one factor suits all corpora.
-    ratio = float(corpus.train_target.lengths.sum() / corpus.train_source.lengths.sum())
-    return Spec(
-        network=settings.network,
-        source_lang=settings.corpus.source_lang,
-        target_lang=settings.corpus.output_lang,
-        bleu_tokenizer=settings.metrics.tokenizer,
-        search=settings.search,
-        length_factor=min(100.0, round(2 * max(1.0, ratio), 2)),
-        synthetic=settings.corpus.synthetic,
-    )
