@@ -50,6 +50,7 @@ class Options:
     top_p: Annotated[float, Interval(gt=0, le=1)] = 1.0
     seed: Natural = 0
     samples: BeamSize = 32  # among which MBR chooses
+    split_sentences: bool = False  # translate the sentences of a line one at a time
 
     @property
     def width(self) -> int:

@@ -14,9 +14,12 @@ from seq2lab.translator import BATCH_SIZE, Translation, Translator
 LOSS_BATCH_TOKENS = 2000
 
 
-def translate_all(translator: Translator, pairs: Sequence[Pair], team: Team) -> list[Translation]:
+def translate_all(
+    translator: Translator, pairs: Sequence[Pair], team: Team, whole_lines: bool = False
+) -> list[Translation]:
     """Each pair's translation, in order. The shares are not padded to one size, so none counts twice."""
-    found = translator.search([pair.source for pair in pairs[team.rank :: team.size]])
+    sources = [pair.source for pair in pairs[team.rank :: team.size]]
+    found = translator.search(sources, split_sentences=False if whole_lines else None)
     shares = team.gather([translations[0] for translations in found])
     return [shares[place % team.size][place // team.size] for place in range(len(pairs))]
 
