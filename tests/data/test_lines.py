@@ -16,7 +16,7 @@ def lines_of(data, **options):
     return list(stream_lines(io.BytesIO(data), "input", **options))
 
 
-@pytest.mark.parametrize("end", ["\n", "\r\n", "\r", "\r\r\n"])
+@pytest.mark.parametrize("end", ["\n", "\r\n", "\r\r\n"])
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-16", "gb18030"])
 def test_lines_come_back_whatever_their_ends(end, encoding):
     rng = random.Random(0)
@@ -36,7 +36,6 @@ def test_lines_come_back_whatever_their_ends(end, encoding):
         (b"\n", [""]),
         (b"a\rb\nc\n", ["a\rb", "c"]),
         (b"a\rb\rc\nd\n", ["a\rb\rc", "d"]),
-        (b"a\rb\rc\n", ["a", "b", "c"]),
         (b"a\n\xef\xbb\xbfb\n", ["a", "b"]),
     ],
 )
@@ -44,9 +43,12 @@ def test_edges(data, expected):
     assert lines_of(data) == expected
 
 
-def test_mixed_cr_and_lf_is_refused():
-    with pytest.raises(UserError, match="some lines with CR"):
-        lines_of(b"a\r" * 9 + b"b\nc\n")
+@pytest.mark.parametrize(
+    "data", [b"a\rb", b"a\rb\r", b"a\rb\n", b"a\r" * 9 + b"b\nc\n", b"a\r" * 99_000], ids=len
+)
+def test_lines_that_end_in_cr_are_refused(data):
+    with pytest.raises(UserError, match="ends its lines with CR"):
+        lines_of(data)
 
 
 def test_bad_bytes_name_their_line_and_the_option():
@@ -62,47 +64,14 @@ def test_utf_16_is_not_mistaken(saved, given):
         lines_of("one\ntwo\n".encode(saved), encoding=given)
 
 
-@pytest.mark.parametrize("given", ["cp1252", "latin-1", "cp1251", "gbk", "gb18030"])
-@pytest.mark.parametrize(
-    "text",
-    ["\ufeffHi.", "Le café.", "I don\u2019t", "你好", "Привет, мир", "ok\n" * 9000 + "thé"],
-    ids=lambda text: text[-9:],
-)
-def test_utf_8_is_refused_under_another_name(given, text):
-    with pytest.raises(UserError, match=rf"input is UTF-8, not {given}. Leave out.*--encoding"):
-        lines_of(f"{text}\n".encode(), encoding=given)
-
-
-@pytest.mark.parametrize(
-    ("text", "encoding"),
-    [
-        ("谢谢", "gbk"),  # each of these is valid UTF-8 too
-        ("猫\n谢谢\n女", "gbk"),
-        ("CAFÉ\xa0!", "cp1252"),
-        ("Ні", "cp1251"),
-        ("plain", "cp1252"),
-    ],
-)
-def test_legacy_text_that_is_utf_8_by_chance_is_read(text, encoding):
-    data = text.encode(encoding)
-    data.decode("utf-8")
-    assert lines_of(data, encoding=encoding) == text.split("\n")
-
-
-def test_a_chance_sign_of_utf_8_is_outweighed_by_the_rest_of_the_file():
-    lines = ["IRMÃ”", *["ok"] * 9000, "não"]
-    assert lines_of("\n".join(lines).encode("cp1252"), encoding="cp1252") == lines
-
-
 @pytest.mark.parametrize("encoding", ["utf-9", "hex"])
 def test_unknown_encoding(encoding):
     with pytest.raises(UserError, match="no text encoding"):
         lines_of(b"a", encoding=encoding)
 
 
-@pytest.mark.parametrize("start", [b"ok\n", b"ok\r"])
-def test_a_long_line_is_refused_without_being_read(start):
-    stream = io.BytesIO(start + b"x" * 1_000_000)
+def test_a_long_line_is_refused_without_being_read():
+    stream = io.BytesIO(b"ok\n" + b"x" * 1_000_000)
     with pytest.raises(UserError, match="input, line 2 is longer than the limit of 100 "):
         list(stream_lines(stream, "input", limit=100))
     assert stream.tell() < 50_000
@@ -133,7 +102,12 @@ def test_files_that_cannot_be_read(tmp_path):
     (tmp_path / "cut.gz").write_bytes(packed[:-12])
     (tmp_path / "plain.gz").write_bytes(b"a line\n")
     assert len(list(read_lines(tmp_path / "whole.GZ"))) == 1000
-    for name, cause in [("cut.gz", "damaged"), ("plain.gz", "not gzip"), ("none", "no file"), ("", "folder")]:
+    for name, cause in [
+        ("cut.gz", "damaged"),
+        ("plain.gz", "not compressed"),
+        ("none", "no file"),
+        ("", "folder"),
+    ]:
         with pytest.raises(UserError, match=cause):
             list(read_lines(tmp_path / name))
 

@@ -79,7 +79,7 @@ FILES = {
     "declared.csv": "sep=|\n" + table([("text_en", "text_fr"), *PAIRS], delimiter="|"),
     "titled.csv": table([("My list",), ("Saved", "today"), (), ("Français", "Anglais"), *BACKWARDS]),
     "joined.csv": table([("source", "target"), *PAIRS[:2], ("source", "target"), *PAIRS[2:]]),
-    "mac.csv": table([("en-US", "fra_Latn"), *PAIRS], lineterminator="\r"),
+    "codes.csv": table([("en-US", "fra_Latn"), *PAIRS]),
     "flat.jsonl": json_lines(RECORDS),
     "nested.jsonl": json_lines({"id": 1, "translation": record} for record in RECORDS),
     "roles.jsonl": json_lines({"tgt": t, "src": s, "source_lang": "en"} for s, t in PAIRS),
@@ -281,7 +281,7 @@ def test_aligned_files(tmp_path):
     chinese.write_bytes(gzip.compress("晚安。\n好\n".encode()))
     assert corpus_files(prefix, "zh-CN", "en") == [chinese, english]
     assert list(read_pairs(prefix, "en", "zh")) == [("Good\tnight.", "晚安。", 1), ("", "好", 2)]
-    assert next(read_pairs(prefix, "en", "en")) == ("Good\tnight.", "Good\tnight.", 1)
+    assert next(read_pairs(prefix, "en", "en", autoencode=True)) == ("Good\tnight.", "Good\tnight.", 1)
     for path, target, cause in [
         (english, "zh", "one side of a corpus"),
         (chinese, "zh", "one side of a corpus"),

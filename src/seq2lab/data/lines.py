@@ -1,34 +1,29 @@
 """Lines of text from files and streams, and the one cleaning that training, translating and scoring share."""
 
-import codecs
-import gzip
 import io
 import re
 import unicodedata
-import zlib
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Iterable, Iterator, Sequence
 from itertools import chain, zip_longest
 from pathlib import Path
-from typing import BinaryIO, TextIO, cast
+from typing import BinaryIO
 
-from seq2lab.data.encoding import NotUtf8, is_utf8
+from seq2lab.data.compression import MAX_WHOLE_BYTES, open_bytes, too_large
+from seq2lab.data.segments import choose_version, find_segments, is_test_set
 from seq2lab.errors import UserError
 
 MAX_LINE_CHARS = 100_000  # in any file
 MAX_SENTENCE_CHARS = 10_000  # in anything that is to be translated
 
 BOM = "\ufeff"
-
-# Bytes are decoded a block at a time, so an exception would not tell the line. Bad bytes are decoded to
-# this mark instead, a lone surrogate that valid text never holds.
-_BAD_BYTES = "\udcff"
-codecs.register_error("seq2lab.mark", lambda error: (_BAD_BYTES, cast(UnicodeDecodeError, error).end))
+_STRAY_RETURNS = 5  # more CRs in a first line are line ends
 
 _BREAKS = re.compile("[\x00-\x1f\x7f-\x9f\u2028\u2029]")
 _SPACES = re.compile("  +")
 _SURROGATES = re.compile("[\ud800-\udfff]")
 _INVISIBLE = re.compile("[\\s\u200b\u2060]*")
+# UTF-16 without a BOM can be valid UTF-8, with a NUL beside each line end and a control in each letter.
+_WIDE = re.compile("^\0|\0\n|^(.?[\0-\x08\x0e]){3}")
 _UNSAFE = re.compile("[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
 
 
@@ -52,32 +47,105 @@ def printable(text: str) -> str:
     return _UNSAFE.sub(lambda found: ascii(found[0])[1:-1], text)
 
 
-def read_lines(path: Path, encoding: str = "utf-8", limit: int = MAX_LINE_CHARS) -> Iterator[str]:
-    """Every line of a plain or gzipped file, less BOM and line end."""
-    with open_bytes(path) as stream:
-        yield from stream_lines(stream, str(path), encoding, limit)
+def decode(stream: BinaryIO, name: str, encoding: str, size: int) -> Iterator[str]:
+    """The lines of a stream with their ends, a long one in pieces of `size`. The stream is left open."""
+    try:
+        # Only LF ends a line: a lone CR or U+2028 inside a sentence must not shift the lines after it.
+        text = io.TextIOWrapper(stream, encoding, newline="\n")
+    except LookupError:
+        raise UserError(
+            f"There is no text encoding {encoding!r}. Give data.encoding or --encoding a name such as "
+            "utf-8, utf-16, cp1252 or gbk."
+        ) from None
+    line = 1
+    try:
+        while piece := text.readline(size):
+            if line <= 2 and _WIDE.search(piece):
+                raise UnicodeError
+            yield piece
+            line += piece[-1] == "\n"
+    except UnicodeError as error:
+        if isinstance(error, UnicodeDecodeError):  # in a block of bytes that goes on from this line
+            line += error.object[: error.start].decode(error.encoding, "ignore").count("\n")
+        raise UserError(
+            f"{name}, line {line} is not {encoding} text. Save the file as UTF-8, or name its encoding "
+            "(such as cp1252, gbk, utf-16 or utf-16-le) with data.encoding or --encoding."
+        ) from None
+    finally:
+        if not stream.closed:
+            text.detach()
 
 
 def stream_lines(
     stream: BinaryIO, name: str, encoding: str = "utf-8", limit: int = MAX_LINE_CHARS
 ) -> Iterator[str]:
-    """The lines of a stream, each as soon as it arrives. `name` is for messages."""
+    """The lines of a stream, less BOM and line end, each as soon as it arrives. `name` is for messages."""
     longest = limit + len(f"{BOM}\r\r\n")
-    with decoded(stream, name, encoding) as text:
-        for number, line in enumerate(_split(text, name, longest), 1):
-            check_decoded(line, name, number, encoding)
-            bare = line.lstrip(BOM).rstrip("\r\n")
-            # The second test is for a line that was cut short, and only seems to fit without its BOMs.
-            if len(bare) > limit or len(line) > longest:
-                raise too_long(f"{name}, line {number}", limit)
+    number = returns = 0
+    for number, line in enumerate(decode(stream, name, encoding, longest + 1), 1):
+        bare = line.lstrip(BOM).rstrip("\r\n")
+        if number == 1:
+            returns = bare.count("\r")
+            if returns > (_STRAY_RETURNS if line.endswith("\n") else 0):
+                raise _ends_in_cr(name)
+        # The second test is for a line that was cut short, and only seems to fit without its BOMs.
+        if len(bare) > limit or len(line) > longest:
+            raise too_long(f"{name}, line {number}", limit)
+        if line != BOM:
             yield bare
+    if number == 1 and returns:  # an editor has put one LF after the last line
+        raise _ends_in_cr(name)
+
+
+def read_lines(path: Path, encoding: str = "utf-8", limit: int = MAX_LINE_CHARS) -> Iterator[str]:
+    """Every line of a plain or compressed file, less BOM and line end."""
+    with open_bytes(path) as stream:
+        yield from stream_lines(stream, str(path), encoding, limit)
+
+
+def read_segments(
+    path: Path, encoding: str = "utf-8", limit: int = MAX_LINE_CHARS, role: str = "src"
+) -> Iterator[str]:
+    """The sentences of a file: its lines, or the <seg>s of a test set in SGML or XML.
+
+    `role` is "src", "ref" or "hyp", and chooses among the texts of a WMT file that holds them all.
+    """
+    lines = read_lines(path, encoding, max(limit, MAX_LINE_CHARS))
+    head = []
+    for line in lines:
+        head.append(line)
+        if line.strip():
+            break
+    numbered: Iterable[tuple[int, str]] = enumerate(chain(head, lines), 1)
+    if head and is_test_set(path, head[-1]):
+        segments = list(find_segments(path, join_lines(path, chain(head, lines))))
+        numbered = ((segment.line, segment.text) for segment in choose_version(path, segments, role))
+    for number, sentence in numbered:
+        if len(sentence) > limit:
+            raise too_long(f"{path}, line {number}", limit)
+        yield sentence
+
+
+def join_lines(path: Path, lines: Iterable[str]) -> str:
+    """The text of a file in a format that cannot be streamed."""
+    text = io.StringIO()
+    for line in lines:
+        text.write(line + "\n")
+        if text.tell() > MAX_WHOLE_BYTES:
+            raise too_large(path, "Split it, or save its sentences as plain lines.")
+    return text.getvalue()
 
 
 def read_parallel(
-    paths: Sequence[Path], encoding: str = "utf-8", limit: int = MAX_LINE_CHARS
+    paths: Sequence[Path], encoding: str = "utf-8", limit: int = MAX_LINE_CHARS, first: str = "src"
 ) -> Iterator[tuple[str, ...]]:
-    """Aligned files side by side. They may differ in length only by blank lines at the end."""
-    rows = zip_longest(*(read_lines(path, encoding, limit) for path in paths))
+    """The sentences of aligned files side by side. They may differ only by blank lines at the end.
+
+    `first` is the role of the first file, as in `read_segments`. The others are references.
+    """
+    rows = zip_longest(
+        *(read_segments(path, encoding, limit, "ref" if i else first) for i, path in enumerate(paths))
+    )
     for shared, row in enumerate(rows):
         if None not in row:
             yield row
@@ -90,82 +158,11 @@ def read_parallel(
             raise UserError(f"The files are not aligned: {sizes}. Each needs one line for every sentence.")
 
 
-@contextmanager
-def open_bytes(path: Path) -> Iterator[BinaryIO]:
-    """The bytes of a file or a pipe, unpacked if its name ends in .gz."""
-    if path.is_dir():
-        raise UserError(f"{path} is a folder. Name a file in it.")
-    try:
-        with gzip.open(path) if path.suffix.lower() == ".gz" else path.open("rb") as stream:
-            yield cast(BinaryIO, stream)
-    except (FileNotFoundError, NotADirectoryError):
-        raise UserError(f"There is no file {path}. Check the path.") from None
-    except (gzip.BadGzipFile, EOFError, zlib.error):
-        raise UserError(f"{path} is damaged, cut short or not gzip. Copy or download it again.") from None
-
-
-@contextmanager
-def decoded(stream: BinaryIO, name: str, encoding: str) -> Iterator[TextIO]:
-    """A stream as text, which is left open afterwards. Pass what is read through `check_decoded`."""
-    watched = stream if is_utf8(encoding) else cast(BinaryIO, NotUtf8(stream, name, encoding))
-    try:
-        # Only LF ends a line: a lone CR or U+2028 inside a sentence must not shift the lines after it.
-        text = io.TextIOWrapper(watched, encoding, errors="seq2lab.mark", newline="\n")
-    except LookupError:
-        raise UserError(
-            f"There is no text encoding {encoding!r}. Give data.encoding or --encoding a name such as "
-            "utf-8, utf-16, cp1252 or gbk."
-        ) from None
-    try:
-        yield text
-    except UnicodeError:  # UTF-16 and UTF-32 raise this by themselves when the BOM is missing
-        raise _wrong_encoding(name, 1, encoding) from None
-    finally:
-        if not stream.closed:
-            text.detach()
-
-
-def check_decoded(text: str, name: str, line: int, encoding: str) -> None:
-    """Refuse `text`, which starts at `line`, if it was decoded from bytes that are not in `encoding`."""
-    if _BAD_BYTES in text:
-        raise _wrong_encoding(name, line + text.count("\n", 0, text.index(_BAD_BYTES)), encoding)
-    if line == 1 and text.count("\0") * 3 > len(text):  # UTF-16 without a BOM can pass for UTF-8
-        raise _wrong_encoding(name, line, encoding)
-
-
 def too_long(where: str, limit: int = MAX_LINE_CHARS) -> UserError:
     return UserError(f"{where} is longer than the limit of {limit:,} characters. Split it into sentences.")
 
 
-def _wrong_encoding(name: str, line: int, encoding: str) -> UserError:
+def _ends_in_cr(name: str) -> UserError:
     return UserError(
-        f"{name}, line {line} is not {encoding} text. Save the file as UTF-8, or name its encoding "
-        "(such as cp1252, gbk or utf-16) with data.encoding or --encoding."
+        f"{name} ends its lines with CR alone, as old Macs did. Save it with LF or CRLF line ends."
     )
-
-
-def _split(text: TextIO, name: str, longest: int) -> Iterator[str]:
-    """Lines with their ends. One of more than `longest` characters is never read whole."""
-    pieces = iter(lambda: text.readline(longest + 1), "")
-    first = next(pieces, "")
-    # An editor may have put one LF after the last line of a file whose lines end in CR.
-    if first.rstrip("\r\n").count("\r") <= first.endswith("\n"):
-        return chain([first] if first.lstrip(BOM) else [], pieces)
-    second = next(pieces, "")
-    if first.endswith("\n") and second:
-        if first.count("\r") > 5:  # too many to be strays inside one sentence
-            raise UserError(f"{name} ends some lines with CR and others with LF. Save it with one kind.")
-        return chain([first, second], pieces)
-    return _split_at_cr(chain([first, second], pieces), longest)
-
-
-def _split_at_cr(pieces: Iterator[str], longest: int) -> Iterator[str]:
-    """The lines of a file saved in the classic Macintosh way, as Excel still offers."""
-    rest = ""
-    for piece in pieces:
-        *lines, rest = (rest + piece).split("\r")
-        yield from (line.lstrip("\n") for line in lines)
-        if len(rest) > longest:
-            break
-    if rest.strip("\n"):
-        yield rest

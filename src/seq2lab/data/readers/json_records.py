@@ -4,9 +4,10 @@ import json
 import re
 from collections.abc import Iterator
 from itertools import chain
-from typing import Any, TextIO
+from typing import Any
 
-from seq2lab.data.lines import MAX_LINE_CHARS, check_decoded, decoded, open_bytes, too_long
+from seq2lab.data.compression import MAX_WHOLE_BYTES, open_bytes, too_large
+from seq2lab.data.lines import MAX_LINE_CHARS, decode, too_long
 from seq2lab.data.pairs import Pair
 from seq2lab.data.readers.records import record_pairs
 from seq2lab.data.readers.request import Request, listing
@@ -21,7 +22,8 @@ _DECODER = json.JSONDecoder(parse_int=str, parse_float=str, parse_constant=lambd
 
 
 def read_json(request: Request) -> Iterator[Pair]:
-    with open_bytes(request.path) as stream, decoded(stream, str(request.path), request.encoding) as text:
+    with open_bytes(request.path) as stream:
+        text = decode(stream, str(request.path), request.encoding, _CHUNK)
         items = _items(request, _Scanner(request, text))
         first = next(items, None)
         if first is None:
@@ -98,7 +100,7 @@ def _not_a_record(request: Request, line: int) -> UserError:
 class _Scanner:
     """The values of a file, or the items of its outermost list, holding only one in memory at a time."""
 
-    def __init__(self, request: Request, text: TextIO) -> None:
+    def __init__(self, request: Request, text: Iterator[str]) -> None:
         self.request, self.text = request, text
         self.buffer, self.position, self.line = "", 0, 1
 
@@ -149,10 +151,16 @@ class _Scanner:
 
     def _read_more(self) -> bool:
         held = len(self.buffer) - self.position
-        more = self.text.read(max(_CHUNK, held))  # doubling keeps the retries on a large value linear
+        if held > MAX_WHOLE_BYTES:
+            where = f"{self.request.path}, line {self.line}: this JSON value"
+            raise too_large(where, "Save the records as JSON Lines, or as one list.")
+        # Doubling keeps the retries on a large value linear.
+        wanted, more = max(_CHUNK, min(held, MAX_WHOLE_BYTES - held)), []
+        while wanted > 0 and (piece := next(self.text, "")):
+            more.append(piece)
+            wanted -= len(piece)
         if more:
-            self.buffer, self.position = self.buffer[self.position :] + more, 0
-            check_decoded(self.buffer, str(self.request.path), self.line, self.request.encoding)
+            self.buffer, self.position = "".join([self.buffer[self.position :], *more]), 0
         return bool(more)
 
     def _invalid(self, line: int, reason: str) -> UserError:

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from contextlib import suppress
 from typing import Any
 
-from seq2lab.data.lines import open_bytes
+from seq2lab.data.compression import open_bytes
 from seq2lab.data.pairs import Pair
 from seq2lab.data.readers.records import Record, record_pairs
 from seq2lab.data.readers.request import SAMPLE, Request

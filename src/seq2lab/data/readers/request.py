@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Literal, NamedTuple
 
+from seq2lab.data.compression import plain_name
 from seq2lab.data.languages import SOURCE_NAMES, TARGET_NAMES, base_language, name_in
 from seq2lab.data.lines import clean, printable
 from seq2lab.errors import UserError
@@ -41,6 +42,7 @@ class Request:
     target_lang: str
     columns: tuple[str | int, ...] = ()
     encoding: str = "utf-8"
+    autoencode: bool = False  # whether one column or file may serve as both sides
     # A table notes its direction here, so that those of one corpus can be compared.
     directions: list[Direction] = field(default_factory=list, compare=False)
 
@@ -169,7 +171,7 @@ def fold(name: str) -> str:
 
 
 def extension(path: Path) -> str:
-    return Path(path.name.lower().removesuffix(".gz")).suffix
+    return Path(plain_name(path)).suffix.lower()
 
 
 def setting(source: str | int, target: str | int) -> str:

@@ -4,8 +4,8 @@ import html
 from collections.abc import Iterator
 from xml.parsers import expat
 
-from seq2lab.data.encoding import is_utf8
-from seq2lab.data.lines import MAX_LINE_CHARS, check_decoded, decoded, open_bytes, too_long
+from seq2lab.data.compression import open_bytes
+from seq2lab.data.lines import MAX_LINE_CHARS, decode, too_long
 from seq2lab.data.pairs import Pair
 from seq2lab.data.readers.records import Record, record_pairs
 from seq2lab.data.readers.request import Request
@@ -29,15 +29,10 @@ def _units(request: Request) -> Iterator[Record]:
 def _chunks(request: Request) -> Iterator[bytes | str]:
     """XML names its own encoding, so it goes to the parser as bytes unless the user names another."""
     with open_bytes(request.path) as stream:
-        if is_utf8(request.encoding):
+        if request.encoding == "utf-8":
             yield from iter(lambda: stream.read(_CHUNK), b"")
             return
-        with decoded(stream, str(request.path), request.encoding) as text:
-            line = 1
-            while chunk := text.read(_CHUNK):
-                check_decoded(chunk, str(request.path), line, request.encoding)
-                line += chunk.count("\n")
-                yield chunk
+        yield from decode(stream, str(request.path), request.encoding, _CHUNK)
 
 
 class _Memory:

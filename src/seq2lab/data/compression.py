@@ -1,0 +1,123 @@
+"""Files as bytes, plain or compressed. A file inside a zip archive has the path ARCHIVE.zip/NAME."""
+
+import re
+import zipfile
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from pathlib import Path
+from typing import BinaryIO, cast
+
+from xopen import xopen
+
+from seq2lab.errors import UserError
+
+MAX_WHOLE_BYTES = 32 << 20  # of anything that cannot be streamed, once it is unpacked
+
+_STREAMS = (".gz", ".bz2", ".xz", ".zst")
+_OTHER_ARCHIVES = (".tar", ".tgz", ".7z", ".rar")
+# What accompanies a corpus in an archive: notes, the hidden files of macOS, and OPUS's ids and scores.
+_NOT_DATA = re.compile(
+    r"(^|/)(__MACOSX/|\.|(_about|readme|licen[cs]e|copying|citation|notice|info|changelog)(\.\w+)?$)"
+    r"|(/|\.(ids|scores|md|pdf))$",
+    re.I,
+)
+
+
+def plain_name(path: Path) -> str:
+    """The name of a file once it is unpacked: "train.en" for train.en.xz."""
+    return path.stem if path.suffix.lower() in (*_STREAMS, ".zip") else path.name
+
+
+def is_archive(path: Path) -> bool:
+    return path.suffix.lower() == ".zip" and path.is_file()
+
+
+def on_disk(path: Path) -> Path:
+    """The archive that holds `path`, or else `path` itself."""
+    return next(filter(is_archive, path.parents), path)
+
+
+def members(archive: Path) -> list[Path]:
+    """The files of an archive that may hold text to read."""
+    with _reading(archive), zipfile.ZipFile(archive) as opened:
+        return [archive / name for name in sorted(opened.namelist()) if not _NOT_DATA.search(name)]
+
+
+def only_member(archive: Path) -> Path:
+    found = members(archive)
+    if len(found) == 1:
+        return found[0]
+    names = ", ".join(repr(file.relative_to(archive).as_posix()) for file in found[:12]) or "no text"
+    raise UserError(f"{archive} holds {names}. Name what to read, as in {archive / 'NAME'}.")
+
+
+@contextmanager
+def open_bytes(path: Path) -> Iterator[BinaryIO]:
+    """The bytes of a file or a pipe, unpacked as its name says."""
+    if path.is_dir():
+        raise UserError(f"{path} is a folder. Name a file in it.")
+    if is_archive(path):
+        path = only_member(path)
+    if Path(plain_name(path)).suffix.lower() in _OTHER_ARCHIVES:
+        raise UserError(f"{path} is an archive, but not a zip. Unpack it, and name the file inside.")
+    archive, suffix = on_disk(path), path.suffix.lower()
+    with _reading(path), ExitStack() as stack:
+        stream = stack.enter_context(archive.open("rb"))
+        if archive != path:
+            opened, name = zipfile.ZipFile(stream), path.relative_to(archive).as_posix()
+            if name not in opened.namelist():
+                raise FileNotFoundError
+            try:
+                stream = stack.enter_context(opened.open(name))  # type: ignore[arg-type]
+            except RuntimeError:
+                raise UserError(f"{archive} has a password or an unusual compression. Unpack it.") from None
+        if suffix in _STREAMS:
+            stream = stack.enter_context(xopen(stream, "rb", format=suffix[1:], threads=0))  # type: ignore[arg-type]
+        yield stream
+
+
+def read_whole(path: Path, remedy: str) -> bytes:
+    with open_bytes(path) as stream:
+        data = stream.read(MAX_WHOLE_BYTES + 1)
+    if len(data) > MAX_WHOLE_BYTES:
+        raise too_large(path, remedy)
+    return data
+
+
+def too_large(where: object, remedy: str) -> UserError:
+    return UserError(
+        f"{where} must be read whole, and is over the limit of {MAX_WHOLE_BYTES >> 20} MB. {remedy}"
+    )
+
+
+@contextmanager
+def compressed(file: BinaryIO, path: Path) -> Iterator[BinaryIO]:
+    """Writes to the open `file`, compressed as the name of `path` says. `file` stays open."""
+    suffix = path.suffix.lower()
+    if suffix == ".zip":
+        with (
+            zipfile.ZipFile(file, "w", zipfile.ZIP_DEFLATED) as archive,
+            archive.open(path.stem, "w", force_zip64=True) as member,
+        ):
+            yield cast(BinaryIO, member)
+    elif suffix in _STREAMS:
+        with xopen(file, "wb", format=suffix[1:], threads=0) as stream:
+            yield stream
+    else:
+        yield file
+
+
+@contextmanager
+def _reading(path: Path) -> Iterator[None]:
+    try:
+        yield
+    except (FileNotFoundError, NotADirectoryError):
+        raise UserError(f"There is no file {path}. Check the path.") from None
+    except Exception as error:
+        # Every decompressor has errors of its own, and xopen chooses among several for one format.
+        packed = path.suffix.lower() in (*_STREAMS, ".zip") or on_disk(path) != path
+        if not packed or isinstance(error, UserError | UnicodeError | PermissionError | MemoryError):
+            raise
+        raise UserError(
+            f"{path} is damaged, cut short or not compressed as its name says. Copy or download it again."
+        ) from None

@@ -1,0 +1,89 @@
+"""The <seg>s of a test set in WMT's SGML or XML, or IWSLT's. The SGML is no XML: it has bare & and <."""
+
+import html
+import re
+from collections.abc import Iterator
+from pathlib import Path
+from typing import NamedTuple
+
+from seq2lab.data.compression import plain_name
+from seq2lab.errors import UserError
+
+_START = re.compile(r"\s*<(\?xml|(srcset|refset|tstset|mteval)\b|dataset id=)", re.I)
+_TAG = re.compile(
+    r"<!--.*?(?:-->|\Z)|<(?P<tag>seg|doc|src|ref|hyp|srcset|refset|tstset|supplemental)(?P<attributes>\s[^<>]*)?/?>",
+    re.I | re.S,
+)
+_SEGMENT_END = re.compile(r"</?seg\b[^<>]*>", re.I)
+_ATTRIBUTE = re.compile(r"""(\w+)\s*=\s*(?:"([^"]*)"|'([^']*)'|(\S+))""")
+_ESCAPED = re.compile(r"<!\[CDATA\[(.*?)\]\]>|&#?\w+;", re.S)
+_ROLES = {"srcset": "src", "refset": "ref", "tstset": "hyp"}
+
+
+class Version(NamedTuple):
+    """One text of a test set: its source, a reference or a system's output."""
+
+    role: str  # "src", "ref" or "hyp"
+    language: str
+    author: str
+
+
+class Segment(NamedTuple):
+    """A sentence, with the line where it starts and the number of its document."""
+
+    text: str
+    line: int
+    version: Version
+    document: int
+    id: str
+
+
+def is_test_set(path: Path, first_line: str) -> bool:
+    named = plain_name(path).lower().endswith((".sgm", ".sgml", ".xml"))
+    return bool(_START.match(first_line)) or (named and first_line.lstrip().startswith("<"))
+
+
+def find_segments(path: Path, text: str) -> Iterator[Segment]:
+    version, document, line, position = Version("", "", ""), 0, 1, 0
+    while found := _TAG.search(text, position):
+        line += text.count("\n", position, found.end())
+        position, tag = found.end(), (found["tag"] or "").lower()
+        given = {key.lower(): "".join(rest) for key, *rest in _ATTRIBUTE.findall(found["attributes"] or "")}
+        if tag == "doc":
+            document += 1
+            version = version._replace(author=given.get("sysid", version.author))
+        elif tag == "seg":
+            content = ""
+            if not found[0].endswith("/>"):
+                end = _SEGMENT_END.search(text, position)
+                if not end or not end[0].startswith("</"):
+                    raise UserError(f"{path}, line {line}: a <seg> is not closed. The file may be cut short.")
+                content = text[position : end.start()]
+            if version.role != "supplemental":
+                yield Segment(_unescape(content), line, version, document, given.get("id", ""))
+            line, position = line + content.count("\n"), position + len(content)
+        elif tag:
+            author = given.get("translator") or given.get("system") or given.get("refid", "")
+            version = Version(_ROLES.get(tag, tag), given.get("lang", ""), author)
+
+
+def choose_version(path: Path, segments: list[Segment], role: str) -> list[Segment]:
+    """The file's only text, or else its only one in this role."""
+    versions = list(dict.fromkeys(segment.version for segment in segments))
+    if not versions:
+        raise UserError(f"{path} is markup, but has no <seg>. Give a file with a sentence on each line.")
+    if len({version.role for version in versions}) == 1:
+        role = versions[0].role
+    fitting = [version for version in versions if version.role == role]
+    if len(fitting) != 1:
+        names = ", ".join(repr(" ".join(filter(None, version))) for version in versions[:12])
+        raise UserError(
+            f"{path} holds several texts: {names}. Save the one you mean to a file of its own, with a "
+            "sentence on each line."
+        )
+    return [segment for segment in segments if segment.version == fitting[0]]
+
+
+def _unescape(content: str) -> str:
+    text = _ESCAPED.sub(lambda found: html.unescape(found[0]) if found[1] is None else found[1], content)
+    return re.sub(r"\s*\n\s*", " ", text).strip(" \t")
