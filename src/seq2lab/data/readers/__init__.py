@@ -33,8 +33,6 @@ _SPREADSHEETS = (".xlsx", ".xlsm", ".xls", ".ods", ".numbers")
 
 # A table, an archive or a prefix; or two aligned files, the source's first.
 Location = Path | tuple[Path, Path]
-    Path | tuple[Path, Path]
-)  # a table, an archive or a prefix; or two aligned files, the source's first
 
 
 def corpus_files(
