@@ -3,6 +3,7 @@
 The backward pass computes that again, so memory grows with T × S and not with T × S × D.
 """
 
+from collections.abc import Callable
 from typing import Any
 
 import torch
@@ -10,6 +11,7 @@ from torch import Tensor
 from torch.utils.checkpoint import checkpoint
 
 from seq2lab.accelerate import kernels
+from seq2lab.accelerate.agreement import FastPath, small_linear
 from seq2lab.accelerate.first_order import refuse_second_order
 from seq2lab.models.attention import ConcatAttention
 
@@ -57,3 +59,11 @@ class _Score(torch.autograd.Function):
             "additive_backward", query, keys, v, gradient.contiguous(), *found, *gradient.shape, len(v)
         )
         return to_query, to_keys, to_v.sum(0)
+
+
+def _probe(real: ConcatAttention, small: ConcatAttention, draw: Callable[..., Tensor]) -> list[Tensor]:
+    small.W, small.v = small_linear(real.W, 6, 9), small_linear(real.v, 9, 1)
+    return [small.score(draw(2, 3, 6), draw(2, 5, 9))]
+
+
+ADDITIVE = FastPath("additive", ConcatAttention, FastConcatAttention, ("score",), ("W", "v"), _probe)

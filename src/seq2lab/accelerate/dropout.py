@@ -4,6 +4,7 @@ import torch
 from torch import Tensor, nn
 
 from seq2lab.accelerate import kernels
+from seq2lab.accelerate.agreement import FastPath, is_stock
 
 
 class FastDropout(nn.Dropout):
@@ -13,3 +14,6 @@ class FastDropout(nn.Dropout):
         factors, seed = inputs.new_empty(inputs.shape), int(torch.randint(2**63 - 1, ()))
         kernels.call("dropout_factors", factors, seed, float(self.p), factors.numel())
         return inputs * factors
+
+
+DROPOUT = FastPath("dropout", nn.Dropout, FastDropout, serves=lambda layer: is_stock(layer, nn.Dropout))

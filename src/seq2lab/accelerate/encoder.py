@@ -1,11 +1,13 @@
 """The encoder's LSTM layers through the C kernels."""
 
+from collections.abc import Callable
 from typing import Any
 
 import torch
 from torch import Tensor, nn
 
 from seq2lab.accelerate import kernels
+from seq2lab.accelerate.agreement import FastPath, is_stock
 from seq2lab.accelerate.first_order import refuse_second_order
 from seq2lab.accelerate.products import Factor, weight_gradient
 from seq2lab.models.encoders import RecurrentEncoder
@@ -13,9 +15,9 @@ from seq2lab.models.encoders import RecurrentEncoder
 
 class FastRecurrentEncoder(RecurrentEncoder):
     def recur(self, layer: nn.Module, inputs: Tensor) -> Tensor:
-        from_input, from_state, *biases = layer.parameters()
-        if not (isinstance(layer, nn.LSTM) and kernels.suit(inputs, from_input, from_state)):
+        if not (isinstance(layer, nn.LSTM) and kernels.suit(inputs, *layer.parameters())):
             return super().recur(layer, inputs)
+        from_input, from_state, *biases = layer.parameters()
         by_time = inputs.transpose(0, 1).contiguous()
         return _Sequence.apply(by_time, from_input, from_state, torch.add(*biases)).transpose(0, 1)
 
@@ -53,3 +55,21 @@ def _panels(weight: Tensor) -> Tensor:
     panels = Factor(weight).panels
     assert panels is not None
     return panels
+
+
+def _lstms(encoder: nn.Module) -> list[nn.LSTM]:
+    return [layer for layer in encoder.modules() if isinstance(layer, nn.LSTM)]
+
+
+def _probe(real: RecurrentEncoder, small: RecurrentEncoder, draw: Callable[..., Tensor]) -> list[Tensor]:
+    small.layer = nn.LSTM(6, 9, batch_first=True)
+    for layer in _lstms(real):
+        same_weights = layer.state_dict().keys() == small.layer.state_dict().keys()
+        if not (is_stock(layer, nn.LSTM) and layer.batch_first and same_weights):
+            raise TypeError("not a single plain LSTM layer")
+    return [small.recur(small.layer, draw(2, 5, 6))]
+
+
+ENCODER = FastPath(
+    "encoder", RecurrentEncoder, FastRecurrentEncoder, ("recur",), (), _probe, lambda each: bool(_lstms(each))
+)

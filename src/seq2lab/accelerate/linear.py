@@ -10,6 +10,7 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
+from seq2lab.accelerate.agreement import FastPath, is_stock
 from seq2lab.accelerate.first_order import refuse_second_order
 from seq2lab.accelerate.products import Factor, weight_gradient, working_copy
 from seq2lab.accelerate.reuse import reused
@@ -93,3 +94,6 @@ def _drain(by_call: dict[int, Tensor]) -> Tensor:
     parts = list(by_call.values())
     by_call.clear()
     return parts[0] if len(parts) == 1 else torch.cat(parts)
+
+
+LINEAR = FastPath("linear", nn.Linear, FastLinear, serves=lambda layer: is_stock(layer, nn.Linear))

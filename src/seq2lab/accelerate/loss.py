@@ -3,12 +3,14 @@
 The plain loss holds several tensors of tokens × vocabulary at once. This holds a slice of one.
 """
 
+from collections.abc import Callable
 from typing import Any
 
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 
 from seq2lab.accelerate import kernels
+from seq2lab.accelerate.agreement import FastPath, is_stock, small_linear
 from seq2lab.accelerate.first_order import refuse_second_order
 from seq2lab.accelerate.products import Factor, weight_gradient, working_copy
 from seq2lab.data.tokenizer import PAD
@@ -76,3 +78,22 @@ def _lowered_softmax(logits: Tensor, floor: float) -> tuple[Tensor, ...]:
     log_divisor, mean = logits[:, 0] - log_probs[:, 0], logits.mean(1)
     torch.exp(log_probs, out=logits).sub_(floor)
     return log_divisor, mean
+
+
+def _probe(real: OutputLayer, small: OutputLayer, draw: Callable[..., Tensor]) -> list[Tensor]:
+    small.resize = nn.Identity() if is_stock(real.resize, nn.Identity) else small_linear(real.resize, 9, 9)
+    small.project = small_linear(real.project, 9, 13)
+    features, labels = draw(26, 9), torch.arange(26) % 13  # every special token is among them
+    with torch.no_grad():
+        log_probs = small(features)
+    return [log_probs, *small.loss(features, labels, 0.0), *small.loss(features, labels, 0.3)]
+
+
+LOSS = FastPath(
+    "loss",
+    OutputLayer,
+    FastOutputLayer,
+    ("forward", "loss"),
+    ("project", "resize", "nll_loss", "PAD"),
+    _probe,
+)

@@ -1,11 +1,13 @@
 """A step of the decoder's LSTM as one node of the autograd graph, in place of fifteen."""
 
+from collections.abc import Callable
 from typing import Any
 
 import torch
 from torch import Tensor
 
 from seq2lab.accelerate import kernels
+from seq2lab.accelerate.agreement import FastPath, small_linear
 from seq2lab.accelerate.linear import Uses, uses_of
 from seq2lab.models.cells import CellState, LSTMCell
 
@@ -49,3 +51,14 @@ class _Step(torch.autograd.Function):
         calls = zip(ctx.uses, inputs, strict=True)
         to_inputs = [layer.backward(id(ctx), its_input, to_sums) for layer, its_input in calls]
         return None, to_sums, to_memory, *to_inputs, *[None] * len(inputs)
+
+
+def _probe(real: LSTMCell, small: LSTMCell, draw: Callable[..., Tensor]) -> CellState:
+    small.recurrent = small_linear(real.recurrent, 9, 36)
+    small.context = real.context and small_linear(real.context, 6, 36)
+    return small(draw(5, 36), small.context and draw(5, 6), (draw(5, 9), draw(5, 9)))
+
+
+LSTM = FastPath(
+    "lstm", LSTMCell, FastLSTMCell, ("forward", "update"), ("context", "recurrent", "update"), _probe
+)

@@ -1,12 +1,14 @@
-"""In a search, each token's share of the decoder's gates comes from a table."""
+"""In a search, each token's embedding and its share of the decoder's gates come from a table."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import torch
 from torch import Tensor
 
+from seq2lab.accelerate.agreement import FastPath
 from seq2lab.accelerate.reuse import reused
-from seq2lab.models.decoders import BahdanauDecoder, LuongDecoder, PlainDecoder, RecurrentDecoder
+from seq2lab.models.decoders import RecurrentDecoder
 
 LARGEST = 2**23  # numbers in a table. With more tokens, the output layer dwarfs what a table would save.
 
@@ -14,31 +16,52 @@ LARGEST = 2**23  # numbers in a table. With more tokens, the output layer dwarfs
 @dataclass
 class _Table:
     asked: int = 0
-    rows: Tensor | None = None
+    rows: tuple[Tensor, Tensor] | None = None
 
 
-class _Tabled(RecurrentDecoder):
+class TabledDecoder(RecurrentDecoder):
     def embed(self, tokens: Tensor) -> tuple[Tensor, Tensor]:
-        vocab_size = self.embedding.num_embeddings
-        too_large = vocab_size * self.cells.lowest.input.out_features > LARGEST
-        if self.training or torch.is_grad_enabled() or too_large:
+        if self.training or torch.is_grad_enabled() or not _fits(self):
             return super().embed(tokens)
-        table = reused(self, _Table)
+        table, vocab_size = reused(self, _Table), self.embedding.num_embeddings
         if table.rows is None:
             if table.asked < vocab_size:  # a short search would not repay the table
                 table.asked += tokens.numel()
                 return super().embed(tokens)
-            _, table.rows = super().embed(torch.arange(vocab_size, device=tokens.device))
-        return self.embedding(tokens), torch.embedding(table.rows, tokens)
+            table.rows = super().embed(torch.arange(vocab_size, device=tokens.device))
+        return _look_up(table.rows, tokens)
 
 
-class FastPlainDecoder(_Tabled, PlainDecoder):
-    pass
+def _fits(decoder: RecurrentDecoder) -> bool:
+    return decoder.embedding.num_embeddings * decoder.cells.lowest.gates * decoder.size <= LARGEST
 
 
-class FastBahdanauDecoder(_Tabled, BahdanauDecoder):
-    pass
+def _look_up(rows: tuple[Tensor, Tensor], tokens: Tensor) -> tuple[Tensor, Tensor]:
+    return torch.embedding(rows[0], tokens), torch.embedding(rows[1], tokens)
 
 
-class FastLuongDecoder(_Tabled, LuongDecoder):
-    pass
+@torch.no_grad()
+def _probe(real: RecurrentDecoder, small: RecurrentDecoder, draw: Callable[..., Tensor]) -> list[Tensor]:
+    """The plain code makes the table, so that is right if a token's row depends on the token alone."""
+    modes = {module: module.training for module in real.modules()}
+    ids = torch.arange(min(8, real.embedding.num_embeddings), device=real.embedding.weight.device)
+    tokens = ids[torch.randint(len(ids), (3, 5))]
+    try:
+        real.eval()
+        return list(
+            _look_up(real.embed(ids), tokens) if isinstance(small, TabledDecoder) else real.embed(tokens)
+        )
+    finally:
+        for module, mode in modes.items():
+            module.training = mode
+
+
+TABLE = FastPath(
+    "table",
+    RecurrentDecoder,
+    TabledDecoder,
+    ("embed",),
+    ("dropout", "embedding", "cells", "lowest", "input"),
+    _probe,
+    _fits,
+)

@@ -8,7 +8,7 @@ from torch import Tensor
 
 from seq2lab import fast_paths
 from seq2lab.data.tokenizer import BOS, EOS
-from seq2lab.search.candidates import best_candidates, best_candidates_by_blocks
+from seq2lab.search.candidates import best_candidates, best_candidates_by_blocks, blocks_agree
 from seq2lab.search.finished import Finished
 from seq2lab.search.scoring import Scoring
 from seq2lab.search.stepper import Stepper
@@ -55,7 +55,8 @@ def beam_search(
     """
     count, device = len(source), source.device
     on_cpu = device.type == "cpu"
-    choose = best_candidates_by_blocks if on_cpu and fast_paths.enabled("blocks") else best_candidates
+    by_blocks = on_cpu and fast_paths.enabled("blocks") and blocks_agree()
+    choose = best_candidates_by_blocks if by_blocks else best_candidates
     shrink = on_cpu and fast_paths.enabled("shrink")
     state = stepper.start(source)
     finished = Finished(count, n_best, device)

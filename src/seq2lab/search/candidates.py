@@ -1,7 +1,12 @@
 """Picking the best continuations of a beam."""
 
+from collections.abc import Callable
+from functools import cache
+
 import torch
 from torch import Tensor
+
+from seq2lab import fast_paths
 
 BLOCK = 64
 
@@ -40,3 +45,20 @@ def best_candidates_by_blocks(so_far: Tensor, log_probs: Tensor, count: int) -> 
         parents.gather(1, chosen),
         (blocks.gather(1, chosen) * BLOCK + offsets).clamp(max=vocab_size - 1),
     )
+
+
+def blocks_agree() -> bool:
+    """Whether `best_candidates_by_blocks` gives what `best_candidates` does, as that is written now."""
+    return _blocks_agree(best_candidates)
+
+
+@cache
+def _blocks_agree(plain: Callable[..., tuple[Tensor, ...]]) -> bool:
+    random = torch.Generator().manual_seed(0)
+    probe = torch.randn(4, 3, generator=random), torch.randn(4, 3, 12 * BLOCK, generator=random), 5
+    agree = fast_paths.can_be_probed(plain, ("shape", "topk", "min")) and all(
+        map(torch.equal, plain(*probe), best_candidates_by_blocks(*probe))
+    )
+    if not agree:
+        fast_paths.report_left_out("blocks", "best_candidates")
+    return agree

@@ -80,6 +80,11 @@ class TrainerSettings:
             object.__setattr__(self, "devices", max(1, gpus))
 
     @property
+    def most_tokens(self) -> int | None:
+        """On the longer side of a micro-batch, padding included."""
+        return self.batch_size * 128 if self.micro_batch_tokens == "auto" else self.micro_batch_tokens
+
+    @property
     def pairs_per_step(self) -> int:
         return self.batch_size * self.accumulate_grad_batches * self.devices * self.num_nodes
 

@@ -1,5 +1,6 @@
 """The LightningDataModule: one endless loader, whose every batch follows from the seed and the step."""
 
+from collections.abc import Sequence
 from random import Random
 from typing import Any, NamedTuple
 
@@ -10,7 +11,7 @@ from numpy.typing import NDArray
 from torch import Tensor
 from torch.utils.data import DataLoader, Dataset
 
-from seq2lab.data.batching import BatchPlan, pad
+from seq2lab.data.batching import BatchPlan, batches_by_length, pad
 from seq2lab.data.prepare import Prepared
 from seq2lab.data.sampling import new_sampler
 from seq2lab.data.tokenizer import PAD
@@ -27,12 +28,22 @@ class Batch(NamedTuple):
     number: int  # among all the batches of the run, on every rank
     step_tokens: int  # real target tokens in the whole optimizer step, across ranks and accumulation
     mean_tokens: float  # their mean over the steps of an epoch, without subword sampling
+    micro_batches: list[tuple[Tensor, Tensor]]  # the same pairs in parts, or none if they fit in one
 
 
 class Batches(Dataset[Batch]):
     """One rank's batches. Every rank plans the same steps and takes its share, so no pair is repeated."""
 
-    def __init__(self, corpus: Prepared, plan: BatchPlan, accumulation: int, rank: int, ranks: int) -> None:
+    def __init__(
+        self,
+        corpus: Prepared,
+        plan: BatchPlan,
+        accumulation: int,
+        rank: int,
+        ranks: int,
+        most_tokens: int | None = None,
+    ) -> None:
+        self.most_tokens = most_tokens
         self.corpus = corpus
         self.plan = plan
         self.accumulation = accumulation
@@ -50,13 +61,23 @@ class Batches(Dataset[Batch]):
         sources, targets = self._sides
         mine = range(part * self.ranks + self.rank, len(sources), self.accumulation * self.ranks)
         # A rank with no pair left must still take part in the step, so it gets one that counts for nothing.
-        rows = mine or [0]
-        source = torch.from_numpy(pad([sources[row] for row in rows]))
-        target = torch.from_numpy(pad([targets[row] for row in rows]))
+        source, target = self._padded(mine or [0])
         if not mine:
             target.fill_(PAD)
         tokens = sum(map(len, targets)) + len(targets)
-        return Batch(source, target, index * self.ranks + self.rank, tokens, self.plan.mean_tokens)
+        number = index * self.ranks + self.rank
+        return Batch(source, target, number, tokens, self.plan.mean_tokens, self._micro_batches(mine))
+
+    def _padded(self, rows: Sequence[int]) -> tuple[Tensor, Tensor]:
+        source, target = (torch.from_numpy(pad([side[row] for row in rows])) for side in self._sides)
+        return source, target
+
+    def _micro_batches(self, rows: Sequence[int]) -> list[tuple[Tensor, Tensor]]:
+        if self.most_tokens is None:
+            return []
+        lengths = [max(len(side[row]) for side in self._sides) for row in rows]
+        parts = batches_by_length(lengths, len(rows), self.most_tokens)
+        return [self._padded([rows[index] for index in part]) for part in parts] if len(parts) > 1 else []
 
     def _whole_step(self, step: int) -> list[Rows]:
         """The sources and the targets of all ranks. Each rank draws the same, and so knows their lengths."""
@@ -79,12 +100,18 @@ class ParallelData(lightning.LightningDataModule):
         self.plan = BatchPlan(
             corpus.train_source.lengths, corpus.train_target.lengths, settings.pairs_per_step, seed
         )
+        self.most_tokens = settings.most_tokens
         self.first_step = 0
 
     def train_dataloader(self) -> DataLoader[Batch]:
         assert self.trainer is not None
         batches = Batches(
-            self.corpus, self.plan, self.accumulation, self.trainer.global_rank, self.trainer.world_size
+            self.corpus,
+            self.plan,
+            self.accumulation,
+            self.trainer.global_rank,
+            self.trainer.world_size,
+            self.most_tokens,
         )
         first = self.first_step * self.accumulation
         # No step waits for the GPU, so the host pins and sends the next batch while this one is computed.

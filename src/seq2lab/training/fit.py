@@ -9,7 +9,7 @@ from typing import Any
 import lightning
 import torch
 
-from seq2lab.accelerate import kernels
+from seq2lab.accelerate import kernels, speed_up
 from seq2lab.runs.folder import RunFolder
 from seq2lab.training.checkpoints import Checkpoints, HeldCheckpoint
 from seq2lab.training.config import Settings
@@ -45,6 +45,8 @@ def fit(
     with _lightning_quiet():
         trainer = _trainer(settings, schedule, folder, team, io, [meter, validation, checkpoints])
         device = str(trainer.strategy.root_device)
+        module = Seq2SeqModule(network.to(device), settings, schedule)
+        fast_paths = sorted([*speed_up(network), *["adamw"] * module.fuses_optimizer])
         parameters = sum(parameter.numel() for parameter in network.parameters())
         team.lead(record.rewrite)
         if start.step >= schedule.total_steps:
@@ -62,7 +64,7 @@ def fit(
             team.lead(lambda: folder.rewind(start.step))
             with signals.deferred(), closing(meter):
                 trainer.fit(
-                    Seq2SeqModule(network, settings, schedule),
+                    module,
                     datamodule=ParallelData(start.corpus, options, settings.seed),
                     ckpt_path=folder.checkpoint if start.step else None,
                     weights_only=True,
@@ -77,6 +79,7 @@ def fit(
         "tokens_per_second": meter.tokens / meter.seconds,
         "parameters": parameters,
         "model_code": start.facts["model_code"],
+        "fast_paths": fast_paths,
         "device": device,
         "threads": torch.get_num_threads(),
     }

@@ -1,0 +1,113 @@
+"""Whether a fast class computes what a module's plain code does, as that code is now.
+
+A probe runs a miniature of the module, once with each class, on the same random inputs. Outputs and
+gradients must agree. Being miniature, it costs the same for a model of any size.
+"""
+
+import inspect
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import cache
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+
+from seq2lab import fast_paths
+
+TOLERANCE = 2e-5  # of a tensor's norm
+
+
+@dataclass(frozen=True)
+class FastPath:
+    """A `fast` subclass of a `plain` module class, and how to hold the one to the other."""
+
+    name: str
+    plain: type[nn.Module]
+    fast: type[nn.Module]
+    equations: tuple[str, ...] = ()  # the methods of `plain` whose work it does
+    names: tuple[str, ...] = ()  # the attributes and globals that those use
+    # Given the real module, a bare one to fill and run, and a function that draws inputs of a given shape.
+    probe: Callable[[Any, Any, Callable[..., Tensor]], Sequence[Tensor]] | None = None
+    serves: Callable[[Any], bool] = lambda module: True  # whether it has anything to offer this module
+
+
+def agrees(path: FastPath, module: nn.Module) -> bool:
+    try:
+        if not all(_is_covered(path, getattr(module, name), name) for name in path.equations):
+            return False
+        classes = type(module), fast_class(path.fast, type(module))
+        plain, fast = (_probed(path, module, each) for each in classes)
+        return all(
+            ours.shape == truth.shape and bool((ours - truth).norm() <= TOLERANCE * truth.norm())
+            for ours, truth in zip(fast, plain, strict=True)
+        )
+    except Exception:  # edited code may fail on a miniature in any way; then it runs as it is written
+        return False
+
+
+@cache
+def fast_class(fast: type, own: type) -> type[nn.Module]:
+    """The class that gives a module of the class `own`, which may be a user's, the methods of `fast`."""
+    if issubclass(fast, own):
+        return fast
+
+    def reduce(module: nn.Module, protocol: int) -> tuple[Any, ...]:  # pickle cannot import this class
+        return _new_fast, (fast, own), vars(module)
+
+    return type(own.__name__, (fast, own), {"__module__": own.__module__, "__reduce_ex__": reduce})
+
+
+def is_stock(module: nn.Module, kind: type[nn.Module]) -> bool:
+    """Whether this is torch's own layer, with no hook that a fast path would pass by."""
+    hooks = (
+        getattr(module, f"_{way}{when}_hooks") for way in ("forward", "backward") for when in ("", "_pre")
+    )
+    return type(module) is kind and not any(hooks) and "forward" not in vars(module)
+
+
+def small_linear(layer: nn.Module, inputs: int, outputs: int) -> nn.Linear:
+    """The stand-in for one of a module's linear layers in its miniature."""
+    if not is_stock(layer, nn.Linear):
+        raise TypeError("not a plain linear layer")
+    return nn.Linear(inputs, outputs, bias=layer.bias is not None)
+
+
+def _is_covered(path: FastPath, method: Any, name: str) -> bool:
+    """Whether a probe can vouch for this method, and the fast class takes its arguments."""
+    arguments = [inspect.signature(each).parameters for each in (method.__func__, getattr(path.fast, name))]
+    return (
+        method.__func__ is getattr(type(method.__self__), name)
+        and len(arguments[0]) == len(arguments[1])
+        and fast_paths.can_be_probed(method, path.names)
+    )
+
+
+def _probed(path: FastPath, module: nn.Module, kind: type[nn.Module]) -> list[Tensor]:
+    """The outputs of a miniature of the class `kind`, and the gradients of its inputs and weights."""
+    if path.probe is None:
+        return []
+    miniature, inputs = _new(kind), []
+
+    def draw(*shape: int) -> Tensor:
+        inputs.append((2 * torch.randn(shape)).requires_grad_())
+        return inputs[-1]
+
+    with torch.random.fork_rng(devices=[]), torch.inference_mode(False), torch.enable_grad():
+        torch.default_generator.manual_seed(0)
+        outputs = path.probe(module, miniature, draw)
+        if not inputs:
+            return list(outputs)
+        total = torch.stack([(output * torch.randn(output.shape)).sum() for output in outputs]).sum()
+        gradients = torch.autograd.grad(total, [*inputs, *miniature.parameters()])
+    return [tensor.detach() for tensor in (*outputs, *gradients)]
+
+
+def _new(kind: type[nn.Module]) -> nn.Module:
+    module = kind.__new__(kind)
+    nn.Module.__init__(module)
+    return module
+
+
+def _new_fast(fast: type[nn.Module], own: type[nn.Module]) -> nn.Module:
+    return _new(fast_class(fast, own))
