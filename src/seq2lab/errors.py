@@ -13,3 +13,17 @@ def suggest(word: object, choices: Iterable[str]) -> str:
     choices = sorted(choices)
     close = difflib.get_close_matches(str(word).lower(), choices, n=1)
     return f"Did you mean {close[0]}?" if close else f"Choose from: {', '.join(choices)}."
+
+
+def is_out_of_memory(error: BaseException) -> bool:
+    """Whether an allocation failed, on any device. On a CPU and on MPS torch raises a plain RuntimeError."""
+    if isinstance(error, MemoryError) or type(error).__name__ == "OutOfMemoryError":
+        return True
+    signs = (
+        "out of memory",
+        "not enough memory",
+        "can't allocate memory",
+        "bad_alloc",
+        "invalid buffer size",
+    )
+    return isinstance(error, RuntimeError) and any(sign in str(error).lower() for sign in signs)

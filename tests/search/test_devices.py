@@ -50,16 +50,23 @@ def test_off_the_cpu_a_beam_asks_only_now_and_then_whether_it_is_over(variant):
     assert finished.tokens.shape[-1] == STEPS_BETWEEN_CHECKS + 1
 
 
-def test_a_batch_that_runs_out_of_memory_is_split_and_retried():
+def fill_a_gpu():
+    raise torch.OutOfMemoryError
+
+
+@pytest.mark.parametrize("run_out", [fill_a_gpu, lambda: torch.empty(2**60), lambda: bytearray(2**60)])
+def test_a_batch_that_runs_out_of_memory_is_split_and_retried(run_out):
     def work(places, room=2):
         if len(places) > room:
-            raise torch.OutOfMemoryError
+            run_out()
         return [10 * place for place in places]
 
     lengths = {place: 1 + place % 3 for place in range(11)}
     assert in_batches(work, lengths, 8) == {place: 10 * place for place in lengths}
     with pytest.raises(UserError, match="One sentence does not fit"):
         in_batches(lambda places: work(places, room=0), lengths, 8)
+    with pytest.raises(RuntimeError, match="size"):
+        in_batches(lambda places: torch.ones(2) + torch.ones(3), lengths, 8)
 
 
 @needs_gpu

@@ -146,10 +146,12 @@ def test_non_finite_loss_leaves_the_last_checkpoint_and_names_the_way_on(tmp_pat
     assert result(resume(folder, advice))["steps"] == 12
 
 
-def test_a_full_gpu_is_answered_with_smaller_batches_of_the_same_step(tmp_path):
-    def run_out():
-        raise torch.OutOfMemoryError
+def fill_a_gpu():
+    raise torch.OutOfMemoryError
 
+
+@pytest.mark.parametrize("run_out", [fill_a_gpu, lambda: torch.empty(2**60)], ids=["gpu", "cpu"])
+def test_a_full_device_is_answered_with_smaller_batches_of_the_same_step(run_out, tmp_path):
     with at_step(5, run_out):
         advice = refusal(train, tmp_path / "run", *AWKWARD).split()[-2:]
     assert advice == ["trainer.batch_size=2", "trainer.accumulate_grad_batches=4"]

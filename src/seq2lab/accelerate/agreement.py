@@ -7,7 +7,6 @@ gradients must agree. Being miniature, it costs the same for a model of any size
 import inspect
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from functools import cache
 from typing import Any
 
 import torch
@@ -16,6 +15,7 @@ from torch import Tensor, nn
 from seq2lab import fast_paths
 
 TOLERANCE = 2e-5  # of a tensor's norm
+_FAST_CLASSES: dict[tuple[type, type], type[nn.Module]] = {}
 
 
 @dataclass(frozen=True)
@@ -46,8 +46,7 @@ def agrees(path: FastPath, module: nn.Module) -> bool:
         return False
 
 
-@cache
-def fast_class(fast: type, own: type) -> type[nn.Module]:
+def fast_class(fast: type[nn.Module], own: type[nn.Module]) -> type[nn.Module]:
     """The class that gives a module of the class `own`, which may be a user's, the methods of `fast`."""
     if issubclass(fast, own):
         return fast
@@ -55,7 +54,8 @@ def fast_class(fast: type, own: type) -> type[nn.Module]:
     def reduce(module: nn.Module, protocol: int) -> tuple[Any, ...]:  # pickle cannot import this class
         return _new_fast, (fast, own), vars(module)
 
-    return type(own.__name__, (fast, own), {"__module__": own.__module__, "__reduce_ex__": reduce})
+    members = {"__module__": own.__module__, "__reduce_ex__": reduce}
+    return _FAST_CLASSES.setdefault((fast, own), type(own.__name__, (fast, own), members))
 
 
 def is_stock(module: nn.Module, kind: type[nn.Module]) -> bool:

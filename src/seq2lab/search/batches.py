@@ -3,10 +3,8 @@
 from collections.abc import Callable, Mapping, Sequence
 from typing import TypeVar
 
-import torch
-
 from seq2lab.data.batching import batches_by_length
-from seq2lab.errors import UserError
+from seq2lab.errors import UserError, is_out_of_memory
 from seq2lab.settings import Count, check
 
 T = TypeVar("T")
@@ -40,11 +38,11 @@ def in_batches(
 def _halving(work: Callable[[list[int]], Sequence[T]], batch: list[int]) -> Sequence[T]:
     try:
         return work(batch)
-    except torch.OutOfMemoryError:
+    except Exception as error:
+        if not is_out_of_memory(error):
+            raise
         if len(batch) == 1:
-            raise UserError(
-                "One sentence does not fit the GPU's memory. Use a smaller beam, or the CPU."
-            ) from None
+            raise UserError("One sentence does not fit the device's memory. Use a smaller beam.") from None
     # Outside the handler, whose traceback would keep the failed batch's tensors alive.
     middle = len(batch) // 2
     return [*_halving(work, batch[:middle]), *_halving(work, batch[middle:])]

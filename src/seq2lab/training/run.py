@@ -8,10 +8,9 @@ from dataclasses import asdict, replace
 from pathlib import Path
 from typing import Any
 
-import torch
 from tqdm.contrib.logging import logging_redirect_tqdm
 
-from seq2lab.errors import UserError
+from seq2lab.errors import UserError, is_out_of_memory
 from seq2lab.runs.folder import RunFolder
 from seq2lab.tracking.wandb_run import WandbRun
 from seq2lab.training import slurm
@@ -109,14 +108,16 @@ def _endings_explained(job: Job, options: TrainerSettings, leads: bool, signals:
     except Diverged as error:
         lower = f"optimizer.lr={folder.read_config()['optimizer']['lr'] / 3:.2g}" if leads else ""
         raise UserError(f"{error} Nothing good was overwritten. At a lower rate, {way_on(lower)}") from None
-    except torch.OutOfMemoryError:
+    except (RuntimeError, MemoryError) as error:
+        if not is_out_of_memory(error):
+            raise
         # The step keeps its pairs, so the run stays the same run.
         parts = next((n for n in range(2, options.batch_size + 1) if options.batch_size % n == 0), 1)
         smaller = [
             f"trainer.batch_size={options.batch_size // parts}",
             f"trainer.accumulate_grad_batches={options.accumulate_grad_batches * parts}",
         ]
-        raise UserError(f"The GPU is out of memory. With smaller batches, {way_on(*smaller)}") from None
+        raise UserError(f"The device is out of memory. With smaller batches, {way_on(*smaller)}") from None
     except OSError as error:
         if errno.errorcode.get(error.errno or 0) not in _NO_ROOM:
             raise
