@@ -6,6 +6,7 @@ from typing import TypeVar
 from seq2lab.data.batching import batches_by_length
 from seq2lab.errors import UserError, is_out_of_memory
 from seq2lab.settings import Count, check
+from seq2lab.threads import adapt_to_load
 
 T = TypeVar("T")
 
@@ -28,6 +29,7 @@ def in_batches(
     places = list(lengths)
     results: dict[int, T] = {}
     for rows in batches_by_length(list(lengths.values()), batch_size, BATCH_BUDGET // width):
+        adapt_to_load()
         batch = [places[row] for row in rows]
         results.update(zip(batch, _halving(work, batch), strict=True))
         if progress:

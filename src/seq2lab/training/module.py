@@ -13,6 +13,7 @@ from seq2lab import fast_paths
 from seq2lab.accelerate import weights_reused
 from seq2lab.accelerate.products import products_in_bfloat16
 from seq2lab.models.seq2seq import Seq2Seq
+from seq2lab.threads import adapt_to_load
 from seq2lab.training.config import Settings
 from seq2lab.training.data import Batch
 from seq2lab.training.schedule import Schedule
@@ -30,6 +31,7 @@ class Seq2SeqModule(lightning.LightningModule):
         self.fuses_optimizer = fast_paths.enabled("adamw") and settings.trainer.precision != "16-mixed"
 
     def training_step(self, batch: Batch) -> dict[str, Tensor]:
+        adapt_to_load()
         self._reseed(batch.number)
         *others, last = batch.micro_batches or [(batch.source, batch.target)]
         # Checkpointed parts are computed again in the backward pass, so only one is in memory at a time.
