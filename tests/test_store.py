@@ -1,13 +1,15 @@
 import json
 import pickle
 import shutil
+from dataclasses import replace
 from pathlib import Path
 
 import pytest
+import torch
 
 from seq2lab import Translator
 from seq2lab.errors import UserError
-from seq2lab.store import SPEC, TOKENIZERS, WEIGHTS
+from seq2lab.store import SPEC, TOKENIZERS, WEIGHTS, load_model, save_model
 
 
 @pytest.fixture
@@ -68,3 +70,19 @@ def test_a_pickle_in_place_of_the_weights_is_not_run(model, tmp_path):
     with pytest.raises(UserError, match="damaged"):
         Translator.load(model)
     assert not (tmp_path / "ran").exists()
+
+
+def test_a_huge_network_with_a_fitting_checksum_is_refused_before_it_is_allocated(model):
+    loaded = load_model(model)
+    network = loaded.spec.network
+    huge = network | {"encoder": network["encoder"] | {"hidden_size": 8192, "layers": 8}}
+    save_model(replace(loaded, spec=replace(loaded.spec, network=huge)), model)
+
+    def refuse_memory(module, name, parameter):
+        assert parameter.is_meta
+
+    with (
+        torch.nn.modules.module.register_module_parameter_registration_hook(refuse_memory),
+        pytest.raises(UserError, match="do not fit the network"),
+    ):
+        load_model(model)

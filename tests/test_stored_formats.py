@@ -1,7 +1,8 @@
 """What a release has stored opens in every later one. Never rewrite it: add a folder for a new format.
 
 stored/format-1 is a run on stored/counting.tsv, which is synthetic, stopped at step 40 of 50.
-stored/result-1 is what that run wrote when the same release finished it, less its weights.
+stored/format-2 is such a run with a model folder of format 2.
+stored/result-1 is what the first run wrote when the same release finished it, less its weights.
 """
 
 import json
@@ -36,6 +37,12 @@ def test_a_stored_model_translates_as_it_did(run):
         [stored] = line["hypotheses"]
         assert (ours.text, ours.log_prob) == (stored["text"], pytest.approx(stored["log_prob"], abs=1e-3))
     assert Translator(average(run, find_snapshots(run, last=1))).translate(["one two"]) != [""]
+
+
+def test_a_model_of_format_1_is_taken_to_know_single_sentences():
+    translator = Translator.load(STORED / "format-1", "cpu")
+    assert translator.model.spec.search.split_sentences is True
+    assert translator.search(["One two. Five four."])[0][0].sentences == 2
 
 
 @pytest.mark.parametrize("run", RUNS, ids=lambda run: run.name)

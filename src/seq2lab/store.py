@@ -8,14 +8,16 @@ target.spm
 
 import json
 import zlib
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Annotated, Any
 
 import safetensors.torch
+import torch
 from annotated_types import Interval
 from torch import Tensor
+from torch.overrides import TorchFunctionMode
 
 from seq2lab.atomic import write_atomically
 from seq2lab.data.tokenizer import Tokenizer
@@ -25,12 +27,14 @@ from seq2lab.models.seq2seq import Seq2Seq
 from seq2lab.search.options import SearchSettings
 from seq2lab.settings import construct
 
-FORMAT = 1
+FORMAT = 2
 SPEC, WEIGHTS, TOKENIZERS = "spec.json", "weights.safetensors", ("source.spm", "target.spm")
 
 
 @dataclass(frozen=True)
 class Spec:
+    """What spec.json says of a model."""
+
     network: dict[str, Any]  # for `build_network`
     source_lang: str
     target_lang: str
@@ -42,6 +46,8 @@ class Spec:
 
 @dataclass(frozen=True)
 class Model:
+    """A network with all that it needs to read and write text."""
+
     spec: Spec
     network: Seq2Seq
     source_tokenizer: Tokenizer
@@ -80,9 +86,13 @@ def load_model(path: Path, weights_file: Path | None = None) -> Model:
             weights = {name: file.get_tensor(name) for name in file.keys()}  # noqa: SIM118 (not a dict)
             if (file.metadata() or {}).get("checksum") != _checksum(spec, tokenizers, weights):
                 raise ValueError("its weights, settings and tokenizers do not match their checksum")
-        model = new_model(spec, *map(Tokenizer, tokenizers))
-        if _shapes(weights) != _shapes(_own_tensors(model.network)):
+        source, target = map(Tokenizer, tokenizers)
+        # On the meta device tensors take no memory, so a spec cannot ask for more than its weights hold.
+        with torch.device("meta"), _Uninitialised():
+            described = _shapes(_own_tensors(new_model(spec, source, target).network))
+        if _shapes(weights) != described:
             raise ValueError("its weights do not fit the network that it describes")
+        model = new_model(spec, source, target)
     except UserError as error:
         raise UserError(f"Cannot load {folder}. {error}") from None
     except (OSError, ValueError, TypeError, RecursionError, safetensors.SafetensorError) as error:
@@ -111,9 +121,23 @@ def _read_spec(path: Path) -> Spec:
     stored = json.loads(path.read_bytes())
     if not isinstance(stored, dict) or not isinstance(version := stored.pop("format", None), int):
         raise ValueError(f"{SPEC} has no format version")
-    if version != FORMAT:
-        raise UserError(f"It has format {version}, and this seq2lab reads format {FORMAT}. Upgrade seq2lab.")
+    if version not in (1, FORMAT):
+        raise UserError(f"It has format {version}, and this seq2lab reads up to {FORMAT}. Upgrade seq2lab.")
+    if version == 1 and isinstance(stored.get("search"), dict):
+        # Format 1 does not say what the model was trained on. Most corpora hold single sentences.
+        stored["search"].setdefault("split_sentences", True)
     return construct(Spec, stored, "spec")
+
+
+class _Uninitialised(TorchFunctionMode):
+    """Skips `normal_`, which on the meta device would spend a second importing torch's compiler."""
+
+    def __torch_function__(
+        self, func: Callable[..., Any], types: Any, args: Any = (), kwargs: Any = None
+    ) -> Any:
+        if getattr(func, "__name__", "") == "normal_":
+            return args[0] if args else kwargs["tensor"]
+        return func(*args, **(kwargs or {}))
 
 
 def _own_tensors(network: Seq2Seq) -> dict[str, Tensor]:

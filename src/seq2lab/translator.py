@@ -2,6 +2,8 @@
 
 import math
 from collections.abc import Callable, Iterable, Sequence
+from dataclasses import replace
+from itertools import islice
 from os import PathLike
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -14,11 +16,14 @@ from torch import Tensor
 from seq2lab.accelerate import speed_up, weights_reused
 from seq2lab.data.batching import pad
 from seq2lab.data.languages import base_language
-from seq2lab.data.lines import MAX_SENTENCE_CHARS, clean, too_long
+from seq2lab.data.lines import MAX_SENTENCE_CHARS, too_long
+from seq2lab.data.losses import lost_in_translation
+from seq2lab.data.notices import Notices
+from seq2lab.data.sentences import join_sentences, split_sentences
 from seq2lab.data.tokenizer import EOS, UNK, Tokenizer
 from seq2lab.errors import UserError
 from seq2lab.search.batches import in_batches
-from seq2lab.search.dispatch import run_search
+from seq2lab.search.dispatch import run_search, would_be_longer
 from seq2lab.search.ensemble import Ensemble
 from seq2lab.search.forced import ForcedToken, force
 from seq2lab.search.options import BATCH_SIZE, Options, choose_options
@@ -28,24 +33,40 @@ from seq2lab.store import Model, load_model
 
 EXTRA_LENGTH = 10  # tokens allowed beyond the source's length times the model's length factor
 
+CUT = "The length limit cut the translation of {lines}. A higher --max-length lets it go on."
+LOST = "A number or an address of the source is missing, or spelt out, in the translation of {lines}."
+NOT_SPLIT = (
+    "The model translates one sentence at a time, but there are several in {lines}. Here a line is one unit, "
+    "so a sentence may be lost or misjudged. Give each sentence a line of its own."
+)
+
 Folder = str | PathLike[str]
 
 
 class Translation(NamedTuple):
+    """The translation of a line. Its `log_prob` and `tokens` are those of all its sentences together."""
+
     text: str
     log_prob: float
     score: float
     tokens: list[int]
     proven: bool | None = None  # to be the best of all; only exact search says
+    cut: bool = False  # by the length limit
+    lost: tuple[str, ...] = ()  # the numbers and addresses of the source that it lacks
+    sentences: int = 1  # that were translated one at a time
 
 
 class Scored(NamedTuple):
+    """What a model thinks of a given translation."""
+
     log_prob: float
     score: float
     tokens: list[tuple[str, float]]  # each one's label and log-probability, the end token last
 
 
 class AttentionMap(NamedTuple):
+    """The weight that each target token gives to each source token."""
+
     source: list[str]  # a label for each token; a leading space starts a word
     target: list[str]
     weights: NDArray[np.float32]  # [T,S]
@@ -91,31 +112,57 @@ class Translator:
         prefix: str | Sequence[str] | None = None,
         batch_size: int = BATCH_SIZE,
         progress: Callable[[int], object] | None = None,
+        notices: Notices | None = None,
         **options: Any,
     ) -> list[list[Translation]]:
         """The `n_best` translations of each text, best first, or samples in the order drawn.
 
         `options` are the fields of `seq2lab.search.options.Options`; those left out are the model's own.
         Translations begin with `prefix`: one for all the texts, or one for each.
+        Warnings about lines are logged, unless the caller gathers them in `notices`.
         """
         chosen = choose_options(options, self.model.spec.search)
-        sources = self.encode(texts)
-        prefixes = self._prefixes(prefix or "", len(sources))
-        decode = self.model.target_tokenizer.decode
+        lines = _normalise(self.model.source_tokenizer, texts, "Text")
+        prefixes = self._prefixes(prefix or "", len(lines))
+        gathered = notices or Notices()
+        parts = [self.sentences(line) if chosen.split_sentences else [line] for line in lines]
+        for index, sentences in enumerate(parts):
+            if len(sentences) > 1 and self._must_be_whole(chosen, prefixes[index]):
+                parts[index] = [lines[index]]
+                gathered.add(NOT_SPLIT, index)
 
-        def search_batch(places: list[int]) -> list[list[Hypothesis]]:
-            batch = [sources[place] for place in places]
-            scoring = self.scoring(batch, chosen.length_penalty, chosen, [prefixes[p] for p in places])
-            return run_search(self.stepper, self.tensor(batch), scoring, chosen, decode)
-
-        lengths = {place: len(source) for place, source in enumerate(sources) if source}
-        with torch.inference_mode(), weights_reused():
-            found = in_batches(search_batch, lengths, batch_size, chosen.width, progress)
-        blank = [Hypothesis([], 0.0, 0.0, True if chosen.search == "exact" else None)]
-        return [
-            [Translation(decode([h.tokens])[0], h.log_prob, h.score, h.tokens, h.proven) for h in hypotheses]
-            for hypotheses in (found.get(place, blank) for place in range(len(sources)))
+        # A prefix goes to its line's first sentence.
+        units = [
+            (sentence, "" if number else start)
+            for sentences, start in zip(parts, prefixes, strict=True)
+            for number, sentence in enumerate(sentences)
         ]
+        found = iter(self._search_sentences(units, chosen, batch_size, progress))
+        results = []
+        for index, (line, sentences) in enumerate(zip(lines, parts, strict=True)):
+            ranks = zip(*islice(found, len(sentences)), strict=True)
+            results.append([self._join(line, hypotheses, chosen.length_penalty) for hypotheses in ranks])
+            if any(translation.cut for translation in results[-1]):
+                gathered.add(CUT, index)
+            if results[-1][0].lost:
+                gathered.add(LOST, index)
+        if notices is None:
+            gathered.report()
+        return results
+
+    def sentences(self, text: str) -> list[str]:
+        """The sentences of a source text; one empty one if it is blank."""
+        line = self.model.source_tokenizer.normalise(text)
+        return split_sentences(line, self.model.spec.source_lang) or [""]
+
+    def warn_of_several_sentences(self, texts: Iterable[str], notices: Notices | None = None) -> None:
+        """For work that takes each line as one unit: name the lines that `translate` would have split."""
+        gathered = notices or Notices()
+        for index, text in enumerate(texts):
+            if self.model.spec.search.split_sentences and len(self.sentences(text)) > 1:
+                gathered.add(NOT_SPLIT, index)
+        if notices is None:
+            gathered.report()
 
     def score(
         self,
@@ -124,15 +171,19 @@ class Translator:
         *,
         length_penalty: float | None = None,
         batch_size: int = BATCH_SIZE,
+        notices: Notices | None = None,
     ) -> list[Scored]:
         """What the model thinks of a given translation of each text, in all and token by token."""
         penalty = choose_options({"length_penalty": length_penalty}, self.model.spec.search).length_penalty
         tokenizer = self.model.target_tokenizer
-        sources, targets = self.encode(texts), _encode(tokenizer, translations, "Translation")
+        lines = _normalise(self.model.source_tokenizer, texts, "Text")
+        sources = self.model.source_tokenizer.encode(lines)
+        targets = tokenizer.encode(_normalise(tokenizer, translations, "Translation"))
         if len(sources) != len(targets):
             raise UserError(
                 f"There are {len(sources)} texts but {len(targets)} translations. Give one for each."
             )
+        self.warn_of_several_sentences(lines, notices)
 
         def force_batch(places: list[int]) -> list[list[ForcedToken]]:
             source, target = (self.tensor([side[place] for place in places]) for side in (sources, targets))
@@ -163,7 +214,8 @@ class Translator:
 
     def encode(self, texts: Iterable[str]) -> list[list[int]]:
         """Source texts as token ids, cleaned as in training."""
-        return _encode(self.model.source_tokenizer, texts, "Text")
+        tokenizer = self.model.source_tokenizer
+        return tokenizer.encode(_normalise(tokenizer, texts, "Text"))
 
     def tensor(self, rows: Sequence[Sequence[int]]) -> Tensor:
         """`rows` of token ids, ended and padded, on the model's device."""
@@ -188,12 +240,64 @@ class Translator:
             prefixes=prefixes,
         )
 
-    def _prefixes(self, prefix: str | Sequence[str], count: int) -> list[list[int]]:
+    def _search_sentences(
+        self,
+        units: list[tuple[str, str]],
+        options: Options,
+        batch_size: int,
+        progress: Callable[[int], object] | None,
+    ) -> list[list[Hypothesis]]:
+        """The hypotheses for each pair of a sentence and its prefix."""
+        sources = self.model.source_tokenizer.encode([sentence for sentence, _ in units])
+        prefixes = self.model.target_tokenizer.encode([prefix for _, prefix in units])
+
+        def search_batch(places: list[int]) -> list[list[Hypothesis]]:
+            batch, starts = [sources[p] for p in places], [prefixes[p] for p in places]
+            source, scoring = self.tensor(batch), self.scoring(batch, options.length_penalty, options, starts)
+            found = run_search(self.stepper, source, scoring, options, self.model.target_tokenizer.decode)
+            if options.max_length is None or options.search in ("sample", "mbr"):
+                return found
+            unlimited = self.scoring(batch, options.length_penalty, replace(options, max_length=None), starts)
+            binding = (unlimited.limits > scoring.limits).tolist()
+            if any(binding):
+                for index, longer in enumerate(would_be_longer(self.stepper, source, unlimited, options)):
+                    if binding[index]:
+                        found[index][0] = found[index][0]._replace(cut=longer)
+            return found
+
+        lengths = {place: len(source) for place, source in enumerate(sources) if source}
+        with torch.inference_mode(), weights_reused():
+            found = in_batches(search_batch, lengths, batch_size, options.width, progress)
+        blank = [Hypothesis([], 0.0, 0.0, True if options.search == "exact" else None)]
+        return [found.get(place, blank) for place in range(len(sources))]
+
+    def _join(self, line: str, sentences: Sequence[Hypothesis], length_penalty: float) -> Translation:
+        text = join_sentences(self.model.target_tokenizer.decode([each.tokens for each in sentences]))
+        tokens = [token for each in sentences for token in each.tokens]
+        log_prob, score = sum(each.log_prob for each in sentences), sentences[0].score
+        if len(sentences) > 1:
+            score = log_prob / divisor(len(tokens) + len(sentences), length_penalty)
+        return Translation(
+            text,
+            log_prob,
+            score,
+            tokens,
+            proven=sentences[0].proven and all(each.proven for each in sentences),
+            cut=any(each.cut for each in sentences),
+            lost=tuple(lost_in_translation(line, text)),
+            sentences=len(sentences),
+        )
+
+    def _must_be_whole(self, options: Options, prefix: str) -> bool:
+        """An n-best list ranks whole lines, and a prefix of several sentences belongs to no one of them."""
+        return options.n_best > 1 or len(split_sentences(prefix, self.model.spec.target_lang)) > 1
+
+    def _prefixes(self, prefix: str | Sequence[str], count: int) -> list[str]:
         texts = [prefix] * count if isinstance(prefix, str) else prefix
         if len(texts) != count:
             raise UserError(f"There are {count} texts but {len(texts)} prefixes. Give one, or one for each.")
-        prefixes = _encode(self.model.target_tokenizer, texts, "Prefix")
-        for text, tokens in zip(texts, prefixes, strict=True):
+        prefixes = _normalise(self.model.target_tokenizer, texts, "Prefix")
+        for text, tokens in zip(texts, self.model.target_tokenizer.encode(prefixes), strict=True):
             if UNK in tokens:
                 raise UserError(f"The prefix {text!r} has a word that this model cannot write. Change it.")
         return prefixes
@@ -210,7 +314,7 @@ def choose_device(name: str | None) -> torch.device:
     return torch.device(name)
 
 
-def _encode(tokenizer: Tokenizer, texts: Iterable[str], kind: str) -> list[list[int]]:
+def _normalise(tokenizer: Tokenizer, texts: Iterable[str], kind: str) -> list[str]:
     if isinstance(texts, str):
         raise TypeError("Give a list of sentences, not one string.")
     cleaned = []
@@ -219,8 +323,8 @@ def _encode(tokenizer: Tokenizer, texts: Iterable[str], kind: str) -> list[list[
             raise TypeError(f"{kind} {number} is a {type(text).__name__}, not a str.")
         if len(text) > MAX_SENTENCE_CHARS:
             raise too_long(f"{kind} {number}", MAX_SENTENCE_CHARS)
-        cleaned.append(clean(text))
-    return tokenizer.encode(cleaned)
+        cleaned.append(tokenizer.normalise(text))
+    return cleaned
 
 
 def _check_member(first: Model, other: Model, number: int) -> None:

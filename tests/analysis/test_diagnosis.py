@@ -30,6 +30,7 @@ def diagnose_table(rows, references, *, limit=6, order=None, **options):
             for text in texts
         ],
         decode=lambda rows: [table.decode(row).replace(" +", "") for row in rows],
+        normalise=str,
         labels=lambda tokens: [table.words[token] for token in tokens],
     )
     spec = SimpleNamespace(
@@ -39,6 +40,7 @@ def diagnose_table(rows, references, *, limit=6, order=None, **options):
         stepper=table,
         model=SimpleNamespace(spec=spec, target_tokenizer=tokenizer),
         encode=tokenizer.encode,
+        warn_of_several_sentences=list,
         scoring=lambda sources, length_penalty: Scoring.create([limit] * len(sources), length_penalty),
     )
     return diagnose(translator, ["Quelle"] * len(references), references, **options)

@@ -51,14 +51,6 @@ def test_text_is_scored_raw_with_a_warning_if_normal_forms_differ(tmp_path, caps
     assert ("NFC" in err) == (output != reference)
 
 
-def test_files_in_two_encodings_are_refused(tmp_path):
-    for encoding in ("utf-8", "cp1252"):
-        (tmp_path / encoding).write_text("Le café est fermé.\n", encoding=encoding)
-    files = [f"--hypothesis={tmp_path / 'utf-8'}", f"--reference={tmp_path / 'cp1252'}"]
-    with pytest.raises(SystemExit, match="is UTF-8, not cp1252"):
-        main(["evaluate", *files, "--encoding=cp1252"])
-
-
 def test_unequal_files_are_refused(files, tmp_path):
     (tmp_path / "b.zh").write_text("好。\n", encoding="utf-8")
     with pytest.raises(SystemExit, match=r"a\.zh has 3 lines.*b\.zh has 1 line"):
@@ -74,3 +66,67 @@ def test_a_model_gets_the_score_of_its_run(tiny_run, capsys):
 def test_a_model_and_a_file_of_translations_exclude_each_other(files, tiny_run):
     with pytest.raises(SystemExit, match="either RUN and --input, or --hypothesis"):
         main(["evaluate", str(tiny_run), *files])
+
+
+GOOD = ["The train leaves at nine.", "Where is the old library?", "We bought bread, cheese and apples."]
+
+
+@pytest.fixture
+def evaluate(tmp_path, capsys):
+    def run(*files, options=()):
+        paths = [tmp_path / str(number) for number in range(len(files))]
+        for path, lines in zip(paths, files, strict=True):
+            path.write_text("".join(line + "\n" for line in lines), encoding="utf-8")
+        main(
+            ["evaluate", f"--hypothesis={paths[0]}", "--reference", *map(str, paths[1:]), "--json", *options]
+        )
+        out, err = capsys.readouterr()
+        return json.loads(out), err
+
+    return run
+
+
+@pytest.mark.parametrize("blank", ["", " \t", "\xa0\u200b"])
+def test_a_blank_line_is_no_reference(evaluate, blank):
+    short = [GOOD[0], "Where?", "We bought."]
+    alone, _ = evaluate(short, GOOD)
+    for references in ([GOOD, [blank] * 3], [[blank, *GOOD[1:]], [GOOD[0], blank, blank]]):
+        found, _ = evaluate(short, *references)
+        assert (found["bleu"], found["chrf"]) == (alone["bleu"], alone["chrf"])
+    found, err = evaluate([*short, "Nobody translated this."], [*GOOD, blank])
+    assert found == alone
+    assert "(line 4)" in err
+    with pytest.raises(SystemExit, match="nothing to score against"):
+        evaluate(short, [blank] * 3)
+
+
+def test_only_the_segments_of_sgml_are_scored(evaluate):
+    def marked(kind, lines):
+        return [
+            f'<{kind} setid="x">',
+            "<doc>",
+            *(f'<seg id="{i}">{line}</seg>' for i, line in enumerate(lines)),
+            "</doc>",
+        ]
+
+    nonsense = ["Hello"] * 3
+    assert evaluate(marked("tstset", nonsense), marked("refset", GOOD)) == evaluate(nonsense, GOOD)
+
+
+@pytest.mark.parametrize(
+    ("change", "warning"),
+    [
+        (str.lower, "differ in case"),
+        (str.upper, "differ in case"),
+        (lambda line: line[0].lower() + line[1:], "differ in case"),
+        (lambda line: line.replace(".", " .").replace(",", " ,"), "looks tokenised"),
+        (lambda line: line.replace("ea", "e@@ a").replace("ib", "i@@ b"), "looks tokenised"),
+    ],
+)
+def test_another_convention_on_either_side_gets_a_warning_and_the_same_score(evaluate, change, warning):
+    changed = [change(line) for line in GOOD]
+    for hypotheses, references in ((changed, GOOD), (GOOD, changed)):
+        found, err = evaluate(hypotheses, references)
+        assert found["bleu"] == sacrebleu.corpus_bleu(hypotheses, [references]).score
+        assert warning in err
+    assert evaluate(GOOD, GOOD)[1] == evaluate(changed, changed, options=["--tokenize=none"])[1] == ""

@@ -1,6 +1,7 @@
 import gzip
 import io
 import json
+import lzma
 import os
 import subprocess
 import sys
@@ -75,7 +76,9 @@ def test_json_gives_the_n_best_with_their_scores(translate, source):
     assert found == sorted((each["log_prob"] for each in first["hypotheses"]), reverse=True)
 
 
-@pytest.mark.parametrize(("name", "read"), [("out.txt", bytes), ("out.txt.gz", gzip.decompress)])
+@pytest.mark.parametrize(
+    ("name", "read"), [("out.txt", bytes), ("out.txt.gz", gzip.decompress), ("out.xz", lzma.decompress)]
+)
 def test_the_output_file_holds_what_would_be_printed(translate, source, tmp_path, name, read):
     assert translate("--input", source, "--output", tmp_path / name) == []
     assert read((tmp_path / name).read_bytes()).decode().split("\n")[:-1] == translate("--input", source)
@@ -129,7 +132,6 @@ def test_it_answers_line_by_line_in_utf8_without_the_training_libraries(tiny_run
         "seq2lab",
         "translate",
         tiny_run,
-        "--batch-size=1",
         "--json",
     ]
     environment = os.environ | {"PYTHONIOENCODING": "ascii"}
@@ -143,8 +145,47 @@ def test_it_answers_line_by_line_in_utf8_without_the_training_libraries(tiny_run
             child.stdin.write(text.encode() + b"\n")
             child.stdin.flush()
             assert json.loads(child.stdout.readline())["source"] == text
+        child.stdout.close()  # it must end cleanly while its input is still open
+        child.stdin.write(b"Hello.\n")
+        child.stdin.flush()
+        assert child.wait(60) == 141 or os.name == "nt"
     imported = {
         line.split("|")[-1].strip() for line in (tmp_path / "imports").read_text("utf-8").splitlines()
     }
     assert "torch" in imported
     assert not imported & {"lightning", "hydra", "wandb", "matplotlib", "sacrebleu", "torch._dynamo"}
+
+
+def test_a_test_set_in_sgml_is_read_as_its_segments(translate, source, monkeypatch):
+    source.write_text("The cat & the dog.\nThanks.\n", encoding="utf-8")
+    markup = (
+        '<srcset setid="x">\n<doc>\n<seg id="1">The cat &amp; the dog.</seg>\n<seg id="2">Thanks.</seg>\n'
+    )
+    source.with_suffix(".sgm").write_text(markup, encoding="utf-8")
+    assert translate("--input", source.with_suffix(".sgm"), "--json") == translate(
+        "--input", source, "--json"
+    )
+    monkeypatch.setattr(sys, "stdin", io.TextIOWrapper(io.BytesIO(markup.encode())))
+    with pytest.raises(SystemExit, match="--input"):
+        translate()
+
+
+@pytest.mark.parametrize("batch_size", [1, 128])
+def test_lines_that_are_cut_or_lose_a_number_are_marked_and_named(tiny_run, source, capsys, batch_size):
+    source.write_text("\nThe man sees the cat.\nThe man sees 4071 cats.\n", encoding="utf-8")
+    main(
+        [
+            "translate",
+            str(tiny_run),
+            f"--input={source}",
+            "--max-length=1",
+            "--json",
+            f"--batch-size={batch_size}",
+        ]
+    )
+    out, err = capsys.readouterr()
+    found = [json.loads(line)["hypotheses"][0] for line in out.splitlines()]
+    assert [(each["cut"], each["lost"]) for each in found] == [(False, []), (True, []), (True, ["4071"])]
+    cut, lost = err.splitlines()
+    assert "cut the translation of 2 lines (lines 2, 3)" in cut
+    assert "(line 3)" in lost

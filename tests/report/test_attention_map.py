@@ -7,6 +7,7 @@ import pytest
 from matplotlib.backends.backend_agg import FigureCanvasAgg
 from matplotlib.image import imread
 
+from seq2lab.report import fonts
 from seq2lab.report.attention_map import attention_figure, save_attention_map
 
 # Matplotlib warns of every character that it has no glyph for.
@@ -55,7 +56,7 @@ def test_users_text_stays_text(caplog):
     with caplog.at_level(logging.WARNING):
         _, boxes = drawn(pieces, pieces, title="$5 and $6 \\")
     assert {"$x^$", r"$\oops{$", "<b>&amp;", r"a\nb\x00", r"\u202eabc", "␣", "$5 and $6 \\"} <= set(boxes)
-    assert not caplog.records
+    assert all(record.name == fonts.log.name for record in caplog.records)
 
 
 def test_chinese_characters_have_their_own_glyphs():
@@ -90,3 +91,15 @@ def test_saving_writes_the_figure_and_leaves_matplotlib_as_it_was(tmp_path, sour
 def test_transposed_weights_are_refused():
     with pytest.raises(ValueError, match=r"need \(1, 2\)"):
         attention_figure([" a", " b"], [" c"], np.zeros((2, 1)))
+
+
+def test_a_script_without_a_font_gets_one_warning_that_names_it(monkeypatch):
+    warnings = []
+    monkeypatch.setattr(fonts.log, "warning", warnings.append)
+    monkeypatch.setattr(fonts, "_fallbacks", list)  # a machine with no fonts of its own
+    monkeypatch.setattr(fonts, "_family", fonts._family.__wrapped__)
+    fonts._warn_of_script.cache_clear()
+    for text in ("लड़का", "किताब", "plain"):
+        fonts.drawable(text)
+    assert len(warnings) == 1
+    assert "Noto Sans Devanagari" in warnings[0]

@@ -45,10 +45,9 @@ def spell(text: str, tokens: Sequence[int], tokenizer: Tokenizer) -> list[str]:
 
 
 def read_side(text: str, tokenizer: Tokenizer, by_character: bool = False) -> Side:
-    text = clean(text)
+    words, text = split_words(text, by_character), tokenizer.normalise(text)
     [tokens] = tokenizer.encode([text])
-    words = split_words(text, by_character)
-    word_of_letter = [place for place, word in enumerate(words) for _ in word]
+    word_of_letter = [place for place, word in enumerate(words) for _ in tokenizer.normalise(word)]
     owners: list[list[int]] = []
     done = 0
     for label in spell(text, tokens, tokenizer):

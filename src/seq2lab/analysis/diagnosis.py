@@ -14,7 +14,8 @@ from seq2lab.analysis.bleu_counts import BleuCounter, Counts, bleu, length_ratio
 from seq2lab.analysis.diagnosis_records import Diagnosis, LengthBand, Search, Sentence, Verdict
 from seq2lab.analysis.diagnosis_searches import EXACT, Followed, Results, Searches
 from seq2lab.analysis.diagnosis_verdicts import Rival, judge, outscored_by
-from seq2lab.analysis.metrics import Metrics, warn_of_normal_forms
+from seq2lab.analysis.metrics import Metrics
+from seq2lab.analysis.mismatches import warn_of_mismatches
 from seq2lab.data.languages import length
 from seq2lab.data.lines import clean
 from seq2lab.data.tokenizer import EOS, UNK, Tokenizer
@@ -89,6 +90,7 @@ def diagnose(
     plain_budget = check(Options.budget if budget is None else budget, Budget, "The budget")
     budget = BUDGET_WITH_PENALTY if budget is None and penalty else plain_budget
     lines = _lines(sources, references)
+    translator.warn_of_several_sentences(sources)
     if bleu_tokenizer:
         metrics = Metrics(spec.target_lang, bleu_tokenizer)
     else:
@@ -103,14 +105,14 @@ def diagnose(
     with weights_reused():
         followed = searches.follow(_writable(tokenizer, lines), width)
         found, plain_found = searches.compare(sorted({*WIDTHS, width}), budget, plain_budget)
-    texts = [clean(line.reference) for line in lines]
+    texts = [tokenizer.normalise(line.reference) for line in lines]
     scored = Comparison(found, {p: Rival(texts[p], f.score) for p, f in followed.items()}, tokenizer)
     plain = Comparison(plain_found, {p: Rival(texts[p], f.log_prob) for p, f in followed.items()}, tokenizer)
     sentences = [
         _sentence(line, p, scored, width, followed.get(p), tokenizer) for p, line in enumerate(lines)
     ]
     outputs = [sentence["output"] for sentence in sentences]
-    warn_of_normal_forms(outputs, raw_references, "the references")
+    warn_of_mismatches(outputs, raw_references, "the references", metrics.tokenizer)
 
     diagnosis = Diagnosis(
         source_lang=spec.source_lang,
@@ -155,7 +157,7 @@ def _lines(sources: Sequence[str], references: Sequence[str]) -> list[Line]:
 
 def _writable(tokenizer: Tokenizer, lines: Sequence[Line]) -> dict[int, list[int]]:
     """The tokens of each reference that the vocabulary can spell, by place."""
-    encoded = tokenizer.encode([clean(line.reference) for line in lines])
+    encoded = tokenizer.encode([tokenizer.normalise(line.reference) for line in lines])
     return {place: tokens for place, tokens in enumerate(encoded) if UNK not in tokens}
 
 
@@ -163,14 +165,14 @@ def _sentence(
     line: Line, place: int, scored: Comparison, width: int, followed: Followed | None, tokenizer: Tokenizer
 ) -> Sentence:
     output, best, proven = scored.found[width][place], scored.found[EXACT][place], scored.optima[place].proven
-    reference, reference_score = clean(line.reference), followed.score if followed else None
+    reference, reference_score = tokenizer.normalise(line.reference), followed.score if followed else None
     verdict, reason = judge(output, best, bool(proven), reference, reference_score)
     # A right output may have spelt the reference in other tokens, and then nothing was lost.
     lost_at = followed.lost_at if followed and verdict != "right" else None
     return Sentence(
         line=line.number,
         source=clean(line.source),
-        reference=reference,
+        reference=clean(line.reference),
         output=output.text,
         greedy=scored.found[1][place].text,
         best=best.text,

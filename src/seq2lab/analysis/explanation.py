@@ -15,7 +15,6 @@ from numpy.typing import NDArray
 from torch import Tensor
 
 from seq2lab.analysis.alignment import spell
-from seq2lab.data.lines import clean
 from seq2lab.data.tokenizer import EOS, Tokenizer
 from seq2lab.search.forced import ForcedToken, force
 from seq2lab.search.scoring import Scoring
@@ -118,7 +117,7 @@ def explain_sentence(
     translator: Translator, text: str, sizes: Sequence[int], length_penalty: float
 ) -> Record:
     """How each of the beam `sizes` translates `text`, which is not blank."""
-    model, text = translator.model, clean(text)
+    model, text = translator.model, translator.model.source_tokenizer.normalise(text)
     [source] = translator.encode([text])
     labels, starts = _visible_pieces(spell(text, source, model.source_tokenizer))
 

@@ -1,17 +1,13 @@
 """BLEU and chrF as sacreBLEU computes them, with the tokenizer that suits the target language."""
 
-import logging
-import unicodedata
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-import regex
 from sacrebleu.metrics import BLEU, CHRF
 
 from seq2lab.data.languages import base_language, is_unsegmented
+from seq2lab.data.lines import clean
 from seq2lab.errors import UserError, suggest
-
-log = logging.getLogger(__name__)
 
 # sacreBLEU's other tokenizers download a SentencePiece model.
 _OFFLINE_TOKENIZERS = ("13a", "char", "intl", "ja-mecab", "ko-mecab", "none", "zh")
@@ -26,24 +22,6 @@ _TOKENIZER_OF_LANGUAGE = {
 def bleu_tokenizer(target_lang: str | None) -> str:
     """sacreBLEU's own choice knows only the exact codes zh, ja and ko, and gives "zh-CN" a BLEU near 0."""
     return _TOKENIZER_OF_LANGUAGE.get(base_language(target_lang), "13a") if target_lang else "13a"
-
-
-def warn_of_normal_forms(hypotheses: Sequence[str], references: Sequence[str], name: str) -> None:
-    """Text is scored as it is, as in sacreBLEU, and then "é" does not match "e" with a combining accent."""
-    pairs = zip(hypotheses, references, strict=True)
-    if lines := sum(_differ_in_form(*pair) for pair in pairs):
-        log.warning(
-            f"In {lines:,} of {len(references):,} lines, the translations and {name} write the same "
-            "characters in different Unicode forms, which lowers the scores. Convert both to NFC."
-        )
-
-
-def _differ_in_form(*texts: str) -> bool:
-    if all(unicodedata.is_normalized("NFC", text) for text in texts):
-        return False
-    first, second = (set(regex.findall(r"\X", text)) for text in texts)
-    unmatched = [{unicodedata.normalize("NFC", c) for c in side} for side in (first - second, second - first)]
-    return bool(unmatched[0] & unmatched[1])
 
 
 @dataclass(frozen=True)
@@ -70,7 +48,7 @@ class Metrics:
                 + suggest(self.tokenizer, _OFFLINE_TOKENIZERS)
             )
         try:
-            # `force` only silences the warning about text that is tokenised already.
+            # `force` only silences the warning about tokenised text, which `mismatches.py` gives.
             self._bleu = BLEU(tokenize=self.tokenizer, force=True)
         except RuntimeError as error:  # raised by the two MeCab tokenizers
             extra = self.tokenizer.removesuffix("-mecab")
@@ -101,7 +79,10 @@ class Metrics:
         return self._bleu.tokenizer(text.rstrip())
 
     def score(self, hypotheses: Sequence[str], references: Sequence[Sequence[str]]) -> Scores:
-        """`references` holds one list for each reference set, each as long as `hypotheses`."""
+        """`references` holds one list for each reference set, each as long as `hypotheses`.
+
+        Beside another reference for the same line, a blank one is none.
+        """
         if not hypotheses or not references:
             raise UserError("There is nothing to score. Give at least one translation and its reference.")
         for number, reference_set in enumerate(references, start=1):
@@ -113,8 +94,14 @@ class Metrics:
                     f"There are {len(hypotheses):,} translations but {len(reference_set):,} lines in "
                     f"reference {number}. Each reference needs one line for each translation."
                 )
-        bleu = self._bleu.corpus_score(hypotheses, references)
-        chrf = self._chrf.corpus_score(hypotheses, references)
+        # sacreBLEU takes None for a missing reference. A blank one would lift the brevity penalty.
+        rows = (
+            [text if clean(text) else None for text in row] if any(map(clean, row)) else row
+            for row in zip(*references, strict=True)
+        )
+        given = list(zip(*rows, strict=True))
+        bleu = self._bleu.corpus_score(hypotheses, given)
+        chrf = self._chrf.corpus_score(hypotheses, given)
         return Scores(
             bleu=bleu.score,
             chrf=chrf.score,

@@ -96,6 +96,7 @@ def _align(
     translator: Translator, files: dict[str, list[str]], by_character: dict[str, bool]
 ) -> list[list[Link]]:
     model = translator.model
+    translator.warn_of_several_sentences(files["input"])
     sources = [read_side(line, model.source_tokenizer, by_character["input"]) for line in files["input"]]
     targets = [
         read_side(line, model.target_tokenizer, by_character["reference"]) for line in files["reference"]

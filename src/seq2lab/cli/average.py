@@ -9,6 +9,7 @@ import logging
 from pathlib import Path
 
 from seq2lab.averaging import average, find_snapshots
+from seq2lab.cli.outputs import refuse_own_file
 from seq2lab.errors import UserError
 from seq2lab.store import save_model
 
@@ -24,6 +25,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> None:
+    refuse_own_file(args.output, "--output", [args.run])
     if args.output.exists() and (not args.output.is_dir() or any(args.output.iterdir())):
         raise UserError(
             f"{args.output} is in use, and is left as it is. Give --output a new or empty folder."

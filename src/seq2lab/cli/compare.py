@@ -16,10 +16,10 @@ from tempfile import TemporaryDirectory
 from typing import Any
 
 from seq2lab.analysis.comparison import compare
-from seq2lab.analysis.comparison.jobs import belongs_to_a_run
 from seq2lab.analysis.comparison.maps import attention_maps
 from seq2lab.atomic import write_atomically
-from seq2lab.cli.translating import check_output, json_line
+from seq2lab.cli.outputs import check_output, refuse_own_file
+from seq2lab.cli.translating import json_line
 from seq2lab.errors import UserError
 from seq2lab.report.comparison_tables import figures_table
 from seq2lab.report.comparison_text import as_csv, as_latex, as_markdown, as_terminal
@@ -95,14 +95,17 @@ def _check_arguments(args: argparse.Namespace) -> None:
     if args.figures:
         if any(path.exists() and not path.is_dir() for path in (args.figures, *args.figures.parents)):
             raise UserError(f"Cannot make the folder {args.figures}: a file is in the way. Choose another.")
+        for path in (
+            args.figures,
+            *(path for kind in FIGURE_KINDS for path in args.figures.glob(f"*.{kind}") if path.is_symlink()),
+        ):
+            refuse_own_file(path, "--figures", args.folders)
         taken[args.figures.resolve()] = "--figures"
     for option, path in outputs.items():
         if path == STANDARD_OUTPUT:
             continue
         if not (args.figures and path.parent == args.figures and not args.figures.exists()):
-            check_output(path, option, [])
-        if belongs_to_a_run(path):
-            raise UserError(f"{path} is part of a run or a sweep. Give {option} another name.")
+            check_output(path, option, runs=args.folders)
         if (other := taken.setdefault(path.resolve(), option)) != option:
             raise UserError(f"{other} and {option} both name {path}. Give each a name of its own.")
 

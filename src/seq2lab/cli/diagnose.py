@@ -15,10 +15,10 @@ from pathlib import Path
 from seq2lab.analysis.diagnosis import BUDGET_WITH_PENALTY, diagnose
 from seq2lab.analysis.diagnosis_records import Diagnosis, Search, Sentence
 from seq2lab.atomic import write_atomically
+from seq2lab.cli.outputs import check_output
 from seq2lab.cli.translating import (
     RUNS_HELP,
     add_model_arguments,
-    check_output,
     json_line,
     load_translator,
     search_options,
@@ -48,7 +48,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace) -> None:
     if args.html:
-        check_output(args.html, "--html", [args.input, args.reference])
+        check_output(args.html, "--html", [args.input, args.reference], args.runs)
     rows = list(read_parallel([args.input, args.reference], args.encoding, MAX_SENTENCE_CHARS))
     sources, references = [row[0] for row in rows], [row[1] for row in rows]
     options = {"bleu_tokenizer": args.tokenize, "progress": True, **search_options(args)}

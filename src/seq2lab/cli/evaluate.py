@@ -10,7 +10,8 @@ import json
 from dataclasses import asdict
 from pathlib import Path
 
-from seq2lab.analysis.metrics import Metrics, warn_of_normal_forms
+from seq2lab.analysis.metrics import Metrics
+from seq2lab.analysis.mismatches import warn_of_mismatches
 from seq2lab.cli.translating import (
     RUNS_HELP,
     add_search_arguments,
@@ -18,8 +19,11 @@ from seq2lab.cli.translating import (
     search_options,
     translate_lines,
 )
-from seq2lab.data.lines import MAX_SENTENCE_CHARS, read_parallel, too_long
+from seq2lab.data.lines import MAX_SENTENCE_CHARS, clean, read_parallel, too_long
+from seq2lab.data.notices import Notices
 from seq2lab.errors import UserError
+
+NO_REFERENCE = "There is no reference for {lines}, which the scores leave out."
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -44,10 +48,11 @@ def run(args: argparse.Namespace) -> None:
             f"--{option} is for translating, and --hypothesis is translated already. Leave it out."
         )
     first = args.input or args.hypothesis
-    rows = list(read_parallel([first, *args.reference], args.encoding))
+    rows = list(read_parallel([first, *args.reference], args.encoding, first="src" if args.input else "hyp"))
     if not rows:
         raise UserError(f"{first} is empty, so there is nothing to score.")
     lines, *references = map(list, zip(*rows, strict=True))
+    scored = _with_a_reference(rows)
 
     translator = None
     if args.runs:
@@ -65,7 +70,8 @@ def run(args: argparse.Namespace) -> None:
     if translator:
         lines = [found[0].text for _, found in translate_lines(translator, lines, options, len(lines))]
     for path, reference in zip(args.reference, references, strict=True):
-        warn_of_normal_forms(lines, reference, str(path))
+        warn_of_mismatches(lines, reference, str(path), metrics.tokenizer)
+    lines, *references = ([side[index] for index in scored] for side in (lines, *references))
 
     synthetic = bool(spec and spec.synthetic)
     scores = metrics.score(lines, references)
@@ -76,3 +82,16 @@ def run(args: argparse.Namespace) -> None:
     print(f"chrF {scores.chrf:6.2f}  {scores.chrf_signature}")
     note = "; the model was trained on synthetic data" if synthetic else ""
     print(f"{len(lines):,} sentences, {scores.length_ratio:.3f} times the length of the reference{note}")
+
+
+def _with_a_reference(rows: list[tuple[str, ...]]) -> list[int]:
+    indices, notices = [], Notices()
+    for index, (line, *references) in enumerate(rows):
+        if any(map(clean, references)):
+            indices.append(index)
+        elif clean(line):
+            notices.add(NO_REFERENCE, index)
+    if not indices:
+        raise UserError("Every line of the references is blank, so there is nothing to score against.")
+    notices.report()
+    return indices

@@ -10,7 +10,6 @@ examples:
 import argparse
 import logging
 import re
-from itertools import islice
 from pathlib import Path
 
 from tqdm import tqdm
@@ -19,9 +18,9 @@ from seq2lab.accelerate import weights_reused
 from seq2lab.analysis.demo import demo_table, explain_demo
 from seq2lab.analysis.explanation import Record, explain_sentence
 from seq2lab.atomic import write_atomically
-from seq2lab.cli.translating import check_output
+from seq2lab.cli.outputs import check_output
 from seq2lab.data.languages import base_language, language_name
-from seq2lab.data.lines import MAX_SENTENCE_CHARS, clean, printable, read_lines
+from seq2lab.data.lines import MAX_SENTENCE_CHARS, clean, printable, read_segments
 from seq2lab.errors import UserError
 from seq2lab.report.explanation_page import render
 from seq2lab.search.options import LengthPenalty
@@ -51,7 +50,7 @@ def run(args: argparse.Namespace) -> None:
     sources = (args.input is not None) + (args.text is not None) + args.demo
     if sources != 1 or bool(args.run) == args.demo:
         raise UserError("Give RUN with either --input or --text, or give --demo without them.")
-    check_output(args.html, "--html", [args.input] if args.input else [])
+    check_output(args.html, "--html", [args.input] if args.input else [], [args.run] if args.run else [])
     if args.length_penalty is not None:
         check(args.length_penalty, LengthPenalty, "The length penalty")
     explanation = _demo(args) if args.demo else _explain(args)
@@ -72,16 +71,17 @@ def _beam_sizes(given: str | None, default: list[int]) -> list[int]:
     return sorted(sizes)
 
 
-def _sentences(args: argparse.Namespace) -> list[str]:
-    lines = args.text or read_lines(args.input, args.encoding, MAX_SENTENCE_CHARS)
-    texts = list(islice(filter(None, map(clean, lines)), MAX_SENTENCES + 1))
-    if not texts:
-        raise UserError(f"{args.input or '--text'} is blank. Give a sentence to explain.")
-    if len(texts) > MAX_SENTENCES:
-        raise UserError(
-            f"A page holds at most {MAX_SENTENCES} sentences. Choose a few, or use seq2lab diagnose."
-        )
-    return texts
+def _lines(args: argparse.Namespace) -> list[str]:
+    """With the blank ones, so that a message can give a line's number."""
+    lines, filled = [], 0
+    for line in args.text or read_segments(args.input, args.encoding, MAX_SENTENCE_CHARS):
+        lines.append(clean(line))
+        filled += bool(lines[-1])
+        if filled > MAX_SENTENCES:
+            raise UserError(
+                f"A page holds at most {MAX_SENTENCES} sentences. Choose a few, or use seq2lab diagnose."
+            )
+    return lines
 
 
 def _demo(args: argparse.Namespace) -> Record:
@@ -98,11 +98,17 @@ def _demo(args: argparse.Namespace) -> Record:
 
 
 def _explain(args: argparse.Namespace) -> Record:
-    sizes, texts = _beam_sizes(args.beam_size, [1, 3, 5]), _sentences(args)
+    sizes, lines = _beam_sizes(args.beam_size, [1, 3, 5]), _lines(args)
     translator = Translator.load(args.run, args.device)
-    for number, tokens in enumerate(translator.encode(texts), 1):
+    texts = []
+    for number, (line, tokens) in enumerate(zip(lines, translator.encode(lines), strict=True), 1):
         if len(tokens) > MAX_TOKENS:
-            raise UserError(f"Sentence {number} has {len(tokens):,} tokens, over {MAX_TOKENS}. Shorten it.")
+            raise UserError(f"Line {number} has {len(tokens):,} tokens, over {MAX_TOKENS}. Shorten it.")
+        if tokens:
+            texts.append(line)
+    if not texts:
+        raise UserError(f"{args.input or '--text'} is blank. Give a sentence to explain.")
+    translator.warn_of_several_sentences(lines)
     spec = translator.model.spec
     penalty = spec.search.length_penalty if args.length_penalty is None else args.length_penalty
     with weights_reused():

@@ -17,9 +17,10 @@ from seq2lab.cli.translating import (
     load_translator,
     progress_bar,
     search_options,
-    windows,
 )
+from seq2lab.cli.windows import full_windows, window_size
 from seq2lab.data.lines import MAX_SENTENCE_CHARS, printable, read_parallel
+from seq2lab.data.notices import Notices
 from seq2lab.search.options import BATCH_SIZE
 from seq2lab.translator import Scored
 
@@ -38,14 +39,17 @@ def run(args: argparse.Namespace) -> None:
     pairs = list(read_parallel([args.input, args.reference], args.encoding, MAX_SENTENCE_CHARS))
     translator, options = load_translator(args), search_options(args)
     translator.score([], [], **options)  # refuses a wrong setting, even for an empty file
+    notices = Notices()
     with progress_bar(len(pairs)) as bar:
-        for window in windows(pairs, options.get("batch_size", BATCH_SIZE)):
+        for window in full_windows(pairs, window_size(options.get("batch_size", BATCH_SIZE))):
             sources, targets = zip(*window, strict=True)
-            scores = translator.score(sources, targets, **options)
+            scores = translator.score(sources, targets, notices=notices, **options)
             bar.clear()
             for (source, target), scored in zip(window, scores, strict=True):
                 print(_as_json(source, target, scored) if args.json else _as_text(scored))
             bar.update(len(window))
+            notices.offset += len(window)
+    notices.report()
 
 
 def _as_text(scored: Scored) -> str:

@@ -7,7 +7,6 @@ examples:
 """
 
 import argparse
-import gzip
 import logging
 import os
 import sys
@@ -16,21 +15,30 @@ from collections.abc import Iterator
 from contextlib import ExitStack
 from itertools import chain, repeat
 from pathlib import Path
-from typing import IO
+from typing import BinaryIO
 
 from seq2lab.atomic import atomic_file
+from seq2lab.cli.outputs import check_output, is_stream
 from seq2lab.cli.translating import (
     RUNS_HELP,
     add_search_arguments,
-    check_output,
-    is_stream,
     json_line,
     load_translator,
     search_options,
     translate_lines,
 )
+from seq2lab.data.compression import compressed
 from seq2lab.data.languages import language_name
-from seq2lab.data.lines import MAX_SENTENCE_CHARS, clean, printable, read_lines, read_parallel, stream_lines
+from seq2lab.data.lines import (
+    MAX_SENTENCE_CHARS,
+    clean,
+    printable,
+    read_lines,
+    read_parallel,
+    read_segments,
+    stream_lines,
+)
+from seq2lab.data.segments import is_test_set
 from seq2lab.errors import UserError
 from seq2lab.translator import Translation
 
@@ -40,7 +48,7 @@ log = logging.getLogger(__name__)
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
     add("runs", nargs="+", type=Path, metavar="RUN", help=RUNS_HELP)
-    add("--input", type=Path, metavar="F", help="a sentence a line; default: standard input")
+    add("--input", type=Path, metavar="F", help="lines of text; default: standard input")
     add("--output", type=Path, metavar="F", help="default: standard output")
     add("--prefixes", type=Path, metavar="F", help="a line for each of --input, with which it must begin")
     add("--encoding", default="utf-8", metavar="E", help="of the input; output is UTF-8")
@@ -51,18 +59,20 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace) -> None:
     if args.output:
-        check_output(args.output, "--output", [args.input, args.prefixes or args.input], streams=True)
+        check_output(
+            args.output, "--output", [args.input, args.prefixes or args.input], args.runs, streams=True
+        )
     # A file is read through once first, so that a fault in its last line is not found an hour later.
     total = sum(1 for _ in _lines(args)) if args.input and not is_stream(args.input) else None
     prefixes = _prefixes(args, total) if args.prefixes else None
     translator = load_translator(args)
     if not args.input and sys.stdin.isatty():
-        args.batch_size = 1
         language = printable(language_name(translator.model.spec.source_lang))
         log.info(
             "Type a sentence in %s and press Enter. Ctrl-%s ends.", language, "Z" if os.name == "nt" else "D"
         )
     proofs: Counter[bool | None] = Counter()
+    flushes = not args.output or is_stream(args.output)
     with ExitStack() as stack:
         output = _open_output(args.output, stack)
         for source, found in translate_lines(translator, _lines(args), search_options(args), total, prefixes):
@@ -70,16 +80,30 @@ def run(args: argparse.Namespace) -> None:
             output.write(line.encode() + b"\n")
             if clean(source):
                 proofs[found[0].proven] += 1
-            if not args.output:
+            if flushes:
                 output.flush()
     if args.search == "exact":
         log.info("Exact search proved %d of %d translations best.", proofs[True], proofs.total())
 
 
 def _lines(args: argparse.Namespace) -> Iterator[str]:
+    if args.input and not is_stream(args.input):
+        yield from read_segments(args.input, args.encoding, MAX_SENTENCE_CHARS)
+        return
     if args.input:
-        return read_lines(args.input, args.encoding, MAX_SENTENCE_CHARS)
-    return stream_lines(sys.stdin.buffer, "Standard input", args.encoding, MAX_SENTENCE_CHARS)
+        lines = read_lines(args.input, args.encoding, MAX_SENTENCE_CHARS)
+    else:
+        # Python cannot exit while a thread waits on the buffered stream, which holds a lock.
+        stdin = getattr(sys.stdin.buffer, "raw", sys.stdin.buffer)
+        lines = stream_lines(stdin, "Standard input", args.encoding, MAX_SENTENCE_CHARS)
+    begun = False
+    for line in lines:
+        if not begun and is_test_set(args.input or Path(), line):
+            raise UserError(
+                "The input is SGML or XML, which cannot come down a pipe. Name the file with --input."
+            )
+        begun = begun or bool(line.strip())
+        yield line
 
 
 def _prefixes(args: argparse.Namespace, total: int | None) -> Iterator[str]:
@@ -90,14 +114,17 @@ def _prefixes(args: argparse.Namespace, total: int | None) -> Iterator[str]:
     return chain([prefix for _, prefix in rows], repeat(""))
 
 
-def _open_output(path: Path | None, stack: ExitStack) -> IO[bytes] | gzip.GzipFile:
+def _open_output(path: Path | None, stack: ExitStack) -> BinaryIO:
     if path is None:
         return sys.stdout.buffer
     file = stack.enter_context(path.open("wb") if is_stream(path) else atomic_file(path))
-    return stack.enter_context(gzip.GzipFile("", "wb", fileobj=file)) if path.suffix == ".gz" else file
+    return stack.enter_context(compressed(file, path))
 
 
 def _as_json(source: str, translations: list[Translation]) -> str:
     proof = {} if translations[0].proven is None else {"proven": translations[0].proven}
-    hypotheses = [{"text": t.text, "log_prob": t.log_prob, "score": t.score} for t in translations]
+    hypotheses = [
+        {"text": t.text, "log_prob": t.log_prob, "score": t.score, "cut": t.cut, "lost": t.lost}
+        for t in translations
+    ]
     return json_line({"source": source, **proof, "hypotheses": hypotheses})

@@ -5,21 +5,19 @@ Nothing here imports torch before a model is loaded, so that scoring a file does
 
 import argparse
 import json
-import os
 from collections.abc import Iterable, Iterator
 from itertools import islice
-from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from tqdm import tqdm
 
-from seq2lab.errors import UserError
+from seq2lab.cli.windows import arrived_windows, full_windows, window_size
+from seq2lab.data.notices import Notices
 from seq2lab.search.options import BATCH_SIZE, MBR_TEMPERATURE, OPTIONS, SEARCHES, Options
 
 if TYPE_CHECKING:
     from seq2lab.translator import Translation, Translator
 
-BATCHES_AT_ONCE = 16  # so many batches' worth of lines are read, and sorted by length, together
 RUNS_HELP = "a run folder or a model folder; several make an ensemble"
 
 
@@ -35,6 +33,11 @@ def add_search_arguments(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument_group("the search").add_argument
     add("--search", choices=SEARCHES, help="default: beam")
     add("--beam-size", type=int, metavar="K", help="default: the model's own; exact search starts from it")
+    add(
+        "--split-sentences",
+        action=argparse.BooleanOptionalAction,
+        help="translate a line's sentences one at a time; default: if the model was trained on single ones",
+    )
     add("--recombine", type=int, metavar="N", help="beam: of prefixes with the same last N tokens, keep one")
     add("--budget", type=int, metavar="N", help=f"exact: prefixes a sentence; default: {Options.budget}")
     add("--samples", type=int, metavar="N", help=f"mbr: how many to choose among; default: {Options.samples}")
@@ -71,43 +74,30 @@ def translate_lines(
     total: int | None = None,
     prefixes: Iterator[str] | None = None,
 ) -> Iterator[tuple[str, list["Translation"]]]:
-    """Each line with its translations, in order, holding only a window of the input in memory."""
+    """Each line with its translations, in order, holding only a window of the input in memory.
+
+    Without a `total` the lines come from a stream, and are answered as they arrive.
+    """
     translator.search([], **options)  # a wrong setting is refused before anyone waits for input
+    size, notices = window_size(options.get("batch_size", BATCH_SIZE)), Notices()
     with progress_bar(total) as bar:
-        for texts in windows(lines, options.get("batch_size", BATCH_SIZE)):
+
+        def advance(sentences: int) -> None:
+            bar.update(min(sentences, notices.offset + len(texts) - bar.n))  # the bar counts lines
+
+        for texts in arrived_windows(lines, size) if total is None else full_windows(lines, size):
             own: dict[str, Any] = {"prefix": list(islice(prefixes, len(texts)))} if prefixes else {}
-            found = translator.search(texts, progress=bar.update, **options | own)
+            found = translator.search(texts, progress=advance, notices=notices, **options | own)
             bar.clear()
             yield from zip(texts, found, strict=True)
-
-
-def windows(lines: Iterable[Any], batch_size: int) -> Iterator[list[Any]]:
-    lines = iter(lines)
-    size = 1 if batch_size == 1 else batch_size * BATCHES_AT_ONCE
-    return iter(lambda: list(islice(lines, size)), [])
+            notices.offset += len(texts)
+            if total is None:  # a stream may never end
+                notices.report()
+    notices.report()
 
 
 def progress_bar(total: int | None) -> tqdm:
     return tqdm(total=total, unit=" lines", delay=2, leave=False, disable=None if total else True)
-
-
-def check_output(output: Path, option: str, inputs: Iterable[Path | None], streams: bool = False) -> None:
-    """Refuse an `output` that cannot be written, or that is one of the `inputs`; None is standard input.
-
-    An atomic write would put a file in the place of a pipe or a device, so only a command that `streams`
-    to those may have them.
-    """
-    if output.is_dir() or not output.parent.is_dir() or (is_stream(output) and not streams):
-        raise UserError(f"Cannot write {output}. Give {option} the name of a file in a folder that exists.")
-    for source in inputs:
-        if output.is_file() and (source is None or source.exists()):
-            read = source.stat() if source else os.fstat(0)
-            if os.path.samestat(read, output.stat()):
-                raise UserError(f"{output} is the input, and would be lost. Give {option} another name.")
-
-
-def is_stream(path: Path) -> bool:
-    return path.exists() and not path.is_file()
 
 
 def json_line(record: object) -> str:

@@ -2,12 +2,15 @@
 
 import codecs
 import re
+import unicodedata
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Literal, NamedTuple
 
 from sentencepiece import SentencePieceProcessor
 
+from seq2lab.data.lines import clean
 from seq2lab.errors import UserError
 from seq2lab.settings import Count, Share
 
@@ -20,6 +23,7 @@ SPACE_MARK = "\u2581"
 _LITERAL_MARK = "\x1f"
 # Byte pieces can spell anything, and a line break would shift every later line of the output.
 _CONTROLS = re.compile("[\x00-\x1f\x7f-\x9f\u2028\u2029]")
+_STAND_INS = {"Zs": " ", "Cf": ""}  # by Unicode category: spaces, and format marks
 
 Kind = Literal["unigram", "bpe", "char", "word"]
 SUBWORDS = ("unigram", "bpe")
@@ -82,6 +86,21 @@ class Tokenizer:
             for token in range(SPECIAL_IDS, len(self))
             if not self._pieces.is_byte(token)
         }
+
+    def normalise(self, text: str) -> str:
+        """Cleaned text, less the invisible differences that this vocabulary has never seen.
+
+        Such a kind of space, as a no-break one, becomes a space. Such a mark, as a soft hyphen, is dropped.
+        """
+        text = clean(text)
+        if text.isprintable():
+            return text
+        stand_ins = {ord(c): _STAND_INS.get(unicodedata.category(c), c) for c in set(text) - self._alphabet}
+        return clean(text.translate(stand_ins))
+
+    @cached_property
+    def _alphabet(self) -> set[str]:
+        return {character for piece in self.pieces().values() for character in piece.text}
 
     def encode(self, texts: Sequence[str]) -> list[list[int]]:
         """The ids of each cleaned text, without BOS or EOS."""

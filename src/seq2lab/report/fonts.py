@@ -1,12 +1,17 @@
-"""Making any text drawable by matplotlib, with no empty boxes and no warnings."""
+"""Making any text drawable by matplotlib, with one warning for a script that has no font."""
 
+import logging
 import unicodedata
+from contextlib import suppress
 from functools import cache
 from pathlib import Path
 
 import matplotlib
-from matplotlib.font_manager import FontProperties, findfont, fontManager, get_font
+from fontTools.unicodedata import script, script_name
+from matplotlib.font_manager import FontProperties, findfont, findSystemFonts, fontManager, get_font
 from noto_cjk_sans_jp_regular import FONT_PATH
+
+log = logging.getLogger(__name__)
 
 _MAIN = "DejaVu Sans"  # comes with matplotlib
 _CJK = "Noto Sans CJK JP"  # despite its name it covers Chinese and Korean too
@@ -24,7 +29,20 @@ def drawable(text: str) -> tuple[str, list[str]]:
 def _stand_in(character: str) -> str:
     if unicodedata.category(character) in _INVISIBLE and character not in _JOINERS:
         return ascii(character)[1:-1]
-    return character if _family(character) else "\N{REPLACEMENT CHARACTER}"
+    if _family(character):
+        return character
+    if character.isalpha():
+        _warn_of_script(script_name(script(character)))
+    return "\N{REPLACEMENT CHARACTER}"
+
+
+@cache
+def _warn_of_script(name: str) -> None:
+    if name not in ("Common", "Inherited", "Unknown"):
+        log.warning(
+            f"Warning: No font on this machine has the {name} letters of this text, so pictures show "
+            f"\ufffd for them. Install one, such as Noto Sans {name} (Debian: fonts-noto-core)."
+        )
 
 
 @cache
@@ -37,6 +55,10 @@ def _family(character: str) -> str | None:
 @cache
 def _fallbacks() -> list[str]:
     """The CJK font that we depend on, then the machine's own, for scripts such as Thai or Devanagari."""
+    # Matplotlib lists the fonts once, and would never find one that was installed later.
+    for path in set(findSystemFonts()) - {font.fname for font in fontManager.ttflist}:
+        with suppress(OSError, RuntimeError):  # a kind of font that it cannot read
+            fontManager.addfont(path)
     # Matplotlib's other fonts are for mathematics or placeholders, and put odd shapes at letters' codes.
     bundled = Path(matplotlib.get_data_path())
     installed = {

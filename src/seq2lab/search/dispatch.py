@@ -22,6 +22,31 @@ def run_search(
     decode: Callable[[list[list[int]]], list[str]],
 ) -> list[list[Hypothesis]]:
     """The translations of each sentence of `source` [B,S]. MBR compares texts, and so needs `decode`."""
+    found = _search(stepper, source, scoring, options, decode)
+    return [
+        [each._replace(cut=len(each.tokens) + 1 >= limit) for each in hypotheses]
+        for hypotheses, limit in zip(found, scoring.limits.tolist(), strict=True)
+    ]
+
+
+def would_be_longer(stepper: Stepper, source: Tensor, unlimited: Scoring, options: Options) -> list[bool]:
+    """For each sentence, whether the beam would pass `options.max_length` under the `unlimited` scoring.
+
+    The lengths of its results do not show that: a translation may be complete at just the limit, and under
+    the limit a beam may prefer a fragment that ends before it.
+    """
+    assert options.max_length is not None
+    found = beam_search(stepper, source, unlimited, options.beam_size).hypotheses()
+    return [len(best.tokens) > options.max_length for [best] in found]
+
+
+def _search(
+    stepper: Stepper,
+    source: Tensor,
+    scoring: Scoring,
+    options: Options,
+    decode: Callable[[list[list[int]]], list[str]],
+) -> list[list[Hypothesis]]:
     if options.search in ("sample", "mbr"):
         drawn = sample(
             stepper, source, scoring, options.width,

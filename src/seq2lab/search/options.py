@@ -29,7 +29,7 @@ class SearchSettings:
 
     beam_size: BeamSize = 5
     length_penalty: LengthPenalty = 1.0
-    split_sentences: bool | Literal["auto"] = "auto"
+    split_sentences: bool | Literal["auto"] = "auto"  # a model stores what "auto" came to
 
 
 @dataclass(frozen=True)
@@ -74,6 +74,7 @@ _IN_WORDS = {
     "no_repeat_ngram": "size of blocked n-grams",
     "recombine": "order of recombination",
     "samples": "number of samples",
+    "split_sentences": "choice to split sentences",
     "top_k": "top-k",
     "top_p": "top-p",
 }
@@ -96,6 +97,7 @@ def choose_options(given: Mapping[str, Any], defaults: SearchSettings) -> Option
             )
 
     options = Options(max(defaults.beam_size, n_best), defaults.length_penalty)
+    options = replace(options, split_sentences=bool(defaults.split_sentences))
     if search == "greedy":
         options = replace(options, beam_size=1)
     elif search == "exact":

@@ -18,6 +18,7 @@ class Hypothesis(NamedTuple):
     log_prob: float
     score: float
     proven: bool | None = None  # to be the best of all; only exact search says
+    cut: bool = False  # by the length limit
 
 
 @dataclass(frozen=True)

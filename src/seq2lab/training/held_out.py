@@ -7,6 +7,7 @@ import torch
 from seq2lab.accelerate import weights_reused
 from seq2lab.data.batching import batches_by_length
 from seq2lab.data.lines import clean
+from seq2lab.data.notices import Notices
 from seq2lab.data.pairs import Pair
 from seq2lab.training.team import Team
 from seq2lab.translator import BATCH_SIZE, Translation, Translator
@@ -19,7 +20,8 @@ def translate_all(
 ) -> list[Translation]:
     """Each pair's translation, in order. The shares are not padded to one size, so none counts twice."""
     sources = [pair.source for pair in pairs[team.rank :: team.size]]
-    found = translator.search(sources, split_sentences=False if whole_lines else None)
+    # The notices are never reported: a model in training would raise them at every validation.
+    found = translator.search(sources, split_sentences=False if whole_lines else None, notices=Notices())
     shares = team.gather([translations[0] for translations in found])
     return [shares[place % team.size][place // team.size] for place in range(len(pairs))]
 

@@ -32,7 +32,10 @@ def conclude(
     translator = Translator.load(folder.model, device)
     splits = {"valid": corpus.valid, "test": corpus.test}
     texts = {
-        name: [translation.text for translation in translate_all(translator, pairs, team)]
+        name: [
+            translation.text
+            for translation in translate_all(translator, pairs, team, settings.validation.whole_lines)
+        ]
         for name, pairs in splits.items()
     }
 

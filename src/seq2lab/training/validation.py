@@ -13,6 +13,7 @@ from typing import Any
 import lightning
 from torchmetrics.text import SacreBLEUScore
 
+from seq2lab.data.notices import Notices
 from seq2lab.data.pairs import Pair
 from seq2lab.report.attention_map import save_attention_map
 from seq2lab.runs.folder import RunFolder
@@ -26,6 +27,8 @@ log = logging.getLogger(__name__)
 
 
 class Validation(lightning.Callback):
+    """Validates on the run's schedule, keeps the best model, and stops a run that makes no progress."""
+
     def __init__(
         self, model: Model, pairs: Sequence[Pair], settings: Settings, folder: RunFolder, meter: Meter
     ) -> None:
@@ -58,7 +61,7 @@ class Validation(lightning.Callback):
         loss = mean_loss(translator, self.pairs, self.team)
         if not math.isfinite(loss):
             raise Diverged(step)
-        translations = translate_all(translator, self.pairs, self.team)
+        translations = translate_all(translator, self.pairs, self.team, self.settings.validation.whole_lines)
         bleu = self._bleu([translation.text for translation in translations])
         is_best = (bleu, -loss) > (self.best["bleu"], -self.best["loss"])
         if is_best:
@@ -117,10 +120,13 @@ class Validation(lightning.Callback):
         )
 
     def _draw_maps(self, step: int, translations: list[Translation]) -> list[tuple[Path, str]]:
-        drawn = []
+        translator, drawn = Translator(self.model), []
         for place in spread_by_length(self.pairs, self.settings.validation.maps):
-            source = self.pairs[place].source
-            if found := Translator(self.model).attention_map(source, translations[place].tokens):
+            source, translation = self.pairs[place].source, translations[place]
+            if translation.sentences > 1:  # the model never saw them together, so the map is of the first
+                source = translator.sentences(source)[0]
+                [[translation]] = translator.search([source], split_sentences=False, notices=Notices())
+            if found := translator.attention_map(source, translation.tokens):
                 path = self.folder.attention / f"line-{place + 1}-step-{step:08d}.png"
                 path.parent.mkdir(exist_ok=True)
                 save_attention_map(path, *found, title=f"Validation line {place + 1}, step {step:,}")

@@ -19,10 +19,6 @@ SWEEP, CONFIG, RESULT, FAILURE = "sweep.json", "config.yaml", "result.json", "fa
 RESTORE = "Restore it from a copy, or move its folder away."
 DEEPEST = 4  # folders below a given one: enough for dates and sweeps, too few to wander through a home
 LONGEST_CAUSE = 300
-_OWN_FILES = re.compile(
-    r"(sweep|result)\.json|config\.yaml|failure\.txt|metrics\.csv|last\.ckpt|(valid|test)\.(src|ref|hyp)",
-    re.IGNORECASE,  # as on macOS and Windows
-)
 
 
 class Stored(BaseModel, allow_inf_nan=False):
@@ -85,15 +81,6 @@ def find_jobs(paths: Sequence[Path]) -> list[Job]:
             if (place := job.folder.resolve()) not in jobs or jobs[place].is_stray:
                 jobs[place] = job
     return list(jobs.values())
-
-
-def belongs_to_a_run(path: Path) -> bool:
-    """Whether writing to `path` would damage a run, a model or a sweep, compared or not."""
-    path = path.resolve()
-    if (path.parent / "spec.json").is_file() or path.parent.name == "snapshots":
-        return path.exists()
-    is_own = _OWN_FILES.fullmatch(path.name) is not None
-    return is_own and any((path.parent / name).exists() for name in (SWEEP, CONFIG, RESULT, FAILURE))
 
 
 def read_stored(path: Path, shape: type[S]) -> S:

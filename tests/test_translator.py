@@ -1,0 +1,123 @@
+"""A line of several sentences, of unseen spaces or of too many tokens, wherever a model reads lines."""
+
+import csv
+import json
+import random
+
+import pytest
+
+from seq2lab import Translator
+from seq2lab.cli.main import main
+from seq2lab.data.notices import Notices
+from seq2lab.data.vocabulary import learn_tokenizer
+from tiny import result, train
+
+FIRST, SECOND = "The man sees the cat.", "Where is the student?"
+BOTH = f"{FIRST} {SECOND}"
+
+
+@pytest.fixture(scope="module")
+def translator(tiny_run):
+    return Translator.load(tiny_run, "cpu")
+
+
+def search(translator, lines, **options):
+    return [found[0] for found in translator.search(lines, notices=Notices(), **options)]
+
+
+@pytest.mark.parametrize(
+    "options", [{}, {"search": "sample"}, {"search": "exact", "budget": 5, "beam_size": 2}]
+)
+def test_a_line_gets_the_translations_of_its_sentences(translator, options):
+    first, blank, both, second = search(translator, [FIRST, "", BOTH, SECOND], **options)
+    assert (blank.text, both.text) == ("", f"{first.text} {second.text}")
+    assert both.log_prob == pytest.approx(first.log_prob + second.log_prob, abs=1e-3)
+    assert both.score == pytest.approx(both.log_prob / (len(first.tokens) + len(second.tokens) + 2))
+
+
+def test_splitting_can_be_turned_off(translator, tiny_run, tmp_path, capsys):
+    [whole] = search(translator, [BOTH], split_sentences=False)
+    assert whole.text != search(translator, [BOTH])[0].text
+    (tmp_path / "input").write_text(BOTH, encoding="utf-8")
+    main(["translate", str(tiny_run), f"--input={tmp_path / 'input'}", "--no-split-sentences"])
+    assert capsys.readouterr() == (whole.text + "\n", "")
+
+
+@pytest.mark.parametrize("prefix", ["Le chien", "Le chien dort. Où"])
+def test_a_prefix_starts_the_line_once(translator, prefix):
+    [found] = search(translator, [BOTH], prefix=prefix)
+    assert found.text.startswith(prefix)
+    if "." in prefix:
+        assert found.sentences == 1
+    else:
+        assert found.text.endswith(" " + search(translator, [SECOND])[0].text)
+
+
+@pytest.mark.parametrize(
+    "command",
+    [
+        "translate --n-best=2",
+        "score --reference=input --batch-size=1",
+        "align --reference=input",
+        "diagnose --reference=input --budget=1",
+        "explain --html=page.html --beam-size=1",
+    ],
+)
+def test_where_a_line_is_one_unit_its_number_is_named(tiny_run, tmp_path, monkeypatch, capsys, command):
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "input").write_text("Thanks.\n\nHello. Thanks.\n", encoding="utf-8")
+    name, *options = command.split()
+    main([name, str(tiny_run), "--input=input", *options])
+    assert "several in 1 line (line 3)" in capsys.readouterr().err
+
+
+@pytest.mark.parametrize(
+    ("sentences", "overrides", "stored", "split_in_test"),
+    [
+        (1, ["validation.maps=1"], True, True),
+        (1, ["validation.whole_lines=true"], True, False),
+        (1, ["search.split_sentences=false"], False, False),
+        (2, [], False, False),
+    ],
+)
+def test_training_decides_and_its_scores_follow(tmp_path, sentences, overrides, stored, split_in_test):
+    draw = random.Random(0)
+    for name, size, count in (("train", 40, sentences), ("valid", 3, 2), ("test", 3, 2)):
+        lines = (" ".join(f"Take {draw.randrange(10**4)} now." for _ in range(count)) for _ in range(size))
+        rows = "".join(f"{line}\t{line.replace('Take', 'Prends')}\n" for line in lines)
+        (tmp_path / f"{name}.tsv").write_text("en\tfr\n" + rows, encoding="utf-8")
+    data = ["data=files", "data.source_lang=en", "data.target_lang=fr"]
+    data += [f"data.{name}={tmp_path / name}.tsv" for name in ("train", "valid", "test")]
+    run = train(tmp_path / "run", "trainer.max_steps=20", "optimizer.lr=0.03", *overrides, data=data)
+
+    assert json.loads((run / "model/spec.json").read_bytes())["search"]["split_sentences"] is stored
+    sources, hypotheses = ((run / f"test.{kind}").read_text("utf-8").splitlines() for kind in ("src", "hyp"))
+    translator = Translator.load(run, "cpu")
+    for split in (True, False):
+        found = [each.text for each in search(translator, sources, split_sentences=split)]
+        assert (found == hypotheses) == (split == split_in_test)
+    rows = csv.DictReader((run / "metrics.csv").read_text("utf-8").splitlines())
+    during = {int(row["step"]): row["val/chrf"] for row in rows if row["val/chrf"]}
+    assert float(during[result(run)["best_step"]]) == pytest.approx(result(run)["valid"]["chrf"], abs=0.01)
+
+
+@pytest.mark.parametrize(
+    "odd", ["\xa0", "\u202f", "\u2009", "\u3000", " \xa0", "\u200b ", "\xad ", " \u200e"]
+)
+def test_an_unseen_space_reads_as_a_space(translator, odd):
+    assert translator.encode([FIRST.replace(" ", odd) + odd]) == translator.encode([FIRST])
+
+
+@pytest.mark.parametrize("kind", ["unigram", "word"])
+def test_a_space_that_the_model_saw_stays(kind):
+    tokenizer = learn_tokenizer(["Où\xa0? Ici\xa0!"] * 3, kind, None, 3)
+    assert tokenizer.normalise("Où\xa0?\u2009Ici") == "Où\xa0? Ici"
+
+
+@pytest.mark.parametrize("name", ["greedy", "beam"])
+def test_cut_means_that_the_translation_would_have_been_longer(translator, name):
+    [free] = search(translator, [FIRST], search=name)
+    limits = range(len(free.tokens) + 2)
+    cuts = [search(translator, [FIRST], search=name, max_length=limit)[0].cut for limit in limits]
+    assert cuts == [limit < len(free.tokens) for limit in limits]
+    assert search(translator, [FIRST], search="sample", min_length=2, max_length=2)[0].cut
