@@ -222,3 +222,46 @@ def test_a_small_table_is_read_like_the_rest_of_its_corpus(corpus):
 def test_signs_of_direction_that_conflict_are_refused(corpus, doubt):
     with pytest.raises(UserError, match=r"which column is French.*train\.tsv.*data\.columns"):
         corpus("Hello.\tBonjour.\n", **doubt)
+
+
+@pytest.mark.parametrize("kind", NAMED)
+def test_one_language_on_both_sides(read, kind):
+    for header in ("text_en,summary_en", "en,simple", "English,paraphrase"):
+        with pytest.raises(UserError, match=r"both the source and the target.*data\.columns"):
+            read(kind, header, PAIRS, "en en")
+        assert read(kind, header, PAIRS, "en en", columns=header.split(",")) == PAIRS
+        assert read(kind, header, PAIRS, "en en", autoencode=True) == [(s, s) for s, _ in PAIRS]
+    assert read(kind, "target_en,source_en", BACKWARDS, "en en") == PAIRS
+    assert read(kind, "English text,Indonesian text", PAIRS, "en en") == [(s, s) for s, _ in PAIRS]
+
+
+ANTONYMS = [
+    ("hot", "cold"),
+    ("big", "small"),
+    ("up", "down"),
+    ("wet", "dry"),
+    ("old", "new"),
+    ("far", "near"),
+]
+
+
+@pytest.mark.parametrize("languages", ["en en", "src tgt"])
+@pytest.mark.parametrize("pair", [("in", "out"), ("out", "in"), ("input", "output"), ("source", "target")])
+def test_words_that_could_name_columns_are_a_pair_in_a_word_list(read, languages, pair):
+    for place in range(0 if "in" in pair else 1, len(ANTONYMS) + 1):
+        body = [*ANTONYMS[:place], pair, *ANTONYMS[place:]]
+        assert read("tsv", "", body, languages) == body
+        assert read("tsv", "", body, languages, columns=[1, 2]) == body
+
+
+def test_pairs_above_a_header_are_not_taken_for_its_title(read):
+    assert read("csv", "My list, second draft", [("en", "id"), *PAIRS]) == PAIRS
+    assert read("csv", "Opposites", [("source", "target"), *ANTONYMS]) == ANTONYMS
+    with pytest.raises(UserError, match="line 4 looks like a header"):
+        read("csv", "", [*PAIRS[:3], ("en", "id"), *PAIRS[3:]])
+
+
+def test_equal_names_are_told_apart_by_number(read):
+    with pytest.raises(UserError, match="more than one match for en"):
+        read("csv", "en,en,id", rows("X,S,T"))
+    assert read("csv", "en,en,id", rows("X,S,T"), columns=[2, 3]) == PAIRS

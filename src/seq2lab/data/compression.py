@@ -13,11 +13,13 @@ from seq2lab.errors import UserError
 
 MAX_WHOLE_BYTES = 32 << 20  # of anything that cannot be streamed, once it is unpacked
 
+WORKBOOKS = (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods", ".numbers")
+
 _STREAMS = (".gz", ".bz2", ".xz", ".zst")
 _OTHER_ARCHIVES = (".tar", ".tgz", ".7z", ".rar")
 # What accompanies a corpus in an archive: notes, the hidden files of macOS, and OPUS's ids and scores.
 _NOT_DATA = re.compile(
-    r"(^|/)(__MACOSX/|\.|(_about|readme|licen[cs]e|copying|citation|notice|info|changelog)(\.\w+)?$)"
+    r"(^|/)(__MACOSX/|\.(?!/)|Thumbs\.db|(_about|readme|licen[cs]e|copying|citation|notice|info|changelog)(\.\w+)?$)"
     r"|(/|\.(ids|scores|md|pdf))$",
     re.I,
 )
@@ -28,13 +30,34 @@ def plain_name(path: Path) -> str:
     return path.stem if path.suffix.lower() in (*_STREAMS, ".zip") else path.name
 
 
+def extension(path: Path) -> str:
+    return Path(plain_name(path)).suffix.lower()
+
+
+def split_part(path: Path) -> tuple[Path, str]:
+    """The file and the part of it that a path names: a sheet in book.xlsx/NAME, a text in test.xml/NAME."""
+    file = path.parent
+    if extension(file) in (*WORKBOOKS, ".xml", ".sgm") and not (file.is_dir() or is_archive(file)):
+        return file, path.name
+    return path, ""
+
+
+def is_packed(path: Path) -> bool:
+    return plain_name(path) != path.name or archive_of(path) != path
+
+
 def is_archive(path: Path) -> bool:
     return path.suffix.lower() == ".zip" and path.is_file()
 
 
-def on_disk(path: Path) -> Path:
+def archive_of(path: Path) -> Path:
     """The archive that holds `path`, or else `path` itself."""
     return next(filter(is_archive, path.parents), path)
+
+
+def on_disk(path: Path) -> Path:
+    """The file that holds a sheet or an archive's member, or else `path` itself."""
+    return archive_of(split_part(path)[0])
 
 
 def members(archive: Path) -> list[Path]:
@@ -58,14 +81,15 @@ def open_bytes(path: Path) -> Iterator[BinaryIO]:
         raise UserError(f"{path} is a folder. Name a file in it.")
     if is_archive(path):
         path = only_member(path)
-    if Path(plain_name(path)).suffix.lower() in _OTHER_ARCHIVES:
+    if extension(path) in _OTHER_ARCHIVES:
         raise UserError(f"{path} is an archive, but not a zip. Unpack it, and name the file inside.")
-    archive, suffix = on_disk(path), path.suffix.lower()
+    archive, suffix = archive_of(path), path.suffix.lower()
     with _reading(path), ExitStack() as stack:
         stream = stack.enter_context(archive.open("rb"))
         if archive != path:
-            opened, name = zipfile.ZipFile(stream), path.relative_to(archive).as_posix()
-            if name not in opened.namelist():
+            opened = zipfile.ZipFile(stream)
+            name = next((name for name in opened.namelist() if archive / name == path), None)
+            if name is None:
                 raise FileNotFoundError
             try:
                 stream = stack.enter_context(opened.open(name))  # type: ignore[arg-type]
@@ -115,8 +139,7 @@ def _reading(path: Path) -> Iterator[None]:
         raise UserError(f"There is no file {path}. Check the path.") from None
     except Exception as error:
         # Every decompressor has errors of its own, and xopen chooses among several for one format.
-        packed = path.suffix.lower() in (*_STREAMS, ".zip") or on_disk(path) != path
-        if not packed or isinstance(error, UserError | UnicodeError | PermissionError | MemoryError):
+        if not is_packed(path) or isinstance(error, UserError | UnicodeError | PermissionError | MemoryError):
             raise
         raise UserError(
             f"{path} is damaged, cut short or not compressed as its name says. Copy or download it again."

@@ -8,7 +8,7 @@ from itertools import chain, zip_longest
 from pathlib import Path
 from typing import BinaryIO
 
-from seq2lab.data.compression import MAX_WHOLE_BYTES, open_bytes, too_large
+from seq2lab.data.compression import MAX_WHOLE_BYTES, WORKBOOKS, extension, open_bytes, split_part, too_large
 from seq2lab.data.segments import choose_version, find_segments, is_test_set
 from seq2lab.errors import UserError
 
@@ -108,8 +108,12 @@ def read_segments(
 ) -> Iterator[str]:
     """The sentences of a file: its lines, or the <seg>s of a test set in SGML or XML.
 
-    `role` is "src", "ref" or "hyp", and chooses among the texts of a WMT file that holds them all.
+    `role` is "src", "ref" or "hyp", and chooses among the texts of a WMT file that holds them all. So does
+    a path such as test.xml/B, which names a translator or a system.
     """
+    path, author = split_part(path)
+    if extension(path) in (*WORKBOOKS, ".parquet", ".po", ".tmx", ".xlf", ".xliff"):
+        raise UserError(f"{path} is a table. Give a text file with a sentence on each line.")
     lines = read_lines(path, encoding, max(limit, MAX_LINE_CHARS))
     head = []
     for line in lines:
@@ -119,7 +123,7 @@ def read_segments(
     numbered: Iterable[tuple[int, str]] = enumerate(chain(head, lines), 1)
     if head and is_test_set(path, head[-1]):
         segments = list(find_segments(path, join_lines(path, chain(head, lines))))
-        numbered = ((segment.line, segment.text) for segment in choose_version(path, segments, role))
+        numbered = ((segment.line, segment.text) for segment in choose_version(path, segments, role, author))
     for number, sentence in numbered:
         if len(sentence) > limit:
             raise too_long(f"{path}, line {number}", limit)

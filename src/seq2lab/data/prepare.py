@@ -16,6 +16,7 @@ from numpy.typing import NDArray
 from tqdm import tqdm
 
 from seq2lab.data.cache import cached, file_digest
+from seq2lab.data.compression import on_disk
 from seq2lab.data.corpora import Corpus
 from seq2lab.data.languages import language_name
 from seq2lab.data.lines import printable
@@ -114,7 +115,8 @@ def _fingerprint(path: Path) -> tuple[str, str]:
     try:
         if path.is_fifo():
             raise UserError(f"{path} is a pipe, and a corpus is read twice. Save it as a file first.")
-        return path.name, file_digest(path)
+        file = on_disk(path)  # the name includes what is read of an archive or a workbook
+        return path.relative_to(file.parent).as_posix(), file_digest(file)
     except OSError as error:
         raise UserError(f"Cannot read {path}: {error.strerror}. Check the path.") from None
 

@@ -2,6 +2,7 @@
 
 import html
 import re
+from collections import Counter
 from collections.abc import Iterator
 from pathlib import Path
 from typing import NamedTuple
@@ -11,7 +12,7 @@ from seq2lab.errors import UserError
 
 _START = re.compile(r"\s*<(\?xml|(srcset|refset|tstset|mteval)\b|dataset id=)", re.I)
 _TAG = re.compile(
-    r"<!--.*?(?:-->|\Z)|<(?P<tag>seg|doc|src|ref|hyp|srcset|refset|tstset|supplemental)(?P<attributes>\s[^<>]*)?/?>",
+    r"<!--.*?(?:-->|\Z)|<(?P<tag>seg|doc|src|ref|hyp|srcset|refset|tstset|supplemental|tuv)(?P<attributes>\s[^<>]*)?/?>",
     re.I | re.S,
 )
 _SEGMENT_END = re.compile(r"</?seg\b[^<>]*>", re.I)
@@ -29,13 +30,12 @@ class Version(NamedTuple):
 
 
 class Segment(NamedTuple):
-    """A sentence, with the line where it starts and the number of its document."""
+    """A sentence of one text, with the line where it starts."""
 
     text: str
     line: int
     version: Version
-    document: int
-    id: str
+    place: tuple[int, str]  # the number of its document and its id, which its translations share
 
 
 def is_test_set(path: Path, first_line: str) -> bool:
@@ -45,10 +45,13 @@ def is_test_set(path: Path, first_line: str) -> bool:
 
 def find_segments(path: Path, text: str) -> Iterator[Segment]:
     version, document, line, position = Version("", "", ""), 0, 1, 0
+    counts: Counter[tuple[Version, int]] = Counter()  # numbers the segments that have no id
     while found := _TAG.search(text, position):
         line += text.count("\n", position, found.end())
         position, tag = found.end(), (found["tag"] or "").lower()
         given = {key.lower(): "".join(rest) for key, *rest in _ATTRIBUTE.findall(found["attributes"] or "")}
+        if tag == "tuv":
+            raise UserError(f"{path} is a translation memory. Give a file with a sentence on each line.")
         if tag == "doc":
             document += 1
             version = version._replace(author=given.get("sysid", version.author))
@@ -60,28 +63,39 @@ def find_segments(path: Path, text: str) -> Iterator[Segment]:
                     raise UserError(f"{path}, line {line}: a <seg> is not closed. The file may be cut short.")
                 content = text[position : end.start()]
             if version.role != "supplemental":
-                yield Segment(_unescape(content), line, version, document, given.get("id", ""))
+                counts[version, document] += 1
+                number = given.get("id") or str(counts[version, document])
+                yield Segment(_unescape(content), line, version, (document, number))
             line, position = line + content.count("\n"), position + len(content)
         elif tag:
             author = given.get("translator") or given.get("system") or given.get("refid", "")
             version = Version(_ROLES.get(tag, tag), given.get("lang", ""), author)
 
 
-def choose_version(path: Path, segments: list[Segment], role: str) -> list[Segment]:
-    """The file's only text, or else its only one in this role."""
+def choose_version(path: Path, segments: list[Segment], role: str, author: str = "") -> list[Segment]:
+    """The text by this author, or the file's only text, or else its only one in this role.
+
+    Beside its source, a text has a blank for each sentence that it leaves out.
+    """
     versions = list(dict.fromkeys(segment.version for segment in segments))
     if not versions:
         raise UserError(f"{path} is markup, but has no <seg>. Give a file with a sentence on each line.")
-    if len({version.role for version in versions}) == 1:
+    # A file of SGML is one side, and may serve as either. WMT's XML gives languages, and may lack a side.
+    if len({version.role for version in versions}) == 1 and not versions[0].language:
         role = versions[0].role
-    fitting = [version for version in versions if version.role == role]
+    fitting = [each for each in versions if (each.author == author if author else each.role == role)]
     if len(fitting) != 1:
         names = ", ".join(repr(" ".join(filter(None, version))) for version in versions[:12])
         raise UserError(
-            f"{path} holds several texts: {names}. Save the one you mean to a file of its own, with a "
-            "sentence on each line."
+            f"{path} holds {names}, where one {role!r} is needed. Name a translator or a system, as "
+            f"in {path / 'NAME'}, or save the text as a file with a sentence on each line."
         )
-    return [segment for segment in segments if segment.version == fitting[0]]
+    chosen = [segment for segment in segments if segment.version == fitting[0]]
+    sources = {segment.place: segment for segment in segments if segment.version.role == "src"}
+    by_place = {segment.place: segment for segment in chosen}
+    if len(by_place) < len(chosen) or not by_place.keys() <= sources.keys():
+        return chosen
+    return [by_place.get(place, source._replace(text="")) for place, source in sources.items()]
 
 
 def _unescape(content: str) -> str:

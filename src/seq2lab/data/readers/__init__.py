@@ -1,35 +1,40 @@
-"""Sentence pairs from a user's files. Each format has a module; the file's extension chooses it."""
+"""Pairs from a user's files. A reader for each format yields rows of named cells; `columns` picks two."""
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from itertools import chain
 from pathlib import Path
 
-from seq2lab.data.compression import on_disk
+from seq2lab.data.compression import WORKBOOKS, extension, split_part
 from seq2lab.data.pairs import Pair
 from seq2lab.data.readers.aligned import read_aligned
+from seq2lab.data.readers.columns import pick_pairs
 from seq2lab.data.readers.delimited import read_csv, read_tsv
 from seq2lab.data.readers.direction import must_turn
 from seq2lab.data.readers.json_records import read_json
-from seq2lab.data.readers.locations import expand, expand_files, find_files
+from seq2lab.data.readers.locations import check_two_files, expand, expand_files, find_files
+from seq2lab.data.readers.memories import read_tmx, read_xliff
 from seq2lab.data.readers.parquet import read_parquet
-from seq2lab.data.readers.request import Request, extension
-from seq2lab.data.readers.tmx import read_tmx
+from seq2lab.data.readers.po import read_po
+from seq2lab.data.readers.request import Request, Row
+from seq2lab.data.readers.wmt import read_wmt
+from seq2lab.data.readers.workbook import read_workbook
+from seq2lab.data.readers.xml_units import root_tag
 from seq2lab.errors import UserError
 
-__all__ = ["Location", "corpus_files", "expand", "expand_files", "read_pairs", "read_together"]
+__all__ = ["Location", "corpus_files", "expand", "expand_files", "read_pairs", "read_rows", "read_together"]
 
-_READERS: dict[str, Callable[[Request], Iterator[Pair]]] = {
+_READERS: dict[str, Callable[[Request], Iterator[Row]]] = {
     ".csv": read_csv,
-    ".json": read_json,
-    ".jsonl": read_json,
-    ".ndjson": read_json,
-    ".parquet": read_parquet,
-    ".pq": read_parquet,
     ".tmx": read_tmx,
-    ".xml": read_tmx,
+    **dict.fromkeys((".json", ".jsonl", ".ndjson"), read_json),
+    **dict.fromkeys((".parquet", ".pq"), read_parquet),
+    **dict.fromkeys((".po", ".pot"), read_po),
+    **dict.fromkeys((".sgm", ".sgml"), read_wmt),
+    **dict.fromkeys((".xlf", ".xliff", ".sdlxliff", ".mqxliff", ".mxliff"), read_xliff),
+    **dict.fromkeys(WORKBOOKS, read_workbook),
 }
-_SPREADSHEETS = (".xlsx", ".xlsm", ".xls", ".ods", ".numbers")
+_MOST_OPEN = 32  # parts of a corpus that stay open; a system allows a process only so many files
 
 # A table, an archive or a prefix; or two aligned files, the source's first.
 Location = Path | tuple[Path, Path]
@@ -38,9 +43,8 @@ Location = Path | tuple[Path, Path]
 def corpus_files(
     location: Location, source_lang: str, target_lang: str, *, autoencode: bool = False
 ) -> list[Path]:
-    """The files on disk that `read_pairs` reads: one table or archive, or a source file and a target file."""
-    _, files = _locate(location, source_lang, target_lang, None, "utf-8", autoencode)
-    return list(map(on_disk, files))
+    """What `read_pairs` reads: one table, or a source file and a target file."""
+    return _locate(location, source_lang, target_lang, None, "utf-8", autoencode)[1]
 
 
 def read_pairs(
@@ -71,7 +75,10 @@ def read_together(
 ) -> list[Iterator[Pair]]:
     """`read_pairs` for each part of one corpus. A table too small to show its direction follows the rest."""
     located = [_locate(each, source_lang, target_lang, columns, encoding, autoencode) for each in locations]
-    requests, parts = [request for request, _ in located], [_open(*each) for each in located]
+    requests, parts = [request for request, _ in located], []
+    for number, (request, files) in enumerate(located):
+        pairs = _open(request, files)
+        parts.append(pairs if number < _MOST_OPEN else _reopen(request, files))
     directions = [direction for request in requests for direction in request.directions]
     return [
         (Pair(target, source, line) for source, target, line in pairs)
@@ -79,6 +86,14 @@ def read_together(
         else pairs
         for request, pairs in zip(requests, parts, strict=True)
     ]
+
+
+def read_rows(request: Request) -> Iterator[Row]:
+    """The rows of a table in any format, with all their cells."""
+    kind = extension(split_part(request.path)[0])
+    if kind == ".xml":
+        return {"tmx": read_tmx, "xliff": read_xliff}.get(root_tag(request), read_wmt)(request)
+    return _READERS.get(kind, read_tsv)(request)
 
 
 def _locate(
@@ -91,21 +106,20 @@ def _locate(
 ) -> tuple[Request, list[Path]]:
     path = location[0] if isinstance(location, tuple) else location
     request = Request(path, source_lang, target_lang, tuple(columns or ()), encoding, autoencode)
+    if isinstance(location, tuple):
+        check_two_files(request, *location)
     files = list(location) if isinstance(location, tuple) else find_files(request)
     return replace(request, path=files[0]), files
 
 
+def _reopen(request: Request, files: list[Path]) -> Iterator[Pair]:
+    yield from _open(replace(request, directions=[]), files)
+
+
 def _open(request: Request, files: list[Path]) -> Iterator[Pair]:
     """Read as far as the first pair, by which the layout is settled."""
-    path = request.path
-    kind = extension(path)
-    if len(files) == 2:
-        pairs = read_aligned(request, files)
-    elif kind in _SPREADSHEETS:
-        raise UserError(f"{path} is a workbook. Save the sheet as CSV UTF-8, and name that file.")
-    else:
-        pairs = _READERS.get(kind, read_tsv)(request)
+    pairs = read_aligned(request, files) if len(files) == 2 else pick_pairs(request, read_rows(request))
     first = next(pairs, None)
     if first is None:
-        raise UserError(f"{path} has no sentence pairs. Check that it was saved or exported whole.")
+        raise UserError(f"{request.path} has no sentence pairs. Check that it was saved or exported whole.")
     return chain([first], pairs)

@@ -7,16 +7,11 @@ from pathlib import Path
 from seq2lab.data.lines import read_parallel
 from seq2lab.data.pairs import Pair
 from seq2lab.data.readers.direction import contradicts, describe, romanised_hint
-from seq2lab.data.readers.request import SAMPLE, SIDES, Request, extension
+from seq2lab.data.readers.request import SAMPLE, SIDES, Request
 from seq2lab.errors import UserError
 
 
 def read_aligned(request: Request, files: Sequence[Path]) -> Iterator[Pair]:
-    if files[0].resolve() == files[1].resolve() and extension(files[0]) != ".xml" and not request.autoencode:
-        raise UserError(
-            f"{files[0]} would be both the source and the target, as only an autoencoder needs. Name two "
-            "files, or give the sides two labels, such as src and tgt for PREFIX.src and PREFIX.tgt."
-        )
     rows = read_parallel(files, request.encoding)
     sample = list(islice(rows, SAMPLE))
     for side, language in zip(SIDES, request.languages, strict=True):

@@ -8,26 +8,24 @@ from contextlib import suppress
 from itertools import chain, islice
 
 from seq2lab.data.lines import MAX_LINE_CHARS, read_lines, too_long
-from seq2lab.data.pairs import Pair
-from seq2lab.data.readers.header import Row, find_header
-from seq2lab.data.readers.request import SAMPLE, Request
-from seq2lab.data.readers.table import table_pairs
+from seq2lab.data.readers.grid import TITLE_ROWS, GridRow, named_rows, names_both_sides
+from seq2lab.data.readers.request import SAMPLE, Request, Row
 from seq2lab.errors import UserError
 
 _SEPARATORS = "\t;|,"  # in a tie, the one that sentences hold least often wins
 _QUOTED_CELL = re.compile(r'(?<![^\t\n])"((?:[^"]|"")*)"(?![^\t\n])')
 
 
-def read_csv(request: Request) -> Iterator[Pair]:
+def read_csv(request: Request) -> Iterator[Row]:
     return _read(request, needs_header=False)
 
 
-def read_tsv(request: Request) -> Iterator[Pair]:
+def read_tsv(request: Request) -> Iterator[Row]:
     """Commas separate here only under a header that says so: a plain list of sentences is full of them."""
     return _read(request, needs_header=True)
 
 
-def _read(request: Request, needs_header: bool) -> Iterator[Pair]:
+def _read(request: Request, needs_header: bool) -> Iterator[Row]:
     rest = read_lines(request.path, request.encoding)
     head = list(islice(rest, 200))
     if head and (declared := re.fullmatch(r'"?sep=(.)"?\W*', head[0], re.I)):  # Excel's convention
@@ -36,26 +34,24 @@ def _read(request: Request, needs_header: bool) -> Iterator[Pair]:
         separator = _find_separator(request, head, needs_header)
     lines = chain(head, rest)
     rows = _tab_rows(request, lines) if separator == "\t" else _quoted_rows(request, lines, separator, 1)
-    return table_pairs(request, rows, punctuated=separator != "\t")
+    return named_rows(request, rows, punctuated=separator != "\t")
 
 
 def _find_separator(request: Request, head: list[str], needs_header: bool) -> str:
     evenness = {}
     for separator in _SEPARATORS:
-        rows: list[Row] = []
+        rows: list[list[str]] = []
         with suppress(csv.Error):  # the reading proper reports it, if this is the separator
             parsed = csv.reader(map(_for_csv, head), delimiter=separator, skipinitialspace=True)
-            rows.extend((0, cells) for cells in parsed if any(cells))
-        split = [row for row in rows if len(row[1]) > 1]
-        if find_header(request, split) is not None:
+            rows.extend(cells for cells in parsed if any(cells))
+        split = [cells for cells in rows if len(cells) > 1]
+        if any(names_both_sides(request, cells) for cells in split[:TITLE_ROWS]):
             return separator
-        evenness[separator] = max(Counter(len(cells) for _, cells in split).values(), default=0) / (
-            len(rows) or 1
-        )
+        evenness[separator] = max(Counter(map(len, split)).values(), default=0) / (len(rows) or 1)
     return "\t" if needs_header else max(evenness, key=evenness.__getitem__)
 
 
-def _quoted_rows(request: Request, lines: Iterable[str], separator: str, first: int) -> Iterator[Row]:
+def _quoted_rows(request: Request, lines: Iterable[str], separator: str, first: int) -> Iterator[GridRow]:
     # Strict, because a lenient reader lets one stray quotation mark swallow the rows after it.
     reader = csv.reader(map(_for_csv, lines), delimiter=separator, skipinitialspace=True, strict=True)
     line = first
@@ -77,7 +73,7 @@ def _for_csv(line: str) -> str:
     return line.replace("\r", " ").replace("\0", " ") + "\n"
 
 
-def _tab_rows(request: Request, lines: Iterator[str]) -> Iterator[Row]:
+def _tab_rows(request: Request, lines: Iterator[str]) -> Iterator[GridRow]:
     """Corpora leave quotation marks as they are; spreadsheets and pandas quote as in CSV."""
     first, quoted = 1, None
     while block := list(islice(lines, SAMPLE)):

@@ -2,12 +2,13 @@
 
 import logging
 import re
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
+from seq2lab.data.compression import plain_name
 from seq2lab.data.languages import base_language, language_name, script_share
 from seq2lab.data.lines import clean, printable
 from seq2lab.data.readers.cells import Column
-from seq2lab.data.readers.request import SIDES, Direction, Request, setting
+from seq2lab.data.readers.request import Direction, Request, setting
 from seq2lab.errors import UserError
 
 log = logging.getLogger(__name__)
@@ -33,39 +34,37 @@ def romanised_hint(language: str) -> str:
 
 
 def check_scripts(
-    request: Request, columns: Sequence[Column], labels: Sequence[str], chosen: Sequence[int]
+    request: Request, sides: Sequence[Column], labels: Sequence[str], columns: Iterable[Column]
 ) -> None:
-    """Stop if a chosen column contradicts its language. `labels` are what data.columns calls the columns."""
-    for index, language in zip(chosen, request.languages, strict=True):
-        if not contradicts(columns[index], language):
+    """Stop if a side contradicts its language. `labels` are what data.columns calls the two sides."""
+    for column, label, language in zip(sides, labels, request.languages, strict=False):
+        if not contradicts(column, language):
             continue
-        problem = f"{request.path}: column {printable(labels[index])} {describe(columns[index], language)}."
-        if _fit(request, columns, chosen[::-1]):
-            raise UserError(
-                f"{problem} The two look swapped: add {setting(*(labels[i] for i in chosen[::-1]))}."
-            )
+        problem = f"{request.path}: column {printable(label.strip())} {describe(column, language)}."
+        if _fit(request, sides[::-1]):
+            raise UserError(f"{problem} The two look swapped: add {setting(labels[1], labels[0])}.")
         # Where no column does better, columns that the user chose are romanised or transcribed on purpose.
-        if request.columns and not any((script_share(column, language) or 0) > 2 / 3 for column in columns):
-            log.warning(f"{problem} It is read all the same, as it was asked for.")
-            continue
-        raise UserError(
-            f"{problem} Check the languages, or choose the columns with {setting('SOURCE', 'TARGET')}. "
-            + romanised_hint(language)
-        )
+        if not request.columns or any((script_share(other, language) or 0) > 2 / 3 for other in columns):
+            raise UserError(
+                f"{problem} Check the languages, or choose the columns with {setting('SOURCE', 'TARGET')}. "
+                + romanised_hint(language)
+            )
+        log.warning(f"{problem} It is read all the same, as it was asked for.")
 
 
-def order(request: Request, columns: Sequence[Column], first: int, second: int) -> tuple[int, int]:
-    """The source and the target, out of two columns that have no names."""
-    direction = _direction(request, columns, first, second)
+def order(request: Request, columns: dict[str, Column]) -> list[str]:
+    """The numbers of the source and the target, out of two columns that have no names."""
+    direction = _direction(request, list(columns.values()))
     request.directions.append(direction)
+    first, second = columns
     if not direction.backward:
-        return first, second
+        return [first, second]
     source, target = map(language_name, request.languages)
     log.info(
-        f"{request.path}: column {second + 1} is read as {source} and column {first + 1} as {target}, "
+        f"{request.path}: column {second} is read as {source} and column {first} as {target}, "
         f"by its {direction.evidence}."
     )
-    return second, first
+    return [second, first]
 
 
 def must_turn(request: Request, corpus: Sequence[Direction]) -> bool:
@@ -91,31 +90,31 @@ def must_turn(request: Request, corpus: Sequence[Direction]) -> bool:
     )
 
 
-def _direction(request: Request, columns: Sequence[Column], first: int, second: int) -> Direction:
-    fits_backward = _fit(request, columns, (second, first))
-    if _fit(request, columns, (first, second)) != fits_backward:
+def _direction(request: Request, columns: Sequence[Column]) -> Direction:
+    fits_backward = _fit(request, columns[::-1])
+    if _fit(request, columns) != fits_backward:
         return Direction(request.path, fits_backward, "scripts")
     lean = None
     english = [base_language(code) == "en" for code in request.languages]
     if sum(english) == 1:  # as in most corpora
-        hits = [sum(bool(_ENGLISH.search(text)) for text in columns[i]) for i in (first, second)]
+        hits = [sum(bool(_ENGLISH.search(text)) for text in column) for column in columns]
         backward = not english[hits.index(max(hits))]
-        if max(hits) >= max(3, len(columns[first]) / 10, 5 * min(hits)):
+        if max(hits) >= max(3, len(columns[0]) / 10, 5 * min(hits)):
             return Direction(request.path, backward, "words")
         lean = backward if max(hits) > min(hits) == 0 else None
     named = _named_backwards(request)
     return Direction(request.path, bool(named), "position" if named is None else "name", lean)
 
 
-def _fit(request: Request, columns: Sequence[Column], chosen: Sequence[int]) -> bool:
-    shares = [script_share(columns[chosen[side]], request.languages[side]) for side in SIDES]
+def _fit(request: Request, sides: Sequence[Column]) -> bool:
+    shares = map(script_share, sides, request.languages)
     return all(share is None or share > 2 / 3 for share in shares)
 
 
 def _named_backwards(request: Request) -> bool | None:
     """Whether the file's name puts the target language first, as "en-fr.tsv" does from French, if it says."""
     source, target = map(base_language, request.languages)
-    words = re.findall(r"[^\W\d_]+", request.path.name.lower().removesuffix(".gz"))
+    words = re.findall(r"[^\W\d_]+", plain_name(request.path).lower())
     named = [base_language(word) for word in words]
     if source != target and source in named and target in named:
         return named.index(target) < named.index(source)

@@ -8,10 +8,9 @@ from typing import Any
 
 from seq2lab.data.compression import MAX_WHOLE_BYTES, open_bytes, too_large
 from seq2lab.data.lines import MAX_LINE_CHARS, decode, too_long
-from seq2lab.data.pairs import Pair
-from seq2lab.data.readers.records import record_pairs
-from seq2lab.data.readers.request import Request, listing
-from seq2lab.data.readers.table import table_pairs
+from seq2lab.data.readers.grid import named_rows
+from seq2lab.data.readers.names import listing
+from seq2lab.data.readers.request import Request, Row
 from seq2lab.errors import UserError
 
 _CHUNK = 1 << 16
@@ -21,7 +20,7 @@ _LIST_OF_RECORDS = re.compile(r"\[\s*[\[{\]]")
 _DECODER = json.JSONDecoder(parse_int=str, parse_float=str, parse_constant=lambda _: None, strict=False)
 
 
-def read_json(request: Request) -> Iterator[Pair]:
+def read_json(request: Request) -> Iterator[Row]:
     with open_bytes(request.path) as stream:
         text = decode(stream, str(request.path), request.encoding, _CHUNK)
         items = _items(request, _Scanner(request, text))
@@ -30,9 +29,9 @@ def read_json(request: Request) -> Iterator[Pair]:
             return
         items = chain([first], items)
         if isinstance(first[1], list):
-            yield from table_pairs(request, ((line, _cells(request, line, item)) for line, item in items))
+            yield from named_rows(request, ((line, _cells(request, line, item)) for line, item in items))
         else:
-            yield from record_pairs(request, ((line, _fields(request, line, item)) for line, item in items))
+            yield from ((line, _fields(request, line, item)) for line, item in items)
 
 
 def _items(request: Request, scanner: "_Scanner") -> Iterator[tuple[int, Any]]:
@@ -86,10 +85,7 @@ def _fields(request: Request, line: int, item: Any) -> dict[str, object]:
 def _cells(request: Request, line: int, item: Any) -> list[str]:
     if not isinstance(item, list) or any(isinstance(cell, list | dict) for cell in item):
         raise _not_a_record(request, line)
-    cells = ["" if cell is None else str(cell) for cell in item]
-    if max(map(len, cells), default=0) > MAX_LINE_CHARS:
-        raise too_long(f"{request.path}, line {line}")
-    return cells
+    return ["" if cell is None else str(cell) for cell in item]
 
 
 def _not_a_record(request: Request, line: int) -> UserError:

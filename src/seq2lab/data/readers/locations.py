@@ -6,15 +6,27 @@ from pathlib import Path
 
 from natsort import natsorted
 
-from seq2lab.data.compression import is_archive, members, on_disk, only_member, plain_name
+from seq2lab.data.compression import (
+    WORKBOOKS,
+    archive_of,
+    extension,
+    is_archive,
+    members,
+    only_member,
+    plain_name,
+    split_part,
+)
 from seq2lab.data.languages import is_language
-from seq2lab.data.readers.request import Request, listing
+from seq2lab.data.readers.names import listing
+from seq2lab.data.readers.request import Request
 from seq2lab.errors import UserError
 
 
 def find_files(request: Request) -> list[Path]:
     """One table, or the source file and the target file."""
     path = request.path
+    if extension(split_part(path)[0]) in WORKBOOKS:
+        return [path]
     if _is_file(path):
         # train.en is half of a corpus, and a tab in it must not make it a table.
         if path in _both_sides(request, _prefix(path)):
@@ -23,6 +35,11 @@ def find_files(request: Request) -> list[Path]:
             )
         return _in_archive(request) if is_archive(path) else [path]
     if files := _both_sides(request, path):
+        if files[0] == files[1] and not request.autoencode:
+            others = [ending for ending, file in _by_ending(path).items() if file != files[0]]
+            request.allow_copying(
+                files[0].name, others, "Name both: data.train_source and data.train_target."
+            )
         return files
     expected = f"{path}.{request.source_lang} and {path}.{request.target_lang}"
     if found := [file.name for file in _by_ending(path).values()]:
@@ -33,6 +50,15 @@ def find_files(request: Request) -> list[Path]:
             f"such as {path / 'train'} for train.{request.source_lang} and train.{request.target_lang}."
         )
     raise UserError(f"There is no file {path}, nor {expected}. Check the path.")
+
+
+def check_two_files(request: Request, source: Path, target: Path) -> None:
+    """WMT's XML holds both sides. Any other file that is named twice is probably a slip."""
+    if source.resolve() == target.resolve() and extension(source) != ".xml" and not request.autoencode:
+        raise UserError(
+            f"{source} would be both the source and the target. Name two files, or, for an autoencoder, set "
+            "data.autoencode=true."
+        )
 
 
 def expand(pattern: Path, source_lang: str, target_lang: str) -> list[Path]:
@@ -79,23 +105,29 @@ def _in_order(pattern: Path, paths: list[Path]) -> list[Path]:
 
 
 def _in_archive(request: Request) -> list[Path]:
-    prefixes = {_prefix(file) for file in members(request.path)}
-    corpora = [files for prefix in prefixes if (files := _both_sides(request, prefix))]
-    return corpora[0] if len(corpora) == 1 else [only_member(request.path)]
+    """The only corpus in an archive. Files that share its prefix, such as other languages, belong to it."""
+    files = members(request.path)
+    for prefix in {_prefix(file) for file in files}:
+        if all(str(file).startswith(f"{prefix}.") for file in files) and _both_sides(request, prefix):
+            return find_files(replace(request, path=prefix))
+    return [only_member(request.path)]
 
 
 def _is_file(path: Path) -> bool:
-    return (path.exists() and not path.is_dir()) or (on_disk(path) != path and path in _beside(path))
+    return (path.exists() and not path.is_dir()) or (archive_of(path) != path and path in _beside(path))
 
 
 def _beside(path: Path) -> list[Path]:
-    if (archive := on_disk(path)) != path:
+    if (archive := archive_of(path)) != path:
         return [file for file in members(archive) if file.parent == path.parent]
     return sorted(path.parent.iterdir()) if path.parent.is_dir() else []
 
 
 def _both_sides(request: Request, prefix: Path) -> list[Path]:
-    files = _by_ending(prefix)
+    # test.en-fr.xml and test.fr-en.xml are named for their directions, and each is a whole corpus.
+    source, target = request.languages
+    directions = () if request.one_language else (f"{source}-{target}", f"{target}-{source}")
+    files = {ending: file for ending, file in _by_ending(prefix).items() if ending not in directions}
     found = replace(request, columns=()).find(list(files))
     return [] if None in found else [list(files.values())[i] for i in found if i is not None]
 

@@ -1,31 +1,28 @@
 """Parquet, flat or with the `translation` column of Hugging Face datasets."""
 
-import io
+import shutil
+import tempfile
 from collections.abc import Iterator
-from contextlib import suppress
+from contextlib import ExitStack, suppress
 from typing import Any
 
-from seq2lab.data.compression import open_bytes
-from seq2lab.data.pairs import Pair
-from seq2lab.data.readers.records import Record, record_pairs
-from seq2lab.data.readers.request import SAMPLE, Request
+from seq2lab.data.compression import is_packed, open_bytes
+from seq2lab.data.readers.request import SAMPLE, Request, Row
 from seq2lab.errors import UserError
 
 
-def read_parquet(request: Request) -> Iterator[Pair]:
-    return record_pairs(request, _records(request))
-
-
-def _records(request: Request) -> Iterator[Record]:
+def read_parquet(request: Request) -> Iterator[Row]:
     import pyarrow  # slow to import, and only this format needs it
     import pyarrow.parquet
 
-    with open_bytes(request.path) as stream:
-        # Parquet is read from its end, and gzip cannot jump there.
-        source = io.BytesIO(stream.read()) if request.path.suffix.lower() == ".gz" else stream
+    with ExitStack() as stack:
+        stream = stack.enter_context(open_bytes(request.path))
+        if is_packed(request.path):  # Parquet is read from its end, and a decompressor cannot jump there
+            packed, stream = stream, stack.enter_context(tempfile.TemporaryFile())
+            shutil.copyfileobj(packed, stream)
         try:
             row = 0
-            for batch in pyarrow.parquet.ParquetFile(source).iter_batches(SAMPLE):
+            for batch in pyarrow.parquet.ParquetFile(stream).iter_batches(SAMPLE):
                 table = pyarrow.Table.from_batches([batch]).flatten()
                 for values in zip(*map(_values, table.columns), strict=True):
                     row += 1
@@ -39,10 +36,9 @@ def _records(request: Request) -> Iterator[Record]:
 def _values(column: Any) -> list[object]:
     import pyarrow
 
-    # Python has no type for some of Arrow's times, and older writers store text as bytes.
-    if pyarrow.types.is_temporal(column.type):
+    if pyarrow.types.is_temporal(column.type):  # Python has no type for some of Arrow's times
         return [None] * len(column)
-    if pyarrow.types.is_binary(column.type):
-        with suppress(pyarrow.ArrowInvalid):
-            column = column.cast(pyarrow.string())
-    return column.to_pylist()
+    values = column.to_pylist()
+    with suppress(UnicodeDecodeError):  # some writers store text as bytes, of any of Arrow's binary types
+        return [value.decode() if isinstance(value, bytes) else value for value in values]
+    return values

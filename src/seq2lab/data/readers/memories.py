@@ -1,0 +1,97 @@
+"""TMX and XLIFF (1.2 and 2), the XML in which translation tools exchange their memories and their jobs."""
+
+import re
+from collections.abc import Iterator
+from xml.etree.ElementTree import Element
+
+from seq2lab.data.readers.request import Request, Row
+from seq2lab.data.readers.xml_units import read_units
+
+# Inline codes hold the original document's formatting, not its text. Other elements only wrap text.
+_PLACEHOLDERS = {"ph", "x", "ut"}
+_CODES = {"bpt", "ept", "it", "bx", "ex", "sc", "ec", "cp", *_PLACEHOLDERS}
+# What a code for a line break or a tab says of itself: its type, or its content in HTML, RTF or Office XML.
+_BREAK = re.compile(
+    r"\b(lb|pb|cb|br|cr|lf|tab|par|line|(line|page|column)?break|newline|(soft|hard)-?return|nbsp)\b"
+    r"|</?(p|li|div|td|tr|h\d)\b|\\[nrt]\b|&#(9|10|13|x0*[9ad]);",
+    re.I,
+)
+_UNKNOWN = "\0"  # stands for a placeholder that does not say what it is
+_UNTRANSLATED = ("new", "needs-translation")
+
+
+def read_tmx(request: Request) -> Iterator[Row]:
+    for line, unit, _ in read_units(request, {"tu"}):
+        cells: dict[str, object] = {}
+        for variant in unit.iter("tuv"):
+            language = variant.get("xml:lang") or variant.get("lang", "")  # `lang` in TMX 1.1
+            cells.setdefault(language, _text(variant.find("seg"), unit))
+        yield line, cells
+
+
+def read_xliff(request: Request) -> Iterator[Row]:
+    """A segment that still waits for its translation has a blank target."""
+    for line, unit, around in read_units(request, {"trans-unit", "unit"}):
+        if (around | unit.attrib).get("translate") == "no":
+            continue
+        source_lang = around.get("source-language") or around.get("srcLang") or "source"
+        target_lang = around.get("target-language") or around.get("trgLang") or "target"
+        names = ("source", "target") if source_lang == target_lang else (source_lang, target_lang)
+        for source, target, state in _segments(unit):
+            texts = [_text(source, unit), _text(target, unit)]
+            # "initial" is XLIFF 2's default, which many tools leave on a real translation.
+            if state in _UNTRANSLATED or (state == "initial" and texts[0] == texts[1]):
+                texts[1] = ""
+            yield line, dict(zip(names, texts, strict=True))
+
+
+def _segments(unit: Element) -> Iterator[tuple[Element | None, Element | None, str | None]]:
+    """The source, the target and the state of each sentence in a unit."""
+    if unit.tag == "unit":
+        for segment in unit.findall("segment"):
+            yield segment.find("source"), segment.find("target"), segment.get("state")
+        return
+    target = unit.find("target")
+    state = None if target is None else target.get("state")
+    sources = unit.findall("seg-source//mrk[@mtype='seg']")
+    targets = {mark.get("mid"): mark for mark in unit.findall("target//mrk[@mtype='seg']")}
+    if sources and targets:
+        yield from ((mark, targets.get(mark.get("mid")), state) for mark in sources)
+    else:
+        yield unit.find("source"), target, state
+
+
+def _text(segment: Element | None, unit: Element) -> str:
+    if segment is None or not len(segment):
+        return "" if segment is None else segment.text or ""
+    text, *rest = "".join(_pieces(segment, unit)).split(_UNKNOWN)
+    for piece in rest:  # before a capital, a placeholder is not inside a word
+        ended = text[-1:].islower() or text.endswith((".", ":", "!", "?"))
+        text += " " + piece if ended and piece[:1].isupper() else piece
+    return text
+
+
+def _pieces(segment: Element, unit: Element) -> Iterator[str]:
+    waiting: list[Element | str] = [segment]
+    while waiting:
+        item = waiting.pop()
+        if isinstance(item, str):
+            yield item
+        elif item.tag in _CODES:
+            yield " " if _is_break(item, unit) else _UNKNOWN if item.tag in _PLACEHOLDERS else ""
+        elif item.get("mtype") != "x-sdl-deleted":  # a tracked deletion in Trados
+            yield item.text or ""
+            for child in reversed(item):
+                waiting += [child.tail or "", child]
+
+
+def _is_break(code: Element, unit: Element) -> bool:
+    if code.tag == "cp":  # a control character
+        return True
+    stored = [
+        data.text for data in unit.findall("originalData/data") if data.get("id") == code.get("dataRef")
+    ]
+    described = [code.get(name) for name in ("type", "ctype", "subType", "equiv", "equiv-text", "disp")]
+    # Attributes inside the original markup, as in <span style="line-height: 2">, say nothing of a break.
+    said = [re.sub(r'"[^"]*"', "", text) for text in (code.text, *stored, *described) if text]
+    return any(text.isspace() or _BREAK.search(text) for text in said)
