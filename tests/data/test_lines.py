@@ -64,6 +64,18 @@ def test_utf_16_is_not_mistaken(saved, given):
         lines_of("one\ntwo\n".encode(saved), encoding=given)
 
 
+@pytest.mark.parametrize("saved", ["utf-16", "utf-16-le", "utf-16-be"])
+@pytest.mark.parametrize("given", ["utf-8", "cp1252"])
+@pytest.mark.parametrize("text", ["The cat.", "Кошка", "बिल्ली सो रही है\nहाँ\n", "a\r\nb\r\n"])
+def test_utf_16_in_any_script_is_not_mistaken(saved, given, text):
+    with pytest.raises(UserError, match="is not"):
+        lines_of(text.encode(saved), encoding=given)
+
+
+def test_a_stray_nul_is_only_a_character():
+    assert lines_of(b"The cat\0\n\0The dog\n") == ["The cat\0", "\0The dog"]
+
+
 @pytest.mark.parametrize("encoding", ["utf-9", "hex"])
 def test_unknown_encoding(encoding):
     with pytest.raises(UserError, match="no text encoding"):

@@ -22,8 +22,6 @@ _BREAKS = re.compile("[\x00-\x1f\x7f-\x9f\u2028\u2029]")
 _SPACES = re.compile("  +")
 _SURROGATES = re.compile("[\ud800-\udfff]")
 _INVISIBLE = re.compile("[\\s\u200b\u2060]*")
-# UTF-16 without a BOM can be valid UTF-8, with a NUL beside each line end and a control in each letter.
-_WIDE = re.compile("^\0|\0\n|^(.?[\0-\x08\x0e]){3}")
 _UNSAFE = re.compile("[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
 
 
@@ -60,7 +58,7 @@ def decode(stream: BinaryIO, name: str, encoding: str, size: int) -> Iterator[st
     line = 1
     try:
         while piece := text.readline(size):
-            if line <= 2 and _WIDE.search(piece):
+            if line <= 2 and _is_mostly_controls(piece.rstrip("\r\n")):
                 raise UnicodeError
             yield piece
             line += piece[-1] == "\n"
@@ -112,14 +110,16 @@ def read_segments(
     a path such as test.xml/B, which names a translator or a system.
     """
     path, author = split_part(path)
-    if extension(path) in (*WORKBOOKS, ".parquet", ".po", ".tmx", ".xlf", ".xliff"):
-        raise UserError(f"{path} is a table. Give a text file with a sentence on each line.")
+    if extension(path) in (*WORKBOOKS, ".parquet", ".tmx", ".xlf", ".xliff"):
+        raise _is_table(path)
     lines = read_lines(path, encoding, max(limit, MAX_LINE_CHARS))
     head = []
     for line in lines:
         head.append(line)
         if line.strip():
             break
+    if extension(path) == ".po" and head and head[-1].startswith(("#", "msgid")):  # "po" may be a label
+        raise _is_table(path)
     numbered: Iterable[tuple[int, str]] = enumerate(chain(head, lines), 1)
     if head and is_test_set(path, head[-1]):
         segments = list(find_segments(path, join_lines(path, chain(head, lines))))
@@ -164,6 +164,15 @@ def read_parallel(
 
 def too_long(where: str, limit: int = MAX_LINE_CHARS) -> UserError:
     return UserError(f"{where} is longer than the limit of {limit:,} characters. Split it into sentences.")
+
+
+def _is_mostly_controls(line: str) -> bool:
+    """Whether a line is no text. UTF-16 without a BOM can be valid UTF-8, with a control in each letter."""
+    return bool(line) and min(line) < "\t" and sum(character < " " for character in line) * 3 >= len(line)
+
+
+def _is_table(path: Path) -> UserError:
+    return UserError(f"{path} is a table. Give a text file with a sentence on each line.")
 
 
 def _ends_in_cr(name: str) -> UserError:

@@ -14,6 +14,7 @@ from seq2lab.data.readers.request import Request, Row
 from seq2lab.errors import UserError
 
 _CHUNK = 1 << 16
+_STREAM = "Save the records as JSON Lines, or as one list."
 _GAP = re.compile("[\\s,\ufeff]*")
 _LIST_OF_RECORDS = re.compile(r"\[\s*[\[{\]]")
 # Numbers keep their spelling, and the NaN that pandas writes for an empty cell is blank.
@@ -128,6 +129,10 @@ class _Scanner:
                 value, end = _DECODER.raw_decode(self.buffer, self.position)
             except RecursionError:
                 raise self._invalid(self.line, "it is nested too deeply") from None
+            except MemoryError:  # tiny records take thirty times their size
+                raise UserError(
+                    f"{self.request.path}, line {self.line} does not fit in memory. {_STREAM}"
+                ) from None
             except json.JSONDecodeError as error:
                 line = self.line + self.buffer.count("\n", self.position, error.pos)
                 unread = len(self.buffer) - error.pos
@@ -149,7 +154,7 @@ class _Scanner:
         held = len(self.buffer) - self.position
         if held > MAX_WHOLE_BYTES:
             where = f"{self.request.path}, line {self.line}: this JSON value"
-            raise too_large(where, "Save the records as JSON Lines, or as one list.")
+            raise too_large(where, _STREAM)
         # Doubling keeps the retries on a large value linear.
         wanted, more = max(_CHUNK, min(held, MAX_WHOLE_BYTES - held)), []
         while wanted > 0 and (piece := next(self.text, "")):
