@@ -1,16 +1,26 @@
 # @package _global_
-# Your own corpus. Each path is a table file, or the prefix of PREFIX.LANG[.gz].
+# Your own corpus. Each path is a table file, the prefix of PREFIX.LANG, or a pattern for shards of either.
 data:
   name: files
   source_lang: null
   target_lang: null
   train: null  # one path, or a list
   valid: null  # null: held out from the training data
-  test: null
+  test: null  # each of a list gets its own score
+  train_source: null  # in place of train: two aligned files of any names
+  train_target: null
+  valid_source: null
+  valid_target: null
+  test_source: null
+  test_target: null
   columns: null  # a table's source and target columns, by name or number
   encoding: utf-8
   held_out_size: null  # null: suited to the size of the corpus
   split_seed: 0
   autoencode: false  # true: each source is its own target
-  max_length: 100  # words; a longer training pair is dropped
-  max_ratio: 6  # so is one whose sides differ in length by more than this
+  reuse_column: false  # true: one column or file may be both sides, as it may for an autoencoder
+  max_length: auto  # words; a longer training pair is dropped. auto: 100, unless that drops too much
+  max_ratio: auto  # so is one whose sides differ in length by more than this. auto: 6, likewise
+  drop_markup: true  # drop lines such as <talkid>1</talkid>
+  drop_overlap: true  # false: train on pairs that overlap with a given set, and only count them
+  overlap_by: both_sides  # or source

@@ -7,6 +7,7 @@ data:
   root: null  # a local copy; null: download it
   split_seed: 0
   autoencode: false  # true: each source is its own target
+  drop_overlap: false  # the published split stays as it is
 
 trainer:
   max_epochs: 6

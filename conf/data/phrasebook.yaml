@@ -9,6 +9,7 @@ data:
   target_lang: fr
   split_seed: 0
   autoencode: false  # true: each source is its own target
+  drop_overlap: true
   train_size: 40000
   held_out_size: 500
 

@@ -11,11 +11,11 @@ from typing import Any
 import numpy as np
 
 from seq2lab.analysis.corpus_alignment import odd_lengths, shifts
-from seq2lab.data.filters import drop_reason
+from seq2lab.data.filters import BLANK, MARKUP, Filters
 from seq2lab.data.languages import length
 from seq2lab.data.lines import clean
+from seq2lab.data.overlap import Fingerprints, Rule, is_on_purpose, leaks_by_reason, overlaps
 from seq2lab.data.pairs import Pair
-from seq2lab.data.splits import LEAK, drops_leaks, rank
 
 LISTED = 20  # line numbers given for each finding
 _BIN_ENDS = (5, 10, 15, 20, 30, 40, 60, 80, 100)
@@ -36,37 +36,44 @@ class Finding:
 
 
 class Survey:
-    """One corpus or split, read once. Blank-sided pairs count as dropped and take no part in the rest."""
+    """One corpus or split, read once. Blank sides and markup count as dropped and take no part in the rest."""
 
-    def __init__(self, pairs: Iterable[Pair], *, max_length: int, max_ratio: float) -> None:
+    def __init__(self, pairs: Iterable[Pair], filters: Filters) -> None:
         self.pairs = 0
         self.dropped: dict[str, Finding] = defaultdict(Finding)
         self.copies, self.numbers_differ = Finding(), Finding()
         self.lengths: tuple[Counter[int], Counter[int]] = Counter(), Counter()
-        kept, sources = array("q"), array("Q")
+        self._fingerprints = Fingerprints()
+        kept, lines, usable = array("q"), array("q"), array("B")
         for pair in pairs:
             self.pairs += 1
             source, target = clean(pair.source), clean(pair.target)
-            if reason := drop_reason(source, target, max_length, max_ratio):
+            if reason := filters.reason(source, target):
                 self.dropped[reason].add(pair.line)
-            if source:  # a test sentence is kept out of training even if it has no translation
-                sources.extend((pair.line, rank(source, seed=0), not reason))
-            if reason != "blank":
+            self._fingerprints.add(source, target)
+            lines.append(pair.line)
+            usable.append(not reason)
+            if reason not in (BLANK, MARKUP):
                 self._look_at(source, target, pair.line)
                 # Among ten million pairs, two 64-bit hashes collide by chance once in 400,000 corpora.
                 kept.extend((pair.line, hash(source), hash((source, target)), len(source), len(target)))
         columns = np.frombuffer(kept, dtype=np.int64).reshape(-1, 5).T
         self.lines, self.source_hashes, self.pair_hashes, self.source_chars, self.target_chars = columns
-        self._source_lines, self._ranks, usable = np.frombuffer(sources, dtype=np.uint64).reshape(-1, 3).T
-        self._usable = usable.astype(bool)
+        self._all_lines, self._usable = np.asarray(lines), np.array(usable, dtype=bool)
+        self.objection = filters.objection()
 
-    def drop_leaks(self, held_out: Sequence["Survey"]) -> None:
-        """Count as dropped the pairs that training would drop for having a source in `held_out`."""
-        leaks = np.zeros_like(self._usable)
+    def rule(self) -> Rule:
+        """What counts as overlap if this is the training data."""
+        return Rule.suited_to(self._fingerprints, self._usable)
+
+    def drop_leaks(self, held_out: Sequence["Survey"], rule: Rule) -> None:
+        """Count as dropped the pairs that training would drop for their overlap with `held_out`."""
+        leaks = np.zeros((self.pairs, 2), dtype=bool)
         for other in held_out:
-            leaks |= self._usable & np.isin(self._ranks, other._ranks)
-        if drops_leaks(leaks, self._usable):
-            self.dropped[LEAK] = _finding(self._source_lines, leaks)
+            leaks |= self._shared(other, rule) & self._usable[:, None]
+        if not is_on_purpose(leaks, self._usable):
+            for reason, mask in leaks_by_reason(leaks).items():
+                self.dropped[reason] = _finding(self._all_lines, mask)
 
     def summary(self) -> dict[str, Any]:
         """Plain data, ready for JSON."""
@@ -74,6 +81,7 @@ class Survey:
             "pairs": self.pairs,
             "kept": self.pairs - sum(finding.count for finding in self.dropped.values()),
             "dropped": {reason: vars(finding) for reason, finding in self.dropped.items()},
+            "refusal": self.objection,
             "lengths": {"source": _describe(self.lengths[0]), "target": _describe(self.lengths[1])},
             "duplicates": self._finding(_repeats(self.pair_hashes)),
             "repeated_sources": self._finding(_repeats(self.source_hashes)),
@@ -81,9 +89,13 @@ class Survey:
             "misaligned": self._misaligned(),
         }
 
-    def overlap(self, other: "Survey") -> dict[str, Any]:
-        """The pairs here whose source sentence is in `other` too, case, punctuation and spacing aside."""
-        return vars(_finding(self._source_lines, np.isin(self._ranks, other._ranks)))
+    def overlap(self, other: "Survey", rule: Rule) -> dict[str, Any]:
+        """The pairs here whose source is in `other` too, and under "targets" those whose target is."""
+        sources, targets = (vars(_finding(self._all_lines, side)) for side in self._shared(other, rule).T)
+        return sources | {"targets": targets}
+
+    def _shared(self, other: "Survey", rule: Rule) -> np.ndarray:
+        return overlaps(rule.keys(self._fingerprints), rule.keys(other._fingerprints))
 
     def _look_at(self, source: str, target: str, line: int) -> None:
         self.lengths[0][length(source)] += 1

@@ -4,6 +4,7 @@ misaligned, overlap between splits, and what training would drop.
 examples:
   seq2lab corpus cmn.txt --source-lang zh --target-lang en
   seq2lab corpus data/train --source-lang de --target-lang en --valid data/val --test data/test
+  seq2lab corpus --source-file src.txt --target-file tgt.txt --source-lang de --target-lang en
 """
 
 import argparse
@@ -12,19 +13,20 @@ import logging
 from collections import Counter
 from collections.abc import Iterator
 from itertools import chain, combinations, islice
-from pathlib import Path
 from typing import Annotated, Any
 
 from annotated_types import Ge
 from tqdm import tqdm
 
 from seq2lab.analysis.corpus import Survey
-from seq2lab.data.filters import MAX_LENGTH, MAX_RATIO, drop_reason
+from seq2lab.data.filters import MAX_LENGTH, MAX_RATIO, Filters
 from seq2lab.data.languages import language_name
 from seq2lab.data.lines import clean, printable
+from seq2lab.data.overlap import LEAKS
 from seq2lab.data.pairs import Pair
 from seq2lab.data.readers import read_together
-from seq2lab.data.splits import LEAK, describe_dropped
+from seq2lab.data.shards import Named, shards
+from seq2lab.data.splits import describe_dropped
 from seq2lab.errors import UserError
 from seq2lab.settings import Count, check
 
@@ -32,38 +34,32 @@ log = logging.getLogger(__name__)
 
 _BAR = 20  # characters in the histogram's longest bar
 _SHOWN = 8  # line numbers on a line of the report
+_SHORT = dict(zip(LEAKS, ("source is held out", "target is held out"), strict=True))
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
-    add("path", type=Path, metavar="PATH", help="a table file, or the PREFIX of PREFIX.LANG[.gz]")
+    add("path", nargs="?", metavar="PATH", help="a table, the PREFIX of PREFIX.LANG, or a quoted pattern")
+    add("--source-file", metavar="F", help="in place of PATH, the first of two aligned files, or a pattern")
+    add("--target-file", metavar="F", help="the second")
     add("--source-lang", required=True, metavar="L", help="a language code, such as de")
     add("--target-lang", required=True, metavar="L")
     add("--columns", metavar="S,T", help="the source and target column, by name or by number from 1")
     add("--encoding", default="utf-8", metavar="E", help="of the files (default: %(default)s)")
-    add("--valid", type=Path, metavar="PATH", help="a validation set, to check for overlap")
-    add("--test", type=Path, metavar="PATH", help="a test set, to check for overlap")
-    add(
-        "--max-length",
-        type=int,
-        default=MAX_LENGTH,
-        metavar="N",
-        help="as data.max_length (default: %(default)s)",
-    )
-    add(
-        "--max-ratio",
-        type=float,
-        default=MAX_RATIO,
-        metavar="R",
-        help="as data.max_ratio (default: %(default)s)",
-    )
+    add("--valid", metavar="PATH", help="a validation set, to check for overlap")
+    add("--test", action="append", default=[], metavar="PATH", help="a test set, likewise; may be repeated")
+    add("--max-length", type=int, metavar="N", help=f"as data.max_length (default: {MAX_LENGTH})")
+    add("--max-ratio", type=float, metavar="R", help=f"as data.max_ratio (default: {MAX_RATIO:g})")
+    add("--autoencode", action="store_true", help="as data.autoencode: each source is its own target")
     add("--json", action="store_true", help="print the report as JSON")
     add("--dump", action="store_true", help="print the pairs that training would keep, as JSON Lines")
 
 
 def run(args: argparse.Namespace) -> None:
-    check(args.max_length, Count, "--max-length")
-    check(args.max_ratio, Annotated[float, Ge(1)], "--max-ratio")
+    check(args.max_length, Count | None, "--max-length")
+    check(args.max_ratio, Annotated[float, Ge(1)] | None, "--max-ratio")
+    if not bool(args.source_file) == bool(args.target_file) != bool(args.path):
+        raise UserError("Name the corpus either by its PATH, or by both --source-file and --target-file.")
     if args.dump:
         _dump(args)
     elif args.json:
@@ -74,19 +70,31 @@ def run(args: argparse.Namespace) -> None:
 
 def _read(args: argparse.Namespace) -> dict[str, Iterator[Pair]]:
     columns = [name.strip() for name in args.columns.strip("[]").split(",")] if args.columns else None
-    given = {"train": args.path, "valid": args.valid, "test": args.test}
-    paths = {split: path.expanduser() for split, path in given.items() if path is not None}
-    parts = read_together(list(paths.values()), args.source_lang, args.target_lang, columns, args.encoding)
-    return dict(zip(paths, parts, strict=True))
+    given: dict[str, Named] = {"train": args.path or (args.source_file, args.target_file)}
+    given |= {"valid": args.valid} if args.valid else {}
+    given |= {f"test-{number}" if number > 1 else "test": path for number, path in enumerate(args.test, 1)}
+    languages = args.source_lang, args.target_lang
+    splits = {split: shards(named, *languages) for split, named in given.items()}
+    everything = [location for locations in splits.values() for location in locations]
+    found = read_together(everything, *languages, columns, args.encoding, autoencode=args.autoencode)
+    parts = (
+        (Pair(p.source, p.source, p.line) for p in pairs) if args.autoencode else pairs for pairs in found
+    )
+    return {split: chain(*islice(parts, len(locations))) for split, locations in splits.items()}
+
+
+def _filters(args: argparse.Namespace) -> Filters:
+    return Filters(args.max_length or "auto", args.max_ratio or "auto")
 
 
 def _dump(args: argparse.Namespace) -> None:
     if args.valid or args.test:
         raise UserError("--dump prints one corpus. Leave out --valid and --test, or dump each by itself.")
     dropped: Counter[str] = Counter()
+    filters = _filters(args)
     for pair in _read(args)["train"]:
         source, target = clean(pair.source), clean(pair.target)
-        if reason := drop_reason(source, target, args.max_length, args.max_ratio):
+        if reason := filters.reason(source, target):
             dropped[reason] += 1
         else:
             print(json.dumps({"source": source, "target": target}, ensure_ascii=False))
@@ -101,22 +109,25 @@ def _report(args: argparse.Namespace) -> dict[str, Any]:
         head = list(islice(pairs, 3))
         first = first or head
         with tqdm(chain(head, pairs), split, unit=" pairs", leave=False, disable=None, delay=1) as bar:
-            surveys[split] = Survey(bar, max_length=args.max_length, max_ratio=args.max_ratio)
-    surveys["train"].drop_leaks([survey for split, survey in surveys.items() if split != "train"])
+            surveys[split] = Survey(bar, _filters(args))
+    rule = surveys["train"].rule()
+    surveys["train"].drop_leaks([survey for split, survey in surveys.items() if split != "train"], rule)
     return {
         **surveys["train"].summary(),
         "first_pairs": [{"source": clean(pair.source), "target": clean(pair.target)} for pair in first],
         "overlap": [
             {"split": later, "pairs": surveys[later].pairs, "with": earlier}
-            | surveys[later].overlap(surveys[earlier])
+            | surveys[later].overlap(surveys[earlier], rule)
             for earlier, later in combinations(surveys, 2)
         ],
+        "overlap_note": rule.describe(),
     }
 
 
 def _lines(report: dict[str, Any], args: argparse.Namespace) -> Iterator[str]:
     names = {"source": language_name(args.source_lang), "target": language_name(args.target_lang)}
-    yield f"{args.path}: {report['pairs']:,} pairs, {names['source']} to {names['target']}"
+    where = args.path or f"{args.source_file} and {args.target_file}"
+    yield f"{where}: {report['pairs']:,} pairs, {names['source']} to {names['target']}"
     width = max(map(len, names.values())) + 1
     for pair in report["first_pairs"]:
         for side, text in pair.items():
@@ -126,7 +137,9 @@ def _lines(report: dict[str, Any], args: argparse.Namespace) -> Iterator[str]:
     yield ""
     yield f"Training would keep {report['kept']:,} pairs; {report['pairs'] - report['kept']:,} dropped"
     for reason, finding in report["dropped"].items():
-        yield _finding("also in valid or test" if reason == LEAK else reason, finding)
+        yield _finding(_SHORT.get(reason, reason), finding)
+    if report["refusal"]:
+        yield f"Training would not start. {report['refusal']}"
     yield "Repeats"
     yield _finding("duplicate pairs", report["duplicates"])
     yield _finding("repeated sources", report["repeated_sources"])
@@ -134,9 +147,12 @@ def _lines(report: dict[str, Any], args: argparse.Namespace) -> Iterator[str]:
     yield "Possibly misaligned"
     yield from _misaligned_lines(report["misaligned"])
     if report["overlap"]:
-        yield "Source sentences in two splits"
-    for overlap in report["overlap"]:
-        yield _finding(f"{overlap['split']} also in {overlap['with']}", overlap)
+        for side in ("Source", "Target"):
+            yield f"{side} sentences in two splits"
+            for overlap in report["overlap"]:
+                found = overlap if side == "Source" else overlap["targets"]
+                yield _finding(f"{overlap['split']} also in {overlap['with']}", found)
+        yield from filter(None, [report["overlap_note"]])
 
 
 def _length_lines(lengths: dict[str, Any], names: dict[str, str]) -> Iterator[str]:

@@ -1,21 +1,21 @@
 """The choices of `data=`. Each is settings alone, and reads nothing until it is asked for its pairs."""
 
-import os
 from abc import ABC, abstractmethod
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from itertools import chain, islice
 from pathlib import Path
-from typing import Annotated, ClassVar
+from typing import Annotated, Any, ClassVar
 
-from annotated_types import Ge
 from pydantic import BeforeValidator
 
 from seq2lab.data import multi30k
-from seq2lab.data.filters import MAX_LENGTH, MAX_RATIO
+from seq2lab.data.filters import MaxLength, MaxRatio
+from seq2lab.data.overlap import OverlapBy
 from seq2lab.data.pairs import Pair
 from seq2lab.data.phrasebook import generate
-from seq2lab.data.readers import corpus_files, read_pairs, read_together
+from seq2lab.data.readers import Location, corpus_files, read_pairs, read_together
+from seq2lab.data.shards import Named, shards, user_path
 from seq2lab.errors import UserError, suggest
 from seq2lab.settings import Count, Natural
 
@@ -26,19 +26,27 @@ def _language_code(value: object) -> object:
 
 
 Language = Annotated[str, BeforeValidator(_language_code)]
+Paths = str | list[str] | None
+
+_SPLITS = ("train", "valid", "test")
+_FILE_SETTINGS = tuple(split + side for split in _SPLITS for side in ("", "_source", "_target"))
+PATH_SETTINGS = (*_FILE_SETTINGS, "root")
 
 
 @dataclass(frozen=True, kw_only=True)
 class Corpus(ABC):
+    """The settings that every corpus has: its languages, its filters and how it is split."""
+
     synthetic: ClassVar[bool] = False
-    # A published split stays as it is, so that scores compare; any other is cleared of leaks.
-    fixed_split: ClassVar[bool] = False
 
     source_lang: Language
     target_lang: Language
     split_seed: Natural = 0
-    max_length: Count = MAX_LENGTH
-    max_ratio: Annotated[float, Ge(1)] = MAX_RATIO
+    max_length: MaxLength = "auto"
+    max_ratio: MaxRatio = "auto"
+    drop_markup: bool = True
+    drop_overlap: bool = True
+    overlap_by: OverlapBy = "both_sides"
     autoencode: bool = False  # read the pairs as usual, then make each source its own target
 
     @property
@@ -52,7 +60,11 @@ class Corpus(ABC):
 
     @abstractmethod
     def read(self) -> dict[str, Iterable[Pair]]:
-        """The raw pairs of "train", and of those of "valid" and "test" that are given."""
+        """The raw pairs of "train", and of those of "valid", "test", "test-2" and so on that are given."""
+
+    def test_names(self) -> dict[str, str]:
+        """What to call each test set, if there are several."""
+        return {}
 
     def absolute(self) -> "Corpus":
         """The same corpus, found from any working directory."""
@@ -72,6 +84,7 @@ class Phrasebook(Corpus):
 
     source_lang: Language = "en"
     target_lang: Language = "fr"
+    overlap_by: OverlapBy = "source"  # as the grammar draws its sets
     train_size: Count = 40_000
     held_out_size: Count = 500
 
@@ -94,28 +107,35 @@ class Phrasebook(Corpus):
 class Multi30k(Corpus):
     """Image captions, tested on the 2016 set. Downloaded, unless `root` names a local copy."""
 
-    fixed_split: ClassVar[bool] = True
-
     source_lang: Language = "de"
     target_lang: Language = "en"
+    drop_overlap: bool = False  # the published split stays as it is, so that scores compare
     root: str | None = None
 
     def __post_init__(self) -> None:
         self._check_languages("multi30k", multi30k.LANGUAGES)
 
     def files(self) -> dict[str, list[Path]]:
-        languages = self.source_lang, self.target_lang
-        return {split: corpus_files(prefix, *languages) for split, prefix in self._prefixes().items()}
+        source, target = self.source_lang, self.target_lang
+        return {
+            split: corpus_files(prefix, source, target, autoencode=source == target)
+            for split, prefix in self._prefixes().items()
+        }
 
     def read(self) -> dict[str, Iterable[Pair]]:
-        languages = self.source_lang, self.target_lang
-        return {split: read_pairs(prefix, *languages) for split, prefix in self._prefixes().items()}
+        source, target = self.source_lang, self.target_lang
+        return {
+            split: read_pairs(prefix, source, target, autoencode=source == target)
+            for split, prefix in self._prefixes().items()
+        }
 
     def absolute(self) -> "Multi30k":
-        return replace(self, root=self.root and str(_path(self.root).absolute()))
+        return replace(self, root=self.root and str(user_path(self.root).absolute()))
 
     def _prefixes(self) -> dict[str, Path]:
-        folder = _path(self.root) if self.root else multi30k.download([self.source_lang, self.target_lang])
+        folder = (
+            user_path(self.root) if self.root else multi30k.download([self.source_lang, self.target_lang])
+        )
         if not folder.is_dir():
             raise UserError(
                 f"data.root is {folder}, which is not a folder. "
@@ -126,19 +146,27 @@ class Multi30k(Corpus):
 
 @dataclass(frozen=True, kw_only=True)
 class Files(Corpus):
-    """A user's corpus. Each path is a table, or the prefix of PREFIX.LANG[.gz]."""
+    """A user's corpus. Each split is tables or prefixes of aligned files, or has its two sides named."""
 
     source_lang: Language = ""
     target_lang: Language = ""
-    train: str | list[str] | None = None
+    train: Paths = None
     valid: str | None = None
-    test: str | None = None
+    test: Paths = None  # each of a list is a set of its own
+    train_source: Paths = None
+    train_target: Paths = None
+    valid_source: str | None = None
+    valid_target: str | None = None
+    test_source: Paths = None
+    test_target: Paths = None
     columns: list[str | int] | None = None
     encoding: str = "utf-8"
     held_out_size: Count | None = None  # None: suited to the size of the corpus
+    reuse_column: bool = False  # one column or file may be both sides, as it may for an autoencoder
 
     def __post_init__(self) -> None:
-        needed = {"train": self.train, "source_lang": self.source_lang, "target_lang": self.target_lang}
+        train, valid, test = map(self._named, _SPLITS)
+        needed = {"train": train, "source_lang": self.source_lang, "target_lang": self.target_lang}
         if missing := [f"data.{name}" for name, value in needed.items() if not value]:
             raise UserError(
                 f"data=files needs {' and '.join(missing)}. "
@@ -148,7 +176,7 @@ class Files(Corpus):
             raise UserError(
                 "data.columns names two columns, the source's first: data.columns=[english,french]"
             )
-        if self.held_out_size and self.valid and self.test:
+        if self.held_out_size and valid and test:
             raise UserError("With data.valid and data.test nothing is held out. Remove data.held_out_size.")
         try:
             "".encode(self.encoding)
@@ -158,40 +186,63 @@ class Files(Corpus):
             ) from None
 
     def files(self) -> dict[str, list[Path]]:
+        languages, reuse = (self.source_lang, self.target_lang), self.autoencode or self.reuse_column
         return {
-            split: [file for path in paths for file in corpus_files(path, self.source_lang, self.target_lang)]
-            for split, paths in self._paths().items()
+            split: [file for each in locations for file in corpus_files(each, *languages, autoencode=reuse)]
+            for split, locations in self._locations().items()
         }
 
     def read(self) -> dict[str, Iterable[Pair]]:
-        splits = self._paths()
-        everything = [path for paths in splits.values() for path in paths]
-        parts = iter(
-            read_together(everything, self.source_lang, self.target_lang, self.columns, self.encoding)
-        )
-        return {split: chain(*islice(parts, len(paths))) for split, paths in splits.items()}
+        languages, reuse = (self.source_lang, self.target_lang), self.autoencode or self.reuse_column
+        splits = self._locations()
+        everything = [each for locations in splits.values() for each in locations]
+        parts = iter(read_together(everything, *languages, self.columns, self.encoding, autoencode=reuse))
+        return {split: chain(*islice(parts, len(locations))) for split, locations in splits.items()}
+
+    def test_names(self) -> dict[str, str]:
+        """As few of the last parts of their paths as tell them apart."""
+        sets = {name: named for name, [named, *_] in self._sets().items() if name.startswith("test")}
+        paths = [Path(named if isinstance(named, str) else named[1]) for named in sets.values()]
+        for kept in (1, 2, 3):
+            names = ["/".join(path.parts[-kept:]) for path in paths]
+            if len(set(names)) == len(set(paths)):
+                break
+        return dict(zip(sets, names, strict=True)) if len(sets) > 1 else {}
 
     def absolute(self) -> "Files":
-        paths = {split: [str(path.absolute()) for path in paths] for split, paths in self._paths().items()}
-        return replace(
-            self,
-            train=paths["train"] if isinstance(self.train, list) else paths["train"][0],
-            valid=paths["valid"][0] if self.valid else None,
-            test=paths["test"][0] if self.test else None,
+        def absolute(value: Any) -> Any:
+            if isinstance(value, list):
+                return list(map(absolute, value))
+            return str(user_path(value).absolute()) if value else None
+
+        return replace(self, **{name: absolute(getattr(self, name)) for name in _FILE_SETTINGS})
+
+    def _named(self, split: str) -> list[Named]:
+        whole, sources, targets = (
+            value if isinstance(value := getattr(self, split + side) or [], list) else [value]
+            for side in ("", "_source", "_target")
         )
+        sides = f"data.{split}_source and data.{split}_target"
+        if not all([*whole, *sources, *targets]):
+            raise UserError(f"The list of the {split} files has an empty name. Remove it.")
+        if whole and (sources or targets):
+            raise UserError(f"Give either data.{split}, or {sides}. Set the other to null.")
+        if len(sources) != len(targets):
+            raise UserError(
+                f"{sides} name {len(sources)} and {len(targets)} files. Give a target file for each source file."
+            )
+        return [*whole, *zip(sources, targets, strict=True)]
 
-    def _paths(self) -> dict[str, list[Path]]:
-        given = {"train": self.train, "valid": self.valid, "test": self.test}
+    def _sets(self) -> dict[str, list[Named]]:
+        train, valid, test = map(self._named, _SPLITS)
+        tests = {f"test-{number}" if number > 1 else "test": [each] for number, each in enumerate(test, 1)}
+        return {"train": train} | ({"valid": valid} if valid else {}) | tests
+
+    def _locations(self) -> dict[str, list[Location]]:
         return {
-            split: [_path(name) for name in ([names] if isinstance(names, str) else names)]
-            for split, names in given.items()
-            if names
+            name: [shard for each in named for shard in shards(each, self.source_lang, self.target_lang)]
+            for name, named in self._sets().items()
         }
-
-
-def _path(name: str) -> Path:
-    # No shell expands the ~ in an override. Unlike Path.expanduser, this lets a file's name start with one.
-    return Path(os.path.expanduser(name))  # noqa: PTH111
 
 
 CORPORA: dict[str, type[Corpus]] = {"phrasebook": Phrasebook, "multi30k": Multi30k, "files": Files}

@@ -9,6 +9,7 @@ from contextlib import ExitStack
 from dataclasses import asdict, dataclass, replace
 from itertools import chain, islice
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import sentencepiece
@@ -17,9 +18,10 @@ from tqdm import tqdm
 
 from seq2lab.data.cache import cached, file_digest
 from seq2lab.data.compression import on_disk
-from seq2lab.data.corpora import Corpus
+from seq2lab.data.corpora import PATH_SETTINGS, Corpus
 from seq2lab.data.languages import language_name
 from seq2lab.data.lines import printable
+from seq2lab.data.overlap import NO_HASHES, Hashes
 from seq2lab.data.pairs import Pair
 from seq2lab.data.splits import Splits, describe_dropped, split
 from seq2lab.data.tokenizer import Tokenizer, TokenizerSettings
@@ -30,7 +32,6 @@ log = logging.getLogger(__name__)
 
 SAMPLE_BYTES = 20_000_000  # of text, both sides together, that the tokenizers learn from
 _SIDES = ("source", "target")
-_PATH_SETTINGS = ("train", "valid", "test", "root")
 _CHUNK = 2000  # pairs tokenised at a time
 _SHOWN_PAIRS, _SHOWN_CHARS = 3, 100
 
@@ -53,36 +54,60 @@ class Sentences:
 
 @dataclass(frozen=True)
 class Prepared:
+    """A corpus ready for training."""
+
     source_tokenizer: Tokenizer
     target_tokenizer: Tokenizer
     train_source: Sentences
     train_target: Sentences
-    valid: list[Pair]  # raw text, each side on one line
-    test: list[Pair]
-    corpus_hash: str  # of the text of the three splits, whatever its paths, format and tokenizer
-    test_hash: str
+    sets: dict[str, list[Pair]]  # "valid", "test", "test-2" and so on: raw text, each side on one line
+    corpus_hash: str  # of the text of training, "valid" and "test", whatever its paths, format and tokenizer
+    set_hashes: dict[str, str]
+    trained_on: Hashes  # of the training sentences, for a later run that fine-tunes this one
+    counts: dict[str, Any]  # of the pairs used and dropped, for result.json
+    seen_earlier: dict[str, int]  # for each set, the pairs that the earlier model is known to have seen
     report: list[str]  # lines for the terminal
     sampling: float = 0.0  # how training is to cut its pairs anew; the ids above are the usual cut
 
+    @property
+    def valid(self) -> list[Pair]:
+        return self.sets["valid"]
+
+    @property
+    def test(self) -> list[Pair]:
+        return self.sets["test"]
+
+    @property
+    def test_hash(self) -> str:
+        return self.set_hashes["test"]
+
 
 def prepare(
-    corpus: Corpus, tokenizer: TokenizerSettings, tokenizers: tuple[Tokenizer, Tokenizer] | None = None
+    corpus: Corpus,
+    tokenizer: TokenizerSettings,
+    tokenizers: tuple[Tokenizer, Tokenizer] | None = None,
+    earlier: Hashes = NO_HASHES,
 ) -> Prepared:
-    """The corpus ready for training, from the cache if it is there. Given `tokenizers`, none are learnt."""
+    """The corpus ready for training, from the cache if it is there.
+
+    To fine-tune a model, give its `tokenizers`, and as `earlier` the hashes of what it has trained on.
+    """
     if tokenizers:  # their kind is the one that has to allow sampling
         tokenizer = replace(tokenizer, name=tokenizers[0].kind)
-    key = _cache_key(corpus, replace(tokenizer, sampling=0.0), tokenizers)
-    folder = cached(key, lambda empty: _build(empty, corpus, tokenizer, tokenizers))
+    key = _cache_key(corpus, replace(tokenizer, sampling=0.0), tokenizers, earlier)
+    folder = cached(key, lambda empty: _build(empty, corpus, tokenizer, tokenizers, earlier))
     summary = json.loads((folder / "summary.json").read_bytes())
     return Prepared(
         source_tokenizer=Tokenizer((folder / "source.model").read_bytes()),
         target_tokenizer=Tokenizer((folder / "target.model").read_bytes()),
         train_source=_sentences(folder, "source"),
         train_target=_sentences(folder, "target"),
-        valid=[Pair(*fields) for fields in summary["valid"]],
-        test=[Pair(*fields) for fields in summary["test"]],
+        sets={name: [Pair(*fields) for fields in pairs] for name, pairs in summary["sets"].items()},
         corpus_hash=summary["corpus_hash"],
-        test_hash=summary["test_hash"],
+        set_hashes=summary["set_hashes"],
+        trained_on=np.memmap(folder / "trained_on.hashes", dtype=np.uint64, mode="r"),
+        counts=summary["counts"],
+        seen_earlier=summary["seen_earlier"],
         report=summary["report"],
         sampling=tokenizer.sampling,
     )
@@ -94,7 +119,10 @@ def _sentences(folder: Path, side: str) -> Sentences:
 
 
 def _cache_key(
-    corpus: Corpus, settings: TokenizerSettings, tokenizers: tuple[Tokenizer, Tokenizer] | None
+    corpus: Corpus,
+    settings: TokenizerSettings,
+    tokenizers: tuple[Tokenizer, Tokenizer] | None,
+    earlier: Hashes,
 ) -> str:
     files = {name: [_fingerprint(path) for path in paths] for name, paths in corpus.files().items()}
     # This package's code is the version of the format: a change to a reader, a filter or the
@@ -102,8 +130,9 @@ def _cache_key(
     code = [file_digest(path) for path in sorted(Path(__file__).parent.rglob("*.py"))]
     return _digest(
         type(corpus).__name__,
-        {name: value for name, value in asdict(corpus).items() if name not in _PATH_SETTINGS},
+        {name: bool(value) if name in PATH_SETTINGS else value for name, value in asdict(corpus).items()},
         files,
+        hashlib.sha256(earlier.tobytes()).hexdigest(),
         [hashlib.sha256(each.model).hexdigest() for each in tokenizers] if tokenizers else asdict(settings),
         code,
         sentencepiece.__version__,
@@ -126,18 +155,31 @@ def _digest(*values: object) -> str:
 
 
 def _build(
-    folder: Path, corpus: Corpus, settings: TokenizerSettings, given: tuple[Tokenizer, Tokenizer] | None
+    folder: Path,
+    corpus: Corpus,
+    settings: TokenizerSettings,
+    given: tuple[Tokenizer, Tokenizer] | None,
+    earlier: Hashes,
 ) -> None:
     log.info("Preparing the corpus. Later runs will find it in the cache.")
-    splits = split(corpus, folder / "train.txt")
+    splits = split(corpus, folder / "train.txt", earlier)
     tokenizers = given or _learn_tokenizers(splits, settings, corpus.split_seed)
     train_hash = _tokenise(splits, tokenizers, folder)
-    valid_hash, test_hash = (_digest([pair[:2] for pair in pairs]) for pairs in (splits.valid, splits.test))
+    splits.trained_on.tofile(folder / "trained_on.hashes")
+    hashes = {name: _digest([pair[:2] for pair in pairs]) for name, pairs in splits.sets.items()}
     summary = {
-        "valid": splits.valid,
-        "test": splits.test,
-        "corpus_hash": _digest(train_hash, valid_hash, test_hash),
-        "test_hash": test_hash,
+        "sets": splits.sets,
+        "corpus_hash": _digest(train_hash, hashes["valid"], hashes["test"]),
+        "set_hashes": hashes,
+        "counts": {
+            "read": len(splits.in_training),
+            "train": splits.train_size,
+            **{name: len(pairs) for name, pairs in splits.sets.items()},
+            "drawn": splits.held_out,
+            "dropped": splits.dropped,
+            "overlap": splits.overlap,
+        },
+        "seen_earlier": splits.seen_earlier,
         "report": [
             *_describe_splits(corpus, splits),
             *_describe_tokenizers(tokenizers, None if given else settings),
@@ -189,14 +231,23 @@ def _tokenise(splits: Splits, tokenizers: tuple[Tokenizer, Tokenizer], folder: P
 
 def _describe_splits(corpus: Corpus, splits: Splits) -> list[str]:
     note = {name: " (held out)" if name in splits.held_out else "" for name in ("valid", "test")}
+    tests = " + ".join(f"{len(pairs):,}" for name, pairs in splits.sets.items() if name != "valid")
     lines = [
         f"{'Synthetic pairs' if corpus.synthetic else 'Pairs'}: {splits.train_size:,} training, "
-        f"{len(splits.valid):,} validation{note['valid']}, {len(splits.test):,} test{note['test']}"
+        f"{len(splits.valid):,} validation{note['valid']}, {tests} test{note['test']}"
     ]
     if splits.dropped:
         lines.append(describe_dropped(splits.dropped))
-    if splits.overlap:
-        lines.append(f"Training pairs whose source is also in the validation or test set: {splits.overlap:,}")
+    lines += [
+        f"Training pairs {reason.replace(' is in ', ' is also in ')}: {count:,}"
+        for reason, count in splits.overlap.items()
+    ]
+    if splits.held_out and not corpus.drop_overlap:
+        lines.append(
+            "data.drop_overlap=false is for sets that you give. A drawn set never overlaps with training."
+        )
+    if exception := splits.rule.describe():
+        lines.append(exception)
     return lines
 
 

@@ -1,45 +1,68 @@
-"""Dividing a corpus into training, validation and test pairs, in one pass and in little memory.
+"""Dividing a corpus into training, validation and test pairs, with only a few numbers in memory for each pair.
 
 Each source sentence gets a rank, a seeded hash of its words. The sentences of lowest rank are held out:
-a random sample which the order of the file cannot sway, and in which a sentence's copies share one fate.
+a random sample which the order of the file cannot sway. Training then loses the pairs that overlap with them.
+Holding out whole groups of linked pairs instead would favour large groups, and one can span most of a corpus.
 """
 
-import hashlib
-import heapq
 from array import array
 from collections import Counter
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
-from itertools import islice
+from itertools import chain, compress, islice
 from pathlib import Path
 
 import numpy as np
-import regex
 from numpy.typing import NDArray
 from tqdm import tqdm
 
 from seq2lab.data.corpora import Corpus, Files
-from seq2lab.data.filters import drop_reason
+from seq2lab.data.filters import BLANK, MARKUP, Filters
 from seq2lab.data.lines import MAX_SENTENCE_CHARS, clean
+from seq2lab.data.overlap import (
+    NO_HASHES,
+    Fingerprints,
+    Hashes,
+    Mask,
+    Rule,
+    is_on_purpose,
+    leaks_by_reason,
+    overlaps,
+    rank,
+)
 from seq2lab.data.pairs import Pair
 from seq2lab.errors import UserError
 
 MOST_HELD_OUT = 1000
 _HELD_OUT_SHARE = 0.05
-_NOT_WORDS = regex.compile(r"[\p{P}\p{Z}\p{Cf}]+")
-LEAK = "whose source is in the validation or test set"
+_CANDIDATES = 5  # for each pair to draw, since validation passes over those that overlap with the test set
 
 
 @dataclass(frozen=True)
 class Splits:
-    valid: list[Pair]
-    test: list[Pair]
+    """A corpus divided. The training pairs are on disk, and the others in memory."""
+
+    sets: dict[str, list[Pair]]  # "valid", "test", and any further test sets, from "test-2" on
     held_out: list[str]  # which of "test" and "valid" were taken from the training data
     dropped: dict[str, int]  # training pairs, by reason
-    overlap: int  # training pairs that stay although their source is in `valid` or `test`
-    train_size: int
+    overlap: dict[str, int]  # training pairs that stay although they overlap with a given set, by reason
+    rule: Rule
+    trained_on: Hashes  # of both sides of the training pairs
+    seen_earlier: dict[str, int]  # for each set, the pairs that overlap with an earlier model's training
     spool: Path  # a line for each pair read as training data, "source\ttarget"
-    in_training: NDArray[np.bool_]  # for each line of the spool
+    in_training: Mask  # for each line of the spool
+
+    @property
+    def valid(self) -> list[Pair]:
+        return self.sets["valid"]
+
+    @property
+    def test(self) -> list[Pair]:
+        return self.sets["test"]
+
+    @property
+    def train_size(self) -> int:
+        return int(self.in_training.sum())
 
     def train(self) -> Iterator[tuple[str, str]]:
         """The cleaned training pairs, in the order of their files."""
@@ -50,111 +73,155 @@ class Splits:
                     yield source, target
 
 
-def split(corpus: Corpus, spool: Path) -> Splits:
-    """Read the corpus, leaving its training pairs in the file `spool`."""
-    parts = corpus.read()
-    if corpus.autoencode:
-        parts = {name: (Pair(p.source, p.source, p.line) for p in pairs) for name, pairs in parts.items()}
-    sets: dict[str, list[Pair]] = {
-        name: _given_set(corpus, name, parts[name]) for name in ("test", "valid") if name in parts
-    }
-    given = {rank(clean(pair.source), corpus.split_seed) for pairs in sets.values() for pair in pairs}
-    held_out = [name for name in ("test", "valid") if name not in sets]
-    size = corpus.held_out_size if isinstance(corpus, Files) else None
-    lottery = _Lottery(len(held_out) * (size or MOST_HELD_OUT), excluded=given)
-    ranks, reasons, names = _scan(corpus, parts["train"], lottery, spool)
+@dataclass(frozen=True)
+class _Scan:
+    """What one pass over the training data keeps of each of its N pairs."""
 
-    usable = reasons == 0
-    if not usable.any():
-        raise UserError(
-            f"No pair is left to train on ({describe_dropped(_count(reasons, names))}). "
-            "Check the corpus, or raise data.max_length or data.max_ratio."
-        )
+    fingerprints: Fingerprints
+    ranks: Hashes  # [N]
+    reasons: NDArray[np.uint8]  # [N], the place in `names` of the reason to drop it; 0 for none
+    names: list[str]
+    drawable: Mask  # [N]
 
-    taken = np.zeros(len(ranks), dtype=bool)
-    if held_out:
-        size = _held_out_size(size, len(np.setdiff1d(ranks[usable], _array(given))), held_out)
-        winners = iter(lottery.winners())
-        for name in held_out:
-            places, pairs = zip(*islice(winners, size), strict=True)
-            sets[name] = [_on_one_line(pair) for pair in pairs]
-            taken[list(places)] = True
+    def dropped(self, among: Mask | slice = slice(None)) -> dict[str, int]:
+        reasons = self.reasons[among]
+        counts = Counter(reasons[reasons > 0].tolist())
+        return {self.names[number]: count for number, count in counts.most_common()}
+
+
+def split(corpus: Corpus, spool: Path, earlier: Hashes = NO_HASHES) -> Splits:
+    """Read the corpus, leaving its training pairs in the file `spool`.
+
+    `earlier` is the `trained_on` of a model that is to be fine-tuned. What that has seen is not drawn.
+    """
+    parts = _read(corpus)
+    sets = {name: _given_set(corpus, name, pairs) for name, pairs in parts.items() if name != "train"}
+    scan = _scan(corpus, parts["train"], spool)
+    usable = scan.reasons == 0
+    rule = Rule.suited_to(scan.fingerprints, usable, corpus.overlap_by)
+    keys = rule.keys(scan.fingerprints)
+    with_given = overlaps(keys, rule.keys(Fingerprints(chain(*sets.values()))))  # [N,2]
+
+    taken = np.zeros_like(usable)
+    if held_out := [name for name in ("test", "valid") if name not in sets]:
+        for name, drawn in _draw(corpus, held_out, scan, rule, ~with_given.any(axis=1), earlier).items():
+            sets[name] = [_on_one_line(pair) for pair in drawn.values()]
+            taken[list(drawn)] = True
 
     in_training = usable & ~taken
-    leaks = in_training & np.isin(ranks, np.append(_array(given), ranks[taken]))
-    dropped = _count(reasons[~taken], names)
-    if not corpus.fixed_split and drops_leaks(leaks, in_training):
-        dropped[LEAK] = int(leaks.sum())
-        in_training &= ~leaks
+    leaks = overlaps(keys, keys[taken])
+    if corpus.drop_overlap and not is_on_purpose(with_given, in_training):
+        leaks |= with_given
+    dropped = scan.dropped(~taken) | _count(leaks, in_training)
+    in_training &= ~leaks.any(1)
+    if not in_training.any():
+        raise UserError(
+            f"No pair is left to train on ({describe_dropped(dropped)}). "
+            f"Add more pairs, or give {_settings_of(held_out)}."
+        )
     return Splits(
-        valid=sets["valid"],
-        test=sets["test"],
+        sets=sets,
         held_out=held_out,
         dropped=dropped,
-        overlap=int((in_training & leaks).sum()),
-        train_size=int(in_training.sum()),
+        overlap=_count(with_given, in_training),
+        rule=rule,
+        trained_on=np.unique(scan.fingerprints.hashes(rule.words)[in_training]),
+        seen_earlier={
+            name: int(rule.seen(Fingerprints(pairs), earlier).sum()) for name, pairs in sets.items()
+        },
         spool=spool,
         in_training=in_training,
     )
 
 
-def drops_leaks(leaks: NDArray[np.bool_], usable: NDArray[np.bool_]) -> bool:
-    """Where every usable pair leaks, the user is testing on the training data on purpose."""
-    return bool(0 < leaks.sum() < usable.sum())
+def describe_dropped(dropped: dict[str, int]) -> str:
+    reasons = ", ".join(f"{count:,} {reason}" for reason, count in dropped.items())
+    return f"{sum(dropped.values()):,} dropped: {reasons}"
 
 
-def rank(text: str, seed: int) -> int:
-    """64 random bits, the same for cleaned texts that differ only in case, punctuation or spacing."""
-    words = _NOT_WORDS.sub("", text).casefold() or text
-    return int.from_bytes(hashlib.blake2b(f"{seed} {words}".encode(), digest_size=8).digest(), "big")
+def _read(corpus: Corpus) -> dict[str, Iterable[Pair]]:
+    parts = corpus.read()
+    if corpus.autoencode:
+        return {name: (Pair(p.source, p.source, p.line) for p in pairs) for name, pairs in parts.items()}
+    return parts
 
 
-class _Lottery:
-    """Keeps one pair for each of the `size` lowest ranks that it is offered."""
-
-    def __init__(self, size: int, excluded: set[int]) -> None:
-        self._size = size
-        self._excluded = excluded
-        self._heap: list[int] = []  # negated ranks, so the highest is on top
-        self._entries: dict[int, tuple[int, int, Pair]] = {}
-
-    def offer(self, source_rank: int, place: int, pair: Pair) -> None:
-        full = len(self._heap) == self._size
-        if not self._size or (full and source_rank > -self._heap[0]) or source_rank in self._excluded:
-            return
-        # Among the translations of one source, chance chooses: the first is the shortest in a sorted file.
-        entry = (rank(clean(pair.target), source_rank), place, pair)
-        if source_rank in self._entries:
-            entry = min(entry, self._entries[source_rank])
-        elif full:
-            del self._entries[-heapq.heapreplace(self._heap, -source_rank)]
-        else:
-            heapq.heappush(self._heap, -source_rank)
-        self._entries[source_rank] = entry
-
-    def winners(self) -> list[tuple[int, Pair]]:
-        """Each pair with its place in the training data, lowest rank first."""
-        return [self._entries[source_rank][1:] for source_rank in sorted(self._entries)]
+def _progress(pairs: Iterable[Pair], doing: str) -> "tqdm[Pair]":
+    return tqdm(pairs, desc=doing, unit=" pairs", delay=2, leave=False, disable=None)
 
 
-def _scan(
-    corpus: Corpus, pairs: Iterable[Pair], lottery: _Lottery, spool: Path
-) -> tuple[NDArray[np.uint64], NDArray[np.uint8], list[str]]:
-    """For each pair, its rank and the number of the reason to drop it (0 for none); and the reasons."""
-    ranks, reasons = array("Q"), array("B")
+def _scan(corpus: Corpus, pairs: Iterable[Pair], spool: Path) -> _Scan:
+    filters = Filters(corpus.max_length, corpus.max_ratio, corpus.drop_markup)
+    fingerprints, ranks, reasons, drawable = Fingerprints(), array("Q"), array("B"), array("B")
     numbers = {"": 0}
-    progress = tqdm(pairs, desc="Reading", unit=" pairs", delay=2, leave=False, disable=None)
-    with spool.open("w", encoding="utf-8", newline="\n") as file, progress:
-        for place, pair in enumerate(progress):
+    with spool.open("w", encoding="utf-8", newline="\n") as file, _progress(pairs, "Reading") as progress:
+        for pair in progress:
             source, target = clean(pair.source), clean(pair.target)
-            reason = drop_reason(source, target, corpus.max_length, corpus.max_ratio) or ""
+            reason = filters.reason(source, target) or ""
+            fingerprints.add(source, target)
             ranks.append(rank(source, corpus.split_seed))
             reasons.append(numbers.setdefault(reason, len(numbers)))
             file.write("\n" if reason else f"{source}\t{target}\n")
             # Pairs too long to train on take part too, or the held-out sets would be easier than real text.
-            if source and target and max(len(pair.source), len(source)) <= MAX_SENTENCE_CHARS:
-                lottery.offer(ranks[-1], place, pair)
-    return np.array(ranks, dtype=np.uint64), np.array(reasons, dtype=np.uint8), list(numbers)
+            fits = max(len(pair.source), len(source)) <= MAX_SENTENCE_CHARS
+            drawable.append(fits and reason not in (BLANK, MARKUP))
+    if objection := filters.objection():
+        raise UserError(objection)
+    scan = _Scan(
+        fingerprints, np.asarray(ranks), np.asarray(reasons), list(numbers), np.array(drawable, bool)
+    )
+    if scan.reasons.all():
+        remedy = (
+            "set data.drop_markup=false" if MARKUP in numbers else "raise data.max_length or data.max_ratio"
+        )
+        raise UserError(
+            f"No pair is left to train on ({describe_dropped(scan.dropped())}). Check the corpus, or {remedy}."
+        )
+    return scan
+
+
+def _draw(
+    corpus: Corpus, names: list[str], scan: _Scan, rule: Rule, free: Mask, earlier: Hashes
+) -> dict[str, dict[int, Pair]]:
+    """For each of the `names`, pairs by their place in the training data. Only `free` pairs take part."""
+    keys = rule.keys(scan.fingerprints)
+    asked = corpus.held_out_size if isinstance(corpus, Files) else None
+    size = _held_out_size(asked, len(np.unique(keys[free & (scan.reasons == 0), 0])), names)
+    drawable = scan.drawable & free
+    seen = drawable & rule.seen(scan.fingerprints, earlier) & (rule.by != "source")
+    candidates = _candidates(corpus, scan, keys[:, 0], drawable & ~seen, _CANDIDATES * size * len(names))
+    size = asked or min(size, len(candidates) // len(names))
+
+    sets: dict[str, dict[int, Pair]] = {}
+    for name in names:
+        taken = [place for drawn in sets.values() for place in drawn]
+        unrelated = ~overlaps(keys[list(candidates)], keys[taken]).any(axis=1)
+        sets[name] = dict(islice(compress(candidates.items(), unrelated), size))
+        if len(sets[name]) < (asked or 1):
+            cause = (
+                "The model of init_from has trained on" if seen.any() else "The held-out sets overlap with"
+            )
+            remedy = "Lower data.held_out_size" if (asked or 1) > 1 else "Add new pairs"
+            raise UserError(
+                f"{cause} too much of this corpus for a held-out set of {asked or 1:,} to be drawn from the "
+                f"rest. {remedy}, or give {_settings_of(names)}."
+            )
+    return sets
+
+
+def _candidates(corpus: Corpus, scan: _Scan, sources: Hashes, drawable: Mask, count: int) -> dict[int, Pair]:
+    """One pair for each of the `count` sources of lowest rank, in that order. Reads the corpus again."""
+    distinct, first = np.unique(sources[drawable], return_index=True)
+    chosen = distinct[np.argsort(scan.ranks[drawable][first], kind="stable")[:count]]
+    wanted = (drawable & overlaps(sources, chosen)).tobytes()
+    best: dict[int, tuple[int, int, Pair]] = {}
+    with _progress(_read(corpus)["train"], "Drawing") as progress:
+        for place, pair in compress(enumerate(progress), wanted):
+            # Among the translations of one source, chance chooses: the first is the shortest in a sorted file.
+            entry = (rank(clean(pair.target), int(scan.ranks[place])), place, pair)
+            source = int(sources[place])
+            best[source] = min(entry, best.get(source, entry))
+    return dict(best[source][1:] for source in chosen.tolist())
 
 
 def _given_set(corpus: Corpus, name: str, pairs: Iterable[Pair]) -> list[Pair]:
@@ -162,13 +229,19 @@ def _given_set(corpus: Corpus, name: str, pairs: Iterable[Pair]) -> list[Pair]:
     for pair in pairs:
         if len(pair.source) > MAX_SENTENCE_CHARS:
             raise UserError(
-                f"{corpus.files()[name][0]}, line {pair.line}: the sentence is longer than the limit "
+                f"{_files_of(corpus, name)}, line {pair.line}: the sentence is longer than the limit "
                 f"of {MAX_SENTENCE_CHARS:,} characters. Split it or remove it."
             )
         kept.append(_on_one_line(pair))
     if not any(clean(pair.source) and clean(pair.target) for pair in kept):
-        raise UserError(f"{corpus.files()[name][0]} has no pair with text on both sides. Check data.{name}.")
+        setting = f"data.{name.partition('-')[0]}"
+        raise UserError(f"{_files_of(corpus, name)} has no pair with text on both sides. Check {setting}.")
     return kept
+
+
+def _files_of(corpus: Corpus, name: str) -> str:
+    files = corpus.files()[name]
+    return f"{files[0]} or a later shard" if len(files) > 2 else str(files[0])
 
 
 def _on_one_line(pair: Pair) -> Pair:
@@ -179,24 +252,17 @@ def _on_one_line(pair: Pair) -> Pair:
 def _held_out_size(asked: int | None, sources: int, held_out: list[str]) -> int:
     size = asked or min(max(1, int(sources * _HELD_OUT_SHARE)), MOST_HELD_OUT)
     if sources <= size * len(held_out):
-        settings = " and ".join(f"data.{name}" for name in sorted(held_out, reverse=True))
         remedy = "Lower data.held_out_size" if size > 1 else "Add more pairs"
         raise UserError(
             f"The training data has {sources:,} usable source sentences of its own, too few to hold out "
-            f"{size * len(held_out):,} and train on the rest. {remedy}, or give {settings}."
+            f"{size * len(held_out):,} and train on the rest. {remedy}, or give {_settings_of(held_out)}."
         )
     return size
 
 
-def _count(reasons: NDArray[np.uint8], names: list[str]) -> dict[str, int]:
-    counts = Counter(reasons[reasons > 0].tolist())
-    return {names[number]: count for number, count in counts.most_common()}
+def _settings_of(held_out: list[str]) -> str:
+    return " and ".join(f"data.{name}" for name in sorted(held_out, reverse=True))
 
 
-def _array(ranks: set[int]) -> NDArray[np.uint64]:
-    return np.fromiter(ranks, dtype=np.uint64)
-
-
-def describe_dropped(dropped: dict[str, int]) -> str:
-    reasons = ", ".join(f"{count:,} {reason}" for reason, count in dropped.items())
-    return f"{sum(dropped.values()):,} dropped: {reasons}"
+def _count(leaks: Mask, among: Mask) -> dict[str, int]:
+    return {reason: int(mask.sum()) for reason, mask in leaks_by_reason(leaks[among]).items()}

@@ -46,6 +46,7 @@ class RunFolder:
         self.snapshots = path / "snapshots"
         self.metrics = path / "metrics.csv"
         self.attention = path / "attention"
+        self.trained_on = path / "trained_on.npz"
         self.result = path / "result.json"
         self.failure = path / "failure.txt"  # these two are only for the jobs of a sweep
         self.log = path / "log.txt"
@@ -140,7 +141,9 @@ class RunFolder:
             self.snapshots,
             self.metrics,
             self.attention,
+            self.trained_on,
             self.result,
+            *self.path.glob("test-[0-9]*.hyp"),
             *texts,
         ):
             if path.exists():

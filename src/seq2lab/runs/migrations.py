@@ -1,19 +1,63 @@
 """Reading what earlier releases stored as today's code expects it."""
 
+from collections.abc import Collection
 from typing import Any
+
+from seq2lab.data.corpora import PATH_SETTINGS
 
 # Rules that became settings after 0.3.0. A config that lacks one was trained under the value given here.
 EARLIER_RULES: dict[str, Any] = {
     "trainer.micro_batch_tokens": None,
     "search.split_sentences": True,
     "validation.whole_lines": True,
+    # The built-in corpora are prepared as they always were, so these are only for data=files.
+    "data.overlap_by": "source",
+    "data.drop_overlap": True,
+    "data.drop_markup": False,
+    "data.reuse_column": True,
 }
+# 0.3.0 stored its default limits as numbers, and applied them whatever they dropped.
+EARLIER_LIMITS: dict[str, Any] = {"data.max_length": 100, "data.max_ratio": 6.0}
+_LATER_PATHS = {f"data.{name}": None for name in PATH_SETTINGS if name.endswith(("_source", "_target"))}
 
 
 def upgrade_config(config: dict[str, Any]) -> dict[str, Any]:
     """A stored config with every setting of today, each at the value under which the run was trained."""
-    for key, value in EARLIER_RULES.items():
-        section, name = key.split(".")
-        if isinstance(config.get(section), dict) and name not in config[section]:
+    for section, name, value in _applicable(config, EARLIER_RULES | _LATER_PATHS):
+        if name not in config[section]:
             config = config | {section: config[section] | {name: value}}
     return config
+
+
+def has_earlier_rules(config: dict[str, Any]) -> bool:
+    """Whether a stored config has all the rules of 0.3.0."""
+    return all(
+        config[section].get(name, value) == value
+        for section, name, value in _applicable(config, EARLIER_RULES)
+    )
+
+
+def with_earlier_rules(config: dict[str, Any], chosen: Collection[str]) -> dict[str, Any]:
+    """The config that today's command would have given under 0.3.0. The keys that it has `chosen` stay."""
+    for section, name, value in _applicable(config, EARLIER_RULES):
+        if f"{section}.{name}" not in chosen:
+            config = config | {section: config[section] | {name: value}}
+    for key, value in EARLIER_LIMITS.items():
+        name = key.removeprefix("data.")
+        if (
+            key not in chosen
+            and isinstance(data := config.get("data"), dict)
+            and data.get(name, "auto") == "auto"
+        ):
+            config = config | {"data": data | {name: value}}
+    return config
+
+
+def _applicable(config: dict[str, Any], rules: dict[str, Any]) -> list[tuple[str, str, Any]]:
+    found = [(key.partition(".")[0], key.partition(".")[2], value) for key, value in rules.items()]
+    return [
+        (section, name, value)
+        for section, name, value in found
+        if isinstance(config.get(section), dict)
+        and (section != "data" or config["data"].get("name") == "files")
+    ]

@@ -23,6 +23,7 @@ from seq2lab.training.hydra_errors import plain_errors
 from seq2lab.training.job import Job
 from seq2lab.training.launch import folders_for_hydra
 from seq2lab.training.overrides import parse, quote
+from seq2lab.training.stored_config import on_stored_config
 from seq2lab.training.sweeps.file import chosen_sweep
 from seq2lab.training.sweeps.grid import label
 from seq2lab.training.sweeps.plan import make_plan
@@ -51,6 +52,8 @@ def run(arguments: list[str]) -> None:
         run_job(resumed_job(Path(str(resume[-1])), overrides))
         return
     register(arguments)
+    further, overrides = on_stored_config(get_args_parser().parse_args(flags), overrides)
+    flags += further
     options = get_args_parser().parse_args(flags)
     with folders_for_hydra() as own:
         if _is_sweep(options, overrides) and (plan := make_plan(options, [*overrides, *parse(own)])):

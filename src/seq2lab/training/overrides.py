@@ -17,7 +17,8 @@ from seq2lab.errors import UserError, suggest
 
 # Their values are text even where Hydra would see a number (007, nan) or a function ("copy(2)").
 PATHS = {"resume", "init_from", "hydra.run.dir", "hydra.sweep.dir"} | {
-    f"data.{name}" for name in ("train", "valid", "test", "root")
+    "data.root",
+    *(f"data.{split}{side}" for split in ("train", "valid", "test") for side in ("", "_source", "_target")),
 }
 LANGUAGES = {"data.source_lang", "data.target_lang"}
 NEVER_SWEPT = {"resume", "hydra.run.dir", "hydra.sweep.dir"}

@@ -30,24 +30,27 @@ def conclude(
 ) -> dict[str, Any]:
     """Scores come from the stored model, so they are those that a user of the folder will get."""
     translator = Translator.load(folder.model, device)
-    splits = {"valid": corpus.valid, "test": corpus.test}
-    texts = {
-        name: [
-            translation.text
-            for translation in translate_all(translator, pairs, team, settings.validation.whole_lines)
-        ]
-        for name, pairs in splits.items()
-    }
+    whole_lines = settings.validation.whole_lines
+    found = {name: translate_all(translator, pairs, team, whole_lines) for name, pairs in corpus.sets.items()}
+    texts = {name: [translation.text for translation in translations] for name, translations in found.items()}
 
     def write() -> dict[str, Any]:
-        result = {"format": FORMAT, **facts}
-        for name, pairs in splits.items():
+        scores = {}
+        for name, pairs in corpus.sets.items():
             sides = {"src": [pair.source for pair in pairs], "ref": [pair.target for pair in pairs]}
             for kind, lines in (sides | {"hyp": texts[name]}).items():
                 write_atomically(folder.path / f"{name}.{kind}", "".join(line + "\n" for line in lines))
-            result[name] = asdict(settings.metrics.score(texts[name], [sides["ref"]]))
+            scores[name] = asdict(settings.metrics.score(texts[name], [sides["ref"]]))
+        result = {"format": FORMAT, **facts, "valid": scores["valid"], "test": scores["test"]}
+        if names := settings.corpus.test_names():
+            result["test_sets"] = [
+                {"name": name, "files": key, "hash": corpus.set_hashes[key], **scores[key]}
+                for key, name in names.items()
+            ]
         result |= {
             "synthetic": settings.corpus.synthetic,
+            "pairs": corpus.counts,
+            "split_lines": sum(each.sentences > 1 for each in found["valid"] + found["test"]),
             "corpus_hash": corpus.corpus_hash,
             "test_hash": corpus.test_hash,
             "versions": {"python": platform.python_version(), "seq2lab": __version__}
@@ -66,8 +69,13 @@ def _summary(result: dict[str, Any], folder: RunFolder, corpus: Prepared, hypoth
     lines = [
         "",
         f"Test BLEU {test['bleu']:.2f}, chrF {test['chrf']:.2f}"
+        + (" on the first set" if "test_sets" in result else "")
         + (" on synthetic data" if result["synthetic"] else "")
         + f", from the best model (step {result['best_step']:,} of {result['steps']:,})",
+        *(
+            f"  {printable(each['name'])} ({each['files']}.hyp): BLEU {each['bleu']:.2f}, chrF {each['chrf']:.2f}"
+            for each in result.get("test_sets", [])
+        ),
         f"sacreBLEU signature: {test['signature']}",
     ]
     for place in spread_by_length(corpus.test, SAMPLES):

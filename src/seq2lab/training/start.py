@@ -1,17 +1,19 @@
 """What a run starts from: nothing, another run's model, or its own checkpoint."""
 
 import logging
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import torch
 
+from seq2lab.data.overlap import Hashes
 from seq2lab.data.prepare import Prepared, prepare
 from seq2lab.data.tokenizer import EOS, Tokenizer
 from seq2lab.errors import UserError
 from seq2lab.runs.folder import RunFolder
+from seq2lab.runs.trained_on import Inherited, as_begun, from_parent, write_trained_on
 from seq2lab.store import Model, load_model, new_model
 from seq2lab.training.checkpoints import read_checkpoint
 from seq2lab.training.config import Settings
@@ -47,12 +49,12 @@ def starting_point(job: Job, settings: Settings, folder: RunFolder) -> Start:
         )
     checkpoint = read_checkpoint(folder.checkpoint) if folder.checkpoint.exists() else {}
     earlier = load_model(Path(settings.init_from)) if settings.init_from and not checkpoint else None
+    inherited = as_begun(folder, settings.init_from) if checkpoint else from_parent(settings.init_from)
     if checkpoint:
-        corpus = _corpus_of(checkpoint["seq2lab"], settings)
+        corpus = _corpus_of(checkpoint["seq2lab"], settings, inherited.hashes)
     elif earlier:
-        corpus = prepare(
-            settings.corpus, settings.tokenizer, (earlier.source_tokenizer, earlier.target_tokenizer)
-        )
+        tokenizers = earlier.source_tokenizer, earlier.target_tokenizer
+        corpus = prepare(settings.corpus, settings.tokenizer, tokenizers, inherited.hashes)
     else:
         corpus = prepare(settings.corpus, settings.tokenizer)
 
@@ -69,7 +71,7 @@ def starting_point(job: Job, settings: Settings, folder: RunFolder) -> Start:
         **{key: checkpoint.get("seq2lab", {}).get(key, getattr(job, key)) for key in ("name", "group")},
     }
     if checkpoint:
-        _refuse_changes(checkpoint["seq2lab"], facts, folder)
+        _refuse_changes(checkpoint["seq2lab"], facts, folder, bool(settings.init_from))
         _refuse_shortening(checkpoint, schedule)
     torch.manual_seed(settings.seed)
     model = new_model(model_spec(settings, corpus), corpus.source_tokenizer, corpus.target_tokenizer)
@@ -79,20 +81,40 @@ def starting_point(job: Job, settings: Settings, folder: RunFolder) -> Start:
         log.info("Fine-tuning a %s to %s model on %s to %s.", *before, *now)
     else:
         model.network.output.expect(_target_counts(corpus))
+    if settings.init_from:
+        corpus = _with_what_was_seen(corpus, inherited)
+    write_trained_on(folder, corpus.trained_on, inherited)
     return Start(corpus, model, schedule, checkpoint, facts)
 
 
-def _corpus_of(saved: dict[str, Any], settings: Settings) -> Prepared:
+def _with_what_was_seen(corpus: Prepared, inherited: Inherited) -> Prepared:
+    """Add to the report and the counts how many held-out pairs the model of init_from has trained on."""
+    lines = [
+        f"The model of init_from has trained on {count:,} of the {len(corpus.sets[name]):,} pairs in {name}, "
+        "or on a side of them, so the score there is too high."
+        for name, count in corpus.seen_earlier.items()
+        if count
+    ]
+    if not inherited.complete:
+        lines.append(
+            "It is unknown whether the model of init_from has trained on the validation or test sentences: "
+            "it, or a model before it, has no trained_on.npz in its run folder."
+        )
+    counts = {"seen_earlier": corpus.seen_earlier, "seen_earlier_is_complete": inherited.complete}
+    return replace(corpus, report=corpus.report + lines, counts=corpus.counts | counts)
+
+
+def _corpus_of(saved: dict[str, Any], settings: Settings, earlier: Hashes) -> Prepared:
     """The corpus under the checkpoint's tokenizers: as a rule, what the first start left in the cache."""
     if not settings.init_from:
         corpus = prepare(settings.corpus, settings.tokenizer)
         if [corpus.source_tokenizer.model, corpus.target_tokenizer.model] == saved["tokenizers"]:
             return corpus
     source, target = map(Tokenizer, saved["tokenizers"])
-    return prepare(settings.corpus, settings.tokenizer, (source, target))
+    return prepare(settings.corpus, settings.tokenizer, (source, target), earlier)
 
 
-def _refuse_changes(saved: dict[str, Any], now: dict[str, Any], folder: RunFolder) -> None:
+def _refuse_changes(saved: dict[str, Any], now: dict[str, Any], folder: RunFolder, fine_tunes: bool) -> None:
     causes = {
         "corpus_hash": "The corpus has changed",
         "network": "The model's settings have changed",
@@ -100,6 +122,8 @@ def _refuse_changes(saved: dict[str, Any], now: dict[str, Any], folder: RunFolde
         "pairs_per_step": f"Batch size × accumulation × devices has gone from {saved.get('pairs_per_step')} "
         f"to {now['pairs_per_step']}",
     }
+    if fine_tunes and not folder.trained_on.exists():
+        causes["corpus_hash"] = f"The corpus has changed, or {folder.trained_on} has been removed,"
     for name, cause in causes.items():
         if saved.get(name) != now[name]:
             raise UserError(

@@ -11,6 +11,8 @@ from typing import Any
 
 import yaml
 
+from seq2lab.runs.migrations import upgrade_config
+
 Flat = dict[str, Any]  # by dotted keys
 
 # The config groups whose options have keys of their own, in the order in which Hydra merges them.
@@ -24,6 +26,11 @@ _LOADER = getattr(yaml, "CSafeLoader", yaml.SafeLoader)
 
 def read_yaml(path: Path) -> Flat:
     return dict(_flatten(yaml.load(path.read_bytes(), _LOADER)))
+
+
+def read_stored_config(path: Path) -> Flat:
+    config = yaml.load(path.read_bytes(), _LOADER)
+    return dict(_flatten(upgrade_config(config))) if isinstance(config, dict) else {}
 
 
 def defaults_for(config: Flat) -> Flat:

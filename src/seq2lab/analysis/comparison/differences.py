@@ -7,6 +7,7 @@ from pathlib import PurePath
 
 from seq2lab.analysis.comparison.defaults import GROUPS, Flat, defaults_for, followed, resolved
 from seq2lab.analysis.comparison.runs import Run
+from seq2lab.data.filters import MAX_LENGTH, MAX_RATIO
 
 # These act only through the keys that follow them.
 SHORTHANDS = (
@@ -19,11 +20,14 @@ IRRELEVANT = (
     *("seed", "resume", "logger", "hydra", "sweep"),
     *("trainer.log_every_n_steps", "trainer.checkpoint_minutes", "trainer.accelerator"),
     *("validation.samples", "validation.maps", "validation.snapshots", "validation.bleu_tokenizer"),
-    *("data.test", "data.root", "data.encoding", "data.columns"),
+    *("data.test", "data.test_source", "data.test_target"),
+    *("data.root", "data.encoding", "data.columns", "data.reuse_column"),
+    *("trainer.micro_batch_tokens", "search.split_sentences"),
 )
 CORPUS = "corpus"  # stands for the text itself, which a path does not vouch for
 UNSET = "unset"
-_PATHS = ("init_from", "data.train", "data.valid")
+_VALID = ("data.valid", "data.valid_source", "data.valid_target")
+_PATHS = ("init_from", "data.train", "data.train_source", "data.train_target", *_VALID)
 _OBVIOUS_SECTIONS = ("model.", "optimizer.", "trainer.", "loss.", "search.")
 
 
@@ -52,11 +56,13 @@ def setups(runs: Sequence[Run]) -> list[Setup]:
         own = {key: value for key, value in run.config.items() if key.startswith("data.")}
         rest = {key: value for key, value in run.config.items() if key not in own}
         rest |= splits.setdefault(run.kind_of_step, run.split)
+        # Splitting lines into sentences makes a difference only if a line was split.
+        rest["validation.whole_lines"] = not run.result.split_lines
         # The same text is the same corpus, from whichever files and through whichever filters.
         corpus = run.result.corpus_hash
         configs.append(rest | data.setdefault(corpus, own) | {CORPUS: corpus[:10]})
     if len({run.valid_set for run in runs}) == 1:
-        configs = [{key: value for key, value in each.items() if key != "data.valid"} for each in configs]
+        configs = [{key: value for key, value in each.items() if key not in _VALID} for each in configs]
     return [_setup(config, configs) for config in configs]
 
 
@@ -102,6 +108,9 @@ def _setup(config: Flat, everyone: Sequence[Flat]) -> Setup:
         values |= {"trainer.max_epochs" if steps > 0 else "trainer.max_steps": None}
     if isinstance(interval := values.get("trainer.val_check_interval"), float):
         values["trainer.val_check_interval"] = repr(interval)  # 1.0 is an epoch, and 1 is a step
+    for key, limit in (("data.max_length", MAX_LENGTH), ("data.max_ratio", MAX_RATIO)):
+        if values.get(key) == "auto":
+            values[key] = limit
     if precision := values.get("trainer.precision"):
         values["trainer.precision"] = str(precision).partition("-")[0]  # bf16 is bf16-mixed
     spelt = {key: _spell(value) for key, value in values.items() if not _is_irrelevant(key)}

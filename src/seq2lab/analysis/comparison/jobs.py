@@ -10,7 +10,7 @@ from typing import TypeVar
 import yaml
 from pydantic import BaseModel, ValidationError
 
-from seq2lab.analysis.comparison.defaults import Flat, read_yaml
+from seq2lab.analysis.comparison.defaults import Flat, read_stored_config
 from seq2lab.analysis.comparison.records import LeftOut, Status, Sweep
 from seq2lab.data.lines import BOM, clean, printable
 from seq2lab.errors import UserError
@@ -98,7 +98,7 @@ def read_stored(path: Path, shape: type[S]) -> S:
 def read_config(path: Path) -> Flat | None:
     """None unless it is a run's whole config."""
     try:
-        config = read_yaml(path)
+        config = read_stored_config(path)
     except (yaml.YAMLError, ValueError, RecursionError):
         return None
     is_whole = isinstance(config.get("seed"), int) and {"data.source_lang", "data.target_lang"} <= set(config)

@@ -28,6 +28,13 @@ class Scores(BaseModel):
     chrf_signature: str
 
 
+class NamedScores(Scores):
+    """Those on one of several test sets."""
+
+    name: str
+    hash: str
+
+
 class Result(Stored):
     steps: int
     train_seconds: float
@@ -43,6 +50,9 @@ class Result(Stored):
     # The first release stored neither of these.
     model_code: str | None = None
     threads: int | None = None
+    # 0.3.0 had one test set, and translated every line whole.
+    test_sets: list[NamedScores] = []
+    split_lines: int = 0
 
 
 @dataclass(frozen=True, eq=False)

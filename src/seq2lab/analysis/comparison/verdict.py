@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
+from statistics import mean
 
 from seq2lab.analysis.comparison.groups import Group, partition
 from seq2lab.analysis.comparison.intervals import CONFIDENCE, FEWEST_SENTENCES
@@ -75,12 +76,28 @@ def notes(groups: Sequence[Group]) -> Iterator[str]:
             )
     if len({run.valid_set for run in runs}) == 1 and len({run.result.corpus_hash for run in runs}) > 1:
         yield "The variants were trained on different text, and are validated and tested on the same."
+    yield from _other_test_sets(groups)
     threads = {run.result.threads for run in runs} - {None}
     alike_steps = partition(runs, lambda run: run.kind_of_step)
     if any(run.split != alike[0].split for alike in alike_steps for run in alike):
         yield "The runs split a step differently into batches and devices, so their speeds do not compare."
     if len({run.result.device for run in runs}) > 1 or len(threads) > 1:
         yield "The runs had different devices or numbers of threads, so their speeds do not compare."
+
+
+def _other_test_sets(groups: Sequence[Group]) -> Iterator[str]:
+    listed = [run.result.test_sets for group in groups for run in group.runs if run.result.test_sets]
+    if listed:
+        yield f"The test scores and intervals are those of the first test set, {_quoted(listed[0][0].name)}."
+    for digest, name in {each.hash: each.name for sets in listed for each in sets[1:]}.items():
+        means = []
+        for group in groups:
+            scores = [
+                each.bleu for run in group.runs for each in run.result.test_sets[1:] if each.hash == digest
+            ]
+            if scores:
+                means.append(f"{_quoted(group.label)} {mean(scores):.2f} (n={len(scores)})")
+        yield f"Mean BLEU on {_quoted(name)}, where no difference was tested: {', '.join(means)}."
 
 
 def _ranking(by_rank: Sequence[GroupSummary]) -> str:

@@ -30,6 +30,9 @@ log = logging.getLogger(__name__)
 
 def conduct(plan: Plan, arguments: list[str]) -> None:
     """Run what is left of the sweep that these command-line `arguments` ask for."""
+    folder = SweepFolder(plan.folder)
+    if folder.keeps_earlier_rules(plan.name):
+        plan = plan.under_earlier_rules()
     launcher = choose_launcher(plan)
     survey = Survey(launcher.shape)
     planned = [(job, survey.planned(job.config)) for job in _seed_by_seed(plan.jobs)]
@@ -42,7 +45,6 @@ def conduct(plan: Plan, arguments: list[str]) -> None:
 
     others = [each for each in arguments if not each.lstrip("+").startswith("hydra.sweep.dir=")]
     again = command("seq2lab", "train", *others, f"hydra.sweep.dir={plan.folder}")
-    folder = SweepFolder(plan.folder)
     with folder.held(), env_override(plan.environment):
         planned = folder.admit(plan.name, planned, launcher.threads)
         slurm.mark(plan.folder)

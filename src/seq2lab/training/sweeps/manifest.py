@@ -12,6 +12,7 @@ from typing import Any
 from seq2lab.atomic import write_atomically
 from seq2lab.errors import UserError
 from seq2lab.runs.folder import SWEEP_MANIFEST, RunFolder, locked
+from seq2lab.runs.migrations import has_earlier_rules
 from seq2lab.training.job import Job
 from seq2lab.training.sweeps.traits import Traits, of_started
 
@@ -37,6 +38,13 @@ class SweepFolder:
         taken = UserError(f"Another process is at work in {self.path}. Wait for it, or stop it.")
         with locked(self.path, taken):
             yield
+
+    def keeps_earlier_rules(self, name: str) -> bool:
+        """Whether this sweep began under 0.3.0 or before. Jobs that are added to it follow those rules too."""
+        if (stated := self._read(name).get("earlier_rules")) is not None:
+            return bool(stated)
+        configs = [RunFolder(path.parent).read_config() for path in self.path.glob("*/config.yaml")]
+        return bool(configs) and all(map(has_earlier_rules, configs))
 
     def admit(self, name: str, planned: list[Planned], threads: int | None) -> list[Planned]:
         """Give each job its folder and list it in sweep.json. A refusal leaves everything as it was."""
@@ -68,6 +76,7 @@ class SweepFolder:
                 listed[job.name] = {"folder": folder_name, "name": job.name, "variant": str(job.variant)}
         threads = stored.get("threads") if started else threads
         manifest = {"format": FORMAT, "name": name, "threads": threads, "jobs": list(listed.values())}
+        manifest["earlier_rules"] = self.keeps_earlier_rules(name)
         write_atomically(self.manifest, json.dumps(manifest, indent=2, ensure_ascii=False) + "\n")
         return [(replace(job, folder=str(self.path / listed[job.name]["folder"])), it) for job, it in planned]
 

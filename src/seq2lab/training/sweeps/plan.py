@@ -5,7 +5,8 @@ variants nor finished jobs.
 """
 
 import argparse
-from dataclasses import dataclass
+import logging
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, cast
 
@@ -21,6 +22,7 @@ from hydra.types import RunMode
 from omegaconf import DictConfig, OmegaConf, open_dict
 
 from seq2lab.errors import UserError
+from seq2lab.runs.migrations import with_earlier_rules
 from seq2lab.training.config_files import CONF, with_own_attention
 from seq2lab.training.earlier_runs import resolved
 from seq2lab.training.hydra_errors import plain_errors
@@ -28,6 +30,8 @@ from seq2lab.training.job import Job
 from seq2lab.training.overrides import parse
 from seq2lab.training.sweeps.file import chosen_sweep
 from seq2lab.training.sweeps.grid import points
+
+log = logging.getLogger(__name__)
 
 LAUNCHERS = ("basic", "joblib", "submitit_local", "submitit_slurm")
 _OWN_KEYS = ("grid", "variants")  # of a sweep file; the rest of it is settings
@@ -41,6 +45,14 @@ class Plan:
     launcher: str
     options: dict[str, Any]  # the launcher's
     environment: dict[str, str]
+    chosen: list[set[str]]  # for each job, the keys that its overrides set
+
+    def under_earlier_rules(self) -> "Plan":
+        log.info("This sweep began under an earlier release, and keeps its rules of splitting and scoring.")
+        jobs = zip(self.jobs, self.chosen, strict=True)
+        return replace(
+            self, jobs=[replace(job, config=with_earlier_rules(job.config, own)) for job, own in jobs]
+        )
 
 
 def make_plan(flags: argparse.Namespace, overrides: list[Override]) -> Plan | None:
@@ -71,7 +83,7 @@ def make_plan(flags: argparse.Namespace, overrides: list[Override]) -> Plan | No
         grid = (_plain(whole.hydra.sweeper.params) or {}) | grid
     for_hydra = [str(each.input_line) for each in overrides if each.is_hydra_override()]
     typed = [each for each in overrides if not each.is_hydra_override()]
-    jobs, first = [], None
+    jobs, chosen, first = [], [], None
     for number, point in enumerate(points(grid, variants, typed, loader)):
         try:
             with plain_errors(parse(point.overrides)):
@@ -82,8 +94,9 @@ def make_plan(flags: argparse.Namespace, overrides: list[Override]) -> Plan | No
         first = first or context
         job = Job(config, context["subdir"], "", group=Path(first["dir"]).resolve().name, continues=True)
         jobs.append(job.of_variant(point.variant))
+        chosen.append({each.key_or_group for each in parse(point.overrides)})
     assert first
-    return Plan(name, Path(first["dir"]), jobs, launcher, first["launcher"], first["environment"])
+    return Plan(name, Path(first["dir"]), jobs, launcher, first["launcher"], first["environment"], chosen)
 
 
 def _loader(flags: argparse.Namespace) -> ConfigLoader:

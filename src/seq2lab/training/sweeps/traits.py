@@ -9,6 +9,7 @@ from typing import Any
 from seq2lab.data.prepare import prepare
 from seq2lab.errors import UserError
 from seq2lab.runs.folder import RunFolder
+from seq2lab.runs.trained_on import from_parent
 from seq2lab.store import load_model
 from seq2lab.training.checkpoints import read_checkpoint
 from seq2lab.training.config import Settings, read_settings
@@ -20,7 +21,13 @@ CORPUS = "the corpus"
 _SECTIONS = {"network": "model", "corpus": "data"}
 _STEP = ("batch_size", "accumulate_grad_batches", "devices", "num_nodes")  # only their product matters
 # These leave the model as it is. The corpus is known by its hash, wherever it lies.
-_IGNORED = {"seed", "validation.samples", "validation.maps", "validation.snapshots"} | {
+_IGNORED = {
+    "seed",
+    "validation.samples",
+    "validation.maps",
+    "validation.snapshots",
+    "trainer.micro_batch_tokens",
+} | {
     *(key for key in PATHS if key.startswith("data.")),
     *(f"trainer.{key}" for key in (*_STEP, "accelerator", "checkpoint_minutes", "log_every_n_steps")),
 }
@@ -93,7 +100,9 @@ def _corpus(settings: Settings) -> tuple[str, int] | UserError:
     try:
         model = load_model(Path(settings.init_from)) if settings.init_from else None
         tokenizers = (model.source_tokenizer, model.target_tokenizer) if model else None
-        corpus = prepare(settings.corpus, settings.tokenizer, tokenizers)
+        corpus = prepare(
+            settings.corpus, settings.tokenizer, tokenizers, from_parent(settings.init_from).hashes
+        )
     except UserError as error:
         return error
     return corpus.corpus_hash, len(corpus.train_source)

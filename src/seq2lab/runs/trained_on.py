@@ -1,0 +1,62 @@
+"""Hashes of the sentences that a run trained on, so that fine-tuning it does not hold those out.
+
+They stay in the run's folder and out of model/, because they let anybody test whether a sentence was used.
+"""
+
+import io
+import zipfile
+from dataclasses import dataclass, field
+from pathlib import Path
+
+import numpy as np
+
+from seq2lab.atomic import write_atomically
+from seq2lab.data.overlap import NO_HASHES, Hashes
+from seq2lab.errors import UserError
+from seq2lab.runs.folder import RunFolder
+
+FORMAT = 1
+
+
+@dataclass(frozen=True)
+class Inherited:
+    """What the weights had been trained on before a run began."""
+
+    hashes: Hashes = field(default_factory=lambda: NO_HASHES)
+    complete: bool = True  # false if some model in the chain of init_from came without hashes
+
+
+def from_parent(init_from: str | None) -> Inherited:
+    """For a new run. `init_from` is a run's folder, its model/, or a model that lies elsewhere."""
+    if not init_from:
+        return Inherited()
+    path = Path(init_from).resolve()
+    is_model_of_a_run = RunFolder(path.parent).model == path and not RunFolder(path).model.is_dir()
+    own, inherited = _read(RunFolder(path.parent if is_model_of_a_run else path))
+    return Inherited(np.union1d(own, inherited.hashes), inherited.complete)
+
+
+def as_begun(folder: RunFolder, init_from: str | None) -> Inherited:
+    """For a run that resumes, whose parent may be gone by now."""
+    return _read(folder)[1] if init_from else Inherited()
+
+
+def write_trained_on(folder: RunFolder, own: Hashes, inherited: Inherited) -> None:
+    buffer = io.BytesIO()
+    np.savez(buffer, format=FORMAT, own=own, inherited=inherited.hashes, complete=inherited.complete)
+    # Each process of a run comes here, the first one first.
+    if not folder.trained_on.is_file() or folder.trained_on.read_bytes() != buffer.getvalue():
+        write_atomically(folder.trained_on, buffer.getvalue())
+
+
+def _read(folder: RunFolder) -> tuple[Hashes, Inherited]:
+    if not folder.trained_on.is_file():
+        return NO_HASHES, Inherited(complete=False)
+    try:
+        with folder.trained_on.open("rb") as file, np.load(file, allow_pickle=False) as stored:
+            if stored["format"] != FORMAT:
+                raise UserError(f"{folder.trained_on} has format {stored['format']}. Upgrade seq2lab.")
+            own, inherited = (stored[key].astype(np.uint64, casting="safe") for key in ("own", "inherited"))
+            return own, Inherited(inherited, bool(stored["complete"]))
+    except (zipfile.BadZipFile, EOFError, KeyError, TypeError, ValueError):
+        raise UserError(f"{folder.trained_on} is damaged. Restore it from a copy, or delete it.") from None
