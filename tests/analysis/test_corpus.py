@@ -5,11 +5,13 @@ import pytest
 
 from seq2lab.analysis.corpus import LISTED, Survey
 from seq2lab.analysis.corpus_alignment import odd_lengths, shifts
+from seq2lab.data.filters import Filters
+from seq2lab.data.overlap import Rule
 from seq2lab.data.pairs import Pair
 
 
 def survey(pairs):
-    return Survey((Pair(*pair, line) for line, pair in enumerate(pairs, 1)), max_length=100, max_ratio=6)
+    return Survey((Pair(*pair, line) for line, pair in enumerate(pairs, 1)), Filters())
 
 
 def lengths_of_translations(count):
@@ -30,7 +32,11 @@ def test_repeats_overlap_and_lengths_match_brute_force():
     assert [lengths[key] for key in ("median", "p95", "longest")] == [sizes[99], sizes[189], sizes[-1]]
     for span in lengths["histogram"]:
         assert span["count"] == sum(span["from"] <= size <= (span["to"] or size) for size in sizes)
-    assert survey([("z", "b"), (pairs[7][0], "z")]).overlap(survey(pairs)) == {"count": 1, "lines": [2]}
+    assert survey([("z", "b"), (pairs[7][0], "z")]).overlap(survey(pairs), Rule()) == {
+        "count": 1,
+        "lines": [2],
+        "targets": {"count": 1, "lines": [1]},
+    }
 
 
 def test_numbers_differ_only_when_no_spelling_explains_it():

@@ -39,7 +39,7 @@ def test_dump_prints_what_training_keeps(corpus):
 
 
 def test_json_report(corpus, tmp_path):
-    (tmp_path / "b.csv").write_text("en,fr\nNew.,Neuf.\nYes.,Oui.\n", encoding="utf-8")
+    (tmp_path / "b.csv").write_text("en,fr\nNew.,Thé vert !\nYes.,Oui.\n", encoding="utf-8")
     report = json.loads(corpus("--json", "--test", str(tmp_path / "b.csv")).out)
     assert (report["pairs"], report["kept"]) == (5, 3)
     assert {reason: found["lines"] for reason, found in report["dropped"].items()} == {
@@ -47,12 +47,27 @@ def test_json_report(corpus, tmp_path):
         "length ratio": [5],
     }
     assert (report["duplicates"]["lines"], report["copies"]["lines"]) == ([3], [4])
-    assert report["overlap"] == [{"split": "test", "pairs": 2, "with": "train", "count": 1, "lines": [3]}]
+    sides = {"count": 1, "lines": [3], "targets": {"count": 1, "lines": [2]}}
+    assert report["overlap"] == [{"split": "test", "pairs": 2, "with": "train", **sides}]
+    assert "data.max_ratio=16 keeps" in report["refusal"]
+
+
+def test_two_files_of_any_names(tmp_path, capsys):
+    for name, text in {
+        "in.txt": "<talkid>1</talkid>\nA cat.\n",
+        "out": "<talkid>1</talkid>\nUn chat.\n",
+    }.items():
+        (tmp_path / name).write_text(text, encoding="utf-8")
+    command = ["corpus", "--source-lang=en", "--target-lang=fr", f"--source-file={tmp_path / 'in.txt'}"]
+    main([*command, f"--target-file={tmp_path / 'out'}", "--dump"])
+    assert json.loads(capsys.readouterr().out) == {"source": "A cat.", "target": "Un chat."}
+    with pytest.raises(SystemExit, match="both --source-file and --target-file"):
+        main(command)
 
 
 @pytest.mark.parametrize(
     ("valid", "leaks"),
-    [("the dog 1 runs\tle chien 1 court\nThe  dog 2 runs.\t\n", 3), (None, 0)],
+    [("the dog 1 runs\tle chien 7 court\nThe  dog 2 runs.\t\n", 4), (None, 0)],
     ids=["some", "all"],
 )
 def test_leaks_are_those_that_training_finds(corpus, tmp_path, valid, leaks):

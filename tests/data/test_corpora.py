@@ -20,6 +20,8 @@ FILES = {"train": "corpus", "source_lang": "en", "target_lang": "fr"}
         ("files", {**FILES, "encoding": "base64"}, "data.encoding"),
         ("files", {**FILES, "max_ratio": 0.5}, "data.max_ratio"),
         ("files", {**FILES, "valid": "a", "test": "b", "held_out_size": 5}, "data.held_out_size"),
+        ("files", {**FILES, "valid_source": "a"}, "data.valid_source and data.valid_target name 1 and 0"),
+        ("files", {**FILES, "train_source": "a", "train_target": "b"}, "either data.train, or"),
         ("phrasebook", {"target_lang": "de"}, "data.target_lang.*en, fr"),
         ("multi30k", {"source_lang": "DE"}, "Did you mean de"),
     ],
@@ -55,3 +57,34 @@ def test_the_phrasebook_runs_in_any_direction():
     assert len(forward) == 10
     assert test_set("fr", "en") == [(french, english) for english, french in forward]
     assert test_set("fr", "fr") == [(french, french) for _, french in forward]
+
+
+def test_shards_of_any_names_pair_up_in_natural_order_and_each_test_set_stays_apart(tmp_path):
+    for number in (10, 2, 1):
+        for side in ("in", "out"):
+            (tmp_path / f"{side}-{number}.txt").write_text(f"{side} {number}\n", encoding="utf-8")
+    corpus = Files(
+        source_lang="en",
+        target_lang="fr",
+        train_source=str(tmp_path / "in-*"),
+        train_target=str(tmp_path / "out-*"),
+        test_source=[str(tmp_path / name) for name in ("in-2.txt", "in-1.txt")],
+        test_target=[str(tmp_path / name) for name in ("out-2.txt", "out-1.txt")],
+    ).absolute()
+    assert {name: [pair[:2] for pair in pairs] for name, pairs in corpus.read().items()} == {
+        name: [(f"in {number}", f"out {number}") for number in numbers]
+        for name, numbers in {"train": [1, 2, 10], "test": [2], "test-2": [1]}.items()
+    }
+    assert corpus.test_names() == {"test": "out-2.txt", "test-2": "out-1.txt"}
+    (tmp_path / "out-10.txt").rename(tmp_path / "out-11.txt")
+    with pytest.raises(UserError, match="do not pair up"):
+        corpus.read()
+
+
+def test_one_file_is_both_sides_only_on_request(tmp_path):
+    (tmp_path / "text.en").write_text("A cat.\n", encoding="utf-8")
+    settings = {"train": str(tmp_path / "text"), "source_lang": "en", "target_lang": "en"}
+    with pytest.raises(UserError, match="autoencoder"):
+        Files(**settings).read()
+    for request in ("autoencode", "reuse_column"):
+        assert list(Files(**settings, **{request: True}).read()["train"]) == [("A cat.", "A cat.", 1)]

@@ -5,8 +5,11 @@ import pytest
 
 from seq2lab.data.corpora import Files
 from seq2lab.data.lines import MAX_SENTENCE_CHARS
+from seq2lab.data.overlap import LEAKS, NO_HASHES
 from seq2lab.data.splits import split
 from seq2lab.errors import UserError
+
+BY_SOURCE, BY_TARGET = LEAKS
 
 
 def numbered(start, stop):
@@ -19,14 +22,14 @@ def texts(pairs):
 
 @pytest.fixture
 def divide(tmp_path):
-    def divide(train, valid=None, test=None, **settings):
+    def divide(train, valid=None, test=None, earlier=NO_HASHES, **settings):
         for name, pairs in {"train": train, "valid": valid, "test": test}.items():
             if pairs is not None:
                 settings[name] = str(tmp_path / name)
                 for side, language in enumerate(("en", "fr")):
                     content = "".join(pair[side] + "\n" for pair in pairs)
                     (tmp_path / f"{name}.{language}").write_bytes(content.encode())
-        return split(Files(source_lang="en", target_lang="fr", **settings), tmp_path / "spool")
+        return split(Files(source_lang="en", target_lang="fr", **settings), tmp_path / "spool", earlier)
 
     return divide
 
@@ -50,6 +53,108 @@ def test_no_source_is_in_two_splits_and_every_pair_is_accounted_for(divide, seed
     assert [len(numbers(getattr(splits, name))) for name in splits.held_out] == [20] * (2 - len(given))
     assert splits.dropped["blank"] == 2
     assert len(train) == splits.train_size == 602 - 20 * len(splits.held_out) - sum(splits.dropped.values())
+
+
+@pytest.mark.parametrize("seed", range(6))
+def test_no_sentence_of_either_side_is_in_two_splits_and_nothing_else_is_dropped(divide, seed):
+    """The pairs link 900 sentences at random, in both directions, so nearly all are in one linked group."""
+    rng = random.Random(seed)
+
+    def draw(count):
+        forms = ["sentence {}", "Sentence {}.", "« SENTENCE  {} »"]
+        return [tuple(rng.choice(forms).format(n) for n in rng.sample(range(900), 2)) for _ in range(count)]
+
+    def numbers(pairs):
+        return {"".join(filter(str.isdigit, side)) for pair in pairs for side in pair[:2]}
+
+    pairs, given = draw(1000), {"valid": draw(20)} if seed % 2 else {}
+    splits = divide(pairs, **given, split_seed=seed, held_out_size=20)
+    assert len(splits.valid) == len(splits.test) == 20
+    assert not numbers(splits.valid) & numbers(splits.test)
+    held_out = numbers(splits.valid + splits.test)
+    assert list(splits.train()) == [
+        tuple(" ".join(side.split()) for side in pair) for pair in pairs if not numbers([pair]) & held_out
+    ]
+    assert splits.train_size + sum(splits.dropped.values()) + 20 * len(splits.held_out) == 1000
+
+
+def test_sources_that_share_a_target_are_drawn_as_often_as_others(divide):
+    sharing = [(f"wording {n}", f"sens {n // 4}") for n in range(2000)]
+    test = divide(numbered(0, 2000) + sharing, held_out_size=300).test
+    assert 120 < len(set(texts(test)) & set(sharing)) < 180
+
+
+@pytest.mark.parametrize(
+    "pairs",
+    [
+        [(f"review {n}", f"class {n % 3}") for n in range(20)],
+        [(f"request {n}", f"intent {n % 40}") for n in range(600)],
+        [(f"a clue {n}", f"answer{n // 2}") for n in range(400)],
+        [(f"word{n}", f"S AW N D {n // 2}") for n in range(400)],
+        [(f"question {n}", f"answer {n}" if n % 2 else "no answer") for n in range(400)],
+    ],
+    ids=["few labels", "many labels", "words as targets", "homophones", "one label among sentences"],
+)
+def test_targets_that_are_shared_by_nature_do_not_count(divide, pairs):
+    splits = divide(pairs)
+    assert splits.dropped == {}
+    assert {pair.target for pair in splits.test} & {target for _, target in splits.train()}
+    assert splits.rule.describe()
+
+
+@pytest.mark.parametrize("spell", [str, " ".join], ids=["whole", "spelt"])
+def test_words_overlap_only_if_equal_or_reversed(divide, spell):
+    def words(text):
+        return [tuple(map(spell, pair.split(":"))) for pair in text.split()]
+
+    splits = divide(words("ACT'S:a Acts:b ACTS:c AXE:d hot:cold up:down"), words("ACTS:d"), words("cold:hot"))
+    assert list(splits.train()) == words("ACT'S:a Acts:b AXE:d up:down")
+
+
+def test_overlap_with_given_sets_can_be_kept_but_not_with_drawn_ones(divide):
+    train, test = numbered(0, 40), [("sentence 1", "autre"), ("other", "Phrase 2."), ("phrase 3", "x")]
+    assert divide(train, numbered(50, 52), test).dropped == {BY_SOURCE: 1, BY_TARGET: 2}
+    assert divide(train, numbered(50, 52), test, overlap_by="source").dropped == {BY_SOURCE: 1}
+    kept = divide(train, numbered(50, 52), test, drop_overlap=False)
+    assert (list(kept.train()), kept.overlap) == (train, {BY_SOURCE: 1, BY_TARGET: 2})
+    drawn = divide(train * 2, test=test, drop_overlap=False)
+    assert not set(texts(drawn.valid)) & set(drawn.train())
+
+
+def test_what_an_earlier_model_saw_is_not_drawn_and_is_counted_in_given_sets(divide):
+    earlier = divide(numbered(0, 100), numbered(900, 901), numbered(901, 902)).trained_on
+    reworded = [(f"reworded {n}", f"Phrase {n}!") for n in range(100)]
+    splits = divide([*numbered(0, 106), *reworded], earlier=earlier)
+    assert sorted(texts(splits.valid + splits.test)) == numbered(100, 106)
+    assert divide(numbered(0, 200), test=numbered(98, 103), earlier=earlier).seen_earlier == {
+        "test": 2,
+        "valid": 0,
+    }
+    with pytest.raises(UserError, match="init_from has trained on too much"):
+        divide(numbered(0, 100), earlier=earlier)
+
+
+def test_default_filters_that_drop_over_a_fifth_stop_and_name_limits_that_work(divide):
+    articles = [(f"article {n}" + " word" * 118, f"a short summary {n}") for n in range(21)]
+    given = {"valid": numbered(100, 101), "test": numbered(101, 102)}
+    assert divide(numbered(0, 80) + articles[1:], **given).dropped == {"too long": 20}
+    pairs = numbered(0, 80) + articles
+    with pytest.raises(UserError, match=r"21 of 101 .* data\.max_length=120 data\.max_ratio=25 keeps"):
+        divide(pairs, **given)
+    with pytest.raises(UserError, match=r"yourself: data\.max_ratio=25 keeps"):
+        divide(pairs, **given, max_length=120)
+    assert divide(pairs, **given, max_length=120, max_ratio=25).dropped == {}
+    assert divide(pairs, **given, max_length=100).dropped == {"too long": 21}
+
+
+def test_lines_of_metadata_are_neither_trained_on_nor_drawn(divide):
+    tags = ["<url>http://a.example/1</url>", "<talkid>1</talkid>", '<reviewer href=""></reviewer>', "<P>"]
+    text = [("<b>Save</b>", "<b>Enregistrer</b>"), ("<title> names a page", "<title> nomme"), *numbered(0, 2)]
+    pairs = [(tag, tag) for tag in tags] + text
+    splits = divide(pairs)
+    assert splits.dropped == {"markup": 4}
+    assert sorted([*splits.train(), *texts(splits.valid + splits.test)]) == sorted(text)
+    assert divide(pairs, drop_markup=False).dropped == {}
 
 
 def test_the_split_follows_its_seed_and_not_the_order_of_the_file(divide):
@@ -91,7 +196,7 @@ def test_given_sets_lose_nothing_and_training_loses_its_leaks(divide):
 
 def test_testing_on_all_the_training_data_is_allowed_and_counted(divide):
     splits = divide(numbered(0, 5), numbered(0, 5), numbered(0, 5))
-    assert (splits.train_size, splits.overlap, splits.dropped) == (5, 5, {})
+    assert (splits.train_size, splits.overlap, splits.dropped) == (5, {BY_SOURCE: 5}, {})
 
 
 def test_a_line_break_in_a_cell_becomes_a_space(tmp_path):
@@ -104,11 +209,11 @@ def test_a_line_break_in_a_cell_becomes_a_space(tmp_path):
 @pytest.mark.parametrize(
     ("settings", "message"),
     [
-        ({"train": []}, "train has no sentence pairs"),
+        ({"train": []}, r"train\.en has no sentence pairs"),
         ({"train": numbered(0, 2)}, "Add more pairs, or give data.valid and data.test"),
         ({"train": numbered(0, 20), "held_out_size": 10}, "Lower data.held_out_size"),
         ({"train": numbered(0, 20), "max_length": 1}, "20 too long.*data.max_length"),
-        ({"train": numbered(0, 20), "valid": []}, "valid has no sentence pairs"),
+        ({"train": numbered(0, 20), "valid": []}, r"valid\.en has no sentence pairs"),
         ({"train": numbered(0, 20), "valid": [("alone", ""), ("", "seul")]}, r"valid\.en has no pair"),
         (
             {"train": numbered(0, 20), "test": [("a", "b"), ("c" * (MAX_SENTENCE_CHARS + 1), "d")]},

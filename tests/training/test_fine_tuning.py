@@ -63,3 +63,34 @@ def test_the_config_names_the_inherited_tokenizer(tmp_path, data):
     earlier = train(tmp_path / "earlier", "tokenizer=char", data=data)
     tuned = train(tmp_path / "tuned", f"init_from={earlier}", data=data)
     assert yaml.safe_load((tuned / "config.yaml").read_bytes())["tokenizer"]["name"] == "char"
+
+
+def test_nothing_that_a_chain_of_runs_trained_on_is_held_out(tmp_path, data, capsys):
+    def tune(name, numbers, *overrides):
+        text = "".join(f"We saw {n} zebras.\tNous avons vu {n} zèbres.\n" for n in numbers)
+        (tmp_path / f"{name}.tsv").write_text(text, "utf-8")
+        run = train(tmp_path / name, f"data.train={tmp_path / name}.tsv", *overrides, data=data)
+        lines = [
+            line for split in ("valid", "test") for line in (run / f"{split}.src").read_text().splitlines()
+        ]
+        return {int(line.split()[2]) for line in lines}
+
+    unseen = tune("first", range(40))
+    unseen |= tune("second", range(40, 80), f"init_from={tmp_path / 'first'}")
+    parent = f"init_from={tmp_path / 'second' / 'model'}"
+    assert tune("third", range(80), parent) < unseen
+    assert "unknown" not in capsys.readouterr().err
+    with signalled(2):
+        tune("stopped", range(80), parent)
+    shutil.rmtree(tmp_path / "second")
+    assert outcome(resume(tmp_path / "stopped")) == outcome(tmp_path / "third")
+
+    (tmp_path / "third/trained_on.npz").write_bytes(b"PK")
+    assert "is damaged" in refusal(tune, "fourth", range(80), f"init_from={tmp_path / 'third'}")
+    (tmp_path / "third/trained_on.npz").unlink()
+    tune("fourth", range(80), f"init_from={tmp_path / 'third'}")
+    assert "It is unknown whether" in capsys.readouterr().err
+    tune("fifth", range(120), f"init_from={tmp_path / 'fourth'}", f"data.test={tmp_path / 'first.tsv'}")
+    counts = result(tmp_path / "fifth")["pairs"]
+    assert not counts["seen_earlier_is_complete"]
+    assert counts["seen_earlier"]["test"] >= 34

@@ -36,7 +36,7 @@ class Finding:
 
 
 class Survey:
-    """One corpus or split, read once. Blank sides and markup count as dropped and take no part in the rest."""
+    """One corpus or split, read once. Blank sides and markup are dropped and take no part in the rest."""
 
     def __init__(self, pairs: Iterable[Pair], filters: Filters) -> None:
         self.pairs = 0

@@ -229,7 +229,7 @@ class Files(Corpus):
             raise UserError(f"Give either data.{split}, or {sides}. Set the other to null.")
         if len(sources) != len(targets):
             raise UserError(
-                f"{sides} name {len(sources)} and {len(targets)} files. Give a target file for each source file."
+                f"{sides} name {len(sources)} and {len(targets)} files. Give one of each, or as many."
             )
         return [*whole, *zip(sources, targets, strict=True)]
 

@@ -51,7 +51,7 @@ def _is_word(text: str) -> bool:
 
 
 class Fingerprints:
-    """What is kept of each of N pairs to find overlap. The arrays are [N,2], for the source and the target."""
+    """What is kept of each of N pairs to find overlap. Arrays are [N,2], for the source and the target."""
 
     def __init__(self, pairs: Iterable[Pair] = ()) -> None:
         self._loose, self._exact, self._words = array("Q"), array("Q"), array("B")

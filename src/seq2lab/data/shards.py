@@ -1,6 +1,7 @@
 """From the paths and patterns that a user types to the places that the readers read."""
 
 import os
+from itertools import takewhile
 from pathlib import Path
 
 from seq2lab.data.compression import plain_name
@@ -35,6 +36,9 @@ def shards(named: Named, source_lang: str, target_lang: str) -> list[Location]:
 def _own_parts(paths: list[Path]) -> list[str]:
     """The names less the start and the end that they share: 1 and 2 for src-1.txt and src-2.txt.gz."""
     names = [str(path.with_name(plain_name(path))) for path in paths]
-    names = [name.removeprefix(os.path.commonprefix(names)) for name in names]
-    end = os.path.commonprefix([name[::-1] for name in names])[::-1]
-    return [name.removesuffix(end) for name in names]
+    start, end = _shared_start(names), _shared_start([name[::-1] for name in names])
+    return [name[start : len(name) - end] for name in names]
+
+
+def _shared_start(names: list[str]) -> int:
+    return len(list(takewhile(lambda column: len(set(column)) == 1, zip(*names, strict=False))))

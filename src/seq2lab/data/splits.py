@@ -1,4 +1,4 @@
-"""Dividing a corpus into training, validation and test pairs, with only a few numbers in memory for each pair.
+"""Dividing a corpus into training, validation and test pairs, with a few numbers in memory for each pair.
 
 Each source sentence gets a rank, a seeded hash of its words. The sentences of lowest rank are held out:
 a random sample which the order of the file cannot sway. Training then loses the pairs that overlap with them.
@@ -174,9 +174,8 @@ def _scan(corpus: Corpus, pairs: Iterable[Pair], spool: Path) -> _Scan:
         remedy = (
             "set data.drop_markup=false" if MARKUP in numbers else "raise data.max_length or data.max_ratio"
         )
-        raise UserError(
-            f"No pair is left to train on ({describe_dropped(scan.dropped())}). Check the corpus, or {remedy}."
-        )
+        dropped = describe_dropped(scan.dropped())
+        raise UserError(f"No pair is left to train on ({dropped}). Check the corpus, or {remedy}.")
     return scan
 
 
@@ -217,7 +216,7 @@ def _candidates(corpus: Corpus, scan: _Scan, sources: Hashes, drawable: Mask, co
     best: dict[int, tuple[int, int, Pair]] = {}
     with _progress(_read(corpus)["train"], "Drawing") as progress:
         for place, pair in compress(enumerate(progress), wanted):
-            # Among the translations of one source, chance chooses: the first is the shortest in a sorted file.
+            # Among a source's translations, chance chooses: the first is the shortest in a sorted file.
             entry = (rank(clean(pair.target), int(scan.ranks[place])), place, pair)
             source = int(sources[place])
             best[source] = min(entry, best.get(source, entry))

@@ -73,7 +73,8 @@ def _summary(result: dict[str, Any], folder: RunFolder, corpus: Prepared, hypoth
         + (" on synthetic data" if result["synthetic"] else "")
         + f", from the best model (step {result['best_step']:,} of {result['steps']:,})",
         *(
-            f"  {printable(each['name'])} ({each['files']}.hyp): BLEU {each['bleu']:.2f}, chrF {each['chrf']:.2f}"
+            f"  {printable(each['name'])}: BLEU {each['bleu']:.2f}, chrF {each['chrf']:.2f}"
+            f" ({each['files']}.hyp)"
             for each in result.get("test_sets", [])
         ),
         f"sacreBLEU signature: {test['signature']}",

@@ -22,7 +22,7 @@ _NAME = "stored_run"
 def on_stored_config(
     options: argparse.Namespace, overrides: list[Override]
 ) -> tuple[list[str], list[Override]]:
-    """The flags to add and the overrides to keep. Nothing changes unless the `options` name a stored config."""
+    """The flags to add and the overrides to keep. Nothing changes without a stored config."""
     config = _read(options)
     if config is None:
         return [], overrides

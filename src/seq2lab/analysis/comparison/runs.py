@@ -51,7 +51,7 @@ class Result(Stored):
     model_code: str | None = None
     threads: int | None = None
     # 0.3.0 had one test set, and translated every line whole.
-    test_sets: list[NamedScores] = []
+    test_sets: tuple[NamedScores, ...] = ()
     split_lines: int = 0
 
 

@@ -40,7 +40,7 @@ class SweepFolder:
             yield
 
     def keeps_earlier_rules(self, name: str) -> bool:
-        """Whether this sweep began under 0.3.0 or before. Jobs that are added to it follow those rules too."""
+        """Whether this sweep began under 0.3.0 or before. New jobs in it follow those rules too."""
         if (stated := self._read(name).get("earlier_rules")) is not None:
             return bool(stated)
         configs = [RunFolder(path.parent).read_config() for path in self.path.glob("*/config.yaml")]

@@ -1,0 +1,33 @@
+"""data.test as a list: a score for each set."""
+
+import pytest
+import sacrebleu
+
+from interruptions import STORED, train
+from seq2lab.analysis.comparison import compare
+from tiny import result
+
+
+def test_each_set_is_kept_out_of_training_scored_and_named_in_a_comparison(tmp_path, capsys):
+    lines = (STORED / "counting.tsv").read_text(encoding="utf-8").splitlines()
+    sets = {"news.tsv": lines[:3], "talks.tsv": lines[3:8]}
+    for name, own in sets.items():
+        (tmp_path / name).write_text("\n".join(own), encoding="utf-8")
+    listed = f"data.test=[{tmp_path / 'news.tsv'},{tmp_path / 'talks.tsv'}]"
+    run = train(tmp_path / "run", listed, "trainer.max_steps=30", "optimizer.lr=0.03")
+    stored, printed = result(run), capsys.readouterr().out
+    assert [each["name"] for each in stored["test_sets"]] == list(sets)
+    assert stored["test"].items() < stored["test_sets"][0].items()
+    assert sum(stored["pairs"]["dropped"].values()) == 8
+    for each in stored["test_sets"]:
+        hypotheses, references = (
+            (run / f"{each['files']}.{kind}").read_text(encoding="utf-8").splitlines()
+            for kind in ("hyp", "ref")
+        )
+        assert references == [line.split("\t")[1] for line in sets[each["name"]]]
+        assert 0 < each["chrf"] == pytest.approx(sacrebleu.corpus_chrf(hypotheses, [references]).score)
+        assert f"{each['name']}: BLEU {each['bleu']:.2f}, chrF {each['chrf']:.2f}" in printed
+    first, second = compare([run])["notes"]
+    assert "first test set, “news.tsv”" in first
+    assert "“talks.tsv”" in second
+    assert f"{stored['test_sets'][1]['bleu']:.2f} (n=1)" in second
