@@ -41,10 +41,11 @@ def test_dump_prints_what_training_keeps(corpus):
 def test_json_report(corpus, tmp_path):
     (tmp_path / "b.csv").write_text("en,fr\nNew.,Thé vert !\nYes.,Oui.\n", encoding="utf-8")
     report = json.loads(corpus("--json", "--test", str(tmp_path / "b.csv")).out)
-    assert (report["pairs"], report["kept"]) == (5, 3)
+    assert (report["pairs"], report["kept"]) == (5, 1)
     assert {reason: found["lines"] for reason, found in report["dropped"].items()} == {
         "blank": [2],
         "length ratio": [5],
+        "whose target is in the validation or test set": [1, 3],
     }
     assert (report["duplicates"]["lines"], report["copies"]["lines"]) == ([3], [4])
     sides = {"count": 1, "lines": [3], "targets": {"count": 1, "lines": [2]}}

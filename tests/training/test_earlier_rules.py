@@ -8,14 +8,12 @@ The first job's weights were removed, and the corpus's path was made relative.
 import json
 import shutil
 
-import pytest
 import yaml
 
 from interruptions import STORED, checkpoint, refusal, resume
 from seq2lab.analysis.comparison import compare
 from seq2lab.cli.main import main
 from seq2lab.data.overlap import LEAKS
-from seq2lab.errors import UserError
 from tiny import result, train
 
 CORPUS = f"data.train={STORED / 'synonyms.tsv'}"
@@ -58,8 +56,8 @@ def test_a_run_resumes_and_repeats_on_its_old_split_which_a_new_run_does_not_hav
     assert "default filters would drop" in refusal(lambda: train(tmp_path / "new", *SETTINGS, data=[]))
     new = train(tmp_path / "new", *SETTINGS, "data.max_ratio=6", data=[])
     assert result(new)["pairs"]["dropped"].keys() == {"length ratio", "markup", LEAKS[1]}
-    with pytest.raises(UserError, match="different test sets"):
-        compare([FINISHED, new], pool_code=True)
+    groups = compare([FINISHED, new], pool_code=True)["groups"]
+    assert [group["settings"]["data.overlap_by"] for group in groups] == ["source", "both_sides"]
 
 
 def test_a_new_run_is_a_seed_of_an_old_one_only_if_the_rules_made_no_difference(tmp_path):
@@ -86,7 +84,10 @@ def test_a_group_is_chosen_on_top_of_a_stored_config_or_refused(tmp_path):
     first = repeat(FINISHED, tmp_path / "first", CORPUS, *choices)
     second = config(repeat(first, tmp_path / "second", "logger=csv", "tokenizer=char"))
     assert (config(first)["logger"]["name"], second["logger"]) == ("wandb", {"name": "csv"})
-    assert (second["model"]["attention"], second["tokenizer"]["name"]) == ({"name": "dot"}, "char")
+    assert (second["model"]["attention"], second["tokenizer"]["name"]) == (
+        {"name": "dot", "scaled": True},
+        "char",
+    )
     assert (second["model"]["encoder"]["name"], second["data"]["held_out_size"]) == ("gru", 4)
     for choice in ("experiment=textbook", "data=phrasebook", "model/decoder=plain"):
         assert f"{choice} cannot be chosen on top" in refusal(repeat, first, tmp_path / "third", choice)
