@@ -31,3 +31,12 @@ def test_each_set_is_kept_out_of_training_scored_and_named_in_a_comparison(tmp_p
     assert "first test set, “news.tsv”" in first
     assert "“talks.tsv”" in second
     assert f"{stored['test_sets'][1]['bleu']:.2f} (n=1)" in second
+
+
+@pytest.mark.parametrize(("whole_lines", "split_lines"), [("false", 1), ("true", 0)])
+def test_the_result_counts_the_lines_that_were_translated_in_parts(tmp_path, whole_lines, split_lines):
+    (tmp_path / "test.tsv").write_text("One two. Three four.\tUn deux. Trois quatre.\n", encoding="utf-8")
+    run = train(
+        tmp_path / "run", f"data.test={tmp_path / 'test.tsv'}", f"validation.whole_lines={whole_lines}"
+    )
+    assert result(run)["split_lines"] == split_lines
