@@ -18,7 +18,7 @@ data:
   held_out_size: null  # null: suited to the size of the corpus
   split_seed: 0
   autoencode: false  # true: each source is its own target
-  reuse_column: false  # true: one column or file may be both sides, as it may for an autoencoder
+  reuse_column: false  # true: one column or file may be both sides, even where there is another
   max_length: auto  # words; a longer training pair is dropped. auto: 100, unless that drops too much
   max_ratio: auto  # so is one whose sides differ in length by more than this. auto: 6, likewise
   drop_markup: true  # drop lines such as <talkid>1</talkid>

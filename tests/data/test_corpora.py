@@ -81,7 +81,8 @@ def test_shards_of_any_names_pair_up_in_natural_order_and_each_test_set_stays_ap
         corpus.read()
 
 
-def test_one_file_is_both_sides_only_on_request(tmp_path):
+def test_one_of_two_files_is_both_sides_only_on_request(tmp_path):
+    (tmp_path / "text.summary").write_text("Cat.\n", encoding="utf-8")
     (tmp_path / "text.en").write_text("A cat.\n", encoding="utf-8")
     settings = {"train": str(tmp_path / "text"), "source_lang": "en", "target_lang": "en"}
     with pytest.raises(UserError, match="autoencoder"):

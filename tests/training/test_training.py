@@ -107,7 +107,6 @@ def test_a_run_ends_with_its_score_three_samples_and_the_next_command(tmp_path, 
 def test_a_source_equal_to_the_target_trains_as_an_autoencoder(tmp_path):
     write_corpus(tmp_path / "letters", 1500, seed=0)
     data = ["data=files", f"data.train={tmp_path / 'letters'}", "data.source_lang=en", "data.target_lang=en"]
-    data += ["data.autoencode=true"]
     options = ["model.hidden_size=32", "model.dropout=0", "trainer.batch_size=32", "optimizer.lr=0.01"]
     run = train(tmp_path / "run", "tokenizer=word", "trainer.max_steps=450", *options, data=data)
     assert lines(run / "test.src") == lines(run / "test.ref")

@@ -162,7 +162,7 @@ class Files(Corpus):
     columns: list[str | int] | None = None
     encoding: str = "utf-8"
     held_out_size: Count | None = None  # None: suited to the size of the corpus
-    reuse_column: bool = False  # one column or file may be both sides, as it may for an autoencoder
+    reuse_column: bool = False  # one column or file may be both sides even beside another, as in 0.3.0
 
     def __post_init__(self) -> None:
         train, valid, test = map(self._named, _SPLITS)

@@ -25,6 +25,7 @@ from seq2lab.data.overlap import (
     Hashes,
     Mask,
     Rule,
+    either_side,
     is_on_purpose,
     leaks_by_reason,
     overlaps,
@@ -104,7 +105,7 @@ def split(corpus: Corpus, spool: Path, earlier: Hashes = NO_HASHES) -> Splits:
 
     taken = np.zeros_like(usable)
     if held_out := [name for name in ("test", "valid") if name not in sets]:
-        for name, drawn in _draw(corpus, held_out, scan, rule, ~with_given.any(axis=1), earlier).items():
+        for name, drawn in _draw(corpus, held_out, scan, rule, ~either_side(with_given), earlier).items():
             sets[name] = [_on_one_line(pair) for pair in drawn.values()]
             taken[list(drawn)] = True
 
@@ -113,7 +114,7 @@ def split(corpus: Corpus, spool: Path, earlier: Hashes = NO_HASHES) -> Splits:
     if corpus.drop_overlap and not is_on_purpose(with_given, in_training):
         leaks |= with_given
     dropped = scan.dropped(~taken) | _count(leaks, in_training)
-    in_training &= ~leaks.any(1)
+    in_training &= ~either_side(leaks)
     if not in_training.any():
         raise UserError(
             f"No pair is left to train on ({describe_dropped(dropped)}). "
@@ -194,7 +195,7 @@ def _draw(
     sets: dict[str, dict[int, Pair]] = {}
     for name in names:
         taken = [place for drawn in sets.values() for place in drawn]
-        unrelated = ~overlaps(keys[list(candidates)], keys[taken]).any(axis=1)
+        unrelated = ~either_side(overlaps(keys[list(candidates)], keys[taken]))
         sets[name] = dict(islice(compress(candidates.items(), unrelated), size))
         if len(sets[name]) < (asked or 1):
             cause = (
