@@ -231,6 +231,8 @@ def test_one_language_on_both_sides(read, kind):
             read(kind, header, PAIRS, "en en")
         assert read(kind, header, PAIRS, "en en", columns=header.split(",")) == PAIRS
         assert read(kind, header, PAIRS, "en en", autoencode=True) == [(s, s) for s, _ in PAIRS]
+    with pytest.raises(UserError, match="there is also label"):
+        read(kind, "text_en,label", rows("S,W"), "en en")
     assert read(kind, "target_en,source_en", BACKWARDS, "en en") == PAIRS
     assert read(kind, "English text,Indonesian text", PAIRS, "en en") == [(s, s) for s, _ in PAIRS]
 

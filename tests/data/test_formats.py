@@ -168,7 +168,7 @@ PO = r"""# A catalogue.
 #, fuzzy
 msgid ""
 msgstr ""
-"POT-Creation-Date: 2024-01-05 10:00+0100\n"
+"POT-Creation-Date: 2024-01-05T10:00:00Z\n"
 "PO-Revision-Date: YEAR-MO-DA HO:MI+ZONE\n"
 "Language: fr_FR\n"
 "Content-Type: text/plain; charset=CHARSET\n"
@@ -195,8 +195,13 @@ msgstr[0] "aucun fichier"
 msgstr[1] "%d fichier"
 msgstr[2] "%d fichiers"
 
+#, fuzzy
+#~| msgid "Older"
 #~ msgid "Old"
 #~ msgstr "Vieux"
+
+msgid "New"
+msgstr "Nouveau"
 """
 
 
@@ -204,7 +209,7 @@ msgstr[2] "%d fichiers"
 def test_po(write, end, encoding):
     path = write("messages.po", PO.replace("\n", end), encoding)
     expected = [('Say "tea"', "Dites « thé »"), ("Close", ""), ("Quit", "")]
-    expected += [("%d file", "%d fichier"), ("%d files", "%d fichiers")]
+    expected += [("%d file", "%d fichier"), ("%d files", "%d fichiers"), ("New", "Nouveau")]
     assert pairs_of(path) == expected
     assert pairs_of(path, "fr en") == [pair[::-1] for pair in expected]
     with pytest.raises(UserError, match="it has en, fr_FR"):

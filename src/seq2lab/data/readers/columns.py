@@ -110,7 +110,6 @@ class _Table:
         if len(texts) == 2:
             return order(request, {name: columns[name] for name in texts}), []
         if texts and request.may_copy:
-            self._check_rivals(texts * 2)
             return texts * 2, []
         raise UserError(
             f"{request.path} does not have two columns of text. Put a tab between a sentence and its "
@@ -142,7 +141,10 @@ class _Table:
         """Stop if a column that was passed over has as good a claim as a chosen one."""
         request, spare = self.request, [name for name in self.texts if name not in chosen]
         if chosen[SOURCE] == chosen[TARGET] and not request.autoencode:
-            request.allow_copying(f"column {chosen[SOURCE]}", spare, _CHOOSE)
+            others = [
+                name for name in self.columns if name not in self.ids and name.strip() and name not in chosen
+            ]
+            request.allow_copying(f"column {chosen[SOURCE]}", others, _CHOOSE)
         for side, name, other in zip(SIDES, chosen, chosen[::-1], strict=True):
             if "." not in name and names.is_id(name):
                 claims = request.is_named if request.is_named(other, 1 - side) else request.matches

@@ -12,6 +12,10 @@ from seq2lab.data.readers.request import Request, Row
 from seq2lab.errors import UserError
 
 _UNCLOSED = re.compile(r'^[ \t]*(msg|")(?!.*"[ \t]*$)', re.M)
+# Comments and header fields that are not needed, and whose everyday forms Babel may refuse.
+_UNNEEDED = re.compile(
+    r'^(#~?[|:].*|"(POT?-\w+-Date:|Language: [\w@.-]*(?=\\n)|Plural-Forms: nplurals=INTEGER).*\\n")$', re.M
+)
 
 
 def read_po(request: Request) -> Iterator[Row]:
@@ -22,11 +26,12 @@ def read_po(request: Request) -> Iterator[Row]:
     if unclosed := _UNCLOSED.search(text):  # which Babel would read less its last letter
         raise _invalid(request, text.count("\n", 0, unclosed.start()) + 1)
     try:
-        catalog = pofile.read_po(text.split("\n"), ignore_obsolete=True, abort_invalid=True)
+        lines = _UNNEEDED.sub("", text).split("\n")
+        catalog = pofile.read_po(lines, ignore_obsolete=True, abort_invalid=True)
         plural_form = gettext.c2py(catalog.plural_expr)
     except pofile.PoFileError as error:
         raise _invalid(request, error.lineno + 1) from None
-    except (ValueError, IndexError):  # a date, a language or a rule for plurals in the header
+    except (ValueError, IndexError):  # the header's rule for plurals
         raise _invalid(request, 1) from None
     names = _names(request, text)
     for message in catalog:
