@@ -1,5 +1,6 @@
 """What reached W&B: a run's transaction log, read with W&B's own `leet inspect`, and a stand-in server."""
 
+import gzip
 import json
 import logging
 import os
@@ -8,6 +9,7 @@ import threading
 from dataclasses import dataclass, field
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
+from urllib.parse import unquote
 
 from wandb.util import get_core_path
 
@@ -89,34 +91,66 @@ def _add(run, kind, record, files):
 
 
 class Service(BaseHTTPRequestHandler):
-    """Just enough of W&B's API for a run. `server.status` is the HTTP status, or None for silence."""
+    """Just enough of W&B's API to start, continue and upload a run. `serve` says how to steer it."""
 
     def do_POST(self):
+        server = self.server
         body = self.rfile.read(int(self.headers.get("Content-Length", 0)))
-        self.server.requests.append(body)
-        if self.server.status is None:
-            self.server.closing.wait()
-            return
-        data = {}
-        if b"upsertBucket" in body:
-            asked = json.loads(body)["variables"]
-            project = {"name": asked["project"], "entity": {"name": "team"}}
-            data = {"upsertBucket": {"bucket": {"id": "1", "name": asked["name"], "project": project}}}
-        if b"createRunFiles" in body:
-            files = [
-                {"name": name, "uploadUrl": f"http://127.0.0.1:{self.server.server_port}/upload"}
-                for name in json.loads(body)["variables"]["files"]
-            ]
-            data = {"createRunFiles": {"runID": "1", "uploadHeaders": [], "files": files}}
-        for word, known in self.server.answers.items():
+        if self.headers.get("Content-Encoding") == "gzip":
+            body = gzip.decompress(body)
+        server.requests.append(body)
+        server.addresses.append(f"{unquote(self.path)}\n{self.headers}".encode())
+        if not server.answering.is_set():
+            server.answering.wait()
+            return  # The connection closes, and the client asks again.
+        data = self._serve(body) if server.status == 200 else {}
+        for word, known in server.answers.items():
             if word.encode() in body:
                 data = known
-        refused = self.server.refuses and self.server.refuses.encode() in body
+        refused = server.refuses and server.refuses.encode() in body
         answer = json.dumps({"errors": [{"message": "not allowed"}]} if refused else {"data": data}).encode()
-        self.send_response(self.server.status)
+        self.send_response(server.status)
         self.send_header("Content-Length", str(len(answer)))
         self.end_headers()
         self.wfile.write(answer)
+
+    def _serve(self, body):
+        if self.path.endswith("/file_stream"):
+            run = self.server.runs[self.path.split("/")[-2]]
+            files = json.loads(body).get("files", {})
+            run.history += map(json.loads, files.get("wandb-history.jsonl", {}).get("content", []))
+            for summary in files.get("wandb-summary.json", {}).get("content", []):
+                run.summary = json.loads(summary)
+            run.exit_code = json.loads(body).get("exitcode", run.exit_code)
+        asked = json.loads(body).get("variables") if self.path == "/graphql" else None
+        if b"upsertBucket" in body:
+            run = self.server.runs.setdefault(asked["name"], Run(ids=[asked["name"]]))
+            run.name, run.group = asked.get("displayName") or run.name, asked.get("groupName") or run.group
+            run.tags = asked.get("tags") or run.tags
+            if asked.get("config"):
+                run.config = {key: entry["value"] for key, entry in json.loads(asked["config"]).items()}
+            project = {"name": asked["project"], "entity": {"name": "team"}}
+            return {"upsertBucket": {"bucket": {"id": "1", "name": asked["name"], "project": project}}}
+        if b"query RunResumeStatus" in body and (run := self.server.runs.get(asked["name"])):
+            bucket = {
+                "name": asked["name"],
+                "displayName": run.name,
+                "config": json.dumps({key: {"value": value} for key, value in run.config.items()}),
+                "summaryMetrics": json.dumps(run.summary),
+                "historyLineCount": len(run.history),
+                "historyTail": json.dumps([json.dumps(row) for row in run.history[-1:]]),
+                "eventsLineCount": 0,
+                "eventsTail": "[]",
+                "logLineCount": 0,
+                "tags": run.tags,
+                "wandbConfig": '{"t": 1}',
+            }
+            return {"model": {"bucket": bucket}}
+        if b"createRunFiles" in body:
+            url = f"http://127.0.0.1:{self.server.server_port}/upload"
+            files = [{"name": name, "uploadUrl": url} for name in asked["files"]]
+            return {"createRunFiles": {"runID": "1", "uploadHeaders": [], "files": files}}
+        return {}
 
     do_GET = do_PUT = do_POST
 
@@ -124,10 +158,13 @@ class Service(BaseHTTPRequestHandler):
         pass
 
 
-def stand_in(tmp_path, monkeypatch, caplog):
-    """For a fixture: a user who is not logged in, and whose W&B can reach nothing but this server."""
+def serve():
     server = ThreadingHTTPServer(("127.0.0.1", 0), Service)
-    server.status, server.requests, server.closing = 200, [], threading.Event()
+    server.requests, server.addresses = [], []  # the bodies; the paths and headers
+    server.runs = {}  # by id, as the service would keep them
+    server.status = 200
+    server.answering = threading.Event()  # Clear it for silence.
+    server.answering.set()
     server.answers = {  # a word in a GraphQL request -> the data to answer with
         "viewer": {"viewer": {"id": "1", "entity": "team", "username": "user"}},
         "query ArtifactType": {"project": None},
@@ -136,6 +173,12 @@ def stand_in(tmp_path, monkeypatch, caplog):
     server.refuses = None  # a word in the requests that get an error
     server.handle_error = lambda *arguments: None
     threading.Thread(target=server.serve_forever, args=[0.01], daemon=True).start()
+    return server
+
+
+def stand_in(tmp_path, monkeypatch, caplog):
+    """For a fixture: a user who is not logged in, and whose W&B can reach nothing but this server."""
+    server = serve()
     url = f"http://127.0.0.1:{server.server_port}"
     for name in [name for name in os.environ if name.startswith("WANDB_") or name == "NETRC"]:
         monkeypatch.delenv(name)
@@ -156,6 +199,6 @@ def stand_in(tmp_path, monkeypatch, caplog):
     monkeypatch.setattr(logging.getLogger("seq2lab"), "propagate", True)
     caplog.set_level(logging.INFO, logger="seq2lab")
     yield server
-    server.closing.set()
+    server.answering.set()
     server.shutdown()
     server.server_close()
