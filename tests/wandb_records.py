@@ -13,8 +13,6 @@ from urllib.parse import unquote
 
 from wandb.util import get_core_path
 
-from seq2lab.tracking import wandb_run
-
 KEY = "0" * 40
 
 
@@ -34,6 +32,7 @@ class Run:
     exit_code: int | None = None
     images: list = field(default_factory=list)  # paths of PNG files
     tables: list = field(default_factory=list)  # {"columns": ..., "data": ...}
+    lengths: dict | None = None  # the summary's table of BLEU by length
     artifacts: list = field(default_factory=list)  # their records
     saved: list = field(default_factory=list)  # paths of the files that are to be uploaded
 
@@ -80,6 +79,8 @@ def _add(run, kind, record, files):
             run.tables.append(json.loads((files / row["val/samples.path"]).read_text(encoding="utf-8")))
     elif kind == "summary":
         run.summary |= record.get("update", {})
+        if path := record.get("update", {}).get("by_length.path"):
+            run.lengths = json.loads((files / path).read_text(encoding="utf-8"))
     elif kind == "metric" and "step_metric" in record:
         run.step_metrics[record.get("glob_name") or record["name"]] = record["step_metric"]
     elif kind == "artifact":
@@ -102,7 +103,8 @@ class Service(BaseHTTPRequestHandler):
         server.addresses.append(f"{unquote(self.path)}\n{self.headers}".encode())
         if not server.answering.is_set():
             server.answering.wait()
-            return  # The connection closes, and the client asks again.
+            if self.path != "/graphql":
+                return  # An upload that met silence is lost.
         data = self._serve(body) if server.status == 200 else {}
         for word, known in server.answers.items():
             if word.encode() in body:
@@ -158,6 +160,16 @@ class Service(BaseHTTPRequestHandler):
         pass
 
 
+def received(server):
+    """Every byte so far: paths, headers and bodies."""
+    return b"\n".join([*server.addresses, *server.requests])
+
+
+def paste(command):
+    """Run a printed command as a user would, and return what it says."""
+    return subprocess.run(command, shell=True, capture_output=True, encoding="utf-8", check=True).stderr
+
+
 def serve():
     server = ThreadingHTTPServer(("127.0.0.1", 0), Service)
     server.requests, server.addresses = [], []  # the bodies; the paths and headers
@@ -194,7 +206,6 @@ def stand_in(tmp_path, monkeypatch, caplog):
     }.items():
         monkeypatch.setenv(name, value)
     monkeypatch.chdir(tmp_path)
-    monkeypatch.setattr(wandb_run, "_unreachable", set())
     monkeypatch.setattr(logging.getLogger("seq2lab"), "handlers", [])
     monkeypatch.setattr(logging.getLogger("seq2lab"), "propagate", True)
     caplog.set_level(logging.INFO, logger="seq2lab")

@@ -56,6 +56,9 @@ def check(panel, run):
         case "Weave":
             key = config["panel2Config"]["exp"]["fromOp"]["inputs"]["key"]["val"]
             assert summary[f"{key}._type"] == "table-file"
+        case "Vega2":
+            assert '"by_length"' in json.dumps(config["userQuery"])
+            assert list(config["fieldSettings"].values()) == run.lengths["columns"]
         case "Parallel Coordinates Plot":
             for column in config["columns"]:
                 section, key = column["accessor"].split(":")
@@ -86,15 +89,16 @@ def test_a_sweep_logs_all_that_the_panels_and_the_grouping_name(tmp_path, server
         (folders[0] / f"test.{kind}").read_text(encoding="utf-8").splitlines()
         for kind in ("src", "hyp", "ref")
     )
-    rows = [row for row in first.history if "by_length/test_bleu" in row]
-    assert any(row["by_length/test_bleu"] for row in rows)
-    for row, bucket in zip(rows, length_buckets(sources), strict=True):
+    assert any(bleu for _, bleu in first.lengths["data"])
+    for (length, bleu), bucket in zip(first.lengths["data"], length_buckets(sources), strict=True):
         ours, theirs = ([texts[place] for place in bucket.places] for texts in (hypotheses, references))
-        assert row["by_length/test_bleu"] == pytest.approx(sacrebleu.corpus_bleu(ours, [theirs]).score)
-        assert bucket.shortest <= row["by_length/source_length"] <= bucket.longest
+        assert bleu == pytest.approx(sacrebleu.corpus_bleu(ours, [theirs]).score)
+        assert bucket.shortest <= length <= bucket.longest
 
     unused = dict.fromkeys(("group", "model", "entity", "project"))
-    log_comparison(name="c", columns=["a"], rows=[[1]], verdict="", html="<p>", figures=[], **unused)
+    log_comparison(
+        runs=folders, name="c", columns=["a"], rows=[[1]], verdict="", html="<p>", figures=[], **unused
+    )
     (folder,) = tmp_path.glob("wandb/comparisons/*")
     for panel in panels(view, comparisons=True):
         check(panel, read_run(folder))

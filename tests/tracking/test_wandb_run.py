@@ -5,15 +5,18 @@ import shlex
 import signal
 import subprocess
 import sys
+import time
+from types import SimpleNamespace
 
 import pytest
 from PIL import Image
 from wandb.sdk.lib.config_util import save_config_file_from_dict
 
-from seq2lab.tracking import wandb_run
+from seq2lab.tracking import wandb_delivery, wandb_run
 from seq2lab.tracking.wandb_labels import variant
 from seq2lab.tracking.wandb_run import WandbRun, WandbSettings
-from wandb_records import KEY, read_run, stand_in
+from seq2lab.tracking.wandb_worker import logged_in
+from wandb_records import KEY, paste, read_run, received, stand_in
 
 CONFIG = {"data": {"name": "phrasebook"}, "model": {"attention": {"name": "dot"}, "dropout": 0.1}}
 posix = pytest.mark.skipif(os.name == "nt", reason="needs a POSIX shell, pgrep or signals")
@@ -29,6 +32,18 @@ def start(folder, **settings):
         default_group="grid",
         tags=["toy"],
     )
+
+
+def wait_for(condition):
+    deadline = time.monotonic() + 60
+    while not condition():
+        assert time.monotonic() < deadline
+        time.sleep(0.02)
+
+
+def worker_of(run, caplog):
+    wait_for(lambda: caplog.messages)
+    return run._delivery._workers[0].process
 
 
 def test_an_offline_run_holds_everything_and_is_continued(tmp_path, server, caplog, capfd):
@@ -78,46 +93,78 @@ def test_wandb_offline_is_respected_and_the_upload_command_works(tmp_path, serve
     assert read_run(folder).id in done.stderr
 
 
-def test_an_online_run_uploads_its_history(tmp_path, server, caplog, monkeypatch):
-    monkeypatch.setenv("WANDB_API_KEY", KEY)
-    run = start(tmp_path / "run")
-    run.log(7, {"train/loss": 1.5})
-    run.finish({}, exit_code=0)
-    assert len(caplog.messages) == 1
-    sent = [json.loads(request)["files"] for request in server.requests if b"wandb-history.jsonl" in request]
-    (row,) = [json.loads(row) for files in sent for row in files["wandb-history.jsonl"]["content"]]
-    assert (row["trainer/global_step"], row["train/loss"]) == (7, 1.5)
+def test_a_login_under_the_older_host_counts(tmp_path):
+    from wandb.sdk.lib.urls import DEFAULT_BASE_URL
+
+    user = SimpleNamespace(api_key=None, identity_token_file=None, base_url=DEFAULT_BASE_URL)
+    for host, expected in [("api.wandb.ai", True), ("example.org", False)]:
+        (tmp_path / "home" / ".netrc").write_text(f"machine {host} login user password {KEY}\n", "utf-8")
+        assert logged_in(user) == expected  # This only reads the file.
 
 
-def test_a_logged_in_user_is_online_and_a_lost_network_is_given_up_on(tmp_path, server, caplog, monkeypatch):
+def test_after_a_lost_network_the_printed_command_sends_each_row_once(tmp_path, server, caplog, monkeypatch):
     netrc = f"machine 127.0.0.1:{server.server_port}\n  login user\n  password {KEY}\n"
     (tmp_path / "home" / ".netrc").write_text(netrc, encoding="utf-8")
     monkeypatch.setenv("WANDB_PROJECT", "mine")
-    monkeypatch.setattr(wandb_run, "FINISH_SECONDS", 0.3)
+    Image.new("RGB", (4, 4), "red").save(tmp_path / "map.png")
+    first = start(tmp_path / "run")
+    first.log(1, {"train/loss": 1.0})
+    first.finish({}, exit_code=143)
+    ((identifier, kept),) = server.runs.items()
+    url = f"http://127.0.0.1:{server.server_port}/team/mine/runs/{identifier}"
+    assert caplog.messages == [f"Watch this run at {url}"]
+
     run = start(tmp_path / "run")
-    stored = json.loads((tmp_path / "run/wandb/run.json").read_text(encoding="utf-8"))
-    assert caplog.messages == [
-        f"Watch this run at http://127.0.0.1:{server.server_port}/team/mine/runs/{stored['id']}"
-    ]
-    assert any(b"phrasebook" in request for request in server.requests)
-    server.status = None
-    run.log(1, {"train/loss": 1.0})
-    run.finish({}, exit_code=0)
-    assert "sync --include-online" in caplog.messages[1]
-    assert read_run(tmp_path / "run").curve("train/loss") == [(1, 1)]
+    run.log(2, {"train/loss": 2.0})
+    wait_for(lambda: len(kept.history) == 2)
+    logs = list(tmp_path.glob("run/wandb/run-*/logs/debug-internal.log"))
+    wait_for(lambda: sum(map(wandb_delivery.confirmed_rows, logs)) == 2)
+    server.status = 503
+    run.log(3, {"train/loss": 3.0}, maps=[(tmp_path / "map.png", "a map")])
+    run.finish({"test/bleu": 9.0}, exit_code=0, seconds=0.3)
+    server.status = 200
+    server.requests.clear()
+    paste(re.search("upload the rest with: (.*)", caplog.text)[1])
+    assert kept.curve("train/loss") == [(1, 1), (2, 2), (3, 3)]
+    assert (kept.summary["test/bleu"], kept.exit_code) == (9, 0)
+    assert b"PNG" in received(server)
 
 
-def test_a_silent_service_means_offline_and_is_waited_for_once(tmp_path, server, caplog, monkeypatch):
+def test_a_run_starts_at_once_and_goes_online_when_the_service_answers(tmp_path, server, caplog, monkeypatch):
     monkeypatch.setenv("WANDB_API_KEY", KEY)
-    server.status = None
-    # A second wait would never end.
-    for name, seconds in [("first", 0.5), ("second", None)]:
-        monkeypatch.setattr(wandb_run, "CONNECT_SECONDS", seconds)
-        start(tmp_path / name).finish({}, exit_code=0)
-    assert [line.split(".")[0] for line in caplog.messages] == [
-        "W&B is offline (the service does not answer)"
-    ] * 2
-    assert read_run(tmp_path / "first").id != read_run(tmp_path / "second").id
+    monkeypatch.setattr(wandb_delivery, "STANDBY_SECONDS", 0)
+    monkeypatch.setattr(wandb_delivery, "CONNECT_SECONDS", 0)
+    server.answering.clear()
+    unanswered = start(tmp_path / "unanswered")
+    unanswered.log(1, {"train/loss": 1.0})
+    unanswered.finish({}, exit_code=0)
+    assert caplog.messages[-1].startswith("W&B is offline (it does not answer)")
+    found = read_run(tmp_path / "unanswered")
+    assert (len(found.ids), found.curve("train/loss")) == (1, [(1, 1)])
+
+    caplog.clear()
+    run = start(tmp_path / "run")
+    run.log(1, {"train/loss": 1.0})
+    wait_for(lambda: "offline until the service answers" in caplog.text)
+    server.answering.set()
+    wait_for(lambda: "Watch this run" in caplog.text)
+    run.log(2, {"train/loss": 2.0})
+    run.finish({}, exit_code=0)
+    assert server.runs[read_run(tmp_path / "run").id].curve("train/loss") == [(1, 1), (2, 2)]
+    assert not list(tmp_path.glob("run/wandb/offline-run-*"))
+
+
+def test_the_last_result_stands_alone_even_if_an_earlier_is_uploaded_later(tmp_path, server, monkeypatch):
+    monkeypatch.setenv("WANDB_API_KEY", KEY)
+    for mode, points in [("offline", [(3, 10.0), (8, 5.0)]), ("auto", [(3, 20.0), (8, 15.0), (20, 1.0)])]:
+        run = start(tmp_path / "run", mode=mode)
+        run.log_lengths(points)
+        run.finish({"test/bleu": points[0][1]}, exit_code=0)
+    (kept,) = server.runs.values()
+    assert (kept.summary["by_length"]["nrows"], kept.summary["test/bleu"]) == (3, 20)
+    paste(wandb_delivery.command("wandb", "sync", tmp_path / "run" / "wandb"))
+    assert (kept.summary["by_length"]["nrows"], kept.summary["test/bleu"]) == (3, 20)
+    assert kept.history == []
 
 
 def test_a_refused_key_means_offline(tmp_path, server, caplog, monkeypatch):
@@ -172,10 +219,10 @@ def test_an_agents_run_joins_its_sweep_and_keeps_its_names_when_resumed(tmp_path
 
 
 @posix
-def test_a_schedulers_signals_leave_the_run_whole(tmp_path):
+def test_a_schedulers_signals_leave_the_run_whole(tmp_path, caplog):
     run = start(tmp_path / "run")
     for number in (signal.SIGUSR1, signal.SIGTERM):
-        run._worker.process.send_signal(number)
+        worker_of(run, caplog).send_signal(number)
     run.log(1, {"train/loss": 2.0})
     run.finish({}, exit_code=0)
     assert read_run(tmp_path / "run").curve("train/loss") == [(1, 2.0)]
@@ -183,9 +230,10 @@ def test_a_schedulers_signals_leave_the_run_whole(tmp_path):
 
 @posix
 def test_a_killed_service_is_reported_once(tmp_path, caplog, capfd, monkeypatch):
-    monkeypatch.setattr(wandb_run, "FINISH_SECONDS", 2)
+    monkeypatch.setattr(wandb_run, "FINISH_SECONDS", 1)
+    monkeypatch.setattr(wandb_delivery, "CLOSE_SECONDS", 1)
     run = start(tmp_path / "run")
-    children = subprocess.check_output(["pgrep", "-P", str(run._worker.process.pid)], encoding="utf-8")
+    children = subprocess.check_output(["pgrep", "-P", str(worker_of(run, caplog).pid)], encoding="utf-8")
     (service,) = children.split()
     os.kill(int(service), signal.SIGKILL)
     for step in range(2000):  # more than a pipe holds

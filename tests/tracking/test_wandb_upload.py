@@ -7,10 +7,11 @@ from pathlib import Path
 import pytest
 from PIL import Image
 
+from made_up_runs import make_run
 from seq2lab.errors import UserError
 from seq2lab.tracking.wandb_run import WandbRun, WandbSettings
 from seq2lab.tracking.wandb_upload import log_comparison, sync_command
-from wandb_records import KEY, read_run, stand_in
+from wandb_records import KEY, paste, read_run, stand_in
 
 server = pytest.fixture(stand_in, name="server", autouse=True)
 ROWS = [["dot", 31.5, None], ["none", 20.25, "worse"]]
@@ -18,6 +19,7 @@ ROWS = [["dot", 31.5, None], ["none", 20.25, "worse"]]
 
 def compare(**changes):
     given = {
+        "runs": [make_run(Path("compared"))],
         "name": "comparison",
         "group": "my study",
         "columns": ["system", "BLEU", "verdict"],
@@ -31,10 +33,6 @@ def touch(folder, *names):
     for name in names:
         (folder / name).parent.mkdir(parents=True, exist_ok=True)
         (folder / name).touch()
-
-
-def paste(command):
-    return subprocess.run(command, shell=True, capture_output=True, encoding="utf-8", check=True).stderr
 
 
 @pytest.fixture
@@ -71,10 +69,8 @@ def test_the_command_uploads_the_starts_of_a_resumed_run_in_order(tmp_path, serv
 
 def test_an_offline_comparison_holds_everything(tmp_path, server, caplog, monkeypatch, model):
     Image.new("RGB", (4, 4), "red").save(tmp_path / "curves.png")
-    (tmp_path / "curves.pdf").write_bytes(b"%PDF")
     page = "<html><head></head>你好</html>"
-    compare(html=page, figures=[tmp_path / "curves.png", tmp_path / "curves.pdf"], model=model, project="p")
-    (tmp_path / "curves.pdf").write_bytes(b"overwritten")
+    compare(html=page, figures=[tmp_path / "curves.png"], model=model, project="p")
 
     (folder,) = tmp_path.glob("wandb/comparisons/*")
     run = read_run(folder)
@@ -84,7 +80,6 @@ def test_an_offline_comparison_holds_everything(tmp_path, server, caplog, monkey
     assert json.loads(saved[".json"]) == {"columns": ["system", "BLEU", "verdict"], "data": ROWS}
     assert saved[".html"].decode() == page
     assert saved[".png"] == (tmp_path / "curves.png").read_bytes()
-    assert [path.read_bytes() for path in run.saved if path.suffix == ".pdf"] == [b"%PDF"]
     (artifact,) = [each for each in run.artifacts if each["type"] == "model"]
     (entry,) = artifact["manifest"]["contents"]
     assert (artifact["name"], entry["path"]) == ("my-study-model", "spec.json")
@@ -95,14 +90,14 @@ def test_an_offline_comparison_holds_everything(tmp_path, server, caplog, monkey
 
     monkeypatch.setenv("WANDB_API_KEY", KEY)
     paste(sync_command(folder))
-    for part in (b"dot is better.", page.encode(), b"%PDF", b"my-study-model"):
+    for part in (b"dot is better.", page.encode(), b"PNG", b"my-study-model"):
         assert any(part in body for body in server.requests)
 
 
 def test_an_online_comparison_is_sent_and_a_refused_model_is_an_error(server, caplog, monkeypatch, model):
     monkeypatch.setenv("WANDB_API_KEY", KEY)
     server.refuses = '"artifactCollectionName":"my-study-model"'
-    with pytest.raises(UserError, match=r"W&B failed.*not allowed.*sync --include-online"):
+    with pytest.raises(UserError, match=r"W&B failed.*not allowed.*wandb sync"):
         compare(model=model)
     assert f"127.0.0.1:{server.server_port}/team/seq2lab/runs/" in caplog.text
     assert any(b"dot is better." in body for body in server.requests)

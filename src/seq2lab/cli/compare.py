@@ -9,6 +9,7 @@ examples:
 """
 
 import argparse
+import copy
 import logging
 from collections.abc import Callable, Mapping
 from pathlib import Path
@@ -115,18 +116,28 @@ def _draw(record: dict[str, Any], args: argparse.Namespace) -> None:
     from seq2lab.report.comparison_plots import plot_files
 
     kinds = [*(FIGURE_KINDS if args.figures else ["png"] * args.wandb), *(["svg"] if args.html else [])]
-    plots, page = plot_files(record, kinds), None
+    plots, public_page = plot_files(record, kinds), None
     if args.figures:
         for name, files in plots.items():
             for kind in FIGURE_KINDS:
                 write_atomically(args.figures / f"{name}.{kind}", files[kind])
         log.info("Wrote %d plots to %s, as PDF and PNG.", len(plots), args.figures)
     if args.html:
-        page = render(record, {name: files["svg"] for name, files in plots.items()}, attention_maps(record))
-        write_atomically(args.html, page)
+        drawings, maps = {name: files["svg"] for name, files in plots.items()}, attention_maps(record)
+        write_atomically(args.html, render(record, drawings, maps))
         log.info("Wrote %s.", args.html)
+        if args.wandb:
+            public_page = render(_without_paths(record), drawings, maps)
     if args.wandb:
-        _log_to_wandb(record, page, {name: files["png"] for name, files in plots.items()}, args)
+        _log_to_wandb(record, public_page, {name: files["png"] for name, files in plots.items()}, args)
+
+
+def _without_paths(record: dict[str, Any]) -> dict[str, Any]:
+    record = copy.deepcopy(record)
+    for group in record["groups"]:
+        for each in group["runs"]:
+            each["folder"] = Path(each["folder"]).name
+    return record
 
 
 def _log_to_wandb(
@@ -137,11 +148,13 @@ def _log_to_wandb(
     sweep = record["sweep"]
     columns, rows = figures_table(record)
     best = next((group for group in record["groups"] if group["label"] == record["best"]), None)
+    jobs = [*(each for group in record["groups"] for each in group["runs"]), *record["left_out"]]
     with TemporaryDirectory() as folder:
         figures = {Path(folder, f"{name}.png"): content for name, content in plots.items()}
         for path, content in figures.items():
             path.write_bytes(content)
         log_comparison(
+            runs=[Path(job["folder"]) for job in jobs],
             name=f"{sweep['name']} comparison" if sweep else "comparison",
             group=sweep and sweep["group"],
             columns=columns,

@@ -3,12 +3,11 @@
 import os
 import sys
 from importlib.util import find_spec
-from netrc import NetrcParseError
 from typing import Any
 
 from seq2lab.commands import command
 from seq2lab.errors import UserError
-from seq2lab.tracking.wandb_worker import PROJECT, logged_in
+from seq2lab.tracking.wandb_worker import PROJECT, logged_in, reason
 
 
 def describe() -> dict[str, Any]:
@@ -38,14 +37,14 @@ def create(entity: str | None, project: str | None) -> str:
             return workspace(entity, project).save().url
         except wandb.errors.AuthenticationError as error:
             raise UserError(
-                f"W&B did not let you in ({_reason(error)}). "
+                f"W&B did not let you in ({reason(error)}). "
                 f"Check the network, or log in again with: {command('wandb', 'login', '--relogin')}"
             ) from None
         except UserError:
             raise
         except Exception as error:  # the library's errors have no common class
             raise UserError(
-                f"W&B did not save the dashboard in the project {project} ({_reason(error)}). "
+                f"W&B did not save the dashboard in the project {project} ({reason(error)}). "
                 "Check --entity and --project. A project exists once a run has been uploaded to it."
             ) from None
     finally:
@@ -64,11 +63,7 @@ def _prepare() -> None:
 
 def _refuse_unless_online(user: Any) -> None:
     """Asked without a key, the library would prompt for one."""
-    try:
-        known = user.api_key or logged_in(user.base_url)
-    except NetrcParseError as error:
-        raise UserError(f"Line {error.lineno} of {error.filename} cannot be read. Correct it.") from None
-    if not known:
+    if not logged_in(user):
         raise UserError(
             f"You are not logged in to W&B. Log in with `{command('wandb', 'login')}`, "
             "or add --json to see what would be created."
@@ -78,7 +73,3 @@ def _refuse_unless_online(user: Any) -> None:
             f"W&B's mode is {user.mode}, so nothing was sent. "
             f"Unset WANDB_MODE, or run `{command('wandb', 'online')}` in this folder."
         )
-
-
-def _reason(error: Exception) -> str:
-    return " ".join(str(error).split())[:200] or type(error).__name__

@@ -5,7 +5,8 @@ from typing import Any
 import wandb_workspaces.reports.v2 as wr
 import wandb_workspaces.workspaces as ws
 
-from seq2lab.tracking.wandb_worker import LENGTH, LENGTH_BLEU, STEP
+from seq2lab.tracking.wandb_run import LENGTH_COLUMNS, LENGTHS
+from seq2lab.tracking.wandb_worker import STEP
 
 MOST_LINES = 50  # W&B's default of 10 would hide part of a sweep
 
@@ -43,7 +44,12 @@ def _panels() -> dict[str, list[Any]]:
             _lines("Training loss", "train/loss"),
             _bars("Best validation BLEU", "val/best_bleu"),
             _bars("Test BLEU", "test/bleu"),
-            _lines("Test BLEU by source length", LENGTH_BLEU, x=LENGTH),
+            wr.CustomChart(
+                query={"summaryTable": {"tableKey": LENGTHS}},
+                chart_name="wandb/line/v0",
+                chart_fields=dict(zip("xy", LENGTH_COLUMNS, strict=True)),
+                chart_strings={"title": "Test BLEU by source length"},
+            ),
         ],
         "Attention and samples": [
             wr.MediaBrowser(

@@ -1,6 +1,7 @@
 """Getting finished work to W&B: a sweep's offline runs, and a comparison."""
 
 import os
+import re
 import secrets
 import shlex
 import time
@@ -9,6 +10,9 @@ from typing import Any
 
 from seq2lab.commands import command
 from seq2lab.errors import UserError
+from seq2lab.runs.folder import RunFolder
+from seq2lab.tracking.privacy import Privacy
+from seq2lab.tracking.wandb_delivery import waiting_logs
 from seq2lab.tracking.wandb_run import WandbRun, WandbSettings
 
 UPLOAD_SECONDS = 600.0  # a model is large, and no training waits for it
@@ -21,8 +25,7 @@ def sync_command(folder: Path) -> str | None:
     resumed run, and skips those that were online or are uploaded.
     """
     folder = folder.absolute()
-    logs = folder.glob("**/wandb/offline-run-*/*.wandb")
-    waiting = sorted({log.parents[1] for log in logs if not log.with_suffix(".wandb.synced").exists()})
+    waiting = sorted({log.parents[1] for log in waiting_logs(folder)})
     if not waiting:
         return None
     # A pattern keeps a sweep's command to one line. It needs a POSIX shell, and misses hidden folders.
@@ -34,6 +37,7 @@ def sync_command(folder: Path) -> str | None:
 
 def log_comparison(
     *,
+    runs: list[Path],
     name: str,
     group: str | None,
     columns: list[str],
@@ -45,29 +49,50 @@ def log_comparison(
     entity: str | None,
     project: str | None,
 ) -> None:
-    """Make one W&B run of a comparison, online or offline as a training run would be."""
+    """Make one W&B run of a comparison, under the rules of a training run.
+
+    `runs` are the folders of all the jobs that it mentions, and each of `rows` begins with a variant's name.
+    """
     for path in [*figures, *([model] if model else [])]:
         if not path.exists():
             raise UserError(f"{path} does not exist, so it cannot go to W&B. Restore it, or leave it out.")
+    privacy = Privacy({folder: _config_if_finished(RunFolder(folder)) for folder in runs})
     stamp = f"{time.strftime('%Y-%m-%d_%H-%M-%S')}_{secrets.token_hex(2)}"
     problems: list[str] = []
     run = WandbRun(
         WandbSettings(entity=entity, project=project),
         folder=Path(os.environ.get("WANDB_DIR", ""), "wandb", "comparisons", stamp),
         name=name,
-        config={"variant": "comparison"},
+        config={},
         default_group=group,
         job_type="comparison",
+        privacy=privacy,
         on_failure=problems.append,
     )
+    public_rows = [[privacy.name(label), *numbers] for label, *numbers in rows]
+    run.send("row", private=False, tables={"comparison/table": (columns, public_rows)})
+    if public_rows != rows:
+        run.send("row", private=True, tables={"comparison/table": (columns, rows)})
+
+    # All that follows shows the variants' names.
+    private = public_rows != rows or not privacy.text_is_public
     run.send(
-        "comparison",
-        columns=columns,
-        rows=rows,
-        html=html,
-        figures=[str(path.resolve()) for path in figures],
-        model=model and str(model.resolve()),
+        "summary", private=private or not privacy.allows(verdict), values={"comparison/verdict": verdict}
     )
-    run.finish({"comparison/verdict": verdict}, exit_code=0, seconds=UPLOAD_SECONDS)
+    if html:
+        run.send("row", private=private or not privacy.allows(html), pages={"comparison/page": html})
+    if figures:
+        pictures = [(str(path.resolve()), path.stem) for path in figures]
+        run.send("row", private=private, images={"comparison/figures": pictures})
+    if model:
+        stem = re.sub(r"[^\w.-]+", "-", group or name, flags=re.ASCII)[:100]
+        private = not privacy.allows(group or name)
+        run.send("model", private=private, name=f"{stem}-model".lstrip("-"), folder=str(model.resolve()))
+    run.finish({}, exit_code=0, seconds=UPLOAD_SECONDS)
     if problems:
         raise UserError(problems[0])
+
+
+def _config_if_finished(folder: RunFolder) -> dict[str, Any]:
+    """A comparison quotes the error of a failed job, which may hold anything. No config makes it private."""
+    return folder.read_config() if folder.result.exists() else {}

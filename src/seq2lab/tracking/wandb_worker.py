@@ -1,28 +1,45 @@
-"""The script that holds one W&B run, in a process of its own. `wandb_run.py` starts it and says why.
+"""The script that holds one W&B run, in a process of its own. `wandb_process.py` starts it and says why.
 
-Standard input has one JSON object a line: the run's description, things to log, then the summary.
-Standard output answers likewise, with the events "connecting", "started", "failed" and "finished".
+Standard input and output have one JSON object a line:
+
+    answer "ready", with the mode that the user's W&B settings allow
+    read the arguments of `open_run`, and answer "opened"
+    read messages for `WRITERS`, and answer "failed" for each that cannot be written
+    read the message "finish", and answer "finished"
+
+Any other error is the answer "ended".
 """
 
 import json
-import netrc
 import os
-import re
 import shutil
 import signal
 import sys
 import tempfile
 import threading
-from collections.abc import Callable
+import time
+from collections.abc import Callable, Iterator
 from contextlib import suppress
 from pathlib import Path
+from queue import SimpleQueue
 from typing import Any
-from urllib.parse import urlsplit
 
 PROJECT = "seq2lab"
 STEP = "trainer/global_step"
-LENGTH, LENGTH_BLEU = "by_length/source_length", "by_length/test_bleu"
 ORPHAN_SECONDS = 60
+# The run opens whenever the service answers. Training decides when to give up.
+KEEP_TRYING: dict[str, Any] = {"init_timeout": 1_000_000, "x_graphql_retry_max": 1_000_000}
+# Left to itself, W&B records the command line, the folders, the host, the git state and the packages.
+NO_METADATA: dict[str, Any] = {
+    "x_disable_meta": True,
+    "x_save_requirements": False,
+    "disable_git": True,
+    "disable_job_creation": True,
+    "sagemaker_disable": True,
+    "host": "",
+    "docker": "",
+    "program": "seq2lab",
+}
 
 
 def main() -> None:
@@ -31,14 +48,30 @@ def main() -> None:
         if number.name in ("SIGINT", "SIGTERM", "SIGUSR1"):
             signal.signal(number, signal.SIG_IGN)
     tempfile.tempdir = sys.argv[1]
+    inbox: SimpleQueue[dict[str, Any] | None] = SimpleQueue()
+    threading.Thread(target=read_input, args=[inbox], daemon=True).start()
+    messages = iter(inbox.get, None)
     try:
-        run = start(**json.loads(sys.stdin.readline()))
-        if run is not None:
-            serve(run)
+        import wandb
+
+        # These hold WANDB_MODE, and what `wandb offline` wrote in the working directory.
+        user = wandb.setup().settings
+        answer("ready", mode=user.mode, logged_in=logged_in(user))
+        serve(open_run(user, **next(messages)), messages)
     except Exception as error:
-        report(error)
+        answer("ended", reason=reason(error))
     # W&B's exit handler waits for the network without a limit. Its service ends when this process does.
     os._exit(0)
+
+
+def read_input(inbox: SimpleQueue[dict[str, Any] | None]) -> None:
+    """The input ends only if training is killed. The run is then closed, within a limit."""
+    with suppress(ValueError):  # half a line
+        for line in sys.stdin:
+            inbox.put(json.loads(line))
+    inbox.put(None)
+    time.sleep(ORPHAN_SECONDS)
+    os._exit(1)
 
 
 def answer(event: str, **details: Any) -> None:
@@ -47,50 +80,39 @@ def answer(event: str, **details: Any) -> None:
         print(json.dumps({"event": event, **details}), flush=True)
 
 
-def report(error: Exception) -> None:
-    answer("failed", reason=" ".join(str(error).split())[:200] or type(error).__name__)
+def reason(error: Exception) -> str:
+    return " ".join(str(error).split())[:200] or type(error).__name__
 
 
-def logged_in(base_url: str) -> bool:
-    """Whether there is a key for this server. `wandb.login` would tell, but it writes to the home folder."""
-    if os.environ.get("WANDB_API_KEY") or os.environ.get("WANDB_IDENTITY_TOKEN_FILE"):
-        return True
-    names = [os.environ["NETRC"]] if os.environ.get("NETRC") else ["~/.netrc", "~/_netrc"]
-    files = [path for name in names if (path := Path(name).expanduser()).is_file()]
-    return bool(files) and urlsplit(base_url).netloc in netrc.netrc(files[0]).hosts
+def logged_in(user: Any) -> bool:
+    """Whether W&B's settings `user` lead to a key. `wandb.login` would tell, but it asks the service."""
+    import wandb
+    from wandb.sdk.lib.wbauth import read_netrc_auth
+
+    try:
+        return bool(user.api_key or user.identity_token_file or read_netrc_auth(host=user.base_url))
+    except wandb.errors.AuthenticationError:  # what the file holds is no key
+        return False
 
 
-def start(mode: str, reachable: bool, options: dict[str, Any], argv: list[str], training_pid: int) -> Any:
-    """The W&B run, or None where the user has disabled W&B."""
+def open_run(user: Any, mode: str, options: dict[str, Any], argv: list[str] | None, training_pid: int) -> Any:
+    """Without `argv`, W&B learns nothing about the command or the machine."""
     import wandb
 
-    sys.argv = argv  # W&B records the command line.
-    # These hold WANDB_MODE, and what `wandb offline` wrote in the working directory.
-    user = wandb.setup().settings
-    if mode == "auto":
-        mode = {"disabled": "disabled", "offline": "offline", "dryrun": "offline"}.get(user.mode, "online")
-    if mode == "disabled":
-        answer("started", mode=mode)
-        return None
-    note = None
-    if mode == "online" and not (user.api_key or logged_in(user.base_url)):
-        mode, note = "offline", "not logged in"
-    if mode == "online" and not reachable:
-        mode, note = "offline", "the service does not answer"
-    if mode == "online":
-        answer("connecting")
     if user.sweep_id:
         # An agent locks the keys it sweeps, so that `data=multi30k` would hide all of `data.*`.
         options["config"] = {**options["config"], "resolved": options["config"]}
     options["project"] = options["project"] or user.project or PROJECT
     options["tags"] = list(dict.fromkeys([*options["tags"], *(user.run_tags or ())]))
+    sys.argv = argv or ["seq2lab"]
     settings = wandb.Settings(
         console="off",
         symlink=False,
         use_dot_wandb=False,
         save_code=False,
-        program=argv[0],
         x_stats_pid=training_pid,
+        **KEEP_TRYING,
+        **({"program": argv[0]} if argv else NO_METADATA),
     )
     if mode == "offline":
         # The system monitor may ask a cloud's metadata server about the machine.
@@ -99,98 +121,94 @@ def start(mode: str, reachable: bool, options: dict[str, Any], argv: list[str], 
     run = wandb.init(**options, resume="allow", settings=settings)
     run.define_metric(STEP)
     run.define_metric("*", step_metric=STEP)
-    # An agent chooses these itself, whatever was asked for.
-    identity = {"id": run.id, "project": run.project, "entity": run.entity or None}
-    answer("started", mode=mode, note=note, identity=identity, url=run.url if mode == "online" else None)
+    answer(
+        "opened",
+        # An agent chooses these itself, whatever was asked for.
+        identity={"id": run.id, "project": run.project, "entity": run.entity or None},
+        url=run.url if mode == "online" else None,
+        files=run.dir,
+        log=run.settings.log_internal,
+    )
     return run
 
 
-def serve(run: Any) -> None:
-    for line in sys.stdin:
-        message = json.loads(line)
-        if "exit_code" in message:
-            run.summary.update(message["summary"])
-            finish(run, message["exit_code"], message["seconds"] + ORPHAN_SECONDS)
-            return
-        try:
-            WRITERS[message.pop("kind")](run, **message)
-        except Exception as error:
-            report(error)
-    # Training was killed. What it logged is kept.
-    finish(run, 1, ORPHAN_SECONDS)
-
-
-def finish(run: Any, exit_code: int, seconds: float) -> None:
+def serve(run: Any, messages: Iterator[dict[str, Any]]) -> None:
     import wandb
 
-    # Training gives up on this process sooner, unless it has been killed.
-    threading.Timer(seconds, os._exit, [1]).start()
+    exit_code = 1  # if training is killed, and the input ends early
+    for number, message in enumerate(messages):
+        kind = message.pop("kind")
+        if kind == "finish":
+            exit_code = message["exit_code"]
+            break
+        try:
+            WRITERS[kind](run, **message)
+        except Exception as error:
+            answer("failed", number=number, reason=reason(error))
     service_log = Path(run.settings.log_internal)
     run.finish(exit_code=exit_code)
     wandb.teardown()  # Only now are the run's files closed.
-    # The service tells of a write that failed nowhere but in its log.
-    if b"failed to save record" in service_log.read_bytes():
-        raise OSError("it could not write its files")
+    # The service tells of these nowhere but in its log.
+    for sign, cause in [
+        (b"failed to save record", "it could not write its files"),
+        (b"filestream: fatal error", "the service refused the upload"),
+    ]:
+        if sign in service_log.read_bytes():
+            raise OSError(cause)
     answer("finished")
 
 
-def log_step(
-    run: Any, step: int, metrics: dict[str, float], samples: list[list[str]], maps: list[list[str]]
-) -> None:
-    import wandb
-
+def write_row(run: Any, **content: Any) -> None:
     # Not `step=`: W&B drops a row whose step is lower than the last, as after resuming from a checkpoint.
-    run.log({**metrics, STEP: step})
-    # A row of their own: an unreadable picture, or a table that the service refuses, loses the whole row.
-    media: dict[str, Any] = {}
-    if samples:
-        media["val/samples"] = wandb.Table(columns=["source", "reference", "translation"], data=samples)
-    if maps:
-        media["val/attention"] = [wandb.Image(path, caption=caption) for path, caption in maps]
-    if media:
-        run.log({**media, STEP: step})
+    run.log(_with_media(**content))
 
 
-def log_lengths(run: Any, points: list[list[float]]) -> None:
-    # Rows of history and not a table, because W&B can average only those over seeds.
-    run.define_metric(LENGTH, hidden=True)
-    run.define_metric(LENGTH_BLEU, step_metric=LENGTH)
-    for length, bleu in points:
-        run.log({LENGTH: length, LENGTH_BLEU: bleu})
+def write_summary(run: Any, **content: Any) -> None:
+    run.summary.update(_with_media(**content))
 
 
-def log_comparison(
-    run: Any,
-    columns: list[str | int],
-    rows: list[list[Any]],
-    html: str | None,
-    figures: list[str],
-    model: str | None,
-) -> None:
+def write_model(run: Any, name: str, folder: str) -> None:
     import wandb
 
-    row: dict[str, Any] = {"comparison/table": wandb.Table(columns, rows, allow_mixed_types=True)}
-    if html:  # `inject` would make the page fetch W&B's style sheet.
-        row["comparison/page"] = wandb.Html(html, inject=False, data_is_not_path=True)
-    if pictures := [path for path in map(Path, figures) if path.suffix == ".png"]:
-        row["comparison/figures"] = [wandb.Image(str(path), caption=path.stem) for path in pictures]
-    run.log(row)
-    for path in map(Path, figures):
-        if path not in pictures:  # W&B would link to it, and the next comparison may overwrite it.
-            run.save(shutil.copy(path, run.dir), base_path=run.dir, policy="now", glob=False)
-    if model:
-        name = re.sub(r"[^\w.-]+", "-", run.group or run.name, flags=re.ASCII)[:100]
-        artifact = wandb.Artifact(f"{name}-model".lstrip("-"), type="model")
-        artifact.add_dir(model, skip_cache=True)
-        run.log_artifact(artifact)
-        if not run.offline:
-            artifact.wait()  # Nothing else tells of a refused upload.
+    artifact = wandb.Artifact(name, type="model")
+    artifact.add_dir(folder, skip_cache=True)
+    run.log_artifact(artifact)
+    if not run.offline:
+        artifact.wait()  # Nothing else tells of a refused upload.
+
+
+def write_media_files(run: Any, files: str) -> None:
+    """The pictures and tables of an interrupted upload, whose rows may have arrived without them."""
+    if Path(files, "media").exists():
+        shutil.copytree(Path(files, "media"), Path(run.dir, "media"), dirs_exist_ok=True)
+        for path in Path(run.dir, "media").rglob("*.*"):
+            run.save(path, base_path=run.dir, policy="now", glob=False)
+
+
+def _with_media(
+    values: dict[str, Any] | None = None,
+    tables: dict[str, tuple[list[Any], list[list[Any]]]] | None = None,
+    images: dict[str, list[tuple[str, str]]] | None = None,
+    pages: dict[str, str] | None = None,
+) -> dict[str, Any]:
+    """A table is its columns and rows, an image its file and caption, and a page its HTML."""
+    import wandb
+
+    content = dict(values or {})
+    for key, (columns, rows) in (tables or {}).items():
+        content[key] = wandb.Table(columns, rows, allow_mixed_types=True)
+    for key, files in (images or {}).items():
+        content[key] = [wandb.Image(path, caption=caption) for path, caption in files]
+    for key, page in (pages or {}).items():  # `inject` would make the page fetch W&B's style sheet.
+        content[key] = wandb.Html(page, inject=False, data_is_not_path=True)
+    return content
 
 
 WRITERS: dict[str, Callable[..., None]] = {
-    "step": log_step,
-    "lengths": log_lengths,
-    "comparison": log_comparison,
+    "row": write_row,
+    "summary": write_summary,
+    "model": write_model,
+    "media_files": write_media_files,
 }
 
 if __name__ == "__main__":

@@ -60,7 +60,7 @@ class Record:
         sources, hypotheses, references = (text.split("\n")[:-1] for text in texts)
         buckets = bleu_by_length(sources, hypotheses, references, metrics)
         points = [((bucket["shortest"] + bucket["longest"]) / 2, bucket["bleu"]) for bucket in buckets]
-        self.wandb.send("lengths", points=points)
+        self.wandb.log_lengths(points)
 
     def _write_last_line(self) -> None:
         try:

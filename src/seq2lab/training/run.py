@@ -207,11 +207,9 @@ def _start(job: Job, config: dict[str, Any], settings: Settings, folder: RunFold
 
 
 def _wandb_summary(result: dict[str, Any]) -> dict[str, Any]:
-    scores = {
-        f"{split}/{name}": value
-        for split in ("valid", "test")
-        for name, value in result.get(split, {}).items()
-    }
+    sets = {split: result.get(split, {}) for split in ("valid", "test")}
+    sets |= {f"test_{number}": each for number, each in enumerate(result.get("test_sets", []), 1)}
+    scores = {f"{split}/{name}": value for split, each in sets.items() for name, value in each.items()}
     return scores | {
         name: result[name] for name in ("parameters", "best_step", "tokens_per_second") if result
     }

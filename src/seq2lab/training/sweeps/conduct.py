@@ -128,4 +128,4 @@ def _state_the_result(folder: Path) -> None:
         page = command("seq2lab", "compare", folder, "--html", folder / "comparison.html")
         print(f"\n{table.rstrip()}\n\nSee the curves and the sentences: {page}")
     if upload := sync_command(folder):
-        print(f"Upload the runs to W&B: {upload}")
+        print(f"Upload the runs to W&B, text and paths included: {upload}")

@@ -1,0 +1,127 @@
+"""What may leave the machine unasked: numbers, seq2lab's own words, and the text of the built-in corpora.
+
+Everything here is an allow-list, so a new setting or corpus is private until it is added.
+"""
+
+import hashlib
+import html
+import os
+import re
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+from typing import Any
+
+PUBLIC_CORPORA = ("phrasebook", "multi30k")
+WITHHELD = "(withheld)"
+
+_WORD = r"[\w-]+"
+_LANGUAGE = r"[a-z]{2,3}([_-][A-Z][A-Za-z]{1,3})?"
+# The settings whose text is public, and the form that it must have. Both are regular expressions.
+PUBLIC_SETTINGS = {
+    r"(data|tokenizer|model\.\w+)\.name": _WORD,
+    r"model\.(\w+\.)?(cell|summary|deep_output)": _WORD,
+    r"trainer\.(accelerator|precision)": _WORD,
+    r"validation\.bleu_tokenizer": _WORD,
+    r"data\.(source|target)_lang": _LANGUAGE,
+    r"data\.(encoding|overlap_by)": _WORD,
+    r"logger\.(name|mode|entity|project|group|tags)": r".*",  # typed for W&B
+    r".*": "auto",
+}
+# Test sets go by their numbers, since their names are those of a user's files.
+_PUBLIC_SCORE = r"((train|val|valid|test)(_\d+)?/)?\w+"
+# Names that seq2lab makes up: a default folder's, and those of runs without a variant.
+_GENERATED_NAME = (
+    r"\d{4}-\d\d-\d\d_\d\d-\d\d-\d\d_[0-9a-f]{4}|slurm-[\d_]+_[0-9a-f]{8}(-\d+)?|base|comparison"
+)
+_PLAIN_VALUE = r"true|false|null|[-+\d.,\[\]e]+"
+
+
+class Privacy:
+    """The rule for everything that is said about some runs, given as their folders and configs."""
+
+    def __init__(self, runs: Mapping[Path, Mapping[str, Any]]) -> None:
+        settings = [setting for config in runs.values() for setting in _settings(config)]
+        withheld = [(key, value) for key, value in settings if not _is_public(key, value)]
+        # A fine-tuned model can repeat what it was first trained on.
+        self.text_is_public = all(
+            config.get("data", {}).get("name") in PUBLIC_CORPORA for config in runs.values()
+        ) and not any(re.fullmatch(r"init_from|data\.(?!root$).*", key) for key, _ in withheld)
+        self._keys = {part for key, _ in settings for part in key.split(".")}
+        self._withheld_keys = {key.split(".")[-1] for key, _ in withheld}
+        self._words = {value for key, value in settings if isinstance(value, str) and _is_public(key, value)}
+        parents = {path.parent for folder in runs for path in (folder, folder.resolve())}
+        self._paths = {f"{parent}{os.sep}" for parent in parents if parent.name}
+        self._paths |= {str(value) for _, value in withheld if os.sep in str(value)}
+        # The jobs of a sweep share this, and W&B never learns it.
+        self._salt = os.fsencode(next(iter(runs)).resolve().parent)
+
+    def allows(self, text: str) -> bool:
+        """Whether a text about the runs, such as a page, is public as a whole."""
+        return (
+            self.text_is_public
+            and not any(path in text or html.escape(path) in text for path in self._paths)
+            and not any(f"{key}=" in text for key in self._withheld_keys)
+        )
+
+    def name(self, name: str) -> str:
+        """A run's, group's or variant's name, with one code in place of all its private words."""
+        if self.allows(name):
+            return name
+        words = name.split()
+        private = " ".join(word for word in words if not self._is_public_word(word))
+        code = hashlib.sha256(self._salt + private.encode(errors="replace")).hexdigest()[:8]
+        return " ".join([*([f"private-{code}"] if private else []), *filter(self._is_public_word, words)])
+
+    def _is_public_word(self, word: str) -> bool:
+        if "=" not in word:
+            return word in self._words or bool(re.fullmatch(_GENERATED_NAME, word))
+        key, value = word.rstrip(",").split("=", 1)
+        parts = re.split(r"[./]", key.lstrip("+"))
+        return (
+            self._keys.issuperset(parts)
+            and parts[-1] not in self._withheld_keys
+            and (value in self._words or bool(re.fullmatch(_PLAIN_VALUE, value)))
+        )
+
+
+def public_config(config: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
+    """The config with `WITHHELD` in place of each private value."""
+    public: dict[str, Any] = {}
+    for key, value in config.items():
+        if _is_section(prefix, value):
+            public[key] = public_config(value, f"{prefix}{key}.")
+        else:
+            public[key] = value if _is_public(f"{prefix}{key}", value) else WITHHELD
+    return public
+
+
+def public_scores(scores: Mapping[str, Any]) -> dict[str, Any]:
+    """The numbers and the metrics' signatures."""
+    return {
+        key: value
+        for key, value in scores.items()
+        if re.fullmatch(_PUBLIC_SCORE, key) and (isinstance(value, int | float) or key.endswith("signature"))
+    }
+
+
+def _settings(config: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
+    for key, value in config.items():
+        if _is_section(prefix, value):
+            yield from _settings(value, f"{prefix}{key}.")
+        else:
+            yield f"{prefix}{key}", value
+
+
+def _is_section(prefix: str, value: Any) -> bool:
+    """A mapping below `data` is one value, since its keys would be the user's words."""
+    return isinstance(value, Mapping) and prefix != "data."
+
+
+def _is_public(key: str, value: Any) -> bool:
+    if isinstance(value, list | tuple):
+        return all(_is_public(key, each) for each in value)
+    if isinstance(value, str):
+        return any(
+            re.fullmatch(keys, key) and re.fullmatch(form, value) for keys, form in PUBLIC_SETTINGS.items()
+        )
+    return value is None or isinstance(value, int | float)
