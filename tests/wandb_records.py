@@ -79,8 +79,8 @@ def _add(run, kind, record, files):
             run.tables.append(json.loads((files / row["val/samples.path"]).read_text(encoding="utf-8")))
     elif kind == "summary":
         run.summary |= record.get("update", {})
-        if path := record.get("update", {}).get("by_length.path"):
-            run.lengths = json.loads((files / path).read_text(encoding="utf-8"))
+        if table := record.get("update", {}).get("by_length"):
+            run.lengths = json.loads((files / table["path"]).read_text(encoding="utf-8"))
     elif kind == "metric" and "step_metric" in record:
         run.step_metrics[record.get("glob_name") or record["name"]] = record["step_metric"]
     elif kind == "artifact":

@@ -82,14 +82,15 @@ def test_a_comparison_follows_the_same_rule(tmp_path, server, monkeypatch, corpu
     monkeypatch.setenv("WANDB_API_KEY", KEY)
     monkeypatch.setattr("seq2lab.report.comparison_plots.plot_files", lambda record, kinds: {})
     monkeypatch.setattr("seq2lab.cli.compare.attention_maps", lambda record: [])
+    private = corpus == "files"
     test = tuple(f"secretword {n} a b c" for n in range(40))
     sweep = make_sweep(tmp_path / "secretsweep", {"secretvariant": 0.1, "base": 0.5}, seeds=[1], test=test)
     for job in sweep.glob("*/config.yaml"):
         config = yaml.safe_load(job.read_bytes())
-        job.write_text(yaml.safe_dump(config | {"data": config["data"] | {"name": corpus}}), "utf-8")
+        config["data"] |= {"name": corpus, "train": "secret.tsv" if private else None}
+        job.write_text(yaml.safe_dump(config), encoding="utf-8")
         (job.parent / "model").mkdir()
         (job.parent / "model" / "source.spm").write_text("secretvocabulary", encoding="utf-8")
-    private = corpus == "files"
     main(["compare", str(sweep), "--wandb", "--html=page.html", *["--log-model"] * private])
     assert b"test_bleu" in received(server)
     assert tmp_path.name.encode() not in received(server)

@@ -1,4 +1,5 @@
 import json
+import math
 import os
 import re
 import shlex
@@ -114,20 +115,37 @@ def test_after_a_lost_network_the_printed_command_sends_each_row_once(tmp_path, 
     url = f"http://127.0.0.1:{server.server_port}/team/mine/runs/{identifier}"
     assert caplog.messages == [f"Watch this run at {url}"]
 
+    (log,) = tmp_path.glob("run/wandb/run-*/logs/debug-internal.log")
+    assert wandb_delivery.confirmed_rows(log) == 1
+
     run = start(tmp_path / "run")
-    run.log(2, {"train/loss": 2.0})
-    wait_for(lambda: len(kept.history) == 2)
-    logs = list(tmp_path.glob("run/wandb/run-*/logs/debug-internal.log"))
-    wait_for(lambda: sum(map(wandb_delivery.confirmed_rows, logs)) == 2)
+    wait_for(lambda: len(caplog.messages) == 2)
     server.status = 503
-    run.log(3, {"train/loss": 3.0}, maps=[(tmp_path / "map.png", "a map")])
+    run.log(2, {"train/loss": 2.0})
+    run.log(3, {"train/loss": 3.25}, maps=[(tmp_path / "map.png", "a map")])
     run.finish({"test/bleu": 9.0}, exit_code=0, seconds=0.3)
     server.status = 200
     server.requests.clear()
     paste(re.search("upload the rest with: (.*)", caplog.text)[1])
-    assert kept.curve("train/loss") == [(1, 1), (2, 2), (3, 3)]
+    assert kept.curve("train/loss") == [(1, 1), (2, 2), (3, 3.25)]
     assert (kept.summary["test/bleu"], kept.exit_code) == (9, 0)
     assert b"PNG" in received(server)
+
+
+def test_the_rest_is_what_was_withheld_failed_or_came_after_the_confirmed_rows():
+    kinds = ["row", "private", "row", "summary", "row", "row"]
+    messages = [
+        ({"kind": kind.replace("private", "row"), "n": n}, kind == "private") for n, kind in enumerate(kinds)
+    ]
+
+    def rest(everything, failed, rows):
+        return [message["n"] for message in wandb_delivery.unsent(messages, everything, failed, rows)]
+
+    assert rest(False, set(), math.inf) == [1]
+    assert rest(True, set(), math.inf) == []
+    assert rest(False, set(), 2) == [1, 3, 4, 5]
+    assert rest(True, set(), 2) == [2, 3, 4, 5]
+    assert rest(False, {1}, 2) == [1, 2, 3, 5]
 
 
 def test_a_run_starts_at_once_and_goes_online_when_the_service_answers(tmp_path, server, caplog, monkeypatch):

@@ -19,7 +19,7 @@ ROWS = [["dot", 31.5, None], ["none", 20.25, "worse"]]
 
 def compare(**changes):
     given = {
-        "runs": [make_run(Path("compared"))],
+        "runs": [make_run(Path("compared"), {"data.name": "phrasebook", "data.train": None})],
         "name": "comparison",
         "group": "my study",
         "columns": ["system", "BLEU", "verdict"],

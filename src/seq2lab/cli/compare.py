@@ -135,6 +135,7 @@ def _draw(record: dict[str, Any], args: argparse.Namespace) -> None:
 def _without_paths(record: dict[str, Any]) -> dict[str, Any]:
     record = copy.deepcopy(record)
     for group in record["groups"]:
+        group["best_run"] = Path(group["best_run"]).name
         for each in group["runs"]:
             each["folder"] = Path(each["folder"]).name
     return record

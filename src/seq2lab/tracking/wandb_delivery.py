@@ -110,30 +110,30 @@ class Delivery:
             logger.info("%s %s", self._notice, self._sync)
         self._follow(worker, everything)
 
-        failed = set()
-        began = time.monotonic()
-        while (answer := worker.receive(lambda: max(began, self._ended) + self._patience))[
-            "event"
-        ] == "failed":
-            failed.add(answer["number"])
-            self._fail(f"W&B failed ({answer['reason']}). After the run, upload the rest with: {self._sync}")
-        worker.stop()
-        complete = answer["event"] == "finished"
-        if not complete:
-            self._fail(
-                f"W&B did not finish uploading ({answer['reason']}). "
-                f"After the run, upload the rest with: {self._sync}"
-            )
-        rows = math.inf if complete else confirmed_rows(Path(opened["log"]))
-        while self._ended == math.inf:
-            time.sleep(0.1)
-        rest = unsent(self._messages, everything, failed, rows)
-        if not complete:
-            rest.insert(0, {"kind": "media_files", "files": opened["files"]})
+        rest = self._await_upload(worker, everything, opened)
         # `wandb sync` would let an earlier start's summary replace this one's, unless this one follows it.
         if rest or withholds or waiting:
             closing = [message for message, _ in self._messages if message["kind"] in ("summary", "finish")]
             self._write_offline([*(message for message in rest if message not in closing), *closing])
+
+    def _await_upload(self, worker: Worker, everything: bool, opened: Message) -> list[Message]:
+        """Returns, once the run has ended, the messages that were not uploaded."""
+        remedy = f"After the run, upload the rest with: {self._sync}"
+        began, failed = time.monotonic(), set()
+        while (answer := worker.receive(lambda: max(began, self._ended) + self._patience))[
+            "event"
+        ] == "failed":
+            failed.add(answer["number"])
+            self._fail(f"W&B failed ({answer['reason']}). {remedy}")
+        worker.stop()
+        if answer["event"] == "finished":
+            return unsent(self._messages, everything, failed, math.inf)
+        self._fail(f"W&B did not finish uploading ({answer['reason']}). {remedy}")
+        time.sleep(0.5)  # W&B's own service process outlives the worker by a moment.
+        while self._ended == math.inf:
+            time.sleep(0.1)
+        rest = unsent(self._messages, everything, failed, confirmed_rows(Path(opened["log"])))
+        return [{"kind": "media_files", "files": opened["files"]}, *rest]
 
     def _connect(self, worker: Worker, everything: bool) -> Message | None:
         """The answer "opened", or None once the whole run has been written offline instead."""
@@ -162,13 +162,16 @@ class Delivery:
                 return None
             standby.stop()
             remove("offline-run-*")
-        self._keep_identity(answer)
+        if waiting_logs(self._files):
+            # `wandb sync` uploads logs in order only if they name the same entity, or all name none.
+            del answer["identity"]["entity"]
+        self._keep_identity(answer["identity"])
         return answer
 
     def _open_offline(self, worker: Worker) -> None:
         self._ask_to_open(worker, "offline", everything=True)
         self._follow(worker, everything=True)
-        self._keep_identity(self._expect(worker, "opened"))
+        self._keep_identity(self._expect(worker, "opened")["identity"])
 
     def _close_offline(self, worker: Worker) -> None:
         began = time.monotonic()
@@ -212,12 +215,12 @@ class Delivery:
                 if everything or not private:
                     worker.send(message)
 
-    def _keep_identity(self, opened: Message) -> None:
-        self._options |= opened["identity"]
-        self._public_options |= opened["identity"]
+    def _keep_identity(self, identity: dict[str, Any]) -> None:
+        self._options |= identity
+        self._public_options |= identity
         with suppress(OSError, ValueError):
             file = self._files / "run.json"
-            write_atomically(file, json.dumps(json.loads(file.read_bytes()) | opened["identity"]))
+            write_atomically(file, json.dumps(json.loads(file.read_bytes()) | identity))
 
     def _say_offline(self, why: str) -> None:
         logger.info(
