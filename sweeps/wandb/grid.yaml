@@ -16,4 +16,5 @@ command:
   - ${interpreter}
   - ${program}
   # Overrides for every run go here, a line each, such as data=multi30k.
+  # With your own corpus, add logger.mode=online to send its sentences and paths as well as the scores.
   - ${args_no_hyphens}
