@@ -130,3 +130,7 @@ def test_another_convention_on_either_side_gets_a_warning_and_the_same_score(eva
         assert found["bleu"] == sacrebleu.corpus_bleu(hypotheses, [references]).score
         assert warning in err
     assert evaluate(GOOD, GOOD)[1] == evaluate(changed, changed, options=["--tokenize=none"])[1] == ""
+
+
+def test_a_decomposed_accent_that_only_one_side_has_gets_a_warning(evaluate):
+    assert "NFC" in evaluate(["The shop is shut."], ["The cafe\u0301 is shut."])[1]

@@ -26,6 +26,8 @@ def run(tiny_run, tmp_path, monkeypatch):
 
 @pytest.mark.parametrize("command", WRITERS)
 def test_no_command_writes_over_any_file_of_a_run(run, command):
+    (run / "wandb").mkdir()
+    (run / "wandb/run.json").touch()
     files = {path: path.read_bytes() for path in run.rglob("*") if path.is_file()}
     assert len(files) > 12
     for path, content in files.items():

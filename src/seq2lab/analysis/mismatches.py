@@ -28,10 +28,14 @@ def warn_of_mismatches(
     def warn(lines: int, message: str) -> None:
         log.warning("Warning: In %s of %s lines, %s", f"{lines:,}", f"{len(pairs):,}", message)
 
-    if lines := sum(_differ_in_form(*pair) for pair in pairs):
+    sides = {"the translations": [pair[0] for pair in pairs], name: [pair[1] for pair in pairs]}
+    other_forms = [
+        sum(not unicodedata.is_normalized("NFC", text) for text in side) for side in sides.values()
+    ]
+    if lines := sum(_differ_in_form(*pair) for pair in pairs) if all(other_forms) else max(other_forms):
         warn(
             lines,
-            f"the translations and {name} write the same characters in different Unicode forms, which "
+            f"the translations and {name} write characters in different Unicode forms, which "
             "lowers the scores. Convert both to NFC.",
         )
     if (lines := sum(_differ_in_case(*pair) for pair in pairs)) > len(pairs) / 2:
@@ -40,7 +44,6 @@ def warn_of_mismatches(
             f"the translations and {name} differ in case, as when one side is lower-cased. That lowers "
             "the scores. Restore the case, or lower-case both.",
         )
-    sides = {"the translations": [pair[0] for pair in pairs], name: [pair[1] for pair in pairs]}
     counts = {side: _tokenised_lines(texts) for side, texts in sides.items()}
     if tokenizer != "none" or not all(counts.values()):
         for side, lines in counts.items():

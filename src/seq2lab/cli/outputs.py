@@ -62,10 +62,16 @@ def _is_own(path: Path) -> bool:
         return True
     if name == SWEEP_MANIFEST and (folder / SWEEP_MANIFEST).exists():
         return True
+    if any(each.name == "wandb" and _is_run(each.parent) for each in (path, *path.parents)):
+        return True
     if _is_run(folder):
         if text := _HELD_OUT_TEXT.fullmatch(name):  # of several test sets, each has its name in the middle
             return not text[2] or all(path.with_suffix(kind).exists() for kind in (".src", ".ref", ".hyp"))
-        return name in {".lock", *(each.name for each in vars(RunFolder(folder)).values() if each != folder)}
+        return name in {
+            ".lock",
+            "slurm.json",
+            *(each.name for each in vars(RunFolder(folder)).values() if each != folder),
+        }
     run = RunFolder(folder.parent)
     own = {run.model: "|".join(_MODEL_FILES), run.snapshots: r"step-.*", run.attention: r"line-.*\.png"}
     return folder in own and re.fullmatch(own[folder], name) is not None and _is_run(run.path)
