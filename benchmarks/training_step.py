@@ -26,7 +26,7 @@ class TrainingStep:
     def __call__(self, source: Tensor, target: Tensor) -> None:
         self.network.train()
         with weights_reused():
-            loss, _ = self.network.loss(source, target, self.smoothing)
+            loss = self.network.loss(source, target, self.smoothing).total
         self.optimizer.zero_grad()
         (loss / (target != PAD).sum()).backward()
         torch.nn.utils.clip_grad_norm_(self.network.parameters(), self.limit)

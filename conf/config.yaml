@@ -3,6 +3,7 @@ defaults:
   - model/encoder: bilstm
   - model/attention: concat  # before the decoder, which may choose another
   - model/decoder: bahdanau
+  - model/output: softmax
   - tokenizer: unigram
   - logger: wandb
   - data: phrasebook  # also sets the size of the model and the length of training

@@ -1,18 +1,27 @@
 """seq2lab: train, compare and understand attention-based sequence-to-sequence models."""
 
-from typing import TYPE_CHECKING, Any
+from importlib import import_module
+from typing import Any
 
-if TYPE_CHECKING:
-    from seq2lab.translator import Translator
-
-__all__ = ["Translator"]
 __version__ = "0.3.0"
+
+# Imported on first use, so that `import seq2lab` and `seq2lab --help` do not wait for torch.
+_MODULES = {
+    "Translator": "translator",
+    "register": "registry",
+    "Attention": "models.attention",
+    "Encoder": "models.encoders",
+    "Encoded": "models.encoders",
+    "Decoder": "models.decoders",
+    "RecurrentDecoder": "models.decoders",
+    "OutputLayer": "models.output",
+    "ForwardPass": "models.seq2seq",
+    "PAD": "data.tokenizer",
+}
+__all__ = list(_MODULES)
 
 
 def __getattr__(name: str) -> Any:
-    # Imported on first use, so that `seq2lab --help` and `seq2lab corpus` do not wait for torch.
-    if name == "Translator":
-        from seq2lab.translator import Translator
-
-        return Translator
-    raise AttributeError(f"module 'seq2lab' has no attribute {name!r}")
+    if name not in _MODULES:
+        raise AttributeError(f"module 'seq2lab' has no attribute {name!r}")
+    return getattr(import_module(f"seq2lab.{_MODULES[name]}"), name)

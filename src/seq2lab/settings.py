@@ -36,24 +36,36 @@ def construct(make: Callable[..., T], settings: Mapping[str, Any], where: str, *
     prefix = f"{where}." if where else ""
     if not isinstance(settings, Mapping):
         raise UserError(f"{where} is a group of settings, and cannot be set to {settings!r}.")
-    # A module without a constructor of its own shows torch's *args and **kwargs, which are no settings.
-    parameters = {
-        name: parameter
-        for name, parameter in inspect.signature(make).parameters.items()
-        if parameter.kind not in (parameter.VAR_POSITIONAL, parameter.VAR_KEYWORD)
-    }
-    hints = get_type_hints(make.__init__ if inspect.isclass(make) else make, include_extras=True)
+    parameters = keywords_of(make)
     allowed = [name for name in parameters if name not in known]
     keywords = {name: value for name, value in known.items() if name in parameters}
     for name, value in settings.items():
         if name not in allowed:
             hint = suggest(f"{prefix}{name}", [prefix + key for key in allowed]) if allowed else "Remove it."
             raise UserError(f"There is no setting {prefix}{name}. {hint}")
-        keywords[name] = check(value, hints.get(name, Any), prefix + name)
+        keywords[name] = check(value, parameters[name].annotation, prefix + name)
     for name in allowed:
         if name not in keywords and parameters[name].default is inspect.Parameter.empty:
             raise UserError(f"The setting {prefix}{name} is missing. Give it a value.")
     return make(**keywords)
+
+
+def keywords_of(make: Callable[..., Any]) -> dict[str, inspect.Parameter]:
+    """The named parameters of a function or a class. A constructor with **kwargs has its parent's too."""
+    bases = make.__mro__[:-1] if inspect.isclass(make) else None
+    functions = (
+        [make] if bases is None else [vars(base)["__init__"] for base in bases if "__init__" in vars(base)]
+    )
+    found: dict[str, inspect.Parameter] = {}
+    for function in functions:
+        hints = get_type_hints(function, include_extras=True)
+        parameters = list(inspect.signature(function).parameters.values())[bases is not None :]
+        for each in parameters:
+            if each.kind not in (each.VAR_POSITIONAL, each.VAR_KEYWORD):
+                found.setdefault(each.name, each.replace(annotation=hints.get(each.name, Any)))
+        if not any(each.kind == each.VAR_KEYWORD for each in parameters):
+            break
+    return found
 
 
 def check(value: Any, annotation: Any, name: str) -> Any:

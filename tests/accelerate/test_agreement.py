@@ -19,7 +19,7 @@ from seq2lab.models.cells import Cell, LSTMCell
 from seq2lab.models.decoders import RecurrentDecoder
 from seq2lab.models.embedding import Embedding
 from seq2lab.models.encoders import RecurrentEncoder
-from seq2lab.models.output import OutputLayer
+from seq2lab.models.output import SoftmaxOutput
 from seq2lab.search import beam, candidates
 from seq2lab.store import load_model
 from tiny import network, result, sentences
@@ -64,8 +64,8 @@ def test_unedited_code_gets_every_fast_path(unedited):
         ("lstm", LSTMCell, "update", "torch.sigmoid(f)", "torch.sigmoid(f + 1)"),
         ("lstm", Cell, "forward", "from_input + self.context", "from_input - self.context"),
         ("encoder", RecurrentEncoder, "recur", "layer(inputs)[0]", "-layer(inputs)[0]"),
-        ("loss", OutputLayer, "loss", "return (1 - smoothing) *", "return 0 *"),
-        ("loss", OutputLayer, "forward", "logits.log_softmax", "(-logits).log_softmax"),
+        ("loss", SoftmaxOutput, "loss", "return (1 - smoothing) *", "return 0 *"),
+        ("loss", SoftmaxOutput, "forward", "logits.log_softmax", "(-logits).log_softmax"),
     ],
 )
 def test_an_edited_equation_changes_the_weights(
@@ -92,9 +92,9 @@ def test_an_edited_equation_changes_the_weights(
         ("additive", ConcatAttention, "score", "(query)", "(torch.dropout(query, 0.1, self.training))"),
         ("additive", ConcatAttention, "score", "keys: Tensor", "keys: Tensor, bias=None"),
         ("lstm", LSTMCell, "update", "), memory", "), memory.clamp(-50, 50)"),
-        ("loss", OutputLayer, "loss", "log_probs.mean(-1)", "log_probs[:, 1:].mean(-1)"),
-        ("loss", OutputLayer, "loss", "log_probs.mean(-1)", "log_probs[:, :1000].mean(-1)"),
-        ("loss", OutputLayer, "loss", "surprise.detach()", "uniform.detach()"),
+        ("loss", SoftmaxOutput, "loss", "log_probs.mean(-1)", "log_probs[:, 1:].mean(-1)"),
+        ("loss", SoftmaxOutput, "loss", "log_probs.mean(-1)", "log_probs[:, :1000].mean(-1)"),
+        ("loss", SoftmaxOutput, "loss", "nll.detach()", "uniform.detach()"),
         (
             "table",
             Embedding,

@@ -22,7 +22,7 @@ from tiny import network, sentences
 def loss_and_gradients(model, lengths=(40, 3, 17), **options):
     torch.manual_seed(0)
     with weights_reused():
-        value, _ = model.loss(sentences(lengths), sentences([6, 9, 2], seed=1), smoothing=0.1, **options)
+        value = model.loss(sentences(lengths), sentences([6, 9, 2], seed=1), smoothing=0.1, **options).total
     return value, *torch.autograd.grad(3 * value, list(model.parameters()))
 
 
@@ -78,7 +78,7 @@ def test_weights_of_any_layout_get_the_plain_gradients():
 def test_a_backward_pass_that_skips_the_weights_leaves_nothing_for_the_next():
     plain, found = network(size=16), []
     for model in (sped_up(plain), plain):
-        value, _ = model.loss(sentences([4, 2]), sentences([3, 5], seed=1))
+        value = model.loss(sentences([4, 2]), sentences([3, 5], seed=1)).total
         torch.autograd.grad(value, model.encoder.embedding.weight, retain_graph=True)
         found.append(torch.autograd.grad(value, list(model.parameters())))
     torch.testing.assert_close(*found, atol=1e-4, rtol=1e-4)

@@ -93,7 +93,7 @@ def test_maps_are_the_models_own_and_a_broken_plug_in_costs_only_them(tiny_run, 
     assert weights.sum(1) == pytest.approx([1] * len(rows), abs=1e-5)
     assert len(columns) == len(translator.encode([source])[0]) + 1
 
-    monkeypatch.setattr("seq2lab.models.build._attention_class", lambda name: __import__("gone_plug_in"))
+    monkeypatch.setattr("seq2lab.models.build.lookup", lambda *name: __import__("gone_plug_in"))
     assert attention_maps(record) == [["No map. ModuleNotFoundError: No module named 'gone_plug_in'"]]
 
 

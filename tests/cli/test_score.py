@@ -21,7 +21,7 @@ def test_it_gives_the_training_loss_token_by_token(tiny_run, tmp_path, capsys):
     translator = Translator.load(tiny_run, "cpu")
     for (source, target), record, row in zip(PAIRS, records, rows, strict=True):
         sides = translator.encode([source]), translator.model.target_tokenizer.encode([target])
-        _, surprise = translator.model.network.loss(*map(translator.tensor, sides))
+        surprise = translator.model.network.loss(*map(translator.tensor, sides)).nll
         tokens = record["tokens"]
         assert record["log_prob"] == pytest.approx(-float(surprise), abs=1e-3)
         assert record["log_prob"] == pytest.approx(sum(token["log_prob"] for token in tokens))

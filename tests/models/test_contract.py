@@ -12,15 +12,17 @@ import torch
 
 from seq2lab.accelerate import speed_up, weights_reused
 from seq2lab.data.tokenizer import EOS, PAD
-from seq2lab.models.build import DECODERS, ENCODERS, attention_names, build_network
+from seq2lab.models.build import build_network
 from seq2lab.models.cells import CELLS
 from seq2lab.models.seq2seq import shift_right
+from seq2lab.registry import names
 from seq2lab.search.beam import beam_search
 from seq2lab.search.scoring import Scoring
 from seq2lab.training.config import SHORTHANDS
 from seq2lab.training.config_files import compose
 from tiny import sentences
 
+ENCODERS, DECODERS = names("encoder"), names("decoder")
 VOCAB = 12
 SOURCE_LENGTHS, TARGET_LENGTHS = [5, 1, 3], [2, 4, 3]
 # The decoders that take one attention only.
@@ -30,7 +32,7 @@ PARTNERS = {"plain": "none", "transformer": "multihead"}
 def combinations():
     """Each attention with each encoder, while the decoders and cells take turns from a moving start."""
     free = [(decoder, cell) for decoder in DECODERS if decoder not in PARTNERS for cell in CELLS]
-    for start, attention in enumerate(attention_names()):
+    for start, attention in enumerate(names("attention")):
         if attention != "multihead":
             for turn, encoder in enumerate(ENCODERS, start):
                 yield encoder, attention, *free[turn % len(free)]
@@ -69,7 +71,7 @@ def test_any_two_choices_that_go_together_meet():
     every = [
         (encoder, attention, decoder, cell)[: 3 if decoder == "transformer" else 4]
         for encoder, attention, decoder, cell in itertools.product(
-            ENCODERS, attention_names(), DECODERS, CELLS
+            ENCODERS, names("attention"), DECODERS, CELLS
         )
         if attention == PARTNERS.get(decoder, attention)
         and (attention != "multihead" or decoder == "transformer")
@@ -132,7 +134,7 @@ def test_it_overfits_a_few_pairs(network):
     source, target = sentences([3, 1, 2]), sentences([2, 3, 1], seed=1)
     optimizer = torch.optim.Adam(network.parameters(), lr=0.02, fused=True)
     for _ in range(200):
-        loss, _ = network.loss(source, target)
+        loss = network.loss(source, target).total
         if loss < 0.5:  # each target is then more likely than all other sentences together
             break
         optimizer.zero_grad()

@@ -196,7 +196,7 @@ def test_the_loss_is_torchs_smoothed_cross_entropy_over_real_tokens():
         functional.cross_entropy(logits, target, ignore_index=PAD, reduction="sum", label_smoothing=smoothing)
         for smoothing in (0.2, 0.0)
     )
-    torch.testing.assert_close(model.loss(source, target, smoothing=0.2), expected)
+    torch.testing.assert_close(model.loss(source, target, smoothing=0.2)[:2], expected)
 
 
 @torch.no_grad()

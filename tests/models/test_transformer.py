@@ -126,8 +126,8 @@ def test_a_reversed_source_is_read_backwards_and_its_states_come_in_reading_orde
 def test_hypotheses_that_read_several_tokens_at_a_time_get_what_each_would_alone():
     model, source, tokens = transformer(), sentences([3, 1]), sentences([4] * 6, seed=1)
     rows = torch.tensor([0, 0, 0, 1, 1, 1])
-    *expected, _ = model.decoder(tokens, model.start(source[rows]))
-    *first, state = model.decoder(tokens[:, :2], model.select(model.start(source), rows))
+    *expected, _ = model.decoder(tokens, model.start(source[rows]).decoder)
+    *first, state = model.decoder(tokens[:, :2], model.select(model.start(source), rows).decoder)
     *rest, _ = model.decoder(tokens[:, 2:], state)
     torch.testing.assert_close([torch.cat(parts, 1) for parts in zip(first, rest, strict=True)], expected)
 
@@ -136,8 +136,8 @@ def test_a_search_neither_copies_nor_recomputes_the_sources_keys_and_values():
     model = transformer()
     first = model.start(sentences([3, 1]))
     _, state = model.step(torch.full((4,), BOS), model.select(first, torch.tensor([0, 0, 1, 1])))
-    assert state.sources is first.sources
-    assert [len(each.keys) for each in (*state.sources, *state.pasts)] == [2, 2, 4, 4]
+    assert state.decoder.sources is first.decoder.sources
+    assert [len(each.keys) for each in (*state.decoder.sources, *state.decoder.pasts)] == [2, 2, 4, 4]
 
 
 def test_halves_of_different_sizes_read_a_long_sentence():
@@ -159,7 +159,7 @@ def test_a_training_step_off_the_cpu_reads_no_value_and_makes_no_cpu_tensor(part
     model = network(*parts, dropout=0.1).to("meta").train()
     speed_up(model)
     with weights_reused():
-        loss, _ = model.loss(sentences([3, 2]).to("meta"), sentences([1, 2]).to("meta"), sampling=0.5)
+        loss = model.loss(sentences([3, 2]).to("meta"), sentences([1, 2]).to("meta"), sampling=0.5).total
     loss.backward()
     assert all(weight.grad.is_meta for weight in model.parameters())
 
@@ -167,9 +167,9 @@ def test_a_training_step_off_the_cpu_reads_no_value_and_makes_no_cpu_tensor(part
 @pytest.mark.parametrize("parts", NEWER, ids="-".join)
 def test_autocast_gives_nearly_the_same_loss(parts):
     model, batch = network(*parts), (sentences([3, 2]), sentences([1, 2], seed=1))
-    expected, _ = model.loss(*batch)
+    expected = model.loss(*batch).total
     with torch.autocast("cpu", torch.bfloat16):
-        loss, _ = model.loss(*batch)
+        loss = model.loss(*batch).total
     assert loss.item() == pytest.approx(expected.item(), rel=0.02)
 
 
@@ -194,7 +194,7 @@ def test_only_a_whole_transformer_is_deeper_by_default(chosen, depth):
     ("overrides", "message"),
     [
         ([*BOTH, "model/attention=concat"], "Choose model/attention=multihead"),
-        (["model/attention=multihead"], "Choose model/decoder=transformer"),
+        (["model/attention=multihead"], "or model/decoder=transformer"),
         ([*BOTH, "model.hidden_size=30"], "Make it a multiple of 4"),
     ],
 )

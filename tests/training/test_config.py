@@ -43,7 +43,7 @@ def test_one_changed_group_needs_no_other_override(option):
 @pytest.mark.parametrize(
     ("arguments", "message"),
     [
-        (["model/decoder=plain", "model/attention=dot"], "plain decoder cannot use an attention"),
+        (["model/decoder=plain", "model/attention=dot"], "plain decoder cannot use the attention"),
         (["model/attention=[dot,general]"], "-m model/attention=dot,general"),
         (["model/attention=concta"], "Did you mean concat?"),
         (["model/atention=dot"], "Did you mean model/attention?"),

@@ -15,7 +15,7 @@ DECODERS = [("none", "plain"), ("concat", "bahdanau"), ("general", "luong")]
 
 def step(model, source, target, sampling=0.0):
     with weights_reused():
-        loss, _ = model.loss(source, target, smoothing=0.1, sampling=sampling)
+        loss = model.loss(source, target, smoothing=0.1, sampling=sampling).total
     loss.backward()
     torch.nn.utils.clip_grad_norm_(model.parameters(), 1.0)
     return loss, [parameter.grad for parameter in model.parameters()]

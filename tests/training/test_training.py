@@ -135,7 +135,7 @@ def test_a_token_weighs_the_same_in_a_batch_of_short_sentences_as_in_one_of_long
     model, expected = Translator.load(run, "cpu").model, []
     for source, target in pairs:
         rows = model.source_tokenizer.encode([source]), model.target_tokenizer.encode([target])
-        loss, _ = model.network.loss(*(torch.from_numpy(pad(row)) for row in rows))
+        loss = model.network.loss(*(torch.from_numpy(pad(row)) for row in rows)).total
         gradients = torch.autograd.grad(loss / 5, list(model.network.parameters()))
         expected.append(float(torch.cat([each.flatten() for each in gradients]).norm()))
     assert sorted(column(run, "train/gradient_norm")) == pytest.approx(sorted(expected), rel=1e-3)

@@ -19,6 +19,8 @@ LONGEST_KEPT = 32  # without the kernels: source positions up to which keeping t
 
 
 class FastConcatAttention(ConcatAttention):
+    """Concat attention whose score does not keep its hidden layer."""
+
     def score(self, query: Tensor, keys: Tensor) -> Tensor:
         return additive_score(self.W(query), keys, self.v.weight[0])
 

@@ -8,6 +8,8 @@ from seq2lab.accelerate.agreement import FastPath, is_stock
 
 
 class FastDropout(nn.Dropout):
+    """Dropout whose mask a kernel draws from one seed."""
+
     def forward(self, inputs: Tensor) -> Tensor:
         if not (self.training and 0 < self.p < 1 and kernels.suit(inputs)):
             return super().forward(inputs)

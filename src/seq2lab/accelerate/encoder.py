@@ -14,6 +14,8 @@ from seq2lab.models.encoders import RecurrentEncoder
 
 
 class FastRecurrentEncoder(RecurrentEncoder):
+    """A recurrent encoder whose LSTM layers run in the C kernels."""
+
     def recur(self, layer: nn.Module, inputs: Tensor) -> Tensor:
         if not (isinstance(layer, nn.LSTM) and kernels.suit(inputs, *layer.parameters())):
             return super().recur(layer, inputs)

@@ -14,24 +14,31 @@ from seq2lab.accelerate.agreement import FastPath, is_stock, small_linear
 from seq2lab.accelerate.first_order import refuse_second_order
 from seq2lab.accelerate.products import Factor, weight_gradient, working_copy
 from seq2lab.data.tokenizer import PAD
-from seq2lab.models.output import OutputLayer
+from seq2lab.models.output import SoftmaxOutput
 
 ROWS = 256
 
 
-class FastOutputLayer(OutputLayer):
-    def forward(self, features: Tensor) -> Tensor:
+class FastSoftmaxOutput(SoftmaxOutput):
+    """The softmax output layer with the fused loss, and with a kernel for the search's log-softmax."""
+
+    def forward(
+        self, features: Tensor, weights: Tensor | None = None, source: Tensor | None = None
+    ) -> Tensor:
         if torch.is_grad_enabled() or not kernels.suit(features, self.project.weight):
-            return super().forward(features)
+            return super().forward(features, weights, source)
         logits = self.project(self.resize(features)).float().contiguous()
         kernels.call("log_softmax", logits, logits[..., 0].numel(), logits.shape[-1])
         return logits
 
-    def loss(self, features: Tensor, labels: Tensor, smoothing: float) -> tuple[Tensor, Tensor]:
+    def loss(
+        self, features: Tensor, weights: Tensor | None, source: Tensor, target: Tensor, smoothing: float
+    ) -> tuple[Tensor, Tensor]:
         if not (features.is_cpu and torch.is_grad_enabled()):
-            return super().loss(features, labels, smoothing)
+            return super().loss(features, weights, source, target, smoothing)
+        labels = target.flatten()
         real = (labels != PAD).nonzero()[:, 0]
-        rows = self.resize(features.index_select(0, real))
+        rows = self.resize(features.flatten(0, 1).index_select(0, real))
         return _Loss.apply(rows, self.project.weight, self.project.bias, labels[real], smoothing)
 
 
@@ -44,13 +51,13 @@ class _Loss(torch.autograd.Function):
     ) -> tuple[Tensor, Tensor]:
         working = working_copy(weight)
         project, project_back = Factor(working, bias), Factor(working.T)
-        surprise, uniform = weight.new_zeros(()), weight.new_zeros(())
+        nll, uniform = weight.new_zeros(()), weight.new_zeros(())
         to_features, to_weight, to_bias = [], torch.zeros_like(weight), torch.zeros_like(bias)
         for rows, answers in zip(features.split(ROWS), labels[:, None].split(ROWS), strict=True):
             gradient = project(rows).to(weight.dtype)
             right = gradient.gather(1, answers)[:, 0]
             log_divisor, mean = _lowered_softmax(gradient, smoothing / len(weight))
-            surprise += (log_divisor - right).sum()
+            nll += (log_divisor - right).sum()
             uniform += (log_divisor - mean).sum()
 
             gradient.scatter_add_(1, answers, gradient.new_full(answers.shape, smoothing - 1))
@@ -59,8 +66,8 @@ class _Loss(torch.autograd.Function):
             to_features.append(project_back(gradient))
             weight_gradient(rows, gradient, onto=to_weight)
         ctx.save_for_backward(torch.cat(to_features), to_weight, to_bias)
-        ctx.mark_non_differentiable(surprise)
-        return (1 - smoothing) * surprise + smoothing * uniform, surprise
+        ctx.mark_non_differentiable(nll)
+        return (1 - smoothing) * nll + smoothing * uniform, nll
 
     @staticmethod
     def backward(ctx: Any, scale: Tensor, _: Tensor) -> tuple[Tensor | None, ...]:
@@ -80,19 +87,20 @@ def _lowered_softmax(logits: Tensor, floor: float) -> tuple[Tensor, ...]:
     return log_divisor, mean
 
 
-def _probe(real: OutputLayer, small: OutputLayer, draw: Callable[..., Tensor]) -> list[Tensor]:
+def _probe(real: SoftmaxOutput, small: SoftmaxOutput, draw: Callable[..., Tensor]) -> list[Tensor]:
     small.resize = nn.Identity() if is_stock(real.resize, nn.Identity) else small_linear(real.resize, 9, 9)
     small.project = small_linear(real.project, 9, 13)
-    features, labels = draw(26, 9), torch.arange(26) % 13  # every special token is among them
+    inputs = draw(2, 13, 9), torch.rand(2, 13, 13), torch.randint(13, (2, 13))
+    target = torch.arange(13).repeat(2, 1)  # every special token is among them
     with torch.no_grad():
-        log_probs = small(features)
-    return [log_probs, *small.loss(features, labels, 0.0), *small.loss(features, labels, 0.3)]
+        log_probs = small(*inputs)
+    return [log_probs, *small.loss(*inputs, target, 0.0), *small.loss(*inputs, target, 0.3)]
 
 
 LOSS = FastPath(
     "loss",
-    OutputLayer,
-    FastOutputLayer,
+    SoftmaxOutput,
+    FastSoftmaxOutput,
     ("forward", "loss"),
     ("project", "resize", "nll_loss", "PAD"),
     _probe,

@@ -20,6 +20,8 @@ class _Table:
 
 
 class TabledDecoder(RecurrentDecoder):
+    """A recurrent decoder that looks up `embed` once a search has asked for enough tokens."""
+
     def embed(self, tokens: Tensor) -> tuple[Tensor, Tensor]:
         if self.training or torch.is_grad_enabled() or not _fits(self):
             return super().embed(tokens)

@@ -10,6 +10,7 @@ from torch import Tensor, nn
 
 from seq2lab.errors import UserError
 from seq2lab.models.encoders import Encoded
+from seq2lab.registry import register
 from seq2lab.settings import Width
 
 
@@ -52,6 +53,7 @@ class Attention(nn.Module):
         return weights @ memory.states, weights, carry
 
 
+@register("attention", "none")
 class NoAttention(Attention):
     """c_t = C at every step: the fixed-length bottleneck of Cho et al. 2014."""
 
@@ -59,6 +61,7 @@ class NoAttention(Attention):
         return memory.summary[:, None].expand(-1, query.shape[1], -1), None, None
 
 
+@register("attention", "dot")
 class DotAttention(Attention):
     """score = qᵀh (Luong et al. 2015), divided by √d if `scaled`."""
 
@@ -75,6 +78,7 @@ class DotAttention(Attention):
         return query @ keys.mT * self.scale
 
 
+@register("attention", "general")
 class GeneralAttention(Attention):
     """score = qᵀWh (Luong et al. 2015), divided by √d if `scaled`."""
 
@@ -90,6 +94,7 @@ class GeneralAttention(Attention):
         return query @ keys.mT * self.scale
 
 
+@register("attention", "concat")
 class ConcatAttention(Attention):
     """score = vᵀ tanh(W q + U h): the additive score of Bahdanau et al. 2014, which Luong calls concat."""
 

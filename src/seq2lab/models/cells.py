@@ -15,6 +15,8 @@ CellState = tuple[Tensor, ...]  # (s,), or for an LSTM (s, memory cell); each [N
 
 
 class Cell(nn.Module):
+    """The weights that all cells have. A subclass writes `update`."""
+
     gates: int
 
     def __init__(self, input_size: int, context_size: int, size: int) -> None:

@@ -4,9 +4,11 @@ import torch
 from torch import Tensor, nn
 
 from seq2lab.models.attention import Attention, ConcatAttention, Memory
+from seq2lab.registry import register
 from seq2lab.settings import Width
 
 
+@register("attention", "coverage")
 class CoverageAttention(Attention):
     """score = vᵀ tanh(W q + U h_j + w · coverage_j), where coverage_j sums the earlier steps' weights at j.
 

@@ -1,26 +1,48 @@
 """Decoders. They share one time loop, and differ in the order of the equations in `step`."""
 
-from typing import Literal, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 import torch
 from torch import Tensor, nn
 
-from seq2lab.errors import UserError
 from seq2lab.models.attention import Attention, Memory, NoAttention
 from seq2lab.models.cells import CellName, CellStack
 from seq2lab.models.embedding import Embedding
 from seq2lab.models.encoders import Encoded
 from seq2lab.models.state import Carry, State
+from seq2lab.registry import register
 from seq2lab.settings import Depth, Rate, Width
 
 
+class Decoder(nn.Module):
+    """The base class of decoders. A subclass sets `size` and writes `start` and `forward`.
+
+    A constructor may ask for the keywords `embedding`, `state_size` (the encoder's D) and either `attention`
+    or `new_attention`, which makes one at each call. Its other keywords are settings, among which
+    `hidden_size` is the size of the attention's queries.
+    """
+
+    size: int  # H, of the features
+    attention_type: type[nn.Module] = Attention  # the attentions that it can use
+
+    def start(self, encoded: Encoded) -> Any:
+        """The first state, with one row for each sentence. It has `select`, as `State` does."""
+        raise NotImplementedError
+
+    def forward(self, tokens: Tensor, state: Any) -> tuple[Tensor, Tensor | None, Any]:
+        """Read `tokens` [N,T]: features [N,T,H] that predict the next, weights [N,T,S], the new state."""
+        raise NotImplementedError
+
+
 class Step(NamedTuple):
+    """What one step of a recurrent decoder gives."""
+
     output: Tensor  # [N,·] what `read_out` needs from this step
     weights: Tensor | None  # [N,S]
     carry: Carry
 
 
-class RecurrentDecoder(nn.Module):
+class RecurrentDecoder(Decoder):
     """The bridge from the encoder and the time loop, for training and search alike."""
 
     def __init__(
@@ -57,7 +79,6 @@ class RecurrentDecoder(nn.Module):
         return State(memory, Carry(cells, None, self.attention.start(memory)))
 
     def forward(self, tokens: Tensor, state: State) -> tuple[Tensor, Tensor | None, State]:
-        """Read `tokens` [N,T]: features [N,T,H] that predict the next, weights [N,T,S], the new state."""
         embedded, from_tokens = self.embed(tokens)
         memory, carry = state
         outputs, all_weights = [], []
@@ -90,8 +111,11 @@ class RecurrentDecoder(nn.Module):
         return context.flatten(0, 1), weights, carry._replace(attention=kept)
 
 
+@register("decoder", "plain")
 class PlainDecoder(RecurrentDecoder):
     """Sutskever et al. 2014: s_t = cell(s_{t-1}, y_{t-1}). The source enters only through s_0."""
+
+    attention_type = NoAttention
 
     def __init__(
         self,
@@ -105,11 +129,6 @@ class PlainDecoder(RecurrentDecoder):
         dropout: Rate = 0.0,
         layer_norm: bool = False,
     ) -> None:
-        if not isinstance(attention, NoAttention):
-            raise UserError(
-                "The plain decoder cannot use an attention. "
-                "Choose model/attention=none, or model/decoder=bahdanau or luong."
-            )
         super().__init__(
             attention, embedding,
             state_size=state_size, context_size=0, cell=cell, size=hidden_size, layers=layers,
@@ -125,6 +144,7 @@ class PlainDecoder(RecurrentDecoder):
         return self.dropout(self.norm(outputs))
 
 
+@register("decoder", "bahdanau")
 class BahdanauDecoder(RecurrentDecoder):
     """Bahdanau et al. 2014: attend first, with the previous state.
 
@@ -171,6 +191,7 @@ class BahdanauDecoder(RecurrentDecoder):
         return self.dropout(self.squash(outputs))
 
 
+@register("decoder", "luong")
 class LuongDecoder(RecurrentDecoder):
     """Luong et al. 2015: step first, then attend with the new state.
 

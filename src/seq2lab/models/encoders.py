@@ -9,18 +9,40 @@ from seq2lab.data.tokenizer import PAD
 from seq2lab.errors import UserError
 from seq2lab.models.cells import CellName
 from seq2lab.models.embedding import Embedding
+from seq2lab.registry import register
 from seq2lab.settings import Depth, Rate, Width
 
 LAYERS = {"rnn": nn.RNN, "gru": nn.GRU, "lstm": nn.LSTM}
 
 
 class Encoded(NamedTuple):
+    """What an encoder makes of B sources of up to S positions."""
+
     states: Tensor  # [B,S,D] h_1..h_S in reading order; zero at padding
     mask: Tensor  # [B,S] true at real tokens
     summary: Tensor  # [B,D] the fixed-length vector C
 
 
-class RecurrentEncoder(nn.Module):
+class Encoder(nn.Module):
+    """The base class of encoders. A subclass sets `size` and writes `forward`.
+
+    A constructor may ask for the keywords `embedding` and `reverse_source`; its other keywords are settings.
+    """
+
+    size: int  # D, of a state and of the summary
+
+    def forward(self, source: Tensor) -> Encoded:
+        """Encode `source` [B,S], padded on the right with PAD. Padding must not reach a real state."""
+        raise NotImplementedError
+
+
+@register("encoder", "rnn", cell="rnn", bidirectional=False)
+@register("encoder", "gru", cell="gru", bidirectional=False)
+@register("encoder", "lstm", cell="lstm", bidirectional=False)
+@register("encoder", "birnn", cell="rnn", bidirectional=True)
+@register("encoder", "bigru", cell="gru", bidirectional=True)
+@register("encoder", "bilstm", cell="lstm", bidirectional=True)
+class RecurrentEncoder(Encoder):
     """A stack of RNN, GRU or LSTM layers. With two directions, h_j = [forward_j ; backward_j].
 
     Each direction is a one-way layer that meets the padding only after the last real token, so padding
@@ -31,9 +53,9 @@ class RecurrentEncoder(nn.Module):
         self,
         *,
         embedding: Embedding,
-        cell: CellName,
-        bidirectional: bool,
         hidden_size: Width,
+        cell: CellName = "lstm",
+        bidirectional: bool = True,
         layers: Depth = 1,
         dropout: Rate = 0.0,
         summary: Literal["last", "mean"] = "last",
@@ -64,7 +86,6 @@ class RecurrentEncoder(nn.Module):
         self.norm = nn.LayerNorm(hidden_size) if layer_norm else nn.Identity()
 
     def forward(self, source: Tensor) -> Encoded:
-        """Encode `source` [B,S], padded on the right."""
         mask = source != PAD
         lengths = mask.sum(1)
         embedded = self.dropout(self.embedding(source))

@@ -4,9 +4,11 @@ import torch
 from torch import Tensor, nn
 
 from seq2lab.models.attention import GeneralAttention, Memory
+from seq2lab.registry import register
 from seq2lab.settings import Count, Width
 
 
+@register("attention", "local")
 class LocalAttention(GeneralAttention):
     """local-p of Luong et al. 2015, with the general score.
 

@@ -10,6 +10,7 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from seq2lab.errors import UserError
+from seq2lab.registry import register
 from seq2lab.settings import Count
 
 
@@ -26,6 +27,7 @@ class Heads(NamedTuple):
         return Heads(torch.cat([self.keys, more.keys], 2), torch.cat([self.values, more.values], 2))
 
 
+@register("attention", "multihead")
 class MultiheadAttention(nn.Module):
     """Head i has weights_i = softmax((W_q q)_iᵀ (W_k h_j)_i / √d) and c_i = Σ_j weights_ij (W_v h_j)_i.
 

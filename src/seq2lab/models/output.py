@@ -6,33 +6,57 @@ from torch.nn import functional
 
 from seq2lab.data.tokenizer import PAD
 from seq2lab.models.embedding import Embedding
+from seq2lab.registry import register
 
 
 class OutputLayer(nn.Module):
-    """p = softmax(W f + b). If `tied`, W is the table of target embeddings (Press and Wolf 2017)."""
+    """The base class of output layers. A subclass writes `forward`.
 
-    def __init__(self, feature_size: int, embedding: Embedding, tied: bool) -> None:
+    A constructor may ask for the keywords `feature_size`, `vocab_size`, `embedding` (the target's) and
+    `tie_embeddings`; its other keywords are settings.
+    """
+
+    def forward(self, features: Tensor, weights: Tensor | None, source: Tensor) -> Tensor:
+        """Log-probabilities [B,Q,V], from `features` [B,Q,H], attention `weights` [B,Q,S] and `source` [B,S].
+
+        Q counts a sentence's target positions in training, and its hypotheses in a search.
+        """
+        raise NotImplementedError
+
+    def loss(
+        self, features: Tensor, weights: Tensor | None, source: Tensor, target: Tensor, smoothing: float
+    ) -> tuple[Tensor, Tensor]:
+        """Sums over the real tokens of `target` [B,T]: the label-smoothed loss, and -log p[token]."""
+        log_probs, labels = self(features, weights, source).flatten(0, 1), target.flatten()
+        nll = functional.nll_loss(log_probs, labels, ignore_index=PAD, reduction="sum")
+        uniform = -(log_probs.mean(-1) * (labels != PAD)).sum()
+        return (1 - smoothing) * nll + smoothing * uniform, nll.detach()
+
+    def init_bias_from_counts(self, counts: Tensor) -> None:
+        """Called before training, with each token's count [V] in the training targets."""
+
+
+@register("output", "softmax")
+class SoftmaxOutput(OutputLayer):
+    """p = softmax(W f + b). With `tie_embeddings`, W is the target embeddings (Press and Wolf 2017)."""
+
+    def __init__(self, *, feature_size: int, embedding: Embedding, tie_embeddings: bool) -> None:
         super().__init__()
-        size = embedding.embedding_dim if tied else feature_size
+        size = embedding.embedding_dim if tie_embeddings else feature_size
         self.resize = nn.Linear(feature_size, size, bias=False) if size != feature_size else nn.Identity()
         self.project = nn.Linear(size, embedding.num_embeddings)
-        if tied:
+        if tie_embeddings:
             self.project.weight = embedding.weight
 
-    @torch.no_grad()
-    def expect(self, counts: Tensor) -> None:
-        """Start from the tokens' frequencies, which W then need not learn (Meister et al. 2023)."""
-        smoothed = counts + 0.5
-        self.project.bias.copy_((smoothed / smoothed.sum()).log())
-
-    def forward(self, features: Tensor) -> Tensor:
-        """Log-probabilities [...,V] of `features` [...,H], in at least float32 under any precision."""
+    def forward(
+        self, features: Tensor, weights: Tensor | None = None, source: Tensor | None = None
+    ) -> Tensor:
+        """In at least float32, under any precision."""
         logits = self.project(self.resize(features))
         return logits.log_softmax(-1, dtype=torch.promote_types(logits.dtype, torch.float32))
 
-    def loss(self, features: Tensor, labels: Tensor, smoothing: float) -> tuple[Tensor, Tensor]:
-        """Sums over the real `labels` [M], given `features` [M,H]: the smoothed loss, and -log p[label]."""
-        log_probs = self(features)
-        surprise = functional.nll_loss(log_probs, labels, ignore_index=PAD, reduction="sum")
-        uniform = -(log_probs.mean(-1) * (labels != PAD)).sum()
-        return (1 - smoothing) * surprise + smoothing * uniform, surprise.detach()
+    @torch.no_grad()
+    def init_bias_from_counts(self, counts: Tensor) -> None:
+        """Start from the tokens' frequencies, which W then need not learn (Meister et al. 2023)."""
+        smoothed = counts + 0.5
+        self.project.bias.copy_((smoothed / smoothed.sum()).log())

@@ -1,18 +1,45 @@
 """The network: an encoder, a decoder with its attention, and an output layer."""
 
+from typing import Any, NamedTuple
+
 import torch
 from torch import Tensor, nn
 
-from seq2lab.data.tokenizer import BOS
-from seq2lab.models.decoders import RecurrentDecoder
-from seq2lab.models.encoders import RecurrentEncoder
+from seq2lab.data.tokenizer import BOS, PAD
+from seq2lab.errors import UserError
+from seq2lab.models.decoders import Decoder
+from seq2lab.models.encoders import Encoded, Encoder
 from seq2lab.models.output import OutputLayer
-from seq2lab.models.state import State
-from seq2lab.models.transformer import TransformerDecoder, TransformerEncoder, TransformerState
 
-Encoder = RecurrentEncoder | TransformerEncoder
-Decoder = RecurrentDecoder | TransformerDecoder
-DecoderState = State | TransformerState
+
+class ForwardPass(NamedTuple):
+    """What the network computed for a batch. Any module with a method `loss_terms` is given it.
+
+    That method returns a dict from names to tensors [B,T] or [B]: a term's value for each target token or
+    for each sentence. The network leaves out the target's padding, and adds the rest to the loss.
+    """
+
+    source: Tensor  # [B,S]
+    encoded: Encoded  # its mask is true at the source's real tokens
+    target: Tensor  # [B,T]
+    target_mask: Tensor  # [B,T] true at real tokens
+    features: Tensor  # [B,T,H]
+    weights: Tensor | None  # [B,T,S] of the attention
+
+
+class Loss(NamedTuple):
+    """Sums over a batch. Only `total` has a gradient."""
+
+    total: Tensor  # the label-smoothed loss plus the terms
+    nll: Tensor  # the negative log-likelihood of the real target tokens
+    terms: dict[str, Tensor]  # what the parts have added, by name
+
+
+class SearchState(NamedTuple):
+    """The decoder's state for N hypotheses, and the B sources, which the output layer may read."""
+
+    source: Tensor
+    decoder: Any
 
 
 class Seq2Seq(nn.Module):
@@ -29,22 +56,37 @@ class Seq2Seq(nn.Module):
 
     def forward(self, source: Tensor, target: Tensor) -> tuple[Tensor, Tensor | None]:
         """Teacher forcing: the features [B,T,H] that predict `target`, and attention weights [B,T,S]."""
-        features, weights, _ = self.decoder(shift_right(target), self.start(source))
+        features, weights, _ = self.decoder(shift_right(target), self.start(source).decoder)
         return features, weights
 
-    def loss(
-        self, source: Tensor, target: Tensor, smoothing: float = 0.0, sampling: float = 0.0
-    ) -> tuple[Tensor, Tensor]:
-        """Sums over the real target tokens: the smoothed loss, and the negative log-probability."""
-        state = self.start(source)
+    def loss(self, source: Tensor, target: Tensor, smoothing: float = 0.0, sampling: float = 0.0) -> Loss:
+        encoded = self.encoder(source)
+        state = self.decoder.start(encoded)
         inputs = shift_right(target)
         if sampling > 0:
-            inputs = self.mix_in_samples(inputs, state, sampling)
-        features, _, _ = self.decoder(inputs, state)
-        return self.output.loss(features.flatten(0, 1), target.flatten(), smoothing)
+            inputs = self.mix_in_samples(inputs, SearchState(source, state), sampling)
+        features, weights, _ = self.decoder(inputs, state)
+        total, nll = self.output.loss(features, weights, source, target, smoothing)
+        terms = self._terms(ForwardPass(source, encoded, target, target != PAD, features, weights))
+        return Loss(sum(terms.values(), total), nll, {name: term.detach() for name, term in terms.items()})
+
+    def _terms(self, batch: ForwardPass) -> dict[str, Tensor]:
+        """The sum of each named term. Terms of one name, as from several layers, add up."""
+        sums: dict[str, Tensor] = {}
+        modules: list[Any] = [module for module in self.modules() if hasattr(type(module), "loss_terms")]
+        for module in modules:
+            for name, values in module.loss_terms(batch).items():
+                if getattr(values, "shape", None) not in (batch.target.shape, batch.target.shape[:1]):
+                    raise UserError(
+                        f"The loss term {name!r} of {type(module).__name__} must be a tensor [B,T] or [B]: a "
+                        "value for each target token or for each sentence. Do not sum or average over them."
+                    )
+                real = torch.where(batch.target_mask, values, 0) if values.dim() == 2 else values
+                sums[name] = sums.get(name, 0) + real.float().sum()
+        return sums
 
     @torch.no_grad()
-    def mix_in_samples(self, inputs: Tensor, state: DecoderState, share: float) -> Tensor:
+    def mix_in_samples(self, inputs: Tensor, state: SearchState, share: float) -> Tensor:
         """Scheduled sampling (Bengio et al. 2015): swap each of `inputs` [B,T] for the model's own draw
         with probability `share`. No gradient flows through a draw, so they are all made beforehand."""
         mixed = [inputs[:, 0]]
@@ -57,15 +99,19 @@ class Seq2Seq(nn.Module):
         torch.clear_autocast_cache()
         return torch.stack(mixed, 1)
 
-    def start(self, source: Tensor) -> DecoderState:
-        return self.decoder.start(self.encoder(source))
+    def start(self, source: Tensor) -> SearchState:
+        return SearchState(source, self.decoder.start(self.encoder(source)))
 
-    def step(self, tokens: Tensor, state: DecoderState) -> tuple[Tensor, DecoderState]:
-        features, _, state = self.decoder(tokens[:, None], state)
-        return self.output(features[:, 0]), state
+    def step(self, tokens: Tensor, state: SearchState) -> tuple[Tensor, SearchState]:
+        features, weights, after = self.decoder(tokens[:, None], state.decoder)
+        by_sentence = len(state.source), len(tokens) // len(state.source), -1  # from [N,1,·] to [B,Q,·]
+        weights = None if weights is None else weights.reshape(by_sentence)
+        log_probs = self.output(features.reshape(by_sentence), weights, state.source)
+        return log_probs.flatten(0, 1), SearchState(state.source, after)
 
-    def select(self, state: DecoderState, rows: Tensor, sentences: Tensor | None = None) -> DecoderState:
-        return state.select(rows, sentences)
+    def select(self, state: SearchState, rows: Tensor, sentences: Tensor | None = None) -> SearchState:
+        source = state.source if sentences is None else state.source.index_select(0, sentences)
+        return SearchState(source, state.decoder.select(rows, sentences))
 
 
 def shift_right(target: Tensor) -> Tensor:

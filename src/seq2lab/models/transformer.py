@@ -8,16 +8,19 @@ from annotated_types import Interval
 from torch import Tensor, nn
 
 from seq2lab.data.tokenizer import PAD
+from seq2lab.models.decoders import Decoder
 from seq2lab.models.embedding import Embedding
-from seq2lab.models.encoders import Encoded
+from seq2lab.models.encoders import Encoded, Encoder
 from seq2lab.models.multihead import Heads, MultiheadAttention
 from seq2lab.models.transformer_layers import DecoderLayer, EncoderLayer, Positioned
+from seq2lab.registry import register
 from seq2lab.settings import Count, Depth, Rate, Width
 
 Factor = Annotated[int, Interval(ge=1, le=16)]
 
 
-class TransformerEncoder(nn.Module):
+@register("encoder", "transformer")
+class TransformerEncoder(Encoder):
     """Every token attends to every real token. No state is the last, so the summary C is their mean."""
 
     def __init__(
@@ -44,7 +47,6 @@ class TransformerEncoder(nn.Module):
         self.norm = nn.LayerNorm(hidden_size) if norm_first else nn.Identity()
 
     def forward(self, source: Tensor) -> Encoded:
-        """Encode `source` [B,S], padded on the right."""
         mask = source != PAD
         lengths = mask.sum(1, keepdim=True)
         positions = torch.arange(source.shape[1], device=source.device)
@@ -76,8 +78,11 @@ class TransformerState(NamedTuple):
         return TransformerState(self.mask.index_select(0, sentences), sources, pasts)
 
 
-class TransformerDecoder(nn.Module):
+@register("decoder", "transformer")
+class TransformerDecoder(Decoder):
     """Each layer attends to the target so far, and then to the source with an attention of its own."""
+
+    attention_type = MultiheadAttention
 
     def __init__(
         self,
@@ -110,10 +115,7 @@ class TransformerDecoder(nn.Module):
         return TransformerState(encoded.mask, sources, (Heads(nothing, nothing),) * len(sources))
 
     def forward(self, tokens: Tensor, state: TransformerState) -> tuple[Tensor, Tensor, TransformerState]:
-        """Read `tokens` [N,T]: features [N,T,H] that predict the next, weights [N,T,S], the new state.
-
-        The weights are the top layer's, averaged over its heads.
-        """
+        """The weights are the top layer's, averaged over its heads."""
         done = state.pasts[0].keys.shape[2]
         positions = torch.arange(done + tokens.shape[1], device=tokens.device)
         # [T,done+T]. A token sees none after it, and so a real one never sees the target's padding.

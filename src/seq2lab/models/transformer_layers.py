@@ -57,7 +57,7 @@ class Layer(nn.Module):
         self.network = nn.Sequential(nn.Linear(size, inner_size), nn.ReLU(), nn.Linear(inner_size, size))
         self.around_network = Residual(size, dropout, norm_first)
 
-    def look_around(self, x: Tensor, allowed: Tensor, past: Heads | None = None) -> tuple[Tensor, Heads]:
+    def attend_to_self(self, x: Tensor, allowed: Tensor, past: Heads | None = None) -> tuple[Tensor, Heads]:
         """`x` [N,T,H] attends to the `past` positions and to itself. Also returns all that it saw."""
         query = self.around_self.enter(x)
         seen = self.self_attention.remember(query)
@@ -69,14 +69,16 @@ class Layer(nn.Module):
 
 
 class EncoderLayer(Layer):
+    """Self-attention over the whole source, and then the feed-forward network."""
+
     def forward(self, x: Tensor, mask: Tensor) -> Tensor:
         """The next states [B,S,H], from `x` [B,S,H] and the source's `mask` [B,S]."""
-        x, _ = self.look_around(x, mask[:, None, None])
+        x, _ = self.attend_to_self(x, mask[:, None, None])
         return self.feed_forward(x)
 
 
 class DecoderLayer(Layer):
-    """Between the two comes `attention`, which looks at the source."""
+    """Causal self-attention, then `attention` to the source, and then the feed-forward network."""
 
     def __init__(
         self,
@@ -95,7 +97,7 @@ class DecoderLayer(Layer):
         self, x: Tensor, past: Heads, causal: Tensor, source: Heads, mask: Tensor
     ) -> tuple[Tensor, Tensor, Heads]:
         """From `x` [N,T,H]: the next states [N,T,H], the weights [B,heads,Q,S], and the longer past."""
-        x, past = self.look_around(x, causal, past)
+        x, past = self.attend_to_self(x, causal, past)
         # The N/B hypotheses of a sentence, at all their T steps, are Q queries to its one source.
         query = self.around_attention.enter(x).reshape(len(mask), -1, x.shape[-1])
         context, weights = self.attention.attend(query, source, mask[:, None, None])

@@ -7,6 +7,7 @@ from seq2lab.data.corpora import PATH_SETTINGS
 
 # Rules that became settings after 0.3.0. A config that lacks one was trained under the value given here.
 EARLIER_RULES: dict[str, Any] = {
+    "model.output": {"name": "softmax"},
     "trainer.micro_batch_tokens": None,
     "search.split_sentences": True,
     "validation.whole_lines": True,

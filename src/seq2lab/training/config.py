@@ -11,7 +11,7 @@ from seq2lab.analysis.metrics import Metrics
 from seq2lab.data.corpora import CORPORA, Corpus
 from seq2lab.data.tokenizer import SPECIAL_IDS, TokenizerSettings
 from seq2lab.errors import UserError, suggest
-from seq2lab.models.build import NETWORK_SETTINGS, build_network
+from seq2lab.models.build import DEFAULT_OUTPUT, NETWORK_SETTINGS, build_network
 from seq2lab.search.options import SearchSettings
 from seq2lab.settings import (
     Count,
@@ -178,5 +178,7 @@ def _network(model: dict[str, Any]) -> dict[str, Any]:
             raise UserError(f"There is no setting model.{name}. {advice}")
         check(value, SHORTHANDS.get(name, Any), f"model.{name}")
     spec = {name: value for name, value in model.items() if name not in SHORTHANDS}
+    if spec.get("output") == DEFAULT_OUTPUT:  # as earlier releases stored it, in checkpoints and checksums
+        del spec["output"]
     build_network(spec, SPECIAL_IDS, SPECIAL_IDS)  # the constructors are the judges of their settings
     return spec

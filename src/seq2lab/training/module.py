@@ -65,7 +65,7 @@ class Seq2SeqModule(lightning.LightningModule):
         options = self.settings.loss
         sampling = options.scheduled_sampling * self.global_step / self.schedule.total_steps
         with weights_reused(), self._precision():
-            return self.network.loss(source, target, options.label_smoothing, sampling)
+            return self.network.loss(source, target, options.label_smoothing, sampling)[:2]
 
     def _precision(self) -> AbstractContextManager[None]:
         on_cpu = self.device.type == "cpu" and self.settings.trainer.precision == "bf16-mixed"

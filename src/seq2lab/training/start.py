@@ -80,7 +80,7 @@ def starting_point(job: Job, settings: Settings, folder: RunFolder) -> Start:
         before, now = ((each.spec.source_lang, each.spec.target_lang) for each in (earlier, model))
         log.info("Fine-tuning a %s to %s model on %s to %s.", *before, *now)
     else:
-        model.network.output.expect(_target_counts(corpus))
+        model.network.output.init_bias_from_counts(_target_counts(corpus))
     if settings.init_from:
         corpus = _with_what_was_seen(corpus, inherited)
     write_trained_on(folder, corpus.trained_on, inherited)
