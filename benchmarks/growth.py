@@ -50,11 +50,11 @@ def make_batch(
     from training_step import TrainingStep
 
     from seq2lab.accelerate import speed_up, weights_reused
+    from seq2lab.config.schema import read_settings
     from seq2lab.data.tokenizer import EOS, SPECIAL_IDS
     from seq2lab.models.build import build_network
     from seq2lab.search.beam import beam_search
     from seq2lab.search.scoring import Scoring
-    from seq2lab.training.config import read_settings
 
     torch.manual_seed(0)
     network = build_network(read_settings(config).network, vocabulary, vocabulary).eval()

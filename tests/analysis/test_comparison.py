@@ -8,9 +8,9 @@ from sacrebleu.metrics import BLEU
 from made_up_runs import make_run, make_sweep, sentences
 from seq2lab.analysis.comparison import compare
 from seq2lab.analysis.comparison.differences import SHORTHANDS
+from seq2lab.config import schema as training_config
+from seq2lab.config.files import compose
 from seq2lab.errors import UserError
-from seq2lab.training import config as training_config
-from seq2lab.training.config_files import compose
 from tiny import result
 
 FEW = sentences(4)  # where only the grouping matters

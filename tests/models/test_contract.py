@@ -11,6 +11,8 @@ import pytest
 import torch
 
 from seq2lab.accelerate import speed_up, weights_reused
+from seq2lab.config.files import compose
+from seq2lab.config.schema import SHORTHANDS
 from seq2lab.data.tokenizer import EOS, PAD
 from seq2lab.models.build import build_network
 from seq2lab.models.cells import CELLS
@@ -18,8 +20,6 @@ from seq2lab.models.seq2seq import shift_right
 from seq2lab.registry import names
 from seq2lab.search.beam import beam_search
 from seq2lab.search.scoring import Scoring
-from seq2lab.training.config import SHORTHANDS
-from seq2lab.training.config_files import compose
 from tiny import sentences
 
 ENCODERS, DECODERS = names("encoder"), names("decoder")

@@ -7,14 +7,14 @@ import torch
 from torch import nn
 
 from seq2lab.accelerate import speed_up, weights_reused
+from seq2lab.config.files import compose
+from seq2lab.config.schema import read_settings
 from seq2lab.data.tokenizer import BOS, PAD
 from seq2lab.errors import UserError
 from seq2lab.models.build import build_network
 from seq2lab.models.multihead import MultiheadAttention
 from seq2lab.models.seq2seq import shift_right
 from seq2lab.models.transformer_layers import sinusoids
-from seq2lab.training.config import read_settings
-from seq2lab.training.config_files import compose
 from tiny import network, sentences
 
 SIZE, HEADS, FACTOR = 12, 3, 2

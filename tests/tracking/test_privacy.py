@@ -10,8 +10,8 @@ import yaml
 
 from made_up_runs import make_sweep
 from seq2lab.cli.main import main
+from seq2lab.config.files import CONF
 from seq2lab.tracking.privacy import WITHHELD, Privacy, public_config, public_scores
-from seq2lab.training.config_files import CONF
 from tiny import result, train
 from wandb_records import KEY, paste, received, stand_in
 

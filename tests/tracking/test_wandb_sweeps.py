@@ -10,8 +10,8 @@ from wandb import wandb_agent
 
 from interruptions import arguments, rows
 from seq2lab.cli.main import main
-from seq2lab.training.config_files import SWEEPS
-from seq2lab.training.overrides import flatten
+from seq2lab.config.files import SWEEPS
+from seq2lab.config.overrides import flatten
 from wandb_records import read_run
 
 

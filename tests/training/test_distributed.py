@@ -27,9 +27,9 @@ from interruptions import (
     wait_for,
 )
 from seq2lab.cli.main import main
+from seq2lab.config.job import Job
 from seq2lab.errors import UserError
 from seq2lab.training.cluster import assemble
-from seq2lab.training.job import Job
 from seq2lab.training.launch import Place, find_place
 from tiny import result
 

@@ -16,7 +16,7 @@ from interruptions import (
     train,
 )
 from seq2lab.cli.main import main
-from seq2lab.training import slurm
+from seq2lab.runs import slurm
 from tiny import result
 from wandb_records import read_run
 

@@ -12,9 +12,9 @@ from lightning.pytorch.plugins.environments import LightningEnvironment
 from lightning.pytorch.strategies import DDPStrategy
 from torch import distributed
 
+from seq2lab.config.job import Job
 from seq2lab.errors import UserError
-from seq2lab.training import slurm
-from seq2lab.training.job import Job
+from seq2lab.runs import slurm
 from seq2lab.training.launch import Place
 from seq2lab.training.meeting import LOOPBACK, Meeting, arranged, attend
 from seq2lab.training.team import Team

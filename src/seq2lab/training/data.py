@@ -11,11 +11,11 @@ from numpy.typing import NDArray
 from torch import Tensor
 from torch.utils.data import DataLoader, Dataset
 
+from seq2lab.config.schema import TrainerSettings
 from seq2lab.data.batching import BatchPlan, batches_by_length, pad
 from seq2lab.data.prepare import Prepared
 from seq2lab.data.sampling import new_sampler
 from seq2lab.data.tokenizer import PAD
-from seq2lab.training.config import TrainerSettings
 
 ENDLESS = 10**12
 

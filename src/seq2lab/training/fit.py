@@ -10,9 +10,9 @@ import lightning
 import torch
 
 from seq2lab.accelerate import kernels, speed_up
+from seq2lab.config.schema import Settings
 from seq2lab.runs.folder import RunFolder
 from seq2lab.training.checkpoints import Checkpoints, HeldCheckpoint
-from seq2lab.training.config import Settings
 from seq2lab.training.data import ParallelData
 from seq2lab.training.meter import Meter
 from seq2lab.training.module import Seq2SeqModule

@@ -6,9 +6,9 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 
+from seq2lab.config.overrides import quote
 from seq2lab.errors import UserError
-from seq2lab.training import slurm
-from seq2lab.training.overrides import quote
+from seq2lab.runs import slurm
 
 
 @dataclass(frozen=True)

@@ -2,10 +2,10 @@
 
 from dataclasses import replace
 
+from seq2lab.config.schema import Settings
 from seq2lab.data.prepare import Prepared
 from seq2lab.data.sentences import split_sentences
 from seq2lab.store import Spec
-from seq2lab.training.config import Settings
 
 SAMPLED_SOURCES = 1000
 # Corpora of sentences have some longer lines too: about a tenth in TED's talks.

@@ -12,9 +12,9 @@ from torch.utils.checkpoint import checkpoint
 from seq2lab import fast_paths
 from seq2lab.accelerate import weights_reused
 from seq2lab.accelerate.products import products_in_bfloat16
+from seq2lab.config.schema import Settings
 from seq2lab.models.seq2seq import Seq2Seq
 from seq2lab.threads import adapt_to_load
-from seq2lab.training.config import Settings
 from seq2lab.training.data import Batch
 from seq2lab.training.schedule import Schedule
 

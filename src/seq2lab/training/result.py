@@ -11,10 +11,10 @@ from typing import Any
 from seq2lab import __version__
 from seq2lab.atomic import write_atomically
 from seq2lab.commands import command
+from seq2lab.config.schema import Settings
 from seq2lab.data.lines import printable
 from seq2lab.data.prepare import Prepared
 from seq2lab.runs.folder import RunFolder
-from seq2lab.training.config import Settings
 from seq2lab.training.held_out import translate_all
 from seq2lab.training.team import Team
 from seq2lab.training.validation import spread_by_length

@@ -10,14 +10,14 @@ from typing import Any
 
 from tqdm.contrib.logging import logging_redirect_tqdm
 
+from seq2lab.config.job import Job
+from seq2lab.config.schema import Settings, TrainerSettings, read_settings
 from seq2lab.errors import UserError, is_out_of_memory
+from seq2lab.runs import slurm
 from seq2lab.runs.folder import RunFolder
 from seq2lab.tracking.wandb_run import WandbRun
-from seq2lab.training import slurm
 from seq2lab.training.cluster import assemble
-from seq2lab.training.config import Settings, TrainerSettings, read_settings
 from seq2lab.training.fit import fit
-from seq2lab.training.job import Job
 from seq2lab.training.launch import Place, find_place
 from seq2lab.training.meeting import Meeting
 from seq2lab.training.meter import Diverged

@@ -3,7 +3,7 @@
 import math
 from dataclasses import dataclass
 
-from seq2lab.training.config import OptimizerSettings, TrainerSettings
+from seq2lab.config.schema import OptimizerSettings, TrainerSettings
 
 
 @dataclass(frozen=True)

@@ -7,7 +7,7 @@ from contextlib import contextmanager
 from types import FrameType
 from typing import Any
 
-from seq2lab.training import slurm
+from seq2lab.runs import slurm
 
 REQUEUE: int | None = getattr(signal, "SIGUSR1", None)  # what a batch script has SLURM send; not on Windows
 

@@ -8,6 +8,8 @@ from typing import Any
 import numpy as np
 import torch
 
+from seq2lab.config.job import Job
+from seq2lab.config.schema import Settings
 from seq2lab.data.overlap import Hashes
 from seq2lab.data.prepare import Prepared, prepare
 from seq2lab.data.tokenizer import EOS, Tokenizer
@@ -16,8 +18,6 @@ from seq2lab.runs.folder import RunFolder
 from seq2lab.runs.trained_on import Inherited, as_begun, from_parent, write_trained_on
 from seq2lab.store import Model, load_model, new_model
 from seq2lab.training.checkpoints import read_checkpoint
-from seq2lab.training.config import Settings
-from seq2lab.training.job import Job
 from seq2lab.training.model_spec import model_spec
 from seq2lab.training.schedule import Schedule
 

@@ -13,12 +13,12 @@ from typing import Any
 import lightning
 from torchmetrics.text import SacreBLEUScore
 
+from seq2lab.config.schema import Settings
 from seq2lab.data.notices import Notices
 from seq2lab.data.pairs import Pair
 from seq2lab.report.attention_map import save_attention_map
 from seq2lab.runs.folder import RunFolder
 from seq2lab.store import Model, save_model, save_weights
-from seq2lab.training.config import Settings
 from seq2lab.training.held_out import mean_loss, translate_all
 from seq2lab.training.meter import Diverged, Meter, ends_step, perplexity
 from seq2lab.translator import Translation, Translator

@@ -12,8 +12,8 @@ def main() -> None:
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # on Windows, Ctrl-C reaches every process of a console
     orders = json.loads(sys.stdin.readline())
     # Not at the top, because these take seconds, for which the sender of the orders would have to wait.
+    from seq2lab.config.job import Job
     from seq2lab.errors import UserError
-    from seq2lab.training.job import Job
     from seq2lab.training.launch import Place
     from seq2lab.training.meeting import Meeting
     from seq2lab.training.run import run_job

@@ -13,7 +13,7 @@ import time
 from contextlib import suppress
 from dataclasses import asdict, replace
 
-from seq2lab.training.job import Job
+from seq2lab.config.job import Job
 from seq2lab.training.launch import Place
 from seq2lab.training.meeting import Meeting
 from seq2lab.training.team import Lost

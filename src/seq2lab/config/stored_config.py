@@ -8,11 +8,11 @@ import yaml
 from hydra.core.config_store import ConfigStore
 from hydra.core.override_parser.types import Override
 
+from seq2lab.config.files import CONF
+from seq2lab.config.hydra_errors import GROUPS
+from seq2lab.config.overrides import flatten
 from seq2lab.errors import UserError
 from seq2lab.runs.migrations import upgrade_config
-from seq2lab.training.config_files import CONF
-from seq2lab.training.hydra_errors import GROUPS
-from seq2lab.training.overrides import flatten
 
 # An option of these fills one section. The others also set defaults elsewhere, and a stored config has none.
 _SELF_CONTAINED = ("logger", "tokenizer", "model/encoder", "model/attention")

@@ -10,11 +10,11 @@ from pathlib import Path
 from typing import Any
 
 from seq2lab.atomic import write_atomically
+from seq2lab.config.job import Job
 from seq2lab.errors import UserError
 from seq2lab.runs.folder import SWEEP_MANIFEST, RunFolder, locked
 from seq2lab.runs.migrations import has_earlier_rules
-from seq2lab.training.job import Job
-from seq2lab.training.sweeps.traits import Traits, of_started
+from seq2lab.sweeps.traits import Traits, of_started
 
 log = logging.getLogger(__name__)
 

@@ -10,20 +10,20 @@ from hydra.core.utils import env_override
 
 from seq2lab.analysis.comparison import compare
 from seq2lab.commands import command
+from seq2lab.config.job import Job
 from seq2lab.errors import UserError
 from seq2lab.report.comparison_text import as_terminal
+from seq2lab.runs import slurm
 from seq2lab.runs.folder import RunFolder
+from seq2lab.sweeps.attempt import attempt
+from seq2lab.sweeps.launchers import Launcher, choose_launcher
+from seq2lab.sweeps.manifest import Planned, SweepFolder
+from seq2lab.sweeps.pace import Pace, in_words
+from seq2lab.sweeps.plan import Plan
+from seq2lab.sweeps.traits import Survey, Traits
 from seq2lab.tracking.wandb_upload import sync_command
-from seq2lab.training import slurm
-from seq2lab.training.job import Job
 from seq2lab.training.launch import is_first_process, is_one_of_several
 from seq2lab.training.signals import REQUEUE, Signals, Stopped
-from seq2lab.training.sweeps.attempt import attempt
-from seq2lab.training.sweeps.launchers import Launcher, choose_launcher
-from seq2lab.training.sweeps.manifest import Planned, SweepFolder
-from seq2lab.training.sweeps.pace import Pace, in_words
-from seq2lab.training.sweeps.plan import Plan
-from seq2lab.training.sweeps.traits import Survey, Traits
 
 log = logging.getLogger(__name__)
 

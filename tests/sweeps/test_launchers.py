@@ -14,7 +14,7 @@ import submitit
 
 from interruptions import arguments, checkpoint, outcome, posix_only, refusal, train
 from seq2lab.cli.main import main
-from seq2lab.training.sweeps.side_by_side import SideBySide
+from seq2lab.sweeps.side_by_side import SideBySide
 
 pytestmark = posix_only
 

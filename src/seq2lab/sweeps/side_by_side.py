@@ -16,12 +16,12 @@ import joblib
 from joblib.externals.loky import ProcessPoolExecutor
 from tqdm import tqdm
 
+from seq2lab.config.job import Job
 from seq2lab.errors import UserError
 from seq2lab.runs.folder import RunFolder
-from seq2lab.training.job import Job
+from seq2lab.sweeps.attempt import attempt_in_worker, record_failure
+from seq2lab.sweeps.cores import limited_to, threads_for_each
 from seq2lab.training.signals import Signals
-from seq2lab.training.sweeps.attempt import attempt_in_worker, record_failure
-from seq2lab.training.sweeps.cores import limited_to, threads_for_each
 
 log = logging.getLogger(__name__)
 

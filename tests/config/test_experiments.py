@@ -5,11 +5,11 @@ import gzip
 import pytest
 
 from interruptions import COUNTING
+from seq2lab.config.files import CONF, compose
+from seq2lab.config.schema import read_settings
 from seq2lab.data.multi30k import PREFIXES
 from seq2lab.data.prepare import prepare
 from seq2lab.store import load_model
-from seq2lab.training.config import read_settings
-from seq2lab.training.config_files import CONF, compose
 from tiny import result, train
 
 EXPERIMENTS = sorted(path.stem for path in (CONF / "experiment").glob("*.yaml"))

@@ -10,9 +10,9 @@ from omegaconf import OmegaConf
 from omegaconf.errors import OmegaConfBaseException
 from yaml import YAMLError
 
+from seq2lab.config.files import CONF, SWEEPS, compose
+from seq2lab.config.overrides import flatten, unknown_setting
 from seq2lab.errors import UserError, suggest
-from seq2lab.training.config_files import CONF, SWEEPS, compose
-from seq2lab.training.overrides import flatten, unknown_setting
 
 GROUPS = ["sweep", *sorted({path.parent.relative_to(CONF).as_posix() for path in CONF.glob("*/**/*.yaml")})]
 

@@ -5,9 +5,9 @@ import sys
 from contextlib import redirect_stderr, redirect_stdout
 from pathlib import Path
 
+from seq2lab.config.job import Job
 from seq2lab.errors import UserError
 from seq2lab.runs.folder import Busy, RunFolder
-from seq2lab.training.job import Job
 
 log = logging.getLogger(__name__)
 

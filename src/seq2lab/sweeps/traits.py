@@ -6,15 +6,15 @@ from dataclasses import asdict, dataclass, fields, is_dataclass, replace
 from pathlib import Path
 from typing import Any
 
+from seq2lab.config.overrides import PATHS, flatten
+from seq2lab.config.schema import Settings, read_settings
 from seq2lab.data.prepare import prepare
 from seq2lab.errors import UserError
 from seq2lab.runs.folder import RunFolder
 from seq2lab.runs.trained_on import from_parent
 from seq2lab.store import load_model
 from seq2lab.training.checkpoints import read_checkpoint
-from seq2lab.training.config import Settings, read_settings
 from seq2lab.training.model_code import model_code
-from seq2lab.training.overrides import PATHS, flatten
 from seq2lab.training.schedule import Schedule
 
 CORPUS = "the corpus"

@@ -5,9 +5,9 @@ import torch
 import yaml
 
 from seq2lab.cli.main import main
-from seq2lab.training.config import read_settings
-from seq2lab.training.config_files import CONF, compose
-from seq2lab.training.overrides import parse, quote
+from seq2lab.config.files import CONF, compose
+from seq2lab.config.overrides import parse, quote
+from seq2lab.config.schema import read_settings
 from seq2lab.training.schedule import Schedule
 
 OPTIONS = [

@@ -13,14 +13,14 @@ from hydra.core.config_store import ConfigStore
 from interruptions import STORED, arguments, crashed, outcome, refusal, signalled
 from seq2lab.analysis.comparison import compare
 from seq2lab.cli.main import main
+from seq2lab.config.files import SWEEPS, register
+from seq2lab.config.overrides import parse
 from seq2lab.errors import UserError
 from seq2lab.report.comparison_text import as_terminal
+from seq2lab.sweeps import pace
+from seq2lab.sweeps.manifest import SweepFolder
+from seq2lab.sweeps.plan import make_plan
 from seq2lab.training import run
-from seq2lab.training.config_files import SWEEPS, register
-from seq2lab.training.overrides import parse
-from seq2lab.training.sweeps import pace
-from seq2lab.training.sweeps.manifest import SweepFolder
-from seq2lab.training.sweeps.plan import make_plan
 from tiny import result
 
 BOTTLENECK = ["sweep=bottleneck", "trainer.max_steps=6", "trainer.val_check_interval=3", "optimizer.lr=0.05"]

@@ -6,10 +6,10 @@ from typing import Any
 from hydra.core.override_parser.types import Override
 from omegaconf import OmegaConf
 
+from seq2lab.config.files import register_sweep_file
+from seq2lab.config.hydra_errors import GROUPS, plain_errors
+from seq2lab.config.overrides import parse
 from seq2lab.errors import UserError
-from seq2lab.training.config_files import register_sweep_file
-from seq2lab.training.hydra_errors import GROUPS, plain_errors
-from seq2lab.training.overrides import parse
 
 
 def chosen_sweep(overrides: list[Override]) -> tuple[str, list[Override]]:

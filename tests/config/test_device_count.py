@@ -3,8 +3,8 @@
 import pytest
 import torch
 
-from seq2lab.training.config import read_settings
-from seq2lab.training.config_files import compose
+from seq2lab.config.files import compose
+from seq2lab.config.schema import read_settings
 
 
 @pytest.mark.parametrize(("accelerator", "devices"), [("auto", 3), ("cuda", 3), ("cpu", 1), ("mps", 1)])

@@ -15,12 +15,12 @@ import torch
 from hydra.core.utils import env_override
 from hydra_plugins.hydra_submitit_launcher.config import BaseQueueConf
 
+from seq2lab.config.job import Job
 from seq2lab.errors import UserError
 from seq2lab.runs.folder import RunFolder
-from seq2lab.training.job import Job
+from seq2lab.sweeps.attempt import attempt_in_worker, record_failure
+from seq2lab.sweeps.cores import limited_to, threads_for_each
 from seq2lab.training.signals import Signals, Stopped
-from seq2lab.training.sweeps.attempt import attempt_in_worker, record_failure
-from seq2lab.training.sweeps.cores import limited_to, threads_for_each
 
 log = logging.getLogger(__name__)
 

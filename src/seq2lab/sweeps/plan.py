@@ -21,15 +21,15 @@ from hydra.core.utils import JobRuntime, setup_globals
 from hydra.types import RunMode
 from omegaconf import DictConfig, OmegaConf, open_dict
 
+from seq2lab.config.earlier_runs import resolved
+from seq2lab.config.files import CONF, with_own_attention
+from seq2lab.config.hydra_errors import plain_errors
+from seq2lab.config.job import Job
+from seq2lab.config.overrides import parse
 from seq2lab.errors import UserError
 from seq2lab.runs.migrations import with_earlier_rules
-from seq2lab.training.config_files import CONF, with_own_attention
-from seq2lab.training.earlier_runs import resolved
-from seq2lab.training.hydra_errors import plain_errors
-from seq2lab.training.job import Job
-from seq2lab.training.overrides import parse
-from seq2lab.training.sweeps.file import chosen_sweep
-from seq2lab.training.sweeps.grid import points
+from seq2lab.sweeps.file import chosen_sweep
+from seq2lab.sweeps.grid import points
 
 log = logging.getLogger(__name__)
 

@@ -11,12 +11,12 @@ from typing import Protocol
 
 import torch
 
+from seq2lab.config.job import Job
 from seq2lab.errors import UserError
-from seq2lab.training.job import Job
+from seq2lab.sweeps.attempt import attempt
+from seq2lab.sweeps.plan import Plan
 from seq2lab.training.launch import find_place, is_one_of_several
 from seq2lab.training.signals import Signals
-from seq2lab.training.sweeps.attempt import attempt
-from seq2lab.training.sweeps.plan import Plan
 
 log = logging.getLogger(__name__)
 
@@ -36,11 +36,11 @@ def choose_launcher(plan: Plan) -> Launcher:
     if plan.launcher != "basic" and is_one_of_several():
         raise UserError(f"hydra/launcher={plan.launcher} starts its own processes. Run this command once.")
     if plan.launcher == "joblib":
-        from seq2lab.training.sweeps.side_by_side import SideBySide
+        from seq2lab.sweeps.side_by_side import SideBySide
 
         return SideBySide(plan.options["n_jobs"], len(plan.jobs))
     if plan.launcher.startswith("submitit_"):
-        from seq2lab.training.sweeps.submitted import Submitted
+        from seq2lab.sweeps.submitted import Submitted
 
         return Submitted(plan.launcher.removeprefix("submitit_"), plan.options, len(plan.jobs))
     return InTurn()

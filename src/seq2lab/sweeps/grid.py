@@ -9,8 +9,8 @@ from typing import Any
 from hydra.core.config_loader import ConfigLoader
 from hydra.core.override_parser.types import Override
 
+from seq2lab.config.overrides import flatten, parse, quote
 from seq2lab.errors import UserError, suggest
-from seq2lab.training.overrides import flatten, parse, quote
 
 log = logging.getLogger(__name__)
 

@@ -8,10 +8,10 @@ from typing import Any, cast
 from hydra.core.override_parser.types import Override
 from omegaconf import DictConfig, OmegaConf
 
+from seq2lab.config.job import Job
+from seq2lab.config.overrides import flatten, parse, unknown_setting, with_value
 from seq2lab.errors import UserError
 from seq2lab.runs.folder import RunFolder
-from seq2lab.training.job import Job
-from seq2lab.training.overrides import flatten, parse, unknown_setting, with_value
 
 log = logging.getLogger(__name__)
 

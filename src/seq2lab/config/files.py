@@ -13,7 +13,7 @@ from hydra.core.config_store import ConfigStore
 from omegaconf import DictConfig, OmegaConf
 
 from seq2lab.errors import UserError
-from seq2lab.training import slurm
+from seq2lab.runs import slurm
 
 _PACKAGE = Path(__file__).resolve().parents[1]
 # A wheel holds these folders inside the package; a checkout, at its top.
