@@ -9,6 +9,7 @@ __version__ = "0.3.0"
 _MODULES = {
     "Translator": "translator",
     "register": "registry",
+    "check": "contract",
     "Attention": "models.attention",
     "Encoder": "models.encoders",
     "Encoded": "models.encoders",

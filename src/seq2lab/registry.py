@@ -64,6 +64,19 @@ def lookup(kind: str, name: str) -> Part:
     return parts[name]
 
 
+def name_of(kind: str, cls: type) -> str:
+    """A name under which `cls` is registered. If it has none, it gets the name of the class."""
+    for name, part in _parts(kind).items():
+        if part.cls is cls:
+            return name
+    return register(kind, cls.__name__)(cls).__name__
+
+
+def registered(kind: str) -> dict[str, Part]:
+    """What has been registered so far. Unlike `names`, this imports nothing."""
+    return dict(_PARTS[kind])
+
+
 def installed(kind: str) -> EntryPoints:
     return _entry_points(tuple(sys.path)).select(group=f"seq2lab.{kind}")
 

@@ -26,6 +26,8 @@ from seq2lab.models.build import build_network
 from seq2lab.models.seq2seq import Seq2Seq
 from seq2lab.search.options import SearchSettings
 from seq2lab.settings import construct
+from seq2lab.sources import Source
+from seq2lab.sources.text import TextSource
 
 FORMAT = 2
 SPEC, WEIGHTS, TOKENIZERS = "spec.json", "weights.safetensors", ("source.spm", "target.spm")
@@ -50,13 +52,19 @@ class Model:
 
     spec: Spec
     network: Seq2Seq
-    source_tokenizer: Tokenizer
+    source: Source
     target_tokenizer: Tokenizer
+
+    @property
+    def source_tokenizer(self) -> Tokenizer:
+        """For work that only text allows."""
+        assert isinstance(self.source, TextSource)
+        return self.source.tokenizer
 
 
 def new_model(spec: Spec, source_tokenizer: Tokenizer, target_tokenizer: Tokenizer) -> Model:
     network = build_network(spec.network, len(source_tokenizer), len(target_tokenizer))
-    return Model(spec, network, source_tokenizer, target_tokenizer)
+    return Model(spec, network, TextSource(source_tokenizer, spec.length_factor), target_tokenizer)
 
 
 def save_model(model: Model, folder: Path) -> None:
@@ -87,21 +95,35 @@ def load_model(path: Path, weights_file: Path | None = None) -> Model:
             if (file.metadata() or {}).get("checksum") != _checksum(spec, tokenizers, weights):
                 raise ValueError("its weights, settings and tokenizers do not match their checksum")
         source, target = map(Tokenizer, tokenizers)
-        # On the meta device tensors take no memory, so a spec cannot ask for more than its weights hold.
-        with torch.device("meta"), _Uninitialised():
-            described = _shapes(_own_tensors(new_model(spec, source, target).network))
-        if _shapes(weights) != described:
-            raise ValueError("its weights do not fit the network that it describes")
-        model = new_model(spec, source, target)
     except UserError as error:
         raise UserError(f"Cannot load {folder}. {error}") from None
     except (OSError, ValueError, TypeError, RecursionError, safetensors.SafetensorError) as error:
         raise UserError(
             f"{folder} is damaged, or is not a seq2lab model: {error}. Copy the whole folder again."
         ) from None
+    try:  # apart from the above, so that an error in a user's part keeps its traceback
+        model = _new_model_for(weights, spec, source, target)
+    except UserError as error:
+        raise UserError(f"Cannot load {folder}. {error}") from None
     model.network.load_state_dict(weights, strict=False)
     model.network.eval()
     return model
+
+
+def _new_model_for(weights: Mapping[str, Tensor], spec: Spec, *tokenizers: Tokenizer) -> Model:
+    # On the meta device tensors take no memory, so a spec cannot ask for more than its weights hold.
+    try:
+        with torch.device("meta"), _Uninitialised():
+            described = new_model(spec, *tokenizers)
+    except (RuntimeError, TypeError) as error:
+        if "meta" not in str(error):
+            raise
+        described = new_model(spec, *tokenizers)  # a user's constructor reads a tensor's value
+    if _shapes(weights) != _shapes(_own_tensors(described.network)):
+        raise UserError(
+            "Its weights do not fit the network that it describes: it is damaged, or a plugin has changed."
+        )
+    return new_model(spec, *tokenizers)
 
 
 def model_folder(path: Path) -> Path:

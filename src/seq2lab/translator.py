@@ -1,6 +1,5 @@
 """Text in, translations out: for validation, the commands and the Python API alike."""
 
-import math
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
 from itertools import islice
@@ -16,11 +15,10 @@ from torch import Tensor
 from seq2lab.accelerate import speed_up, weights_reused
 from seq2lab.data.batching import pad
 from seq2lab.data.languages import base_language
-from seq2lab.data.lines import MAX_SENTENCE_CHARS, too_long
 from seq2lab.data.losses import lost_in_translation
 from seq2lab.data.notices import Notices
 from seq2lab.data.sentences import join_sentences, split_sentences
-from seq2lab.data.tokenizer import EOS, UNK, Tokenizer
+from seq2lab.data.tokenizer import EOS, UNK
 from seq2lab.errors import UserError
 from seq2lab.search.batches import in_batches
 from seq2lab.search.dispatch import run_search, would_be_longer
@@ -29,6 +27,7 @@ from seq2lab.search.forced import ForcedToken, force
 from seq2lab.search.options import BATCH_SIZE, Options, choose_options
 from seq2lab.search.scoring import Hypothesis, Scoring, divisor
 from seq2lab.search.stepper import Stepper
+from seq2lab.sources.text import normalise_texts
 from seq2lab.store import Model, load_model
 
 EXTRA_LENGTH = 10  # tokens allowed beyond the source's length times the model's length factor
@@ -122,7 +121,7 @@ class Translator:
         Warnings about lines are logged, unless the caller gathers them in `notices`.
         """
         chosen = choose_options(options, self.model.spec.search)
-        lines = _normalise(self.model.source_tokenizer, texts, "Text")
+        lines = self.model.source.normalise(texts)
         prefixes = self._prefixes(prefix or "", len(lines))
         gathered = notices or Notices()
         parts = [self.sentences(line) if chosen.split_sentences else [line] for line in lines]
@@ -176,25 +175,26 @@ class Translator:
         """What the model thinks of a given translation of each text, in all and token by token."""
         penalty = choose_options({"length_penalty": length_penalty}, self.model.spec.search).length_penalty
         tokenizer = self.model.target_tokenizer
-        lines = _normalise(self.model.source_tokenizer, texts, "Text")
-        sources = self.model.source_tokenizer.encode(lines)
-        targets = tokenizer.encode(_normalise(tokenizer, translations, "Translation"))
+        lines = self.model.source.normalise(texts)
+        sources = self.model.source.read(lines)
+        targets = tokenizer.encode(normalise_texts(tokenizer, translations, "Translation"))
         if len(sources) != len(targets):
             raise UserError(
                 f"There are {len(sources)} texts but {len(targets)} translations. Give one for each."
             )
         self.warn_of_several_sentences(lines, notices)
 
-        def force_batch(places: list[int]) -> list[list[ForcedToken]]:
-            source, target = (self.tensor([side[place] for place in places]) for side in (sources, targets))
-            return force(self.stepper, source, target)
+        def force_batch(indices: list[int]) -> list[list[ForcedToken]]:
+            source = self.collate([sources[index] for index in indices])
+            return force(self.stepper, source, self.tensor([targets[index] for index in indices]))
 
-        lengths = {place: max(len(source), len(targets[place])) for place, source in enumerate(sources)}
+        cost = self.model.source.cost
+        lengths = {index: max(cost(source), len(targets[index])) for index, source in enumerate(sources)}
         with torch.inference_mode(), weights_reused():
             forced = in_batches(force_batch, lengths, batch_size)
         scored = []
-        for place, target in enumerate(targets):
-            log_probs = [token.log_prob for token in forced[place]]
+        for index, target in enumerate(targets):
+            log_probs = [token.log_prob for token in forced[index]]
             tokens = list(zip(tokenizer.labels([*target, EOS]), log_probs, strict=True))
             scored.append(Scored(sum(log_probs), sum(log_probs) / divisor(len(tokens), penalty), tokens))
         return scored
@@ -202,20 +202,23 @@ class Translator:
     @torch.inference_mode()
     def attention_map(self, text: str, tokens: Sequence[int]) -> AttentionMap | None:
         """Where the model looks while it is made to write `tokens`; None for a model without attention."""
-        [source] = self.encode([text])
-        _, weights = self.model.network(self.tensor([source]), self.tensor([tokens]))
+        [item] = self.model.source.normalise([text])
+        _, weights = self.model.network(self.collate(self.model.source.read([item])), self.tensor([tokens]))
         if weights is None:
             return None
         return AttentionMap(
-            self.model.source_tokenizer.labels([*source, EOS]),
+            self.model.source.view(item),
             self.model.target_tokenizer.labels([*tokens, EOS]),
             weights[0].float().cpu().numpy(),
         )
 
-    def encode(self, texts: Iterable[str]) -> list[list[int]]:
-        """Source texts as token ids, cleaned as in training."""
-        tokenizer = self.model.source_tokenizer
-        return tokenizer.encode(_normalise(tokenizer, texts, "Text"))
+    def encode(self, texts: Iterable[str]) -> list[Any]:
+        """The source's rows, which for texts are token ids, cleaned as in training."""
+        return self.model.source.read(self.model.source.normalise(texts))
+
+    def collate(self, rows: Sequence[Any]) -> Tensor:
+        """The source's `rows` as the encoder's input, on the model's device."""
+        return self.model.source.collate(rows).to(self.device)
 
     def tensor(self, rows: Sequence[Sequence[int]]) -> Tensor:
         """`rows` of token ids, ended and padded, on the model's device."""
@@ -223,13 +226,13 @@ class Translator:
 
     def scoring(
         self,
-        sources: Sequence[Sequence[int]],
+        sources: Sequence[Any],
         length_penalty: float,
         constraints: Options | None = None,
         prefixes: Sequence[Sequence[int]] | None = None,
     ) -> Scoring:
         least, most = (constraints.min_length, constraints.max_length) if constraints else (0, None)
-        lengths = [max(math.ceil(self.model.spec.length_factor * len(source)), least) for source in sources]
+        lengths = [max(self.model.source.output_limit(source), least) for source in sources]
         return Scoring.create(
             [length + EXTRA_LENGTH if most is None else most + 1 for length in lengths],
             length_penalty,
@@ -248,12 +251,13 @@ class Translator:
         progress: Callable[[int], object] | None,
     ) -> list[list[Hypothesis]]:
         """The hypotheses for each pair of a sentence and its prefix."""
-        sources = self.model.source_tokenizer.encode([sentence for sentence, _ in units])
+        sources = self.model.source.read([sentence for sentence, _ in units])
         prefixes = self.model.target_tokenizer.encode([prefix for _, prefix in units])
 
-        def search_batch(places: list[int]) -> list[list[Hypothesis]]:
-            batch, starts = [sources[p] for p in places], [prefixes[p] for p in places]
-            source, scoring = self.tensor(batch), self.scoring(batch, options.length_penalty, options, starts)
+        def search_batch(indices: list[int]) -> list[list[Hypothesis]]:
+            batch, starts = [sources[p] for p in indices], [prefixes[p] for p in indices]
+            source = self.collate(batch)
+            scoring = self.scoring(batch, options.length_penalty, options, starts)
             found = run_search(self.stepper, source, scoring, options, self.model.target_tokenizer.decode)
             if options.max_length is None or options.search in ("sample", "mbr"):
                 return found
@@ -265,11 +269,12 @@ class Translator:
                         found[index][0] = found[index][0]._replace(cut=longer)
             return found
 
-        lengths = {place: len(source) for place, source in enumerate(sources) if source}
+        costs = map(self.model.source.cost, sources)
+        lengths = {index: cost for index, cost in enumerate(costs) if cost}
         with torch.inference_mode(), weights_reused():
             found = in_batches(search_batch, lengths, batch_size, options.width, progress)
         blank = [Hypothesis([], 0.0, 0.0, True if options.search == "exact" else None)]
-        return [found.get(place, blank) for place in range(len(sources))]
+        return [found.get(index, blank) for index in range(len(sources))]
 
     def _join(self, line: str, sentences: Sequence[Hypothesis], length_penalty: float) -> Translation:
         text = join_sentences(self.model.target_tokenizer.decode([each.tokens for each in sentences]))
@@ -296,7 +301,7 @@ class Translator:
         texts = [prefix] * count if isinstance(prefix, str) else prefix
         if len(texts) != count:
             raise UserError(f"There are {count} texts but {len(texts)} prefixes. Give one, or one for each.")
-        prefixes = _normalise(self.model.target_tokenizer, texts, "Prefix")
+        prefixes = normalise_texts(self.model.target_tokenizer, texts, "Prefix")
         for text, tokens in zip(texts, self.model.target_tokenizer.encode(prefixes), strict=True):
             if UNK in tokens:
                 raise UserError(f"The prefix {text!r} has a word that this model cannot write. Change it.")
@@ -312,19 +317,6 @@ def choose_device(name: str | None) -> torch.device:
     except (RuntimeError, AssertionError, ImportError):
         raise UserError(f"This machine has no device {name!r}. Try cpu, cuda, cuda:1 or mps.") from None
     return torch.device(name)
-
-
-def _normalise(tokenizer: Tokenizer, texts: Iterable[str], kind: str) -> list[str]:
-    if isinstance(texts, str):
-        raise TypeError("Give a list of sentences, not one string.")
-    cleaned = []
-    for number, text in enumerate(texts, 1):
-        if not isinstance(text, str):
-            raise TypeError(f"{kind} {number} is a {type(text).__name__}, not a str.")
-        if len(text) > MAX_SENTENCE_CHARS:
-            raise too_long(f"{kind} {number}", MAX_SENTENCE_CHARS)
-        cleaned.append(tokenizer.normalise(text))
-    return cleaned
 
 
 def _check_member(first: Model, other: Model, number: int) -> None:

@@ -127,7 +127,7 @@ def explain_sentence(
 
     explainer = Explainer(
         stepper=model.network,
-        source=translator.tensor([source]),
+        source=translator.collate([source]),
         scoring=translator.scoring([source], length_penalty),
         label=lambda path: _last_label(model.target_tokenizer, path),
         decode=lambda tokens: model.target_tokenizer.decode([tokens])[0],

@@ -16,6 +16,7 @@ from contextlib import contextmanager, nullcontext
 
 from seq2lab import __version__, fast_paths
 from seq2lab.errors import UserError, suggest
+from seq2lab.plugins import load_plugins
 
 COMMANDS = {
     "train": "train a model; takes Hydra overrides",
@@ -61,7 +62,12 @@ def _dispatch(argv: list[str], own_process: bool) -> None:
         return
     parser = _parser(f"seq2lab {command}", module.__doc__)
     module.add_arguments(parser)
-    module.run(parser.parse_args(rest))
+    if command not in ("corpus", "dashboard"):
+        purpose = "a Python file that registers a model's part or a metric; may be repeated"
+        parser.add_argument("--plugin", action="append", default=[], metavar="FILE.py", help=purpose)
+    args = parser.parse_args(rest)
+    load_plugins(vars(args).get("plugin", []))
+    module.run(args)
 
 
 @contextmanager

@@ -17,6 +17,13 @@ from seq2lab.registry import lookup, names
 from seq2lab.settings import Rate, Width, check, construct, keywords_of, split_name
 
 DEFAULT_OUTPUT = {"name": "softmax"}
+# The keywords that the builder gives to a constructor that asks for them.
+GIVEN = {
+    "encoder": ("embedding", "reverse_source"),
+    "attention": ("query_size", "state_size"),
+    "decoder": ("embedding", "state_size", "attention", "new_attention"),
+    "output": ("embedding", "tie_embeddings", "feature_size", "vocab_size"),
+}
 
 
 def build_network(spec: Mapping[str, Any], source_vocab_size: int, target_vocab_size: int) -> Seq2Seq:
@@ -69,6 +76,12 @@ def _build(kind: str, group: Any, **given: Any) -> Any:
         if given.get(key) and key not in keywords_of(cls):
             raise UserError(f"The {kind} {name!r} does not take {key}. Set model.{key}=false.")
     return construct(cls, settings, f"model.{kind}", **given | preset)
+
+
+def settings_of(kind: str, name: str) -> dict[str, inspect.Parameter]:
+    """The keywords of a part's constructor that the config sets."""
+    cls, preset = lookup(kind, name)
+    return {key: each for key, each in keywords_of(cls).items() if key not in (*GIVEN[kind], *preset)}
 
 
 def can_use(decoder: str, attention: str) -> bool:

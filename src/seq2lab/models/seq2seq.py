@@ -67,23 +67,30 @@ class Seq2Seq(nn.Module):
             inputs = self.mix_in_samples(inputs, SearchState(source, state), sampling)
         features, weights, _ = self.decoder(inputs, state)
         total, nll = self.output.loss(features, weights, source, target, smoothing)
-        terms = self._terms(ForwardPass(source, encoded, target, target != PAD, features, weights))
+        terms = {}
+        if self._modules_with_terms():
+            mask = target != PAD
+            mask[:, 0] = True  # in a row that only fills a batch too, so that a term may divide by lengths
+            terms = self.terms(ForwardPass(source, encoded, target, mask, features, weights))
         return Loss(sum(terms.values(), total), nll, {name: term.detach() for name, term in terms.items()})
 
-    def _terms(self, batch: ForwardPass) -> dict[str, Tensor]:
+    def terms(self, batch: ForwardPass) -> dict[str, Tensor]:
         """The sum of each named term. Terms of one name, as from several layers, add up."""
         sums: dict[str, Tensor] = {}
-        modules: list[Any] = [module for module in self.modules() if hasattr(type(module), "loss_terms")]
-        for module in modules:
+        real = batch.target != PAD
+        for module in self._modules_with_terms():
             for name, values in module.loss_terms(batch).items():
                 if getattr(values, "shape", None) not in (batch.target.shape, batch.target.shape[:1]):
                     raise UserError(
                         f"The loss term {name!r} of {type(module).__name__} must be a tensor [B,T] or [B]: a "
                         "value for each target token or for each sentence. Do not sum or average over them."
                     )
-                real = torch.where(batch.target_mask, values, 0) if values.dim() == 2 else values
-                sums[name] = sums.get(name, 0) + real.float().sum()
+                counted = torch.where(real if values.dim() == 2 else real[:, 0], values, 0)
+                sums[name] = sums.get(name, 0) + counted.float().sum()
         return sums
+
+    def _modules_with_terms(self) -> list[Any]:
+        return [module for module in self.modules() if hasattr(type(module), "loss_terms")]
 
     @torch.no_grad()
     def mix_in_samples(self, inputs: Tensor, state: SearchState, share: float) -> Tensor:

@@ -7,7 +7,6 @@ from seq2lab.data.corpora import PATH_SETTINGS
 
 # Rules that became settings after 0.3.0. A config that lacks one was trained under the value given here.
 EARLIER_RULES: dict[str, Any] = {
-    "model.output": {"name": "softmax"},
     "trainer.micro_batch_tokens": None,
     "search.split_sentences": True,
     "validation.whole_lines": True,
@@ -20,11 +19,12 @@ EARLIER_RULES: dict[str, Any] = {
 # 0.3.0 stored its default limits as numbers, and applied them whatever they dropped.
 EARLIER_LIMITS: dict[str, Any] = {"data.max_length": 100, "data.max_ratio": 6.0}
 _LATER_PATHS = {f"data.{name}": None for name in PATH_SETTINGS if name.endswith(("_source", "_target"))}
+_LATER_GROUPS = {"model.output": {"name": "softmax"}}
 
 
 def upgrade_config(config: dict[str, Any]) -> dict[str, Any]:
     """A stored config with every setting of today, each at the value under which the run was trained."""
-    for section, name, value in _applicable(config, EARLIER_RULES | _LATER_PATHS):
+    for section, name, value in _applicable(config, EARLIER_RULES | _LATER_PATHS | _LATER_GROUPS):
         if name not in config[section]:
             config = config | {section: config[section] | {name: value}}
     return config
