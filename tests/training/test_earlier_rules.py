@@ -56,8 +56,9 @@ def test_a_run_resumes_and_repeats_on_its_old_split_which_a_new_run_does_not_hav
     assert "default filters would drop" in refusal(lambda: train(tmp_path / "new", *SETTINGS, data=[]))
     new = train(tmp_path / "new", *SETTINGS, "data.max_ratio=6", data=[])
     assert result(new)["pairs"]["dropped"].keys() == {"length ratio", "markup", LEAKS[1]}
-    groups = compare([FINISHED, new], pool_code=True)["groups"]
-    assert [group["settings"]["data.overlap_by"] for group in groups] == ["source", "both_sides"]
+    record = compare([FINISHED, new], pool_code=True)
+    assert [group["settings"]["data.overlap_by"] for group in record["groups"]] == ["source", "both_sides"]
+    assert "“base” may have trained on test sentences" in " ".join(record["notes"])
 
 
 def test_a_new_run_is_a_seed_of_an_old_one_only_if_the_rules_made_no_difference(tmp_path):

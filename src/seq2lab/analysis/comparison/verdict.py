@@ -76,6 +76,13 @@ def notes(groups: Sequence[Group]) -> Iterator[str]:
             )
     if len({run.valid_set for run in runs}) == 1 and len({run.result.corpus_hash for run in runs}) > 1:
         yield "The variants were trained on different text, and are validated and tested on the same."
+    for key, value in (("data.overlap_by", "source"), ("data.drop_overlap", "false")):
+        lenient = [group.label for group in groups if group.setup.values.get(key) == value]
+        if 0 < len(lenient) < len(groups):
+            yield (
+                f"With {key}={value}, {_listed(lenient)} may have trained on test sentences that the other "
+                "variants did not see, which raises a score."
+            )
     yield from _other_test_sets(groups)
     threads = {run.result.threads for run in runs} - {None}
     alike_steps = partition(runs, lambda run: run.kind_of_step)
