@@ -11,8 +11,8 @@ from pathlib import Path
 
 import yaml
 
-from seq2lab.analysis.alignment import align, read_side
-from seq2lab.analysis.alignment_scores import Link, Links, format_links, score_links
+from seq2lab.analysis.alignment.links import align, read_side
+from seq2lab.analysis.alignment.scores import Link, Links, format_links, score_links
 from seq2lab.data.phrasebook import Example, generate
 from seq2lab.errors import UserError
 from seq2lab.translator import Translator

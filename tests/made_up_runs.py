@@ -8,7 +8,7 @@ from functools import cache
 import yaml
 
 from interruptions import STORED
-from seq2lab.analysis.metrics import Metrics
+from seq2lab.metrics.corpus_scores import Metrics
 
 CONFIG = (STORED / "format-1" / "config.yaml").read_text(encoding="utf-8")
 

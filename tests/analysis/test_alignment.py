@@ -3,8 +3,8 @@ import random
 import numpy as np
 import pytest
 
-from seq2lab.analysis.alignment import Side, link_words, read_side, split_words
-from seq2lab.analysis.alignment_scores import Links, parse_links, score_links
+from seq2lab.analysis.alignment.links import Side, link_words, read_side, split_words
+from seq2lab.analysis.alignment.scores import Links, parse_links, score_links
 from seq2lab.data.languages import length
 from seq2lab.data.vocabulary import learn_tokenizer
 from seq2lab.errors import UserError

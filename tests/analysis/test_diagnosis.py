@@ -7,12 +7,12 @@ from types import SimpleNamespace
 import pytest
 from sacrebleu.metrics import BLEU
 
-from seq2lab.analysis.advice import advise
-from seq2lab.analysis.bleu_counts import BleuCounter, bleu, length_ratio, p_value
 from seq2lab.analysis.diagnosis import diagnose
-from seq2lab.analysis.metrics import Metrics
+from seq2lab.analysis.diagnosis.advice import advise
 from seq2lab.data.tokenizer import UNK
 from seq2lab.errors import UserError
+from seq2lab.metrics.bleu_counts import BleuCounter, bleu, length_ratio, p_value
+from seq2lab.metrics.corpus_scores import Metrics
 from seq2lab.search.options import SearchSettings
 from seq2lab.search.scoring import Scoring
 from seq2lab.search.table import END, Table

@@ -10,9 +10,9 @@ from sacrebleu.significance import PairedTest
 from scipy import stats
 
 from made_up_runs import sentences, translated
-from seq2lab.analysis.bleu_counts import BleuCounter
 from seq2lab.analysis.comparison.intervals import Sample, difference
-from seq2lab.analysis.metrics import Metrics
+from seq2lab.metrics.bleu_counts import BleuCounter
+from seq2lab.metrics.corpus_scores import Metrics
 
 SENTENCES = 100
 

@@ -4,8 +4,8 @@ import pytest
 from sacrebleu.metrics import BLEU
 
 from seq2lab.analysis.lengths import bleu_by_length, length_buckets, length_unit
-from seq2lab.analysis.metrics import Metrics
 from seq2lab.data.phrasebook.corpus import generate
+from seq2lab.metrics.corpus_scores import Metrics
 
 
 def of_lengths(lengths):

@@ -14,7 +14,7 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
-from seq2lab.analysis.alignment import spell
+from seq2lab.analysis.alignment.links import spell
 from seq2lab.data.tokenizer import EOS, Tokenizer
 from seq2lab.search.forced import ForcedToken, force
 from seq2lab.search.scoring import Scoring

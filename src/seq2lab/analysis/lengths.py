@@ -7,10 +7,10 @@ from typing import NamedTuple, TypedDict
 
 import numpy as np
 
-from seq2lab.analysis.bleu_counts import BleuCounter, bleu
-from seq2lab.analysis.metrics import Metrics
 from seq2lab.data.languages import length
 from seq2lab.data.lines import clean
+from seq2lab.metrics.bleu_counts import BleuCounter, bleu
+from seq2lab.metrics.corpus_scores import Metrics
 
 MOST_BUCKETS = 8
 

@@ -14,8 +14,8 @@ import json
 import logging
 from pathlib import Path
 
-from seq2lab.analysis.alignment import align, read_side, split_words
-from seq2lab.analysis.alignment_scores import AlignmentScores, Link, format_links, parse_links, score_links
+from seq2lab.analysis.alignment.links import align, read_side, split_words
+from seq2lab.analysis.alignment.scores import AlignmentScores, Link, format_links, parse_links, score_links
 from seq2lab.data.languages import is_unsegmented
 from seq2lab.data.lines import MAX_SENTENCE_CHARS, read_parallel
 from seq2lab.errors import UserError

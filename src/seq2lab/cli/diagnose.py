@@ -12,8 +12,8 @@ import logging
 from collections.abc import Iterator
 from pathlib import Path
 
-from seq2lab.analysis.diagnosis import BUDGET_WITH_PENALTY, diagnose
-from seq2lab.analysis.diagnosis_records import Diagnosis, Search, Sentence
+from seq2lab.analysis.diagnosis.records import Diagnosis, Search, Sentence
+from seq2lab.analysis.diagnosis.study import BUDGET_WITH_PENALTY, diagnose
 from seq2lab.atomic import write_atomically
 from seq2lab.cli.outputs import check_output
 from seq2lab.cli.translating import (

@@ -10,8 +10,6 @@ import json
 from dataclasses import asdict
 from pathlib import Path
 
-from seq2lab.analysis.metrics import Metrics
-from seq2lab.analysis.mismatches import warn_of_mismatches
 from seq2lab.cli.translating import (
     RUNS_HELP,
     add_search_arguments,
@@ -22,6 +20,8 @@ from seq2lab.cli.translating import (
 from seq2lab.data.lines import MAX_SENTENCE_CHARS, clean, read_parallel, too_long
 from seq2lab.data.notices import Notices
 from seq2lab.errors import UserError
+from seq2lab.metrics.corpus_scores import Metrics
+from seq2lab.metrics.mismatches import warn_of_mismatches
 
 NO_REFERENCE = "There is no reference for {lines}, which the scores leave out."
 

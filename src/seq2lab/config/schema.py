@@ -7,10 +7,10 @@ import torch
 from annotated_types import Ge, Interval
 from pydantic import BeforeValidator
 
-from seq2lab.analysis.metrics import Metrics
 from seq2lab.data.corpora import CORPORA, Corpus
 from seq2lab.data.tokenizer import SPECIAL_IDS, TokenizerSettings
 from seq2lab.errors import UserError, suggest
+from seq2lab.metrics.corpus_scores import Metrics
 from seq2lab.models.build import DEFAULT_OUTPUT, NETWORK_SETTINGS, build_network
 from seq2lab.search.options import SearchSettings
 from seq2lab.settings import (

@@ -5,8 +5,8 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 from seq2lab.analysis.lengths import bleu_by_length
-from seq2lab.analysis.metrics import Metrics
 from seq2lab.atomic import write_atomically
+from seq2lab.metrics.corpus_scores import Metrics
 from seq2lab.tracking.wandb_run import WandbRun
 
 log = logging.getLogger(__name__)

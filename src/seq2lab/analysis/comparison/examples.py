@@ -4,9 +4,9 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from seq2lab.analysis.bleu_counts import Counts, bleu_of_sums
 from seq2lab.analysis.comparison.groups import Group
 from seq2lab.analysis.comparison.records import Example, Output
+from seq2lab.metrics.bleu_counts import Counts, bleu_of_sums
 
 EXAMPLES = 12
 

@@ -10,8 +10,8 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.special import stdtr, stdtrit
 
-from seq2lab.analysis.bleu_counts import Counts, bleu_of_sums, bootstrap, p_value
 from seq2lab.analysis.comparison.records import Difference, Outcome
+from seq2lab.metrics.bleu_counts import Counts, bleu_of_sums, bootstrap, p_value
 
 CONFIDENCE = 0.95
 RESAMPLES = 2000

@@ -7,7 +7,6 @@ from typing import Any, cast
 
 import numpy as np
 
-from seq2lab.analysis.bleu_counts import BleuCounter, Counts, bleu
 from seq2lab.analysis.comparison.choice import choose
 from seq2lab.analysis.comparison.differences import stated
 from seq2lab.analysis.comparison.examples import examples
@@ -25,8 +24,9 @@ from seq2lab.analysis.comparison.records import (
 from seq2lab.analysis.comparison.runs import Run, read_curve
 from seq2lab.analysis.comparison.verdict import notes, verdict
 from seq2lab.analysis.lengths import Bucket, length_buckets, length_unit
-from seq2lab.analysis.metrics import Metrics
 from seq2lab.errors import UserError
+from seq2lab.metrics.bleu_counts import BleuCounter, Counts, bleu
+from seq2lab.metrics.corpus_scores import Metrics
 
 
 def compare(

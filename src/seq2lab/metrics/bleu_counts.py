@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 from sacrebleu.metrics.helpers import extract_all_word_ngrams
 
-from seq2lab.analysis.metrics import Metrics
+from seq2lab.metrics.corpus_scores import Metrics
 
 ORDERS = 4
 TRIALS = 1000

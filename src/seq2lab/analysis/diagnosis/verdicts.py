@@ -2,7 +2,7 @@
 
 from typing import NamedTuple
 
-from seq2lab.analysis.diagnosis_records import Verdict
+from seq2lab.analysis.diagnosis.records import Verdict
 
 # The same translation scores a little differently in another batch, so a smaller lead is no lead.
 TOLERANCE = 1e-4

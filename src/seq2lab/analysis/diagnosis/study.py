@@ -9,17 +9,17 @@ from typing import NamedTuple, get_args
 import numpy as np
 
 from seq2lab.accelerate import weights_reused
-from seq2lab.analysis.advice import SIGNIFICANT, advise
-from seq2lab.analysis.bleu_counts import BleuCounter, Counts, bleu, length_ratio, p_value
-from seq2lab.analysis.diagnosis_records import Diagnosis, LengthBand, Search, Sentence, Verdict
-from seq2lab.analysis.diagnosis_searches import EXACT, Followed, Results, Searches
-from seq2lab.analysis.diagnosis_verdicts import Rival, judge, outscored_by
-from seq2lab.analysis.metrics import Metrics
-from seq2lab.analysis.mismatches import warn_of_mismatches
+from seq2lab.analysis.diagnosis.advice import SIGNIFICANT, advise
+from seq2lab.analysis.diagnosis.records import Diagnosis, LengthBand, Search, Sentence, Verdict
+from seq2lab.analysis.diagnosis.searches import EXACT, Followed, Results, Searches
+from seq2lab.analysis.diagnosis.verdicts import Rival, judge, outscored_by
 from seq2lab.data.languages import length
 from seq2lab.data.lines import clean
 from seq2lab.data.tokenizer import EOS, UNK, Tokenizer
 from seq2lab.errors import UserError
+from seq2lab.metrics.bleu_counts import BleuCounter, Counts, bleu, length_ratio, p_value
+from seq2lab.metrics.corpus_scores import Metrics
+from seq2lab.metrics.mismatches import warn_of_mismatches
 from seq2lab.search.options import BATCH_SIZE, Budget, Options, choose_options
 from seq2lab.settings import check
 from seq2lab.translator import Translator

@@ -5,8 +5,8 @@ import math
 import pytest
 import sacrebleu
 
-from seq2lab.analysis.metrics import Metrics, bleu_tokenizer
 from seq2lab.errors import UserError
+from seq2lab.metrics.corpus_scores import Metrics, bleu_tokenizer
 
 
 @pytest.mark.parametrize(

@@ -5,7 +5,7 @@ A beam is recommended only for measured BLEU. Fewer search errors can well mean 
 
 from collections.abc import Iterator
 
-from seq2lab.analysis.diagnosis_records import Diagnosis
+from seq2lab.analysis.diagnosis.records import Diagnosis
 
 SIGNIFICANT = 0.01  # stricter than the usual 0.05, because seven beams each have a chance to be lucky
 SMALL_GAIN = 0.1  # BLEU that is not worth a wider beam

@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 from sacrebleu.metrics import BLEU
 
-from seq2lab.analysis.bleu_counts import BleuCounter, bleu_of_sums, bootstrap
-from seq2lab.analysis.metrics import Metrics
+from seq2lab.metrics.bleu_counts import BleuCounter, bleu_of_sums, bootstrap
+from seq2lab.metrics.corpus_scores import Metrics
 
 
 def texts(seed, count=300):

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from tqdm import tqdm
 
 from seq2lab.accelerate import weights_reused
-from seq2lab.analysis.alignment_scores import Link
+from seq2lab.analysis.alignment.scores import Link
 from seq2lab.data.batching import batches_by_length
 from seq2lab.data.languages import UNSPACED
 from seq2lab.data.lines import clean

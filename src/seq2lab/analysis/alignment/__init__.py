@@ -1,0 +1,1 @@
+"""Word links from attention, and their scores against links made by hand."""

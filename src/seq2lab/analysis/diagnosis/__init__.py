@@ -1,0 +1,5 @@
+"""Whether a model's mistakes come from the search or from the model."""
+
+from seq2lab.analysis.diagnosis.study import diagnose
+
+__all__ = ["diagnose"]
