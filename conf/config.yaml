@@ -15,6 +15,7 @@ defaults:
 seed: 1
 resume: null  # a run to continue
 init_from: null  # a run or model to fine-tune
+plugins: []  # Python files that register your own parts
 
 model:
   # Shorthands, which the encoder, the attention and the decoder follow unless they are told otherwise.

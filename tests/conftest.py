@@ -1,7 +1,11 @@
 import os
+import sys
 
 import pytest
+from hydra.core.config_store import ConfigStore
 
+from seq2lab import registry
+from seq2lab.plugins import is_loaded
 from tiny import train
 
 
@@ -28,3 +32,24 @@ def isolated_environment(tmp_path_factory):
 def tiny_run(tmp_path_factory):
     """The folder of a finished, barely trained English to French run. Copy it before changing it."""
     return train(tmp_path_factory.mktemp("tiny") / "run", "trainer.max_steps=60", "optimizer.lr=0.02")
+
+
+@pytest.fixture
+def own_registry(tmp_path):
+    """Forgets the test's parts and plugins: at its end, and when called, as a new process would."""
+    parts = {
+        kind: {name: registry.lookup(kind, name) for name in registry.names(kind)} for kind in registry._PARTS
+    }
+    path = list(sys.path)
+
+    def forget():
+        for kind, known in parts.items():
+            registry._PARTS[kind] = dict(known)
+        for file in tmp_path.glob("*.py"):
+            if is_loaded(file.resolve()):
+                del sys.modules[file.stem]
+        sys.path[:] = path
+        ConfigStore.instance().repo.pop("model", None)
+
+    yield forget
+    forget()

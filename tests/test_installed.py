@@ -73,5 +73,5 @@ def test_the_wheel_has_every_sweep(python):
 
 def test_the_contract_tests_find_an_outside_attention(python):
     tests = ROOT / "tests/models/test_contract.py"
-    printed = python("-m", "pytest", "-q", "-p", "no:cacheprovider", tests, "-k", "cosine and stepwise")
+    printed = python("-m", "pytest", "-q", "-p", "no:cacheprovider", tests, "-k", "cosine and bilstm")
     assert " passed" in printed and "failed" not in printed

@@ -37,3 +37,8 @@ def load_plugins(files: Iterable[str | PathLike[str]]) -> list[str]:
             shown = "".join(traceback.format_exception(type(error), error, frames)).rstrip()
             raise UserError(f"The plugin {path} raised an error.\n{shown}") from None
     return list(map(str, paths))
+
+
+def is_loaded(path: Path) -> bool:
+    file = getattr(sys.modules.get(path.stem), "__file__", None)
+    return file is not None and Path(file).resolve() == path

@@ -7,6 +7,7 @@ from seq2lab.data.batching import BatchPlan
 from seq2lab.data.corpora import Phrasebook
 from seq2lab.data.prepare import prepare
 from seq2lab.data.tokenizer import PAD, TokenizerSettings
+from seq2lab.sources.text import TextSource
 from seq2lab.training.data import Batches
 
 PAIRS = 26  # in steps of 12, so that an epoch's last step leaves some ranks without a pair
@@ -17,7 +18,7 @@ def batches(kind, sampling, accumulation=1, rank=0, ranks=1, seed=1):
         Phrasebook(train_size=PAIRS, held_out_size=1), TokenizerSettings(kind, sampling=sampling)
     )
     plan = BatchPlan(corpus.train_source.lengths, corpus.train_target.lengths, 12, seed)
-    return Batches(corpus, plan, accumulation, rank, ranks)
+    return Batches(corpus, TextSource(corpus.source_tokenizer, 2.0), plan, accumulation, rank, ranks)
 
 
 def pairs(*parts):

@@ -10,6 +10,6 @@ model:
     hidden_size: ${model.hidden_size}
     layers: ${model.layers}
     heads: ${oc.select:model.attention.heads,4}  # of the self-attention
-    feed_forward_factor: 2  # that network's hidden layer is so many times hidden_size; the paper has 4
+    feed_forward_factor: 2  # the feed-forward layer's size, as a multiple of hidden_size; the paper has 4
     dropout: ${model.dropout}
     norm_first: ${model.modern}  # layer norm before each sublayer; the paper has it after

@@ -20,8 +20,10 @@ from seq2lab.config.files import CONF, register, with_own_attention
 from seq2lab.config.hydra_errors import plain_errors
 from seq2lab.config.job import Job
 from seq2lab.config.overrides import parse, quote
+from seq2lab.config.plugins import load_named_plugins
 from seq2lab.config.stored_config import on_stored_config
 from seq2lab.errors import UserError
+from seq2lab.plugins import load_plugins
 from seq2lab.runs.folder import SWEEP_MANIFEST, RunFolder
 from seq2lab.sweeps.file import chosen_sweep
 from seq2lab.sweeps.grid import label
@@ -55,13 +57,14 @@ def run(arguments: list[str]) -> None:
     further, overrides = on_stored_config(get_args_parser().parse_args(flags), overrides)
     flags += further
     options = get_args_parser().parse_args(flags)
+    plugins = load_named_plugins(chosen_sweep(overrides)[1], options.config_dir)
     with folders_for_hydra() as own:
         if _is_sweep(options, overrides) and (plan := make_plan(options, [*overrides, *parse(own)])):
             from seq2lab.sweeps.conduct import conduct
 
             conduct(plan, arguments)
         else:
-            _leave_to_hydra(chosen_sweep(overrides)[1], [*own, *flags])
+            _leave_to_hydra(chosen_sweep(overrides)[1], [*own, *flags], plugins)
 
 
 def _is_sweep(options: argparse.Namespace, overrides: list[Override]) -> bool:
@@ -75,7 +78,7 @@ def _is_sweep(options: argparse.Namespace, overrides: list[Override]) -> bool:
     return True
 
 
-def _leave_to_hydra(overrides: list[Override], further: list[str]) -> None:
+def _leave_to_hydra(overrides: list[Override], further: list[str], plugins: list[str]) -> None:
     """A single run, --help and its like, or a multirun under a plugin such as an optimising sweeper."""
     arguments = [*with_own_attention([str(each.input_line) for each in overrides]), *further]
     fixed = {each.key_or_group for each in overrides if not each.is_sweep_override()}
@@ -83,6 +86,7 @@ def _leave_to_hydra(overrides: list[Override], further: list[str]) -> None:
 
     def task(composed: DictConfig) -> float | None:
         try:
+            load_plugins(plugins)  # a launcher may run this in another process
             return _task(composed, fixed)
         except (UserError, OSError) as error:  # kept from Hydra, which would add a line of its own
             if HydraConfig.get().mode != RunMode.MULTIRUN:

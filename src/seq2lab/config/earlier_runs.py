@@ -10,6 +10,7 @@ from omegaconf import DictConfig, OmegaConf
 
 from seq2lab.config.job import Job
 from seq2lab.config.overrides import flatten, parse, unknown_setting, with_value
+from seq2lab.config.plugins import load_named_plugins, with_loaded_plugins
 from seq2lab.errors import UserError
 from seq2lab.runs.folder import RunFolder
 
@@ -23,6 +24,9 @@ def resumed_job(path: Path, overrides: list[Override]) -> Job:
     """The run's own config.yaml, with those overrides that leave it the same run."""
     folder = RunFolder(path.expanduser())
     config = folder.read_config()
+    if typed := [each for each in overrides if each.key_or_group == "plugins"]:
+        config = config | {"plugins": load_named_plugins(typed)}
+    config = with_loaded_plugins(config)
     if any(each.key_or_group == "trainer.max_epochs" for each in overrides) and "trainer" in config:
         config = with_value(config, "trainer.max_steps", None)  # the stored one would overrule it
     for override in overrides:
@@ -32,7 +36,7 @@ def resumed_job(path: Path, overrides: list[Override]) -> Job:
         # The command that began the run may be repeated with resume= added.
         if key in ("experiment", "init_from"):
             log.info("%s is not read: a resumed run keeps its own config.", override.input_line)
-        if key in ("resume", "experiment", "init_from") or key.startswith("hydra."):
+        if key in ("resume", "experiment", "init_from", "plugins") or key.startswith("hydra."):
             continue
         stored = dict(flatten(config))
         key = f"{key}.name" if f"{key}.name" in stored else key
@@ -56,6 +60,7 @@ def resolved(composed: DictConfig, context: Any, compose: Callable[[list[str]], 
         raise UserError(
             "resume= takes one run, and no Hydra flag such as -m. Give it alone on the command line."
         )
+    config = with_loaded_plugins(config)
     if not config.get("init_from"):
         return config
     asked = [each.key_or_group.replace("/", ".") for each in parse(list(context.overrides.task))]

@@ -1,10 +1,8 @@
-"""Where Hydra finds its configs: conf/, sweeps/, and the packages that add an attention."""
+"""Where Hydra finds its configs: conf/, sweeps/, and the parts that others register."""
 
 import secrets
 import time
 from collections.abc import Sequence
-from importlib.metadata import entry_points
-from importlib.util import find_spec
 from pathlib import Path
 from typing import Any, cast
 
@@ -12,6 +10,7 @@ import hydra
 from hydra.core.config_store import ConfigStore
 from omegaconf import DictConfig, OmegaConf
 
+from seq2lab.config.parts import store_parts
 from seq2lab.errors import UserError
 from seq2lab.runs import slurm
 
@@ -26,12 +25,7 @@ def register(arguments: Sequence[str] = ()) -> None:
     store = ConfigStore.instance()
     for path in SWEEPS.glob("*.yaml"):
         store.store(path.stem, OmegaConf.load(path), group="sweep", package="_global_")
-    for entry in entry_points(group="seq2lab.attention"):
-        # Its settings, if it has any, are in NAME.yaml beside the module that defines it.
-        module = find_spec(entry.module)
-        beside = Path(module.origin).with_name(f"{entry.name}.yaml") if module and module.origin else None
-        settings = OmegaConf.load(beside) if beside and beside.is_file() else OmegaConf.create()
-        store.store(entry.name, OmegaConf.merge(settings, {"name": entry.name}), group="model/attention")
+    store_parts(CONF)
     name = f"{time.strftime('%Y-%m-%d_%H-%M-%S')}_{secrets.token_hex(2)}"
     name = slurm.run_name(list(arguments), Path("runs")) or name
     OmegaConf.register_new_resolver("run_name", lambda: name, replace=True)

@@ -13,6 +13,7 @@ from yaml import YAMLError
 from seq2lab.config.files import CONF, SWEEPS, compose
 from seq2lab.config.overrides import flatten, unknown_setting
 from seq2lab.errors import UserError, suggest
+from seq2lab.registry import registered
 
 GROUPS = ["sweep", *sorted({path.parent.relative_to(CONF).as_posix() for path in CONF.glob("*/**/*.yaml")})]
 
@@ -35,7 +36,8 @@ def plain_errors(overrides: list[Override]) -> Iterator[None]:
             ) from None
         if not error.options:
             raise UserError(str(error).splitlines()[0]) from None
-        raise UserError(f"{group} has no option {option!r}. {suggest(option, error.options)}") from None
+        own = " If a Python file defines it, add plugins=[FILE.py]." * group.startswith("model/")
+        raise UserError(f"{group} has no option {option!r}. {suggest(option, error.options)}{own}") from None
     except (HydraException, OmegaConfBaseException, YAMLError) as error:
         if unknown := re.match(r"Could not override '([^']+)'", str(error)):
             raise _unknown(unknown[1], overrides) from None
@@ -69,7 +71,7 @@ def _unknown(key: str, overrides: list[Override]) -> UserError:
     chosen = [
         f"{each.key_or_group}={each.value()}"
         for each in overrides
-        if each.key_or_group in GROUPS and any((CONF / each.key_or_group).glob(f"{each.value()}.yaml"))
+        if each.key_or_group in GROUPS and _is_option(each.key_or_group, str(each.value()))
     ]
     known = [name for name, _ in flatten(compose(chosen))]
     for path in CONF.glob("*/**/*.yaml"):  # a setting of an option that was not chosen
@@ -89,3 +91,9 @@ def _unknown(key: str, overrides: list[Override]) -> UserError:
         choices = " or ".join(f"{group}={option}" for option in options)
         return UserError(f"There is no setting {key}. Choose it with {choices}.")
     return unknown_setting(key, known + GROUPS)
+
+
+def _is_option(group: str, name: str) -> bool:
+    return any((CONF / group).glob(f"{name}.yaml")) or (
+        group.startswith("model/") and name in registered(group.removeprefix("model/"))
+    )

@@ -147,6 +147,7 @@ def _settings(
     search: SearchSettings,
     validation: ValidationSettings,
     logger: Any,
+    plugins: Any = None,
 ) -> Settings:
     if init_from == "":
         raise UserError("init_from is empty. Name a run's folder, or leave it out.")

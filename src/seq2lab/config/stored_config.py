@@ -15,7 +15,7 @@ from seq2lab.errors import UserError
 from seq2lab.runs.migrations import upgrade_config
 
 # An option of these fills one section. The others also set defaults elsewhere, and a stored config has none.
-_SELF_CONTAINED = ("logger", "tokenizer", "model/encoder", "model/attention")
+_SELF_CONTAINED = ("logger", "tokenizer", "model/encoder", "model/attention", "model/output")
 _NAME = "stored_run"
 
 
@@ -44,7 +44,7 @@ def on_stored_config(
         kept.append(override)
     usual = yaml.safe_load((CONF / "config.yaml").read_bytes())
     logging = [each for each in usual["defaults"] if "override hydra/" in str(each)]
-    node = {"defaults": ["_self_", *chosen, *logging], "hydra": usual["hydra"], **config}
+    node = {"defaults": ["_self_", *chosen, *logging], "hydra": usual["hydra"], "plugins": [], **config}
     ConfigStore.instance().store(_NAME, node)
     return ["--config-path", str(CONF), "--config-name", _NAME], kept
 

@@ -52,7 +52,9 @@ class RunFolder:
         self.log = path / "log.txt"
 
     def resume_command(self, *overrides: str) -> str:
-        return command("seq2lab", "train", f"resume={self.path}", *overrides)
+        plugins = self.read_config().get("plugins") if self.config.is_file() else None
+        named = [f"plugins=[{','.join(plugins)}]"] if plugins else []
+        return command("seq2lab", "train", f"resume={self.path}", *named, *overrides)
 
     def read_config(self) -> dict[str, Any]:
         if not self.config.is_file():

@@ -16,6 +16,7 @@ from seq2lab.data.batching import BatchPlan, batches_by_length, pad
 from seq2lab.data.prepare import Prepared
 from seq2lab.data.sampling import new_sampler
 from seq2lab.data.tokenizer import PAD
+from seq2lab.sources import Source
 
 ENDLESS = 10**12
 
@@ -37,6 +38,7 @@ class Batches(Dataset[Batch]):
     def __init__(
         self,
         corpus: Prepared,
+        source: Source,
         plan: BatchPlan,
         accumulation: int,
         rank: int,
@@ -45,6 +47,7 @@ class Batches(Dataset[Batch]):
     ) -> None:
         self.most_tokens = most_tokens
         self.corpus = corpus
+        self.source = source
         self.plan = plan
         self.accumulation = accumulation
         self.rank = rank
@@ -69,13 +72,14 @@ class Batches(Dataset[Batch]):
         return Batch(source, target, number, tokens, self.plan.mean_tokens, self._micro_batches(mine))
 
     def _padded(self, rows: Sequence[int]) -> tuple[Tensor, Tensor]:
-        source, target = (torch.from_numpy(pad([side[row] for row in rows])) for side in self._sides)
-        return source, target
+        sources, targets = ([side[row] for row in rows] for side in self._sides)
+        return self.source.collate(sources), torch.from_numpy(pad(targets))
 
     def _micro_batches(self, rows: Sequence[int]) -> list[tuple[Tensor, Tensor]]:
         if self.most_tokens is None:
             return []
-        lengths = [max(len(side[row]) for side in self._sides) for row in rows]
+        sources, targets = self._sides
+        lengths = [max(self.source.cost(sources[row]), len(targets[row])) for row in rows]
         parts = batches_by_length(lengths, len(rows), self.most_tokens)
         return [self._padded([rows[index] for index in part]) for part in parts] if len(parts) > 1 else []
 
@@ -93,8 +97,9 @@ class Batches(Dataset[Batch]):
 
 
 class ParallelData(lightning.LightningDataModule):
-    def __init__(self, corpus: Prepared, settings: TrainerSettings, seed: int) -> None:
+    def __init__(self, corpus: Prepared, source: Source, settings: TrainerSettings, seed: int) -> None:
         super().__init__()
+        self.source = source
         self.corpus = corpus
         self.accumulation = settings.accumulate_grad_batches
         self.plan = BatchPlan(
@@ -107,6 +112,7 @@ class ParallelData(lightning.LightningDataModule):
         assert self.trainer is not None
         batches = Batches(
             self.corpus,
+            self.source,
             self.plan,
             self.accumulation,
             self.trainer.global_rank,

@@ -65,7 +65,7 @@ def fit(
             with signals.deferred(), closing(meter):
                 trainer.fit(
                     module,
-                    datamodule=ParallelData(start.corpus, options, settings.seed),
+                    datamodule=ParallelData(start.corpus, start.model.source, options, settings.seed),
                     ckpt_path=folder.checkpoint if start.step else None,
                     weights_only=True,
                 )

@@ -32,11 +32,13 @@ def mean_loss(translator: Translator, pairs: Sequence[Pair], team: Team) -> floa
     mine = pairs[team.rank :: team.size]
     sources = translator.encode([pair.source for pair in mine])
     targets = translator.model.target_tokenizer.encode([clean(pair.target) for pair in mine])
-    lengths = [max(map(len, both)) for both in zip(sources, targets, strict=True)]
-    surprise = 0.0
+    cost = translator.model.source.cost
+    lengths = [max(cost(source), len(target)) for source, target in zip(sources, targets, strict=True)]
+    nll = 0.0
     with weights_reused():
         for batch in batches_by_length(lengths, BATCH_SIZE, LOSS_BATCH_TOKENS):
-            source, target = (translator.tensor([side[row] for row in batch]) for side in (sources, targets))
-            surprise += float(translator.model.network.loss(source, target)[1])
-    shares = team.gather((surprise, sum(len(target) + 1 for target in targets)))
+            source = translator.collate([sources[row] for row in batch])
+            target = translator.tensor([targets[row] for row in batch])
+            nll += float(translator.model.network.loss(source, target).nll)
+    shares = team.gather((nll, sum(len(target) + 1 for target in targets)))
     return sum(part for part, _ in shares) / sum(tokens for _, tokens in shares)

@@ -13,6 +13,7 @@ from tqdm.contrib.logging import logging_redirect_tqdm
 from seq2lab.config.job import Job
 from seq2lab.config.schema import Settings, TrainerSettings, read_settings
 from seq2lab.errors import UserError, is_out_of_memory
+from seq2lab.plugins import load_plugins
 from seq2lab.runs import slurm
 from seq2lab.runs.folder import RunFolder
 from seq2lab.tracking.wandb_run import WandbRun
@@ -38,6 +39,7 @@ def run_job(job: Job, place: Place | None = None, meeting: Meeting | None = None
 
     Only a worker is told its `place` and `meeting`.
     """
+    load_plugins(job.config.get("plugins", []))  # this may be a new process
     options = read_settings(job.config).trainer
     place = place or find_place(options.devices, options.num_nodes)
     job = job.on(place.devices, place.nodes)

@@ -17,7 +17,7 @@ SHORTHANDS = (
 # Sections and keys that change what is logged or where the work is done, not what is learnt. The test set and
 # BLEU's tokenizer are checked by their content instead.
 IRRELEVANT = (
-    *("seed", "resume", "logger", "hydra", "sweep"),
+    *("seed", "resume", "plugins", "logger", "hydra", "sweep"),
     *("trainer.log_every_n_steps", "trainer.checkpoint_minutes", "trainer.accelerator"),
     *("validation.samples", "validation.maps", "validation.snapshots", "validation.bleu_tokenizer"),
     *("data.test", "data.test_source", "data.test_target"),
