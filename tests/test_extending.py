@@ -106,8 +106,8 @@ def test_a_stored_run_never_loads_its_plugin(plugin, tmp_path, own_registry):
     message = refusal("translate", run, "--input", run / "test.src")
     assert "no encoder 'conv'" in message or "no attention 'guided'" in message
     assert "--plugin FILE.py" in message
-    assert f"add plugins=[{plugin}]" in refusal("train", f"resume={run}", "trainer.max_steps=6")
-    assert f"add plugins=[{plugin}]" in refusal("train", "--config-path", run)
+    assert f"add 'plugins=[{plugin}]'" in refusal("train", f"resume={run}", "trainer.max_steps=6")
+    assert f"add 'plugins=[{plugin}]'" in refusal("train", "--config-path", run)
     assert "plugins=[FILE.py]" in refusal("train", f"init_from={run}")
     assert "plugins=[FILE.py]" in refusal("train", *PARTS)
     assert "my_parts" not in sys.modules
@@ -165,6 +165,22 @@ def test_a_mistake_in_a_plugin_is_named(plugin, name, code, arguments, message):
     Path("neighbour.py").write_text("def fail():\n    open('absent')\n")
     found = refusal("train", f"plugins=[{name}]", *arguments, *TINY_DATA, *TINY_RUN)
     assert re.search(message, found, re.DOTALL) and "importlib" not in found
+
+
+def test_a_package_needs_no_yaml_and_a_broken_one_harms_only_its_users(plugin, tmp_path, monkeypatch):
+    plugin.write_text(re.sub(r"@seq2lab.register.*", "", CODE), encoding="utf-8")
+    Path("broken.py").write_text("raise ImportError('half installed')")
+    Path("mine-1.0.dist-info").mkdir()
+    Path("mine-1.0.dist-info/METADATA").write_text("Name: mine\nVersion: 1.0\n")
+    Path("mine-1.0.dist-info/entry_points.txt").write_text(
+        "[seq2lab.encoder]\nconv = my_parts:ConvEncoder\ngru = my_parts:ConvEncoder\nbad = broken:Encoder\n"
+    )
+    monkeypatch.syspath_prepend(tmp_path)
+    run = train(tmp_path / "run", "model/encoder=conv", "model.encoder.kernel_size=5")
+    assert seq2lab.Translator.load(run, "cpu").model.network.encoder.convolutions[0].kernel_size == (5,)
+    assert "are the encoder 'gru'" in refusal("train", "model/encoder=gru")
+    with pytest.raises(ImportError, match="half installed"):
+        main(["train", "model/encoder=bad"])
 
 
 def test_importing_the_package_and_registering_need_no_framework():

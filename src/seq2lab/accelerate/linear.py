@@ -17,6 +17,8 @@ from seq2lab.accelerate.reuse import reused
 
 
 class FastLinear(nn.Linear):
+    """A linear layer with faster matrix products on a CPU."""
+
     def forward(self, inputs: Tensor) -> Tensor:
         if not inputs.is_cpu or min(self.weight.shape) < 8:
             return super().forward(inputs)

@@ -13,6 +13,8 @@ from seq2lab.models.cells import CellState, LSTMCell
 
 
 class FastLSTMCell(LSTMCell):
+    """An LSTM cell whose step runs in the C kernels."""
+
     def forward(self, from_input: Tensor, context: Tensor | None, state: CellState) -> CellState:
         hidden, memory = state
         fits = from_input.shape == (len(memory), 4 * memory.shape[1]) and hidden.shape == memory.shape

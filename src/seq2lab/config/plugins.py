@@ -1,5 +1,6 @@
 """The setting `plugins`. Only the files that the user names are loaded, never those of a stored config."""
 
+import shlex
 from pathlib import Path
 from typing import Any
 
@@ -40,11 +41,8 @@ def with_loaded_plugins(config: dict[str, Any]) -> dict[str, Any]:
     """`config` with its plugins as absolute paths. It may name only those that the user has named too."""
     paths = [Path(file).expanduser().resolve() for file in _as_list(config.get("plugins"))]
     if not all(map(is_loaded, paths)):
-        listed = ",".join(map(str, paths))
-        raise UserError(
-            f"This config needs plugins, which run code. If you trust them, add plugins=[{listed}] "
-            "to the command."
-        )
+        override = shlex.quote(f"plugins=[{','.join(map(str, paths))}]")
+        raise UserError(f"This config needs plugins, which run code. If you trust them, add {override}")
     return config | {"plugins": list(map(str, paths))}
 
 

@@ -31,6 +31,8 @@ SUBWORDS = ("unigram", "bpe")
 
 @dataclass(frozen=True)
 class TokenizerSettings:
+    """The `tokenizer` section of a config."""
+
     name: Kind
     vocab_size: Count | None = None  # None: suited to the size of the corpus
     shared: bool = False  # one vocabulary, learnt from both sides
@@ -47,6 +49,8 @@ class TokenizerSettings:
 
 
 class Piece(NamedTuple):
+    """An entry of the vocabulary."""
+
     text: str  # with SPACE_MARK for a space
     score: float  # a log-probability or, in BPE, minus the number of pieces that were learnt before it
 
@@ -121,12 +125,12 @@ class Tokenizer:
         Of the byte pieces that spell a character, the first shows it and the others are empty.
         """
         labels = [self._pieces.id_to_piece(int(token)) for token in ids]
-        spelling: list[int] = []  # the places of the run of byte pieces that is being read
-        for place, token in enumerate([*ids, EOS]):
+        spelling: list[int] = []  # the indices of the run of byte pieces that is being read
+        for index, token in enumerate([*ids, EOS]):
             if self._pieces.is_byte(int(token)):
-                spelling.append(place)
+                spelling.append(index)
             elif spelling:
-                start, stop = spelling[0], place
+                start, stop = spelling[0], index
                 labels[start:stop] = _spell(bytes(int(piece[1:-1], 16) for piece in labels[start:stop]))
                 spelling = []
         return [
