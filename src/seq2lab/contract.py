@@ -1,6 +1,7 @@
 """What every part must do, tried on tiny random networks. `check` says which promise a part breaks."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -35,7 +36,7 @@ def check(kind: str, part: str | type, /, **settings: Any) -> None:
     cls, preset = lookup(kind, name)
     try:
         if kind == "metric":
-            _check_metric(construct(cls, settings, "metric", **preset, language="en"))
+            _check_metric(partial(construct, cls, settings, "metric", **preset))
             return
         base = {"encoder": Encoder, "decoder": Decoder, "output": OutputLayer}.get(kind, torch.nn.Module)
         _require(issubclass(cls, base), f"It must be a subclass of seq2lab.{base.__name__}.")
@@ -176,7 +177,7 @@ def _check_learning(network: Seq2Seq) -> None:
     _require([best.tokens for (best,) in found] == targets, "It cannot learn three pairs by heart.")
 
 
-def _check_metric(metric: Any) -> None:
+def _check_metric(new_metric: Callable[..., Any]) -> None:
     hypotheses = ["the cat sat on a mat today", "", "a dog barks", "good night"]
     references = [
         ("the cat sat on a rug today",),
@@ -184,6 +185,7 @@ def _check_metric(metric: Any) -> None:
         ("one dog barks", "a dog barks"),
         ("good day",),
     ]
+    metric = new_metric(references=references, language="en", tokenizer=None)
     rows = np.asarray(metric.statistics(hypotheses, references))
     _require(rows.ndim == 2 and len(rows) == 4, "`statistics` must give a row for each example: [N,k].")
     _require(np.isfinite(rows).all(), "`statistics` must give finite numbers, also for an empty hypothesis.")
