@@ -7,10 +7,10 @@ from sacrebleu.metrics import BLEU
 
 from made_up_runs import make_run, make_sweep, sentences
 from seq2lab.analysis.comparison import compare
-from seq2lab.analysis.comparison.differences import SHORTHANDS
 from seq2lab.config import schema as training_config
 from seq2lab.config.files import compose
 from seq2lab.errors import UserError
+from seq2lab.runs.relevant import SHORTHANDS
 from tiny import result
 
 FEW = sentences(4)  # where only the grouping matters
@@ -156,7 +156,7 @@ def test_a_shorthand_that_an_older_run_lacks_has_its_default(tmp_path):
     del older["model"]["deep_output"]
     configs = older, compose([]), compose(["model.deep_output=maxout", "optimizer.lr=0.01"])
     made = [make_run(tmp_path / str(n), seed=n, config=each, test=FEW) for n, each in enumerate(configs)]
-    assert sizes(compare(made)) == {"lr=0.002 deep_output=true": 2, "lr=0.01 deep_output=maxout": 1}
+    assert sizes(compare(made)) == {"deep_output=true lr=0.002": 2, "deep_output=maxout lr=0.01": 1}
 
 
 def test_other_training_text_is_a_variant(runs):
@@ -299,9 +299,9 @@ def test_only_the_size_of_a_step_counts_and_not_its_split_or_the_spelling_of_its
     assert "speeds do not compare" in record["notes"][0]
 
 
-def test_other_code_is_pointed_out_between_sizes_but_is_expected_between_attentions(runs, tmp_path):
+def test_between_networks_only_another_commit_shows_other_code(runs, tmp_path):
     wider, dot = {"model.decoder.hidden_size": 99}, {"model.attention": {"name": "dot"}}
-    record = runs(({}, {}), (wider, {"model_code": "a"}), (dot, {"model_code": "b"}))
+    record = runs(({}, {}), (wider, {"commit": "a" * 40}), (dot, {"model_code": "b"}))
     assert "different versions of the code" in record["notes"][0]
     assert compare([tmp_path / "0", tmp_path / "2"])["notes"] == []
 

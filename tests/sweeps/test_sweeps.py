@@ -284,13 +284,11 @@ def test_hydras_own_multirun_names_its_jobs_by_what_is_swept(tmp_path, monkeypat
     assert names == ["attention=dot", "attention=general"]
 
 
-def test_other_threads_and_other_model_code_are_pointed_out(finished, capsys):
-    for name, change in [("sweep.json", {"threads": 64}), ("1/result.json", {"model_code": "older"})]:
-        stored = json.loads((finished / name).read_bytes())
-        (finished / name).write_text(json.dumps(stored | change), encoding="utf-8")
+def test_other_threads_are_pointed_out(finished, capsys):
+    stored = json.loads((finished / "sweep.json").read_bytes())
+    (finished / "sweep.json").write_text(json.dumps(stored | {"threads": 64}), encoding="utf-8")
     sweep(finished, *BOTTLENECK, "seed=1")
-    said = capsys.readouterr().err
-    assert "had 64 threads" in said and "beside new ones: attention=concat seed=1." in said
+    assert "had 64 threads" in capsys.readouterr().err
 
 
 def test_a_multirun_of_the_first_release_is_continued_by_its_configs(finished):

@@ -1,7 +1,7 @@
 """The run folder: its files' names, and who may write to it."""
 
 import csv
-import json
+import re
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
@@ -16,10 +16,13 @@ from seq2lab.errors import UserError
 from seq2lab.runs.migrations import upgrade_config
 
 SWEEP_MANIFEST = "sweep.json"  # a folder that has one is a sweep's, not a run's
+WEIGHTS = "weights.safetensors"
+MODEL_FILES = ("spec.json", WEIGHTS, "source.spm", "target.spm")  # the store's, which would import torch
+_HELD_OUT_TEXT = re.compile(r"(valid|test)(.*)\.(?:src|ref|hyp)")
 
 
 class Busy(UserError):
-    """The folder is in another process's hands."""
+    """Another process is using the folder."""
 
 
 @contextmanager
@@ -38,6 +41,8 @@ def locked(folder: Path, if_taken: UserError) -> Iterator[None]:
 
 
 class RunFolder:
+    """The paths of a run's files, which need not exist yet."""
+
     def __init__(self, path: Path) -> None:
         self.path = path
         self.config = path / "config.yaml"
@@ -47,9 +52,29 @@ class RunFolder:
         self.metrics = path / "metrics.csv"
         self.attention = path / "attention"
         self.trained_on = path / "trained_on.npz"
+        self.identity = path / "identity.json"
         self.result = path / "result.json"
+        self.wandb = path / "wandb"
         self.failure = path / "failure.txt"  # these two are only for the jobs of a sweep
         self.log = path / "log.txt"
+
+    def text(self, held_out_set: str, kind: str) -> Path:
+        """The sources (src), references (ref) or translations (hyp) of valid, test, test-2 and so on."""
+        return self.path / f"{held_out_set}.{kind}"
+
+    @property
+    def is_finished(self) -> bool:
+        """A run writes its result last, and removes it before it trains on."""
+        return self.result.exists()
+
+    def holds_a_run(self) -> bool:
+        """Other programs also call their files config.yaml and result.json, so the name is not enough."""
+        if self.failure.is_file() or (self.result.is_file() and self.text("test", "hyp").is_file()):
+            return True
+        try:
+            return is_run_config(self.read_config())
+        except UserError:
+            return False
 
     def resume_command(self, *overrides: str) -> str:
         plugins = self.read_config().get("plugins") if self.config.is_file() else None
@@ -62,8 +87,8 @@ class RunFolder:
                 f"There is no run in {self.path}. Name a run's folder, which holds a config.yaml."
             )
         try:
-            config = yaml.safe_load(self.config.read_bytes())
-        except (yaml.YAMLError, ValueError, OSError):
+            config = yaml.load(self.config.read_bytes(), getattr(yaml, "CSafeLoader", yaml.SafeLoader))
+        except (yaml.YAMLError, ValueError, OSError, RecursionError):
             config = None
         if not isinstance(config, dict):
             raise UserError(f"{self.config} is damaged: it is not a config in YAML. Restore it from a copy.")
@@ -71,14 +96,6 @@ class RunFolder:
 
     def write_config(self, config: dict[str, Any]) -> None:
         write_atomically(self.config, yaml.safe_dump(config, allow_unicode=True, sort_keys=False))
-
-    def read_result(self) -> dict[str, Any] | None:
-        """None unless the run has finished."""
-        try:
-            result = json.loads(self.result.read_bytes())
-        except (OSError, ValueError):
-            return None
-        return result if isinstance(result, dict) and "test" in result else None
 
     def note_failure(self, cause: str) -> None:
         with suppress(OSError):  # the cause may be a full disk
@@ -115,7 +132,7 @@ class RunFolder:
             return False
         text = self.metrics.read_text(encoding="utf-8", errors="replace") if self.metrics.exists() else ""
         rows = csv.DictReader(text.replace("\0", "").splitlines())  # a power cut can leave zeros
-        return self.result.exists() or sum(bool(row.get("val/bleu")) for row in rows) > 1
+        return self.is_finished or sum(bool(row.get("val/bleu")) for row in rows) > 1
 
     def rewind(self, step: int) -> None:
         """Remove what the run wrote after `step`, and is about to write again."""
@@ -134,9 +151,7 @@ class RunFolder:
             )
         if (self.path / SWEEP_MANIFEST).exists():
             raise UserError(f"{self.path} holds a sweep. Choose another hydra.run.dir.")
-        texts = [
-            self.path / f"{split}.{kind}" for split in ("valid", "test") for kind in ("src", "ref", "hyp")
-        ]
+        texts = [self.text(name, kind) for name in ("valid", "test") for kind in ("src", "ref", "hyp")]
         for path in (
             self.model,
             self.checkpoint,
@@ -144,9 +159,53 @@ class RunFolder:
             self.metrics,
             self.attention,
             self.trained_on,
+            self.identity,
             self.result,
             *self.path.glob("test-[0-9]*.hyp"),
             *texts,
         ):
             if path.exists():
                 raise UserError(f"A run would overwrite {path}. Choose another hydra.run.dir.")
+
+
+def is_run_config(config: dict[str, Any]) -> bool:
+    data = config.get("data")
+    has_languages = isinstance(data, dict) and {"source_lang", "target_lang"} <= data.keys()
+    return has_languages and isinstance(config.get("seed"), int)
+
+
+def is_own_file(path: Path) -> bool:
+    """Whether this name is one that a run, a model or a sweep writes, now or later."""
+    folder, name = path.parent, path.name.lower()  # macOS and Windows ignore case
+    if name in MODEL_FILES and all((folder / each).exists() for each in MODEL_FILES[:2]):
+        return True
+    if name == SWEEP_MANIFEST and (folder / SWEEP_MANIFEST).exists():
+        return True
+    if any(each.name == "wandb" and _has_run_files(each.parent) for each in (path, *path.parents)):
+        return True
+    if _has_run_files(folder):
+        if text := _HELD_OUT_TEXT.fullmatch(name):  # of several test sets, each has its name in the middle
+            return not text[2] or all(path.with_suffix(kind).exists() for kind in (".src", ".ref", ".hyp"))
+        return name in {
+            ".lock",
+            "slurm.json",
+            *(each.name for each in vars(RunFolder(folder)).values() if each != folder),
+        }
+    run = RunFolder(folder.parent)
+    own = {run.model: "|".join(MODEL_FILES), run.snapshots: r"step-.*", run.attention: r"line-.*\.png"}
+    return folder in own and re.fullmatch(own[folder], name) is not None and _has_run_files(run.path)
+
+
+def _has_run_files(folder: Path) -> bool:
+    """Any project may have a config.yaml, so one such file is not enough."""
+    run = RunFolder(folder)
+    signs = (
+        run.config,
+        run.checkpoint,
+        run.metrics,
+        run.result,
+        run.failure,
+        run.model / "spec.json",
+        folder / ".lock",
+    )
+    return sum(sign.is_file() for sign in signs) >= 2

@@ -1,5 +1,6 @@
 """Reading what earlier releases stored as today's code expects it."""
 
+import re
 from collections.abc import Collection
 from typing import Any
 
@@ -18,16 +19,31 @@ EARLIER_RULES: dict[str, Any] = {
 }
 # 0.3.0 stored its default limits as numbers, and applied them whatever they dropped.
 EARLIER_LIMITS: dict[str, Any] = {"data.max_length": 100, "data.max_ratio": 6.0}
-_LATER_PATHS = {f"data.{name}": None for name in PATH_SETTINGS if name.endswith(("_source", "_target"))}
-_LATER_GROUPS = {"model.output": {"name": "softmax"}}
+# Settings that an earlier config lacks, at the values that do what was done then.
+_LATER_SETTINGS: dict[str, Any] = {
+    "model.output": {"name": "softmax"},
+    "tokenizer.sampling": 0.0,
+    "data.autoencode": False,
+    **{f"data.{name}": None for name in PATH_SETTINGS if name.endswith(("_source", "_target"))},
+}
 
 
 def upgrade_config(config: dict[str, Any]) -> dict[str, Any]:
     """A stored config with every setting of today, each at the value under which the run was trained."""
-    for section, name, value in _applicable(config, EARLIER_RULES | _LATER_PATHS | _LATER_GROUPS):
+    for section, name, value in _applicable(config, EARLIER_RULES | _LATER_SETTINGS):
         if name not in config[section]:
             config = config | {section: config[section] | {name: value}}
+    if isinstance(model := config.get("model"), dict) and "modern" in model:
+        config = config | {"model": model | {"deep_output": model.get("deep_output", model["modern"])}}
     return config
+
+
+def upgrade_result(result: dict[str, Any]) -> dict[str, Any]:
+    """A stored result with every key of today. 0.1.0 named its code only by the release and the commit."""
+    release = dict(result.get("versions", {})).get("seq2lab", "unknown")
+    commit = re.sub(r"(?<=^[0-9a-f]{7})[0-9a-f]+", "", result.get("commit") or "")
+    code = result.get("model_code") or (f"{release}@{commit}" if commit else release)
+    return {"threads": None, "split_lines": 0} | result | {"model_code": code}
 
 
 def has_earlier_rules(config: dict[str, Any]) -> bool:
@@ -60,5 +76,5 @@ def _applicable(config: dict[str, Any], rules: dict[str, Any]) -> list[tuple[str
         (section, name, value)
         for section, name, value in found
         if isinstance(config.get(section), dict)
-        and (section != "data" or config["data"].get("name") == "files")
+        and (section != "data" or name == "autoencode" or config["data"].get("name") == "files")
     ]

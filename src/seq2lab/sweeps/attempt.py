@@ -43,7 +43,7 @@ def attempt_in_worker(job: Job) -> str | None:
 
 def record_failure(job: Job, cause: str) -> str | None:
     folder = RunFolder(Path(job.folder))
-    if folder.read_result():  # it was on its way out
+    if folder.is_finished:  # it was on its way out
         return None
     cause = "\n".join(cause.strip().splitlines()[:2])
     folder.note_failure(cause)

@@ -15,12 +15,14 @@ from seq2lab.errors import UserError
 from seq2lab.report.comparison_text import as_terminal
 from seq2lab.runs import slurm
 from seq2lab.runs.folder import RunFolder
+from seq2lab.runs.identity import Identity
+from seq2lab.runs.manifest import keeps_earlier_rules
 from seq2lab.sweeps.attempt import attempt
 from seq2lab.sweeps.launchers import Launcher, choose_launcher
 from seq2lab.sweeps.manifest import Planned, SweepFolder
 from seq2lab.sweeps.pace import Pace, in_words
 from seq2lab.sweeps.plan import Plan
-from seq2lab.sweeps.traits import Survey, Traits
+from seq2lab.sweeps.survey import Survey
 from seq2lab.tracking.wandb_upload import sync_command
 from seq2lab.training.launch import is_first_process, is_one_of_several
 from seq2lab.training.signals import REQUEUE, Signals, Stopped
@@ -31,12 +33,12 @@ log = logging.getLogger(__name__)
 def conduct(plan: Plan, arguments: list[str]) -> None:
     """Run what is left of the sweep that these command-line `arguments` ask for."""
     folder = SweepFolder(plan.folder)
-    if folder.keeps_earlier_rules(plan.name):
+    if keeps_earlier_rules(plan.folder):
         plan = plan.under_earlier_rules()
     launcher = choose_launcher(plan)
     survey = Survey(launcher.shape)
-    planned = [(job, survey.planned(job.config)) for job in _seed_by_seed(plan.jobs)]
-    if not any(isinstance(traits, Traits) for _, traits in planned):
+    planned = [(job, survey.planned(job)) for job in _seed_by_seed(plan.jobs)]
+    if not any(isinstance(identity, Identity) for _, identity in planned):
         raise next(error for _, error in planned if isinstance(error, UserError))
     if not is_first_process():  # that one keeps the folder, and tells the others where each job is
         for job, _ in planned:
@@ -50,7 +52,7 @@ def conduct(plan: Plan, arguments: list[str]) -> None:
         slurm.mark(plan.folder)
         try:
             with Signals() as signals:
-                failures = _run(plan, planned, launcher, signals, again)
+                failures = _run(plan, planned, launcher, signals, again, survey.steps)
         except (Stopped, SystemExit) as stop:
             log.warning("The sweep has stopped. Continue it with: %s", again)
             if not isinstance(stop, Stopped):  # a job has heard the signal, and has seen to the rest
@@ -72,10 +74,15 @@ def _seed_by_seed(jobs: list[Job]) -> list[Job]:
 
 
 def _run(
-    plan: Plan, planned: list[Planned], launcher: Launcher, signals: Signals, again: str
+    plan: Plan,
+    planned: list[Planned],
+    launcher: Launcher,
+    signals: Signals,
+    again: str,
+    steps: dict[int, int],
 ) -> dict[str, str]:
     """Returns the causes of the jobs that failed, by name."""
-    pending = [(job, traits) for job, traits in planned if not RunFolder(Path(job.folder)).read_result()]
+    pending = [(job, identity) for job, identity in planned if not RunFolder(Path(job.folder)).is_finished]
     finished = len(planned) - len(pending)
     _announce(plan, launcher, pending, finished, again)
     # Processes that were started together must come to each job together, if only to find it finished.
@@ -84,7 +91,7 @@ def _run(
         return {}
     left = {job.name for job, _ in pending}
     failures = {}
-    pace = Pace({job.folder: traits.steps for job, traits in pending if isinstance(traits, Traits)})
+    pace = Pace({job.folder: steps.get(id(job.config), 0) for job, _ in pending})
     with pace.watched(), closing(launcher.run(jobs, signals)) as endings:
         for job, cause in endings:
             if job.name not in left:

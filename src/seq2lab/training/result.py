@@ -1,6 +1,5 @@
 """The end of a run: test the best model, write result.json and the texts, and say what to do next."""
 
-import json
 import platform
 import subprocess
 from dataclasses import asdict
@@ -15,12 +14,12 @@ from seq2lab.config.schema import Settings
 from seq2lab.data.lines import printable
 from seq2lab.data.prepare import Prepared
 from seq2lab.runs.folder import RunFolder
+from seq2lab.runs.result import write_result
 from seq2lab.training.held_out import translate_all
 from seq2lab.training.team import Team
 from seq2lab.training.validation import spread_by_length
 from seq2lab.translator import Translator
 
-FORMAT = 1
 LIBRARIES = ("torch", "lightning", "sentencepiece", "sacrebleu")
 SAMPLES, SAMPLE_CHARS = 3, 300
 
@@ -39,9 +38,9 @@ def conclude(
         for name, pairs in corpus.sets.items():
             sides = {"src": [pair.source for pair in pairs], "ref": [pair.target for pair in pairs]}
             for kind, lines in (sides | {"hyp": texts[name]}).items():
-                write_atomically(folder.path / f"{name}.{kind}", "".join(line + "\n" for line in lines))
+                write_atomically(folder.text(name, kind), "".join(line + "\n" for line in lines))
             scores[name] = asdict(settings.metrics.score(texts[name], [sides["ref"]]))
-        result = {"format": FORMAT, **facts, "valid": scores["valid"], "test": scores["test"]}
+        result = {**facts, "valid": scores["valid"], "test": scores["test"]}
         if names := settings.corpus.test_names():
             result["test_sets"] = [
                 {"name": name, "files": key, "hash": corpus.set_hashes[key], **scores[key]}
@@ -57,7 +56,7 @@ def conclude(
             | {name: version(name) for name in LIBRARIES},
             "commit": _commit(),
         }
-        write_atomically(folder.result, json.dumps(result, indent=2) + "\n")
+        result = write_result(folder, result)
         print(_summary(result, folder, corpus, texts["test"]), flush=True)
         return result
 

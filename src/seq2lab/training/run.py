@@ -133,7 +133,7 @@ def _claim(job: Job, claim: ExitStack) -> Job | None:
     """Take the job's folder until `claim` closes. Returns the job as all ranks are to do it, if at all."""
     folder = RunFolder(Path(job.folder))
     claim.enter_context(folder.held())
-    if job.continues and folder.read_result():
+    if job.continues and folder.is_finished:
         return None
     if job.continues and folder.config.exists():
         job = replace(job, resuming=True)

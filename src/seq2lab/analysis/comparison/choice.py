@@ -4,8 +4,9 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from seq2lab.analysis.comparison.groups import Group, pool, refuse_incomparable
+from seq2lab.analysis.comparison.groups import Group, refuse_incomparable
 from seq2lab.analysis.comparison.jobs import Job, find_jobs
+from seq2lab.analysis.comparison.pooling import pool
 from seq2lab.analysis.comparison.records import LeftOut, Sweep
 from seq2lab.analysis.comparison.runs import read_run
 from seq2lab.data.lines import printable
@@ -14,6 +15,8 @@ from seq2lab.errors import UserError, suggest
 
 @dataclass(frozen=True)
 class Choice:
+    """The groups of a comparison, and the jobs that are in none."""
+
     groups: list[Group]
     baseline: Group
     left_out: list[LeftOut]
@@ -95,7 +98,9 @@ def _left_out(jobs: Sequence[Job], groups: Sequence[Group]) -> list[LeftOut]:
         originals = {run.seed: run.job.folder for run in group.runs}
         for copy in group.copies:
             found.append(
-                copy.job.left_out("duplicate", f"It has the settings and seed of {originals[copy.seed]}.")
+                copy.job.left_out(
+                    "duplicate", f"It has the settings, seed and translations of {originals[copy.seed]}."
+                )
             )
             found[-1]["variant"] = group.label
     return found

@@ -1,4 +1,4 @@
-"""Pooling runs that differ only in their seed, naming the groups, and refusing what cannot be compared."""
+"""Groups of runs that count as seeds of one variant, and refusing runs that cannot be compared."""
 
 from collections.abc import Callable, Hashable, Iterable, Sequence
 from dataclasses import dataclass, field
@@ -6,22 +6,25 @@ from operator import attrgetter
 from pathlib import Path
 from typing import TypeVar
 
-from seq2lab.analysis.comparison.differences import Setup, setups, stated
 from seq2lab.analysis.comparison.runs import Run
 from seq2lab.data.lines import printable
 from seq2lab.errors import UserError
+from seq2lab.runs.identity import Identity
 
 T = TypeVar("T")
-
-SETTINGS_IN_A_LABEL = 3
 
 
 @dataclass(eq=False)
 class Group:
-    setup: Setup
-    runs: list[Run] = field(default_factory=list)  # one for each seed
-    copies: list[Run] = field(default_factory=list)  # further runs with those seeds
+    """One row of a comparison."""
+
+    runs: list[Run]  # one for each seed
+    copies: list[Run] = field(default_factory=list)  # exact repetitions of those
     label: str = ""
+
+    @property
+    def identity(self) -> Identity:
+        return self.runs[0].identity
 
     @property
     def variants(self) -> list[str]:
@@ -29,7 +32,12 @@ class Group:
 
     @property
     def code(self) -> str:
-        return ", ".join(sorted({run.code for run in self.runs}))
+        """The names of the code behind the runs, each behaviour once."""
+        found: list[Identity] = []
+        for run in self.runs:
+            if not any(map(run.identity.has_code_of, found)):
+                found.append(run.identity)
+        return ", ".join(sorted(identity.code for identity in found))
 
     @property
     def best_run(self) -> Run:
@@ -38,24 +46,6 @@ class Group:
     def answers_to(self, name: str) -> bool:
         folders = [run.job.folder.resolve() for run in self.runs + self.copies]
         return name in (self.label, *self.variants) or Path(name).resolve() in folders
-
-
-def pool(runs: Sequence[Run], pool_code: bool) -> list[Group]:
-    """The groups, labelled, in the order of their first runs."""
-    found: dict[Hashable, Group] = {}
-    for run, setup in zip(runs, setups(runs), strict=True):
-        # A sweep's variants may share a setup, so the name is no part of the key.
-        key = (setup.identity, pool_code or run.code, run.result.test.signature)
-        group = found.setdefault(key, Group(setup))
-        (group.copies if any(run.seed == other.seed for other in group.runs) else group.runs).append(run)
-    groups = list(found.values())
-    for group, label in zip(groups, _labels_from_settings(groups), strict=True):
-        group.label = next(iter(group.variants), label)
-        group.runs.sort(key=lambda run: run.seed)
-    _tell_apart(groups, _labels_from_settings)
-    _tell_apart(groups, lambda alike: [f"code {group.code}" for group in alike])
-    _tell_apart(groups, lambda alike: [str(group.runs[0].job.folder) for group in alike])
-    return groups
 
 
 def refuse_incomparable(runs: Sequence[Run]) -> None:
@@ -85,31 +75,6 @@ def partition(items: Iterable[T], key: Callable[[T], Hashable]) -> list[list[T]]
     for item in items:
         kinds.setdefault(key(item), []).append(item)
     return list(kinds.values())
-
-
-def _labels_from_settings(groups: Sequence[Group]) -> list[str]:
-    described = stated([group.setup for group in groups])
-    if max(map(len, described)) >= SETTINGS_IN_A_LABEL:  # too many to repeat, so give each group's changes
-        first = described[0]
-        described = [
-            {key: value for key, value in each.items() if first.get(key) != value} for each in described
-        ]
-    labels = []
-    for group, settings in zip(groups, described, strict=True):
-        shown = dict(list(settings.items())[:SETTINGS_IN_A_LABEL])
-        parts = (
-            group.setup.values.get(f"model.{part}.name", "") for part in ("encoder", "attention", "decoder")
-        )
-        spelt = " ".join(f"{key}={value}" for key, value in shown.items())
-        labels.append(spelt + " …" * (shown != settings) or " ".join(parts))
-    return labels
-
-
-def _tell_apart(groups: Sequence[Group], describe: Callable[[Sequence[Group]], list[str]]) -> None:
-    for alike in partition(groups, lambda group: group.label):
-        if len(alike) > 1 and len(set(details := describe(alike))) > 1:
-            for group, detail in zip(alike, details, strict=True):
-                group.label += f" ({detail})"
 
 
 def _how_they_differ(first: Run, second: Run) -> str:

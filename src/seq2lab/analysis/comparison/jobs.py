@@ -5,44 +5,21 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
-from typing import TypeVar
 
-import yaml
-from pydantic import BaseModel, ValidationError
-
-from seq2lab.analysis.comparison.defaults import Flat, read_stored_config
 from seq2lab.analysis.comparison.records import LeftOut, Status, Sweep
-from seq2lab.data.lines import BOM, clean, printable
+from seq2lab.data.lines import clean
 from seq2lab.errors import UserError
+from seq2lab.runs.folder import SWEEP_MANIFEST, RunFolder
+from seq2lab.runs.manifest import read_manifest, sweep_job
 
-SWEEP, CONFIG, RESULT, FAILURE = "sweep.json", "config.yaml", "result.json", "failure.txt"
-RESTORE = "Restore it from a copy, or move its folder away."
-DEEPEST = 4  # folders below a given one: enough for dates and sweeps, too few to wander through a home
+DEEPEST = 4  # folders below a given one: enough for dates and sweeps, too few to search a whole home folder
 LONGEST_CAUSE = 300
-
-
-class Stored(BaseModel, allow_inf_nan=False):
-    """A JSON file with a format version. Keys that a later release has added are ignored."""
-
-    format: int
-
-
-S = TypeVar("S", bound=Stored)
-
-
-class _Planned(BaseModel):
-    folder: str
-    name: str
-    variant: str
-
-
-class _Plan(Stored):
-    name: str
-    jobs: list[_Planned]
 
 
 @dataclass(frozen=True)
 class Job:
+    """A run that is finished, under way, or only planned by a sweep."""
+
     folder: Path
     name: str
     variant: str | None = None  # known only in a sweep
@@ -51,7 +28,7 @@ class Job:
 
     @cached_property  # so that a job that ends meanwhile is either counted or listed
     def is_finished(self) -> bool:
-        return (self.folder / RESULT).exists()
+        return RunFolder(self.folder).is_finished
 
     def left_out(self, status: Status, cause: str = "") -> LeftOut:
         return LeftOut(
@@ -59,9 +36,10 @@ class Job:
         )
 
     def why_unfinished(self) -> LeftOut:
-        if not (self.folder / FAILURE).is_file():
-            return self.left_out("unfinished" if (self.folder / CONFIG).exists() else "not started")
-        text = (self.folder / FAILURE).read_text(encoding="utf-8", errors="replace").strip()
+        run = RunFolder(self.folder)
+        if not run.failure.is_file():
+            return self.left_out("unfinished" if run.config.exists() else "not started")
+        text = run.failure.read_text(encoding="utf-8", errors="replace").strip()
         cause = clean(text.splitlines()[-1] if text.startswith("Traceback") else text)
         return self.left_out("failed", cause[:LONGEST_CAUSE] + ("…" if len(cause) > LONGEST_CAUSE else ""))
 
@@ -83,36 +61,14 @@ def find_jobs(paths: Sequence[Path]) -> list[Job]:
     return list(jobs.values())
 
 
-def read_stored(path: Path, shape: type[S]) -> S:
-    content = path.read_bytes().removeprefix(BOM.encode())
-    try:
-        if (version := Stored.model_validate_json(content).format) > 1:
-            raise UserError(f"{path} has format {version}, and this seq2lab reads format 1. Upgrade seq2lab.")
-        return shape.model_validate_json(content)
-    except ValidationError as error:
-        key = printable(".".join(map(str, error.errors()[0]["loc"])))
-        problem = f"its {key} is missing or wrong" if key else "it holds no JSON object"
-        raise UserError(f"{path} is damaged: {problem}. {RESTORE}") from None
-
-
-def read_config(path: Path) -> Flat | None:
-    """None unless it is a run's whole config."""
-    try:
-        config = read_stored_config(path)
-    except (yaml.YAMLError, ValueError, RecursionError):
-        return None
-    is_whole = isinstance(config.get("seed"), int) and {"data.source_lang", "data.target_lang"} <= set(config)
-    return config if is_whole else None
-
-
 def _jobs_in(folder: Path, depth: int) -> Iterator[Job]:
-    if (folder / SWEEP).is_file():
+    if (folder / SWEEP_MANIFEST).is_file():
         yield from (planned := _planned(folder))
         listed = {job.folder for job in planned}
         for job in _jobs_below(folder, depth):
             if job.folder not in listed and job.is_finished:
                 yield replace(job, is_stray=True)
-    elif _is_run(folder):
+    elif RunFolder(folder).holds_a_run():
         yield _lone_job(folder)
     else:
         yield from _jobs_below(folder, depth)
@@ -120,32 +76,22 @@ def _jobs_in(folder: Path, depth: int) -> Iterator[Job]:
 
 def _jobs_below(folder: Path, depth: int) -> Iterator[Job]:
     for inner in sorted(folder.iterdir(), key=_numbers_in_order) if depth else []:
-        if inner.is_dir() and not inner.name.startswith(".") and inner.name != "wandb":
+        if inner.is_dir() and not inner.name.startswith(".") and inner != RunFolder(folder).wandb:
             yield from _jobs_in(inner, depth - 1)
 
 
-def _is_run(folder: Path) -> bool:
-    """Users and other programs also call their files config.yaml and result.json."""
-    present = {name for name in (CONFIG, RESULT, FAILURE, "test.hyp") if (folder / name).is_file()}
-    if FAILURE in present or {RESULT, "test.hyp"} <= present:
-        return True
-    return CONFIG in present and read_config(folder / CONFIG) is not None
-
-
 def _planned(folder: Path) -> list[Job]:
-    plan = read_stored(folder / SWEEP, _Plan)
-    sweep = Sweep(name=plan.name, group=folder.resolve().name)
-    return [Job(folder / job.folder, job.name, job.variant or None, sweep) for job in plan.jobs]
+    manifest = read_manifest(folder)
+    sweep = Sweep(name=manifest.name, group=folder.resolve().name)
+    return [Job(folder / job.folder, job.name, job.variant or None, sweep) for job in manifest.jobs]
 
 
 def _lone_job(folder: Path) -> Job:
     """A sweep's job keeps its names when it is given by itself."""
-    place = folder.resolve()
-    for job in _planned(place.parent) if (place.parent / SWEEP).is_file() else []:
-        if job.folder == place:
-            return Job(folder, job.name, job.variant, job.sweep)
+    if job := sweep_job(folder):
+        return Job(folder, job.name, job.variant or None, Sweep(name=job.sweep, group=job.group))
     return Job(folder, str(folder))
 
 
 def _numbers_in_order(path: Path) -> list[str | int]:
-    return [int(part) if place % 2 else part for place, part in enumerate(re.split(r"(\d+)", path.name))]
+    return [int(part) if index % 2 else part for index, part in enumerate(re.split(r"(\d+)", path.name))]

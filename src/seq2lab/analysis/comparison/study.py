@@ -12,7 +12,6 @@ from seq2lab.analysis.comparison.differences import stated
 from seq2lab.analysis.comparison.examples import examples
 from seq2lab.analysis.comparison.groups import Group
 from seq2lab.analysis.comparison.intervals import CONFIDENCE, Sample, difference
-from seq2lab.analysis.comparison.jobs import RESTORE
 from seq2lab.analysis.comparison.records import (
     FORMAT,
     Comparison,
@@ -27,6 +26,7 @@ from seq2lab.analysis.lengths import Bucket, length_buckets, length_unit
 from seq2lab.errors import UserError
 from seq2lab.metrics.bleu_counts import BleuCounter, Counts, bleu
 from seq2lab.metrics.corpus_scores import Metrics
+from seq2lab.runs.stored import RESTORE
 
 
 def compare(
@@ -49,7 +49,7 @@ def compare(
     buckets = length_buckets(sources)
 
     summaries = []
-    for group, settings in zip(groups, stated([group.setup for group in groups]), strict=True):
+    for group, settings in zip(groups, stated([group.runs[0] for group in groups]), strict=True):
         summaries.append(_summary(group, settings, samples[group].counts, buckets))
         if group is not choice.baseline:
             summaries[-1]["difference"] = difference(

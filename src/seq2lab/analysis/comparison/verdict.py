@@ -6,7 +6,9 @@ from statistics import mean
 
 from seq2lab.analysis.comparison.groups import Group, partition
 from seq2lab.analysis.comparison.intervals import CONFIDENCE, FEWEST_SENTENCES
+from seq2lab.analysis.comparison.pooling import pooling_notes
 from seq2lab.analysis.comparison.records import Comparison, Difference, GroupSummary
+from seq2lab.runs.identity import STEP
 
 
 def verdict(record: Comparison) -> list[str]:
@@ -53,31 +55,12 @@ def verdict(record: Comparison) -> list[str]:
 
 def notes(groups: Sequence[Group]) -> Iterator[str]:
     """What differs between the runs besides their settings."""
-    for group in groups:
-        if len(group.variants) > 1:
-            yield f"The variants {_listed(group.variants)} have the same settings, and count as one."
-        if len({run.code for run in group.runs}) > 1:
-            yield f"The runs of {_quoted(group.label)} are pooled though their code differs ({group.code})."
-
-    for alike in partition(groups, lambda group: group.setup.identity):
-        if len(alike) > 1:
-            yield (
-                f"The runs of {_listed(group.label for group in alike)} have the same settings, but not code "
-                "that is known to be the same, so they are not pooled as seeds. --pool-code would pool them."
-            )
+    yield from pooling_notes(groups)
     runs = [run for group in groups for run in group.runs]
-    # The hash covers only the classes that a network uses, so it differs between architectures anyway.
-    unhashed = any(run.result.model_code is None for run in runs)
-    for alike in partition(groups, lambda group: unhashed or _network(group)):
-        if len({group.code for group in alike}) > 1 and len({group.setup.identity for group in alike}) > 1:
-            yield (
-                f"The runs of {_listed(group.label for group in alike)} come from different versions of the "
-                "code, which may be a cause of any difference."
-            )
     if len({run.valid_set for run in runs}) == 1 and len({run.result.corpus_hash for run in runs}) > 1:
         yield "The variants were trained on different text, and are validated and tested on the same."
     for key, value in (("data.overlap_by", "source"), ("data.drop_overlap", "false")):
-        lenient = [group.label for group in groups if group.setup.values.get(key) == value]
+        lenient = [group.label for group in groups if group.identity.settings.get(key) == value]
         if 0 < len(lenient) < len(groups):
             yield (
                 f"With {key}={value}, {_listed(lenient)} may have trained on test sentences that the other "
@@ -85,8 +68,8 @@ def notes(groups: Sequence[Group]) -> Iterator[str]:
             )
     yield from _other_test_sets(groups)
     threads = {run.result.threads for run in runs} - {None}
-    alike_steps = partition(runs, lambda run: run.kind_of_step)
-    if any(run.split != alike[0].split for alike in alike_steps for run in alike):
+    alike_steps = partition(runs, lambda run: (run.job.variant, run.identity.facts[STEP]))
+    if any(len({run.identity.split for run in alike}) > 1 for alike in alike_steps):
         yield "The runs split a step differently into batches and devices, so their speeds do not compare."
     if len({run.result.device for run in runs}) > 1 or len(threads) > 1:
         yield "The runs had different devices or numbers of threads, so their speeds do not compare."
@@ -140,16 +123,6 @@ def _missing(record: Comparison) -> Iterator[str]:
         kinds = ", ".join(f"{count} {status}" for status, count in counts.items())
         bias = " A variant looks better without its failures." if "failed" in counts else ""
         yield f"Not every job is counted ({kinds}), so this result may change.{bias}"
-
-
-def _network(group: Group) -> frozenset[tuple[str, str]]:
-    """The settings that choose the network's classes."""
-    choices = (".name", ".cell", ".deep_output")
-    return frozenset(
-        (key, value)
-        for key, value in group.setup.identity
-        if key.startswith("model.") and key.endswith(choices)
-    )
 
 
 def _signed(number: float) -> str:

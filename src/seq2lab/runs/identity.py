@@ -1,0 +1,176 @@
+"""What makes two runs the same experiment: their settings, their corpus, their code and their history."""
+
+import hashlib
+import math
+from dataclasses import asdict, dataclass, field, replace
+from functools import cached_property
+from itertools import pairwise
+from pathlib import Path
+from typing import Annotated, Any
+
+from annotated_types import MinLen
+
+from seq2lab.data.corpora import PATH_SETTINGS
+from seq2lab.errors import UserError
+from seq2lab.runs.folder import WEIGHTS, RunFolder, is_run_config
+from seq2lab.runs.relevant import SHORTHANDS, relevant_settings
+from seq2lab.runs.result import read_result
+from seq2lab.runs.stored import RESTORE, read_stored, write_stored
+
+FORMAT = 1
+TOLERANCE = 1e-8  # relative, between two behaviours; they are computed in float64
+
+# Some settings matter only through a fact. Where two runs know the fact, it is compared in their place.
+CORPUS, PARENT, STEP = "corpus", "initial_model", "pairs_per_step"
+_SPLIT = tuple(f"trainer.{key}" for key in ("batch_size", "accumulate_grad_batches", "devices", "num_nodes"))
+_STANDS_FOR = {
+    CORPUS: (
+        "data.",
+    ),  # the same text is the same corpus, from whichever files and through whichever filters
+    PARENT: ("init_from",),
+    STEP: _SPLIT,
+    "split_lines": ("validation.whole_lines", "search.split_sentences"),
+    "signature": ("validation.bleu_tokenizer",),
+}
+CORPUS_PATHS = {f"data.{name}" for name in PATH_SETTINGS}
+
+
+@dataclass(frozen=True)
+class Stage:
+    """Training from `step` on, with one config and one version of the code."""
+
+    step: int
+    config: dict[str, Any]
+    code: str = "unknown"  # a short name for the behaviour, or what an earlier release stored as model_code
+    behaviour: tuple[float, ...] = ()  # see training/behaviour.py; empty if it was not measured
+
+    @cached_property
+    def settings(self) -> dict[str, str]:
+        return relevant_settings(self.config)
+
+    def has_code_of(self, other: "Stage") -> bool:
+        if not (self.behaviour and len(self.behaviour) == len(other.behaviour)):
+            return self.code == other.code
+        pairs = zip(self.behaviour, other.behaviour, strict=True)
+        return all(math.isclose(ours, theirs, rel_tol=TOLERANCE) for ours, theirs in pairs)
+
+
+@dataclass(frozen=True)
+class Identity:
+    """What identity.json holds. Runs are seeds of one experiment if they have no `differences`, the same
+    `changes` and the same code."""
+
+    seed: int
+    stages: Annotated[list[Stage], MinLen(1)]  # a run gains one each time it is resumed
+    facts: dict[str, str]
+    defaults: dict[str, str] = field(default_factory=dict)  # of its parts' settings, which labels leave out
+
+    @classmethod
+    def of(cls, config: dict[str, Any], corpus_hash: str | None = None) -> "Identity":
+        """For a run that is about to begin. Its trainer.devices should be a number by now."""
+        identity = _from_config(config, corpus_hash)
+        if parent := config.get("init_from"):
+            model = RunFolder(Path(parent)).model
+            weights = (model if (model / WEIGHTS).is_file() else Path(parent)) / WEIGHTS
+            identity.facts[PARENT] = hashlib.sha256(weights.read_bytes()).hexdigest()
+        return identity
+
+    @property
+    def settings(self) -> dict[str, str]:
+        return self.stages[-1].settings
+
+    @property
+    def split(self) -> tuple[str, ...]:
+        """How a step is divided into batches and among devices."""
+        return tuple(self.settings.get(key, "1") for key in _SPLIT)
+
+    @property
+    def changes(self) -> list[tuple[int, str, str, str]]:
+        """Each setting that was changed on resuming: the step, the key, and its values before and after.
+
+        Resuming refuses to change a fact, so the settings behind one have changed nothing."""
+        return [
+            (new.step, key, old.settings.get(key, "null"), new.settings.get(key, "null"))
+            for old, new in pairwise(self.stages)
+            for key in _differing(old.settings, new.settings)
+            if not key.startswith((*_STANDS_FOR[CORPUS], *_STANDS_FOR[PARENT], *_SPLIT))
+        ]
+
+    @property
+    def versions(self) -> list[Stage]:
+        """The first stage, and each one in which the code changed."""
+        return self.stages[:1] + [new for old, new in pairwise(self.stages) if not new.has_code_of(old)]
+
+    @property
+    def code(self) -> str:
+        return "+".join(stage.code for stage in self.versions)
+
+    def has_code_of(self, other: "Identity") -> bool:
+        ours, theirs = self.versions, other.versions
+        same_steps = [stage.step for stage in ours] == [stage.step for stage in theirs]
+        return same_steps and all(map(Stage.has_code_of, ours, theirs))
+
+    def differences(self, other: "Identity") -> list[str]:
+        """The settings that make `other` another experiment. A fact is named if no setting explains it."""
+        keys = _differing(self.settings, other.settings)
+        for fact, prefixes in _STANDS_FOR.items():
+            if fact not in self.facts or fact not in other.facts:
+                keys = [key for key in keys if fact != CORPUS or key not in CORPUS_PATHS]
+            elif self.facts[fact] == other.facts[fact]:
+                keys = [key for key in keys if not key.startswith(prefixes)]
+            elif not any(key.startswith(prefixes) for key in keys):
+                keys.append(fact)
+        return keys
+
+    def difference(self, planned: "Identity") -> str | None:
+        """In words, the first way in which this run differs from one that a command has `planned`."""
+        key = next(iter(self.differences(planned)), None)
+        if key == CORPUS or key in CORPUS_PATHS:
+            return "was trained on another corpus"
+        if key == PARENT:
+            return "was fine-tuned from another model"
+        if key in _SPLIT:
+            before, now = self.facts[STEP], planned.facts[STEP]
+            return f"has batch size × accumulation × devices={before}, where this command gives {now}"
+        before, now = (each.settings.get(str(key), "null") for each in (self, planned))
+        return key and f"has {key}={before}, where this command gives {now}"
+
+    def until(self, step: int) -> "Identity":
+        """Without the stages that had no part in the weights of `step`."""
+        return replace(self, stages=self.stages[:1] + [each for each in self.stages[1:] if each.step < step])
+
+
+def read_identity(folder: RunFolder) -> Identity:
+    """Of a run that has a config.yaml. One of 0.3.0 or before is known only by that and by its result."""
+    config = folder.read_config()
+    if not is_run_config(config):
+        raise UserError(f"{folder.config} is damaged: it is not a run's whole config. {RESTORE}")
+    result = read_result(folder) if folder.is_finished else None
+    if folder.identity.is_file():
+        identity = replace(read_stored(folder.identity, Identity, FORMAT), seed=config["seed"])
+    elif result:
+        identity = replace(
+            _from_config(config, result.corpus_hash), stages=[Stage(0, config, result.model_code)]
+        )
+    else:
+        identity = _from_config(config, None)
+    if not result:
+        return identity
+    scoring = {"split_lines": str(result.split_lines > 0), "signature": result.test.signature}
+    return replace(identity, facts=identity.facts | scoring).until(result.steps)
+
+
+def write_identity(folder: RunFolder, identity: Identity) -> None:
+    write_stored(folder.identity, FORMAT, asdict(identity))
+
+
+def _from_config(config: dict[str, Any], corpus_hash: str | None) -> Identity:
+    stage = Stage(0, config)
+    sizes = (stage.settings.get(key, "1") for key in _SPLIT)
+    facts = {STEP: str(math.prod(int(size) for size in sizes if size.isdecimal()))}
+    return Identity(config["seed"], [stage], facts | ({CORPUS: corpus_hash} if corpus_hash else {}))
+
+
+def _differing(ours: dict[str, str], theirs: dict[str, str]) -> list[str]:
+    keys = (key for key in ours | theirs if key not in SHORTHANDS)
+    return [key for key in keys if ours.get(key, "null") != theirs.get(key, "null")]

@@ -1,0 +1,66 @@
+"""Which settings of a config can change a run's translations."""
+
+from collections.abc import Iterator, Mapping
+from fnmatch import fnmatchcase
+from typing import Any
+
+from seq2lab.data.filters import MAX_LENGTH, MAX_RATIO
+from seq2lab.runs.migrations import upgrade_config
+
+# These keys and sections change what is logged or where the work is done. Every other setting counts.
+IRRELEVANT = (
+    *("seed", "resume", "plugins", "logger", "hydra", "sweep"),
+    *("validation.samples", "validation.maps", "validation.snapshots"),
+    *("trainer.accelerator", "trainer.micro_batch_tokens", "trainer.checkpoint_minutes"),
+    "trainer.log_every_n_steps",
+)
+# Each shorthand, with the keys that follow it in conf/. A shorthand acts only through those.
+SHORTHANDS = {
+    "model.hidden_size": ("model.??coder.hidden_size", "model.embedding_size", "model.attention_size"),
+    "model.attention_size": ("model.attention.hidden_size",),
+    "model.layers": ("model.??coder.layers",),
+    "model.transformer_layers": ("model.layers",),
+    "model.dropout": ("model.??coder.dropout",),
+    "model.modern": (
+        *("model.deep_output", "model.scale_embeddings", "model.tie_embeddings", "model.attention.scaled"),
+        *("model.encoder.residual", "model.??coder.layer_norm", "model.??coder.norm_first"),
+    ),
+    "model.deep_output": ("model.decoder.deep_output",),
+}
+
+
+def relevant_settings(config: dict[str, Any]) -> dict[str, str]:
+    """By dotted keys, and spelt as on a command line, so that two spellings of one value are equal."""
+    values = dict(_flatten(upgrade_config(config)))
+    if isinstance(steps := values.get("trainer.max_steps"), int):
+        values["trainer.max_epochs" if steps > 0 else "trainer.max_steps"] = None
+    if isinstance(interval := values.get("trainer.val_check_interval"), float):
+        values["trainer.val_check_interval"] = repr(interval)  # 1.0 is an epoch, and 1 is a step
+    for key, limit in (("data.max_length", MAX_LENGTH), ("data.max_ratio", MAX_RATIO)):
+        if values.get(key) == "auto":
+            values[key] = limit
+    if precision := values.get("trainer.precision"):
+        values["trainer.precision"] = str(precision).partition("-")[0]  # bf16 is bf16-mixed
+    ignored = tuple(f"{key}." for key in IRRELEVANT)
+    return {key: spell(value) for key, value in values.items() if not f"{key}.".startswith(ignored)}
+
+
+def shorthand_of(key: str) -> str | None:
+    """The shorthand that `key` follows unless it is set."""
+    return next((name for name, keys in SHORTHANDS.items() if any(fnmatchcase(key, k) for k in keys)), None)
+
+
+def spell(value: object) -> str:
+    if isinstance(value, list | tuple):
+        return f"[{','.join(map(spell, value))}]"
+    if isinstance(value, float):
+        return f"{value:.12g}"
+    return "null" if value is None else str(value).lower() if isinstance(value, bool) else str(value)
+
+
+def _flatten(section: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
+    for key, value in section.items():
+        if isinstance(value, Mapping):
+            yield from _flatten(value, f"{prefix}{key}.")
+        else:
+            yield f"{prefix}{key}", value
