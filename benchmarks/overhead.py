@@ -34,19 +34,21 @@ def clock(owner: object, name: str, seconds: dict[str, float], chore: str) -> No
 def train(report: Path, overrides: list[str]) -> None:
     # Imported here, so that speed.py can read the names above without loading torch.
     from seq2lab.cli.main import main
-    from seq2lab.tracking import wandb_run
-    from seq2lab.training import checkpoints, record, run, validation
+    from seq2lab.tracking import csv_logger, wandb_logger, wandb_run
+    from seq2lab.training import train as training
+    from seq2lab.training.callbacks import last_checkpoint, samples, saving
 
     seconds: dict[str, float] = {}
     for owner, name, chore in (
-        (run, "fit", LOOP),
+        (training, "fit", LOOP),
         (wandb_run.WandbRun, "__init__", ONCE),
         (wandb_run.WandbRun, "finish", ONCE),
-        (record.Record, "log", "metrics"),
-        (validation.Validation, "_draw_maps", "attention maps"),
-        (checkpoints.Checkpoints, "on_train_batch_end", "checkpoints"),
-        (validation.Validation, "_snapshot", "snapshots and the best model"),
-        (validation, "save_model", "snapshots and the best model"),
+        (csv_logger.MetricsFile, "log_metrics", "metrics"),
+        (wandb_logger.WandbLogger, "log_metrics", "metrics"),
+        (samples.Samples, "on_validation_epoch_end", "attention maps"),
+        (last_checkpoint.LastCheckpoint, "_save_if", "checkpoints"),
+        (saving.Snapshots, "on_validation_epoch_end", "snapshots and the best model"),
+        (saving.BestModel, "on_validation_epoch_end", "snapshots and the best model"),
     ):
         clock(owner, name, seconds, chore)
     main(["train", *overrides])

@@ -5,6 +5,9 @@ defaults:
   - model/decoder: bahdanau
   - model/output: softmax
   - tokenizer: unigram
+  - optimizer: adamw
+  - scheduler: linear
+  - callbacks: null
   - logger: wandb
   - data: phrasebook  # also sets the size of the model and the length of training
   - experiment: null
@@ -36,15 +39,9 @@ loss:
   label_smoothing: 0.1
   scheduled_sampling: 0.0  # share of inputs that the model draws itself; rises from 0 to this over the run
 
-optimizer:  # AdamW
-  lr: 0.002
-  embedding_lr_factor: 3.0  # embeddings, biases and gains learn at so many times that rate
-  betas: [0.9, 0.995]
-  weight_decay: 0.1
-  warmup_steps: 100  # but at most a fifth of the run
-  decay_share: 0.5  # over this last part of the run, the rate falls linearly to zero
+callbacks: {}  # add one with +callbacks.NAME._target_=package.Class
 
-trainer:
+trainer:  # add any other flag of Lightning's Trainer with +trainer.FLAG=VALUE
   max_epochs: null  # null: suited to the size of the corpus
   max_steps: null  # if given, it replaces max_epochs
   batch_size: 64  # sentence pairs, on each device
@@ -66,6 +63,7 @@ search:
   split_sentences: auto  # translate a line's sentences one at a time; auto: if trained on single ones
 
 validation:
+  select_by: null  # the score that chooses the best model: bleu (the default), chrf or loss
   samples: 8  # rows in the table of translations
   maps: 3  # sentences whose attention is drawn
   snapshots: 5  # validations whose weights are kept

@@ -13,7 +13,7 @@ import pytest
 import torch
 
 from seq2lab.cli.main import main
-from seq2lab.training.meter import Meter
+from seq2lab.training.callbacks.seeding import SeedEachBatch
 from tiny import TINY_RUN, result
 
 posix_only = pytest.mark.skipif(os.name != "posix", reason="needs POSIX signals")
@@ -74,7 +74,7 @@ def refusal(action, *given):
 @contextmanager
 def at_step(step, action):
     """Call `action` once, when `step` steps have finished and the next begins."""
-    original, pending = Meter.on_train_batch_start, [action]
+    original, pending = SeedEachBatch.on_train_batch_start, [action]
 
     def hook(self, trainer, *rest):
         original(self, trainer, *rest)
@@ -82,7 +82,7 @@ def at_step(step, action):
             pending.pop()()
 
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(Meter, "on_train_batch_start", hook)
+        patch.setattr(SeedEachBatch, "on_train_batch_start", hook)
         yield
     assert not pending
 
@@ -148,7 +148,7 @@ def outcome(folder):
     files = [*folder.glob("model/*"), *folder.glob("snapshots/*"), *folder.glob("*.hyp")]
     return {
         "weights": {name: tensor.numpy().tobytes() for name, tensor in saved["state_dict"].items()},
-        "validation": saved["callbacks"]["Validation"],
+        "validation": [saved["callbacks"][name] for name in ("BestModel", "Patience")],
         "files": {path.relative_to(folder): path.read_bytes() for path in files},
         "rows": rows(folder),
         "result": _timeless(result(folder)) | {"commit": None},

@@ -30,12 +30,12 @@ def refusal(tmp_path, *arguments):
     return stop.value.code
 
 
-@pytest.mark.parametrize("option", OPTIONS)
+@pytest.mark.parametrize("option", [each for each in OPTIONS if not each.endswith("=custom")])
 def test_one_changed_group_needs_no_other_override(option):
     group, name = option.split("=")
     config = compose([option, *(["model/decoder=transformer"] if name == "multihead" else [])])
     assert read_settings(config).network["decoder"]
-    if group != "experiment":
+    if group not in ("experiment", "callbacks"):
         section = config["model"][group[6:]] if group.startswith("model/") else config[group]
         assert section["name"] == name
 
@@ -63,7 +63,7 @@ def test_one_changed_group_needs_no_other_override(option):
         (["optimizer.lr=nan"], "optimizer.lr cannot be nan"),
         (["trainer.batch_size=true"], "trainer.batch_size cannot be True"),
         (["trainer=3"], "trainer is a group of settings"),
-        (["logger=false"], "Choose from: csv, wandb"),
+        (["logger=false"], "Choose from: csv, "),
         (["model/attention=null"], "Did you mean none?"),
         (["attention=dot"], "Did you mean model/attention?"),
         (["model.encoder.cell=gru"], "model/encoder=bigru"),
@@ -165,13 +165,6 @@ def test_a_comma_makes_a_sweep_unless_it_is_part_of_a_files_name(tmp_path):
     assert parse([quote(argument)])[0].is_sweep_override()
     (tmp_path / "é,b.en").touch()
     assert parse([quote(argument)])[0].value() == f"{tmp_path}/é,b"
-
-
-def test_the_rate_warms_up_holds_and_falls_over_the_given_steps():
-    chosen = settings("trainer.max_steps=1000", "optimizer.lr=1", "optimizer.decay_share=0.5")
-    schedule = Schedule.create(chosen.trainer, pairs=10**6)
-    rates = [schedule.learning_rate(chosen.optimizer, step) for step in (0, 49, 99, 500, 750, 999)]
-    assert rates == pytest.approx([0.01, 0.5, 1, 1, 0.5, 0.002])
 
 
 def test_epochs_become_optimizer_steps_and_the_last_one_validates():

@@ -20,7 +20,7 @@ from seq2lab.report.comparison_text import as_terminal
 from seq2lab.sweeps import pace
 from seq2lab.sweeps.manifest import SweepFolder
 from seq2lab.sweeps.plan import make_plan
-from seq2lab.training import run
+from seq2lab.training import train as run
 from tiny import result
 
 BOTTLENECK = ["sweep=bottleneck", "trainer.max_steps=6", "trainer.val_check_interval=3", "optimizer.lr=0.05"]
@@ -278,7 +278,7 @@ def test_a_setting_may_follow_the_seed(tmp_path, capsys):
 
 def test_hydras_own_multirun_names_its_jobs_by_what_is_swept(tmp_path, monkeypatch):
     names = []
-    monkeypatch.setattr(run, "run_job", lambda job: names.append(job.name))
+    monkeypatch.setattr(run, "train", lambda job: names.append(job.name))
     callback = "+hydra.callbacks.idle._target_=hydra.experimental.callback.Callback"
     sweep(tmp_path, "-m", "model/attention=dot,general", callback)
     assert names == ["attention=dot", "attention=general"]

@@ -52,7 +52,8 @@ def test_an_offline_run_holds_everything_and_is_continued(tmp_path, server, capl
     Image.new("RGB", (4, 4), "red").save(picture)
     run = start(folder, mode="online", tags="a, b," + "c" * 70)
     run.log(10, {"train/loss": 2.5})
-    run.log(20, {"val/bleu": 30.0}, [("Hi\n<b>", "你好", "Salut")], [(picture, "first")])
+    run.log(20, {"val/bleu": 30.0})
+    run.log_samples(20, [("Hi\n<b>", "你好", "Salut")], [(picture, "first")])
     run.finish({}, exit_code=143)
     assert read_run(folder).exit_code == 143
     (line,) = caplog.messages
@@ -122,7 +123,8 @@ def test_after_a_lost_network_the_printed_command_sends_each_row_once(tmp_path, 
     wait_for(lambda: len(caplog.messages) == 2)
     server.status = 503
     run.log(2, {"train/loss": 2.0})
-    run.log(3, {"train/loss": 3.25}, maps=[(tmp_path / "map.png", "a map")])
+    run.log(3, {"train/loss": 3.25})
+    run.log_samples(3, [], [(tmp_path / "map.png", "a map")])
     run.finish({"test/bleu": 9.0}, exit_code=0, seconds=0.3)
     server.status = 200
     server.requests.clear()
@@ -219,7 +221,8 @@ def test_an_agents_run_joins_its_sweep_and_keeps_its_names_when_resumed(tmp_path
             patch.setenv(f"WANDB_{name}", value)
         run = start(tmp_path / "run", project="ignored")
         server.answers.clear()  # The table will fail, which must not cost the sweep its score.
-        run.log(1, {"val/best_bleu": 12.5}, [("Hi", "Salut", "Salut")])
+        run.log(1, {"val/best_bleu": 12.5})
+        run.log_samples(1, [("Hi", "Salut", "Salut")], [])
         run.finish({}, exit_code=0)
     asked = next(json.loads(body)["variables"] for body in server.requests if b"upsertBucket" in body)
     assert (asked["sweep"], asked["name"], asked["project"]) == ("s1", "chosen", "tuning")

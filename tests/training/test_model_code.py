@@ -8,7 +8,7 @@ import pytest
 
 from interruptions import resume, signalled, train
 from seq2lab.accelerate import speed_up
-from seq2lab.training import model_code, run
+from seq2lab.training import model_code, start
 from seq2lab.training.model_code import code_of
 from tiny import network, result
 
@@ -92,6 +92,6 @@ def test_the_plan_of_the_batches_counts(monkeypatch):
 def test_a_run_resumed_under_other_code_passes_for_neither(tmp_path, monkeypatch, tiny_run, capsys):
     with signalled(2):
         train(tmp_path / "run")
-    monkeypatch.setattr(run, "model_code", lambda spec: "edited")
+    monkeypatch.setattr(start, "model_code", lambda spec: "edited")
     assert result(resume(tmp_path / "run"))["model_code"] == f"{result(tiny_run)['model_code']}+edited"
     assert "will differ from an unbroken one" in capsys.readouterr().err

@@ -26,7 +26,7 @@ from interruptions import (
     wait_for,
 )
 from seq2lab.commands import command
-from seq2lab.training.checkpoints import HeldCheckpoint
+from seq2lab.training.checkpoints import AtomicCheckpointIO
 from tiny import result
 from wandb_records import read_run
 
@@ -66,14 +66,14 @@ def test_crashes_before_the_first_checkpoint_and_between_later_ones(unbroken, tm
 
 @pytest.mark.parametrize("survived", [0, 1])
 def test_crash_after_a_validation_but_before_its_checkpoint(unbroken, tmp_path, monkeypatch, survived):
-    write, calls = HeldCheckpoint.write, iter(range(9))
+    write, calls = AtomicCheckpointIO.save_checkpoint, iter(range(9))
 
-    def write_or_crash(self, path):
+    def write_or_crash(self, *given, **options):
         if next(calls) == survived:
             raise Crash
-        write(self, path)
+        write(self, *given, **options)
 
-    monkeypatch.setattr(HeldCheckpoint, "write", write_or_crash)
+    monkeypatch.setattr(AtomicCheckpointIO, "save_checkpoint", write_or_crash)
     with pytest.raises(Crash):
         train(tmp_path / "run", *AWKWARD)
     assert outcome(resume(tmp_path / "run")) == outcome(unbroken)

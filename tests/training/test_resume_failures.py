@@ -66,7 +66,7 @@ def test_damaged_or_foreign_checkpoint(run, damage):
 
 
 def test_checkpoint_of_a_later_format(run):
-    torch.save({"seq2lab": {"format": 2}}, run / "last.ckpt")
+    torch.save({"seq2lab": {"format": 3}}, run / "last.ckpt")
     assert "Upgrade seq2lab" in refusal(resume, run)
 
 
@@ -134,7 +134,8 @@ def test_non_finite_loss_leaves_the_last_checkpoint_and_names_the_way_on(tmp_pat
     folder, step = tmp_path / "run", Seq2SeqModule.training_step
 
     def poisoned(self, batch):
-        return {name: value * torch.nan for name, value in step(self, batch).items()}
+        found = step(self, batch)
+        return found | {"loss": found["loss"] * torch.nan}
 
     with at_step(6, lambda: monkeypatch.setattr(Seq2SeqModule, "training_step", poisoned)):
         message = refusal(train, folder, *AWKWARD, "trainer.checkpoint_minutes=0")

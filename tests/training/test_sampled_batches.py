@@ -3,22 +3,34 @@
 import pytest
 
 from interruptions import AWKWARD, outcome, output, posix_only, rows, signalled, started, train
-from seq2lab.data.batching import BatchPlan
+from seq2lab.config.files import compose
+from seq2lab.config.schema import read_settings
 from seq2lab.data.corpora import Phrasebook
 from seq2lab.data.prepare import prepare
 from seq2lab.data.tokenizer import PAD, TokenizerSettings
 from seq2lab.sources.text import TextSource
-from seq2lab.training.data import Batches
+from seq2lab.training.data import ParallelData
+from seq2lab.training.schedule import Schedule
 
 PAIRS = 26  # in steps of 12, so that an epoch's last step leaves some ranks without a pair
 
 
-def batches(kind, sampling, accumulation=1, rank=0, ranks=1, seed=1):
+def data(kind, sampling, accumulation=1, ranks=1):
     corpus = prepare(
         Phrasebook(train_size=PAIRS, held_out_size=1), TokenizerSettings(kind, sampling=sampling)
     )
-    plan = BatchPlan(corpus.train_source.lengths, corpus.train_target.lengths, 12, seed)
-    return Batches(corpus, TextSource(corpus.source_tokenizer, 2.0), plan, accumulation, rank, ranks)
+    shape = {
+        "batch_size": 12 // (accumulation * ranks),
+        "accumulate_grad_batches": accumulation,
+        "devices": ranks,
+    }
+    settings = read_settings(compose([f"trainer.{key}={value}" for key, value in shape.items()])).trainer
+    source = TextSource(corpus.source_tokenizer, 2.0)
+    return ParallelData(corpus, source, settings, Schedule.create(settings, PAIRS), seed=1)
+
+
+def whole(data, step):
+    return next(data.batches(step, rank=0, ranks=1))
 
 
 def pairs(*parts):
@@ -28,21 +40,25 @@ def pairs(*parts):
 
 @pytest.mark.parametrize(("kind", "sampling"), [("bpe", 0.2), ("unigram", 0.3), ("bpe", 0.0)])
 def test_ranks_and_accumulation_share_out_one_draw_and_count_its_tokens(kind, sampling):
-    whole, ranks = batches(kind, sampling), [batches(kind, sampling, 2, rank, 3) for rank in range(3)]
+    alone, shared = data(kind, sampling), data(kind, sampling, accumulation=2, ranks=3)
     for step in (4, 0, 2, 1):
-        parts = [rank[2 * step + part] for rank in ranks for part in range(2)]
-        assert pairs(*parts) == pairs(whole[step])
+        parts = [batch for rank in range(3) for batch in shared.batches(step, rank, 3)]
+        assert pairs(*parts) == pairs(whole(alone, step))
         assert {part.step_tokens for part in parts} == {
             sum(int((part.target != PAD).sum()) for part in parts)
         }
 
 
 def test_each_epoch_cuts_both_sides_of_the_same_text_anew():
-    sampled, usual = batches("bpe", 0.2), batches("bpe", 0.0)
+    sampled, usual = data("bpe", 0.2), data("bpe", 0.0)
     tokenizers = usual.corpus.source_tokenizer, usual.corpus.target_tokenizer
     for side, tokenizer in enumerate(tokenizers):
-        assert tokenizer.decode(sampled[0][side].tolist()) == tokenizer.decode(usual[0][side].tolist())
-        first, second = (pairs(*(sampled[step] for step in range(start, start + 3))) for start in (0, 3))
+        assert tokenizer.decode(whole(sampled, 0)[side].tolist()) == tokenizer.decode(
+            whole(usual, 0)[side].tolist()
+        )
+        first, second = (
+            pairs(*(whole(sampled, step) for step in range(start, start + 3))) for start in (0, 3)
+        )
         assert sorted(pair[side] for pair in first) != sorted(pair[side] for pair in second)
 
 

@@ -126,12 +126,3 @@ def test_missing_scontrol_is_a_warning(job, scontrol, caplog, monkeypatch):
     monkeypatch.setattr(slurm.log, "handlers", [caplog.handler])
     slurm.requeue()
     assert "was not requeued" in caplog.text
-
-
-@pytest.mark.parametrize(
-    ("nodes", "first"),
-    [("a1", "a1"), ("a1,b2", "a1"), ("gpu[03-05,09],cpu7", "gpu03"), ("r[1-2]n[08,10].lab", "r1n08.lab")],
-)
-def test_first_node(job, nodes, first):
-    job(STEP_NODELIST=nodes)
-    assert slurm.first_node() == first

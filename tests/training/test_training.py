@@ -13,7 +13,7 @@ import yaml
 from seq2lab import Translator
 from seq2lab.cli.main import main
 from seq2lab.data.batching import pad
-from seq2lab.training import validation
+from seq2lab.training.callbacks.beam_search import BeamSearchValidation
 from tiny import TINY_DATA, TINY_RUN, result, train
 from wandb_records import read_run
 
@@ -54,8 +54,13 @@ def test_a_run_leaves_its_files_and_sacrebleus_scores(tiny_run):
 
 def test_the_best_model_is_chosen_by_bleu_and_then_by_loss(tmp_path, monkeypatch):
     bleus, losses = iter([10, 30, 30, 30, 20]), iter([5, 4, 3, 3.5, 1])
-    monkeypatch.setattr(validation.Validation, "_bleu", lambda *_: next(bleus))
-    monkeypatch.setattr(validation, "mean_loss", lambda *_: next(losses))
+    validate = BeamSearchValidation.on_validation_epoch_end
+
+    def scripted(self, *given):
+        validate(self, *given)
+        self.scores |= {"bleu": next(bleus), "loss": next(losses)}
+
+    monkeypatch.setattr(BeamSearchValidation, "on_validation_epoch_end", scripted)
     run = train(tmp_path / "run", "trainer.max_steps=5", "trainer.val_check_interval=1")
     assert result(run)["best_step"] == 3
     best, third = run / "model/weights.safetensors", run / "snapshots/step-00000003.safetensors"
@@ -111,7 +116,6 @@ def test_a_source_equal_to_the_target_trains_as_an_autoencoder(tmp_path):
     run = train(tmp_path / "run", "tokenizer=word", "trainer.max_steps=450", *options, data=data)
     assert lines(run / "test.src") == lines(run / "test.ref")
     assert result(run)["test"]["bleu"] > 90
-    # Validation counts with torchmetrics, and the result with sacreBLEU.
     assert max(column(run, "val/bleu")) == pytest.approx(result(run)["valid"]["bleu"], abs=0.01)
 
 

@@ -28,7 +28,6 @@ from seq2lab.runs.folder import SWEEP_MANIFEST, RunFolder
 from seq2lab.sweeps.file import chosen_sweep
 from seq2lab.sweeps.grid import label
 from seq2lab.sweeps.plan import make_plan
-from seq2lab.training.launch import folders_for_hydra
 
 log = logging.getLogger(__name__)
 
@@ -49,22 +48,21 @@ def run(arguments: list[str]) -> None:
     if resume and (Path(str(resume[-1])) / SWEEP_MANIFEST).is_file():
         raise UserError(f"{resume[-1]} is a sweep. Repeat its command with hydra.sweep.dir, without resume.")
     if resume and not flags:
-        from seq2lab.training.run import run_job
+        from seq2lab.training.train import train
 
-        run_job(resumed_job(Path(str(resume[-1])), overrides))
+        train(resumed_job(Path(str(resume[-1])), overrides))
         return
     register(arguments)
     further, overrides = on_stored_config(get_args_parser().parse_args(flags), overrides)
     flags += further
     options = get_args_parser().parse_args(flags)
     plugins = load_named_plugins(chosen_sweep(overrides)[1], options.config_dir)
-    with folders_for_hydra() as own:
-        if _is_sweep(options, overrides) and (plan := make_plan(options, [*overrides, *parse(own)])):
-            from seq2lab.sweeps.conduct import conduct
+    if _is_sweep(options, overrides) and (plan := make_plan(options, overrides)):
+        from seq2lab.sweeps.conduct import conduct
 
-            conduct(plan, arguments)
-        else:
-            _leave_to_hydra(chosen_sweep(overrides)[1], [*own, *flags], plugins)
+        conduct(plan, arguments)
+    else:
+        _leave_to_hydra(chosen_sweep(overrides)[1], flags, plugins)
 
 
 def _is_sweep(options: argparse.Namespace, overrides: list[Override]) -> bool:
@@ -84,7 +82,10 @@ def _leave_to_hydra(overrides: list[Override], further: list[str], plugins: list
     fixed = {each.key_or_group for each in overrides if not each.is_sweep_override()}
     failures: list[Exception] = []
 
+    typed = sys.argv
+
     def task(composed: DictConfig) -> float | None:
+        sys.argv = typed  # Lightning starts further processes by repeating it
         try:
             load_plugins(plugins)  # a launcher may run this in another process
             return _task(composed, fixed)
@@ -106,7 +107,7 @@ def _leave_to_hydra(overrides: list[Override], further: list[str], plugins: list
 
 def _task(composed: DictConfig, fixed: set[str]) -> float | None:
     """Returns the validation BLEU, for a sweeper that optimises. The keys in `fixed` are not swept."""
-    from seq2lab.training.run import run_job
+    from seq2lab.training.train import train
 
     context = HydraConfig.get()
     path = Path(context.runtime.output_dir)
@@ -116,7 +117,7 @@ def _task(composed: DictConfig, fixed: set[str]) -> float | None:
         config = resolved(composed, context, lambda lines: hydra.compose(context.job.config_name, lines))
         swept = [each for each in parse(list(context.overrides.task)) if each.key_or_group not in fixed]
         name = (" ".join(map(label, swept)) or f"job {context.job.num}") if group else path.resolve().name
-        result = run_job(Job(config, str(shown), name, group))
+        result = train(Job(config, str(shown), name, group))
         return float(result["valid"]["bleu"]) if result else None
     finally:
         RunFolder(path).remove_if_empty()

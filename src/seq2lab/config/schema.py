@@ -1,6 +1,6 @@
 """The composed config as checked, typed settings. A mistake shows here, before any data is read."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
 from typing import Annotated, Any, Literal
 
 import torch
@@ -57,6 +57,8 @@ def _spell_precision(precision: object) -> object:
 
 @dataclass(frozen=True)
 class TrainerSettings:
+    """The `trainer` section. Its `flags` are the further keys, which go to Lightning's Trainer."""
+
     max_epochs: Positive | None
     max_steps: Annotated[int, Ge(-1)] | None
     batch_size: Count
@@ -71,13 +73,21 @@ class TrainerSettings:
     devices: Annotated[Count | Literal[-1], BeforeValidator(_count_devices)]
     num_nodes: Count
     precision: Annotated[Literal["32-true", "bf16-mixed", "16-mixed"], BeforeValidator(_spell_precision)]
+    flags: dict[str, Any]
 
     def __post_init__(self) -> None:
+        if self.val_check_interval and self.flags.get("check_val_every_n_epoch"):
+            raise UserError("Give trainer.val_check_interval or trainer.check_val_every_n_epoch, not both.")
         if self.max_steps == 0:
             raise UserError("trainer.max_steps cannot be 0. It must be at least 1.")
         if self.devices == -1:  # as in Lightning, the CPU is one device
             gpus = 0 if self.accelerator in ("cpu", "mps") else torch.cuda.device_count()
             object.__setattr__(self, "devices", max(1, gpus))
+
+    @property
+    def is_trial(self) -> bool:
+        """Under fast_dev_run, nothing is saved."""
+        return bool(self.flags.get("fast_dev_run"))
 
     @property
     def most_tokens(self) -> int | None:
@@ -89,24 +99,31 @@ class TrainerSettings:
         return self.batch_size * self.accumulate_grad_batches * self.devices * self.num_nodes
 
 
-@dataclass(frozen=True)
-class OptimizerSettings:
-    lr: Positive
-    embedding_lr_factor: Positive
-    betas: tuple[Rate, Rate]
-    weight_decay: NonNegative
-    warmup_steps: Natural
-    decay_share: Share
+TRAINER_KEYS = [each.name for each in fields(TrainerSettings) if each.name != "flags"]
+_CountOrShare = Count | Annotated[float, Interval(gt=0, le=1)]
+# The flags that seq2lab reads too. Lightning judges the others.
+_FLAGS = {
+    "fast_dev_run": bool | Natural,
+    "overfit_batches": Natural | Share,
+    "limit_train_batches": _CountOrShare,
+    "limit_val_batches": _CountOrShare,
+    "check_val_every_n_epoch": Count,
+}
 
 
 @dataclass(frozen=True)
 class LossSettings:
+    """The `loss` section."""
+
     label_smoothing: Rate
     scheduled_sampling: Share
 
 
 @dataclass(frozen=True)
 class ValidationSettings:
+    """The `validation` section."""
+
+    select_by: Literal["bleu", "chrf", "loss"] | None
     samples: Natural
     maps: Natural
     snapshots: Natural
@@ -116,18 +133,37 @@ class ValidationSettings:
 
 @dataclass(frozen=True)
 class Settings:
+    """A run's whole config. The sections that may name a class stay plain, until training builds them."""
+
     seed: int
     init_from: str | None
     network: dict[str, Any]
     corpus: Corpus
     tokenizer: TokenizerSettings
     trainer: TrainerSettings
-    optimizer: OptimizerSettings
+    optimizer: dict[str, Any]
+    scheduler: dict[str, Any]
+    callbacks: dict[str, Any]
+    logger: dict[str, Any]
     loss: LossSettings
     search: SearchSettings
     validation: ValidationSettings
     wandb: WandbSettings | None
     metrics: Metrics
+
+    @property
+    def select_by(self) -> str:
+        """The validation score that chooses the best model."""
+        return self.validation.select_by or "bleu"
+
+    @property
+    def rising_scores(self) -> list[str]:
+        """The logged scores of which more is better."""
+        return ["val/bleu", "val/chrf"]
+
+    @property
+    def higher_is_better(self) -> bool:
+        return f"val/{self.select_by}" in self.rising_scores
 
 
 def read_settings(config: dict[str, Any]) -> Settings:
@@ -141,8 +177,10 @@ def _settings(
     model: dict[str, Any],
     data: Any,
     tokenizer: TokenizerSettings,
-    trainer: TrainerSettings,
-    optimizer: OptimizerSettings,
+    trainer: Any,
+    optimizer: Any,
+    scheduler: Any,
+    callbacks: dict[str, Any] | None,
     loss: LossSettings,
     search: SearchSettings,
     validation: ValidationSettings,
@@ -153,22 +191,52 @@ def _settings(
         raise UserError("init_from is empty. Name a run's folder, or leave it out.")
     corpus_name, data = split_name(data, "data", CORPORA)
     corpus = construct(CORPORA[corpus_name], data, "data")
-    logger_name, logger = split_name(logger, "logger", ("wandb", "csv"))
-    wandb = construct(WandbSettings, logger, "logger")
+    for name, section in {"optimizer": optimizer, "scheduler": scheduler, "logger": logger}.items():
+        if not (isinstance(section, dict) and "_target_" in section):
+            if isinstance(section, dict) and "name" not in section:
+                raise UserError(f"{name}=custom needs a class. Add +{name}._target_=package.Class.")
+            split_name(section, name)
+        elif "name" in section and name != "logger":  # Lightning's loggers have a `name` of their own
+            raise UserError(
+                f"{name}._target_ takes the place of {name}={section['name']}. Add {name}=custom."
+            )
     return Settings(
         seed=seed,
         init_from=init_from,
         network=_network(model),
         corpus=corpus.absolute(),
         tokenizer=tokenizer,
-        trainer=trainer,
+        trainer=_trainer(trainer),
         optimizer=optimizer,
+        scheduler=scheduler,
+        callbacks=callbacks or {},
+        logger=logger,
         loss=loss,
         search=search,
         validation=validation,
-        wandb=wandb if logger_name == "wandb" else None,
+        wandb=_wandb(logger),
         metrics=Metrics(corpus.output_lang, validation.bleu_tokenizer),
     )
+
+
+def _trainer(section: Any) -> TrainerSettings:
+    if not isinstance(section, dict):
+        raise UserError(f"trainer is a group of settings, and cannot be set to {section!r}.")
+    flags = {
+        name: check(value, _FLAGS.get(name, Any), f"trainer.{name}")
+        for name, value in section.items()
+        if name not in TRAINER_KEYS and value is not None
+    }
+    own = {name: value for name, value in section.items() if name in TRAINER_KEYS}
+    return construct(TrainerSettings, own, "trainer", flags=flags)
+
+
+def _wandb(logger: dict[str, Any]) -> WandbSettings | None:
+    if "_target_" in logger:
+        return None
+    name, options = split_name(logger, "logger", ("wandb", "csv", "tensorboard"))
+    wandb = construct(WandbSettings, options, "logger")
+    return wandb if name == "wandb" else None
 
 
 def _network(model: dict[str, Any]) -> dict[str, Any]:

@@ -51,6 +51,7 @@ class RunFolder:
         self.snapshots = path / "snapshots"
         self.metrics = path / "metrics.csv"
         self.attention = path / "attention"
+        self.tensorboard = path / "tensorboard"
         self.trained_on = path / "trained_on.npz"
         self.identity = path / "identity.json"
         self.result = path / "result.json"

@@ -23,6 +23,7 @@ EARLIER_LIMITS: dict[str, Any] = {"data.max_length": 100, "data.max_ratio": 6.0}
 _LATER_SETTINGS: dict[str, Any] = {
     "model.output": {"name": "softmax"},
     "tokenizer.sampling": 0.0,
+    "validation.select_by": None,
     "data.autoencode": False,
     **{f"data.{name}": None for name in PATH_SETTINGS if name.endswith(("_source", "_target"))},
 }
@@ -30,6 +31,9 @@ _LATER_SETTINGS: dict[str, Any] = {
 
 def upgrade_config(config: dict[str, Any]) -> dict[str, Any]:
     """A stored config with every setting of today, each at the value under which the run was trained."""
+    if "scheduler" not in config and isinstance(config.get("optimizer"), dict):
+        optimizer = {"name": "adamw"} | config["optimizer"]
+        config = config | {"optimizer": optimizer, "scheduler": {"name": "linear"}, "callbacks": {}}
     for section, name, value in _applicable(config, EARLIER_RULES | _LATER_SETTINGS):
         if name not in config[section]:
             config = config | {section: config[section] | {name: value}}

@@ -5,7 +5,6 @@ import itertools
 import json
 import logging
 import os
-import re
 import subprocess
 from pathlib import Path
 
@@ -52,22 +51,6 @@ def requeue() -> None:
         subprocess.run(["scontrol", "requeue", job], check=True, timeout=60)
     except (OSError, subprocess.SubprocessError) as error:
         log.warning("The job was not requeued: %s", error)
-
-
-def first_node() -> str:
-    """The first name in a list such as gpu[03-05,09],cpu7."""
-    first_of_each_range = re.sub(r"\[(\w+)[^\]]*\]", r"\1", os.environ.get("SLURM_STEP_NODELIST", ""))
-    return first_of_each_range.partition(",")[0]
-
-
-def port() -> int:
-    """One that all tasks of a step agree on, and that other steps on the node are unlikely to choose."""
-    step = f"{job_id()}.{os.environ.get('SLURM_STEP_ID')}"
-    return 15000 + int.from_bytes(hashlib.sha256(step.encode()).digest()[:4], "big") % 15000
-
-
-def gives_each_task_a_gpu() -> bool:
-    return "SLURM_GPUS_PER_TASK" in os.environ or "gpu" in os.environ.get("SLURM_TRES_PER_TASK", "")
 
 
 def _restarts() -> int:

@@ -14,10 +14,10 @@ log = logging.getLogger(__name__)
 
 def attempt(job: Job) -> str | None:
     """Returns the cause if the job fails. A signal still raises SystemExit."""
-    from seq2lab.training.run import run_job  # takes seconds, so a new worker first sets up its signals
+    from seq2lab.training.train import train  # takes seconds, so a new worker first sets up its signals
 
     try:
-        run_job(job)
+        train(job)
     except Busy as error:  # the folder is another process's, whose job has not failed
         return str(error)
     except (UserError, OSError) as error:

@@ -24,7 +24,7 @@ from seq2lab.sweeps.pace import Pace, in_words
 from seq2lab.sweeps.plan import Plan
 from seq2lab.sweeps.survey import Survey
 from seq2lab.tracking.wandb_upload import sync_command
-from seq2lab.training.launch import is_first_process, is_one_of_several
+from seq2lab.training.distributed import is_first_process, is_one_of_several
 from seq2lab.training.signals import REQUEUE, Signals, Stopped
 
 log = logging.getLogger(__name__)

@@ -15,7 +15,7 @@ from seq2lab.config.job import Job
 from seq2lab.errors import UserError
 from seq2lab.sweeps.attempt import attempt
 from seq2lab.sweeps.plan import Plan
-from seq2lab.training.launch import find_place, is_one_of_several
+from seq2lab.training.distributed import is_one_of_several, launched_shape
 from seq2lab.training.signals import Signals
 
 log = logging.getLogger(__name__)
@@ -53,8 +53,7 @@ class InTurn:
         self.threads: int | None = torch.get_num_threads()
 
     def shape(self, devices: int, nodes: int) -> tuple[int, int]:
-        place = find_place(devices, nodes)
-        return place.devices, place.nodes
+        return launched_shape(devices, nodes)
 
     def run(self, jobs: list[Job], signals: Signals) -> Generator[tuple[Job, str | None], None, None]:
         for job in jobs:

@@ -18,10 +18,12 @@ _WORD = r"[\w-]+"
 _LANGUAGE = r"[a-z]{2,3}([_-][A-Z][A-Za-z]{1,3})?"
 # The settings whose text is public, and the form that it must have. Both are regular expressions.
 PUBLIC_SETTINGS = {
-    r"(data|tokenizer|model\.\w+)\.name": _WORD,
+    r"(data|tokenizer|optimizer|scheduler|model\.\w+)\.name": _WORD,
+    r".*\._target_": r"(torch|lightning)\.[\w.]+",
+    r".*\.(monitor|mode|interval)": r"min|max|step|epoch|(train|val)/\w+",
     r"model\.(\w+\.)?(cell|summary|deep_output)": _WORD,
     r"trainer\.(accelerator|precision)": _WORD,
-    r"validation\.bleu_tokenizer": _WORD,
+    r"validation\.(bleu_tokenizer|select_by)": _WORD,
     r"data\.(source|target)_lang": _LANGUAGE,
     r"data\.(encoding|overlap_by)": _WORD,
     r"logger\.(name|mode|entity|project|group|tags)": r".*",  # typed for W&B

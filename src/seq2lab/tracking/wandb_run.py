@@ -95,17 +95,15 @@ class WandbRun:
         notice = f"Your own text, pictures and paths stay on this machine. To send them to W&B too, {how}:"
         self._delivery = Delivery(files, settings.mode, whole, public, notice, on_failure)
 
-    def log(
-        self,
-        step: int,
-        metrics: Mapping[str, float],
-        samples: Sequence[tuple[str, str, str]] = (),
-        maps: Sequence[tuple[Path, str]] = (),
-    ) -> None:
-        """`samples` are (source, reference, translation), and `maps` PNG files with their captions."""
+    def log(self, step: int, metrics: Mapping[str, float]) -> None:
         values = {key: float(value) for key, value in metrics.items()} | {STEP: step}
         self._latest |= values
         self.send("row", private=False, values=values)
+
+    def log_samples(
+        self, step: int, samples: Sequence[tuple[str, str, str]], maps: Sequence[tuple[Path, str]]
+    ) -> None:
+        """`samples` are (source, reference, translation), and `maps` PNG files with their captions."""
         # A row of their own: they may be private, and a table that the service refuses loses its whole row.
         tables = {"val/samples": (["source", "reference", "translation"], list(samples))} if samples else {}
         images = {"val/attention": [(str(path.resolve()), caption) for path, caption in maps]} if maps else {}

@@ -1,23 +1,19 @@
-"""last.ckpt: written whole or not at all, only between optimizer steps, and read without running code."""
+"""last.ckpt: written whole or not at all, read without running code, and made ready for Lightning."""
 
 import io
 import pickle
-import time
 import warnings
 import zipfile
 from pathlib import Path
 from typing import Any
 
-import lightning
 import torch
 from lightning.pytorch.plugins import TorchCheckpointIO
 
 from seq2lab.atomic import write_atomically
 from seq2lab.errors import UserError
-from seq2lab.training.meter import Diverged, Meter, ends_step
-from seq2lab.training.signals import Signals, Stopped
 
-FORMAT = 1
+FORMAT = 2
 _PARTS = {"seq2lab", "global_step", "state_dict", "optimizer_states", "callbacks", "loops"}
 _UNREADABLE = (zipfile.BadZipFile, pickle.UnpicklingError, RuntimeError, EOFError, ValueError, LookupError)
 
@@ -31,8 +27,10 @@ def read_checkpoint(path: Path) -> dict[str, Any]:
             warnings.simplefilter("ignore")  # torch has several for a foreign file
             checkpoint = torch.load(path, map_location="cpu", weights_only=True)
             version = checkpoint["seq2lab"]["format"]
-        if version == FORMAT and not checkpoint.keys() >= _PARTS:
+        if version in (1, FORMAT) and not checkpoint.keys() >= _PARTS:
             raise ValueError
+        if version == 1:
+            return _from_format_1(checkpoint)
     except (*_UNREADABLE, TypeError):
         raise UserError(
             f"{path} is damaged, or is not a seq2lab checkpoint. Restore it from a copy, "
@@ -45,73 +43,82 @@ def read_checkpoint(path: Path) -> dict[str, Any]:
     return checkpoint
 
 
-class HeldCheckpoint(TorchCheckpointIO):
-    """Trades checkpoints with Lightning in memory. Lightning itself would write by way of the system's
-    temporary folder, from where the move to another file system is not atomic."""
+class AtomicCheckpointIO(TorchCheckpointIO):
+    """Writes beside the target, where Lightning's way through the temporary folder is not always atomic.
 
-    def __init__(self, earlier: dict[str, Any]) -> None:
+    Asked to load, it gives the `restored` checkpoint, which has been checked and migrated.
+    """
+
+    def __init__(self, restored: dict[str, Any]) -> None:
         super().__init__()
-        self.earlier = earlier
-        self.content = b""
+        self.restored = restored
 
     def load_checkpoint(
         self, path: Any, map_location: Any = None, weights_only: Any = None
     ) -> dict[str, Any]:
-        return self.earlier
+        return self.restored
 
     def save_checkpoint(self, checkpoint: dict[str, Any], path: Any, storage_options: Any = None) -> None:
-        buffer = io.BytesIO()
-        torch.save(checkpoint, buffer)
-        self.content = buffer.getvalue()
-
-    def write(self, path: Path) -> None:
-        content, self.content = self.content, b""
-        write_atomically(path, content)
+        for owner, state in checkpoint.get("callbacks", {}).items():
+            refuse_unless_plain(state, owner)
+        Path(path).parent.mkdir(parents=True, exist_ok=True)
+        write_atomically(Path(path), _as_bytes(checkpoint))
 
 
-class Checkpoints(lightning.Callback):
-    """Saves after each validation, every few minutes, and when a signal asks the run to stop."""
+def refuse_unless_plain(state: Any, owner: str) -> None:
+    """A checkpoint is read with `weights_only`, so a state that holds other objects could never resume."""
+    try:
+        torch.load(io.BytesIO(_as_bytes(state)), weights_only=True)
+    except (pickle.PickleError, AttributeError, TypeError):
+        raise UserError(
+            f"A run cannot resume with {owner}, whose state_dict holds more than tensors, numbers, "
+            "strings, lists and dicts. Convert its other values, such as NumPy's."
+        ) from None
 
-    def __init__(
-        self,
-        path: Path,
-        minutes: float,
-        facts: dict[str, Any],
-        io: HeldCheckpoint,
-        meter: Meter,
-        signals: Signals,
-    ) -> None:
-        self.path = path
-        self.seconds = 60 * minutes
-        self.facts = facts
-        self.meter = meter
-        self.signals = signals
-        self.io = io
-        self._saved_at = time.monotonic()
 
-    def on_train_batch_end(
-        self, trainer: lightning.Trainer, module: Any, outputs: Any, batch: Any, batch_idx: int
-    ) -> None:
-        if not ends_step(trainer, batch_idx):
-            return
-        step, team = trainer.global_step, self.meter.team
-        # The ranks hear a signal, and see the time, at different moments, but must act as one.
-        heard, overdue = zip(
-            *team.gather((self.signals.heard, time.monotonic() - self._saved_at >= self.seconds)), strict=True
+def set_position(checkpoint: dict[str, Any], steps_per_epoch: int, accumulation: int) -> None:
+    """Set Lightning's counters to the checkpoint's step. The accumulation may differ from the saved one."""
+    step, loop = checkpoint["global_step"], checkpoint["loops"]["fit_loop"]
+    epochs, steps = divmod(step, steps_per_epoch)
+    has_begun = steps > 0 or loop["epoch_progress"]["total"]["started"] > epochs
+    begun = dict.fromkeys(("ready", "started"), epochs + has_begun)
+    for span, count in (("total", step), ("current", steps)):
+        loop["epoch_progress"][span] = begun | dict.fromkeys(("processed", "completed"), epochs)
+        loop["epoch_loop.batch_progress"][span] = dict.fromkeys(
+            loop["epoch_progress"][span], count * accumulation
         )
-        if any(heard) or any(overdue) or self.meter.schedule.validates_at(step):
-            with self.meter.paused(step):
-                if not all(parameter.isfinite().all() for parameter in module.parameters()):
-                    raise Diverged(step)
-                trainer.save_checkpoint(self.path)
-                team.lead(lambda: self.io.write(self.path))
-            self._saved_at = time.monotonic()
-        if any(heard):
-            raise Stopped(max(heard))
+    loop["epoch_loop.batch_progress"]["is_last_batch"] = False
+    loop["epoch_loop.state_dict"]["_batches_that_stepped"] = step
 
-    def on_save_checkpoint(self, trainer: lightning.Trainer, module: Any, checkpoint: dict[str, Any]) -> None:
-        checkpoint["seq2lab"] = {"format": FORMAT, **self.facts}
-        # Batches are counted anew after a resume, so steps end in the right place under any accumulation.
-        progress = checkpoint["loops"]["fit_loop"]["epoch_loop.batch_progress"]
-        for span in ("total", "current"):
-            progress[span] = dict.fromkeys(progress[span], 0)
+
+def _as_bytes(value: Any) -> bytes:
+    buffer = io.BytesIO()
+    torch.save(value, buffer)
+    return buffer.getvalue()
+
+
+def _from_format_1(checkpoint: dict[str, Any]) -> dict[str, Any]:
+    """Format 1 had two callbacks for all jobs, and no scheduler, since the module set the rate."""
+    meter, validation = checkpoint["callbacks"]["Meter"], checkpoint["callbacks"]["Validation"]
+    window, best = meter["window"], validation["best"]
+    checkpoint["callbacks"] = {
+        "TrainingLoss": {
+            "sums": {"loss": window["loss"], "nll": window["surprise"]},
+            "tokens": window["tokens"],
+        },
+        "Throughput": {
+            "seconds": meter["seconds"],
+            "tokens": meter["tokens"],
+            "at_last_row": (window["start"], meter["tokens"] - window["tokens"]),
+        },
+        "BestModel": {"score": best["bleu"], "loss": best["loss"], "step": best["step"]},
+        "Patience": {"lowest_loss": validation["lowest_loss"], "waited": validation["stale"]},
+    }
+    checkpoint["lr_schedulers"] = [{"last_epoch": checkpoint["global_step"]}]
+    columns = (
+        "step,epoch,train_seconds,train/loss,train/perplexity,train/learning_rate,train/gradient_norm,"
+        "train/tokens_per_second,val/loss,val/perplexity,val/bleu,val/chrf,val/best_bleu\n"
+    )
+    checkpoint["seq2lab"] |= {"format": FORMAT, "metrics": columns + "".join(meter["rows"])}
+    checkpoint["seq2lab"] |= {"optimizer": "adamw", "scheduler": "linear", "epoch_limits": [None, None]}
+    return checkpoint

@@ -1,132 +1,133 @@
-"""The LightningDataModule: one endless loader, whose every batch follows from the seed and the step."""
+"""The LightningDataModule. Each training batch follows from the seed and the step, so a run can resume."""
 
-from collections.abc import Sequence
+from collections import UserList
+from collections.abc import Iterator, Sequence
 from random import Random
 from typing import Any, NamedTuple
 
 import lightning
-import numpy as np
 import torch
-from numpy.typing import NDArray
+from lightning_utilities import apply_to_collection
 from torch import Tensor
-from torch.utils.data import DataLoader, Dataset
 
 from seq2lab.config.schema import TrainerSettings
 from seq2lab.data.batching import BatchPlan, batches_by_length, pad
+from seq2lab.data.lines import clean
 from seq2lab.data.prepare import Prepared
 from seq2lab.data.sampling import new_sampler
 from seq2lab.data.tokenizer import PAD
 from seq2lab.sources import Source
+from seq2lab.training.distributed import rank, world_size
+from seq2lab.training.schedule import Schedule
 
-ENDLESS = 10**12
+VALIDATION_BATCH_SIZE, VALIDATION_BATCH_TOKENS = 32, 2000
 
-Rows = list[list[int] | NDArray[np.int32]]
+Rows = list[tuple[Any, Any]]  # for each pair, what the `Source` has read, and the target's token ids
 
 
 class Batch(NamedTuple):
+    """One rank's pairs for one forward pass. Each row ends with the end token, and is padded on the right."""
+
     source: Tensor  # [B,S]
     target: Tensor  # [B,T]
-    number: int  # among all the batches of the run, on every rank
-    step_tokens: int  # real target tokens in the whole optimizer step, across ranks and accumulation
-    mean_tokens: float  # their mean over the steps of an epoch, without subword sampling
     micro_batches: list[tuple[Tensor, Tensor]]  # the same pairs in parts, or none if they fit in one
+    token_weight: float  # of one target token in the loss; the same in every batch of a run
+    step_tokens: int  # real target tokens in the whole optimizer step, across ranks and accumulation
+    number: int  # among all the batches of the run, on every rank
 
 
-class Batches(Dataset[Batch]):
-    """One rank's batches. Every rank plans the same steps and takes its share, so no pair is repeated."""
+class ValidationBatch(NamedTuple):
+    """One rank's share of the validation pairs at `indices`."""
 
-    def __init__(
-        self,
-        corpus: Prepared,
-        source: Source,
-        plan: BatchPlan,
-        accumulation: int,
-        rank: int,
-        ranks: int,
-        most_tokens: int | None = None,
-    ) -> None:
-        self.most_tokens = most_tokens
-        self.corpus = corpus
-        self.source = source
-        self.plan = plan
-        self.accumulation = accumulation
-        self.rank = rank
-        self.ranks = ranks
-        tokenizers = (corpus.source_tokenizer, corpus.target_tokenizer) if corpus.sampling else ()
-        self.samplers = [new_sampler(tokenizer, corpus.sampling) for tokenizer in tokenizers]
-        self._step = -1
-        self._sides: list[Rows] = []
-
-    def __getitem__(self, index: int) -> Batch:
-        step, part = divmod(index, self.accumulation)
-        if step != self._step:
-            self._step, self._sides = step, self._whole_step(step)
-        sources, targets = self._sides
-        mine = range(part * self.ranks + self.rank, len(sources), self.accumulation * self.ranks)
-        # A rank with no pair left must still take part in the step, so it gets one that counts for nothing.
-        source, target = self._padded(mine or [0])
-        if not mine:
-            target.fill_(PAD)
-        tokens = sum(map(len, targets)) + len(targets)
-        number = index * self.ranks + self.rank
-        return Batch(source, target, number, tokens, self.plan.mean_tokens, self._micro_batches(mine))
-
-    def _padded(self, rows: Sequence[int]) -> tuple[Tensor, Tensor]:
-        sources, targets = ([side[row] for row in rows] for side in self._sides)
-        return self.source.collate(sources), torch.from_numpy(pad(targets))
-
-    def _micro_batches(self, rows: Sequence[int]) -> list[tuple[Tensor, Tensor]]:
-        if self.most_tokens is None:
-            return []
-        sources, targets = self._sides
-        lengths = [max(self.source.cost(sources[row]), len(targets[row])) for row in rows]
-        parts = batches_by_length(lengths, len(rows), self.most_tokens)
-        return [self._padded([rows[index] for index in part]) for part in parts] if len(parts) > 1 else []
-
-    def _whole_step(self, step: int) -> list[Rows]:
-        """The sources and the targets of all ranks. Each rank draws the same, and so knows their lengths."""
-        pairs = self.plan.batch(step).tolist()
-        sides = self.corpus.train_source, self.corpus.train_target
-        if not self.samplers:
-            return [[side[pair] for pair in pairs] for side in sides]
-        random = Random(f"{self.plan.seed} {step}")
-        return [
-            [sampler.sample(side[pair].tolist(), random) for pair in pairs]
-            for sampler, side in zip(self.samplers, sides, strict=True)
-        ]
+    source: Tensor
+    target: Tensor
+    indices: list[int]
 
 
 class ParallelData(lightning.LightningDataModule):
-    def __init__(self, corpus: Prepared, source: Source, settings: TrainerSettings, seed: int) -> None:
+    """Every rank plans the same steps and takes its share, so no pair is repeated."""
+
+    def __init__(
+        self, corpus: Prepared, source: Source, settings: TrainerSettings, schedule: Schedule, seed: int
+    ) -> None:
         super().__init__()
-        self.source = source
-        self.corpus = corpus
-        self.accumulation = settings.accumulate_grad_batches
+        self.corpus, self.source, self.settings, self.schedule = corpus, source, settings, schedule
         self.plan = BatchPlan(
             corpus.train_source.lengths, corpus.train_target.lengths, settings.pairs_per_step, seed
         )
-        self.most_tokens = settings.most_tokens
-        self.first_step = 0
+        tokenizers = (corpus.source_tokenizer, corpus.target_tokenizer) if corpus.sampling else ()
+        self.samplers = [new_sampler(tokenizer, corpus.sampling) for tokenizer in tokenizers]
 
-    def train_dataloader(self) -> DataLoader[Batch]:
-        assert self.trainer is not None
-        batches = Batches(
-            self.corpus,
-            self.source,
-            self.plan,
-            self.accumulation,
-            self.trainer.global_rank,
-            self.trainer.world_size,
-            self.most_tokens,
-        )
-        first = self.first_step * self.accumulation
-        # No step waits for the GPU, so the host pins and sends the next batch while this one is computed.
-        pinned = self.trainer.strategy.root_device.type == "cuda"
-        return DataLoader(batches, batch_size=None, sampler=range(first, first + ENDLESS), pin_memory=pinned)
+    def train_dataloader(self) -> "Epoch":
+        return Epoch(self)
 
-    def state_dict(self) -> dict[str, Any]:
-        assert self.trainer is not None
-        return {"step": self.trainer.global_step}
+    def val_dataloader(self) -> Sequence[ValidationBatch]:
+        pairs = self.corpus.valid
+        sources = self.source.read(self.source.normalise([pair.source for pair in pairs]))
+        targets = self.corpus.target_tokenizer.encode([clean(pair.target) for pair in pairs])
+        rows, batches = list(zip(sources, targets, strict=True)), []
+        # Neighbours in the file share a batch, so that limit_val_batches does not pick out one length.
+        for start in range(0, len(rows), VALIDATION_BATCH_SIZE):
+            for part in self._parts(rows[start : start + VALIDATION_BATCH_SIZE], VALIDATION_BATCH_TOKENS):
+                indices = [start + index for index in part]
+                shared = [rows[index] for index in indices]
+                batches.append(ValidationBatch(*self._collate(shared, rank(), world_size()), indices))
+        return UserList(batches)  # Lightning would take a plain list for several loaders
 
-    def load_state_dict(self, state_dict: dict[str, Any]) -> None:
-        self.first_step = state_dict["step"]
+    def batches(self, step: int, rank: int, ranks: int) -> Iterator[Batch]:
+        """A rank's batches for the optimizer step after `step` finished ones: several, under accumulation."""
+        rows, accumulation = self._rows(step), self.settings.accumulate_grad_batches
+        tokens, shares = sum(len(target) + 1 for _, target in rows), accumulation * ranks
+        for share in range(rank, shares, ranks):
+            mine = rows[share::shares]
+            parts = self._parts(mine, self.settings.most_tokens) if self.settings.most_tokens else []
+            yield Batch(
+                *self._collate(rows, share, shares),
+                micro_batches=[self._collate([mine[i] for i in part]) for part in parts if len(parts) > 1],
+                token_weight=shares / self.plan.mean_tokens,  # Lightning averages over the shares
+                step_tokens=tokens,
+                number=step * shares + share,
+            )
+
+    def _rows(self, step: int) -> Rows:
+        """The pairs of all ranks. Each rank draws the same subwords, and so knows the step's length."""
+        epoch, index = divmod(step, self.schedule.steps_per_epoch)
+        if not self.settings.flags.get("overfit_batches"):
+            index += epoch * self.plan.steps_per_epoch
+        pairs = self.plan.batch(index).tolist()
+        sides: list[list[Any]] = [
+            [side[pair] for pair in pairs] for side in (self.corpus.train_source, self.corpus.train_target)
+        ]
+        random = Random(f"{self.plan.seed} {step}")
+        for sampler, side in zip(self.samplers, sides, strict=False):
+            side[:] = [sampler.sample(row.tolist(), random) for row in side]
+        return list(zip(*sides, strict=True))
+
+    def _parts(self, rows: Rows, most_tokens: int) -> list[list[int]]:
+        lengths = [max(self.source.cost(source), len(target)) for source, target in rows]
+        return batches_by_length(lengths, len(rows), most_tokens)
+
+    def _collate(self, rows: Rows, share: int = 0, shares: int = 1) -> tuple[Tensor, Tensor]:
+        """A rank with no pair left must still take part, so it gets one whose target is all padding."""
+        sources, targets = zip(*(rows[share::shares] or rows[:1]), strict=True)
+        target = torch.from_numpy(pad(targets))
+        return self.source.collate(sources), target if share < len(rows) else target.fill_(PAD)
+
+
+class Epoch:
+    """The training batches from the trainer's current step to the end of its epoch."""
+
+    def __init__(self, data: ParallelData) -> None:
+        self.data = data
+
+    def __len__(self) -> int:
+        return self.data.schedule.steps_per_epoch * self.data.settings.accumulate_grad_batches
+
+    def __iter__(self) -> Iterator[Batch]:
+        trainer, steps = self.data.trainer, self.data.schedule.steps_per_epoch
+        assert trainer is not None
+        # From pinned memory, the host sends the next batch to a GPU while this one is computed.
+        pins = trainer.strategy.root_device.type == "cuda"
+        for step in range(trainer.global_step, (trainer.global_step // steps + 1) * steps):
+            for batch in self.data.batches(step, rank(), world_size()):
+                yield apply_to_collection(batch, Tensor, Tensor.pin_memory) if pins else batch

@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from seq2lab import __version__
+from seq2lab.analysis.lengths import bleu_by_length
 from seq2lab.atomic import write_atomically
 from seq2lab.commands import command
 from seq2lab.config.schema import Settings
@@ -15,9 +16,9 @@ from seq2lab.data.lines import printable
 from seq2lab.data.prepare import Prepared
 from seq2lab.runs.folder import RunFolder
 from seq2lab.runs.result import write_result
-from seq2lab.training.held_out import translate_all
-from seq2lab.training.team import Team
-from seq2lab.training.validation import spread_by_length
+from seq2lab.tracking.wandb_run import WandbRun
+from seq2lab.training.distributed import rank
+from seq2lab.training.held_out import spread_by_length, translate_all
 from seq2lab.translator import Translator
 
 LIBRARIES = ("torch", "lightning", "sentencepiece", "sacrebleu")
@@ -25,42 +26,53 @@ SAMPLES, SAMPLE_CHARS = 3, 300
 
 
 def conclude(
-    folder: RunFolder, corpus: Prepared, settings: Settings, team: Team, device: str, facts: dict[str, Any]
-) -> dict[str, Any]:
+    folder: RunFolder, corpus: Prepared, settings: Settings, figures: dict[str, Any]
+) -> dict[str, Any] | None:
     """Scores come from the stored model, so they are those that a user of the folder will get."""
-    translator = Translator.load(folder.model, device)
+    translator = Translator.load(folder.model, figures["device"])
     whole_lines = settings.validation.whole_lines
-    found = {name: translate_all(translator, pairs, team, whole_lines) for name, pairs in corpus.sets.items()}
+    found = {name: translate_all(translator, pairs, whole_lines) for name, pairs in corpus.sets.items()}
+    if rank() > 0:
+        return None
     texts = {name: [translation.text for translation in translations] for name, translations in found.items()}
+    scores = {}
+    for name, pairs in corpus.sets.items():
+        sides = {"src": [pair.source for pair in pairs], "ref": [pair.target for pair in pairs]}
+        for kind, lines in (sides | {"hyp": texts[name]}).items():
+            write_atomically(folder.text(name, kind), "".join(line + "\n" for line in lines))
+        scores[name] = asdict(settings.metrics.score(texts[name], [sides["ref"]]))
+    result = {**figures, "valid": scores["valid"], "test": scores["test"]}
+    if names := settings.corpus.test_names():
+        result["test_sets"] = [
+            {"name": name, "files": key, "hash": corpus.set_hashes[key], **scores[key]}
+            for key, name in names.items()
+        ]
+    result |= {
+        "synthetic": settings.corpus.synthetic,
+        "pairs": corpus.counts,
+        "split_lines": sum(each.sentences > 1 for each in found["valid"] + found["test"]),
+        "corpus_hash": corpus.corpus_hash,
+        "test_hash": corpus.test_hash,
+        "versions": {"python": platform.python_version(), "seq2lab": __version__}
+        | {name: version(name) for name in LIBRARIES},
+        "commit": _commit(),
+    }
+    result = write_result(folder, result)
+    print(_summary(result, folder, corpus, texts["test"]), flush=True)
+    return result
 
-    def write() -> dict[str, Any]:
-        scores = {}
-        for name, pairs in corpus.sets.items():
-            sides = {"src": [pair.source for pair in pairs], "ref": [pair.target for pair in pairs]}
-            for kind, lines in (sides | {"hyp": texts[name]}).items():
-                write_atomically(folder.text(name, kind), "".join(line + "\n" for line in lines))
-            scores[name] = asdict(settings.metrics.score(texts[name], [sides["ref"]]))
-        result = {**facts, "valid": scores["valid"], "test": scores["test"]}
-        if names := settings.corpus.test_names():
-            result["test_sets"] = [
-                {"name": name, "files": key, "hash": corpus.set_hashes[key], **scores[key]}
-                for key, name in names.items()
-            ]
-        result |= {
-            "synthetic": settings.corpus.synthetic,
-            "pairs": corpus.counts,
-            "split_lines": sum(each.sentences > 1 for each in found["valid"] + found["test"]),
-            "corpus_hash": corpus.corpus_hash,
-            "test_hash": corpus.test_hash,
-            "versions": {"python": platform.python_version(), "seq2lab": __version__}
-            | {name: version(name) for name in LIBRARIES},
-            "commit": _commit(),
-        }
-        result = write_result(folder, result)
-        print(_summary(result, folder, corpus, texts["test"]), flush=True)
-        return result
 
-    return team.lead(write)
+def report_to_wandb(run: WandbRun, result: dict[str, Any], folder: RunFolder, settings: Settings) -> None:
+    """Finish the W&B run with the final scores, and with the test's BLEU by source length."""
+    texts = (folder.text("test", kind).read_bytes().decode() for kind in ("src", "hyp", "ref"))
+    sources, hypotheses, references = (text.split("\n")[:-1] for text in texts)
+    buckets = bleu_by_length(sources, hypotheses, references, settings.metrics)
+    run.log_lengths([((bucket["shortest"] + bucket["longest"]) / 2, bucket["bleu"]) for bucket in buckets])
+    sets = {split: result[split] for split in ("valid", "test")}
+    sets |= {f"test_{number}": each for number, each in enumerate(result.get("test_sets", []), 1)}
+    summary = {f"{split}/{name}": value for split, each in sets.items() for name, value in each.items()}
+    summary |= {name: result[name] for name in ("parameters", "best_step", "tokens_per_second")}
+    run.finish(summary, exit_code=0)
 
 
 def _summary(result: dict[str, Any], folder: RunFolder, corpus: Prepared, hypotheses: list[str]) -> str:

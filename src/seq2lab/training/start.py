@@ -1,6 +1,7 @@
 """What a run starts from: nothing, another run's model, or its own checkpoint."""
 
 import logging
+import random
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
@@ -14,18 +15,24 @@ from seq2lab.data.overlap import Hashes
 from seq2lab.data.prepare import Prepared, prepare
 from seq2lab.data.tokenizer import EOS, Tokenizer
 from seq2lab.errors import UserError
+from seq2lab.runs import slurm
 from seq2lab.runs.folder import RunFolder
 from seq2lab.runs.trained_on import Inherited, as_begun, from_parent, write_trained_on
 from seq2lab.store import Model, load_model, new_model
-from seq2lab.training.checkpoints import read_checkpoint
+from seq2lab.training.checkpoints import read_checkpoint, set_position
+from seq2lab.training.distributed import gather, on_rank_zero, rank
+from seq2lab.training.model_code import after_resuming, model_code
 from seq2lab.training.model_spec import model_spec
 from seq2lab.training.schedule import Schedule
+from seq2lab.training.schedulers import plateau_class
 
 log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
 class Start:
+    """A run as it stands before its next step."""
+
     corpus: Prepared
     model: Model
     schedule: Schedule
@@ -37,11 +44,48 @@ class Start:
         return self.checkpoint.get("global_step", 0)
 
     @property
+    def saved(self) -> dict[str, Any]:
+        """The `facts` of the checkpoint."""
+        return self.checkpoint.get("seq2lab", {})
+
+    @property
     def is_lengthened(self) -> bool:
-        return bool(self.checkpoint) and self.schedule.total_steps > self.checkpoint["seq2lab"]["total_steps"]
+        return bool(self.checkpoint) and self.schedule.total_steps > self.saved["total_steps"]
+
+    @property
+    def was_stopped_by_a_callback(self) -> bool:
+        """Such a run goes on only under other rules for stopping."""
+        return self.saved.get("has_ended", False) and self.saved["stopping"] == self.facts["stopping"]
 
 
-def starting_point(job: Job, settings: Settings, folder: RunFolder) -> Start:
+def begin(job: Job, settings: Settings, folder: RunFolder) -> Start:
+    """A new run writes its config at once, to be resumable. A resumed one waits until its changes pass."""
+    is_trial = settings.trainer.is_trial
+    if is_trial and job.resuming:
+        raise UserError("trainer.fast_dev_run tries out a new run. Leave out resume=.")
+    if not job.resuming and not is_trial:
+        on_rank_zero(lambda: folder.write_config(job.config))
+    try:
+        if not all(gather(folder.path.exists())):
+            raise UserError(f"Not every node sees {folder.path}. Put hydra.run.dir on a shared file system.")
+        # Rank 0 goes first, and leaves the prepared corpus in the cache for the others.
+        start = _starting_point(job, settings, folder) if rank() == 0 else None
+        first_hash = gather(start and start.corpus.corpus_hash)[0]
+        start = start or _starting_point(job, settings, folder)
+        if start.corpus.corpus_hash != first_hash:
+            raise UserError("The nodes have different corpora under the same name. Give all the same files.")
+    except UserError:
+        if rank() == 0 and not job.resuming:  # the corrected command may use the same folder
+            folder.config.unlink(missing_ok=True)
+            (folder.path / slurm.MARK).unlink(missing_ok=True)
+        raise
+    if job.resuming:
+        on_rank_zero(lambda: folder.write_config(job.config))
+    log.info("\n".join([*start.corpus.report, *[f"Run folder: {folder.path}"] * (not is_trial)]))
+    return start
+
+
+def _starting_point(job: Job, settings: Settings, folder: RunFolder) -> Start:
     if folder.has_lost_checkpoint():
         raise UserError(
             f"{folder.checkpoint} is gone, and starting again would overwrite the run's model. "
@@ -67,13 +111,33 @@ def starting_point(job: Job, settings: Settings, folder: RunFolder) -> Start:
         "seed": settings.seed,
         "pairs_per_step": settings.trainer.pairs_per_step,
         "total_steps": schedule.total_steps,
+        "model_code": model_code(settings.network),
+        "epoch_limits": [
+            settings.trainer.flags.get(name) for name in ("limit_train_batches", "overfit_batches")
+        ],
+        "optimizer": _what_is_fixed(settings.optimizer, settings),
+        "scheduler": _what_is_fixed(settings.scheduler, settings),
+        "stopping": [
+            schedule.total_steps,
+            settings.trainer.patience,
+            settings.trainer.flags.get("max_time"),
+            settings.callbacks,
+        ],
         # In W&B, a job of a multirun keeps these when it is resumed alone.
         **{key: checkpoint.get("seq2lab", {}).get(key, getattr(job, key)) for key in ("name", "group")},
     }
     if checkpoint:
         _refuse_changes(checkpoint["seq2lab"], facts, folder, bool(settings.init_from))
         _refuse_shortening(checkpoint, schedule)
-    torch.manual_seed(settings.seed)
+        set_position(checkpoint, schedule.steps_per_epoch, settings.trainer.accumulate_grad_batches)
+        facts["model_code"] = after_resuming(checkpoint["seq2lab"].get("model_code"), facts["model_code"])
+        if facts["model_code"] != checkpoint["seq2lab"].get("model_code"):
+            log.warning(
+                "The code of the network or of the batches has changed since this checkpoint. The run goes "
+                "on with the new code, so it will differ from an unbroken one."
+            )
+    for seed in (random.seed, np.random.seed, torch.manual_seed):
+        seed(settings.seed)
     model = new_model(model_spec(settings, corpus), corpus.source_tokenizer, corpus.target_tokenizer)
     if earlier:
         model.network.load_state_dict(earlier.network.state_dict())
@@ -83,7 +147,8 @@ def starting_point(job: Job, settings: Settings, folder: RunFolder) -> Start:
         model.network.output.init_bias_from_counts(_target_counts(corpus))
     if settings.init_from:
         corpus = _with_what_was_seen(corpus, inherited)
-    write_trained_on(folder, corpus.trained_on, inherited)
+    if not settings.trainer.is_trial:
+        write_trained_on(folder, corpus.trained_on, inherited)
     return Start(corpus, model, schedule, checkpoint, facts)
 
 
@@ -114,11 +179,21 @@ def _corpus_of(saved: dict[str, Any], settings: Settings, earlier: Hashes) -> Pr
     return prepare(settings.corpus, settings.tokenizer, (source, target), earlier)
 
 
+def _what_is_fixed(section: dict[str, Any], settings: Settings) -> Any:
+    """A scheduler that `_target_` names keeps rates in its own state, so no setting can change beneath it."""
+    if "name" in settings.scheduler or plateau_class(settings.scheduler):
+        return section.get("name") or section["_target_"]
+    return section
+
+
 def _refuse_changes(saved: dict[str, Any], now: dict[str, Any], folder: RunFolder, fine_tunes: bool) -> None:
     causes = {
         "corpus_hash": "The corpus has changed",
         "network": "The model's settings have changed",
         "seed": "The seed has changed",
+        "epoch_limits": "trainer.limit_train_batches or trainer.overfit_batches has changed",
+        "optimizer": "The optimizer, or a setting of it that its scheduler has stored, has changed",
+        "scheduler": "The scheduler, or a setting that it has stored, has changed",
         "pairs_per_step": f"Batch size × accumulation × devices has gone from {saved.get('pairs_per_step')} "
         f"to {now['pairs_per_step']}",
     }

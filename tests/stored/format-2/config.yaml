@@ -1,6 +1,7 @@
 seed: 1
 resume: null
 init_from: null
+plugins: []
 model:
   hidden_size: 8
   attention_size: 8
@@ -32,18 +33,12 @@ model:
     dropout: 0.2
     layer_norm: true
     deep_output: true
+  output:
+    name: softmax
 loss:
   label_smoothing: 0.1
   scheduled_sampling: 0.0
-optimizer:
-  lr: 0.03
-  embedding_lr_factor: 3.0
-  betas:
-  - 0.9
-  - 0.995
-  weight_decay: 0.1
-  warmup_steps: 100
-  decay_share: 0.5
+callbacks: {}
 trainer:
   max_epochs: null
   max_steps: 50
@@ -55,7 +50,7 @@ trainer:
   patience: 8
   log_every_n_steps: 50
   checkpoint_minutes: 2
-  accelerator: cpu
+  accelerator: auto
   devices: 1
   num_nodes: 1
   precision: 32-true
@@ -64,6 +59,7 @@ search:
   length_penalty: 1.0
   split_sentences: auto
 validation:
+  select_by: null
   samples: 8
   maps: 0
   snapshots: 1
@@ -74,6 +70,18 @@ tokenizer:
   vocab_size: null
   shared: false
   sampling: 0.0
+optimizer:
+  name: adamw
+  lr: 0.03
+  embedding_lr_factor: 3.0
+  betas:
+  - 0.9
+  - 0.995
+  weight_decay: 0.1
+  warmup_steps: 100
+  decay_share: 0.5
+scheduler:
+  name: linear
 logger:
   name: csv
 data:
@@ -81,12 +89,22 @@ data:
   source_lang: en
   target_lang: fr
   split_seed: 0
-  max_length: 100
-  max_ratio: 6.0
+  max_length: auto
+  max_ratio: auto
+  drop_markup: true
+  drop_overlap: true
+  overlap_by: both_sides
   autoencode: false
   train: counting.tsv
   valid: null
   test: null
+  train_source: null
+  train_target: null
+  valid_source: null
+  valid_target: null
+  test_source: null
+  test_target: null
   columns: null
   encoding: utf-8
   held_out_size: 3
+  reuse_column: false

@@ -1,0 +1,2 @@
+# Any Lightning logger, as in +logger._target_=lightning.pytorch.loggers.CSVLogger +logger.save_dir=logs.
+{}

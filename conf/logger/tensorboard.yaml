@@ -1,0 +1,2 @@
+# Needs `pip install tensorboard`. Look with: tensorboard --logdir runs
+name: tensorboard

@@ -1,0 +1,38 @@
+"""Lightning's TensorBoard logger, with the steps of metrics.csv, and with samples and attention maps."""
+
+import html
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+
+from lightning.pytorch import loggers
+from matplotlib.image import imread
+
+from seq2lab.errors import UserError
+from seq2lab.tracking import Position
+
+
+class TensorBoardLogger(loggers.TensorBoardLogger):
+    """Writes to `folder`. TensorBoard hides what an interrupted start logged after `first_step`."""
+
+    def __init__(self, folder: Path, position: Position, first_step: int) -> None:
+        try:
+            super().__init__(folder, name="", version="", default_hp_metric=False, purge_step=first_step + 1)
+        except ModuleNotFoundError:
+            raise UserError(
+                "logger=tensorboard needs TensorBoard. Install it: pip install tensorboard"
+            ) from None
+        self.position = position
+
+    def log_metrics(self, metrics: Mapping[str, float], step: int | None = None) -> None:
+        row = {**metrics, **self.position()}
+        super().log_metrics(row, int(row.pop("step")))
+
+    def log_samples(self, samples: Sequence[tuple[str, str, str]], maps: Sequence[tuple[Path, str]]) -> None:
+        step = int(self.position()["step"])
+        for number, (path, _) in enumerate(maps, 1):
+            self.experiment.add_image(
+                f"val/attention/{number}", imread(path)[..., :3], step, dataformats="HWC"
+            )
+        if samples:  # TensorBoard reads Markdown, but not inside <pre>
+            text = "\n\n".join("\n".join(sample) for sample in samples)
+            self.experiment.add_text("val/samples", f"<pre>{html.escape(text)}</pre>", step)

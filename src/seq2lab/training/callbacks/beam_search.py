@@ -1,0 +1,51 @@
+"""Validation by beam search."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from lightning import Callback, LightningModule, Trainer
+
+from seq2lab.data.pairs import Pair
+from seq2lab.metrics.corpus_scores import Metrics
+from seq2lab.store import Model
+from seq2lab.training.callbacks.training_loss import perplexity
+from seq2lab.training.data import ValidationBatch
+from seq2lab.training.held_out import translate_all
+from seq2lab.translator import Translation, Translator
+
+
+class BeamSearchValidation(Callback):
+    """Translates the pairs that the validation loop has seen, and logs each metric as val/NAME.
+
+    It comes before the user's callbacks, so they see the scores, and averaged weights are still in place.
+    """
+
+    def __init__(self, model: Model, pairs: Sequence[Pair], metrics: Metrics, whole_lines: bool) -> None:
+        self.model, self.all_pairs, self.metrics, self.whole_lines = model, pairs, metrics, whole_lines
+        # Of the latest validation:
+        self.indices: list[int] = []
+        self.translations: list[Translation] = []
+        self.scores: dict[str, float] = {}
+
+    @property
+    def pairs(self) -> list[Pair]:
+        return [self.all_pairs[index] for index in sorted(self.indices)]
+
+    def on_validation_epoch_start(self, trainer: Trainer, module: LightningModule) -> None:
+        self.indices = []
+
+    def on_validation_batch_start(
+        self, trainer: Trainer, module: Any, batch: ValidationBatch, *_: Any
+    ) -> None:
+        self.indices += batch.indices
+
+    def on_validation_epoch_end(self, trainer: Trainer, module: LightningModule) -> None:
+        pairs = self.pairs
+        self.translations = translate_all(Translator(self.model), pairs, self.whole_lines)
+        found = self.metrics.score(
+            [each.text for each in self.translations], [[pair.target for pair in pairs]]
+        )
+        loss = float(trainer.callback_metrics["val/loss"])
+        scores = {"perplexity": perplexity(loss), "bleu": found.bleu, "chrf": found.chrf}
+        module.log_dict({f"val/{name}": score for name, score in scores.items()})
+        self.scores = scores | {"loss": loss}

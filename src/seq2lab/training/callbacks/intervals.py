@@ -1,0 +1,38 @@
+"""When Lightning validates and logs."""
+
+import sys
+from typing import Any
+
+from lightning import Callback, LightningModule, Trainer
+
+from seq2lab.training.schedule import Schedule
+
+
+class Intervals(Callback):
+    """Makes Lightning validate at the schedule's steps, the last step included, and log a row there.
+
+    Left to itself, Lightning counts batches and not steps, and repeats a validation after resuming at one.
+    """
+
+    def __init__(self, schedule: Schedule, log_every: int) -> None:
+        self.schedule = schedule
+        self.log_every = log_every
+
+    def on_train_start(self, trainer: Trainer, module: LightningModule) -> None:
+        trainer.val_check_batch = sys.maxsize
+
+    def on_train_batch_start(self, trainer: Any, module: LightningModule, batch: Any, index: int) -> None:
+        validates = self.schedule.validates_at(trainer.global_step + 1)
+        trainer.val_check_batch = 1 if validates and ends_step(trainer, index) else sys.maxsize
+        trainer.log_every_n_steps = 1 if validates else self.log_every
+
+
+def ends_step(trainer: Trainer, batch_index: int) -> bool:
+    """Whether the optimizer steps after this batch, which under accumulation it may not."""
+    return (batch_index + 1) % trainer.accumulate_grad_batches == 0
+
+
+def logs_a_row(trainer: Any, batch_index: int) -> bool:
+    """At the end of a batch: whether Lightning is about to hand what was logged to the loggers."""
+    is_due = trainer.global_step % trainer.log_every_n_steps == 0 or trainer.should_stop
+    return is_due and ends_step(trainer, batch_index)

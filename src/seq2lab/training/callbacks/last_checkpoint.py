@@ -1,0 +1,70 @@
+"""Writing last.ckpt at moments from which a run resumes exactly, and stopping there on a signal."""
+
+import time
+from pathlib import Path
+from typing import Any
+
+from lightning import Callback, LightningModule, Trainer
+
+from seq2lab.tracking.csv_logger import MetricsFile
+from seq2lab.training.checkpoints import FORMAT
+from seq2lab.training.distributed import gather
+from seq2lab.training.signals import Signals, Stopped
+
+
+class LastCheckpoint(Callback):
+    """Saves after each validation, every few minutes, on a signal, and at the end.
+
+    It is the first callback, and saves when the next step begins. By then every hook of the last step has
+    run, those of its validation and its epoch included, and none of the new one has.
+    """
+
+    def __init__(
+        self, path: Path, minutes: float, facts: dict[str, Any], metrics: MetricsFile, signals: Signals
+    ) -> None:
+        self.path, self.seconds, self.facts = path, 60 * minutes, facts
+        self.metrics, self.signals = metrics, signals
+        self._saved_at, self._has_validated = time.monotonic(), False
+        self._restored: dict[str, Any] = {}
+
+    def on_train_start(self, trainer: Trainer, module: LightningModule) -> None:
+        self._first_step = trainer.global_step
+        trainer.callback_metrics.update(self._restored.get("callback_metrics", {}))
+        trainer.should_stop = self._restored.get("should_stop", False)
+
+    def on_validation_end(self, trainer: Trainer, module: LightningModule) -> None:
+        self._has_validated = not trainer.sanity_checking
+
+    def on_train_batch_start(self, trainer: Trainer, module: LightningModule, batch: Any, index: int) -> None:
+        if index % trainer.accumulate_grad_batches == 0 and trainer.global_step > self._first_step:
+            self._save_if(self._has_validated or time.monotonic() - self._saved_at >= self.seconds, trainer)
+
+    def on_train_end(self, trainer: Trainer, module: LightningModule) -> None:
+        self.facts = self.facts | {"has_ended": True}
+        self._save_if(True, trainer)
+
+    def on_save_checkpoint(
+        self, trainer: Trainer, module: LightningModule, checkpoint: dict[str, Any]
+    ) -> None:
+        checkpoint["seq2lab"] = {
+            "format": FORMAT,
+            **self.facts,
+            "metrics": self.metrics.text(),
+            "callback_metrics": dict(trainer.callback_metrics),
+            "should_stop": trainer.should_stop,
+        }
+
+    def on_load_checkpoint(
+        self, trainer: Trainer, module: LightningModule, checkpoint: dict[str, Any]
+    ) -> None:
+        if not checkpoint["seq2lab"].get("has_ended"):
+            self._restored = checkpoint["seq2lab"]
+
+    def _save_if(self, is_due: bool, trainer: Trainer) -> None:
+        # The ranks hear a signal, and see the time, at different moments, but must act as one.
+        heard, due = zip(*gather((self.signals.heard, is_due)), strict=True)
+        if any(heard) or any(due):
+            trainer.save_checkpoint(self.path, weights_only=False)
+            self._saved_at, self._has_validated = time.monotonic(), False
+        if any(heard):
+            raise Stopped(max(heard))

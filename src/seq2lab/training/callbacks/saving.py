@@ -1,0 +1,51 @@
+"""Keeping the weights that a validation has just scored."""
+
+import math
+from pathlib import Path
+from typing import Any
+
+from lightning import Callback, LightningModule, Trainer
+
+from seq2lab.store import Model, save_model, save_weights
+from seq2lab.training.callbacks.beam_search import BeamSearchValidation
+
+
+class BestModel(Callback):
+    """Saves the model with the best validation score. Of two with one score, the lower loss wins."""
+
+    def __init__(
+        self, search: BeamSearchValidation, metric: str, higher_is_better: bool, folder: Path | None
+    ) -> None:
+        self.search, self.metric, self.folder = search, metric, folder
+        self.sign = 1 if higher_is_better else -1
+        self.score, self.loss, self.step = -self.sign * math.inf, math.inf, 0
+
+    def on_validation_epoch_end(self, trainer: Trainer, module: LightningModule) -> None:
+        if trainer.sanity_checking:
+            return
+        score, loss = self.search.scores[self.metric], self.search.scores["loss"]
+        if (self.sign * score, -loss) > (self.sign * self.score, -self.loss):
+            self.score, self.loss, self.step = score, loss, trainer.global_step
+            if trainer.is_global_zero and self.folder:
+                save_model(self.search.model, self.folder)
+        module.log(f"val/best_{self.metric}", self.score)
+
+    def state_dict(self) -> dict[str, Any]:
+        return {"score": self.score, "loss": self.loss, "step": self.step}
+
+    def load_state_dict(self, state_dict: dict[str, Any]) -> None:
+        self.score, self.loss, self.step = state_dict["score"], state_dict["loss"], state_dict["step"]
+
+
+class Snapshots(Callback):
+    """Keeps the weights of the last few validations, for `seq2lab average`."""
+
+    def __init__(self, model: Model, count: int, folder: Path) -> None:
+        self.model, self.count, self.folder = model, count, folder
+
+    def on_validation_epoch_end(self, trainer: Trainer, module: LightningModule) -> None:
+        if self.count and trainer.is_global_zero and not trainer.sanity_checking:
+            self.folder.mkdir(exist_ok=True)
+            save_weights(self.model, self.folder / f"step-{trainer.global_step:08d}.safetensors")
+            for old in sorted(self.folder.glob("step-*.safetensors"))[: -self.count]:
+                old.unlink()

@@ -1,0 +1,118 @@
+"""The callbacks, logger and Trainer flags that a user chooses. What cannot work is refused by name."""
+
+import inspect
+import os
+from typing import Any
+
+from lightning import Callback, Trainer
+from lightning.pytorch import callbacks as stock
+from lightning.pytorch.loggers import Logger
+
+from seq2lab.config.overrides import unknown_setting
+from seq2lab.config.schema import TRAINER_KEYS, Settings, TrainerSettings
+from seq2lab.data.tokenizer import SPECIAL_IDS
+from seq2lab.errors import UserError
+from seq2lab.models.build import build_network
+from seq2lab.runs.folder import RunFolder
+from seq2lab.training.callbacks.plateau import StepOnPlateau
+from seq2lab.training.checkpoints import refuse_unless_plain
+from seq2lab.training.module import Seq2SeqModule
+from seq2lab.training.schedule import Schedule
+from seq2lab.training.schedulers import plateau_class
+from seq2lab.training.targets import TARGET, find_target, instantiate
+
+REFUSED_CALLBACKS = {
+    stock.StochasticWeightAveraging: "It replaces the schedule and the last epoch. Use callbacks=ema.",
+    stock.GradientAccumulationScheduler: "A step's size is fixed. Use trainer.accumulate_grad_batches.",
+    stock.BatchSizeFinder: "A step's size is fixed. Use trainer.batch_size.",
+    stock.LearningRateFinder: "It trains outside the schedule. Sweep over optimizer.lr.",
+    stock.BaseFinetuning: "It adds groups to the optimizer during the run. Use init_from.",
+    stock.ModelPruning: "It renames the weights during the run. Prune the finished model.",
+    stock.OnExceptionCheckpoint: "It saves in the middle of a step. last.ckpt is always written.",
+}
+REFUSED_FLAGS = {
+    "strategy": "Several devices always use DDP, which resumes exactly. Set trainer.devices.",
+    "plugins": "Checkpoints and the cluster's environment are set up for exact resuming.",
+    "logger": "Choose it with logger=NAME, or +logger._target_=package.Class.",
+    "callbacks": "Add one with +callbacks.NAME._target_=package.Class.",
+    "default_root_dir": "Name the run's folder with hydra.run.dir.",
+    "enable_checkpointing": "last.ckpt is always written. For more, add a ModelCheckpoint to callbacks.",
+    "barebones": "It turns off the logging and saving that a run needs.",
+    "model_registry": "Add a ModelCheckpoint to callbacks.",
+    **dict.fromkeys(
+        ("use_distributed_sampler", "reload_dataloaders_every_n_epochs"),
+        "Each batch follows from the seed and the step, so that a run resumes exactly.",
+    ),
+    **dict.fromkeys(
+        ("limit_test_batches", "limit_predict_batches", "inference_mode"),
+        "The test does not use Lightning's loops, and always scores the whole set.",
+    ),
+}
+
+
+def check_choices(settings: Settings, folder: RunFolder) -> None:
+    """Build all that the user chose, so that a mistake shows before any data is read."""
+    chosen_flags(settings.trainer, Schedule(1, 1, 1))
+    module = Seq2SeqModule(
+        build_network(settings.network, SPECIAL_IDS, SPECIAL_IDS), settings, total_steps=100
+    )
+    built: Any = module.configure_optimizers()
+    for part in (built["optimizer"], built["lr_scheduler"]["scheduler"]):
+        refuse_unless_plain(part.state_dict(), type(part).__name__)
+    for callback in chosen_callbacks(settings, folder):
+        if isinstance(callback, StepOnPlateau):
+            callback.build(built["optimizer"])
+
+
+def chosen_callbacks(settings: Settings, folder: RunFolder) -> list[Callback]:
+    callbacks: list[Callback] = []
+    if kind := plateau_class(settings.scheduler):
+        mode = "max" if settings.higher_is_better else "min"
+        callbacks.append(StepOnPlateau(kind, settings.scheduler, f"val/{settings.select_by}", mode))
+    for name, config in settings.callbacks.items():
+        if config is None:
+            continue
+        callback = instantiate(_with_direction(config, f"callbacks.{name}", settings), f"callbacks.{name}")
+        if not isinstance(callback, Callback):
+            raise UserError(f"callbacks.{name}: {config[TARGET]} is no subclass of lightning.Callback.")
+        for refused, reason in REFUSED_CALLBACKS.items():
+            if isinstance(callback, refused):
+                raise UserError(f"{type(callback).__name__} cannot work with exact resuming. {reason}")
+        if isinstance(callback, stock.ModelCheckpoint) and callback.dirpath == os.path.realpath(folder.path):
+            raise UserError(f"callbacks.{name} could replace last.ckpt. Give it another dirpath, or none.")
+        callbacks.append(callback)
+    return callbacks
+
+
+def _with_direction(config: dict[str, Any], where: str, settings: Settings) -> dict[str, Any]:
+    """Lightning's default is mode=min, with which it would keep the worst BLEU."""
+    kind = find_target(config, where)
+    monitors = inspect.isclass(kind) and issubclass(kind, stock.EarlyStopping | stock.ModelCheckpoint)
+    return (
+        {"mode": "max"} | config if monitors and config.get("monitor") in settings.rising_scores else config
+    )
+
+
+def chosen_logger(config: dict[str, Any]) -> list[Logger]:
+    """The logger that a `_target_` names, if there is one."""
+    if TARGET not in config:
+        return []
+    if not isinstance(logger := instantiate(config, "logger"), Logger):
+        raise UserError(f"logger._target_ must be one of Lightning's loggers, and {config[TARGET]} is not.")
+    return [logger]
+
+
+def chosen_flags(options: TrainerSettings, schedule: Schedule) -> dict[str, Any]:
+    """The further flags as Lightning's Trainer is to get them."""
+    flags, known = dict(options.flags), [*inspect.signature(Trainer).parameters, *TRAINER_KEYS]
+    for name in flags:
+        if name in REFUSED_FLAGS:
+            raise UserError(f"trainer.{name} cannot be set. {REFUSED_FLAGS[name]}")
+        if name not in known:
+            raise unknown_setting(f"trainer.{name}", [f"trainer.{each}" for each in known])
+    # The schedule has applied these, and has rounded an epoch to whole steps.
+    flags.pop("check_val_every_n_epoch", None)
+    for name in ("overfit_batches", "limit_train_batches", "fast_dev_run"):
+        if flags.get(name):
+            flags[name] = schedule.steps_per_epoch * options.accumulate_grad_batches
+    return flags

@@ -1,0 +1,58 @@
+"""Whatever ends a run early, say how to go on."""
+
+import errno
+import logging
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from seq2lab.config.schema import Settings
+from seq2lab.errors import UserError, is_out_of_memory
+from seq2lab.runs import slurm
+from seq2lab.runs.folder import RunFolder
+from seq2lab.training.callbacks.divergence import Diverged
+from seq2lab.training.distributed import rank
+from seq2lab.training.signals import REQUEUE, Stopped
+
+log = logging.getLogger(__name__)
+
+
+@contextmanager
+def endings_explained(folder: RunFolder, settings: Settings, is_in_a_sweep: bool) -> Iterator[None]:
+    def remedy(*overrides: str) -> str:
+        if not folder.config.exists():
+            return "start the run again."
+        return f"continue with: {folder.resume_command(*overrides)}"
+
+    try:
+        yield
+    except Stopped as stop:
+        if rank() > 0:  # after any other exit code, a launcher would kill rank 0 before it had finished
+            raise SystemExit(0) from None
+        if not is_in_a_sweep:  # a sweep prints its own command for continuing
+            log.warning("Stopped. You can %s", remedy())
+        if stop.number == REQUEUE:
+            slurm.requeue()
+        raise SystemExit(128 + stop.number) from None
+    except Diverged as error:
+        rate = settings.optimizer.get("lr")
+        can_change = rate and "name" in settings.scheduler
+        advice = remedy(f"optimizer.lr={rate / 3:.2g}") if rate and can_change else "start a new run."
+        raise UserError(f"{error} Nothing good was overwritten. At a lower rate, {advice}") from None
+    except (RuntimeError, MemoryError) as error:
+        if not is_out_of_memory(error):
+            raise
+        # The step keeps its pairs, so the run stays the same run.
+        size, accumulation = settings.trainer.batch_size, settings.trainer.accumulate_grad_batches
+        parts = next((count for count in range(2, size + 1) if size % count == 0), 1)
+        smaller = (
+            f"trainer.batch_size={size // parts}",
+            f"trainer.accumulate_grad_batches={accumulation * parts}",
+        )
+        raise UserError(f"The device is out of memory. With smaller batches, {remedy(*smaller)}") from None
+    except OSError as error:
+        if errno.errorcode.get(error.errno or 0) not in ("ENOSPC", "EDQUOT", "EFBIG"):
+            raise
+        raise UserError(
+            f"Cannot write to {folder.path}: {error.strerror}. Nothing saved earlier is harmed. "
+            f"Make room, then {remedy()}"
+        ) from None

@@ -1,0 +1,137 @@
+"""Learning-rate schedules. Each built-in one rises linearly during the warm-up, and then takes its shape."""
+
+import inspect
+import math
+from typing import Any, Literal
+
+from lightning.pytorch.utilities.types import LRSchedulerConfigType
+from torch.optim import Optimizer
+from torch.optim.lr_scheduler import LRScheduler, ReduceLROnPlateau
+
+from seq2lab.errors import UserError
+from seq2lab.settings import Natural, Share, check, split_name
+from seq2lab.training.targets import TARGET, call, find_target, instantiate
+
+SCHEDULER_KEYS = {"warmup_steps": Natural, "decay_share": Share}  # these are in the `optimizer` section
+
+
+class Constant(LRScheduler):
+    """The peak rate from the end of the warm-up on. The other schedules override `shape`.
+
+    The rate is a function of the step, so a resumed run may change its length or its peak rate. If a
+    callback changes the rate, later rates change by the same factor.
+    """
+
+    def __init__(self, optimizer: Optimizer, total_steps: int, warmup_steps: int = 100) -> None:
+        self.total_steps = total_steps
+        self.warmup_steps = max(1, min(warmup_steps, total_steps // 5))
+        self.scales = [1.0] * len(optimizer.param_groups)
+        super().__init__(optimizer)
+
+    def shape(self, step: int) -> float:
+        """The share of the peak rate for the step after `step` finished ones."""
+        return 1.0
+
+    def get_lr(self) -> list[Any]:
+        share = min((self.last_epoch + 1) / self.warmup_steps, self.shape(self.last_epoch))
+        return [peak * scale * share for peak, scale in zip(self.base_lrs, self.scales, strict=True)]
+
+    def step(self, epoch: int | None = None) -> None:
+        self._adopt_changes()
+        super().step()
+
+    def state_dict(self) -> dict[str, Any]:
+        self._adopt_changes()
+        return {"last_epoch": self.last_epoch, "scales": self.scales}
+
+    def load_state_dict(self, state_dict: dict[str, Any]) -> None:
+        super().load_state_dict(state_dict)
+        self._set_rates()
+
+    def _adopt_changes(self) -> None:
+        if (
+            self.last_epoch >= 0
+            and (rates := [group["lr"] for group in self.optimizer.param_groups]) != self._last_lr
+        ):
+            self.scales = [1.0] * len(rates)
+            self.scales = [
+                rate / usual if usual else 1.0 for rate, usual in zip(rates, self.get_lr(), strict=True)
+            ]
+            self._set_rates()
+
+    def _set_rates(self) -> None:
+        self._last_lr = self.get_lr()
+        for group, rate in zip(self.optimizer.param_groups, self._last_lr, strict=True):
+            group["lr"] = rate
+
+
+class Linear(Constant):
+    """Falls linearly to zero over the last `decay_share` of the run."""
+
+    def __init__(
+        self, optimizer: Optimizer, total_steps: int, warmup_steps: int = 100, decay_share: float = 0.5
+    ) -> None:
+        self.decay_steps = max(1, decay_share * total_steps)
+        super().__init__(optimizer, total_steps, warmup_steps)
+
+    def shape(self, step: int) -> float:
+        return min(1.0, (self.total_steps - step) / self.decay_steps)
+
+
+class Cosine(Constant):
+    """Half a cosine from the end of the warm-up to zero (Loshchilov and Hutter 2017)."""
+
+    def shape(self, step: int) -> float:
+        progress = max(0, step - self.warmup_steps) / max(1, self.total_steps - self.warmup_steps)
+        return (1 + math.cos(math.pi * progress)) / 2
+
+
+class InverseSqrt(Constant):
+    """√(warm-up / step) (Vaswani et al. 2017)."""
+
+    def shape(self, step: int) -> float:
+        return math.sqrt(self.warmup_steps / (step + 1))
+
+
+SCHEDULERS = {
+    "linear": Linear,
+    "cosine": Cosine,
+    "inverse_sqrt": InverseSqrt,
+    "constant": Constant,
+    "plateau": Constant,
+}
+
+
+def plateau_class(config: dict[str, Any]) -> type[ReduceLROnPlateau] | None:
+    """The class of a scheduler that follows a validation score. A callback steps it, beside `Constant`."""
+    if TARGET not in config:
+        return ReduceLROnPlateau if config.get("name") == "plateau" else None
+    kind = find_target(config, "scheduler")
+    return kind if inspect.isclass(kind) and issubclass(kind, ReduceLROnPlateau) else None
+
+
+def build_scheduler(
+    optimizer: Optimizer, config: dict[str, Any], optimizer_config: dict[str, Any], total_steps: int
+) -> LRSchedulerConfigType:
+    """The scheduler as Lightning takes it. `config` is the `scheduler` section."""
+    shared = {
+        key: check(optimizer_config[key], annotation, f"optimizer.{key}")
+        for key, annotation in SCHEDULER_KEYS.items()
+        if optimizer_config.get(key) is not None
+    }
+    if TARGET not in config:
+        name, options = split_name(config, "scheduler", SCHEDULERS)
+        if options and name != "plateau":
+            raise UserError(f"scheduler={name} cannot use scheduler.{min(options)}. Remove it.")
+        scheduler = call(SCHEDULERS[name], shared, "optimizer", optimizer, total_steps)
+    elif plateau_class(config):
+        scheduler = call(Constant, {"warmup_steps": 0} | shared, "optimizer", optimizer, total_steps)
+    elif shared:
+        raise UserError(f"{config[TARGET]} cannot use optimizer.{min(shared)}. Set that to null.")
+    else:
+        options = {key: value for key, value in config.items() if key != "interval"}
+        if "total_steps" in inspect.signature(find_target(config, "scheduler")).parameters:
+            options.setdefault("total_steps", total_steps)
+        scheduler = instantiate(options, "scheduler", optimizer)
+    interval = check(config.get("interval") or "step", Literal["step", "epoch"], "scheduler.interval")
+    return {"scheduler": scheduler, "interval": interval}

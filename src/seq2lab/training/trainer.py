@@ -1,0 +1,146 @@
+"""Lightning's Trainer for a run: its callbacks in order, its loggers and its flags."""
+
+import logging
+import re
+import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
+from lightning import Callback, Trainer
+from lightning.fabric.plugins.environments import ClusterEnvironment
+from lightning.fabric.utilities.warnings import PossibleUserWarning
+from lightning.pytorch import callbacks as stock
+from lightning.pytorch.loggers import Logger
+from lightning.pytorch.strategies import DDPStrategy
+
+from seq2lab.config.schema import Settings
+from seq2lab.runs.folder import RunFolder
+from seq2lab.tracking.csv_logger import MetricsFile
+from seq2lab.tracking.tensorboard_logger import TensorBoardLogger
+from seq2lab.tracking.wandb_logger import WandbLogger
+from seq2lab.tracking.wandb_run import WandbRun
+from seq2lab.training.callbacks.beam_search import BeamSearchValidation
+from seq2lab.training.callbacks.divergence import DivergenceCheck
+from seq2lab.training.callbacks.intervals import Intervals
+from seq2lab.training.callbacks.last_checkpoint import LastCheckpoint
+from seq2lab.training.callbacks.patience import Patience
+from seq2lab.training.callbacks.progress import StepBar, ValidationReport
+from seq2lab.training.callbacks.samples import Samples
+from seq2lab.training.callbacks.saving import BestModel, Snapshots
+from seq2lab.training.callbacks.seeding import SeedEachBatch
+from seq2lab.training.callbacks.throughput import Throughput
+from seq2lab.training.callbacks.training_loss import TrainingLoss
+from seq2lab.training.checkpoints import AtomicCheckpointIO
+from seq2lab.training.choices import chosen_callbacks, chosen_flags, chosen_logger
+from seq2lab.training.distributed import world_size
+from seq2lab.training.signals import Signals
+from seq2lab.training.start import Start
+from seq2lab.training.targets import call
+
+# The first columns of metrics.csv. Others are added as they are logged.
+COLUMNS = (
+    *("step", "epoch", "train_seconds", "train/loss", "train/perplexity", "train/learning_rate"),
+    *("train/gradient_norm", "train/tokens_per_second", "val/loss", "val/perplexity"),
+)
+_ROUTINE = re.compile("[GT]PU av|.*💡|Restor|`Trainer|LOCAL_RANK|Initializing dist|-----|Running in")
+
+
+def build_trainer(
+    start: Start,
+    settings: Settings,
+    folder: RunFolder,
+    accelerator: str,
+    environment: ClusterEnvironment,
+    signals: Signals,
+    wandb: WandbRun | None,
+) -> Trainer:
+    options, schedule, validation = settings.trainer, start.schedule, settings.validation
+    flags, chosen = chosen_flags(options, schedule), chosen_callbacks(settings, folder)
+    throughput = Throughput()
+
+    def position() -> dict[str, float]:
+        step = trainer.global_step
+        return {"step": step, "epoch": step / schedule.steps_per_epoch, "train_seconds": throughput.seconds}
+
+    columns = [*COLUMNS, "val/bleu", "val/chrf", f"val/best_{settings.select_by}"]
+    metrics = MetricsFile(folder.metrics, position, columns, start.saved.get("metrics", ""))
+    loggers: list[Logger] = [metrics, *chosen_logger(settings.logger)]
+    if wandb:
+        loggers.append(WandbLogger(wandb, position))
+    if settings.logger == {"name": "tensorboard"}:
+        loggers.append(TensorBoardLogger(folder.tensorboard, position, start.step))
+
+    search = BeamSearchValidation(start.model, start.corpus.valid, settings.metrics, validation.whole_lines)
+    best = BestModel(
+        search, settings.select_by, settings.higher_is_better, None if options.is_trial else folder.model
+    )
+    has_own_bar = any(isinstance(each, stock.ProgressBar) for each in chosen)
+    callbacks: list[Callback] = [
+        SeedEachBatch(settings.seed),
+        Intervals(schedule, options.log_every_n_steps),
+        TrainingLoss(),
+        throughput,
+        DivergenceCheck(),
+        search,
+        best,
+        ValidationReport(best, schedule.steps_per_epoch),
+        Patience(best, options.patience),
+        *[StepBar()] * (flags.pop("enable_progress_bar", True) and not has_own_bar),
+    ]
+    if not options.is_trial:
+        metrics.rewrite()
+        callbacks = [
+            LastCheckpoint(folder.checkpoint, options.checkpoint_minutes, start.facts, metrics, signals),
+            *callbacks,
+            Snapshots(start.model, validation.snapshots, folder.snapshots),
+            Samples(search, validation.samples, validation.maps, folder.attention),
+        ]
+
+    arguments: dict[str, Any] = {
+        "accelerator": accelerator,
+        "devices": options.devices,
+        "num_nodes": options.num_nodes,
+        # Looking for unused parameters also keeps DDP from regrouping the gradients after its first step,
+        # which would make a resumed run add them up in another order.
+        "strategy": DDPStrategy(find_unused_parameters=True) if world_size() > 1 else "auto",
+        "precision": "32-true" if accelerator == "cpu" else options.precision,  # there the module sees to it
+        "max_steps": schedule.total_steps,
+        "max_epochs": -1,
+        "accumulate_grad_batches": options.accumulate_grad_batches,
+        "gradient_clip_val": options.gradient_clip_val,
+        "val_check_interval": schedule.validate_every * options.accumulate_grad_batches,
+        "check_val_every_n_epoch": None,
+        "num_sanity_val_steps": 0,
+        "use_distributed_sampler": False,
+        "default_root_dir": folder.path,  # under SLURM, Lightning would resume from a checkpoint found there
+        "plugins": [AtomicCheckpointIO(start.checkpoint), environment],
+        "callbacks": [*callbacks, *chosen],
+        "logger": loggers,
+        "enable_checkpointing": any(isinstance(each, stock.Checkpoint) for each in chosen),
+        "enable_progress_bar": has_own_bar,
+        "enable_model_summary": False,
+    }
+    trainer = call(Trainer, arguments | flags, "trainer")
+    # Lightning's handler of SIGTERM, which no option turns off, stops without saving and can hang the ranks.
+    trainer._signal_connector.register_signal_handlers = lambda: None
+    return trainer
+
+
+@contextmanager
+def lightning_quiet() -> Iterator[None]:
+    """Hides Lightning's tips and warnings about choices that are made here, and not by the user."""
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", category=PossibleUserWarning)
+        warnings.filterwarnings("ignore", "Trying to infer the `batch_size`|Checkpoint directory|.*treespec")
+        for name in (
+            "pytorch.utilities.rank_zero",
+            "fabric.utilities.distributed",
+            "pytorch.accelerators.cuda",
+        ):
+            logging.getLogger(f"lightning.{name}").addFilter(_is_news)
+        yield
+
+
+def _is_news(record: logging.LogRecord) -> bool:
+    return record.levelno > logging.INFO or not _ROUTINE.match(record.getMessage())
