@@ -2,9 +2,11 @@
 
 import inspect
 import os
+from contextlib import suppress
 from typing import Any
 
 from lightning import Callback, Trainer
+from lightning.fabric.plugins.environments import LightningEnvironment
 from lightning.pytorch import callbacks as stock
 from lightning.pytorch.loggers import Logger
 
@@ -19,7 +21,7 @@ from seq2lab.training.checkpoints import refuse_unless_plain
 from seq2lab.training.module import Seq2SeqModule
 from seq2lab.training.schedule import Schedule
 from seq2lab.training.schedulers import plateau_class
-from seq2lab.training.targets import TARGET, find_target, instantiate
+from seq2lab.training.targets import TARGET, call, find_target, instantiate
 
 REFUSED_CALLBACKS = {
     stock.StochasticWeightAveraging: "It replaces the schedule and the last epoch. Use callbacks=ema.",
@@ -52,7 +54,12 @@ REFUSED_FLAGS = {
 
 def check_choices(settings: Settings, folder: RunFolder) -> None:
     """Build all that the user chose, so that a mistake shows before any data is read."""
-    chosen_flags(settings.trainer, Schedule(1, 1, 1))
+    flags = chosen_flags(settings.trainer, Schedule(1, 1, 1))
+    call(
+        Trainer,
+        {"accelerator": "cpu", "logger": False, "plugins": [LightningEnvironment()]} | flags,
+        "trainer",
+    )
     module = Seq2SeqModule(
         build_network(settings.network, SPECIAL_IDS, SPECIAL_IDS), settings, total_steps=100
     )
@@ -60,6 +67,8 @@ def check_choices(settings: Settings, folder: RunFolder) -> None:
     for part in (built["optimizer"], built["lr_scheduler"]["scheduler"]):
         refuse_unless_plain(part.state_dict(), type(part).__name__)
     for callback in chosen_callbacks(settings, folder):
+        with suppress(AttributeError, RuntimeError):  # it may have no state until training has begun
+            refuse_unless_plain(callback.state_dict(), callback.state_key)
         if isinstance(callback, StepOnPlateau):
             callback.build(built["optimizer"])
 

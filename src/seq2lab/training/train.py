@@ -44,10 +44,10 @@ def train(job: Job) -> dict[str, Any] | None:
     devices, nodes = distributed.launched_shape(asked.devices, asked.num_nodes)
     accelerator = distributed.choose_accelerator(asked.accelerator, devices, nodes)
     job = job.on(devices, nodes)
-    check_choices(read_settings(job.config), RunFolder(Path(job.folder)))
 
     with ExitStack() as stack:
         stack.enter_context(lightning_quiet())
+        check_choices(read_settings(job.config), RunFolder(Path(job.folder)))
         environment = stack.enter_context(distributed.processes(accelerator, devices, nodes))
         stack.enter_context(_messages_of_rank_zero())
         if not (claimed := _claim(job, stack)):
