@@ -1,5 +1,6 @@
 defaults:
   - _self_
+  - task: translation
   - model/encoder: bilstm
   - model/attention: concat  # before the decoder, which may choose another
   - model/decoder: bahdanau
@@ -63,11 +64,12 @@ search:
   split_sentences: auto  # translate a line's sentences one at a time; auto: if trained on single ones
 
 validation:
-  select_by: null  # the score that chooses the best model: bleu (the default), chrf or loss
+  select_by: null  # what chooses the best model: one of task.metrics, or loss; null: the first metric
   samples: 8  # rows in the table of translations
   maps: 3  # sentences whose attention is drawn
   snapshots: 5  # validations whose weights are kept
   bleu_tokenizer: null  # null: that of the target language; none for tokenised text
+  check_metrics: true  # refuse a metric that gives the references themselves 0
   whole_lines: false  # true: validation and the test never split a line into sentences
 
 hydra:

@@ -2,13 +2,13 @@
 
 import json
 import random
-from dataclasses import asdict
 from functools import cache
 
 import yaml
 
 from interruptions import STORED
-from seq2lab.metrics.corpus_scores import Metrics
+from seq2lab.data.pairs import examples
+from seq2lab.metrics.scorer import DEFAULT_METRICS, Scorer
 
 CONFIG = (STORED / "format-1" / "config.yaml").read_text(encoding="utf-8")
 
@@ -20,12 +20,14 @@ def sentences(count=60, seed=0):
 
 
 @cache
-def translated(references, errors, luck):
+def translated(references, errors, luck, metrics=DEFAULT_METRICS):
     dice = random.Random(luck)
     texts = [
         " ".join("x" if dice.random() < errors else word for word in line.split()) for line in references
     ]
-    return texts, asdict(Metrics("fr").score(texts, [references]))
+    return texts, Scorer(metrics, examples(zip(references, references, strict=True), False), "fr").scores(
+        texts
+    )
 
 
 def make_run(
@@ -38,10 +40,14 @@ def make_run(
     test=None,
     valid=None,
     config=None,
+    metrics=DEFAULT_METRICS,
     **result,
 ):
     """`settings` change the first release's config, by dotted keys; `result` changes result.json."""
     config = (config or yaml.load(CONFIG, getattr(yaml, "CSafeLoader", yaml.SafeLoader))) | {"seed": seed}
+    if metrics != DEFAULT_METRICS:
+        config["task"] = {"name": "translation", "metrics": list(metrics)}
+        config["validation"]["select_by"] = metrics[0]
     for key, value in dict(settings).items():
         *sections, last = key.split(".")
         node = config
@@ -58,12 +64,17 @@ def make_run(
         "valid": (valid or sentences(9, 1), valid_errors or errors),
     }
     for split, (references, rate) in splits.items():
-        texts, stored[split] = translated(references, rate, seed)
+        texts, stored[split] = translated(references, rate, seed, metrics)
         for kind, lines in {"src": references, "ref": references, "hyp": texts}.items():
             (folder / f"{split}.{kind}").write_text("".join(f"{line}\n" for line in lines), encoding="utf-8")
     (folder / "result.json").write_text(json.dumps(stored | result), encoding="utf-8")
-    best = stored["valid"]["bleu"]
-    rows = ["step,train_seconds,val/loss,val/bleu", "20,45,,", f"20,45,3,{best / 2}", f"40,90,2,{best}"]
+    best = stored["valid"][metrics[0]]
+    rows = [
+        f"step,train_seconds,val/loss,val/{metrics[0]}",
+        "20,45,,",
+        f"20,45,3,{best / 2}",
+        f"40,90,2,{best}",
+    ]
     (folder / "metrics.csv").write_text("\n".join(rows) + "\n", encoding="utf-8")
     return folder
 

@@ -17,6 +17,7 @@ _MODULES = {
     "RecurrentDecoder": "models.decoders",
     "OutputLayer": "models.output",
     "ForwardPass": "models.seq2seq",
+    "Metric": "metrics.base",
     "PAD": "data.tokenizer",
 }
 __all__ = list(_MODULES)

@@ -16,7 +16,7 @@ T = TypeVar("T", bound=type)
 
 NETWORK_KINDS = ("encoder", "attention", "decoder", "output")
 # Importing these modules registers the built-in parts of each kind.
-_BUILT_IN = dict.fromkeys(NETWORK_KINDS, "seq2lab.models.build") | {"metric": "seq2lab.metrics.corpus_scores"}
+_BUILT_IN = dict.fromkeys(NETWORK_KINDS, "seq2lab.models.build") | {"metric": "seq2lab.metrics.scorer"}
 
 
 class Part(NamedTuple):

@@ -15,7 +15,7 @@ from typing import Annotated, Any
 
 import safetensors.torch
 import torch
-from annotated_types import Interval
+from annotated_types import Interval, MinLen
 from torch import Tensor
 from torch.overrides import TorchFunctionMode
 
@@ -44,6 +44,8 @@ class Spec:
     search: SearchSettings
     length_factor: Annotated[float, Interval(gt=0, le=100)]  # target tokens allowed for each source token
     synthetic: bool  # trained on generated text
+    metrics: Annotated[tuple[str, ...], MinLen(1)] = ("bleu", "chrf")  # the one that chose the model first
+    group_references: bool = False  # whether held-out rows with the same source were scored as one example
 
 
 @dataclass(frozen=True)

@@ -1,18 +1,14 @@
 """Tables on which the search must fail, and others on which the model must, through the whole diagnosis."""
 
 import math
-import random
 from types import SimpleNamespace
 
 import pytest
-from sacrebleu.metrics import BLEU
 
 from seq2lab.analysis.diagnosis import diagnose
 from seq2lab.analysis.diagnosis.advice import advise
 from seq2lab.data.tokenizer import UNK
 from seq2lab.errors import UserError
-from seq2lab.metrics.bleu_counts import BleuCounter, bleu, length_ratio, p_value
-from seq2lab.metrics.corpus_scores import Metrics
 from seq2lab.search.options import SearchSettings
 from seq2lab.search.scoring import Scoring
 from seq2lab.search.table import END, Table
@@ -36,6 +32,7 @@ def diagnose_table(rows, references, *, limit=6, order=None, **options):
     spec = SimpleNamespace(
         source_lang="de", target_lang="en", bleu_tokenizer="13a", synthetic=True, search=SearchSettings(1, 0)
     )
+    spec.metrics, spec.group_references = ["accuracy"], False
     translator = SimpleNamespace(
         stepper=table,
         model=SimpleNamespace(spec=spec, target_tokenizer=tokenizer),
@@ -118,23 +115,23 @@ def test_verdicts_use_the_given_penalty_and_empty_optima_are_found_without_it():
     assert [(row["search_errors"], row["length_ratio"]) for row in plain["searches"][:2]] == [(1, 1), (0, 0)]
 
 
-def test_bleu_is_sacrebleus_and_only_a_steady_gain_is_significant():
-    dice = random.Random(0)
-    references = [" ".join(dice.choices("abcdefgh", k=9)) + "." for _ in range(40)]
-    worse = [reference[:-5] for reference in references]
-    counter = BleuCounter(Metrics("en"), references)
-    expected, counts = BLEU().corpus_score(worse, [references]), counter.counts(worse)
-    assert (bleu(counts), length_ratio(counts)) == pytest.approx((expected.score, expected.ratio))
-    assert p_value(counts, counter.counts(references)) < 0.002
-    assert p_value(counts, counter.counts(references[:1] + worse[1:])) == 1
-    assert p_value(counts, counts) == 1
+def test_an_output_is_right_if_it_is_any_of_its_references():
+    found = diagnose_table(TRAP, [("the dog", "the cat")], beam_size=4)
+    [sentence] = found["sentences"]
+    assert (sentence["verdict"], sentence["reference"]) == ("right", sentence["output"])
+    assert [row["accuracy"] for row in found["searches"] if row["beam_size"] == 4] == [100]
 
 
-def advice_on(figures):
-    """The advice for beam 4, given BLEU and p-value by width. Wider beams make fewer search errors."""
-    found = diagnose_table(TRAP, ["a dog"], beam_size=4)
+def test_a_metric_that_cannot_tell_is_refused():
+    with pytest.raises(UserError, match="Give --metric accuracy"):
+        diagnose_table(TRAP, ["a dog"], metric="bleu")
+
+
+def advice_on(figures, metric="chrf"):
+    """The advice for beam 4, given score and p-value by width. Wider beams make fewer search errors."""
+    found = diagnose_table(TRAP, ["a dog"], beam_size=4, metric=metric)
     for row in found["searches"][:-1]:
-        row["bleu"], row["p_value"] = figures.get(row["beam_size"], (30, 1))
+        row["score"], row["p_value"] = figures.get(row["beam_size"], (30, 1))
         row["search_errors"] = 1 / row["beam_size"]
     return " ".join(advise(found))
 
@@ -142,18 +139,24 @@ def advice_on(figures):
 @pytest.mark.parametrize(
     ("figures", "expected"),
     [
-        ({8: (30.4, 0.001), 16: (31, 0.001), 64: (31.05, 0.001)}, "Use --beam-size 16: it gains 1.0 BLEU"),
+        ({8: (30.4, 0.001), 16: (31, 0.001), 64: (31.05, 0.001)}, "Use --beam-size 16: it gains 1.0 chrF"),
         ({2: (31, 0.001)}, "Use --beam-size 2"),
-        ({64: (30.4, 0.2)}, "Beams above 4 gain no BLEU"),
-        ({64: (44, 0.2)}, "Beam 64 gains 14.0 BLEU over beam 4, but that may be chance"),
-        ({64: (30.01, 0.001)}, "Beams above 4 gain no BLEU"),
-        ({64: (28, 0.001)}, "Beam 64 cuts search errors from 25% to 2%, yet loses 2.0 BLEU"),
+        ({64: (30.4, 0.2)}, "Beams above 4 are no better"),
+        ({64: (44, 0.2)}, "Beam 64 gains 14.0 chrF over beam 4, but that may be chance"),
+        ({64: (30.01, 0.001)}, "Beams above 4 are no better"),
+        ({64: (28, 0.001)}, "Beam 64 cuts search errors from 25% to 2%, yet loses 2.0 chrF"),
     ],
 )
 def test_a_beam_is_advised_only_for_a_clear_gain(figures, expected):
     advice = advice_on(figures)
     assert expected in advice
     assert ("--beam-size" in advice) == ("--beam-size" in expected)
+
+
+def test_a_lower_error_rate_is_a_gain():
+    advice = advice_on({2: (28, 0.001), 64: (33, 0.001)}, "error_rate")
+    assert "Use --beam-size 2: it saves 2.0 points of error rate" in advice
+    assert "yet adds 3.0 points" in advice
 
 
 @pytest.mark.parametrize(
@@ -180,5 +183,8 @@ def test_the_penalty_is_not_blamed_for_a_length_that_it_does_not_change(beam_siz
 
 def test_unsegmented_references_need_a_tokenizer_that_splits_them():
     with pytest.raises(UserError, match="no spaces"):
-        diagnose_table(TRAP, ["今天的天气很好。"])
-    assert "tok:zh" in diagnose_table(TRAP, ["今天的天气很好。"], bleu_tokenizer="zh")["signature"]
+        diagnose_table(TRAP, ["今天的天气很好。"], metric="bleu")
+    assert (
+        "tok:zh"
+        in diagnose_table(TRAP, ["今天的天气很好。"], metric="bleu", bleu_tokenizer="zh")["signature"]
+    )

@@ -11,17 +11,22 @@ from scipy import stats
 
 from made_up_runs import sentences, translated
 from seq2lab.analysis.comparison.intervals import Sample, difference
-from seq2lab.metrics.bleu_counts import BleuCounter
-from seq2lab.metrics.corpus_scores import Metrics
+from seq2lab.metrics.base import Metric
+from seq2lab.metrics.scorer import make_metric
 
 SENTENCES = 100
 
 
+class Mean(Metric):
+    statistics = None
+
+    def score(self, sums):
+        return sums[0] / sums[1]
+
+
 def sample(scores, resamples=100, seed=0):
-    """Runs whose sentences have the BLEU `scores` [R,N], so that a run's BLEU is their mean."""
-    counts = np.full((*scores.shape, 10), 1000.0)
-    counts[..., :4] = 10 * scores[..., None]
-    return Sample.of(counts, resamples, seed)
+    """Runs whose sentences have the `scores` [R,N], so that a run's score is their mean."""
+    return Sample.of(Mean(), np.stack([scores, np.ones_like(scores)], -1), resamples, seed)
 
 
 def steady(*scores):
@@ -98,8 +103,10 @@ def test_two_single_runs_agree_with_sacrebleus_paired_test():
         for luck, errors in enumerate([0.2, 0.21, 0.23, 0.28])
     ]
     _, theirs = PairedTest(systems, {"BLEU": BLEU()}, [references], "ar", n_samples=2000)()
-    counter = BleuCounter(Metrics("fr"), references)
-    baseline, *others = (Sample.of(counter.counts(texts)[None]) for _, texts in systems)
+    bleu, each_has_one = make_metric("bleu"), [(text,) for text in references]
+    baseline, *others = (
+        Sample.of(bleu, np.array([bleu.statistics(texts, each_has_one)])) for _, texts in systems
+    )
     found = [difference(each, baseline) for each in others]
     expected = [each.p_value for each in theirs["BLEU"][1:]]
     assert [each["p_value"] for each in found] == pytest.approx(expected, abs=0.03)

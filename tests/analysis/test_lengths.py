@@ -1,11 +1,9 @@
 import random
 
 import pytest
-from sacrebleu.metrics import BLEU
 
-from seq2lab.analysis.lengths import bleu_by_length, length_buckets, length_unit
+from seq2lab.analysis.lengths import length_buckets, length_unit
 from seq2lab.data.phrasebook.corpus import generate
-from seq2lab.metrics.corpus_scores import Metrics
 
 
 def of_lengths(lengths):
@@ -37,17 +35,13 @@ def test_every_sentence_is_in_one_bucket_and_no_bucket_is_tiny(count, scale):
     dice = random.Random(count)
     lengths = [int(scale * dice.lognormvariate(0, 0.7)) for _ in range(count)]
     buckets = length_buckets(of_lengths(lengths))
-    assert sorted(place for bucket in buckets for place in bucket.places) == list(range(count))
+    assert sorted(place for bucket in buckets for place in bucket.indices) == list(range(count))
     assert len(buckets) <= 8
     for bucket in buckets:
-        assert bucket.places == [n for n in range(count) if bucket.shortest <= lengths[n] <= bucket.longest]
-        assert len(bucket.places) >= min(20, count // 4)
+        assert bucket.indices == [n for n in range(count) if bucket.shortest <= lengths[n] <= bucket.longest]
+        assert len(bucket.indices) >= min(20, count // 4)
 
 
-def test_a_buckets_bleu_is_that_of_its_sentences_alone():
-    sources = of_lengths([3, 30] * 4)
-    references = ["the cat sat on the mat", "a dog runs in the big park"] * 4
-    hypotheses = ["the cat sat on the mat", "a dog runs in a park"] * 4
-    short, long = bleu_by_length(sources, hypotheses, references, Metrics("en"))
-    assert short == {"label": "3", "shortest": 3, "longest": 3, "sentences": 4, "bleu": 100}
-    assert long["bleu"] == pytest.approx(BLEU().corpus_score(hypotheses[1::2], [references[1::2]]).score)
+def test_single_words_are_counted_in_characters():
+    sources = ["Haus", "Untersuchung", "gehen V;PST"] * 30
+    assert (labels(sources), length_unit(sources)) == (["4", "11–12"], "characters")

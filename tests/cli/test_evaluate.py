@@ -34,8 +34,10 @@ def test_a_file_gets_sacrebleus_scores_against_several_references(files, capsys)
 def test_chinese_is_not_scored_as_if_it_had_spaces_unless_asked(files, language, capsys):
     with pytest.raises(SystemExit, match="--target-lang"):
         main(["evaluate", *files, *language])
-    main(["evaluate", *files, *language, "--tokenize", "13a"])
-    assert "tok:13a" in capsys.readouterr().out
+    with pytest.raises(SystemExit, match="tokenizer 13a finds fewer than four words"):
+        main(["evaluate", *files, *language, "--tokenize", "13a"])
+    main(["evaluate", *files, *language, "--tokenize", "char"])
+    assert "tok:char" in capsys.readouterr().out
 
 
 @pytest.mark.parametrize("forms", [("NFC", "NFD"), ("NFD", "NFC"), ("NFD", "NFD"), ("NFC", "NFC")])

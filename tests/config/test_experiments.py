@@ -18,7 +18,7 @@ NUMBERS = {
     "de": ["eins", "zwei", "drei", "vier"],
     "fr": ["un", "deux", "trois", "quatre"],
 }
-TEXT = {code: [f"{a} {b}" for a in words for b in words] for code, words in NUMBERS.items()}
+TEXT = {code: [f"{a} {b} {a} {b}" for a in words for b in words] for code, words in NUMBERS.items()}
 
 
 @pytest.fixture(scope="module")

@@ -52,7 +52,11 @@ def test_no_source_is_in_two_splits_and_every_pair_is_accounted_for(divide, seed
     assert not numbers(splits.valid) & numbers(splits.test)
     assert [len(numbers(getattr(splits, name))) for name in splits.held_out] == [20] * (2 - len(given))
     assert splits.dropped["blank"] == 2
-    assert len(train) == splits.train_size == 602 - 20 * len(splits.held_out) - sum(splits.dropped.values())
+    assert (
+        len(train)
+        == splits.train_size
+        == 602 - sum(len(splits.sets[name]) for name in splits.held_out) - sum(splits.dropped.values())
+    )
 
 
 @pytest.mark.parametrize("seed", range(6))
@@ -69,13 +73,20 @@ def test_no_sentence_of_either_side_is_in_two_splits_and_nothing_else_is_dropped
 
     pairs, given = draw(1000), {"valid": draw(20)} if seed % 2 else {}
     splits = divide(pairs, **given, split_seed=seed, held_out_size=20)
-    assert len(splits.valid) == len(splits.test) == 20
+    assert [len({pair.source for pair in splits.sets[name]}) for name in splits.held_out] == [20] * (
+        2 - len(given)
+    )
     assert not numbers(splits.valid) & numbers(splits.test)
     held_out = numbers(splits.valid + splits.test)
     assert list(splits.train()) == [
         tuple(" ".join(side.split()) for side in pair) for pair in pairs if not numbers([pair]) & held_out
     ]
-    assert splits.train_size + sum(splits.dropped.values()) + 20 * len(splits.held_out) == 1000
+    assert (
+        splits.train_size
+        + sum(splits.dropped.values())
+        + sum(len(splits.sets[name]) for name in splits.held_out)
+        == 1000
+    )
 
 
 def test_sources_that_share_a_target_are_drawn_as_often_as_others(divide):
@@ -159,11 +170,11 @@ def test_lines_of_metadata_are_neither_trained_on_nor_drawn(divide):
 
 def test_the_split_follows_its_seed_and_not_the_order_of_the_file(divide):
     pairs = [(source, f"{target} {way}") for (source, target), way in product(numbered(0, 400), "ab")]
-    test = texts(divide(pairs).test)
-    assert len(test) == 20
+    test, single = texts(divide(pairs).test), texts(divide(pairs, group_references=False).test)
+    assert (len(test), test[::2]) == (40, single)
     assert texts(divide(pairs[::-1]).test) == test
     assert texts(divide(pairs, split_seed=1).test) != test
-    assert {target[-1] for _, target in test} == {"a", "b"}
+    assert {target[-1] for _, target in single} == {"a", "b"}
 
 
 def test_held_out_sets_are_raw_and_hold_pairs_too_long_to_train_on(divide):

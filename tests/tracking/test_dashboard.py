@@ -91,7 +91,7 @@ def test_a_sweep_logs_all_that_the_panels_and_the_grouping_name(tmp_path, server
     )
     assert any(bleu for _, bleu in first.lengths["data"])
     for (length, bleu), bucket in zip(first.lengths["data"], length_buckets(sources), strict=True):
-        ours, theirs = ([texts[place] for place in bucket.places] for texts in (hypotheses, references))
+        ours, theirs = ([texts[index] for index in bucket.indices] for texts in (hypotheses, references))
         assert bleu == pytest.approx(sacrebleu.corpus_bleu(ours, [theirs]).score)
         assert bucket.shortest <= length <= bucket.longest
 

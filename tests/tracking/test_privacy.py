@@ -25,7 +25,7 @@ def train_on_own_corpus(tmp_path, monkeypatch, *overrides):
     """Every word and name that is the user's has "secret" in it."""
     monkeypatch.setenv("WANDB_API_KEY", KEY)
     corpus = tmp_path / "secretfile.csv"
-    rows = "".join(f"secretsource{n} secretword,secrettarget{n} secretword\n" for n in range(120))
+    rows = "".join(f"secretsource{n} secretword,secrettarget{n}{' secretword' * 3}\n" for n in range(120))
     corpus.write_text("secretleft,secretright\n" + rows, encoding="utf-8")
     data = ["data=files", f"data.train={corpus}", "data.columns=[secretleft,secretright]"]
     data += ["data.source_lang=en", "data.target_lang=fr", "data.held_out_size=5", "tokenizer=word"]

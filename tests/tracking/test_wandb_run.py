@@ -178,7 +178,7 @@ def test_the_last_result_stands_alone_even_if_an_earlier_is_uploaded_later(tmp_p
     monkeypatch.setenv("WANDB_API_KEY", KEY)
     for mode, points in [("offline", [(3, 10.0), (8, 5.0)]), ("auto", [(3, 20.0), (8, 15.0), (20, 1.0)])]:
         run = start(tmp_path / "run", mode=mode)
-        run.log_lengths(points)
+        run.log_lengths("bleu", points)
         run.finish({"test/bleu": points[0][1]}, exit_code=0)
     (kept,) = server.runs.values()
     assert (kept.summary["by_length"]["nrows"], kept.summary["test/bleu"]) == (3, 20)

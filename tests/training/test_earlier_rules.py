@@ -19,6 +19,7 @@ from tiny import result, train
 CORPUS = f"data.train={STORED / 'synonyms.tsv'}"
 SETTINGS = ["data=files", CORPUS, "data.source_lang=en", "data.target_lang=fr", "data.held_out_size=4"]
 SETTINGS += ["tokenizer=word", "model.hidden_size=4", "validation.snapshots=0"]
+NEW = [*SETTINGS, "validation.check_metrics=false"]  # the sentences are short
 SWEEP = ["train", "-m", *SETTINGS, "trainer.max_steps=4", "trainer.batch_size=8", "trainer.accelerator=cpu"]
 SWEEP += ["search.beam_size=2", "validation.maps=0", "logger=csv"]
 FINISHED = STORED / "sweep-1" / "0"
@@ -43,7 +44,7 @@ def test_a_sweep_continues_and_grows_on_its_old_split(tmp_path):
     for seeds in ("seed=1,2", "seed=1,2,3"):
         main([*command, seeds])
     assert {result(sweep / job)["corpus_hash"] for job in "012"} == {result(FINISHED)["corpus_hash"]}
-    assert [group["n"] for group in compare([sweep], pool_code=True)["groups"]] == [3]
+    assert [group["n"] for group in compare([sweep], pool_code=True, metric="chrf")["groups"]] == [3]
 
 
 def test_a_run_resumes_and_repeats_on_its_old_split_which_a_new_run_does_not_have(tmp_path):
@@ -53,24 +54,24 @@ def test_a_run_resumes_and_repeats_on_its_old_split_which_a_new_run_does_not_hav
         assert result(run)["corpus_hash"] == result(FINISHED)["corpus_hash"]
         assert config(run)["validation"]["whole_lines"]
 
-    assert "default filters would drop" in refusal(lambda: train(tmp_path / "new", *SETTINGS, data=[]))
-    new = train(tmp_path / "new", *SETTINGS, "data.max_ratio=6", data=[])
+    assert "default filters would drop" in refusal(lambda: train(tmp_path / "new", *NEW, data=[]))
+    new = train(tmp_path / "new", *NEW, "data.max_ratio=6", data=[])
     assert result(new)["pairs"]["dropped"].keys() == {"length ratio", "markup", LEAKS[1]}
-    record = compare([FINISHED, new], pool_code=True)
+    record = compare([FINISHED, new], pool_code=True, metric="chrf")
     assert [group["settings"]["data.overlap_by"] for group in record["groups"]] == ["source", "both_sides"]
     assert "“base” may have trained on test sentences" in " ".join(record["notes"])
 
 
 def test_a_new_run_is_a_seed_of_an_old_one_only_if_the_rules_made_no_difference(tmp_path):
     same_text = ["data.max_ratio=6", "data.overlap_by=source", "data.drop_markup=false"]
-    new = train(tmp_path / "new", *SETTINGS, *same_text, "seed=2", data=[])
+    new = train(tmp_path / "new", *NEW, *same_text, "seed=2", data=[])
     assert (config(new)["trainer"]["micro_batch_tokens"], config(new)["validation"]["whole_lines"]) == (
         "auto",
         False,
     )
-    assert [group["n"] for group in compare([FINISHED, new], pool_code=True)["groups"]] == [2]
+    assert [group["n"] for group in compare([FINISHED, new], pool_code=True, metric="chrf")["groups"]] == [2]
     (new / "result.json").write_text(json.dumps(result(new) | {"split_lines": 1}), encoding="utf-8")
-    labels = [group["label"] for group in compare([FINISHED, new], pool_code=True)["groups"]]
+    labels = [group["label"] for group in compare([FINISHED, new], pool_code=True, metric="chrf")["groups"]]
     assert labels == ["base", "validation.whole_lines=false"]
 
 

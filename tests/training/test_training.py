@@ -131,7 +131,7 @@ def test_a_token_weighs_the_same_in_a_batch_of_short_sentences_as_in_one_of_long
     pairs = [("a", "x"), ("b", "x y z x y z x")]  # 2 and 8 tokens with the end token, so 5 in a mean step
     corpus, held_out = tmp_path / "two.tsv", tmp_path / "one.tsv"
     corpus.write_text("".join(f"{source}\t{target}\n" for source, target in pairs), encoding="utf-8")
-    held_out.write_text("a b\tx y\n", encoding="utf-8")
+    held_out.write_text("a b\tx y z x\n", encoding="utf-8")
     data = ["data=files", f"data.train={corpus}", f"data.valid={held_out}", f"data.test={held_out}"]
     data += ["data.source_lang=en", "data.target_lang=fr", "tokenizer=word"]
     still = ["optimizer.lr=1e-12", "model.dropout=0", "loss.label_smoothing=0", "trainer.log_every_n_steps=1"]

@@ -1,36 +1,28 @@
-"""BLEU by the length of the source, in buckets that suit the corpus."""
+"""Buckets of sources by their length, with widths that suit the corpus."""
 
 import math
 from collections.abc import Sequence
 from itertools import count
-from typing import NamedTuple, TypedDict
+from typing import NamedTuple
 
 import numpy as np
 
 from seq2lab.data.languages import length
 from seq2lab.data.lines import clean
-from seq2lab.metrics.bleu_counts import BleuCounter, bleu
-from seq2lab.metrics.corpus_scores import Metrics
 
 MOST_BUCKETS = 8
 
 
 class Bucket(NamedTuple):
+    """The sources within a range of lengths."""
+
     shortest: int
     longest: int
-    places: list[int]  # of its sentences
+    indices: list[int]
 
     @property
     def label(self) -> str:
         return str(self.shortest) if self.shortest == self.longest else f"{self.shortest}–{self.longest}"
-
-
-class BucketScore(TypedDict):
-    label: str
-    shortest: int
-    longest: int
-    sentences: int
-    bleu: float
 
 
 def length_buckets(sources: Sequence[str]) -> list[Bucket]:
@@ -40,7 +32,8 @@ def length_buckets(sources: Sequence[str]) -> list[Bucket]:
     """
     if not sources:
         return []
-    lengths = np.array([length(clean(source)) for source in sources])
+    measure = len if _are_single_words(sources) else length
+    lengths = np.array([measure(clean(source)) for source in sources])
     fewest = max(1, min(20, len(sources) // 4), min(100, round(0.03 * len(sources))))
     # The last bucket is open, so that one very long sentence does not widen them all.
     capped = lengths.clip(1, max(1, np.sort(lengths)[-fewest]))
@@ -54,29 +47,17 @@ def length_buckets(sources: Sequence[str]) -> list[Bucket]:
             starts.insert(0, cell)
     numbers = np.searchsorted(starts, cells, side="right")
     return [
-        Bucket(int(lengths[places].min()), int(lengths[places].max()), places.tolist())
-        for places in (np.flatnonzero(numbers == number) for number in np.unique(numbers))
+        Bucket(int(lengths[indices].min()), int(lengths[indices].max()), indices.tolist())
+        for indices in (np.flatnonzero(numbers == number) for number in np.unique(numbers))
     ]
 
 
 def length_unit(sources: Sequence[str]) -> str:
     """What the buckets mostly count. In a script that is written without spaces, that is characters."""
     words = sum(len(source.split()) for source in sources)
-    return "characters" if sum(map(length, sources)) > 1.25 * words else "words"
+    return "characters" if _are_single_words(sources) or sum(map(length, sources)) > 1.25 * words else "words"
 
 
-def bleu_by_length(
-    sources: Sequence[str], hypotheses: Sequence[str], references: Sequence[str], metrics: Metrics
-) -> list[BucketScore]:
-    """The corpus BLEU of each bucket of `length_buckets`."""
-    counts = BleuCounter(metrics, references).counts(hypotheses)
-    return [
-        BucketScore(
-            label=bucket.label,
-            shortest=bucket.shortest,
-            longest=bucket.longest,
-            sentences=len(bucket.places),
-            bleu=bleu(counts[bucket.places]),
-        )
-        for bucket in length_buckets(sources)
-    ]
+def _are_single_words(sources: Sequence[str]) -> bool:
+    """Whether nearly all are a word, or a word and its tags. Words would then put them all in one bucket."""
+    return sum(1 <= length(source) <= 2 for source in sources) >= 0.9 * len(sources)

@@ -39,6 +39,7 @@ STANDARD_OUTPUT = Path("-")
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
     add("folders", nargs="+", type=Path, metavar="DIR", help="a run, a sweep, or a folder of those")
+    add("--metric", metavar="NAME", help="such as chrf or accuracy; default: the runs' validation.select_by")
     add("--only", nargs="+", action="extend", default=[], metavar="NAME", help="compare only these variants")
     add("--baseline", metavar="NAME", help="default: the first variant")
     add("--rename", nargs=2, action="append", default=[], metavar=("NAME", "NEW"), help="show it as NEW")
@@ -66,6 +67,7 @@ def run(args: argparse.Namespace) -> None:
         baseline=args.baseline,
         names=dict(args.rename),
         pool_code=args.pool_code,
+        metric=args.metric,
     )
     if args.log_model and not record["best"]:
         raise UserError("The validation sets differ, so no model is the best. Leave out --log-model.")

@@ -35,10 +35,11 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
     add("runs", nargs="+", type=Path, metavar="RUN", help=RUNS_HELP)
     add("--input", type=Path, required=True, metavar="F", help="source sentences")
-    add("--reference", type=Path, required=True, metavar="F", help="a translation of each")
+    add("--reference", type=Path, nargs="+", action="extend", required=True, metavar="F", help="of each")
+    add("--metric", metavar="NAME", help="such as chrf or accuracy; default: the model's own")
     add("--html", type=Path, metavar="F", help="also write the diagnosis as a page")
     add("--json", action="store_true", help="print the whole diagnosis as JSON")
-    add("--encoding", default="utf-8", metavar="E", help="of both files")
+    add("--encoding", default="utf-8", metavar="E", help="of all the files")
     add("--tokenize", metavar="T", help="BLEU's tokenizer, such as zh or char; default: the model's")
     add("--beam-size", type=int, metavar="K", help="the beam to diagnose; default: the model's own")
     budgets = f"{BUDGET_WITH_PENALTY} with a length penalty, {Options.budget} without"
@@ -48,10 +49,15 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace) -> None:
     if args.html:
-        check_output(args.html, "--html", [args.input, args.reference], args.runs)
-    rows = list(read_parallel([args.input, args.reference], args.encoding, MAX_SENTENCE_CHARS))
-    sources, references = [row[0] for row in rows], [row[1] for row in rows]
-    options = {"bleu_tokenizer": args.tokenize, "progress": True, **search_options(args)}
+        check_output(args.html, "--html", [args.input, *args.reference], args.runs)
+    rows = list(read_parallel([args.input, *args.reference], args.encoding, MAX_SENTENCE_CHARS))
+    sources, references = [row[0] for row in rows], [row[1:] for row in rows]
+    options = {
+        "metric": args.metric,
+        "bleu_tokenizer": args.tokenize,
+        "progress": True,
+        **search_options(args),
+    }
     diagnosis = diagnose(load_translator(args), sources, references, **options)
     # First, so that a page that cannot be written does not cost minutes of searching.
     print(json_line(diagnosis) if args.json else "\n".join(map(printable, _report(diagnosis))), flush=True)
@@ -64,22 +70,23 @@ def run(args: argparse.Namespace) -> None:
 
 def _report(diagnosis: Diagnosis) -> Iterator[str]:
     sentences, plain = diagnosis["sentences"], diagnosis["without_length_penalty"]
+    label = diagnosis["metric"]["label"]
     scoring = f"length penalty {diagnosis['length_penalty']:g}"
     note = " (the model was trained on synthetic data)" if diagnosis["synthetic"] else ""
     yield f"Verdicts on {len(sentences):,} sentences, for beam {diagnosis['beam_size']} with {scoring}{note}"
     for verdict, count in diagnosis["verdicts"].items():
         yield f"  {verdict:<14}{count:>7,}{count / len(sentences):>8.1%}"
 
-    yield from _table(f"With {scoring}", diagnosis["searches"], diagnosis["proven"])
+    yield from _table(f"With {scoring}", label, diagnosis["searches"], diagnosis["proven"])
     if diagnosis["length_penalty"]:
-        yield from _table("Without length penalty", plain["searches"], plain["proven"])
+        yield from _table("Without length penalty", label, plain["searches"], plain["proven"])
     yield f"  The empty translation is proven the likeliest for {plain['empty']:.1%}."
-    yield f"  BLEU: {diagnosis['signature']}"
+    yield f"  {label}: {diagnosis['signature']}"
 
-    yield from ("", f"{'Source words':<16}{'BLEU':>7}{'length':>8}{'sentences':>11}")
+    yield from ("", f"{'Source ' + diagnosis['length_unit']:<18}{label:>11}{'length':>8}{'sentences':>11}")
     for band in diagnosis["by_length"]:
         words = f"{band['shortest']} to {band['longest']}"
-        yield f"  {words:<14}{band['bleu']:>7.2f}{band['length_ratio']:>8.3f}{band['sentences']:>11,}"
+        yield f"  {words:<16}{band['score']:>11.2f}{band['length_ratio']:>8.3f}{band['sentences']:>11,}"
 
     differing = diagnosis["greedy_differs"]
     yield from ("", f"Greedy and beam differ on {len(differing):,} of {len(sentences):,} sentences.")
@@ -89,11 +96,11 @@ def _report(diagnosis: Diagnosis) -> Iterator[str]:
     yield from ("", "Advice", *(f"  {advice}" for advice in diagnosis["advice"]))
 
 
-def _table(title: str, searches: list[Search], proven: float) -> Iterator[str]:
-    yield from ("", title, f"{'':<16}{'BLEU':>7}{'length':>8}{'search errors':>15}{'seconds':>9}")
+def _table(title: str, label: str, searches: list[Search], proven: float) -> Iterator[str]:
+    yield from ("", title, f"{'':<16}{label:>11}{'length':>8}{'search errors':>15}{'seconds':>9}")
     for row in searches:
         seconds = "" if row["seconds"] is None else f"{row['seconds']:>9.1f}"
-        figures = f"{row['bleu']:>7.2f}{row['length_ratio']:>8.3f}{row['search_errors']:>15.1%}"
+        figures = f"{row['score']:>11.2f}{row['length_ratio']:>8.3f}{row['search_errors']:>15.1%}"
         yield f"  {row['name']:<14}{figures}{seconds}"
     caveat = "; among the rest there may be more search errors" if proven < 1 else ""
     yield f"  Exact search proved the best translation of {proven:.1%}{caveat}."

@@ -1,13 +1,14 @@
-"""Score translations with sacreBLEU's BLEU and chrF: a model's, or those in a file.
+"""Score translations: a model's, or those in a file.
 
 examples:
   seq2lab evaluate runs/my-run --input test.de --reference test.en
   seq2lab evaluate --hypothesis output.zh --reference a.zh b.zh --target-lang zh
+  seq2lab evaluate --hypothesis output.txt --reference right.txt --metrics accuracy,error_rate
 """
 
 import argparse
 import json
-from dataclasses import asdict
+import logging
 from pathlib import Path
 
 from seq2lab.cli.translating import (
@@ -19,9 +20,13 @@ from seq2lab.cli.translating import (
 )
 from seq2lab.data.lines import MAX_SENTENCE_CHARS, clean, read_parallel, too_long
 from seq2lab.data.notices import Notices
+from seq2lab.data.pairs import Example, examples
 from seq2lab.errors import UserError
-from seq2lab.metrics.corpus_scores import Metrics
+from seq2lab.metrics.bleu import named_tokenizer
 from seq2lab.metrics.mismatches import warn_of_mismatches
+from seq2lab.metrics.scorer import DEFAULT_METRICS, Scorer
+
+log = logging.getLogger(__name__)
 
 NO_REFERENCE = "There is no reference for {lines}, which the scores leave out."
 
@@ -31,6 +36,12 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--input", type=Path, metavar="F", help="sentences for RUN to translate")
     parser.add_argument("--hypothesis", type=Path, metavar="F", help="translations to score, in place of RUN")
     parser.add_argument("--reference", type=Path, nargs="+", action="extend", required=True, metavar="F")
+    parser.add_argument("--metrics", metavar="A,B", help="default: the model's own, or bleu,chrf")
+    parser.add_argument(
+        "--group-references",
+        action=argparse.BooleanOptionalAction,
+        help="score lines with the same --input as one, against all their references; default: as RUN did",
+    )
     parser.add_argument("--target-lang", metavar="L", help="chooses BLEU's tokenizer; default: the model's")
     parser.add_argument("--tokenize", metavar="T", help="BLEU's tokenizer itself: 13a, none, zh, char, intl")
     parser.add_argument("--encoding", default="utf-8", metavar="E", help="of all the files")
@@ -39,8 +50,13 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> None:
-    if bool(args.runs) != bool(args.input) or bool(args.runs) == bool(args.hypothesis):
-        raise UserError("Give either RUN and --input, or --hypothesis.")
+    if bool(args.runs) == bool(args.hypothesis) or bool(args.input) != bool(
+        args.runs or args.group_references
+    ):
+        raise UserError(
+            "Give either RUN and --input, or --hypothesis. With --hypothesis, --input and --group-references "
+            "need each other."
+        )
     options = search_options(args)
     if args.hypothesis and (options or args.device):
         option = next(iter(options), "device").replace("_", "-")
@@ -48,11 +64,12 @@ def run(args: argparse.Namespace) -> None:
             f"--{option} is for translating, and --hypothesis is translated already. Leave it out."
         )
     first = args.input or args.hypothesis
-    rows = list(read_parallel([first, *args.reference], args.encoding, first="src" if args.input else "hyp"))
+    paths = [first, *args.reference, *([args.hypothesis] if args.input and args.hypothesis else [])]
+    rows = list(read_parallel(paths, args.encoding, first="src" if args.input else "hyp"))
     if not rows:
         raise UserError(f"{first} is empty, so there is nothing to score.")
-    lines, *references = map(list, zip(*rows, strict=True))
-    scored = _with_a_reference(rows)
+    lines = [row[-1 if args.input and args.hypothesis else 0] for row in rows]
+    rows = [row[: 1 + len(args.reference)] for row in rows]
 
     translator = None
     if args.runs:
@@ -61,37 +78,47 @@ def run(args: argparse.Namespace) -> None:
                 raise too_long(f"{first}, line {number}", MAX_SENTENCE_CHARS)
         translator = load_translator(args)
     spec = translator.model.spec if translator else None
-    if spec and not (args.target_lang or args.tokenize):
-        metrics = Metrics.of_model(spec.target_lang, spec.bleu_tokenizer)
-    else:
-        metrics = Metrics(args.target_lang, args.tokenize)
-    for reference in references:
-        metrics.check_references(reference)
+    names = spec.metrics if spec else DEFAULT_METRICS
+    if args.metrics is not None:
+        names = tuple(name.strip() for name in args.metrics.split(","))
+    if args.tokenize and "bleu" not in names:
+        raise UserError("--tokenize is for BLEU. Add bleu to --metrics, or leave it out.")
+    language, tokenizer = args.target_lang, args.tokenize
+    if spec and not (language or tokenizer):
+        language, tokenizer = spec.target_lang, named_tokenizer(spec.target_lang, spec.bleu_tokenizer)
+    grouped = bool(spec and spec.group_references) if args.group_references is None else args.group_references
+    scorer = Scorer(names, _with_a_reference(rows, grouped), language, tokenizer)
+    scorer.refuse_unsuitable("--metrics accuracy,error_rate")
+
     if translator:
         lines = [found[0].text for _, found in translate_lines(translator, lines, options, len(lines))]
-    for path, reference in zip(args.reference, references, strict=True):
-        warn_of_mismatches(lines, reference, str(path), metrics.tokenizer)
-    lines, *references = ([side[index] for index in scored] for side in (lines, *references))
-
-    synthetic = bool(spec and spec.synthetic)
-    scores = metrics.score(lines, references)
+    for column, path in enumerate(args.reference, 1):
+        warn_of_mismatches(lines, [row[column] for row in rows], str(path), tokenizer)
+    scores, count, synthetic = scorer.scores(lines), len(scorer.examples), bool(spec and spec.synthetic)
     if args.json:
-        print(json.dumps({**asdict(scores), "sentences": len(lines), "synthetic": synthetic}))
+        print(json.dumps({**scores, "sentences": count, "synthetic": synthetic}))
         return
-    print(f"BLEU {scores.bleu:6.2f}  {scores.signature}")
-    print(f"chrF {scores.chrf:6.2f}  {scores.chrf_signature}")
-    note = "; the model was trained on synthetic data" if synthetic else ""
-    print(f"{len(lines):,} sentences, {scores.length_ratio:.3f} times the length of the reference{note}")
+    width = max(len(metric.label) for metric in scorer.metrics.values())
+    for name, metric in scorer.metrics.items():
+        print(f"{metric.label:<{width}} {scores[name]:6.2f}  {metric.signature}")
+    ratio = f", {scores['length_ratio']:.3f} times the length of the reference" if "bleu" in names else ""
+    print(f"{count:,} sentences{ratio}" + "; the model was trained on synthetic data" * synthetic)
 
 
-def _with_a_reference(rows: list[tuple[str, ...]]) -> list[int]:
-    indices, notices = [], Notices()
-    for index, (line, *references) in enumerate(rows):
-        if any(map(clean, references)):
-            indices.append(index)
-        elif clean(line):
+def _with_a_reference(rows: list[tuple[str, ...]], grouped: bool) -> dict[int, Example]:
+    found, kept, notices = examples(rows, grouped), {}, Notices()
+    if len(found) < len(rows):
+        log.info(
+            "%s lines repeat a source, and count as its further references. --no-group-references scores "
+            "line by line.",
+            f"{len(rows) - len(found):,}",
+        )
+    for index, example in found.items():
+        if clean(example.references[0]):
+            kept[index] = example
+        elif clean(example.source):
             notices.add(NO_REFERENCE, index)
-    if not indices:
+    if not kept:
         raise UserError("Every line of the references is blank, so there is nothing to score against.")
     notices.report()
-    return indices
+    return kept

@@ -21,7 +21,7 @@ from seq2lab.plugins import load_plugins
 COMMANDS = {
     "train": "train a model; takes Hydra overrides",
     "translate": "translate a file or standard input",
-    "evaluate": "score translations with BLEU and chrF",
+    "evaluate": "score translations with BLEU, chrF or other metrics",
     "score": "say how likely a model finds given translations, token by token",
     "diagnose": "say whether the search or the model is to blame for wrong translations",
     "explain": "write a page that shows attention and the beam at work",

@@ -106,7 +106,8 @@ def _leave_to_hydra(overrides: list[Override], further: list[str], plugins: list
 
 
 def _task(composed: DictConfig, fixed: set[str]) -> float | None:
-    """Returns the validation BLEU, for a sweeper that optimises. The keys in `fixed` are not swept."""
+    """Returns the best validation score, for a sweeper. The keys in `fixed` are not swept."""
+    from seq2lab.runs.result import objective
     from seq2lab.training.train import train
 
     context = HydraConfig.get()
@@ -118,7 +119,7 @@ def _task(composed: DictConfig, fixed: set[str]) -> float | None:
         swept = [each for each in parse(list(context.overrides.task)) if each.key_or_group not in fixed]
         name = (" ".join(map(label, swept)) or f"job {context.job.num}") if group else path.resolve().name
         result = train(Job(config, str(shown), name, group))
-        return float(result["valid"]["bleu"]) if result else None
+        return objective(result) if result else None
     finally:
         RunFolder(path).remove_if_empty()
 

@@ -1,16 +1,18 @@
 """The composed config as checked, typed settings. A mistake shows here, before any data is read."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, fields
 from typing import Annotated, Any, Literal
 
 import torch
-from annotated_types import Ge, Interval
+from annotated_types import Ge, Interval, MinLen
 from pydantic import BeforeValidator
 
 from seq2lab.data.corpora import CORPORA, Corpus
+from seq2lab.data.pairs import Pair, examples
 from seq2lab.data.tokenizer import SPECIAL_IDS, TokenizerSettings
 from seq2lab.errors import UserError, suggest
-from seq2lab.metrics.corpus_scores import Metrics
+from seq2lab.metrics.scorer import Scorer
 from seq2lab.models.build import DEFAULT_OUTPUT, NETWORK_SETTINGS, build_network
 from seq2lab.search.options import SearchSettings
 from seq2lab.settings import (
@@ -119,15 +121,30 @@ class LossSettings:
     scheduled_sampling: Share
 
 
+def _refuse_a_bare_name(metrics: object) -> object:
+    if isinstance(metrics, str):
+        raise UserError(f"task.metrics is a list. Give 'task.metrics=[{metrics}]'")
+    return metrics
+
+
+@dataclass(frozen=True)
+class TaskSettings:
+    """The `task` section."""
+
+    name: str
+    metrics: Annotated[list[str], MinLen(1), BeforeValidator(_refuse_a_bare_name)]
+
+
 @dataclass(frozen=True)
 class ValidationSettings:
     """The `validation` section."""
 
-    select_by: Literal["bleu", "chrf", "loss"] | None
+    select_by: str | None
     samples: Natural
     maps: Natural
     snapshots: Natural
     bleu_tokenizer: str | None
+    check_metrics: bool
     whole_lines: bool
 
 
@@ -149,17 +166,30 @@ class Settings:
     search: SearchSettings
     validation: ValidationSettings
     wandb: WandbSettings | None
-    metrics: Metrics
+    task: TaskSettings
+
+    def __post_init__(self) -> None:
+        if self.select_by not in (choices := [*self.scorer().metrics, "loss"]):
+            raise UserError(
+                f"validation.select_by must be loss or one of task.metrics, and {self.select_by!r} is not. "
+                + suggest(self.select_by, choices)
+            )
+
+    def scorer(self, pairs: Sequence[Pair] = ()) -> Scorer:
+        """The task's metrics, for these held-out pairs."""
+        given = examples((pair[:2] for pair in pairs), self.corpus.group_references)
+        return Scorer(self.task.metrics, given, self.corpus.output_lang, self.validation.bleu_tokenizer)
 
     @property
     def select_by(self) -> str:
         """The validation score that chooses the best model."""
-        return self.validation.select_by or "bleu"
+        return self.validation.select_by or self.task.metrics[0]
 
     @property
     def rising_scores(self) -> list[str]:
         """The logged scores of which more is better."""
-        return ["val/bleu", "val/chrf"]
+        rising = [name for name, metric in self.scorer().metrics.items() if metric.higher_is_better]
+        return [f"val/{best}{name}" for name in rising for best in ("", "best_")]
 
     @property
     def higher_is_better(self) -> bool:
@@ -174,6 +204,7 @@ def _settings(
     seed: Annotated[int, Interval(ge=0, lt=2**32)],
     resume: str | None,
     init_from: str | None,
+    task: TaskSettings,
     model: dict[str, Any],
     data: Any,
     tokenizer: TokenizerSettings,
@@ -215,7 +246,7 @@ def _settings(
         search=search,
         validation=validation,
         wandb=_wandb(logger),
-        metrics=Metrics(corpus.output_lang, validation.bleu_tokenizer),
+        task=task,
     )
 
 

@@ -15,7 +15,7 @@ from seq2lab.errors import UserError
 from seq2lab.runs.migrations import upgrade_config
 
 # An option of these fills one section. The others also set defaults elsewhere, and a stored config has none.
-_SELF_CONTAINED = ("logger", "tokenizer", "model/encoder", "model/attention", "model/output")
+_SELF_CONTAINED = ("task", "logger", "tokenizer", "model/encoder", "model/attention", "model/output")
 _NAME = "stored_run"
 
 

@@ -47,6 +47,7 @@ class Corpus(ABC):
     drop_markup: bool = True
     drop_overlap: bool = True
     overlap_by: OverlapBy = "both_sides"
+    group_references: bool = False  # held-out rows with the same source are scored as one example
     autoencode: bool = False  # read the pairs as usual, then make each source its own target
 
     @property
@@ -162,6 +163,7 @@ class Files(Corpus):
     columns: list[str | int] | None = None
     encoding: str = "utf-8"
     held_out_size: Count | None = None  # None: suited to the size of the corpus
+    group_references: bool = True
     reuse_column: bool = False  # one column or file may be both sides even beside another, as in 0.3.0
 
     def __post_init__(self) -> None:

@@ -1,6 +1,9 @@
-"""The record that every reader of corpora yields."""
+"""The record that every reader of corpora yields, and the one that is scored."""
 
+from collections.abc import Iterable, Sequence
 from typing import NamedTuple
+
+from seq2lab.data.lines import clean
 
 
 class Pair(NamedTuple):
@@ -9,3 +12,25 @@ class Pair(NamedTuple):
     source: str
     target: str
     line: int = 0  # where it starts in its file, from 1; the row or unit in a format without lines
+
+
+class Example(NamedTuple):
+    """A held-out source with every output that counts as right."""
+
+    source: str
+    references: tuple[str, ...]
+
+
+def examples(rows: Iterable[Sequence[str]], grouped: bool) -> dict[int, Example]:
+    """The examples in rows of a source and its references, each under the index of its first row.
+
+    If `grouped`, rows with the same source are one example. Beside another reference, a blank one is none.
+    """
+    found: dict[int, Example] = {}
+    first_rows: dict[str, int] = {}
+    for index, (source, *references) in enumerate(rows):
+        first = first_rows.setdefault(clean(source), index) if grouped and clean(source) else index
+        source, known = found.get(first, (source, ()))
+        references = [*known, *(text for text in references if text not in known)]
+        found[first] = Example(source, tuple(filter(clean, references)) or (references[0],))
+    return found

@@ -22,7 +22,7 @@ from seq2lab.data.corpora import PATH_SETTINGS, Corpus
 from seq2lab.data.languages import language_name
 from seq2lab.data.lines import printable
 from seq2lab.data.overlap import NO_HASHES, Hashes
-from seq2lab.data.pairs import Pair
+from seq2lab.data.pairs import Pair, examples
 from seq2lab.data.splits import Splits, describe_dropped, split
 from seq2lab.data.tokenizer import Tokenizer, TokenizerSettings
 from seq2lab.data.vocabulary import learn_tokenizer, refuse_unsegmented
@@ -236,6 +236,9 @@ def _describe_splits(corpus: Corpus, splits: Splits) -> list[str]:
         f"{'Synthetic pairs' if corpus.synthetic else 'Pairs'}: {splits.train_size:,} training, "
         f"{len(splits.valid):,} validation{note['valid']}, {tests} test{note['test']}"
     ]
+    for name, pairs in splits.sets.items():
+        if (count := len(examples((pair[:2] for pair in pairs), corpus.group_references))) < len(pairs):
+            lines.append(f"The {name} set has {count:,} sources, each scored against all its references.")
     if splits.dropped:
         lines.append(describe_dropped(splits.dropped))
     lines += [

@@ -6,7 +6,7 @@ Holding out whole groups of linked pairs instead would favour large groups, and 
 """
 
 from array import array
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from itertools import chain, compress, islice
@@ -195,9 +195,11 @@ def _draw(
     sets: dict[str, dict[int, Pair]] = {}
     for name in names:
         taken = [place for drawn in sets.values() for place in drawn]
-        unrelated = ~either_side(overlaps(keys[list(candidates)], keys[taken]))
-        sets[name] = dict(islice(compress(candidates.items(), unrelated), size))
-        if len(sets[name]) < (asked or 1):
+        related = either_side(overlaps(keys, keys[taken]))
+        unrelated = (pairs for pairs in candidates if not any(related[place] for place, _ in pairs))
+        chosen = list(islice(unrelated, size))
+        sets[name] = dict(chain(*chosen))
+        if len(chosen) < (asked or 1):
             cause = (
                 "The model of init_from has trained on" if seen.any() else "The held-out sets overlap with"
             )
@@ -209,19 +211,26 @@ def _draw(
     return sets
 
 
-def _candidates(corpus: Corpus, scan: _Scan, sources: Hashes, drawable: Mask, count: int) -> dict[int, Pair]:
-    """One pair for each of the `count` sources of lowest rank, in that order. Reads the corpus again."""
+def _candidates(
+    corpus: Corpus, scan: _Scan, sources: Hashes, drawable: Mask, count: int
+) -> list[list[tuple[int, Pair]]]:
+    """For the `count` sources of lowest rank, in that order, one pair with its place; or with
+    `group_references`, one for each translation. Reads the corpus again."""
     distinct, first = np.unique(sources[drawable], return_index=True)
     chosen = distinct[np.argsort(scan.ranks[drawable][first], kind="stable")[:count]]
     wanted = (drawable & overlaps(sources, chosen)).tobytes()
-    best: dict[int, tuple[int, int, Pair]] = {}
+    found: dict[int, dict[object, tuple[int, int, Pair]]] = defaultdict(dict)
     with _progress(_read(corpus)["train"], "Drawing") as progress:
         for place, pair in compress(enumerate(progress), wanted):
             # Among a source's translations, chance chooses: the first is the shortest in a sorted file.
             entry = (rank(clean(pair.target), int(scan.ranks[place])), place, pair)
-            source = int(sources[place])
-            best[source] = min(entry, best.get(source, entry))
-    return dict(best[source][1:] for source in chosen.tolist())
+            found[int(sources[place])].setdefault((clean(pair.source), clean(pair.target)), entry)
+    candidates = []
+    for source in chosen.tolist():
+        entries = [entry[1:] for entry in sorted(found[source].values())]
+        alike = [entry for entry in entries if clean(entry[1].source) == clean(entries[0][1].source)]
+        candidates.append(alike if corpus.group_references else alike[:1])
+    return candidates
 
 
 def _given_set(corpus: Corpus, name: str, pairs: Iterable[Pair]) -> list[Pair]:

@@ -20,9 +20,9 @@ _MANY_TOKENISED = 100  # lines that end in " .", from which sacreBLEU warns
 
 
 def warn_of_mismatches(
-    hypotheses: Sequence[str], references: Sequence[str], name: str, tokenizer: str
+    hypotheses: Sequence[str], references: Sequence[str], name: str, tokenizer: str | None
 ) -> None:
-    """`name` is that of the references, and `tokenizer` is BLEU's."""
+    """`name` is that of the references, and `tokenizer` is the one that the user named for BLEU."""
     pairs = [pair for pair in zip(hypotheses, references, strict=True) if all(map(clean, pair))]
 
     def warn(lines: int, message: str) -> None:

@@ -29,6 +29,7 @@ def render(record: Record, plots: Mapping[str, bytes], maps: Sequence[Sequence[A
     shown = {
         **record,
         "about": tables.about(record),
+        "signature": tables.signature(record),
         "tables": {name: table._asdict() for name, table in made.items()},
         "plots": {name: _address("svg+xml", content) for name, content in plots.items()},
         "maps": [[_map(found) for found in row] for row in maps],

@@ -4,13 +4,14 @@ import math
 import textwrap
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial
+from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator, StrMethodFormatter
 
-from seq2lab.report.comparison_tables import Record, about, ranked, signed
+from seq2lab.report.comparison_tables import Record, about, direction, main_metric, ranked, signed
 from seq2lab.report.plot_style import (
     BASELINE,
     FAINT_INK,
@@ -37,7 +38,9 @@ def plot_files(record: Record, kinds: Sequence[str]) -> dict[str, dict[str, byte
                 # Laid out once, so that a file does not depend on which other kinds were asked for.
                 figure.draw_without_rendering()
                 figure.set_layout_engine("none")
-                files[name] = {kind: encoded(figure, kind) for kind in kinds}
+                files[name.replace("score", main_metric(record)[0])] = {
+                    kind: encoded(figure, kind) for kind in kinds
+                }
     return files
 
 
@@ -54,7 +57,7 @@ def by_length(record: Record) -> Figure:
             axes.vlines(places, scores.min(1), scores.max(1), color=own.colour, alpha=0.6, linewidth=1)
         line = own.line | ({} if is_few else {"linewidth": 1.1, "markersize": 5.5})
         axes.plot(places, scores.mean(1), **line, clip_on=False, zorder=3 - number / 1000)
-    _score_axis(axes, "Test BLEU")
+    _score_axis(axes, f"Test {_label(record)}")
     if is_few and len(places) > 1:
         for end, side in ((0, -1), (-1, 1)):
             _write_scores(axes, places[end], [group["by_length"][end]["mean"] for group, _ in series], side)
@@ -89,9 +92,9 @@ def differences(record: Record) -> Figure | None:
         ends: Style = {"marker": "|", "markersize": 7, "markeredgewidth": 1.2}
         style = "-" if each["covers_seeds"] else (0, (1.2, 1.4))
         axes.plot(each["interval"], [row, row], color=own.colour, linewidth=1.6, linestyle=style, **ends)
-        axes.plot(each["bleu"], row, **own.point)
-    _write_beside(axes, [signed(each["bleu"]) for each in found])
-    axes.set_xlabel("Difference in test BLEU")
+        axes.plot(each["score"], row, **own.point)
+    _write_beside(axes, [signed(each["score"]) for each in found])
+    axes.set_xlabel(f"Difference in test {_label(record)}")
     allowance = f", allowing for {len(rivals)} comparisons" if len(rivals) > 1 else ""
     single = "" if all(each["covers_seeds"] for each in found) else " Dotted: a side has one seed."
     bars = f"Bars: {record['confidence']:.0%} intervals{allowance}.{single}"
@@ -103,24 +106,27 @@ def differences(record: Record) -> Figure | None:
 def seeds(record: Record) -> Figure:
     series = list(_series(record))
     figure, axes = _rows([group["label"] for group, _ in series])
-    for row, (group, own) in enumerate(series):
-        scores = group["test_bleu"]["values"]
+    spreads = [group["test"][main_metric(record)[0]] for group, _ in series]
+    for row, (spread, (_, own)) in enumerate(zip(spreads, series, strict=True)):
+        scores = spread["values"]
         heights = row + 0.45 * ((np.arange(len(scores)) + 0.5) / len(scores) - 0.5)  # so none hides another
         axes.plot(scores, heights, linestyle="none", **own.point)
-        axes.vlines(group["test_bleu"]["mean"], row - 0.36, row + 0.36, color=INK, linewidth=1, zorder=1)
-    _write_beside(axes, [f"{group['test_bleu']['mean']:.2f}" for group, _ in series])
-    axes.set_xlabel("Test BLEU")
+        axes.vlines(spread["mean"], row - 0.36, row + 0.36, color=INK, linewidth=1, zorder=1)
+    _write_beside(axes, [f"{spread['mean']:.2f}" for spread in spreads])
+    axes.set_xlabel(f"Test {_label(record)}")
     _heading(figure, [f"{about(record)}.", "Points: the seeds; upright lines and figures: their means."])
     return figure
 
 
 def curves(record: Record, x: str, y: str) -> Figure | None:
-    series = [(group, own) for group, own in _series(record) if any(run["curve"] for run in group["runs"])]
+    def logged(group: Record) -> list[Any]:
+        curves = ([point for point in run["curve"] if point[y] is not None] for run in group["runs"])
+        return list(filter(None, curves))
+
+    series = [(group, own) for group, own in _series(record) if logged(group)]
     if not series:
         return None
-    longest = max(
-        point["train_seconds"] for group, _ in series for run in group["runs"] for point in run["curve"]
-    )
+    longest = max(point["train_seconds"] for group, _ in series for curve in logged(group) for point in curve)
     unit, seconds = (
         ("seconds", 1) if longest < 180 else ("minutes", 60) if longest < 10800 else ("hours", 3600)
     )
@@ -128,9 +134,7 @@ def curves(record: Record, x: str, y: str) -> Figure | None:
     axes = figure.subplots()
     for number, (group, own) in enumerate(series):
         scale = 1 if x == "step" else seconds
-        runs = [
-            np.array([(p[x] / scale, p[y]) for p in run["curve"]]) for run in group["runs"] if run["curve"]
-        ]
+        runs = [np.array([(p[x] / scale, p[y]) for p in curve]) for curve in logged(group)]
         for points in runs if len(runs) > 1 and len(series) <= FEW else []:
             axes.plot(*points.T, color=own.colour, alpha=0.35, linewidth=0.6)
         # Only as far as every seed got: a mean over fewer would jump when one stops early.
@@ -139,7 +143,7 @@ def curves(record: Record, x: str, y: str) -> Figure | None:
         if len(series) > FEW:
             line["linewidth"] = 1.1
         axes.plot(*mean.T, **line, clip_on=False, zorder=3 - number / 1000)
-    _score_axis(axes, "Validation BLEU" if y == "bleu" else "Validation loss per token")
+    _score_axis(axes, f"Validation {_label(record)}" if y == "score" else "Validation loss per token")
     axes.set_xlabel("Training steps" if x == "step" else f"Training time, in {unit}")
     axes.set_xlim(left=0)
     if x == "step":
@@ -155,9 +159,9 @@ def curves(record: Record, x: str, y: str) -> Figure | None:
 PLOTS: dict[str, Callable[[Record], Figure | None]] = {
     "differences": differences,
     "seeds": seeds,
-    "bleu-by-length": by_length,
-    "bleu-by-step": partial(curves, x="step", y="bleu"),
-    "bleu-by-time": partial(curves, x="train_seconds", y="bleu"),
+    "score-by-length": by_length,
+    "score-by-step": partial(curves, x="step", y="score"),
+    "score-by-time": partial(curves, x="train_seconds", y="score"),
     "loss-by-step": partial(curves, x="step", y="loss"),
 }
 
@@ -167,6 +171,10 @@ def _series(record: Record) -> Iterator[tuple[Record, Look]]:
     rivals = [group["label"] for group in record["groups"] if group["difference"]]
     for group in ranked(record):
         yield group, look(rivals.index(group["label"])) if group["difference"] else BASELINE
+
+
+def _label(record: Record) -> str:
+    return main_metric(record)[1] + direction(record)
 
 
 def _seeds(record: Record) -> str:
@@ -184,9 +192,10 @@ def _heading(figure: Figure, lines: Sequence[str]) -> None:
 
 
 def _score_axis(axes: Axes, label: str) -> None:
-    """From zero, unless that would squeeze the lines together; and never beyond BLEU's range."""
+    """From zero, unless that would squeeze the lines together; and not far beyond 100, unless the data is."""
     low, high = axes.get_ylim()
-    axes.set_ylim(0 if low < 0.33 * high else low, max(1, min(high, 102)) if "BLEU" in label else high)
+    bottom = 0 if low < 0.33 * high and axes.dataLim.y0 >= 0 else low
+    axes.set_ylim(bottom, max(1, min(high, 102)) if axes.dataLim.y1 < 101 else high)
     axes.yaxis.set_major_locator(MaxNLocator(7, steps=[1, 2, 5, 10]))
     axes.set_ylabel(label)
     axes.grid(axis="y")

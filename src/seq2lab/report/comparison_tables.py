@@ -12,6 +12,8 @@ MOST_WAITING = 4  # jobs that have not started and still get a row each
 
 
 class Table(NamedTuple):
+    """A table whose cells are text."""
+
     caption: str
     columns: list[str]
     rows: list[list[str]]
@@ -22,39 +24,56 @@ def ranked(record: Record) -> list[Record]:
     return sorted(record["groups"], key=lambda group: group["rank"] or 0)
 
 
+def main_metric(record: Record) -> tuple[str, str]:
+    """The name and the label of the metric by which the variants are ranked and tested."""
+    return record["metrics"][0]["name"], record["metrics"][0]["label"]
+
+
+def direction(record: Record) -> str:
+    return "" if record["metrics"][0]["higher_is_better"] else " (lower is better)"
+
+
+def signature(record: Record) -> str:
+    name, label = main_metric(record)
+    return f"{label}: {record['signatures'][name]}"
+
+
 def about(record: Record) -> str:
     languages = " to ".join(language_name(record[side]) for side in ("source_lang", "target_lang"))
     return f"{languages}, {record['sentences']:,} {'synthetic ' * record['synthetic']}test sentences"
 
 
 def scores_table(record: Record) -> Table:
-    order = "Ranked by validation BLEU" if record["best"] else "Not ranked"
+    name, label = main_metric(record)
+    order = f"Ranked by validation {label}{direction(record)}" if record["best"] else "Not ranked"
     rows = [
         [
             group["label"],
             str(group["n"]),
-            *(_spread(group[name], 2) for name in ("valid_bleu", "test_bleu", "test_chrf")),
+            *(_spread(each, 2) for each in (group["valid"][name], *group["test"].values())),
             _millions(group["parameters"]["mean"]),
             _duration(group["train_seconds"]["mean"]),
             f"{group['tokens_per_second']['mean']:,.0f}",
         ]
         for group in ranked(record)
     ]
+    tests = [f"Test {metric['label']}" for metric in record["metrics"]]
     return Table(
         f"{order}; mean ± standard deviation over n seeds.",
-        ["Variant", "n", "Valid BLEU", "Test BLEU", "Test chrF", "Parameters", "Training", "Tokens/s"],
+        ["Variant", "n", f"Valid {label}", *tests, "Parameters", "Training", "Tokens/s"],
         rows,
     )
 
 
 def differences_table(record: Record) -> Table:
     rows = [
-        [group["label"], signed(found["bleu"]), _interval(found), _p(found["p_value"]), _outcome(found)]
+        [group["label"], signed(found["score"]), _interval(found), _p(found["p_value"]), _outcome(found)]
         for group in ranked(record)
         if (found := group["difference"])
     ]
     return Table(
-        f"Test BLEU against “{record['baseline']}”. {coverage(record)}",
+        f"Test {main_metric(record)[1]}{direction(record)} against “{record['baseline']}”. "
+        f"{coverage(record)}",
         ["Variant", "Difference", f"{record['confidence']:.0%} interval", "p", "Outcome"],
         rows,
         words=(0, 4),
@@ -70,7 +89,7 @@ def summary_table(record: Record) -> Table:
     for group, row in zip(ranked(record), scores.rows, strict=True):
         found = group["difference"]
         mark = "†" if found and not found["covers_seeds"] else ""
-        cell = f"{signed(found['bleu'])} {_interval(found)}{mark}" if found else "baseline"
+        cell = f"{signed(found['score'])} {_interval(found)}{mark}" if found else "baseline"
         rows.append([*row[:4], cell, *row[4:]])
     dagger = " † A side has one seed." if any(row[4].endswith("†") for row in rows) else ""
     return Table(
@@ -89,7 +108,8 @@ def lengths_table(record: Record, deviations: bool = False) -> Table:
         for group in ranked(record)
     ]
     return Table(
-        f"Test BLEU by the length of the source; mean {'± standard deviation ' * deviations}over the seeds.",
+        f"Test {main_metric(record)[1]} by the length of the source; "
+        f"mean {'± standard deviation ' * deviations}over the seeds.",
         [f"Source {record['length_unit']}", *(bucket["label"] for bucket in record["buckets"])],
         [*rows, ["Sentences", *(f"{bucket['sentences']:,}" for bucket in record["buckets"])]],
     )
@@ -106,14 +126,16 @@ def settings_table(record: Record) -> Table:
 
 
 def runs_table(record: Record) -> Table:
+    name, label = main_metric(record)
     rows = [
         [group["label"], run["folder"], str(run["seed"]), f"{run['steps']:,}", f"{valid:.2f}", f"{test:.2f}"]
         for group in ranked(record)
         for run, valid, test in zip(
-            group["runs"], group["valid_bleu"]["values"], group["test_bleu"]["values"], strict=True
+            group["runs"], group["valid"][name]["values"], group["test"][name]["values"], strict=True
         )
     ]
-    return Table("", ["Variant", "Folder", "Seed", "Steps", "Valid BLEU", "Test BLEU"], rows, words=(0, 1))
+    columns = ["Variant", "Folder", "Seed", "Steps", f"Valid {label}", f"Test {label}"]
+    return Table("", columns, rows, words=(0, 1))
 
 
 def left_out_table(record: Record) -> Table:
@@ -163,15 +185,15 @@ def _figures(group: Record, record: Record) -> dict[str, Any]:
     found = group["difference"] or {}
     low, high = found.get("interval") or (None, None)
     row = {"variant": group["label"], "rank": group["rank"], "n": group["n"], "not_finished": 0}
-    for name in ("valid_bleu", "valid_chrf", "test_bleu", "test_chrf"):
+    for name in (f"{split}_{metric}" for split in ("valid", "test") for metric in group[split]):
         row |= {name: group[name]["mean"], f"{name}_sd": group[name]["deviation"]}
-    row |= {"difference": found.get("bleu"), "low": low, "high": high, "p_value": found.get("p_value")}
+    row |= {"difference": found.get("score"), "low": low, "high": high, "p_value": found.get("p_value")}
     row["outcome"] = _outcome(found) if found else "baseline"
     row["parameters"] = group["parameters"]["mean"]
     for name in ("train_seconds", "tokens_per_second"):
         row |= {name: group[name]["mean"], f"{name}_sd": group[name]["deviation"]}
     for bucket, each in zip(record["buckets"], group["by_length"], strict=True):
-        row[f"bleu_length_{bucket['shortest']}_{bucket['longest']}"] = each["mean"]
+        row[f"{main_metric(record)[0]}_length_{bucket['shortest']}_{bucket['longest']}"] = each["mean"]
     return row
 
 

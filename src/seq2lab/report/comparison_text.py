@@ -18,6 +18,7 @@ from seq2lab.report.comparison_tables import (
     lengths_table,
     scores_table,
     settings_table,
+    signature,
     summary_table,
 )
 
@@ -43,7 +44,7 @@ def as_terminal(record: Record) -> str:
         if (table := make(record)).rows:
             lines = ("  " + "  ".join(cells) for cells in _aligned(table, printable))
             blocks.append("\n".join([_wrapped(table.caption), *(line.rstrip() for line in lines)]))
-    blocks.append(printable(f"BLEU: {record['signature']}"))
+    blocks.append(printable(signature(record)))
     for title, sentences in (("Notes", record["notes"]), ("Verdict", record["verdict"])):
         if sentences:
             blocks.append("\n".join([title, *(_wrapped(sentence, "  ") for sentence in sentences)]))
@@ -72,7 +73,7 @@ def as_markdown(record: Record) -> str:
 
 def as_latex(record: Record) -> str:
     """Two tables for the booktabs package, with the verdict and the settings as comments."""
-    lines = [r"% Needs \usepackage{booktabs}.", f"% BLEU: {printable(record['signature'])}"]
+    lines = [r"% Needs \usepackage{booktabs}.", f"% {printable(signature(record))}"]
     lines += [f"% {printable(sentence)}" for sentence in [*record["verdict"], *record["notes"]]]
     lines += [f"% {printable(': '.join(row))}" for row in settings_table(record).rows]
     for table in (summary_table(record), lengths_table(record, deviations=True)):

@@ -133,7 +133,7 @@ class RunFolder:
             return False
         text = self.metrics.read_text(encoding="utf-8", errors="replace") if self.metrics.exists() else ""
         rows = csv.DictReader(text.replace("\0", "").splitlines())  # a power cut can leave zeros
-        return self.is_finished or sum(bool(row.get("val/bleu")) for row in rows) > 1
+        return self.is_finished or sum(bool(row.get("val/loss")) for row in rows) > 1
 
     def rewind(self, step: int) -> None:
         """Remove what the run wrote after `step`, and is about to write again."""

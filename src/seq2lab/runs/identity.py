@@ -156,7 +156,8 @@ def read_identity(folder: RunFolder) -> Identity:
         identity = _from_config(config, None)
     if not result:
         return identity
-    scoring = {"split_lines": str(result.split_lines > 0), "signature": result.test.signature}
+    scoring = {"split_lines": str(result.split_lines > 0)}
+    scoring |= {"signature": result.test["signature"]} if "signature" in result.test else {}
     return replace(identity, facts=identity.facts | scoring).until(result.steps)
 
 

@@ -11,11 +11,13 @@ EARLIER_RULES: dict[str, Any] = {
     "trainer.micro_batch_tokens": None,
     "search.split_sentences": True,
     "validation.whole_lines": True,
+    "validation.check_metrics": False,
     # The built-in corpora are prepared as they always were, so these are only for data=files.
     "data.overlap_by": "source",
     "data.drop_overlap": True,
     "data.drop_markup": False,
     "data.reuse_column": True,
+    "data.group_references": False,
 }
 # 0.3.0 stored its default limits as numbers, and applied them whatever they dropped.
 EARLIER_LIMITS: dict[str, Any] = {"data.max_length": 100, "data.max_ratio": 6.0}
@@ -34,6 +36,8 @@ def upgrade_config(config: dict[str, Any]) -> dict[str, Any]:
     if "scheduler" not in config and isinstance(config.get("optimizer"), dict):
         optimizer = {"name": "adamw"} | config["optimizer"]
         config = config | {"optimizer": optimizer, "scheduler": {"name": "linear"}, "callbacks": {}}
+    if "validation" in config:
+        config = {"task": {"name": "translation", "metrics": ["bleu", "chrf"]}} | config
     for section, name, value in _applicable(config, EARLIER_RULES | _LATER_SETTINGS):
         if name not in config[section]:
             config = config | {section: config[section] | {name: value}}

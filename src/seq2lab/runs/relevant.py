@@ -9,8 +9,8 @@ from seq2lab.runs.migrations import upgrade_config
 
 # These keys and sections change what is logged or where the work is done. Every other setting counts.
 IRRELEVANT = (
-    *("seed", "resume", "plugins", "logger", "hydra", "sweep"),
-    *("validation.samples", "validation.maps", "validation.snapshots"),
+    *("seed", "resume", "plugins", "logger", "hydra", "sweep", "task.metrics"),
+    *("validation.samples", "validation.maps", "validation.snapshots", "validation.check_metrics"),
     *("trainer.accelerator", "trainer.micro_batch_tokens", "trainer.checkpoint_minutes"),
     "trainer.log_every_n_steps",
 )
@@ -39,6 +39,8 @@ def relevant_settings(config: dict[str, Any]) -> dict[str, str]:
     for key, limit in (("data.max_length", MAX_LENGTH), ("data.max_ratio", MAX_RATIO)):
         if values.get(key) == "auto":
             values[key] = limit
+    if not values.get("validation.select_by") and isinstance(metrics := values.get("task.metrics"), list):
+        values["validation.select_by"] = next(iter(metrics), None)
     if precision := values.get("trainer.precision"):
         values["trainer.precision"] = str(precision).partition("-")[0]  # bf16 is bf16-mixed
     ignored = tuple(f"{key}." for key in IRRELEVANT)

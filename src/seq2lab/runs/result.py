@@ -1,31 +1,30 @@
 """result.json, which a run writes last."""
 
+import math
 from typing import Annotated, Any
 
-from pydantic import BaseModel, Field
+from pydantic import AfterValidator, BaseModel
 
+from seq2lab.metrics.base import signature_key
 from seq2lab.runs.folder import RunFolder
 from seq2lab.runs.migrations import upgrade_result
 from seq2lab.runs.stored import read_stored, write_stored
 
 FORMAT = 1
-BLEU_TOKENIZER = r"tok:(\w+(?:-mecab)?)"  # in a signature; MeCab's versions follow its name
 
 
-class Scores(BaseModel):
-    """The best model's scores on one set."""
+def _check_scores(scores: dict[str, Any]) -> dict[str, Any]:
+    for key, value in scores.items():
+        is_text = key.endswith("signature") or key in ("name", "files", "hash")
+        if not (isinstance(value, str) if is_text else type(value) in (int, float) and math.isfinite(value)):
+            raise ValueError(key)
+    if not any(signature_key(name) in scores for name in scores):
+        raise ValueError("no score")
+    return scores
 
-    bleu: Annotated[float, Field(ge=0, le=100.001)]
-    chrf: Annotated[float, Field(ge=0, le=100.001)]
-    signature: Annotated[str, Field(pattern=BLEU_TOKENIZER)]
-    chrf_signature: str
 
-
-class NamedScores(Scores):
-    """Those on one of several test sets."""
-
-    name: str
-    hash: str
+# The best model's score and signature under each metric. One of several test sets also has a name and a hash.
+Scores = Annotated[dict[str, Any], AfterValidator(_check_scores)]
 
 
 class Result(BaseModel, allow_inf_nan=False):
@@ -44,7 +43,7 @@ class Result(BaseModel, allow_inf_nan=False):
     commit: str | None
     model_code: str
     threads: int | None
-    test_sets: tuple[NamedScores, ...] = ()  # only if there are several
+    test_sets: tuple[Scores, ...] = ()  # only if there are several
     split_lines: int
 
 
@@ -56,3 +55,9 @@ def write_result(folder: RunFolder, result: dict[str, Any]) -> dict[str, Any]:
     """This makes the run a finished one. Returns what the file holds."""
     write_stored(folder.result, FORMAT, result)
     return {"format": FORMAT, **result}
+
+
+def objective(result: dict[str, Any]) -> float:
+    """The best model's score under validation.select_by. Results of 0.3.0 do not name that."""
+    name = result.get("select_by", "bleu")
+    return result["valid_loss"] if name == "loss" else result["valid"][name]

@@ -7,19 +7,22 @@ from typing import Any
 
 from seq2lab.commands import command
 from seq2lab.errors import UserError
+from seq2lab.metrics.base import Metric
 from seq2lab.tracking.wandb_worker import PROJECT, logged_in, reason
 
 
-def describe() -> dict[str, Any]:
+def describe(metric: Metric) -> dict[str, Any]:
     """The view as W&B would be sent it. This needs no account and no network."""
     _prepare()
     from seq2lab.tracking.dashboard_panels import workspace
 
     # The library has no public way to serialise a workspace without saving it.
-    return workspace("", "")._to_model().spec.model_dump(mode="json", by_alias=True, exclude_none=True)
+    return (
+        workspace("", "", metric)._to_model().spec.model_dump(mode="json", by_alias=True, exclude_none=True)
+    )
 
 
-def create(entity: str | None, project: str | None) -> str:
+def create(entity: str | None, project: str | None, metric: Metric) -> str:
     """Save a new view, and return its address. The defaults are those of a training run."""
     _prepare()
     import wandb
@@ -34,7 +37,7 @@ def create(entity: str | None, project: str | None) -> str:
             entity = entity or user.entity or wandb.Api().default_entity
             if not entity:
                 raise UserError("Your W&B account has no default team. Name one with --entity.")
-            return workspace(entity, project).save().url
+            return workspace(entity, project, metric).save().url
         except wandb.errors.AuthenticationError as error:
             raise UserError(
                 f"W&B did not let you in ({reason(error)}). "

@@ -5,7 +5,8 @@ from typing import Any
 import wandb_workspaces.reports.v2 as wr
 import wandb_workspaces.workspaces as ws
 
-from seq2lab.tracking.wandb_run import LENGTH_COLUMNS, LENGTHS
+from seq2lab.metrics.base import Metric
+from seq2lab.tracking.wandb_run import LENGTHS
 from seq2lab.tracking.wandb_worker import STEP
 
 MOST_LINES = 50  # W&B's default of 10 would hide part of a sweep
@@ -23,32 +24,35 @@ SETTINGS = (
 )
 
 
-def workspace(entity: str, project: str) -> ws.Workspace:
+def workspace(entity: str, project: str, metric: Metric) -> ws.Workspace:
     return ws.Workspace(
         entity=entity,
         project=project,
         name="seq2lab",
-        sections=[ws.Section(name=name, panels=panels, is_open=True) for name, panels in _panels().items()],
+        sections=[
+            ws.Section(name=name, panels=panels, is_open=True)
+            for name, panels in _panels(metric.name, metric.label).items()
+        ],
         settings=ws.WorkspaceSettings(x_axis=STEP, max_runs=MOST_LINES),
         # The panels follow this grouping. By variant alone, two sweeps on different corpora would be pooled.
         runset_settings=ws.RunsetSettings(groupby=[ws.Metric("Group"), ws.Config("variant")]),
     )
 
 
-def _panels() -> dict[str, list[Any]]:
-    axes: list[Any] = [*map(wr.Config, SETTINGS), *map(wr.SummaryMetric, ["parameters", "val/best_bleu"])]
+def _panels(name: str, label: str) -> dict[str, list[Any]]:
+    axes: list[Any] = [*map(wr.Config, SETTINGS), *map(wr.SummaryMetric, ["parameters", f"val/best_{name}"])]
     return {
-        "BLEU and loss": [
-            _lines("Validation BLEU", "val/bleu"),
+        f"{label} and loss": [
+            _lines(f"Validation {label}", f"val/{name}"),
             _lines("Validation loss", "val/loss"),
             _lines("Training loss", "train/loss"),
-            _bars("Best validation BLEU", "val/best_bleu"),
-            _bars("Test BLEU", "test/bleu"),
+            _bars(f"Best validation {label}", f"val/best_{name}"),
+            _bars(f"Test {label}", f"test/{name}"),
             wr.CustomChart(
                 query={"summaryTable": {"tableKey": LENGTHS}},
                 chart_name="wandb/line/v0",
-                chart_fields=dict(zip("xy", LENGTH_COLUMNS, strict=True)),
-                chart_strings={"title": "Test BLEU by source length"},
+                chart_fields={"x": "source_length", "y": f"test_{name}"},
+                chart_strings={"title": f"Test {label} by source length"},
             ),
         ],
         "Attention and samples": [
@@ -63,11 +67,11 @@ def _panels() -> dict[str, list[Any]]:
         "Speed": [
             _lines("Tokens per second", "train/tokens_per_second"),
             _bars("Tokens per second, whole run", "tokens_per_second"),
-            _lines("Validation BLEU by training time", "val/bleu", x="train_seconds"),
+            _lines(f"Validation {label} by training time", f"val/{name}", x="train_seconds"),
         ],
         "Settings": [
             wr.ParallelCoordinatesPlot(
-                title="Settings and best validation BLEU",
+                title=f"Settings and best validation {label}",
                 columns=[wr.ParallelCoordinatesPlotColumn(axis) for axis in axes],
             )
         ],

@@ -23,7 +23,7 @@ PUBLIC_SETTINGS = {
     r".*\.(monitor|mode|interval)": r"min|max|step|epoch|(train|val)/\w+",
     r"model\.(\w+\.)?(cell|summary|deep_output)": _WORD,
     r"trainer\.(accelerator|precision)": _WORD,
-    r"validation\.(bleu_tokenizer|select_by)": _WORD,
+    r"validation\.(bleu_tokenizer|select_by)|task\.(name|metrics)": _WORD,
     r"data\.(source|target)_lang": _LANGUAGE,
     r"data\.(encoding|overlap_by)": _WORD,
     r"logger\.(name|mode|entity|project|group|tags)": r".*",  # typed for W&B

@@ -24,7 +24,7 @@ from seq2lab.tracking.wandb_worker import STEP
 logger = logging.getLogger(__name__)
 
 FINISH_SECONDS = 30.0
-LENGTHS, LENGTH_COLUMNS = "by_length", ("source_length", "test_bleu")
+LENGTHS = "by_length"
 
 
 @dataclass(frozen=True)
@@ -111,9 +111,11 @@ class WandbRun:
             private = not self._privacy.text_is_public
             self.send("row", private=private, values={STEP: step}, tables=tables, images=images)
 
-    def log_lengths(self, points: Sequence[tuple[float, float]]) -> None:
-        """Test BLEU by source length. It is in the summary, where a later result replaces it."""
-        self.send("summary", private=False, tables={LENGTHS: (LENGTH_COLUMNS, list(points))})
+    def log_lengths(self, metric: str, points: Sequence[tuple[float, float]]) -> None:
+        """The test score by source length. It is in the summary, where a later result replaces it."""
+        self.send(
+            "summary", private=False, tables={LENGTHS: (("source_length", f"test_{metric}"), list(points))}
+        )
 
     def send(self, kind: str, *, private: bool, **content: Any) -> None:
         """Hand plain values to one of the worker's `WRITERS`. What is private is uploaded only on request."""

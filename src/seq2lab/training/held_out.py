@@ -11,11 +11,13 @@ from seq2lab.translator import Translation, Translator
 def translate_all(translator: Translator, pairs: Sequence[Pair], whole_lines: bool) -> list[Translation]:
     """Each pair's translation, in order. The shares are not padded to one size, so none counts twice."""
     ranks = world_size()
-    sources = [pair.source for pair in pairs[rank() :: ranks]]
+    distinct = list(dict.fromkeys(pair.source for pair in pairs))
+    sources = distinct[rank() :: ranks]
     # The notices are never reported: a model in training would raise them at every validation.
     found = translator.search(sources, split_sentences=False if whole_lines else None, notices=Notices())
     shares = gather([translations[0] for translations in found])
-    return [shares[index % ranks][index // ranks] for index in range(len(pairs))]
+    by_source = {source: shares[index % ranks][index // ranks] for index, source in enumerate(distinct)}
+    return [by_source[pair.source] for pair in pairs]
 
 
 def spread_by_length(pairs: Sequence[Pair], count: int) -> list[int]:

@@ -5,6 +5,7 @@ from dataclasses import replace
 from seq2lab.config.schema import Settings
 from seq2lab.data.prepare import Prepared
 from seq2lab.data.sentences import split_sentences
+from seq2lab.metrics.bleu import bleu_tokenizer
 from seq2lab.store import Spec
 
 SAMPLED_SOURCES = 1000
@@ -22,10 +23,12 @@ def model_spec(settings: Settings, corpus: Prepared) -> Spec:
         network=settings.network,
         source_lang=settings.corpus.source_lang,
         target_lang=settings.corpus.output_lang,
-        bleu_tokenizer=settings.metrics.tokenizer,
+        bleu_tokenizer=settings.validation.bleu_tokenizer or bleu_tokenizer(settings.corpus.output_lang),
         search=search,
         length_factor=min(100.0, round(2 * max(1.0, ratio), 2)),
         synthetic=settings.corpus.synthetic,
+        metrics=tuple(sorted(settings.task.metrics, key=lambda name: name != settings.select_by)),
+        group_references=settings.corpus.group_references,
     )
 
 

@@ -2,18 +2,19 @@
 
 import platform
 import subprocess
-from dataclasses import asdict
 from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
 from seq2lab import __version__
-from seq2lab.analysis.lengths import bleu_by_length
+from seq2lab.analysis.lengths import length_buckets
 from seq2lab.atomic import write_atomically
 from seq2lab.commands import command
 from seq2lab.config.schema import Settings
 from seq2lab.data.lines import printable
+from seq2lab.data.pairs import Pair
 from seq2lab.data.prepare import Prepared
+from seq2lab.metrics.scorer import Scorer
 from seq2lab.runs.folder import RunFolder
 from seq2lab.runs.result import write_result
 from seq2lab.tracking.wandb_run import WandbRun
@@ -40,8 +41,8 @@ def conclude(
         sides = {"src": [pair.source for pair in pairs], "ref": [pair.target for pair in pairs]}
         for kind, lines in (sides | {"hyp": texts[name]}).items():
             write_atomically(folder.text(name, kind), "".join(line + "\n" for line in lines))
-        scores[name] = asdict(settings.metrics.score(texts[name], [sides["ref"]]))
-    result = {**figures, "valid": scores["valid"], "test": scores["test"]}
+        scores[name] = settings.scorer(pairs).scores(texts[name])
+    result = {**figures, "select_by": settings.select_by, "valid": scores["valid"], "test": scores["test"]}
     if names := settings.corpus.test_names():
         result["test_sets"] = [
             {"name": name, "files": key, "hash": corpus.set_hashes[key], **scores[key]}
@@ -58,16 +59,20 @@ def conclude(
         "commit": _commit(),
     }
     result = write_result(folder, result)
-    print(_summary(result, folder, corpus, texts["test"]), flush=True)
+    print(_summary(result, folder, corpus, texts["test"], settings.scorer(corpus.test)), flush=True)
     return result
 
 
 def report_to_wandb(run: WandbRun, result: dict[str, Any], folder: RunFolder, settings: Settings) -> None:
-    """Finish the W&B run with the final scores, and with the test's BLEU by source length."""
+    """Finish the W&B run with the final scores, and with the test's score by source length."""
     texts = (folder.text("test", kind).read_bytes().decode() for kind in ("src", "hyp", "ref"))
     sources, hypotheses, references = (text.split("\n")[:-1] for text in texts)
-    buckets = bleu_by_length(sources, hypotheses, references, settings.metrics)
-    run.log_lengths([((bucket["shortest"] + bucket["longest"]) / 2, bucket["bleu"]) for bucket in buckets])
+    scorer = settings.scorer([*map(Pair, sources, references)])
+    metric = scorer.metrics.get(settings.select_by) or scorer.metrics[settings.task.metrics[0]]
+    rows = scorer.statistics(metric.name, hypotheses)
+    buckets = length_buckets([example.source for example in scorer.examples.values()])
+    points = [((b.shortest + b.longest) / 2, float(metric.score(rows[b.indices].sum(0)))) for b in buckets]
+    run.log_lengths(metric.name, points)
     sets = {split: result[split] for split in ("valid", "test")}
     sets |= {f"test_{number}": each for number, each in enumerate(result.get("test_sets", []), 1)}
     summary = {f"{split}/{name}": value for split, each in sets.items() for name, value in each.items()}
@@ -75,20 +80,21 @@ def report_to_wandb(run: WandbRun, result: dict[str, Any], folder: RunFolder, se
     run.finish(summary, exit_code=0)
 
 
-def _summary(result: dict[str, Any], folder: RunFolder, corpus: Prepared, hypotheses: list[str]) -> str:
+def _summary(
+    result: dict[str, Any], folder: RunFolder, corpus: Prepared, hypotheses: list[str], scorer: Scorer
+) -> str:
     test = result["test"]
     lines = [
         "",
-        f"Test BLEU {test['bleu']:.2f}, chrF {test['chrf']:.2f}"
+        f"Test {scorer.summary(test)}"
         + (" on the first set" if "test_sets" in result else "")
         + (" on synthetic data" if result["synthetic"] else "")
         + f", from the best model (step {result['best_step']:,} of {result['steps']:,})",
         *(
-            f"  {printable(each['name'])}: BLEU {each['bleu']:.2f}, chrF {each['chrf']:.2f}"
-            f" ({each['files']}.hyp)"
+            f"  {printable(each['name'])}: {scorer.summary(each)} ({each['files']}.hyp)"
             for each in result.get("test_sets", [])
         ),
-        f"sacreBLEU signature: {test['signature']}",
+        *(f"{metric.label} signature: {metric.signature}" for metric in scorer.metrics.values()),
     ]
     for place in spread_by_length(corpus.test, SAMPLES):
         pair = corpus.test[place]

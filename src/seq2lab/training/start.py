@@ -102,13 +102,16 @@ def _starting_point(job: Job, settings: Settings, folder: RunFolder) -> Start:
     else:
         corpus = prepare(settings.corpus, settings.tokenizer)
 
-    settings.metrics.check_references([pair.target for pair in corpus.valid])
+    for pairs in corpus.sets.values() if settings.validation.check_metrics else ():
+        settings.scorer(pairs).refuse_unsuitable("'task.metrics=[accuracy,error_rate]'")
     schedule = Schedule.create(settings.trainer, len(corpus.train_source))
     facts = {
         "corpus_hash": corpus.corpus_hash,
         "tokenizers": [corpus.source_tokenizer.model, corpus.target_tokenizer.model],
         "network": settings.network,
         "seed": settings.seed,
+        "select_by": settings.select_by,
+        "group_references": settings.corpus.group_references,
         "pairs_per_step": settings.trainer.pairs_per_step,
         "total_steps": schedule.total_steps,
         "model_code": model_code(settings.network),
@@ -191,6 +194,8 @@ def _refuse_changes(saved: dict[str, Any], now: dict[str, Any], folder: RunFolde
         "corpus_hash": "The corpus has changed",
         "network": "The model's settings have changed",
         "seed": "The seed has changed",
+        "select_by": "validation.select_by, by default the first of task.metrics, has changed",
+        "group_references": "data.group_references has changed",
         "epoch_limits": "trainer.limit_train_batches or trainer.overfit_batches has changed",
         "optimizer": "The optimizer, or a setting of it that its scheduler has stored, has changed",
         "scheduler": "The scheduler, or a setting that it has stored, has changed",
@@ -199,6 +204,7 @@ def _refuse_changes(saved: dict[str, Any], now: dict[str, Any], folder: RunFolde
     }
     if fine_tunes and not folder.trained_on.exists():
         causes["corpus_hash"] = f"The corpus has changed, or {folder.trained_on} has been removed,"
+    saved = {"select_by": "bleu", "group_references": False} | saved  # as in earlier checkpoints
     for name, cause in causes.items():
         if saved.get(name) != now[name]:
             raise UserError(

@@ -101,6 +101,7 @@ def fit(trainer: Trainer, start: Start, settings: Settings, folder: RunFolder) -
         "steps": steps,
         "epochs": steps / schedule.steps_per_epoch,
         "best_step": best.step,
+        "valid_loss": best.loss,
         "train_seconds": throughput.seconds,
         "train_tokens": throughput.tokens,
         "tokens_per_second": throughput.tokens / throughput.seconds,

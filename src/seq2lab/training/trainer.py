@@ -63,7 +63,7 @@ def build_trainer(
         step = trainer.global_step
         return {"step": step, "epoch": step / schedule.steps_per_epoch, "train_seconds": throughput.seconds}
 
-    columns = [*COLUMNS, "val/bleu", "val/chrf", f"val/best_{settings.select_by}"]
+    columns = [*COLUMNS, *(f"val/{name}" for name in settings.task.metrics), f"val/best_{settings.select_by}"]
     metrics = MetricsFile(folder.metrics, position, columns, start.saved.get("metrics", ""))
     loggers: list[Logger] = [metrics, *chosen_logger(settings.logger)]
     if wandb:
@@ -71,7 +71,7 @@ def build_trainer(
     if settings.logger == {"name": "tensorboard"}:
         loggers.append(TensorBoardLogger(folder.tensorboard, position, start.step))
 
-    search = BeamSearchValidation(start.model, start.corpus.valid, settings.metrics, validation.whole_lines)
+    search = BeamSearchValidation(start.model, start.corpus.valid, settings.scorer, validation.whole_lines)
     best = BestModel(
         search, settings.select_by, settings.higher_is_better, None if options.is_trial else folder.model
     )

@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Hashable, Iterable, Sequence
 from dataclasses import dataclass, field
-from operator import attrgetter
 from pathlib import Path
 from typing import TypeVar
 
@@ -39,10 +38,6 @@ class Group:
                 found.append(run.identity)
         return ", ".join(sorted(identity.code for identity in found))
 
-    @property
-    def best_run(self) -> Run:
-        return max(self.runs, key=lambda run: run.result.valid.bleu)
-
     def answers_to(self, name: str) -> bool:
         folders = [run.job.folder.resolve() for run in self.runs + self.copies]
         return name in (self.label, *self.variants) or Path(name).resolve() in folders
@@ -56,18 +51,22 @@ def refuse_incomparable(runs: Sequence[Run]) -> None:
             f"The runs have {sets}, so their scores cannot be compared: {_how_they_differ(first, second)}. "
             "Name only runs that share one, or train them with the same data.test."
         )
-    for name in ("signature", "chrf_signature"):
-        if len(kinds := partition(runs, attrgetter(f"result.test.{name}"))) > 1:
-            here, there = (kind[0].job.folder for kind in kinds[:2])
-            one, other = (getattr(kind[0].result.test, name) for kind in kinds[:2])
+    first_with: dict[str, Run] = {}
+    for run in runs:
+        for key in (key for key in run.result.test if key.endswith("signature")):
+            other = first_with.setdefault(key, run)
+            # The number of references follows from the test set and from data.group_references.
             ours, theirs = (
-                printable("|".join(part for part in a.split("|") if part not in b.split("|")) or a)
-                for a, b in ((one, other), (other, one))
+                {part for part in each.result.test[key].split("|") if not part.startswith("nrefs:")}
+                for each in (other, run)
             )
-            raise UserError(
-                f"The runs' sacreBLEU signatures differ: {here} has {ours} and {there} has {theirs}. Name "
-                "only runs that were scored alike, or rescore each with seq2lab evaluate --hypothesis."
-            )
+            if ours != theirs:
+                here, there = ("|".join(sorted(a - b or a)) for a, b in ((ours, theirs), (theirs, ours)))
+                raise UserError(
+                    f"The runs' signatures differ: {other.job.folder} has {printable(here)} and "
+                    f"{run.job.folder} has {printable(there)}. Name only runs that were scored alike, or "
+                    "rescore each with seq2lab evaluate --hypothesis."
+                )
 
 
 def partition(items: Iterable[T], key: Callable[[T], Hashable]) -> list[list[T]]:

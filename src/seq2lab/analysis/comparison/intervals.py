@@ -1,4 +1,4 @@
-"""The difference in BLEU between two groups, with an interval for the luck of both seeds and sentences.
+"""The difference in score between two groups, with an interval for the luck of both seeds and sentences.
 
 Resampling the seeds too would be simpler, but three seeds say too little about their own spread for that.
 """
@@ -10,8 +10,9 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.special import stdtr, stdtrit
 
-from seq2lab.analysis.comparison.records import Difference, Outcome
-from seq2lab.metrics.bleu_counts import Counts, bleu_of_sums, bootstrap, p_value
+from seq2lab.analysis.comparison.records import Difference
+from seq2lab.metrics.base import Metric, Statistics
+from seq2lab.metrics.significance import bootstrap, p_value, scores_of
 
 CONFIDENCE = 0.95
 RESAMPLES = 2000
@@ -25,21 +26,23 @@ Part = tuple[float, int]  # of a variance, with its degrees of freedom
 class Sample:
     """A group's runs on the test set."""
 
-    counts: Counts  # [R,N,10]
+    metric: Metric
+    rows: Statistics  # [R,N,k]
     scores: NDArray[np.float64]  # [R]
     resampled: NDArray[np.float64]  # their mean on each resampled test set, the same ones for every group
 
     @classmethod
-    def of(cls, counts: Counts, resamples: int = RESAMPLES, seed: int = 0) -> "Sample":
-        return cls(counts, bleu_of_sums(counts.sum(1)), bootstrap(counts, resamples, seed).mean(1))
+    def of(cls, metric: Metric, rows: Statistics, resamples: int = RESAMPLES, seed: int = 0) -> "Sample":
+        resampled = bootstrap(metric, rows, resamples, seed).mean(1)
+        return cls(metric, rows, scores_of(metric, rows.sum(1)), resampled)
 
 
 def difference(group: Sample, baseline: Sample, comparisons: int = 1) -> Difference:
     """With Bonferroni's correction, under which all the `comparisons`' intervals hold at once."""
     gap = float(group.scores.mean() - baseline.scores.mean())
-    sentences = group.counts.shape[1]
+    sentences = group.rows.shape[1]
     found = Difference(
-        bleu=gap,
+        score=gap,
         interval=None,
         p_value=None,
         seed_variance=None,
@@ -56,12 +59,12 @@ def difference(group: Sample, baseline: Sample, comparisons: int = 1) -> Differe
     parts = [*seeds, (sentence_variance, sentences - 1)]
     variance = sum(part for part, _ in parts)
     if variance > 1e-18:
-        freedom = _satterthwaite([*_doubted(seeds, comparisons), parts[-1]])
+        freedom = _satterthwaite([*_inflated(seeds, comparisons), parts[-1]])
         p = 2 * float(stdtr(freedom, -abs(gap) / math.sqrt(variance)))
     else:  # as when all the runs write the same
         freedom, p = sentences - 1, float(abs(gap) < 1e-9)
     if not seeds:
-        p = p_value(group.counts[0], baseline.counts[0], TRIALS)
+        p = p_value(group.metric, group.rows[0], baseline.rows[0], TRIALS)
     margin = float(stdtrit(freedom, 1 - (1 - CONFIDENCE) / (2 * comparisons))) * math.sqrt(variance)
 
     found["interval"] = [gap - margin, gap + margin]
@@ -71,8 +74,10 @@ def difference(group: Sample, baseline: Sample, comparisons: int = 1) -> Differe
     found["degrees_of_freedom"] = freedom
     # For two single runs these are two tests, which can disagree near the edge.
     if abs(gap) > margin and comparisons * p < 1 - CONFIDENCE:
-        words: tuple[Outcome, Outcome] = ("worse", "better") if found["covers_seeds"] else ("lower", "higher")
-        found["outcome"] = words[gap > 0]
+        if found["covers_seeds"]:
+            found["outcome"] = "better" if group.metric.sign * gap > 0 else "worse"
+        else:
+            found["outcome"] = "higher" if gap > 0 else "lower"
     return found
 
 
@@ -82,7 +87,7 @@ def _satterthwaite(parts: list[Part]) -> float:
     return 1 / sum((part / total) ** 2 / freedom for part, freedom in parts)
 
 
-def _doubted(seeds: list[Part], comparisons: int) -> list[Part]:
+def _inflated(seeds: list[Part], comparisons: int) -> list[Part]:
     """The seeds' parts, larger for several comparisons and as they are for one.
 
     Seeds that agree by luck shrink the variance and also raise its degrees of freedom, and far out in the

@@ -25,8 +25,8 @@ def attention_maps(record: Mapping[str, Any]) -> list[list[Map]]:
     if not examples:
         return []
     columns = []
-    for place, group in enumerate(groups):
-        pairs = [(example["source"], example["outputs"][place]["text"]) for example in examples]
+    for index, group in enumerate(groups):
+        pairs = [(example["source"], example["outputs"][index]["text"]) for example in examples]
         try:
             columns.append(_maps_of(Path(group["best_run"]), pairs))
         except Exception as error:  # a plug-in may raise anything, and the scores stand without its maps

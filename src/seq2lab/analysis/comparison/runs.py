@@ -10,9 +10,10 @@ from seq2lab.analysis.comparison.jobs import Job
 from seq2lab.analysis.comparison.records import Validation
 from seq2lab.data.lines import read_lines
 from seq2lab.errors import UserError
+from seq2lab.metrics.base import signature_key
 from seq2lab.runs.folder import RunFolder
 from seq2lab.runs.identity import Identity, read_identity
-from seq2lab.runs.result import BLEU_TOKENIZER, Result, read_result
+from seq2lab.runs.result import Result, read_result
 from seq2lab.runs.stored import RESTORE
 
 
@@ -38,8 +39,22 @@ class Run:
         return source, source if settings.get("data.autoencode") == "true" else target
 
     @property
-    def bleu_tokenizer(self) -> str:
-        return re.findall(BLEU_TOKENIZER, self.result.test.signature)[0]
+    def metrics(self) -> list[str]:
+        return [name for name in self.result.test if signature_key(name) in self.result.test]
+
+    @property
+    def select_by(self) -> str:
+        return self.identity.settings.get("validation.select_by", self.metrics[0])
+
+    @property
+    def groups_references(self) -> bool:
+        return self.identity.settings.get("data.group_references") == "true"
+
+    @property
+    def bleu_tokenizer(self) -> str | None:
+        named = self.identity.settings.get("validation.bleu_tokenizer", "null")
+        stored = re.search(r"tok:(\w+(?:-mecab)?)", self.result.test.get("signature", ""))
+        return stored[1] if stored else None if named == "null" else named
 
 
 def read_run(job: Job) -> Run:
@@ -50,18 +65,23 @@ def read_run(job: Job) -> Run:
     return Run(job, read_result(folder), read_identity(folder), tuple(valid_set), tuple(test_set), hypotheses)
 
 
-def read_curve(folder: Path) -> list[Validation]:
+def read_outputs(run: Run, split: str) -> tuple[str, ...]:
+    return _read_aligned([RunFolder(run.job.folder).text(split, kind) for kind in ("hyp", "ref")])[0]
+
+
+def read_curve(folder: Path, metric: str) -> list[Validation]:
     """The run's validations; none if metrics.csv is lost, since no score depends on it."""
     try:
-        rows = list(csv.DictReader(read_lines(RunFolder(folder).metrics)))
-        columns = ("step", "train_seconds", "val/bleu", "val/loss")
-        points = [[float(row[column]) for column in columns] for row in rows if row["val/bleu"]]
+        rows = [row for row in csv.DictReader(read_lines(RunFolder(folder).metrics)) if row["val/loss"]]
+        columns = ("step", "train_seconds", "val/loss", f"val/{metric}")
+        points = [[float(row[column]) if row.get(column) else None for column in columns] for row in rows]
     except (UserError, csv.Error, KeyError, TypeError, ValueError):
         return []
     return [
-        Validation(step=step, train_seconds=seconds, bleu=bleu, loss=loss)
-        for step, seconds, bleu, loss in points
-        if math.isfinite(step + seconds + bleu + loss)
+        Validation(step=step, train_seconds=seconds, loss=loss, score=score)
+        for step, seconds, loss, score in points
+        if step is not None and seconds is not None and loss is not None
+        if math.isfinite(step + seconds + loss + (score or 0))
     ]
 
 

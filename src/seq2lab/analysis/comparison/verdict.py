@@ -8,20 +8,22 @@ from seq2lab.analysis.comparison.groups import Group, partition
 from seq2lab.analysis.comparison.intervals import CONFIDENCE, FEWEST_SENTENCES
 from seq2lab.analysis.comparison.pooling import pooling_notes
 from seq2lab.analysis.comparison.records import Comparison, Difference, GroupSummary
+from seq2lab.metrics.base import Description, Metric
 from seq2lab.runs.identity import STEP
 
 
 def verdict(record: Comparison) -> list[str]:
     groups, baseline = record["groups"], _quoted(record["baseline"])
+    metric = record["metrics"][0]
     by_rank = sorted(groups, key=lambda group: group["rank"] or 0)
     rivals = [(group, found) for group in by_rank if (found := group["difference"])]
     if not rivals:
         return [
             f"There is only one variant, {baseline}, so there is nothing to compare it with. "
-            f"It scores {groups[0]['test_bleu']['mean']:.2f} BLEU on the test set.",
+            f"It scores {groups[0]['test'][metric['name']]['mean']:.2f} {metric['unit']} on the test set.",
             *_missing(record),
         ]
-    lines = [_ranking(by_rank)]
+    lines = [_ranking(by_rank, metric)]
     if record["sentences"] < FEWEST_SENTENCES:
         lines.append(
             f"There is no measurable difference: an interval needs at least {FEWEST_SENTENCES} test "
@@ -32,9 +34,9 @@ def verdict(record: Comparison) -> list[str]:
     # Many findings of one kind read better as one sentence, and the table has their intervals.
     for alike in partition(rivals, lambda rival: rival[1]["outcome"] if len(rivals) > 3 else id(rival)):
         lines.append(
-            _finding([group["label"] for group, _ in alike], baseline, [found for _, found in alike])
+            _finding([group["label"] for group, _ in alike], baseline, [found for _, found in alike], metric)
         )
-    if any(found["outcome"] == "no measurable difference" and found["bleu"] for _, found in rivals):
+    if any(found["outcome"] == "no measurable difference" and found["score"] for _, found in rivals):
         lines.append("Where none was measured, a difference may still exist, anywhere in its interval.")
     if single := [group["label"] for group in by_rank if group["n"] == 1]:
         who = "each variant has" if len(single) == len(groups) else f"{_listed(single)} {_has(single)}"
@@ -53,7 +55,7 @@ def verdict(record: Comparison) -> list[str]:
     return [*lines, *_missing(record)]
 
 
-def notes(groups: Sequence[Group]) -> Iterator[str]:
+def notes(groups: Sequence[Group], metric: Metric) -> Iterator[str]:
     """What differs between the runs besides their settings."""
     yield from pooling_notes(groups)
     runs = [run for group in groups for run in group.runs]
@@ -66,7 +68,7 @@ def notes(groups: Sequence[Group]) -> Iterator[str]:
                 f"With {key}={value}, {_listed(lenient)} may have trained on test sentences that the other "
                 "variants did not see, which raises a score."
             )
-    yield from _other_test_sets(groups)
+    yield from _other_test_sets(groups, metric)
     threads = {run.result.threads for run in runs} - {None}
     alike_steps = partition(runs, lambda run: (run.job.variant, run.identity.facts[STEP]))
     if any(len({run.identity.split for run in alike}) > 1 for alike in alike_steps):
@@ -75,38 +77,39 @@ def notes(groups: Sequence[Group]) -> Iterator[str]:
         yield "The runs had different devices or numbers of threads, so their speeds do not compare."
 
 
-def _other_test_sets(groups: Sequence[Group]) -> Iterator[str]:
+def _other_test_sets(groups: Sequence[Group], metric: Metric) -> Iterator[str]:
     listed = [run.result.test_sets for group in groups for run in group.runs if run.result.test_sets]
     if listed:
-        yield f"The test scores and intervals are those of the first test set, {_quoted(listed[0][0].name)}."
-    for digest, name in {each.hash: each.name for sets in listed for each in sets[1:]}.items():
+        yield f"The scores and intervals are those of the first test set, {_quoted(listed[0][0]['name'])}."
+    for digest, name in {each["hash"]: each["name"] for sets in listed for each in sets[1:]}.items():
         means = []
         for group in groups:
-            scores = [
-                each.bleu for run in group.runs for each in run.result.test_sets[1:] if each.hash == digest
-            ]
-            if scores:
+            sets = [each for run in group.runs for each in run.result.test_sets[1:] if each["hash"] == digest]
+            if scores := [each[metric.name] for each in sets if metric.name in each]:
                 means.append(f"{_quoted(group.label)} {mean(scores):.2f} (n={len(scores)})")
-        yield f"Mean BLEU on {_quoted(name)}, where no difference was tested: {', '.join(means)}."
+        if means:
+            where = f"{_quoted(name)}, where no difference was tested"
+            yield f"Mean {metric.label} on {where}: {', '.join(means)}."
 
 
-def _ranking(by_rank: Sequence[GroupSummary]) -> str:
+def _ranking(by_rank: Sequence[GroupSummary], metric: Description) -> str:
     if by_rank[0]["rank"] is None:
         return "The variants have different validation sets, so they are not ranked."
     first = [group["label"] for group in by_rank if group["rank"] == 1]
-    score = by_rank[0]["valid_bleu"]["mean"]
-    return f"On validation, {_listed(first)} {_has(first)} the highest BLEU, {score:.2f}."
+    score = by_rank[0]["valid"][metric["name"]]["mean"]
+    most = "highest" if metric["higher_is_better"] else "lowest"
+    return f"On validation, {_listed(first)} {_has(first)} the {most} {metric['label']}, {score:.2f}."
 
 
-def _finding(labels: Sequence[str], baseline: str, found: Sequence[Difference]) -> str:
+def _finding(labels: Sequence[str], baseline: str, found: Sequence[Difference], metric: Description) -> str:
     """Of one variant, or of several with the same outcome."""
-    outcome, gaps = found[0]["outcome"], [each["bleu"] for each in found]
+    outcome, gaps = found[0]["outcome"], [each["score"] for each in found]
     if len(found) == 1:
         low, high = map(_signed, found[0]["interval"] or ())
-        figures = f"{_signed(gaps[0])} BLEU, {CONFIDENCE:.0%} interval {low} to {high}"
+        figures = f"{_signed(gaps[0])} {metric['unit']}, {CONFIDENCE:.0%} interval {low} to {high}"
         who, are, score = _listed(labels), "is", "scores"
     else:
-        figures = f"by {min(map(abs, gaps)):.2f} to {max(map(abs, gaps)):.2f} BLEU"
+        figures = f"by {min(map(abs, gaps)):.2f} to {max(map(abs, gaps)):.2f} {metric['unit']}"
         who, are, score = _listed(labels), "are", "score"
     if outcome == "no measurable difference":
         if len(found) > 1:
@@ -114,6 +117,7 @@ def _finding(labels: Sequence[str], baseline: str, found: Sequence[Difference]) 
         return f"On the test set, there is no measurable difference between {who} and {baseline} ({figures})."
     if outcome in ("better", "worse"):
         return f"On the test set, {who} {are} {outcome} than {baseline} ({figures})."
+    figures += "" if metric["higher_is_better"] else "; lower is better"
     return f"In these runs, {who} {score} {outcome} than {baseline} on the test set ({figures})."
 
 

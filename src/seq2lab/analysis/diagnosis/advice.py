@@ -1,6 +1,6 @@
 """Advice in plain words, each piece from the figures of a diagnosis.
 
-A beam is recommended only for measured BLEU. Fewer search errors can well mean worse translations.
+A beam is recommended only for a better score. Fewer search errors can well mean worse translations.
 """
 
 from collections.abc import Iterator
@@ -8,13 +8,13 @@ from collections.abc import Iterator
 from seq2lab.analysis.diagnosis.records import Diagnosis
 
 SIGNIFICANT = 0.01  # stricter than the usual 0.05, because seven beams each have a chance to be lucky
-SMALL_GAIN = 0.1  # BLEU that is not worth a wider beam
-LARGE_GAIN = 1.0  # BLEU that is worth a second look even if it may be chance
+SMALL_GAIN = 0.1  # in score, which is not worth a wider beam
+LARGE_GAIN = 1.0  # in score, which is worth a second look even if it may be chance
 FEW_SENTENCES = 200
 LENGTH_SLACK = 0.05
 PENALTY_EFFECT = 0.02  # on the length ratio, below which changing the penalty is no remedy
-FAIR_BAND = 20  # sentences, below which a band's BLEU says little
-STEEP_FALL = 0.75
+FAIR_BAND = 20  # sentences, below which a band's score says little
+STEEP_CHANGE = 0.25  # of the larger of two scores
 
 
 def advise(diagnosis: Diagnosis) -> list[str]:
@@ -26,22 +26,25 @@ def advise(diagnosis: Diagnosis) -> list[str]:
 def _on_the_beam(diagnosis: Diagnosis) -> Iterator[str]:
     width = diagnosis["beam_size"]
     beams = {row["beam_size"]: row for row in diagnosis["searches"] if row["beam_size"]}
-    own, top = beams[width], max(beams.values(), key=lambda row: row["bleu"])
-    clear = {size: row for size, row in beams.items() if row["p_value"] < SIGNIFICANT}
-    gains = {size: row["bleu"] - own["bleu"] for size, row in clear.items()}
+    own, unit = beams[width], diagnosis["metric"]["unit"]
+    leads = {size: _sign(diagnosis) * (row["score"] - own["score"]) for size, row in beams.items()}
+    top = max(leads, key=lambda size: leads[size])
+    gains = {size: lead for size, lead in leads.items() if beams[size]["p_value"] < SIGNIFICANT}
+    wins, loses = ("gains", "loses") if _sign(diagnosis) > 0 else ("saves", "adds")
     most = max(gains.values(), default=0)
     if most >= SMALL_GAIN:
         size = min(size for size, gain in gains.items() if gain >= max(SMALL_GAIN, most - SMALL_GAIN))
-        yield f"Use --beam-size {size}: it gains {gains[size]:.1f} BLEU over beam {width}, more than chance."
-    elif (lead := top["bleu"] - own["bleu"]) >= LARGE_GAIN:
+        gain = f"{wins} {gains[size]:.1f} {unit}"
+        yield f"Use --beam-size {size}: it {gain} over beam {width}, more than chance."
+    elif leads[top] >= LARGE_GAIN:
         yield (
-            f"Beam {top['beam_size']} gains {lead:.1f} BLEU over beam {width}, but that may be chance: "
+            f"Beam {top} {wins} {leads[top]:.1f} {unit} over beam {width}, but that may be chance: "
             "diagnose more sentences before you change it."
         )
     elif width < max(beams):
-        yield f"Beams above {width} gain no BLEU beyond chance: improve the model."
+        yield f"Beams above {width} are no better beyond chance: improve the model."
     else:
-        yield f"No narrower beam gains BLEU over beam {width} beyond chance: improve the model."
+        yield f"No narrower beam is better than beam {width} beyond chance: improve the model."
 
     for size in sorted(gains, reverse=True):
         if (
@@ -51,8 +54,8 @@ def _on_the_beam(diagnosis: Diagnosis) -> Iterator[str]:
         ):
             yield (
                 f"Beam {size} cuts search errors from {own['search_errors']:.0%} to "
-                f"{beams[size]['search_errors']:.0%}, yet loses {-gains[size]:.1f} BLEU: what the model "
-                "likes best is worse than what a narrow beam finds."
+                f"{beams[size]['search_errors']:.0%}, yet {loses} {-gains[size]:.1f} {unit}: "
+                "what the model likes best is worse than what a narrow beam finds."
             )
             break
 
@@ -81,11 +84,13 @@ def _on_length(diagnosis: Diagnosis) -> Iterator[str]:
         yield f"For {empty:.1%} of sentences the likeliest translation is the empty one: {remedy}."
 
     bands = [band for band in diagnosis["by_length"] if band["sentences"] >= FAIR_BAND]
-    if bands and bands[-1]["bleu"] < STEEP_FALL * bands[0]["bleu"]:
+    first, last = (bands[0]["score"], bands[-1]["score"]) if bands else (0, 0)
+    if _sign(diagnosis) * (first - last) > max(LARGE_GAIN, STEEP_CHANGE * max(first, last)):
         yield (
-            f"BLEU falls from {bands[0]['bleu']:.1f} on sources of up to {bands[0]['longest']} words to "
-            f"{bands[-1]['bleu']:.1f} on those of {bands[-1]['shortest']} to {bands[-1]['longest']}: "
-            "train on more long sentences, or split them."
+            f"From sources of up to {bands[0]['longest']} {diagnosis['length_unit']} to those of "
+            f"{bands[-1]['shortest']} to {bands[-1]['longest']}, {diagnosis['metric']['label']} "
+            f"{'falls' if last < first else 'rises'} from {first:.1f} to {last:.1f}: "
+            "train on more long ones, or split them."
         )
 
 
@@ -102,4 +107,8 @@ def _on_the_evidence(diagnosis: Diagnosis) -> Iterator[str]:
             f"A --budget above {diagnosis['budget']} may decide more of them."
         )
     if len(sentences) < FEW_SENTENCES:
-        yield f"A set of {len(sentences)} shows only large differences in BLEU. Use 1,000 sentences."
+        yield f"A set of {len(sentences)} shows only large differences. Use 1,000 sentences."
+
+
+def _sign(diagnosis: Diagnosis) -> int:
+    return 1 if diagnosis["metric"]["higher_is_better"] else -1

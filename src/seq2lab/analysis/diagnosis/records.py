@@ -1,14 +1,18 @@
-"""The shape of a diagnosis: plain records, ready for JSON. Shares run from 0 to 1, and BLEU from 0 to 100."""
+"""The shape of a diagnosis: plain records, ready for JSON. Shares run from 0 to 1."""
 
 from typing import Literal, TypedDict
+
+from seq2lab.metrics.base import Description
 
 Verdict = Literal["right", "search error", "model error", "undecided"]
 
 
 class Sentence(TypedDict):
+    """The verdict on one output, and the evidence for it."""
+
     line: int
     source: str
-    reference: str
+    reference: str  # of several, the one that the output equals, or else the first
     output: str  # of the beam under diagnosis
     greedy: str
     best: str  # the best that any search found
@@ -23,44 +27,57 @@ class Sentence(TypedDict):
     reference_lost_token: str | None
 
 
-class Search(TypedDict):
+class Figures(TypedDict):
+    """Of some outputs. The score is repeated under the metric's name, such as `bleu`."""
+
+    score: float
+    length_ratio: float  # in BLEU's tokens, or under another metric in characters
+
+
+class Search(Figures):
+    """How one search did on the whole set."""
+
     name: str
     beam_size: int | None  # None for exact search
-    bleu: float
-    length_ratio: float
     seconds: float | None  # None where the result was read off another search
     search_errors: float  # the share of outputs that something is known to outscore
-    p_value: float  # of the difference in BLEU from the beam under diagnosis
+    p_value: float  # of the difference in score from the beam under diagnosis
 
 
 class WithoutPenalty(TypedDict):
+    """The same searches, by log-probability alone."""
+
     budget: int
     proven: float
     empty: float  # the share of sentences whose proven best translation is the empty one
     searches: list[Search]
 
 
-class LengthBand(TypedDict):
-    shortest: int  # words in the source
+class LengthBand(Figures):
+    """The sentences whose sources are within a range of lengths."""
+
+    shortest: int
     longest: int
     sentences: int
-    bleu: float
-    length_ratio: float
 
 
 class Diagnosis(TypedDict):
+    """What `seq2lab diagnose --json` prints."""
+
     source_lang: str
     target_lang: str
     synthetic: bool
+    metric: Description
     signature: str
     beam_size: int
     length_penalty: float
     budget: int
-    significance: float  # the p-value below which the advice takes a difference in BLEU to be real
+    significance: float  # the p-value below which the advice takes a difference in score to be real
     verdicts: dict[Verdict, int]
     searches: list[Search]
     proven: float
     without_length_penalty: WithoutPenalty
+    length_unit: str
     by_length: list[LengthBand]
     greedy_differs: list[int]  # lines
     advice: list[str]

@@ -45,6 +45,8 @@ class Followed(NamedTuple):
 
 @dataclass(frozen=True)
 class Searches:
+    """Runs each search of a diagnosis over all the sources."""
+
     stepper: Stepper
     sources: Rows
     scoring: Callable[[Rows], Scoring]  # for a batch of sources
@@ -65,12 +67,12 @@ class Searches:
         return found, plain
 
     def follow(self, references: Mapping[int, Sequence[int]], width: int) -> dict[int, Followed]:
-        """Score the `references`, by place, and follow them through a beam. Those too long are left out."""
+        """Score the `references`, by index, and follow them through a beam. Those too long are left out."""
         limits = self.scoring(self.sources).limits.tolist()
-        fitting = [place for place, reference in references.items() if len(reference) < limits[place]]
+        fitting = [index for index, reference in references.items() if len(reference) < limits[index]]
 
-        def search(places: list[int], source: Tensor, scoring: Scoring) -> list[Followed]:
-            target = torch.from_numpy(pad([references[place] for place in places])).to(source.device)
+        def search(indices: list[int], source: Tensor, scoring: Scoring) -> list[Followed]:
+            target = torch.from_numpy(pad([references[index] for index in indices])).to(source.device)
             lost = _steps_lost(self.stepper, source, target, scoring, width)
             followed = []
             for tokens, lost_at in zip(force(self.stepper, source, target), lost, strict=True):
@@ -88,7 +90,7 @@ class Searches:
         One run gives both. The penalty decides only which finished hypothesis wins, and delays the end.
         """
 
-        def search(places: list[int], source: Tensor, scoring: Scoring) -> list[tuple[Hypothesis, ...]]:
+        def search(indices: list[int], source: Tensor, scoring: Scoring) -> list[tuple[Hypothesis, ...]]:
             likeliest = Finished(len(source), 1, source.device)
 
             def note(step: Step) -> None:
@@ -102,11 +104,11 @@ class Searches:
         return Results(best, seconds), Results(likeliest, None)
 
     def _exact(self, name: str, beams: Sequence[Results], budget: int) -> Results:
-        """Exact search from the best of `beams`. It never sees a reference, which would flatter its BLEU."""
+        """Exact search from the best of `beams`. It never sees a reference, which would raise its score."""
 
-        def search(places: list[int], source: Tensor, scoring: Scoring) -> list[Hypothesis]:
+        def search(indices: list[int], source: Tensor, scoring: Scoring) -> list[Hypothesis]:
             seeds = [
-                max((beam.hypotheses[place] for beam in beams), key=lambda h: h.score) for place in places
+                max((beam.hypotheses[index] for beam in beams), key=lambda h: h.score) for index in indices
             ]
             return exact_search(self.stepper, source, scoring, seeds, budget)
 
@@ -119,16 +121,18 @@ class Searches:
         name: str,
         search: Callable[[list[int], Tensor, Scoring], Sequence[T]],
         width: int,
-        places: Sequence[int] | None = None,
+        indices: Sequence[int] | None = None,
     ) -> tuple[dict[int, T], float]:
-        """The results of `search` by place, in order, and the seconds that it took."""
+        """The results of `search` by index, in order, and the seconds that it took."""
 
         def search_batch(batch: list[int]) -> Sequence[T]:
-            sources = [self.sources[place] for place in batch]
+            sources = [self.sources[index] for index in batch]
             scoring = self.scoring(sources)
             return search(batch, torch.from_numpy(pad(sources)).to(scoring.limits.device), scoring)
 
-        lengths = {p: len(self.sources[p]) for p in (range(len(self.sources)) if places is None else places)}
+        lengths = {
+            p: len(self.sources[p]) for p in (range(len(self.sources)) if indices is None else indices)
+        }
         started = time.perf_counter()
         with tqdm(
             desc=name, total=len(lengths), unit=" lines", mininterval=1, disable=not self.progress

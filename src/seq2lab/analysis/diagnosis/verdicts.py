@@ -9,6 +9,8 @@ TOLERANCE = 1e-4
 
 
 class Rival(NamedTuple):
+    """A translation with the model's score for it."""
+
     text: str
     score: float
 

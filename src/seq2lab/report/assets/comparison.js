@@ -1,7 +1,12 @@
 // The comparison's tables, plots and examples.
 
 const OUTCOMES = { better: "green", worse: "orange", higher: "blue", lower: "violet" };
-const CURVES = { "bleu-by-step": "BLEU by step", "bleu-by-time": "BLEU by time", "loss-by-step": "Loss by step" };
+const [metric] = record.metrics;
+const CURVES = {
+  [`${metric.name}-by-step`]: `${capital(metric.label)} by step`,
+  [`${metric.name}-by-time`]: `${capital(metric.label)} by time`,
+  "loss-by-step": "Loss by step",
+};
 
 const image = (src, alt) => Object.assign(make("img"), { src, alt });
 const all = (selector) => [...document.querySelectorAll(selector)];
@@ -23,7 +28,7 @@ function showTable(place) {
 }
 
 function showPlot(place) {
-  const plot = record.plots[place.dataset.plot];
+  const plot = record.plots[place.dataset.plot.replace("score", metric.name)];
   fill(place, plot && image(plot, place.getAttribute("aria-label"))).hidden = !plot;
 }
 
@@ -66,15 +71,16 @@ function mapsOf(maps, isOpen) {
 
 function exampleCard(example) {
   const number = record.examples.indexOf(example);
+  const references = example.references.map((text) => cardLine("Reference", text));
   const output = (place) => {
-    const { text, bleu } = example.outputs[place];
-    const [, shown] = cardLine("Output", markedBeyond(text, example.reference));
-    return [make("dt", quoted(record.groups[place].label)), shown, make("dd.number.faint", fixed(bleu, 1))];
+    const { text, score } = example.outputs[place];
+    const [, shown] = cardLine("Output", markedBeyond(text, example.references.join(" ")));
+    return [make("dt", quoted(record.groups[place].label)), shown, make("dd.number.faint", fixed(score, 1))];
   };
   return make(
     "article",
     make("p.faint", `Line ${example.line}`),
-    make("dl", cardLine("Source", example.source), cardLine("Reference", example.reference), order.map(output)),
+    make("dl", cardLine("Source", example.source), references, order.map(output)),
     record.maps[number] && mapsOf(record.maps[number], number === 0),
   );
 }
@@ -83,7 +89,7 @@ fill(byId("about"), record.sweep && [quoted(record.sweep.name), " · "], record.
 for (const name of ["verdict", "notes"]) {
   fill(byId(name), record[name].map((sentence) => make("li", sentence)));
 }
-fill(byId("signature"), `sacreBLEU signature: ${record.signature}`);
+fill(byId("signature"), record.signature);
 all("[data-table]").forEach(showTable);
 all("[data-plot]").forEach(showPlot);
 showCurves();

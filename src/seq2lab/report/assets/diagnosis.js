@@ -1,6 +1,8 @@
 // The diagnosis's figures and filters.
 
 const total = record.sentences.length;
+const { label, higher_is_better } = record.metric;
+const heading = capital(label) + (higher_is_better ? "" : " (lower is better)");
 
 function showVerdicts() {
   for (const [verdict, { colour, meaning }] of Object.entries(VERDICTS)) {
@@ -21,7 +23,7 @@ function searchTable(searches) {
   const own = searches.findIndex((search) => search.beam_size === record.beam_size);
   const columns = [
     ["Search", ".name"],
-    ["BLEU", ".number"],
+    [heading, ".number"],
     [`Against ${searches[own].name}`, ".number"],
     ["p-value", ".number"],
     ["Length ratio", ".number"],
@@ -32,8 +34,8 @@ function searchTable(searches) {
   const signed = (difference) => (difference >= 0.005 ? "+" : "") + fixed(difference);
   const rows = searches.map((search, place) => [
     search.name,
-    fixed(search.bleu),
-    place !== own && signed(search.bleu - searches[own].bleu),
+    fixed(search.score),
+    place !== own && signed(search.score - searches[own].score),
     place !== own && fixed(search.p_value, 3),
     fixed(search.length_ratio, 3),
     fixed(search.seconds, 1),
@@ -52,7 +54,7 @@ function showSearches() {
   fill(
     byId("searches-note"),
     provenNote(record.proven),
-    ` A difference in BLEU with a p-value above ${record.significance} may be luck.`,
+    ` A difference in ${label} with a p-value above ${record.significance} may be luck.`,
   );
   fill(byId("searches"), searchTable(record.searches));
   fill(byId("plain-note"), provenNote(plain.proven));
@@ -67,20 +69,20 @@ function showSearches() {
 }
 
 function showLengths() {
-  const highest = Math.max(1, ...record.by_length.map((group) => group.bleu));
+  const highest = Math.max(1, ...record.by_length.map((group) => group.score));
   const columns = [
-    ["Words", ".name"],
+    [capital(record.length_unit), ".name"],
     ["Sentences", ".number"],
     ["Length ratio", ".number"],
-    ["BLEU", ".number"],
+    [heading, ".number"],
     ["", ".chart"],
   ];
-  const rows = record.by_length.map(({ shortest, longest, sentences, bleu, length_ratio }) => [
+  const rows = record.by_length.map(({ shortest, longest, sentences, score, length_ratio }) => [
     shortest === longest ? shortest : `${shortest} to ${longest}`,
     sentences.toLocaleString("en"),
     fixed(length_ratio, 3),
-    fixed(bleu),
-    bar(bleu / highest),
+    fixed(score),
+    bar(score / highest),
   ]);
   fill(byId("lengths"), table(columns, rows));
 }
@@ -133,7 +135,7 @@ fill(
   byId("advice"),
   record.advice.map((advice) => make("li", advice)),
 );
-fill(byId("signature"), `sacreBLEU signature: ${record.signature}`);
+fill(byId("signature"), `${label}: ${record.signature}`);
 showVerdicts();
 showSearches();
 showLengths();

@@ -1,6 +1,7 @@
 // What all pages share. Strings only ever become text nodes.
 "use strict";
 
+const capital = (text) => (text === text.toLowerCase() ? text[0].toUpperCase() + text.slice(1) : text);
 const byId = (id) => document.getElementById(id);
 const record = JSON.parse(byId("record").textContent);
 

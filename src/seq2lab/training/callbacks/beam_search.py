@@ -1,12 +1,12 @@
 """Validation by beam search."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 from lightning import Callback, LightningModule, Trainer
 
 from seq2lab.data.pairs import Pair
-from seq2lab.metrics.corpus_scores import Metrics
+from seq2lab.metrics.scorer import Scorer
 from seq2lab.store import Model
 from seq2lab.training.callbacks.training_loss import perplexity
 from seq2lab.training.data import ValidationBatch
@@ -20,12 +20,19 @@ class BeamSearchValidation(Callback):
     It comes before the user's callbacks, so they see the scores, and averaged weights are still in place.
     """
 
-    def __init__(self, model: Model, pairs: Sequence[Pair], metrics: Metrics, whole_lines: bool) -> None:
-        self.model, self.all_pairs, self.metrics, self.whole_lines = model, pairs, metrics, whole_lines
+    def __init__(
+        self,
+        model: Model,
+        pairs: Sequence[Pair],
+        new_scorer: Callable[[Sequence[Pair]], Scorer],
+        whole_lines: bool,
+    ) -> None:
+        self.model, self.all_pairs, self.new_scorer, self.whole_lines = model, pairs, new_scorer, whole_lines
         # Of the latest validation:
         self.indices: list[int] = []
         self.translations: list[Translation] = []
         self.scores: dict[str, float] = {}
+        self.summary = ""
 
     @property
     def pairs(self) -> list[Pair]:
@@ -42,10 +49,10 @@ class BeamSearchValidation(Callback):
     def on_validation_epoch_end(self, trainer: Trainer, module: LightningModule) -> None:
         pairs = self.pairs
         self.translations = translate_all(Translator(self.model), pairs, self.whole_lines)
-        found = self.metrics.score(
-            [each.text for each in self.translations], [[pair.target for pair in pairs]]
-        )
+        scorer = self.new_scorer(pairs)
+        found = scorer.scores([each.text for each in self.translations])
+        self.summary = scorer.summary(found)
         loss = float(trainer.callback_metrics["val/loss"])
-        scores = {"perplexity": perplexity(loss), "bleu": found.bleu, "chrf": found.chrf}
+        scores = {"perplexity": perplexity(loss)} | {name: found[name] for name in scorer.metrics}
         module.log_dict({f"val/{name}": score for name, score in scores.items()})
         self.scores = scores | {"loss": loss}

@@ -58,7 +58,7 @@ class ValidationReport(Callback):
         log.info(
             f"Step {step:,} of {trainer.max_steps:,} (epoch {step / self.steps_per_epoch:.1f}): "
             + ("synthetic validation" if search.model.spec.synthetic else "validation")
-            + f" BLEU {scores['bleu']:.2f}, chrF {scores['chrf']:.2f}, perplexity {scores['perplexity']:.2f}"
+            + f" {search.summary}, perplexity {scores['perplexity']:.2f}"
             + (f" on {seen:,} of {size:,} sentences" if seen < size else "")
             + (" (best)" if self.best.step == step else "")
         )

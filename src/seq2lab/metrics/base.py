@@ -1,0 +1,70 @@
+"""The interface of a metric."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from typing import Any, TypedDict
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+References = Sequence[Sequence[str]]  # for each example, its one or more references
+Statistics = NDArray[Any]
+
+
+class Description(TypedDict):
+    """What a report needs to know of a metric."""
+
+    name: str
+    label: str
+    unit: str  # follows a number, as in "2.1 BLEU" or "2.1 points of accuracy"
+    higher_is_better: bool
+
+
+class Metric(ABC):
+    """Scores outputs from statistics that add up over examples, so that any subset can be scored cheaply.
+
+    A metric is made for one held-out set. Its constructor may ask for that set's `references` and `language`.
+    """
+
+    name = ""  # under which it is registered
+    label = ""  # for tables and plots; by default the name
+    signature = ""  # all that decides the score besides the texts; by default the name
+    higher_is_better = True
+
+    @abstractmethod
+    def statistics(self, hypotheses: Sequence[str], references: References) -> ArrayLike:
+        """[N,k]: a row of numbers for each example."""
+
+    @abstractmethod
+    def score(self, sums: Statistics) -> float:
+        """The score, times 100, of the examples whose rows add up to `sums` [k]."""
+
+    def example_score(self, row: Statistics) -> float:
+        """The score of a single example."""
+        return self.score(row)
+
+    def extras(self, sums: Statistics) -> dict[str, float]:
+        """Further figures to store beside the score."""
+        return {}
+
+    def objection(self, references: References) -> str | None:
+        """Why this metric cannot tell good outputs from bad ones on these references, if it cannot."""
+        for some in (references[:20], references):  # the first few nearly always settle it
+            rows = self.statistics([each[0] for each in some], some)
+            if not self.higher_is_better or self.score(np.sum(rows, 0)) != 0:
+                return None
+        return f"{self.label} gives the references themselves 0"
+
+    @property
+    def sign(self) -> int:
+        """A score times this is higher where it is better."""
+        return 1 if self.higher_is_better else -1
+
+    def describe(self) -> Description:
+        unit = f"points of {self.label}" if self.label.islower() else self.label
+        return Description(name=self.name, label=self.label, unit=unit, higher_is_better=self.sign > 0)
+
+
+def signature_key(name: str) -> str:
+    """The key of a metric's signature, beside its score."""
+    return "signature" if name == "bleu" else f"{name}_signature"
