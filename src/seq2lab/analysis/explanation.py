@@ -23,7 +23,7 @@ from seq2lab.search.trace import Candidate, Trace, trace_beam
 from seq2lab.translator import Translator
 
 RUNNERS_UP = 4
-DIGITS = 5  # more would only swell the page
+DIGITS = 5  # more would only make the page larger
 
 Record = dict[str, Any]
 Path = tuple[int, ...]
@@ -64,22 +64,22 @@ class Explainer:
         return None if path[-1] == EOS else self.label(path)
 
     def _output(self, tokens: list[int]) -> list[Record]:
-        def option(place: int, token: int, log_prob: float) -> Record:
-            label = self._label((*tokens[:place], token))
+        def option(index: int, token: int, log_prob: float) -> Record:
+            label = self._label((*tokens[:index], token))
             return {"label": label, "probability": round(math.exp(log_prob), DIGITS)}
 
         weights = self.attention(tokens)
         return [
             {
-                **option(place, forced.token, forced.log_prob),
-                "runners_up": [option(place, *other) for other in forced.runners_up],
-                "attention": None if weights is None else weights[place].astype(float).round(DIGITS).tolist(),
+                **option(index, forced.token, forced.log_prob),
+                "runners_up": [option(index, *other) for other in forced.runners_up],
+                "attention": None if weights is None else weights[index].astype(float).round(DIGITS).tolist(),
             }
-            for place, forced in enumerate(self._force(tokens))
+            for index, forced in enumerate(self._force(tokens))
         ]
 
     def _tree(self, trace: Trace, greedy: list[ForcedToken]) -> list[list[Record]]:
-        """Each step's candidates. `parent` is a place in the step before, at first the start token."""
+        """Each step's candidates. `parent` is an index in the step before, at first the start token."""
         greedy_path, best_path = tuple(each.token for each in greedy), (*trace.result.tokens, EOS)
         paths: list[Path] = [()]
         live: dict[Path, tuple[int, float]] = {(): (0, 0.0)}
@@ -137,16 +137,16 @@ def explain_sentence(
 
 
 def _visible_pieces(labels: Sequence[str]) -> tuple[list[str], list[int]]:
-    """Labels that can light up, and their first tokens: a character's bytes are one, and so are a lone
+    """Labels that can be highlighted, and their first tokens: a character's bytes are one, and so are a lone
     space and what follows it."""
     pieces: list[str] = []
     starts = []
-    for place, label in enumerate(labels):
+    for index, label in enumerate(labels):
         if pieces and (not label or pieces[-1].isspace()):
             pieces[-1] += label
         else:
             pieces.append(label)
-            starts.append(place)
+            starts.append(index)
     return pieces, starts
 
 

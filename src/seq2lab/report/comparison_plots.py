@@ -47,31 +47,35 @@ def plot_files(record: Record, kinds: Sequence[str]) -> dict[str, dict[str, byte
 def by_length(record: Record) -> Figure:
     figure = new_figure(3.5)
     axes, below = figure.subplots(2, sharex=True, height_ratios=[5.5, 1])
-    places, series = np.arange(len(record["buckets"])), list(_series(record))
+    positions, series = np.arange(len(record["buckets"])), list(_series(record))
     is_few = len(series) <= FEW
     for number, (group, own) in enumerate(series):
         scores = np.array([bucket["values"] for bucket in group["by_length"]])
-        if is_few and len(places) > 1:
-            axes.fill_between(places, scores.min(1), scores.max(1), color=own.colour, alpha=0.2, linewidth=0)
+        if is_few and len(positions) > 1:
+            axes.fill_between(
+                positions, scores.min(1), scores.max(1), color=own.colour, alpha=0.2, linewidth=0
+            )
         else:
-            axes.vlines(places, scores.min(1), scores.max(1), color=own.colour, alpha=0.6, linewidth=1)
+            axes.vlines(positions, scores.min(1), scores.max(1), color=own.colour, alpha=0.6, linewidth=1)
         line = own.line | ({} if is_few else {"linewidth": 1.1, "markersize": 5.5})
-        axes.plot(places, scores.mean(1), **line, clip_on=False, zorder=3 - number / 1000)
+        axes.plot(positions, scores.mean(1), **line, clip_on=False, zorder=3 - number / 1000)
     _score_axis(axes, f"Test {_label(record)}")
-    if is_few and len(places) > 1:
+    if is_few and len(positions) > 1:
         for end, side in ((0, -1), (-1, 1)):
-            _write_scores(axes, places[end], [group["by_length"][end]["mean"] for group, _ in series], side)
-    spread = "bands" if is_few and len(places) > 1 else "bars"
+            _write_scores(
+                axes, positions[end], [group["by_length"][end]["mean"] for group, _ in series], side
+            )
+    spread = "bands" if is_few and len(positions) > 1 else "bars"
     key = f"Lines: the mean of {_seeds(record)}; {spread}: lowest to highest."
     caption = f"{about(record)}.", "One seed each." if _seeds(record) == "1 seed" else key
     axes.set_title("", pad=8).update(users_text(*caption, longest=100))
     axes.tick_params(axis="x", length=0)
 
     counts = [bucket["sentences"] for bucket in record["buckets"]]
-    bars = below.bar(places, counts, width=0.62, color="#c4ccd8")
+    bars = below.bar(positions, counts, width=0.62, color="#c4ccd8")
     below.bar_label(bars, [f"{count:,}" for count in counts], fontsize=7.5, color=FAINT_INK, padding=1.5)
-    below.set_xticks(places, [bucket["label"] for bucket in record["buckets"]])
-    below.set(xlim=(-0.7, len(places) - 0.3), ylim=(0, 1.55 * max(counts)), yticks=[])
+    below.set_xticks(positions, [bucket["label"] for bucket in record["buckets"]])
+    below.set(xlim=(-0.7, len(positions) - 0.3), ylim=(0, 1.55 * max(counts)), yticks=[])
     below.set_xlabel(f"Length of the source, in {record['length_unit']}")
     below.set_ylabel("Sentences", fontsize=7.5, color=FAINT_INK)
     below.spines["left"].set_visible(False)
@@ -209,14 +213,14 @@ def _write_scores(axes: Axes, x: float, scores: list[float], side: int) -> None:
     upwards = np.maximum.accumulate(ordered - steps) + steps
     downwards = np.minimum.accumulate((ordered - steps)[::-1])[::-1] + steps
     for score, y in zip(ordered, (upwards + downwards) / 2, strict=True):
-        place: Style = {
+        placement: Style = {
             "ha": "left" if side > 0 else "right",
             "va": "center_baseline",
             "annotation_clip": False,
         }
-        place["bbox"] = {"color": "white", "pad": 0}  # over the grid
+        placement["bbox"] = {"color": "white", "pad": 0}  # over the grid
         axes.annotate(
-            f"{score:.1f}", (x, y), (6 * side, 0), textcoords="offset points", fontsize=7.5, **place
+            f"{score:.1f}", (x, y), (6 * side, 0), textcoords="offset points", fontsize=7.5, **placement
         )
 
 

@@ -72,10 +72,10 @@ class Look(NamedTuple):
 BASELINE = Look("#30343b", "s", (4, 2))
 
 
-def look(place: int) -> Look:
-    """The cycles' lengths share no factor, so no look comes twice for hundreds of places."""
+def look(index: int) -> Look:
+    """The cycles' lengths share no factor, so no look comes twice for hundreds of variants."""
     return Look(
-        _COLOURS[place % len(_COLOURS)], _MARKERS[place % len(_MARKERS)], _DASHES[place % len(_DASHES)]
+        _COLOURS[index % len(_COLOURS)], _MARKERS[index % len(_MARKERS)], _DASHES[index % len(_DASHES)]
     )
 
 

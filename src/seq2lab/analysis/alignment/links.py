@@ -47,7 +47,7 @@ def spell(text: str, tokens: Sequence[int], tokenizer: Tokenizer) -> list[str]:
 def read_side(text: str, tokenizer: Tokenizer, by_character: bool = False) -> Side:
     words, text = split_words(text, by_character), tokenizer.normalise(text)
     [tokens] = tokenizer.encode([text])
-    word_of_letter = [place for place, word in enumerate(words) for _ in tokenizer.normalise(word)]
+    word_of_letter = [index for index, word in enumerate(words) for _ in tokenizer.normalise(word)]
     owners: list[list[int]] = []
     done = 0
     for label in spell(text, tokens, tokenizer):
@@ -69,7 +69,7 @@ def link_words(weights: NDArray[np.float32], source: Side, target: Side) -> list
     """
     between_words = _membership(target).T @ weights @ _membership(source)
     peaks = between_words[:-1].argmax(1).tolist()  # dividing a row to make it a mean would not move its peak
-    return sorted((peak, place) for place, peak in enumerate(peaks) if peak < len(source.words))
+    return sorted((peak, index) for index, peak in enumerate(peaks) if peak < len(source.words))
 
 
 def _membership(side: Side) -> NDArray[np.float32]:
@@ -90,16 +90,16 @@ def align(translator: Translator, pairs: Sequence[tuple[Side, Side]]) -> list[li
                 f"Line {line} has {length:,} tokens; the limit is {MAX_TOKENS:,}. Split it into sentences."
             )
     links: list[list[Link]] = [[] for _ in pairs]
-    filled = [place for place, (source, target) in enumerate(pairs) if source.tokens and target.tokens]
-    batches = batches_by_length([lengths[place] for place in filled], len(filled), MAX_TOKENS)
+    filled = [index for index, (source, target) in enumerate(pairs) if source.tokens and target.tokens]
+    batches = batches_by_length([lengths[index] for index in filled], len(filled), MAX_TOKENS)
     with weights_reused():
         for batch in tqdm(batches, unit=" batches", delay=2, leave=False, disable=None):
-            places = [filled[row] for row in batch]
-            maps = _attention(translator, [pairs[place] for place in places])
-            for place, weights in zip(places, maps, strict=True):
-                source, target = pairs[place]
+            indices = [filled[row] for row in batch]
+            maps = _attention(translator, [pairs[index] for index in indices])
+            for index, weights in zip(indices, maps, strict=True):
+                source, target = pairs[index]
                 unpadded = weights[: len(target.tokens) + 1, : len(source.tokens) + 1]
-                links[place] = link_words(unpadded, source, target)
+                links[index] = link_words(unpadded, source, target)
     return links
 
 

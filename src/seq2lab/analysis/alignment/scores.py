@@ -24,6 +24,8 @@ class Links(NamedTuple):
 
 
 class AlignmentScores(NamedTuple):
+    """Each from 0 to 1. `aer` is the alignment error rate."""
+
     precision: float
     recall: float
     aer: float
@@ -62,18 +64,18 @@ def parse_links(
     shifted = [
         Links(*(frozenset((i - base, j - base) for i, j in kind) for kind in links)) for links in parsed
     ]
-    for place, links in enumerate(shifted):
-        where = f"{name}, line {place + 1}"
+    for row, links in enumerate(shifted):
+        where = f"{name}, line {row + 1}"
         for i, j in sorted(links.possible):
             if min(i, j) < 0:
                 raise UserError(
                     f"{where} has an index 0, but {option} is 1. "
                     f"Give {option} 0 or, if 0 stands for no word, remove such links."
                 )
-            if sizes and (i >= sizes[place][0] or j >= sizes[place][1]):
+            if sizes and (i >= sizes[row][0] or j >= sizes[row][1]):
                 raise UserError(
                     f"{where} links words {i + base} and {j + base}, counted from {base}, but the source has "
-                    f"{sizes[place][0]} words and the target {sizes[place][1]}. Check {option}, that the "
+                    f"{sizes[row][0]} words and the target {sizes[row][1]}. Check {option}, that the "
                     "source's word comes first, and that spaces divide the texts into the same words."
                 )
     return shifted
@@ -96,16 +98,16 @@ def _parse_line(line: str, where: str) -> Links:
 
 def _evident_base(parsed: Sequence[Links], sizes: Sequence[Size] | None, name: str, option: str) -> int:
     """An index 0 shows that words are counted from 0, and one equal to the length that they are from 1."""
-    links = [(place, link) for place, line in enumerate(parsed) for link in line.possible]
+    links = [(row, link) for row, line in enumerate(parsed) for link in line.possible]
     if not links:
         return 0
-    for place, link in links:
+    for row, link in links:
         if 0 in link:
-            log.info("%s counts words from 0: line %d has an index 0.", name, place + 1)
+            log.info("%s counts words from 0: line %d has an index 0.", name, row + 1)
             return 0
-    for place, (i, j) in links:
-        if sizes and (i == sizes[place][0] or j == sizes[place][1]):
-            log.info("%s counts words from 1: line %d has an index equal to the length.", name, place + 1)
+    for row, (i, j) in links:
+        if sizes and (i == sizes[row][0] or j == sizes[row][1]):
+            log.info("%s counts words from 1: line %d has an index equal to the length.", name, row + 1)
             return 1
     raise UserError(
         f"{name} has no index 0, so it may count words from 1. Say so with {option} 1, or give {option} 0."
