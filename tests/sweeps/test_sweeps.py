@@ -247,8 +247,8 @@ def test_other_settings_or_another_corpus_are_refused_and_nothing_is_touched(fin
 
 def test_a_job_is_never_taken_for_another(finished):
     command = [*BOTTLENECK, "seed=1", "model/attention=none"]
-    config = finished / "0/config.yaml"
-    config.write_bytes(config.read_bytes().replace(b"val_check_interval: 3", b"val_check_interval: 1.0"))
+    stored = finished / "0/identity.json"
+    stored.write_bytes(stored.read_bytes().replace(b'val_check_interval": 3', b'val_check_interval": 1.0'))
     assert "val_check_interval=1.0" in refusal(sweep, finished, *command, "trainer.val_check_interval=1")
     shutil.rmtree(finished / "0")
     (finished / "2").rename(finished / "0")

@@ -44,7 +44,16 @@ def test_a_sweep_continues_and_grows_on_its_old_split(tmp_path):
     for seeds in ("seed=1,2", "seed=1,2,3"):
         main([*command, seeds])
     assert {result(sweep / job)["corpus_hash"] for job in "012"} == {result(FINISHED)["corpus_hash"]}
-    assert [group["n"] for group in compare([sweep], pool_code=True, metric="chrf")["groups"]] == [3]
+    record = compare([sweep], metric="chrf")
+    assert [(group["label"], group["n"]) for group in record["groups"]] == [("base", 3)]
+    assert "some began under 0.3.0" in " ".join(record["notes"])
+    # Outside a sweep, nothing says that the runs are meant as seeds.
+    alone = [shutil.copytree(sweep / job, tmp_path / job) for job in "02"]
+    assert "code that may differ" in " ".join(compare(alone, metric="chrf")["notes"])
+    other = shutil.copytree(FINISHED, sweep / "2", dirs_exist_ok=True, ignore=lambda *_: ["config.yaml"])
+    (other / "identity.json").unlink()
+    (other / "result.json").write_text(json.dumps(result(other) | {"model_code": "edited"}), encoding="utf-8")
+    assert [group["n"] for group in compare([sweep], metric="chrf")["groups"]] == [1, 1, 1]
 
 
 def test_a_run_resumes_and_repeats_on_its_old_split_which_a_new_run_does_not_have(tmp_path):

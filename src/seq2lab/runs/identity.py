@@ -61,14 +61,14 @@ class Identity:
     `changes` and the same code."""
 
     seed: int
-    stages: Annotated[list[Stage], MinLen(1)]  # a run gains one each time it is resumed
+    stages: Annotated[list[Stage], MinLen(1)]  # a run gains one if it is resumed with a change
     facts: dict[str, str]
     defaults: dict[str, str] = field(default_factory=dict)  # of its parts' settings, which labels leave out
 
     @classmethod
     def of(cls, config: dict[str, Any], corpus_hash: str | None = None) -> "Identity":
         """For a run that is about to begin. Its trainer.devices should be a number by now."""
-        identity = _from_config(config, corpus_hash)
+        identity = _from_stage(Stage(0, config), corpus_hash)
         if parent := config.get("init_from"):
             model = RunFolder(Path(parent)).model
             weights = (model if (model / WEIGHTS).is_file() else Path(parent)) / WEIGHTS
@@ -112,7 +112,9 @@ class Identity:
 
     def differences(self, other: "Identity") -> list[str]:
         """The settings that make `other` another experiment. A fact is named if no setting explains it."""
-        keys = _differing(self.settings, other.settings)
+        # A stored config spells out some settings of a built-in corpus that a composed one leaves out.
+        one_sided = {key for key in self.settings.keys() ^ other.settings.keys() if key.startswith("data.")}
+        keys = [key for key in _differing(self.settings, other.settings) if key not in one_sided]
         for fact, prefixes in _STANDS_FOR.items():
             if fact not in self.facts or fact not in other.facts:
                 keys = [key for key in keys if fact != CORPUS or key not in CORPUS_PATHS]
@@ -124,7 +126,7 @@ class Identity:
 
     def difference(self, planned: "Identity") -> str | None:
         """In words, the first way in which this run differs from one that a command has `planned`."""
-        key = next(iter(self.differences(planned)), None)
+        key = min(self.differences(planned), key=lambda key: key in CORPUS_PATHS, default=None)
         if key == CORPUS or key in CORPUS_PATHS:
             return "was trained on another corpus"
         if key == PARENT:
@@ -141,35 +143,34 @@ class Identity:
 
 
 def read_identity(folder: RunFolder) -> Identity:
-    """Of a run that has a config.yaml. One of 0.3.0 or before is known only by that and by its result."""
-    config = folder.read_config()
-    if not is_run_config(config):
-        raise UserError(f"{folder.config} is damaged: it is not a run's whole config. {RESTORE}")
-    result = read_result(folder) if folder.is_finished else None
-    if folder.identity.is_file():
-        identity = replace(read_stored(folder.identity, Identity, FORMAT), seed=config["seed"])
-    elif result:
-        identity = replace(
-            _from_config(config, result.corpus_hash), stages=[Stage(0, config, result.model_code)]
-        )
-    else:
-        identity = _from_config(config, None)
-    if not result:
-        return identity
+    """Of a run that has a config.yaml, finished or not."""
+    if not folder.is_finished:
+        return identity_at_start(folder, None, "unknown")
+    result = read_result(folder)
+    identity = identity_at_start(folder, result.corpus_hash, result.model_code)
     scoring = {"split_lines": str(result.split_lines > 0)}
     scoring |= {"signature": result.test["signature"]} if "signature" in result.test else {}
     return replace(identity, facts=identity.facts | scoring).until(result.steps)
+
+
+def identity_at_start(folder: RunFolder, corpus_hash: str | None, code: str) -> Identity:
+    """What identity.json says. 0.3.0 wrote none, so its runs are known by their config and the arguments."""
+    config = folder.read_config()
+    if not is_run_config(config):
+        raise UserError(f"{folder.config} is damaged: it is not a run's whole config. {RESTORE}")
+    if folder.identity.is_file():
+        return replace(read_stored(folder.identity, Identity, FORMAT), seed=config["seed"])
+    return _from_stage(Stage(0, config, code), corpus_hash)
 
 
 def write_identity(folder: RunFolder, identity: Identity) -> None:
     write_stored(folder.identity, FORMAT, asdict(identity))
 
 
-def _from_config(config: dict[str, Any], corpus_hash: str | None) -> Identity:
-    stage = Stage(0, config)
+def _from_stage(stage: Stage, corpus_hash: str | None) -> Identity:
     sizes = (stage.settings.get(key, "1") for key in _SPLIT)
     facts = {STEP: str(math.prod(int(size) for size in sizes if size.isdecimal()))}
-    return Identity(config["seed"], [stage], facts | ({CORPUS: corpus_hash} if corpus_hash else {}))
+    return Identity(stage.config["seed"], [stage], facts | ({CORPUS: corpus_hash} if corpus_hash else {}))
 
 
 def _differing(ours: dict[str, str], theirs: dict[str, str]) -> list[str]:

@@ -12,7 +12,14 @@ IRRELEVANT = (
     *("seed", "resume", "plugins", "logger", "hydra", "sweep", "task.metrics"),
     *("validation.samples", "validation.maps", "validation.snapshots", "validation.check_metrics"),
     *("trainer.accelerator", "trainer.micro_batch_tokens", "trainer.checkpoint_minutes"),
-    "trainer.log_every_n_steps",
+    *("trainer.log_every_n_steps", "trainer.profiler", "trainer.detect_anomaly", "trainer.benchmark"),
+    *("trainer.deterministic", "trainer.num_sanity_val_steps", "trainer.enable_progress_bar"),
+    *("trainer.enable_model_summary", "trainer.enable_autolog_hparams"),
+)
+# Lightning's callbacks that only watch or save. Any other callback may change the weights, and so counts.
+IRRELEVANT_CALLBACKS = (
+    *("LearningRateMonitor", "DeviceStatsMonitor", "ThroughputMonitor", "ModelCheckpoint"),
+    *("ModelSummary", "RichModelSummary", "TQDMProgressBar", "RichProgressBar"),
 )
 # Each shorthand, with the keys that follow it in conf/. A shorthand acts only through those.
 SHORTHANDS = {
@@ -43,7 +50,8 @@ def relevant_settings(config: dict[str, Any]) -> dict[str, str]:
         values["validation.select_by"] = next(iter(metrics), None)
     if precision := values.get("trainer.precision"):
         values["trainer.precision"] = str(precision).partition("-")[0]  # bf16 is bf16-mixed
-    ignored = tuple(f"{key}." for key in IRRELEVANT)
+    monitors = [key.removesuffix("._target_") for key, value in values.items() if _is_monitor(key, value)]
+    ignored = tuple(f"{key}." for key in (*IRRELEVANT, *monitors))
     return {key: spell(value) for key, value in values.items() if not f"{key}.".startswith(ignored)}
 
 
@@ -58,6 +66,12 @@ def spell(value: object) -> str:
     if isinstance(value, float):
         return f"{value:.12g}"
     return "null" if value is None else str(value).lower() if isinstance(value, bool) else str(value)
+
+
+def _is_monitor(key: str, value: object) -> bool:
+    package, _, name = str(value).rpartition(".")
+    is_lightnings = package.startswith("lightning.pytorch.callbacks") and name in IRRELEVANT_CALLBACKS
+    return is_lightnings and fnmatchcase(key, "callbacks.*._target_")
 
 
 def _flatten(section: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:

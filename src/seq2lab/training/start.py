@@ -21,7 +21,7 @@ from seq2lab.runs.trained_on import Inherited, as_begun, from_parent, write_trai
 from seq2lab.store import Model, load_model, new_model
 from seq2lab.training.checkpoints import read_checkpoint, set_position
 from seq2lab.training.distributed import gather, on_rank_zero, rank
-from seq2lab.training.model_code import after_resuming, model_code
+from seq2lab.training.identity import record_identity
 from seq2lab.training.model_spec import model_spec
 from seq2lab.training.schedule import Schedule
 from seq2lab.training.schedulers import plateau_class
@@ -79,6 +79,8 @@ def begin(job: Job, settings: Settings, folder: RunFolder) -> Start:
             folder.config.unlink(missing_ok=True)
             (folder.path / slurm.MARK).unlink(missing_ok=True)
         raise
+    if not is_trial:
+        start.facts["model_code"] = on_rank_zero(lambda: record_identity(folder, job.config, settings, start))
     if job.resuming:
         on_rank_zero(lambda: folder.write_config(job.config))
     log.info("\n".join([*start.corpus.report, *[f"Run folder: {folder.path}"] * (not is_trial)]))
@@ -114,7 +116,6 @@ def _starting_point(job: Job, settings: Settings, folder: RunFolder) -> Start:
         "group_references": settings.corpus.group_references,
         "pairs_per_step": settings.trainer.pairs_per_step,
         "total_steps": schedule.total_steps,
-        "model_code": model_code(settings.network),
         "epoch_limits": [
             settings.trainer.flags.get(name) for name in ("limit_train_batches", "overfit_batches")
         ],
@@ -133,12 +134,6 @@ def _starting_point(job: Job, settings: Settings, folder: RunFolder) -> Start:
         _refuse_changes(checkpoint["seq2lab"], facts, folder, bool(settings.init_from))
         _refuse_shortening(checkpoint, schedule)
         set_position(checkpoint, schedule.steps_per_epoch, settings.trainer.accumulate_grad_batches)
-        facts["model_code"] = after_resuming(checkpoint["seq2lab"].get("model_code"), facts["model_code"])
-        if facts["model_code"] != checkpoint["seq2lab"].get("model_code"):
-            log.warning(
-                "The code of the network or of the batches has changed since this checkpoint. The run goes "
-                "on with the new code, so it will differ from an unbroken one."
-            )
     for seed in (random.seed, np.random.seed, torch.manual_seed):
         seed(settings.seed)
     model = new_model(model_spec(settings, corpus), corpus.source_tokenizer, corpus.target_tokenizer)

@@ -106,7 +106,7 @@ def fit(trainer: Trainer, start: Start, settings: Settings, folder: RunFolder) -
         "train_tokens": throughput.tokens,
         "tokens_per_second": throughput.tokens / throughput.seconds,
         "parameters": parameters,
-        "model_code": start.facts["model_code"],
+        "model_code": start.facts.get("model_code"),
         "fast_paths": sorted([*paths, *["adamw"] * module.fuses_adamw]),
         "device": str(device),
         "threads": torch.get_num_threads(),

@@ -18,7 +18,12 @@ _DEFAULTS = {
     "feed_forward_factor": "2",
 }
 _ATTENTION_OF_DECODER = {"plain": "none", "transformer": "multihead"}
-_OBVIOUS_SECTIONS = ("model.", "optimizer.", "trainer.", "loss.", "search.")
+_OVERRULED_BY = {
+    "trainer.max_epochs": "trainer.max_steps",
+    "search.split_sentences": "validation.whole_lines",
+}
+_CHOICES = (".name", "._target_")
+_OBVIOUS_SECTIONS = ("model.", "loss.", "optimizer.", "trainer.", "search.")  # in a label's order
 
 
 def differences(first: Run, second: Run) -> list[str]:
@@ -34,18 +39,23 @@ def stated(runs: Sequence[Run]) -> list[dict[str, str]]:
     causes = dict.fromkeys(key for pair in combinations(runs, 2) for key in _causes(*pair))
     identities = [run.identity for run in runs]
     order = [key for identity in identities for key in (*identity.settings, *identity.facts)]
+    order.sort(
+        key=lambda key: next((n for n, each in enumerate(_OBVIOUS_SECTIONS) if key.startswith(each)), 9)
+    )
     described: list[dict[str, str]] = [{} for _ in runs]
-    for key in sorted(causes, key=lambda key: (not key.endswith(".name"), order.index(key))):
+    for key in sorted(causes, key=lambda key: (not key.endswith(_CHOICES), order.index(key))):
         options = {_option(key, each) for each in identities if key in each.settings}
         values = [each.settings.get(key) or each.facts.get(key, "unset")[:10] for each in identities]
         for each, value, own in zip(identities, _shortened(key, values), described, strict=True):
-            if key in each.settings | each.facts or _option(key, each) in options:
+            if key in each.settings | each.facts:
                 own[short_name(key)] = value
+            elif key.endswith(_CHOICES) or _option(key, each) in options:
+                own.setdefault(short_name(key), "none" if key.endswith(_CHOICES) else value)
     return described
 
 
 def short_name(key: str) -> str:
-    key = key.removesuffix(".name")
+    key = key.removesuffix(".name").removesuffix("._target_")
     return key.partition(".")[2] if key.startswith(_OBVIOUS_SECTIONS) else key
 
 
@@ -58,8 +68,7 @@ def _causes(first: Run, second: Run) -> list[str]:
             key = shorthand
         if _was_chosen(key, *pair):
             causes.append(key)
-    if "trainer.max_steps" in causes:  # it overrules the epochs
-        causes = [key for key in causes if key != "trainer.max_epochs"]
+    causes = [key for key in causes if _OVERRULED_BY.get(key) not in causes]
     # A held-out set may lie elsewhere and be the same.
     same = ("data.test", "data.valid") if first.valid_set == second.valid_set else ("data.test",)
     return [key for key in causes if not key.startswith(same)] or keys[:1]
@@ -70,12 +79,13 @@ def _was_chosen(key: str, first: Identity, second: Identity) -> bool:
     holders = [each for each in (first, second) if key in each.settings]
     if key == "model.attention.name":
         return not any(each.settings.get("model.decoder.name") in _ATTENTION_OF_DECODER for each in holders)
-    if len(holders) != 1:
-        return not holders or any(each.settings[key] != _default(key, each) for each in holders)
-    return _option(key, first) == _option(key, second) or _default(key, holders[0]) not in (
-        None,
-        holders[0].settings[key],
-    )
+    if key.endswith(_CHOICES) or not holders:
+        return True
+    if _option(key, first) == _option(key, second) and key != "model.layers":
+        return True
+    # The key belongs to a part that only one run has. Of a callback, the label names just the class.
+    unknown = (None,) if len(holders) == 1 else ()
+    return any(_default(key, each) not in (*unknown, each.settings[key]) for each in holders)
 
 
 def _default(key: str, identity: Identity) -> str | None:
@@ -98,12 +108,17 @@ def _follows(key: str, identity: Identity) -> bool:
 
 def _option(key: str, identity: Identity) -> str | None:
     """The name of the part or option that `key` belongs to."""
-    owner = f"{key.rpartition('.')[0]}.name"
-    return None if owner == key else identity.settings.get(owner)
+    section = (
+        "scheduler" if key in ("optimizer.warmup_steps", "optimizer.decay_share") else key.rpartition(".")[0]
+    )
+    return identity.settings.get(f"{section}._target_") or identity.settings.get(f"{section}.name")
 
 
 def _shortened(key: str, values: list[str]) -> list[str]:
-    """Of paths, as few of the last parts as tell them apart."""
+    """Of paths and classes, as few of the last parts as tell them apart."""
+    classes = [value.rpartition(".")[2] for value in values]
+    if key.endswith("._target_") and len(set(classes)) == len(set(values)):
+        return classes
     if key in ("init_from", *CORPUS_PATHS) and not any(value.startswith("[") for value in values):
         for kept in (1, 2, 3):
             ends = [str(PurePath(*PurePath(value).parts[-kept:])) for value in values]

@@ -48,31 +48,37 @@ def pool(runs: Sequence[Run], pool_code: bool) -> list[Group]:
 def pooling_notes(groups: Sequence[Group]) -> Iterator[str]:
     """Why runs that look alike are kept apart, and what is in doubt about those that are pooled."""
     for group in groups:
-        name = _listed([group.label])
+        name = _names([group])
         if len(group.variants) > 1:
             yield f"The variants {_listed(group.variants)} have the same settings, and count as one."
         if changes := group.identity.changes:
             said = "; ".join(f"{key} from {old} to {new} at step {step:,}" for step, key, old, new in changes)
             yield f"{name} was resumed with other settings, so it is not pooled with unbroken runs: {said}."
     yield from _code_notes(groups)
-    for first, second in combinations(groups, 2):
-        names = _listed([first.label, second.label])
-        if PARENT in differences(first.runs[0], second.runs[0]):
-            yield f"{names} were fine-tuned from different models at one path, so they are not pooled."
-        elif _same_but_for_code(first.runs[0], second.runs[0]):
-            if first.identity.has_code_of(second.identity):
-                yield (
-                    f"{names} have runs with the same settings and seed, but other weights. The cause may be "
-                    "rounding (another machine, threads or fast paths), or an edit that was not detected. "
-                    "These are neither two seeds nor duplicates, so they are not pooled."
-                )
-            else:
-                measured = all(stage.behaviour for each in (first, second) for stage in each.identity.stages)
-                reason = "code that computes different things" if measured else "code that may differ"
-                yield (
-                    f"The runs of {names} have the same settings, but {reason}, so they are not pooled as "
-                    "seeds. --pool-code would pool them."
-                )
+    for alike in _classes(groups, lambda one, other: set(differences(one, other)) <= {PARENT, "init_from"}):
+        if len({group.identity.facts.get(PARENT) for group in alike} - {None}) > 1:
+            yield f"{_names(alike)} were fine-tuned from different models, so they are not pooled."
+    for alike in _classes(groups, _same_but_for_code):
+        by_code = _classes(alike, lambda one, other: one.identity.has_code_of(other.identity))
+        if len(by_code) > 1:
+            measured = all(stage.behaviour for group in alike for stage in group.identity.stages)
+            reason = "code that computes different things" if measured else "code that may differ"
+            yield (
+                f"The runs of {_names(alike)} have the same settings, but {reason}, so they are not pooled "
+                "as seeds. --pool-code would pool them."
+            )
+        for twins in (each for each in by_code if len(each) > 1):
+            yield (
+                f"{_names(twins)} have runs with the same settings and seed, but other weights. The cause "
+                "may be rounding (another machine, threads or fast paths), or an edit that was not detected. "
+                "These are neither two seeds nor duplicates, so they are not pooled."
+            )
+
+
+def _classes(groups: Sequence[Group], are_alike: Callable[[Run, Run], bool]) -> list[list[Group]]:
+    return partition(
+        groups, lambda group: next(each for each in groups if are_alike(each.runs[0], group.runs[0]))
+    )
 
 
 def _code_notes(groups: Sequence[Group]) -> Iterator[str]:
@@ -164,6 +170,10 @@ def _tell_apart(groups: Sequence[Group], describe: Callable[[Sequence[Group]], l
         if len(alike) > 1 and len(set(details := describe(alike))) > 1:
             for group, detail in zip(alike, details, strict=True):
                 group.label += f" ({detail})" if detail else ""
+
+
+def _names(groups: Iterable[Group]) -> str:
+    return _listed(group.label for group in groups)
 
 
 def _listed(labels: Iterable[str]) -> str:

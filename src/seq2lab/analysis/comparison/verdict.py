@@ -63,7 +63,8 @@ def notes(groups: Sequence[Group], metric: Metric) -> Iterator[str]:
         yield "The variants were trained on different text, and are validated and tested on the same."
     for key, value in (("data.overlap_by", "source"), ("data.drop_overlap", "false")):
         lenient = [group.label for group in groups if group.identity.settings.get(key) == value]
-        if 0 < len(lenient) < len(groups):
+        corpora = {group.runs[0].result.corpus_hash for group in groups if group.label in lenient}
+        if lenient and any(run.result.corpus_hash not in corpora for run in runs):
             yield (
                 f"With {key}={value}, {_listed(lenient)} may have trained on test sentences that the other "
                 "variants did not see, which raises a score."

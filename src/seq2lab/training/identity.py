@@ -1,0 +1,75 @@
+"""Recording a run's identity whenever it starts or resumes."""
+
+import hashlib
+import logging
+import uuid
+from dataclasses import replace
+from typing import TYPE_CHECKING, Any
+
+import yaml
+
+from seq2lab.config.files import CONF
+from seq2lab.config.schema import Settings
+from seq2lab.models.build import GIVEN, settings_of
+from seq2lab.runs.folder import RunFolder
+from seq2lab.runs.identity import Identity, Stage, identity_at_start, write_identity
+from seq2lab.runs.relevant import spell
+from seq2lab.training.behaviour import measure_behaviour
+
+if TYPE_CHECKING:
+    from seq2lab.training.start import Start
+
+log = logging.getLogger(__name__)
+
+
+def record_identity(folder: RunFolder, config: dict[str, Any], settings: Settings, start: "Start") -> str:
+    """Returns the name of the run's code. A resumed run must do this before it replaces its config.yaml."""
+    stage = _stage(config, settings, start)
+    if start.step:
+        hashed = start.saved.get("model_code") or "unknown"  # 0.2.0 and 0.3.0 stored this
+        identity = identity_at_start(folder, start.corpus.corpus_hash, hashed).until(start.step)
+        last = identity.stages[-1]
+        if not last.behaviour:
+            log.info("Whether the code has changed since this checkpoint cannot be checked.")
+        elif not stage.has_code_of(last):
+            log.warning(
+                "The code of the network, the loss or the batches has changed since this checkpoint. The run "
+                "goes on with the new code, so it will differ from an unbroken one."
+            )
+        if stage.settings != last.settings or not stage.has_code_of(last):
+            identity = replace(identity, stages=[*identity.stages, stage])
+    else:
+        identity = Identity.of(config, start.corpus.corpus_hash)
+        identity = replace(identity, stages=[stage], defaults=_defaults(config))
+    write_identity(folder, identity)
+    return identity.until(start.schedule.total_steps).code
+
+
+def _stage(config: dict[str, Any], settings: Settings, start: "Start") -> Stage:
+    try:
+        behaviour = measure_behaviour(settings, start.corpus, start.model.source)
+    except Exception as error:  # if the code is at fault, training is about to say so
+        log.warning(
+            "The code could not be tried on a tiny corpus in float64 (%r), so compare will pool this run "
+            "with others only under --pool-code.",
+            error,
+        )
+        return Stage(start.step, config, f"unchecked-{uuid.uuid4().hex[:6]}")
+    digits = " ".join(f"{number:.7g}" for number in behaviour)
+    return Stage(start.step, config, hashlib.sha256(digits.encode()).hexdigest()[:10], behaviour)
+
+
+def _defaults(config: dict[str, Any]) -> dict[str, str]:
+    """Those of the chosen parts, optimizer and scheduler."""
+    found = {
+        f"model.{kind}.{key}": parameter.default
+        for kind in GIVEN.keys() & config["model"].keys()
+        for key, parameter in settings_of(kind, config["model"][kind]["name"]).items()
+        if parameter.default is not parameter.empty
+    }
+    for group in ("optimizer", "scheduler"):
+        if (path := CONF / group / f"{config[group].get('name', 'custom')}.yaml").is_file():
+            own = yaml.safe_load(path.read_bytes())
+            for section, values in (own if group in own else {group: own}).items():
+                found |= {f"{section}.{key}": value for key, value in values.items() if key != "name"}
+    return {key: spell(value) for key, value in sorted(found.items())}
