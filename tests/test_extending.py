@@ -11,8 +11,10 @@ from pathlib import Path
 import pytest
 import torch
 from safetensors.torch import load_file
+from torch import nn
 
 import seq2lab
+from interruptions import rows
 from seq2lab.cli.main import main
 from seq2lab.config.files import compose
 from seq2lab.plugins import load_plugins
@@ -186,3 +188,13 @@ def test_a_package_needs_no_yaml_and_a_broken_one_harms_only_its_users(plugin, t
 def test_importing_the_package_and_registering_need_no_framework():
     code = "import sys, seq2lab; seq2lab.register; assert not {'torch', 'hydra'} & sys.modules.keys()"
     subprocess.run([sys.executable, "-c", code], check=True)
+
+
+def test_the_callback_of_the_page(plugin):
+    run = train(plugin.with_name("run"), "plugins=[my_parts.py]", "+callbacks.drift._target_=my_parts.Drift")
+    unmoved = train(plugin.with_name("unmoved"), "optimizer.lr=1e-30")
+    last, first = (
+        nn.utils.parameters_to_vector(seq2lab.Translator.load(each, "cpu").model.network.decoder.parameters())
+        for each in (run, unmoved)
+    )
+    assert float(rows(run)[-1]["val/drift"]) == pytest.approx((last - first).norm().item(), rel=1e-4)
