@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 import torch
 
-from interruptions import resume, signalled, train
+from interruptions import STORED, refusal, resume, signalled, train
 from seq2lab.analysis.comparison import compare
 from seq2lab.data.batching import BatchPlan
 from seq2lab.models.embedding import Embedding
@@ -73,6 +73,15 @@ def test_an_edit_changes_the_behaviour(base, edit, monkeypatch):
     EDITS[edit](monkeypatch)
     stored = read_identity(RunFolder(base[0])).stages[0].behaviour
     assert measure_behaviour(*base[1]) != pytest.approx(stored, rel=1e-7)
+
+
+def test_an_identity_of_format_1_is_that_of_todays_run(base, tmp_path):
+    """If this fails, the default network trains otherwise, and users' runs no longer pool with new ones."""
+    stored = shutil.copytree(base[0], tmp_path / "stored")
+    shutil.copy(STORED / "identity-1" / "identity.json", stored)
+    assert [job["status"] for job in compare([base[0], stored])["left_out"]] == ["duplicate"]
+    (stored / "identity.json").write_text('{"format": 1, "seed": 1, "stages": [], "facts": {}}')
+    assert "identity.json is damaged: its stages" in refusal(resume, stored)
 
 
 def test_measuring_leaves_no_trace(base):
