@@ -48,7 +48,8 @@ class Result(BaseModel, allow_inf_nan=False):
 
 
 def read_result(folder: RunFolder) -> Result:
-    return read_stored(folder.result, Result, FORMAT, upgrade_result)
+    remedy = "Restore it from a copy, or delete it and resume the run."
+    return read_stored(folder.result, Result, FORMAT, upgrade_result, remedy)
 
 
 def write_result(folder: RunFolder, result: dict[str, Any]) -> dict[str, Any]:
