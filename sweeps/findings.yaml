@@ -32,4 +32,4 @@ trainer:
   val_check_interval: 1.0
 
 optimizer:
-  lr: 0.003
+  lr: ${only_for:optimizer,adamw,0.003}

@@ -3,6 +3,7 @@ import sys
 
 import pytest
 from hydra.core.config_store import ConfigStore
+from sweep_jobs import start_job
 
 from seq2lab import registry
 from seq2lab.plugins import is_loaded
@@ -22,6 +23,7 @@ def isolated_environment(tmp_path_factory):
         patch.setenv("WANDB_ERROR_REPORTING", "false")
         patch.setenv("WANDB_BASE_URL", "http://127.0.0.1:9")
         patch.setenv("OMP_NUM_THREADS", "1")  # tiny models gain nothing from threads
+        patch.setattr("seq2lab.sweeps.job_command.Popen", start_job)
         import torch
 
         torch.set_num_threads(1)

@@ -11,7 +11,7 @@ model:
   attention_size: 128  # if the attention has a hidden layer
 
 optimizer:
-  weight_decay: 0.3
+  weight_decay: ${only_for:optimizer,adamw,0.3}
 
 search:
   length_penalty: 0.7  # at 1, the English is longer than the references

@@ -16,8 +16,8 @@ model:
     layers: 2
 
 optimizer:
-  weight_decay: 0.15  # it has five times as many steps to act in
-  decay_share: 0.8
+  weight_decay: ${only_for:optimizer,adamw,0.15}  # it has five times as many steps to act in
+  decay_share: ${only_for:scheduler,linear,0.8}
 
 search:
   beam_size: 10

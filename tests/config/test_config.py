@@ -71,6 +71,16 @@ def test_one_changed_group_needs_no_other_override(option):
         (["trainer.devices=[1]"], "CUDA_VISIBLE_DEVICES"),
         (["trainer.precision=8"], "bf16-mixed"),
         (["init_from="], "init_from is empty"),
+        (["optimizer=sgd", "optimizer.betas=[0.9,0.9]"], "optimizer=sgd cannot use optimizer.betas"),
+        (["optimizer=sgd", "+optimizer.betas=[0.9,0.9]"], "SGD cannot use optimizer.betas"),
+        (
+            ["scheduler=cosine", "optimizer.decay_share=0.3"],
+            "scheduler=cosine cannot use optimizer.decay_share",
+        ),
+        (["scheduler.factor=0.3"], "It goes with scheduler=plateau"),
+        (["optimizer=sgd", "optimizer._target_=torch.optim.SGD"], "Give only one of them"),
+        (["trainer.profiler=simple"], "needs a plus: +trainer.profiler="),
+        (["callbacks.ema.decay=0.9"], "+callbacks.ema._target_="),
         (["seed=1,2"], "Add -m"),
         (["seed", "=", "1"], "key=value"),
     ],
@@ -154,6 +164,9 @@ def test_a_users_corpus_does_not_get_the_phrasebooks_model():
         ("data.valid=null", None),
         ("logger.group=été", "été"),
         ("optimizer.lr=1e-3", 0.001),
+        ("+callbacks.best.monitor=val/bleu", "val/bleu"),
+        ("+callbacks.best.filename={step:06d}", "{step:06d}"),
+        ("+callbacks.best.filename=s={step},b={val/bleu:.1f}", "s={step},b={val/bleu:.1f}"),
     ],
 )
 def test_a_value_reaches_the_config_as_it_was_typed(argument, value):

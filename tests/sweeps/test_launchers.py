@@ -1,7 +1,13 @@
-"""Sweeps on joblib's workers and through submitit, with scripts in place of SLURM's commands."""
+"""Sweeps whose jobs are real processes: at once, on two ranks, and through submitit.
+
+Scripts stand in for SLURM's commands.
+"""
 
 import os
 import signal
+import socket
+import subprocess
+import sys
 import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
@@ -10,11 +16,12 @@ from contextlib import contextmanager, suppress
 import joblib
 import psutil
 import pytest
-import submitit
 
-from interruptions import arguments, checkpoint, outcome, posix_only, refusal, train
+from interruptions import arguments, checkpoint, outcome, output, posix_only, refusal, started, train
 from seq2lab.cli.main import main
-from seq2lab.sweeps.side_by_side import SideBySide
+from seq2lab.runs.folder import RunFolder
+from seq2lab.sweeps.local_launcher import LocalLauncher
+from tiny import result
 
 pytestmark = posix_only
 
@@ -29,7 +36,7 @@ def meanwhile(script):
     over = threading.Event()
 
     def until(find):
-        deadline = time.monotonic() + 240
+        deadline = time.monotonic() + 120
         while not (found := find()):
             assert not over.wait(0.05), "the sweep ended first"
             if time.monotonic() > deadline:
@@ -38,6 +45,9 @@ def meanwhile(script):
 
     with ThreadPoolExecutor(1) as pool:
         future = pool.submit(script, until)
+        future.add_done_callback(
+            lambda _: future.exception() and not over.is_set() and os.kill(os.getpid(), signal.SIGTERM)
+        )
         try:
             yield future
         finally:
@@ -45,19 +55,19 @@ def meanwhile(script):
     future.result()
 
 
-def worker_of(job):
+def process_of(job):
     for child in psutil.Process().children(recursive=True):
         with suppress(psutil.Error):
-            if str(job / "log.txt") in [file.path for file in child.open_files()]:
+            if f"resume={job}" in child.cmdline():
                 return child
 
 
-def test_joblib_outlives_a_killed_worker_and_stops_cleanly(tmp_path):
+def test_joblib_outlives_a_killed_job_and_stops_cleanly(tmp_path):
     folder = tmp_path / "sweep"
 
     def kill_one_then_stop(until):
-        until(lambda: worker_of(folder / "0")).kill()
-        last = until(lambda: worker_of(folder / "2"))
+        until(lambda: process_of(folder / "0")).kill()
+        last = until(lambda: process_of(folder / "2"))
         until(lambda: (folder / "1/result.json").exists() and (folder / "2/last.ckpt").exists())
         os.kill(os.getpid(), signal.SIGTERM)
         return last
@@ -81,36 +91,62 @@ def test_eight_cores_are_shared_out(monkeypatch, n_jobs, planned, expected):
     monkeypatch.delenv("OMP_NUM_THREADS")
     for module in (joblib, joblib._parallel_backends):
         monkeypatch.setattr(module, "cpu_count", lambda: 8)
-    launcher = SideBySide(n_jobs, planned)
+    launcher = LocalLauncher(n_jobs, planned)
     assert (launcher.slots, launcher.threads) == expected
 
 
-def test_submitit_outlives_a_killed_job_and_saves_before_it_requeues(tmp_path, monkeypatch):
-    folder = tmp_path / "sweep"
-    monkeypatch.setattr(submitit.Job, "_results_timeout_s", 0)  # for a shared disk to show a result
-    limit = [
-        "hydra/launcher=submitit_local",
-        "trainer.val_check_interval=1000000",
-        "trainer.max_steps=1000000",
-    ]
+def test_submitit_saves_before_it_requeues(tmp_path):
+    job = tmp_path / "sweep/0"
 
-    def kill_one_and_warn_the_other(until):
-        until(lambda: worker_of(folder / "0")).kill()
-        first = until(lambda: worker_of(folder / "1"))
-        until(lambda: (folder / "0/failure.txt").exists())
-        until(lambda: (folder / "1/metrics.csv").exists() and (folder / "1/metrics.csv").stat().st_size > 200)
-        first.send_signal(signal.SIGUSR2)
+    def warn_then_stop(until):
+        first = until(lambda: process_of(job))
+        until(lambda: RunFolder(job).last_step())
+        for process in (first, first.parent()):  # SLURM warns every process
+            process.send_signal(signal.SIGUSR2)
         until(lambda: not first.is_running())
-        second = until(lambda: worker_of(folder / "1"))
+        second = until(lambda: process_of(job))
         os.kill(os.getpid(), signal.SIGTERM)
         return second
 
-    with meanwhile(kill_one_and_warn_the_other) as script, pytest.raises(SystemExit) as stop:
-        sweep(folder, "seed=1,2", *limit)
+    endless = [
+        "trainer.val_check_interval=1000000",
+        "trainer.max_steps=1000000",
+        "trainer.log_every_n_steps=1",
+    ]
+    with meanwhile(warn_then_stop) as script, pytest.raises(SystemExit) as stop:
+        sweep(job.parent, "hydra/launcher=submitit_local", *endless)
     assert stop.value.code == 128 + signal.SIGTERM
-    assert not script.result().is_running()
-    assert [path.parent.name for path in folder.glob("*/failure.txt")] == ["0"]
-    assert checkpoint(folder / "1")["global_step"] > 0
+    assert not script.result().is_running() and not (job / "failure.txt").exists()
+    assert checkpoint(job)["global_step"] > 0
+
+
+def test_a_job_ends_when_its_sweep_is_killed(tmp_path):
+    job = "import time; from seq2lab.sweeps.job_command import as_job_of_sweep\n"
+    job += "with as_job_of_sweep(None): print(flush=True); time.sleep(60)"
+    with subprocess.Popen([sys.executable, "-c", "input()"], stdin=subprocess.PIPE) as parent:
+        variables = os.environ | {"SEQ2LAB_STARTED_BY": str(parent.pid)}
+        with subprocess.Popen([sys.executable, "-c", job], env=variables, stdout=subprocess.PIPE) as process:
+            process.stdout.readline()
+            assert process.poll() is None
+            parent.kill()
+            parent.wait()
+            assert process.wait() == -signal.SIGTERM
+
+
+def test_under_srun_all_ranks_train_each_job(tmp_path, monkeypatch):
+    with socket.create_server(("127.0.0.1", 0)) as free:
+        port = str(free.getsockname()[1])
+    step = {"JOB_ID": "7", "STEP_NUM_TASKS": "2", "STEP_NODELIST": "localhost", "PROCID": "0", "LOCALID": "0"}
+    for name, value in [("MASTER_PORT", port), *((f"SLURM_{name}", value) for name, value in step.items())]:
+        monkeypatch.setenv(name, value)
+    monkeypatch.chdir(tmp_path)
+    command = arguments("-m", "trainer.max_steps=2", "model.layers=0,1")
+    with started(command, SLURM_PROCID="1", SLURM_LOCALID="1") as second:
+        assert "1 of the jobs failed" in refusal(main, command)
+        assert (output(second), second.returncode) == ("", 0)
+    (folder,) = (tmp_path / "runs").iterdir()
+    assert RunFolder(folder / "1").read_config()["trainer"]["devices"] == 2
+    assert result(folder / "1")["steps"] == 2
 
 
 def test_slurm_gets_one_array_which_a_stop_cancels(tmp_path, monkeypatch, capsys):
@@ -130,10 +166,17 @@ def test_slurm_gets_one_array_which_a_stop_cancels(tmp_path, monkeypatch, capsys
 
     install(srun="", sacct="", scancel='echo "$@" >> "$0.calls"', sbatch="echo invalid partition >&2; exit 1")
     assert "SLURM refused the jobs: invalid partition" in refusal(sweep, *command)
-    install(sbatch=f"echo Submitted batch job 77; kill -INT {os.getpid()}")
+    assert not list(tmp_path.glob("sweep/*/config.yaml"))  # so other settings may follow
+    all_gpus = ["trainer.accelerator=auto", "trainer.devices=auto"]
+    assert "needs hydra.launcher.gpus_per_node" in refusal(sweep, *command, *all_gpus)
+    command += [*all_gpus, "hydra.launcher.gpus_per_node=3"]
+    install(
+        sbatch=f"/bin/cp {tmp_path}/sweep/0/config.yaml {tmp_path}; echo Submitted batch job 77; kill -INT {os.getpid()}"
+    )
     with pytest.raises(SystemExit) as stop:
         sweep(*command)
     assert stop.value.code == 130 and "Continue it with" in capsys.readouterr().err
     script = (tmp_path / "sweep/.submitit/77/77_submission.sh").read_text(encoding="utf-8")
     assert "#SBATCH --array=0-1" in script and "#SBATCH --partition=gpu" in script
     assert (tmp_path / "scancel.calls").read_text(encoding="utf-8").split() == ["77_1", "77_0"]
+    assert RunFolder(tmp_path).read_config()["trainer"]["devices"] == 3

@@ -1,26 +1,26 @@
 """Sweeps, tiny: their plans, their failures, and continuing them."""
 
 import json
+import os
 import shlex
 import shutil
 import signal
 
 import pytest
 import yaml
-from hydra._internal.utils import get_args_parser
 from hydra.core.config_store import ConfigStore
 
 from interruptions import STORED, arguments, crashed, outcome, refusal, signalled
 from seq2lab.analysis.comparison import compare
 from seq2lab.cli.main import main
-from seq2lab.config.files import SWEEPS, register
-from seq2lab.config.overrides import parse
+from seq2lab.config.command_line import read_command_line
+from seq2lab.config.files import SWEEPS
 from seq2lab.errors import UserError
 from seq2lab.report.comparison_text import as_terminal
-from seq2lab.sweeps import pace
-from seq2lab.sweeps.manifest import SweepFolder
+from seq2lab.sweeps.eta import Eta, in_words
+from seq2lab.sweeps.folder import SweepFolder
 from seq2lab.sweeps.plan import make_plan
-from seq2lab.training import train as run
+from seq2lab.training import train as training
 from tiny import result
 
 BOTTLENECK = ["sweep=bottleneck", "trainer.max_steps=6", "trainer.val_check_interval=3", "optimizer.lr=0.05"]
@@ -43,8 +43,7 @@ def sweep(folder, *overrides):
 
 
 def planned(*overrides, flags=()):
-    register()
-    return make_plan(get_args_parser().parse_args(list(flags)), parse(list(overrides))).jobs
+    return make_plan(read_command_line([*overrides, *flags])).jobs
 
 
 def listed(folder):
@@ -167,6 +166,7 @@ def test_a_sweep_file_in_hydras_own_form(tmp_path):
         ("grid: [", [], "mine.yaml"),
         ("grid: {seed: []}", [], "seed"),
         ("variants: {deep: seed=1}", ["variant=deeep"], "Did you mean deep?"),
+        ("grid: {seed: [1, 2]}", ["+trainer.strategy=fsdp"], "trainer.strategy cannot be set"),
         ("grid: {seed: [1, 2]}", ["data.train=absent.tsv"], "absent.tsv"),
         ("grid: {seed: [1, 2]}", ["hydra/launcher=joblib", "hydra.launcher.n_jobs=0"], "cannot be 0"),
     ],
@@ -276,12 +276,43 @@ def test_a_setting_may_follow_the_seed(tmp_path, capsys):
     assert "All the jobs of this sweep have finished" in capsys.readouterr().err
 
 
-def test_hydras_own_multirun_names_its_jobs_by_what_is_swept(tmp_path, monkeypatch):
+def test_hydras_own_multirun_names_its_jobs_by_what_is_swept(tmp_path, monkeypatch, capsys):
     names = []
-    monkeypatch.setattr(run, "train", lambda job: names.append(job.name))
+    monkeypatch.setattr(training, "train", lambda job: names.append(job.name))
     callback = "+hydra.callbacks.idle._target_=hydra.experimental.callback.Callback"
     sweep(tmp_path, "-m", "model/attention=dot,general", callback)
     assert names == ["attention=dot", "attention=general"]
+    assert "1 of the jobs failed" in refusal(sweep, tmp_path, "-m", "trainer.devices=2", callback)
+    assert "a job has one process" in capsys.readouterr().err
+
+
+def test_each_job_is_a_resume_command_with_its_own_variables_and_name(tmp_path, monkeypatch):
+    seen = []
+    monkeypatch.setattr(training, "train", lambda job: seen.append((os.environ["CARD"], job.name, job.group)))
+    sweep(tmp_path / "study", "-m", "seed=4,5", "+hydra.job.env_set.CARD=${hydra:job.num}")
+    assert seen == [("0", "base seed=4", "study"), ("1", "base seed=5", "study")]
+    assert "CARD" not in os.environ
+
+
+def test_a_glob_lists_the_users_options_too(tmp_path):
+    (tmp_path / "callbacks").mkdir()
+    (tmp_path / "callbacks/early.yaml").write_text("early: null", encoding="utf-8")
+    jobs = planned("-m", "callbacks=glob(e*)", flags=["--config-dir", str(tmp_path)])
+    assert [job.variant for job in jobs] == ["callbacks=early", "callbacks=ema"]
+
+
+def test_a_sweep_file_chooses_classes(tmp_path):
+    text = """
+    grid: {callbacks: [null, ema]}
+    variants:
+      usual:
+      own: {optimizer: {_target_: torch.optim.RMSprop, alpha: 0.5}, scheduler._target_: my.Schedule}
+    """
+    (tmp_path / "mine.yaml").write_text(text, encoding="utf-8")
+    configs = {job.variant: job.config for job in planned(f"sweep={tmp_path / 'mine.yaml'}")}
+    usual, own = configs["usual callbacks=null"], configs["own callbacks=ema"]
+    assert (usual["optimizer"]["name"], usual["callbacks"], list(own["callbacks"])) == ("adamw", {}, ["ema"])
+    assert (own["optimizer"]["alpha"], own["optimizer"]["lr"]) == (0.5, None)
 
 
 def test_other_threads_are_pointed_out(finished, capsys):
@@ -291,7 +322,7 @@ def test_other_threads_are_pointed_out(finished, capsys):
     assert "had 64 threads" in capsys.readouterr().err
 
 
-def test_a_multirun_of_the_first_release_is_continued_by_its_configs(finished):
+def test_a_multirun_without_a_manifest_is_continued_by_its_configs(finished):
     (finished / "sweep.json").unlink()
     (finished / "1").rename(finished / "7")
     shutil.rmtree(finished / "3")
@@ -324,13 +355,13 @@ def test_a_multirun_keeps_hydras_numbers_and_runs_seed_by_seed(tmp_path, capsys)
 def test_failed_jobs_end_nothing_show_in_the_result_and_are_tried_again(tmp_path, monkeypatch, capsys):
     text = "variants: {bug: seed=2, invalid: model.layers=0, wild: optimizer.lr=1e30, sound: }"
     (tmp_path / "mine.yaml").write_text(text, encoding="utf-8")
-    folder, fit = tmp_path / "sweep", run.fit
+    folder, fit = tmp_path / "sweep", training.fit
 
-    def buggy(start, settings, *rest):
-        return 1 / 0 if settings.seed == 2 else fit(start, settings, *rest)
+    def buggy(trainer, start, settings, *rest):
+        return 1 / 0 if settings.seed == 2 else fit(trainer, start, settings, *rest)
 
     with monkeypatch.context() as patch:
-        patch.setattr(run, "fit", buggy)
+        patch.setattr(training, "fit", buggy)
         said = refusal(sweep, folder, f"sweep={tmp_path / 'mine.yaml'}")
     table = " ".join(capsys.readouterr().out.split())
     assert "3 of the jobs failed" in said and result(folder / "3")
@@ -347,19 +378,19 @@ def test_the_estimate_follows_the_steps_of_all_jobs(tmp_path):
         for name, step in steps.items():
             (tmp_path / name).mkdir(exist_ok=True)
             (tmp_path / name / "metrics.csv").write_text(f"step,epoch\n{step},1\n99", encoding="utf-8")
-        clock.look(now)
+        clock.update(now)
         return clock.seconds_left()
 
-    clock = pace.Pace({str(tmp_path / name): 1000 for name in "abc"})
+    clock = Eta({str(tmp_path / name): 1000 for name in "abc"})
     assert reach(500) is reach(600, a=50) is reach(605, b=50) is None  # queued, and then too early to say
     assert reach(630, a=200, b=150) == (3000 - 350) / 10
     clock.ended(str(tmp_path / "c"))
     assert reach(700) == (2000 - 350) / 10
-    assert pace.in_words(600) == "about 10 minutes"
+    assert in_words(600) == "about 10 minutes"
 
 
 def test_a_missing_launcher_names_its_package(monkeypatch):
-    planned("hydra/launcher=joblib")
+    planned("-m", "hydra/launcher=joblib")
     for option in ("joblib", "submitit_local", "submitit_slurm"):
         monkeypatch.delitem(ConfigStore.instance().repo["hydra"]["launcher"], f"{option}.yaml")
     for option, package in [("joblib", "joblib"), ("submitit_slurm", "submitit")]:

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterator
 from contextlib import contextmanager
+from typing import Any, cast
 
 from hydra.core.override_parser.types import Override
 from hydra.errors import HydraException, MissingConfigException
@@ -23,8 +24,10 @@ _EXTRAS = {"joblib": "hydra-joblib-launcher", "submitit": "hydra-submitit-launch
 
 @contextmanager
 def plain_errors(overrides: list[Override]) -> Iterator[None]:
+    has_own_logger = any(each.key_or_group == "logger._target_" for each in overrides)
     for override in overrides:
-        _check_choice(override)
+        if not (has_own_logger and override.key_or_group == "logger.name"):  # an argument of its class
+            _check_choice(override)
     try:
         yield
     except MissingConfigException as error:
@@ -53,6 +56,8 @@ def plain_errors(overrides: list[Override]) -> Iterator[None]:
 
 def _check_choice(override: Override) -> None:
     key, value = override.key_or_group, override.value()
+    if key == "callbacks" and (value is None or isinstance(value, list)):
+        return
     if key in GROUPS and not override.is_delete() and isinstance(value, bool | int | float | None):
         options = [path.stem for path in (SWEEPS if key == "sweep" else CONF / key).glob("*.yaml")]
         raise UserError(f"{override.input_line} names no option. {suggest(value, options)}")
@@ -73,16 +78,6 @@ def _unknown(key: str, overrides: list[Override]) -> UserError:
         for each in overrides
         if each.key_or_group in GROUPS and _is_option(each.key_or_group, str(each.value()))
     ]
-    known = [name for name, _ in flatten(compose(chosen))]
-    for path in CONF.glob("*/**/*.yaml"):  # a setting of an option that was not chosen
-        group = path.parent.relative_to(CONF).as_posix()
-        option, section = OmegaConf.load(path), group.replace("/", ".")
-        if key.startswith(f"{section}.") and key not in known:
-            names = OmegaConf.select(option, section, default=option)
-            if key.removeprefix(f"{section}.") in names:
-                return UserError(
-                    f"{key} is not a setting of the chosen {group}. It goes with {group}={path.stem}."
-                )
     # A value that is part of an option's name, as an encoder's cell is.
     group = key.rpartition(".")[0].replace(".", "/")
     values = tuple(str(each.value()) for each in overrides if each.key_or_group == key and each.value())
@@ -90,7 +85,29 @@ def _unknown(key: str, overrides: list[Override]) -> UserError:
     if group in GROUPS and options:
         choices = " or ".join(f"{group}={option}" for option in options)
         return UserError(f"There is no setting {key}. Choose it with {choices}.")
-    return unknown_setting(key, known + GROUPS)
+    return missing_setting(key, compose(chosen))
+
+
+def missing_setting(key: str, config: dict[str, Any]) -> UserError:
+    """The error for a typed key that `config` lacks. It may be a setting of an option that was not chosen."""
+    for path in sorted(CONF.glob("*/**/*.yaml")):
+        group, option = path.parent.relative_to(CONF).as_posix(), OmegaConf.load(path)
+        section = group.replace("/", ".")
+        is_global = OmegaConf.select(option, section, default=None) is not None
+        keys = dict(flatten(cast(Any, OmegaConf.to_container(option)), "" if is_global else f"{section}."))
+        if key in keys and (key.startswith(f"{section}.") or group == "scheduler"):
+            chosen = dict(flatten(config)).get(f"{section}.name")
+            subject = f"{group}={chosen}" if chosen else f"The chosen {group}"
+            return UserError(f"{subject} cannot use {key}. It goes with {group}={path.stem}.")
+    if key.startswith("callbacks."):
+        name = ".".join(key.split(".")[:2])
+        return UserError(
+            f"There is no setting {key}. Add it with a plus, and name its class with +{name}._target_=..."
+        )
+    error = unknown_setting(key, [name for name, _ in flatten(config)] + GROUPS)
+    if key.startswith(("optimizer.", "scheduler.")):
+        return UserError(f"{error} To pass it to torch, write +{key}=...")
+    return error
 
 
 def _is_option(group: str, name: str) -> bool:

@@ -1,18 +1,21 @@
 """One run as the command line asks for it, in plain values."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 
 @dataclass(frozen=True)
 class Job:
+    """A run that is to be trained."""
+
     config: dict[str, Any]  # resolved
     folder: str
     name: str  # for W&B
     group: str | None = None  # the multirun that it is part of
     resuming: bool = False
     variant: str | None = None  # in a sweep, its name without the seed
-    continues: bool = False  # a sweep has checked that what its folder may hold is this very job
+    continues: bool = False  # a sweep has started this process, and continues the job if it stops
+    environment: dict[str, str] = field(default_factory=dict)  # in a sweep, its hydra.job.env_set
 
     def on(self, devices: int, nodes: int) -> "Job":
         trainer = self.config["trainer"] | {"devices": devices, "num_nodes": nodes}

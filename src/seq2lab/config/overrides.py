@@ -1,6 +1,7 @@
 """Overrides as users type them: quoted for Hydra's grammar, and applied to a stored config."""
 
 import copy
+import inspect
 import os
 import re
 from collections.abc import Iterator
@@ -8,7 +9,6 @@ from difflib import get_close_matches
 from pathlib import Path
 from typing import Any
 
-from hydra.core.config_loader import ConfigLoader
 from hydra.core.override_parser.overrides_parser import OverridesParser
 from hydra.core.override_parser.types import Override, Quote, QuotedString
 from hydra.errors import HydraException
@@ -22,6 +22,8 @@ PATHS = {"resume", "init_from", "hydra.run.dir", "hydra.sweep.dir"} | {
 }
 LANGUAGES = {"data.source_lang", "data.target_lang"}
 NEVER_SWEPT = {"resume", "hydra.run.dir", "hydra.sweep.dir"}
+# A `_target_` replaces the option of these groups. Their option `custom` is empty, to make room for it.
+CLASS_GROUPS = ("optimizer", "scheduler", "logger")
 ALIASES = {"learning_rate": "lr", "epochs": "max_epochs", "steps": "max_steps", "gpus": "devices"}
 
 
@@ -33,7 +35,8 @@ def quote(argument: str) -> str:
         return argument
     if bare_key in NEVER_SWEPT:  # after an =, not every shell expands ~
         return f"{key}={_quoted(os.path.expanduser(value))}"  # noqa: PTH111 (Path would rewrite the rest)
-    if bare_key in PATHS and _names_files(value):
+    # Hydra would read ModelCheckpoint's filename {step:06d} as a mapping.
+    if bare_key.endswith(".filename") or (bare_key in PATHS and _names_files(value)):
         return f"{key}={_quoted(value)}"
     if _parses(argument) and (bare_key not in PATHS | LANGUAGES or value.startswith(("['", '["', "'", '"'))):
         return argument
@@ -76,9 +79,8 @@ def _parses(argument: str) -> bool:
     return True
 
 
-def parse(arguments: list[str], loader: ConfigLoader | None = None) -> list[Override]:
-    """Only glob(*) needs the `loader`, to list a group's options."""
-    parser = OverridesParser.create(loader)
+def parse(arguments: list[str]) -> list[Override]:
+    parser = OverridesParser.create()
     overrides = []
     for argument in arguments:
         try:
@@ -88,6 +90,34 @@ def parse(arguments: list[str], loader: ConfigLoader | None = None) -> list[Over
                 f"Cannot read {argument!r}. Write a setting as key=value, with no space around =."
             ) from None
     return overrides
+
+
+def with_targets(lines: list[str]) -> list[str]:
+    """Make room for each typed `_target_`. It and its arguments may come with or without a plus."""
+    given = {line.partition("=")[0].lstrip("+"): line.partition("=")[2] for line in lines}
+    sections = tuple(key.removesuffix("_target_") for key in given if re.fullmatch(r"\w.*\._target_", key))
+    custom = [group for group in CLASS_GROUPS if f"{group}." in sections]
+    for group in custom:
+        if given.get(group, "custom") != "custom":
+            raise UserError(f"{group}._target_ replaces {group}={given[group]}. Give only one of them.")
+    lines = [f"++{line.lstrip('+')}" if line.lstrip("+").startswith(sections) else line for line in lines]
+    return [*(f"{group}=custom" for group in custom if group not in given), *lines]
+
+
+def as_typed(value: Any, quoted: bool = False) -> str:
+    """A value as one would type it in an override. If `quoted`, any text arrives as it is."""
+    if isinstance(value, list):
+        return f"[{','.join(as_typed(each, quoted) for each in value)}]"
+    if quoted and isinstance(value, str) and not re.fullmatch(r"[A-Za-z_/][\w./-]*", value, re.ASCII):
+        return _quoted(value)
+    return "null" if value is None else str(value).lower() if isinstance(value, bool) else str(value)
+
+
+def label(override: Override) -> str:
+    """An override in short: model/attention=dot gives attention=dot."""
+    return (
+        f"{override.key_or_group.removeprefix('model/').removeprefix('model.')}={as_typed(override.value())}"
+    )
 
 
 def flatten(config: dict[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
@@ -104,6 +134,8 @@ def unknown_setting(key: str, known: list[str]) -> UserError:
         re.split(r"[./]", name)[-1]: name for name in sorted(known, key=lambda name: -name.count("."))
     }
     last = key.rpartition(".")[2]
+    if key.startswith("trainer.") and key not in known and _is_trainer_flag(last):
+        return UserError(f"{key} is a further flag of Lightning's Trainer, so it needs a plus: +{key}=...")
     hint = suggest(key, known)
     if last in by_last_part or "." not in key or not hint.startswith("Did"):
         close = get_close_matches(ALIASES.get(last, last), by_last_part, n=1)
@@ -113,10 +145,20 @@ def unknown_setting(key: str, known: list[str]) -> UserError:
     return UserError(f"There is no setting {key}. {hint}")
 
 
-def with_value(config: dict[str, Any], key: str, value: Any) -> dict[str, Any]:
-    changed = node = copy.deepcopy(config)
-    *sections, last = key.split(".")
+def _is_trainer_flag(name: str) -> bool:
+    from lightning import Trainer  # takes seconds, which other typos need not wait for
+
+    return name in inspect.signature(Trainer).parameters
+
+
+def with_value(config: dict[str, Any], key: str, value: Any, remove: bool = False) -> dict[str, Any]:
+    changed: Any = copy.deepcopy(config)
+    node, (*sections, last) = changed, [int(part) if part.isdecimal() else part for part in key.split(".")]
     for section in sections:
+        if isinstance(node, dict) and not isinstance(node.get(section), dict | list):
+            node[section] = {}
         node = node[section]
     node[last] = value
+    if remove:
+        del node[last]
     return changed

@@ -78,9 +78,7 @@ class RunFolder:
             return False
 
     def resume_command(self, *overrides: str) -> str:
-        plugins = self.read_config().get("plugins") if self.config.is_file() else None
-        named = [f"plugins=[{','.join(plugins)}]"] if plugins else []
-        return command("seq2lab", "train", f"resume={self.path}", *named, *overrides)
+        return command("seq2lab", "train", f"resume={self.path}", *overrides)
 
     def read_config(self) -> dict[str, Any]:
         if not self.config.is_file():

@@ -3,13 +3,13 @@
 import itertools
 import logging
 import shlex
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
-from hydra.core.config_loader import ConfigLoader
-from hydra.core.override_parser.types import Override
+from hydra.core.override_parser.types import Glob, Override
 
-from seq2lab.config.overrides import flatten, parse, quote
+from seq2lab.config.overrides import as_typed, flatten, label, parse, quote
 from seq2lab.errors import UserError, suggest
 
 log = logging.getLogger(__name__)
@@ -19,21 +19,28 @@ CHOICE = "variant"  # on the command line, picks among the named variants
 
 @dataclass(frozen=True)
 class Point:
+    """One job of the grid."""
+
     variant: str  # the label, without the seed
     overrides: list[str]
 
 
-def points(grid: Any, variants: Any, typed: list[Override], loader: ConfigLoader) -> list[Point]:
+def points(
+    grid: Any, variants: Any, typed: list[Override], options: Callable[[str], list[str]]
+) -> list[Point]:
     """Every combination, in Hydra's order. The command line wins over a variant, and that over the grid."""
     if not isinstance(grid, dict):
         raise UserError("A sweep's grid gives each setting its values, as in `seed: [1, 2, 3]`.")
-    in_file = _by_key([_axis(key, values) for key, values in flatten(grid)], loader)
-    given = _by_key([str(each.input_line) for each in typed], loader)
+    in_file = _by_key([_axis(key, values) for key, values in flatten(grid)])
+    given = _by_key([str(each.input_line) for each in typed])
     named = _chosen(_named(variants), given.pop(CHOICE, None))
     for key in given.keys() & {key for overrides in named.values() for key in overrides}:
         log.warning("%s replaces what the variants say about %s.", given[key].input_line, key)
 
     axes = in_file | given
+    for key, each in axes.items():
+        if isinstance(pattern := each.value(), Glob):
+            [axes[key]] = parse([_axis(each.get_key_element(), pattern.filter(options(key)))])
     # An axis that the command line cuts to one value keeps its label, so that others can be added later.
     swept = {key for key, each in [*in_file.items(), *given.items()] if each.is_sweep_override()} - {"seed"}
     found = []
@@ -46,13 +53,8 @@ def points(grid: Any, variants: Any, typed: list[Override], loader: ConfigLoader
     return list({repr(point): point for point in found}.values())
 
 
-def label(override: Override) -> str:
-    """An override in short: model/attention=dot gives attention=dot."""
-    return f"{override.key_or_group.removeprefix('model/').removeprefix('model.')}={_typed(override.value())}"
-
-
-def _by_key(lines: list[str], loader: ConfigLoader | None = None) -> dict[str, Override]:
-    return {each.key_or_group: each for each in parse(lines, loader)}
+def _by_key(lines: list[str]) -> dict[str, Override]:
+    return {each.key_or_group: each for each in parse(lines)}
 
 
 def _lines(override: Override) -> list[str]:
@@ -68,15 +70,10 @@ def _lines(override: Override) -> list[str]:
 
 def _axis(key: str, values: Any) -> str:
     """Each value is quoted by itself, so that a path may hold a comma."""
-    lines = [quote(f"{key}={_typed(value)}") for value in (values if isinstance(values, list) else [values])]
+    lines = [
+        quote(f"{key}={as_typed(value)}") for value in (values if isinstance(values, list) else [values])
+    ]
     return f"{key}={','.join(line.partition('=')[2] for line in lines)}"
-
-
-def _typed(value: Any) -> str:
-    """A YAML value as one would type it in an override."""
-    if isinstance(value, list):
-        return f"[{','.join(map(_typed, value))}]"
-    return "null" if value is None else str(value).lower() if isinstance(value, bool) else str(value)
 
 
 def _named(variants: Any) -> dict[str, dict[str, Override]]:
@@ -98,7 +95,7 @@ def _named(variants: Any) -> dict[str, dict[str, Override]]:
 
 def _variant_lines(written: Any) -> list[str]:
     if isinstance(written, dict):
-        return [f"{key}={_typed(value)}" for key, value in flatten(written)]
+        return [f"{key}={as_typed(value)}" for key, value in flatten(written)]
     return list(map(str, written)) if isinstance(written, list) else shlex.split(str(written or ""))
 
 

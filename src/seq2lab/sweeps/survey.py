@@ -1,51 +1,53 @@
-"""The identities and lengths of a sweep's planned jobs."""
+"""Checking a sweep's jobs before any starts, which prepares each of their corpora once."""
 
 from collections.abc import Callable
-from dataclasses import replace
 from pathlib import Path
+from typing import Any, NamedTuple
 
 from seq2lab.config.job import Job
 from seq2lab.config.schema import Settings, read_settings
 from seq2lab.data.prepare import prepare
 from seq2lab.errors import UserError
+from seq2lab.runs.folder import RunFolder
 from seq2lab.runs.identity import Identity
 from seq2lab.runs.trained_on import from_parent
 from seq2lab.store import load_model
+from seq2lab.training.choices import check_choices
 from seq2lab.training.schedule import Schedule
 
 
-class Survey:
-    """Checks planned jobs, which prepares each of their corpora once."""
+class Planned(NamedTuple):
+    """A job with its identity and length, or with the reason why it cannot run."""
 
-    def __init__(self, shape: Callable[[int, int], tuple[int, int]]) -> None:
-        self.steps: dict[int, int] = {}  # by the id of a job's config
-        self._shape = shape
-        self._corpora: dict[str, tuple[str, int] | UserError] = {}
+    job: Job
+    identity: Identity | UserError
+    steps: int = 0
 
-    def planned(self, job: Job) -> Identity | UserError:
+
+def survey(jobs: list[Job], shape: Callable[[dict[str, Any]], tuple[int, int]]) -> list[Planned]:
+    """`shape` gives a config's devices and nodes under the launcher. Raises if no job can run."""
+    corpora: dict[str, tuple[str, int]] = {}
+    planned = []
+    for job in jobs:
         try:
+            job = job.on(*shape(job.config))
             settings = read_settings(job.config)
-            devices, nodes = self._shape(settings.trainer.devices, settings.trainer.num_nodes)
+            check_choices(settings, RunFolder(Path(job.folder)))
+            key = repr((settings.corpus, settings.tokenizer, settings.init_from))
+            corpus_hash, pairs = corpora[key] = corpora.get(key) or _corpus(settings)
+            steps = Schedule.create(settings.trainer, pairs).total_steps
+            planned.append(Planned(job, Identity.of(job.config, corpus_hash), steps))
         except UserError as error:
-            return error
-        settings = replace(settings, trainer=replace(settings.trainer, devices=devices, num_nodes=nodes))
-        key = repr((settings.corpus, settings.tokenizer, settings.init_from))
-        if key not in self._corpora:
-            self._corpora[key] = _corpus(settings)
-        if isinstance(corpus := self._corpora[key], UserError):
-            return corpus
-        self.steps[id(job.config)] = Schedule.create(settings.trainer, corpus[1]).total_steps
-        return Identity.of(job.on(devices, nodes).config, corpus[0])
+            planned.append(Planned(job, error))
+    errors = [each.identity for each in planned if isinstance(each.identity, UserError)]
+    if len(errors) == len(planned):
+        raise errors[0]
+    return planned
 
 
-def _corpus(settings: Settings) -> tuple[str, int] | UserError:
+def _corpus(settings: Settings) -> tuple[str, int]:
     """Its hash, and its number of training pairs."""
-    try:
-        model = load_model(Path(settings.init_from)) if settings.init_from else None
-        tokenizers = (model.source_tokenizer, model.target_tokenizer) if model else None
-        corpus = prepare(
-            settings.corpus, settings.tokenizer, tokenizers, from_parent(settings.init_from).hashes
-        )
-    except UserError as error:
-        return error
+    model = load_model(Path(settings.init_from)) if settings.init_from else None
+    tokenizers = (model.source_tokenizer, model.target_tokenizer) if model else None
+    corpus = prepare(settings.corpus, settings.tokenizer, tokenizers, from_parent(settings.init_from).hashes)
     return corpus.corpus_hash, len(corpus.train_source)

@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 
 from seq2lab.config.schema import Settings
+from seq2lab.config.user_code import naming_overrides, user_code
 from seq2lab.errors import UserError, is_out_of_memory
 from seq2lab.runs import slurm
 from seq2lab.runs.folder import RunFolder
@@ -21,17 +22,18 @@ def endings_explained(folder: RunFolder, settings: Settings, is_in_a_sweep: bool
     def remedy(*overrides: str) -> str:
         if not folder.config.exists():
             return "start the run again."
-        return f"continue with: {folder.resume_command(*overrides)}"
+        named = naming_overrides(user_code(folder.read_config(), folder.path))
+        return f"continue with: {folder.resume_command(*named, *overrides)}"
 
     try:
         yield
     except Stopped as stop:
         if rank() > 0:  # after any other exit code, a launcher would kill rank 0 before it had finished
             raise SystemExit(0) from None
-        if not is_in_a_sweep:  # a sweep prints its own command for continuing
+        if not is_in_a_sweep:  # a sweep prints its own command for continuing, and requeues itself
             log.warning("Stopped. You can %s", remedy())
-        if stop.number == REQUEUE:
-            slurm.requeue()
+            if stop.number == REQUEUE:
+                slurm.requeue()
         raise SystemExit(128 + stop.number) from None
     except Diverged as error:
         rate = settings.optimizer.get("lr")

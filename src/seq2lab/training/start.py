@@ -61,7 +61,7 @@ class Start:
 def begin(job: Job, settings: Settings, folder: RunFolder) -> Start:
     """A new run writes its config at once, to be resumable. A resumed one waits until its changes pass."""
     is_trial = settings.trainer.is_trial
-    if is_trial and job.resuming:
+    if is_trial and job.resuming and not job.continues:
         raise UserError("trainer.fast_dev_run tries out a new run. Leave out resume=.")
     if not job.resuming and not is_trial:
         on_rank_zero(lambda: folder.write_config(job.config))

@@ -141,8 +141,8 @@ def _claim(job: Job, stack: ExitStack) -> Job | None:
         stack.enter_context(folder.held())
         if job.continues and folder.is_finished:
             return None
-        ours = replace(job, resuming=True) if job.continues and folder.config.exists() else job
-        if not ours.resuming:
+        ours = job
+        if not job.resuming:
             if slurm.began_before_requeue(folder.path) and folder.config.exists():
                 log.info("SLURM has restarted this job, so its run continues.")
                 # conf/ may have been edited meanwhile, but the corpus may lie elsewhere on this node.

@@ -1,0 +1,92 @@
+"""Running Hydra's app, and leaving the process as it was."""
+
+import logging
+import os
+import sys
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+import hydra
+from hydra.core.global_hydra import GlobalHydra
+from hydra.core.hydra_config import HydraConfig
+from hydra.core.plugins import Plugins
+from hydra.core.singleton import Singleton
+from hydra.types import RunMode
+from omegaconf import DictConfig
+
+from seq2lab.config.command_line import CommandLine
+from seq2lab.config.files import CONF
+from seq2lab.config.hydra_errors import plain_errors
+from seq2lab.config.job import Job
+from seq2lab.config.new_run import resolved
+from seq2lab.config.overrides import label, parse
+from seq2lab.errors import UserError
+from seq2lab.plugins import load_plugins
+from seq2lab.runs.folder import RunFolder
+
+log = logging.getLogger(__name__)
+
+
+@contextmanager
+def process_restored() -> Iterator[None]:
+    """Hydra's state is global, and the caller may be a Hydra app or a notebook that has its own."""
+    plugins = Plugins.instance()  # first, because plugins store their configs only once
+    argv, environment, state = sys.argv, dict(os.environ), Singleton.get_state()
+    state["instances"][Plugins] = plugins
+    GlobalHydra.instance().clear()
+    HydraConfig.instance().cfg = None
+    try:
+        yield
+    finally:
+        sys.argv = argv
+        os.environ.clear()
+        os.environ.update(environment)
+        Singleton.set_state(state)
+
+
+def run_hydra(line: CommandLine, train: Callable[[Job], float | None]) -> None:
+    """For a single run, for --help and its like, and for a multirun under a sweeper or launcher plugin.
+
+    What `train` returns goes to a sweeper that optimises.
+    """
+    argv = sys.argv
+    failures: list[Exception] = []
+
+    @hydra.main(str(CONF), line.composer.config_name, version_base="1.3")
+    def app(composed: DictConfig) -> float | None:
+        sys.argv = argv  # Lightning starts further processes by repeating it
+        context = HydraConfig.get()
+        try:
+            load_plugins(line.plugins)  # a launcher may run this in another process
+            return train(_job(composed, line))
+        except (UserError, OSError) as error:  # kept from Hydra, which would add a line of its own
+            if context.mode == RunMode.MULTIRUN:
+                log.error("Job %s failed: %s", context.job.num, error)
+                error = UserError(f"{len(failures) + 1} of the jobs failed. Their messages are above.")
+            failures.append(error)
+            return None
+        finally:
+            RunFolder(Path(context.runtime.output_dir)).remove_if_empty()
+
+    with plain_errors(line.overrides):
+        overrides = line.composer.complete([str(each.input_line) for each in line.overrides])
+        directory = ["--config-dir", line.composer.config_dir] if line.composer.config_dir else []
+        sys.argv = [argv[0], *overrides, *directory, *["-m"] * line.multirun, *line.other_flags]
+        os.environ["HYDRA_FULL_ERROR"] = "1"  # or Hydra prints an error in its own way, and exits
+        app()
+    if failures:
+        raise failures[-1]
+
+
+def _job(composed: DictConfig, line: CommandLine) -> Job:
+    context = HydraConfig.get()
+    path, lines = Path(context.runtime.output_dir), list(context.overrides.task)
+    shown = str(path.relative_to(Path.cwd()) if path.is_relative_to(Path.cwd()) else path)
+    if context.mode != RunMode.MULTIRUN:
+        return Job(resolved(composed, context, line, path), shown, path.resolve().name)
+    typed = line.composer.complete([str(each.input_line) for each in line.overrides])
+    fixed = {each.key_or_group for each in parse(typed) if not each.is_sweep_override()}
+    name = " ".join(label(each) for each in parse(lines) if each.key_or_group not in fixed)
+    config = resolved(line.composer.compose(lines), context, line, path)  # a swept choice may bring others
+    return Job(config, shown, name or f"job {context.job.num}", Path(context.sweep.dir).resolve().name)

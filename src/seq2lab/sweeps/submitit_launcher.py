@@ -1,0 +1,121 @@
+"""hydra/launcher=submitit_slurm: an array of SLURM jobs. submitit_local rehearses it on this machine.
+
+Hydra's own plugin would give up on all jobs when one dies, and offers no way to stop them.
+"""
+
+import logging
+import os
+import shutil
+import signal
+import time
+from collections.abc import Iterator
+from contextlib import suppress
+from typing import Any
+
+import submitit
+import torch
+from hydra_plugins.hydra_submitit_launcher.config import BaseQueueConf
+
+from seq2lab.config.schema import read_settings
+from seq2lab.errors import UserError
+from seq2lab.runs.folder import Busy
+from seq2lab.sweeps.job_command import JobCommand, why_it_ended
+from seq2lab.sweeps.local_launcher import threads_for_each, with_threads
+
+log = logging.getLogger(__name__)
+
+
+class SubmititLauncher:
+    """Submits all jobs at once. It has the methods of LocalLauncher."""
+
+    def __init__(self, cluster: str, options: dict[str, Any], planned: int) -> None:
+        if cluster == "slurm" and not shutil.which("sbatch"):
+            raise UserError("There is no sbatch here. Submit from the cluster, or use hydra/launcher=joblib.")
+        self.cluster = cluster
+        self.options = {key: value for key, value in options.items() if key != "_target_"}
+        self.threads = threads_for_each(torch.get_num_threads(), planned) if cluster == "local" else None
+        self.description = "all at once" if cluster == "local" else "on SLURM"
+        self._running: dict[submitit.Job[int], JobCommand] = {}
+
+    def shape(self, config: dict[str, Any]) -> tuple[int, int]:
+        """The devices and nodes that a job will have there, whatever the submitting machine has."""
+        trainer, tasks = read_settings(config).trainer, self.options["tasks_per_node"]
+        devices = trainer.devices
+        if config["trainer"]["devices"] in ("auto", -1) and trainer.accelerator not in ("cpu", "mps"):
+            devices = tasks if tasks > 1 else self.options["gpus_per_node"]
+            if not devices:
+                raise UserError(
+                    "trainer.devices=auto needs hydra.launcher.gpus_per_node. Set that, or a number."
+                )
+        return max(devices, tasks), max(trainer.num_nodes, self.options["nodes"])
+
+    def submit(self, commands: list[JobCommand]) -> None:
+        options = dict(self.options)
+        limits = {"slurm_max_num_timeout": options.pop("max_num_timeout")} if self.cluster == "slurm" else {}
+        executor = submitit.AutoExecutor(options.pop("submitit_folder"), self.cluster, **limits)
+        common = BaseQueueConf.__dataclass_fields__
+        executor.update_parameters(
+            **{key if key in common else f"{self.cluster}_{key}": value for key, value in options.items()}
+        )
+        commands = [with_threads(each, self.threads) if self.threads else each for each in commands]
+        for command in commands:
+            command.prepare()
+        try:
+            self._running = dict(zip(executor.map_array(_Task(), commands), commands, strict=True))
+        except submitit.core.utils.FailedJobError as error:
+            raise UserError(
+                f"SLURM refused the jobs: {' '.join(str(error).split())} Check the hydra.launcher settings."
+            ) from None
+        for handle, each in self._running.items():
+            log.info("Submitted %s as %s. Its output is in %s", each.job.name, handle.job_id, each.folder.log)
+
+    def poll(self) -> Iterator[tuple[JobCommand, str | Busy | None]]:
+        for handle in [handle for handle in self._running if handle.done()]:
+            try:
+                ending = why_it_ended(handle.results()[0])
+            except submitit.core.utils.UncompletedJobError as error:
+                ending = f"It was killed or cancelled. See {handle.paths.stderr}"
+                if "timed-out" in str(error):
+                    ending = (
+                        "It reached its time limit. Raise hydra.launcher.timeout_min or .max_num_timeout."
+                    )
+            yield self._running.pop(handle), ending
+
+    def stop(self) -> None:
+        handles = list(self._running)
+        if self.cluster == "slurm":
+            for handle in reversed(handles):  # queued jobs first, or they would start in the freed places
+                handle.cancel(check=False)
+            return
+        # submitit's cancel would kill them before they had saved. A job that is starting ignores a signal.
+        while handles := [handle for handle in handles if not handle.done()]:
+            for handle in handles:
+                with suppress(ProcessLookupError):
+                    os.kill(int(handle.job_id), signal.SIGTERM)
+            time.sleep(0.5)
+
+
+class _Task(submitit.helpers.Checkpointable):
+    """Runs a job's command. At the warning of the time limit, the job saves before submitit requeues it."""
+
+    def __call__(self, command: JobCommand) -> int:
+        where = submitit.JobEnvironment()
+        if where.global_rank and where.cluster == "local":  # without srun, rank 0 starts the others
+            return 0
+        warning, heard = getattr(signal, f"SIG{where.USR_SIG}"), []
+        requeue = signal.signal(warning, signal.SIG_IGN)  # the job inherits this; SLURM warns every process
+        process = command.start(to_log=True)
+
+        def stop(number: int, _: object) -> None:
+            heard.append(number)
+            process.terminate()
+
+        signal.signal(warning, stop)
+        signal.signal(signal.SIGTERM, stop)
+        code = process.wait()
+        # Another rank must not exit with an error: srun could then kill rank 0 before it requeues.
+        if heard and not where.global_rank and not command.folder.is_finished:
+            if warning in heard and callable(requeue):
+                requeue(warning, None)
+            raise SystemExit(128 + signal.SIGTERM)  # with no result, so that a pre-empted job is waited for
+        return code

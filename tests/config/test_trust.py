@@ -1,0 +1,149 @@
+"""A stranger's run folder runs no code unless the user names it. The code here only makes a marker file."""
+
+import shlex
+import shutil
+import sys
+
+import pytest
+import yaml
+
+from interruptions import arguments, refusal, signalled, train
+from seq2lab.cli.main import main
+from seq2lab.config.user_code import user_code
+from seq2lab.runs.folder import RunFolder
+
+MARKING = """
+from pathlib import Path
+from lightning import Callback
+Path("imported").touch()
+class Mark(Callback):
+    def on_train_start(self, *_):
+        Path("called").touch()
+"""
+MARK = {"_target_": "marking.Mark"}
+STOCK = "lightning.pytorch.callbacks."
+
+
+@pytest.fixture(autouse=True)
+def here(tmp_path, monkeypatch):
+    (tmp_path / "marking.py").write_text(MARKING, encoding="utf-8")
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.syspath_prepend(tmp_path)
+    yield
+    sys.modules.pop("marking", None)
+
+
+@pytest.fixture(scope="module")
+def finished(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("stranger") / "sweep"
+    main(arguments("-m", "trainer.max_steps=1", f"hydra.sweep.dir={folder}"))
+    return folder
+
+
+def edited(folder, change):
+    config = yaml.safe_load((folder / "config.yaml").read_bytes())
+    RunFolder(folder).write_config(config | change)
+    return folder
+
+
+def pasted(text):
+    words = shlex.split(text.rpartition(" with: ")[2].splitlines()[0])
+    return words[words.index("train") :]
+
+
+@pytest.mark.parametrize(
+    ("change", "named"),
+    [
+        ({"callbacks": {"x": MARK}}, "marking.Mark"),
+        ({"callbacks": {"x": {"_target_": f"{STOCK}WeightAveraging", "avg_fn": [MARK]}}}, "marking.Mark"),
+        ({"optimizer": MARK}, "marking.Mark"),
+        ({"logger": MARK}, "marking.Mark"),
+        ({"plugins": ["marking.py"]}, "marking.py"),
+        ({"hydra": {"callbacks": {"x": MARK}}}, "hydra"),
+        ({"defaults": ["_self_", "other"]}, "defaults"),
+        ({"variants": {"a": "+callbacks.x._target_=marking.Mark"}}, "variants"),
+    ],
+)
+def test_stored_code_is_refused_by_name(finished, tmp_path, change, named):
+    run = edited(shutil.copytree(finished / "0", tmp_path / "run"), change)
+    for command in ([f"resume={run}"], ["--config-path", str(run)], ["-m", "-cp", str(run)]):
+        assert named in refusal(main, ["train", *command])
+    assert not (tmp_path / "imported").exists()
+
+
+def test_fine_tuning_and_continuing_a_sweep_read_no_stored_code(finished, tmp_path):
+    sweep = shutil.copytree(finished, tmp_path / "sweep")
+    edited(sweep / "0", {"plugins": ["marking.py"], "logger": MARK})
+    train(tmp_path / "tuned", f"init_from={sweep / '0'}", "trainer.max_steps=1")
+    (sweep / "0/result.json").unlink()
+    main(arguments("-m", "trainer.max_steps=1", f"hydra.sweep.dir={sweep}"))
+    assert (sweep / "0/result.json").exists() and not (tmp_path / "imported").exists()
+
+
+@pytest.mark.parametrize("start", ["resume=run", "--config-path=run"])
+def test_the_refusals_command_runs_the_code(finished, tmp_path, start):
+    edited(
+        shutil.copytree(finished / "0", tmp_path / "run"),
+        {"callbacks": {"x": MARK}, "plugins": ["marking.py"]},
+    )
+    main(pasted(refusal(main, ["train", start, "trainer.max_steps=2"])))
+    assert (tmp_path / "called").exists()
+
+
+def test_a_stopped_run_prints_a_command_that_names_its_code_and_so_does_its_experiment(tmp_path, capsys):
+    (tmp_path / "experiment").mkdir()
+    text = f"# @package _global_\nplugins: [marking.py]\ncallbacks: {{x: {MARK}}}"
+    (tmp_path / "experiment/mine.yaml").write_text(text, encoding="utf-8")
+    first = arguments("--config-dir", ".", "experiment=mine", "hydra.run.dir=run")
+    with signalled(1):
+        main(first)
+    for command in (pasted(capsys.readouterr().err), [*first, "resume=run", "trainer.max_steps=5"]):
+        del sys.modules["marking"]
+        (tmp_path / "called").unlink()
+        main(command)
+        assert (tmp_path / "called").exists()
+
+
+def test_a_sweep_names_its_code_to_its_jobs(tmp_path):
+    main(arguments("-m", "trainer.max_steps=1", "+callbacks.x._target_=marking.Mark"))
+    assert (tmp_path / "called").exists()
+
+
+def test_a_stored_interpolation_stays_text(finished, tmp_path, monkeypatch):
+    monkeypatch.setenv("SECRET", "hunter2")
+    tags = ["${oc.env:SECRET}", r"a\${oc.env:SECRET}", "${oc.create:{_target_:marking.Mark}}", "${", "b\\"]
+    logger = {
+        "name": "wandb",
+        "mode": "disabled",
+        "entity": None,
+        "project": None,
+        "group": None,
+        "tags": tags,
+    }
+    run = edited(shutil.copytree(finished / "0", tmp_path / "run"), {"logger": logger})
+    main(["train", f"resume={run}"])
+    main(["train", "--config-path", str(run), "hydra.run.dir=again"])
+    for folder in (run, tmp_path / "again"):
+        assert RunFolder(folder).read_config()["logger"]["tags"] == tags
+
+
+@pytest.mark.parametrize(
+    ("target", "options", "is_harmless"),
+    [
+        ("torch.optim.RMSprop", {}, True),
+        ("torch.optim.lr_scheduler.StepLR", {}, True),
+        ("torch.optim.lr_scheduler.partial", {}, False),
+        (f"{STOCK}EarlyStopping", {}, True),
+        (f"{STOCK}LambdaCallback", {}, False),
+        (f"{STOCK}ModelCheckpoint", {"filename": "{step}-{val/bleu:.1f}"}, True),
+        (f"{STOCK}ModelCheckpoint", {"dirpath": "run/best"}, True),
+        (f"{STOCK}ModelCheckpoint", {"dirpath": "run/../other"}, False),
+        (f"{STOCK}ModelCheckpoint", {"dirpath": "run/link"}, False),
+        (f"{STOCK}ModelCheckpoint", {"filename": "../../other"}, False),
+        (f"{STOCK}ModelCheckpoint", {"_args_": ["other"]}, False),
+    ],
+)
+def test_harmless_library_classes_need_no_naming(tmp_path, target, options, is_harmless):
+    (tmp_path / "run").mkdir()
+    (tmp_path / "run/link").symlink_to(tmp_path)
+    assert bool(user_code({"x": {"_target_": target, **options}}, tmp_path / "run")) != is_harmless
