@@ -170,9 +170,8 @@ def test_slurm_gets_one_array_which_a_stop_cancels(tmp_path, monkeypatch, capsys
     all_gpus = ["trainer.accelerator=auto", "trainer.devices=auto"]
     assert "needs hydra.launcher.gpus_per_node" in refusal(sweep, *command, *all_gpus)
     command += [*all_gpus, "hydra.launcher.gpus_per_node=3"]
-    install(
-        sbatch=f"/bin/cp {tmp_path}/sweep/0/config.yaml {tmp_path}; echo Submitted batch job 77; kill -INT {os.getpid()}"
-    )
+    keep_config = f"/bin/cp {tmp_path}/sweep/0/config.yaml {tmp_path}"
+    install(sbatch=f"{keep_config}; echo Submitted batch job 77; kill -INT {os.getpid()}")
     with pytest.raises(SystemExit) as stop:
         sweep(*command)
     assert stop.value.code == 130 and "Continue it with" in capsys.readouterr().err

@@ -289,7 +289,13 @@ def test_hydras_own_multirun_names_its_jobs_by_what_is_swept(tmp_path, monkeypat
 def test_each_job_is_a_resume_command_with_its_own_variables_and_name(tmp_path, monkeypatch):
     seen = []
     monkeypatch.setattr(training, "train", lambda job: seen.append((os.environ["CARD"], job.name, job.group)))
-    sweep(tmp_path / "study", "-m", "seed=4,5", "+hydra.job.env_set.CARD=${hydra:job.num}")
+    sweep(
+        tmp_path / "study",
+        "-m",
+        "seed=4,5",
+        "hydra.sweep.subdir=seed/${seed}",
+        "+hydra.job.env_set.CARD=${hydra:job.num}",
+    )
     assert seen == [("0", "base seed=4", "study"), ("1", "base seed=5", "study")]
     assert "CARD" not in os.environ
 

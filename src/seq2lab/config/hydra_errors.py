@@ -97,7 +97,7 @@ def missing_setting(key: str, config: dict[str, Any]) -> UserError:
         keys = dict(flatten(cast(Any, OmegaConf.to_container(option)), "" if is_global else f"{section}."))
         if key in keys and (key.startswith(f"{section}.") or group == "scheduler"):
             chosen = dict(flatten(config)).get(f"{section}.name")
-            subject = f"{group}={chosen}" if chosen else f"The chosen {group}"
+            subject = f"{group}={chosen}" if chosen else "This config"
             return UserError(f"{subject} cannot use {key}. It goes with {group}={path.stem}.")
     if key.startswith("callbacks."):
         name = ".".join(key.split(".")[:2])

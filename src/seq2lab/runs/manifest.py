@@ -54,11 +54,11 @@ def write_manifest(sweep: Path, manifest: Manifest) -> None:
 def sweep_job(folder: Path) -> SweepJob | None:
     """None unless the folder lies in a sweep that lists it. It need not exist yet."""
     folder = folder.resolve()
-    if not (folder.parent / SWEEP_MANIFEST).is_file():
+    if not (sweep := next((each for each in folder.parents if (each / SWEEP_MANIFEST).is_file()), None)):
         return None
-    manifest = read_manifest(folder.parent)
-    entry = next((entry for entry in manifest.jobs if entry.folder == folder.name), None)
-    return SweepJob(entry.name, entry.variant, manifest.name, folder.parent.name) if entry else None
+    manifest = read_manifest(sweep)  # hydra.sweep.subdir may put a job several folders down
+    entry = next((entry for entry in manifest.jobs if sweep / entry.folder == folder), None)
+    return SweepJob(entry.name, entry.variant, manifest.name, sweep.name) if entry else None
 
 
 def keeps_earlier_rules(sweep: Path) -> bool:

@@ -101,7 +101,8 @@ def _run_jobs(
             if commands:
                 launcher.submit(commands)
             while left and not signals.heard:
-                for ended, how in launcher.poll():
+                endings = list(launcher.poll())
+                for ended, how in endings:
                     left -= 1
                     eta.ended(ended.job.folder)
                     if how is None or ended.folder.is_finished:
@@ -111,7 +112,7 @@ def _run_jobs(
                     elif not signals.heard:
                         fail(ended.job, how if isinstance(how, Busy) else ended.recorded_failure() or how)
                 eta.update(time.monotonic())
-                time.sleep(POLL_SECONDS if left else 0)
+                time.sleep(0 if endings else POLL_SECONDS)
         finally:
             launcher.stop()
             for each in commands:
