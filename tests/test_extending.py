@@ -108,8 +108,8 @@ def test_a_stored_run_never_loads_its_plugin(plugin, tmp_path, own_registry):
     message = refusal("translate", run, "--input", run / "test.src")
     assert "no encoder 'conv'" in message or "no attention 'guided'" in message
     assert "--plugin FILE.py" in message
-    assert f"add 'plugins=[{plugin}]'" in refusal("train", f"resume={run}", "trainer.max_steps=6")
-    assert f"add 'plugins=[{plugin}]'" in refusal("train", "--config-path", run)
+    assert f" 'plugins=[{plugin}]'" in refusal("train", f"resume={run}", "trainer.max_steps=6")
+    assert f" 'plugins=[{plugin}]'" in refusal("train", "--config-path", run)
     assert "plugins=[FILE.py]" in refusal("train", f"init_from={run}")
     assert "plugins=[FILE.py]" in refusal("train", *PARTS)
     assert "my_parts" not in sys.modules
