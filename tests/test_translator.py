@@ -108,6 +108,11 @@ def test_an_unseen_space_reads_as_a_space(translator, odd):
     assert translator.encode([FIRST.replace(" ", odd) + odd]) == translator.encode([FIRST])
 
 
+def test_a_terminals_colours_are_no_text(translator):
+    coloured = f"{FIRST[:2]}\x1b[01;31m\x1b[K{FIRST[2:]}\x1b[m"
+    assert translator.encode([coloured]) == translator.encode([FIRST])
+
+
 @pytest.mark.parametrize("kind", ["unigram", "word"])
 def test_a_space_that_the_model_saw_stays(kind):
     tokenizer = learn_tokenizer(["Où\xa0? Ici\xa0!"] * 3, kind, None, 3)

@@ -14,7 +14,8 @@ data:
   test_source: null
   test_target: null
   columns: null  # a table's source and target columns, by name or number
-  encoding: utf-8
+  encoding: null  # null: UTF-8, or what an XML file declares
+  break_codes: true  # in a translation memory, a code for a line break reads as a space
   held_out_size: null  # null: suited to the size of the corpus
   split_seed: 0
   autoencode: false  # true: each source is its own target

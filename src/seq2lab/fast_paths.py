@@ -1,5 +1,6 @@
 """When a fast path may run: unless SEQ2LAB_PLAIN turns it off, and while it agrees with the plain code."""
 
+import dis
 import logging
 import os
 from collections.abc import Callable, Collection
@@ -47,10 +48,12 @@ def enabled(name: str) -> bool:
 def can_be_probed(equation: Callable[..., Any], names: Collection[str]) -> bool:
     """Whether `equation` uses nothing but smooth functions, small integers and these `names`.
 
-    Anything else, such as a clamp, `self.training` or a step counter, may act only after a probe has passed.
+    Anything else, such as a clamp, a threshold or `self.training`, may act only after a probe has passed.
     """
     code = equation.__code__
     constants = (each for each in code.co_consts if isinstance(each, int | float | CodeType))
+    if any(each.argval in ("<", "<=", ">", ">=") for each in dis.get_instructions(code)):
+        return False
     return {*code.co_names, *code.co_freevars, *constants} <= {*_SMOOTH, *names}
 
 

@@ -91,6 +91,7 @@ def test_an_edited_equation_changes_the_weights(
         ("additive", ConcatAttention, "score", ".squeeze(-1)", ".squeeze(-1) / (1 + (keys.shape[1] > 50))"),
         ("additive", ConcatAttention, "score", "(query)", "(torch.dropout(query, 0.1, self.training))"),
         ("additive", ConcatAttention, "score", "keys: Tensor", "keys: Tensor, bias=None"),
+        ("lstm", LSTMCell, "update", "), memory", "), memory * (memory / 4 < 4)"),
         ("lstm", LSTMCell, "update", "), memory", "), memory.clamp(-50, 50)"),
         ("loss", SoftmaxOutput, "loss", "log_probs.mean(-1)", "log_probs[:, 1:].mean(-1)"),
         ("loss", SoftmaxOutput, "loss", "log_probs.mean(-1)", "log_probs[:, :1000].mean(-1)"),

@@ -9,9 +9,11 @@ import pyarrow.parquet
 import pytest
 
 from seq2lab.data import compression
+from seq2lab.data.corpora import Files
 from seq2lab.data.lines import clean, read_parallel, read_segments
 from seq2lab.data.readers import json_records, read_pairs
 from seq2lab.errors import UserError
+from seq2lab.runs.migrations import upgrade_config, with_earlier_rules
 
 PAIRS = [("Where is the station?", "Où est la gare ?"), ("Tea and cake.", "Du thé et du gâteau.")]
 BACKWARDS = [pair[::-1] for pair in PAIRS]
@@ -50,6 +52,10 @@ def test_a_sheet_is_read_like_any_table(workbook):
     assert list(read_pairs(path, "en", "fr")) == [(*PAIRS[0], 5), (*PAIRS[1], 6)]
     assert pairs_of(path, columns=[3, 4]) == BACKWARDS
     assert pairs_of(workbook(Words=PAIRS)) == PAIRS
+
+
+def test_a_stray_cell_far_below_changes_nothing(workbook):
+    assert pairs_of(workbook(Words=[*PAIRS, *[()] * 5000, (None, None, " ")])) == PAIRS
 
 
 def test_cells_that_are_not_text(workbook):
@@ -130,6 +136,11 @@ def memory(english, encoding="UTF-8"):
         ("one<ph>&#9;</ph>two", "one two"),
         ("one<ph>&lt;w:br/></ph>two", "one two"),
         ("one<ept>&lt;/p></ept><bpt>&lt;p></bpt>two", "one two"),
+        ('one<ph type="softbreak"/>two', "one two"),
+        ("one<ph>&lt;br0/></ph>two", "one two"),
+        ('one<ph>&lt;x id="1" ctype="lb"/></ph>two', "one two"),
+        ('one<ph>&lt;mq:ch val="&#9;"/></ph>two', "one two"),
+        ("O<ph>&lt;w:lastRenderedPageBreak/></ph>pen", "Open"),
         ('one<ph x="1"/>Two', "one Two"),
         ('<ph x="1"/>O<ph x="2"/>pen', "Open"),
         ('<bpt>&lt;span style="line-height: 2"></bpt>O<ept>&lt;/span></ept>pen', "Open"),
@@ -141,6 +152,24 @@ def memory(english, encoding="UTF-8"):
 )
 def test_codes_and_controls_in_a_memory(write, marked, text):
     assert pairs_of(write("a.tmx", memory(marked))) == [(text, "thé")]
+
+
+def test_a_run_of_0_3_0_reads_its_memory_as_it_did(write):
+    path = write("a.tmx", memory('one<ph type="lb"/>two<ph/>Three', "windows-1252"), "cp1252")
+    stored = {"train": str(path), "source_lang": "en", "target_lang": "fr", "encoding": "utf-8"}
+    data = upgrade_config({"data": {"name": "files", **stored}})["data"]
+    assert with_earlier_rules({"data": data | stored}, ["data.encoding"])["data"]["encoding"] is None
+    del data["name"]
+    assert [pair[:2] for pair in Files(**data).read()["train"]] == [("onetwoThree", "thé")]
+    assert pairs_of(path) == [("one two Three", "thé")]
+
+
+def test_an_embedded_document_may_be_large_but_an_unclosed_comment_is_refused(write):
+    large = "A" * 3_000_000
+    embedded = XLIFF_1.replace("<body>", f"<header><internal-file>{large}</internal-file></header><body>")
+    assert pairs_of(write("a.xlf", embedded)) == pairs_of(write("b.xlf", XLIFF_1))
+    with pytest.raises(UserError, match="line 2 is longer than the limit"):
+        pairs_of(write("a.tmx", f"<tmx>\n<!--{large}"))
 
 
 def test_a_control_at_the_edge_of_a_block(write):
@@ -162,6 +191,11 @@ def test_a_control_at_the_edge_of_a_block(write):
 )
 def test_xml_in_its_own_encoding(write, declared, saved):
     assert pairs_of(write("a.tmx", memory("a\x0bb", declared), saved)) == [("a b", "thé")]
+
+
+@pytest.mark.parametrize(("declared", "saved"), [("ISO-8859-1", "utf-8"), ("utf-16", "utf-16")])
+def test_a_named_encoding_overrules_a_declaration_but_not_a_bom(write, declared, saved):
+    assert pairs_of(write("a.tmx", memory("tea", declared), saved), encoding="utf-8") == [("tea", "thé")]
 
 
 PO = r"""# A catalogue.
@@ -277,6 +311,7 @@ def test_sources_are_not_taken_for_their_own_references(write):
     ("name", "around"),
     [
         ("a.sgm", '<refset setid="x">\n<doc sysid="ref" docid="1">\n{}\n</doc>\n</refset>'),
+        ("a.en", '<doc docid="1">\n{}\n</doc>'),
         ("a.txt", "\n<srcset>\n<DOC docid=1>{}</DOC>"),
         (
             "a.xml",
@@ -287,6 +322,19 @@ def test_sources_are_not_taken_for_their_own_references(write):
 def test_only_the_segments_of_a_test_set_count(write, name, around):
     path = write(name, around.format(segments(" AT&T &amp; 1 < 2 ", "", "Two\n  lines &copy=1")))
     assert list(read_segments(path)) == ["AT&T & 1 < 2", "", "Two lines &copy=1"]
+
+
+def test_documents_are_paired_by_their_ids(write):
+    def sgml(tag, **documents):
+        body = "".join(f'<doc docid="{name}">{segments(*texts)}</doc>' for name, texts in documents.items())
+        return write(f"{tag}.sgm", f"<{tag}>{body}</{tag}>")
+
+    source = sgml("srcset", a=["One", "Two"], b=["Three"])
+    reference = sgml("refset", b=["Trois"], a=["Un", "Deux"])
+    assert list(read_parallel([source, reference])) == [("One", "Un"), ("Two", "Deux"), ("Three", "Trois")]
+    assert list(read_parallel([reference, source])) == [("Trois", "Three"), ("Un", "One"), ("Deux", "Two")]
+    with pytest.raises(UserError, match="not aligned"):
+        list(read_parallel([source, sgml("refset", a=["Un", "Deux"])]))
 
 
 def test_what_is_no_list_of_sentences(write):

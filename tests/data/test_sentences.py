@@ -20,6 +20,9 @@ from seq2lab.data.sentences import join_sentences, split_sentences
         ("es", "Vi a J. García.|¿Qué tal?"),
         ("fr", "M. Dupont est là.|Où est-il ?"),
         ("hi", "लड़का किताब देखता है।|लड़का घर देखता है।"),
+        ("km", "គាត់ដេក។|នាងញ៉ាំ។"),
+        ("en", "He waits…|She is… not here."),
+        ("ja", "「行こう！」と彼は言った。"),
         ("zh", "你好。|我很好！"),
         ("unknown", "One.|Two."),
     ],
@@ -28,6 +31,11 @@ def test_a_line_is_split_at_its_sentences_and_joined_again(language, marked):
     line = marked.replace("|", "" if language == "zh" else " ")
     assert split_sentences(line, language) == marked.split("|")
     assert join_sentences(marked.split("|")) == line
+
+
+def test_a_bar_ends_a_sentence_only_in_devanagari():
+    assert split_sentences("वह सोता है| वह खाती है|", "hi") == ["वह सोता है|", "वह खाती है|"]
+    assert split_sentences("Home | News", "en") == ["Home | News"]
 
 
 @pytest.mark.parametrize("language", ["en", "de", "fr", "zh"])
@@ -45,6 +53,7 @@ def test_splitting_loses_no_character(language):
     ("source", "translation", "lost"),
     [
         ("It costs 1,250.50 on 07/04.", "Le 4/7, c'est 1\u202f250,50.", []),
+        ("See bbc.co.uk, e.g. lemonde.fr/sport.", "Voir.", ["bbc.co.uk", "lemonde.fr/sport"]),
         ("12 books", "١٢ كتابا", []),
         ("12 books and 3 cats", "123 livres", ["12", "3"]),
         ("3 cats, 3 dogs", "3 chats, des chiens", ["3"]),

@@ -160,10 +160,11 @@ def test_default_filters_that_drop_over_a_fifth_stop_and_name_limits_that_work(d
 
 def test_lines_of_metadata_are_neither_trained_on_nor_drawn(divide):
     tags = ["<url>http://a.example/1</url>", "<talkid>1</talkid>", '<reviewer href=""></reviewer>', "<P>"]
+    tags += ["<date>2010</date>", '<?xml version="1.0"?>', '<text id="a">']
     text = [("<b>Save</b>", "<b>Enregistrer</b>"), ("<title> names a page", "<title> nomme"), *numbered(0, 2)]
     pairs = [(tag, tag) for tag in tags] + text
     splits = divide(pairs)
-    assert splits.dropped == {"markup": 4}
+    assert splits.dropped == {"markup": 7}
     assert sorted([*splits.train(), *texts(splits.valid + splits.test)]) == sorted(text)
     assert divide(pairs, drop_markup=False).dropped == {}
 

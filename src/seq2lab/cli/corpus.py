@@ -45,7 +45,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--source-lang", required=True, metavar="L", help="a language code, such as de")
     add("--target-lang", required=True, metavar="L")
     add("--columns", metavar="S,T", help="the source and target column, by name or by number from 1")
-    add("--encoding", default="utf-8", metavar="E", help="of the files (default: %(default)s)")
+    add("--encoding", metavar="E", help="of the files (default: utf-8, or what XML declares)")
     add("--valid", metavar="PATH", help="a validation set, to check for overlap")
     add("--test", action="append", default=[], metavar="PATH", help="a test set, likewise; may be repeated")
     add("--max-length", type=int, metavar="N", help=f"as data.max_length (default: {MAX_LENGTH})")
@@ -69,14 +69,14 @@ def run(args: argparse.Namespace) -> None:
 
 
 def _read(args: argparse.Namespace) -> dict[str, Iterator[Pair]]:
-    columns = [name.strip() for name in args.columns.strip("[]").split(",")] if args.columns else None
+    columns = [name.strip() for name in args.columns.strip("[]").split(",")] if args.columns else ()
     given: dict[str, Named] = {"train": args.path or (args.source_file, args.target_file)}
     given |= {"valid": args.valid} if args.valid else {}
     given |= {f"test-{number}" if number > 1 else "test": path for number, path in enumerate(args.test, 1)}
     languages = args.source_lang, args.target_lang
     splits = {split: shards(named, *languages) for split, named in given.items()}
-    everything = [location for locations in splits.values() for location in locations]
-    found = read_together(everything, *languages, columns, args.encoding, autoencode=args.autoencode)
+    settings = {"columns": columns, "encoding": args.encoding, "autoencode": args.autoencode}
+    found = read_together(list(chain(*splits.values())), *languages, **settings)
     parts = (
         (Pair(p.source, p.source, p.line) for p in pairs) if args.autoencode else pairs for pairs in found
     )

@@ -1,7 +1,7 @@
 """The choices of `data=`. Each is settings alone, and reads nothing until it is asked for its pairs."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
 from itertools import chain, islice
 from pathlib import Path
@@ -117,32 +117,26 @@ class Multi30k(Corpus):
         self._check_languages("multi30k", multi30k.LANGUAGES)
 
     def files(self) -> dict[str, list[Path]]:
-        source, target = self.source_lang, self.target_lang
-        return {
-            split: corpus_files(prefix, source, target, autoencode=source == target)
-            for split, prefix in self._prefixes().items()
-        }
+        return self._each_split(corpus_files)
 
     def read(self) -> dict[str, Iterable[Pair]]:
-        source, target = self.source_lang, self.target_lang
-        return {
-            split: read_pairs(prefix, source, target, autoencode=source == target)
-            for split, prefix in self._prefixes().items()
-        }
+        return self._each_split(read_pairs)
 
     def absolute(self) -> "Multi30k":
         return replace(self, root=self.root and str(user_path(self.root).absolute()))
 
-    def _prefixes(self) -> dict[str, Path]:
-        folder = (
-            user_path(self.root) if self.root else multi30k.download([self.source_lang, self.target_lang])
-        )
+    def _each_split(self, reader: Callable[..., Any]) -> dict[str, Any]:
+        source, target = self.source_lang, self.target_lang
+        folder = user_path(self.root) if self.root else multi30k.download([source, target])
         if not folder.is_dir():
             raise UserError(
                 f"data.root is {folder}, which is not a folder. "
                 f"Name the folder that holds Multi30k's train.{self.source_lang}.gz."
             )
-        return {split: folder / prefix for split, prefix in multi30k.PREFIXES.items()}
+        return {
+            split: reader(folder / prefix, source, target, autoencode=source == target)
+            for split, prefix in multi30k.PREFIXES.items()
+        }
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -161,7 +155,8 @@ class Files(Corpus):
     test_source: Paths = None
     test_target: Paths = None
     columns: list[str | int] | None = None
-    encoding: str = "utf-8"
+    encoding: str | None = None  # None: UTF-8, or what an XML file declares
+    break_codes: bool = True  # in a translation memory, a code for a line break reads as a space
     held_out_size: Count | None = None  # None: suited to the size of the corpus
     group_references: bool = True
     reuse_column: bool = False  # one column or file may be both sides even beside another, as in 0.3.0
@@ -175,30 +170,25 @@ class Files(Corpus):
                 "For example: data=files data.train=corpus.tsv data.source_lang=en data.target_lang=fr"
             )
         if self.columns is not None and len(self.columns) != 2:
-            raise UserError(
-                "data.columns names two columns, the source's first: data.columns=[english,french]"
-            )
+            raise UserError("data.columns names two columns, the source's first, as in [english,french].")
         if self.held_out_size and valid and test:
             raise UserError("With data.valid and data.test nothing is held out. Remove data.held_out_size.")
         try:
-            "".encode(self.encoding)
+            "".encode(self.encoding or "utf-8")
         except (LookupError, ValueError):
             raise UserError(
                 f"data.encoding cannot be {self.encoding!r}. Name an encoding such as utf-16, cp1252 or gbk."
             ) from None
 
     def files(self) -> dict[str, list[Path]]:
-        languages, reuse = (self.source_lang, self.target_lang), self.autoencode or self.reuse_column
         return {
-            split: [file for each in locations for file in corpus_files(each, *languages, autoencode=reuse)]
+            split: [file for each in locations for file in corpus_files(each, **self._reading())]
             for split, locations in self._locations().items()
         }
 
     def read(self) -> dict[str, Iterable[Pair]]:
-        languages, reuse = (self.source_lang, self.target_lang), self.autoencode or self.reuse_column
         splits = self._locations()
-        everything = [each for locations in splits.values() for each in locations]
-        parts = iter(read_together(everything, *languages, self.columns, self.encoding, autoencode=reuse))
+        parts = iter(read_together(list(chain(*splits.values())), **self._reading()))
         return {split: chain(*islice(parts, len(locations))) for split, locations in splits.items()}
 
     def test_names(self) -> dict[str, str]:
@@ -218,6 +208,10 @@ class Files(Corpus):
             return str(user_path(value).absolute()) if value else None
 
         return replace(self, **{name: absolute(getattr(self, name)) for name in _FILE_SETTINGS})
+
+    def _reading(self) -> dict[str, Any]:
+        same = {key: getattr(self, key) for key in ("source_lang", "target_lang", "encoding", "break_codes")}
+        return same | {"columns": self.columns or (), "autoencode": self.autoencode or self.reuse_column}
 
     def _named(self, split: str) -> list[Named]:
         whole, sources, targets = (

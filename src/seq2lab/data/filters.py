@@ -28,6 +28,7 @@ _METADATA = re.compile(
     r"|</?(doc|docs|chapter|speaker|p|transcript|transcription)( [^<>]*)?>",
     re.IGNORECASE,
 )
+_LONE_TAG = re.compile(r"<[^<>]*>([^<> ]*</\w+>)?")  # any other, as <date>2010</date>, if both sides have it
 
 
 def drop_reason(
@@ -64,7 +65,8 @@ class Filters:
 
     def reason(self, source: str, target: str) -> str | None:
         """Why a cleaned pair is left out of training. None to keep it."""
-        if self._drop_markup and (_METADATA.fullmatch(source) or _METADATA.fullmatch(target)):
+        copied = source == target and _LONE_TAG.fullmatch(source)
+        if self._drop_markup and (copied or _METADATA.fullmatch(source) or _METADATA.fullmatch(target)):
             return MARKUP
         reason = drop_reason(source, target, self._max_length, self._max_ratio)
         if reason is None:

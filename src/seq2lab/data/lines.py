@@ -4,18 +4,19 @@ import io
 import re
 import unicodedata
 from collections.abc import Iterable, Iterator, Sequence
-from itertools import chain, zip_longest
+from itertools import chain, islice, zip_longest
 from pathlib import Path
 from typing import BinaryIO
 
 from seq2lab.data.compression import MAX_WHOLE_BYTES, WORKBOOKS, extension, open_bytes, split_part, too_large
-from seq2lab.data.segments import choose_version, find_segments, is_test_set
+from seq2lab.data.segments import Place, Segment, choose_version, find_segments, is_test_set
 from seq2lab.errors import UserError
 
 MAX_LINE_CHARS = 100_000  # in any file
 MAX_SENTENCE_CHARS = 10_000  # in anything that is to be translated
 
 BOM = "\ufeff"
+_HEAD = 50  # lines that show whether a file is markup
 _STRAY_RETURNS = 5  # more CRs in a first line are line ends
 
 _BREAKS = re.compile("[\x00-\x1f\x7f-\x9f\u2028\u2029]")
@@ -45,8 +46,9 @@ def printable(text: str) -> str:
     return _UNSAFE.sub(lambda found: ascii(found[0])[1:-1], text)
 
 
-def decode(stream: BinaryIO, name: str, encoding: str, size: int) -> Iterator[str]:
+def decode(stream: BinaryIO, name: str, encoding: str | None, size: int) -> Iterator[str]:
     """The lines of a stream with their ends, a long one in pieces of `size`. The stream is left open."""
+    encoding = encoding or "utf-8"
     try:
         # Only LF ends a line: a lone CR or U+2028 inside a sentence must not shift the lines after it.
         text = io.TextIOWrapper(stream, encoding, newline="\n")
@@ -75,7 +77,7 @@ def decode(stream: BinaryIO, name: str, encoding: str, size: int) -> Iterator[st
 
 
 def stream_lines(
-    stream: BinaryIO, name: str, encoding: str = "utf-8", limit: int = MAX_LINE_CHARS
+    stream: BinaryIO, name: str, encoding: str | None = None, limit: int = MAX_LINE_CHARS
 ) -> Iterator[str]:
     """The lines of a stream, less BOM and line end, each as soon as it arrives. `name` is for messages."""
     longest = limit + len(f"{BOM}\r\r\n")
@@ -95,35 +97,37 @@ def stream_lines(
         raise _ends_in_cr(name)
 
 
-def read_lines(path: Path, encoding: str = "utf-8", limit: int = MAX_LINE_CHARS) -> Iterator[str]:
+def read_lines(path: Path, encoding: str | None = None, limit: int = MAX_LINE_CHARS) -> Iterator[str]:
     """Every line of a plain or compressed file, less BOM and line end."""
     with open_bytes(path) as stream:
         yield from stream_lines(stream, str(path), encoding, limit)
 
 
 def read_segments(
-    path: Path, encoding: str = "utf-8", limit: int = MAX_LINE_CHARS, role: str = "src"
+    path: Path,
+    encoding: str | None = None,
+    limit: int = MAX_LINE_CHARS,
+    role: str = "src",
+    lead: dict[Place, Segment] | None = None,
 ) -> Iterator[str]:
     """The sentences of a file: its lines, or the <seg>s of a test set in SGML or XML.
 
     `role` is "src", "ref" or "hyp", and chooses among the texts of a WMT file that holds them all. So does
-    a path such as test.xml/B, which names a translator or a system.
+    a path such as test.xml/B, which names a translator or a system. Aligned files share one `lead`.
     """
     path, author = split_part(path)
     if extension(path) in (*WORKBOOKS, ".parquet", ".tmx", ".xlf", ".xliff"):
         raise _is_table(path)
     lines = read_lines(path, encoding, max(limit, MAX_LINE_CHARS))
-    head = []
-    for line in lines:
-        head.append(line)
-        if line.strip():
-            break
-    if extension(path) == ".po" and head and head[-1].startswith(("#", "msgid")):  # "po" may be a label
+    head = list(islice(lines, _HEAD))
+    start = "\n".join(head).lstrip()
+    if extension(path) == ".po" and start.startswith(("#", "msgid")):  # "po" may be a label
         raise _is_table(path)
     numbered: Iterable[tuple[int, str]] = enumerate(chain(head, lines), 1)
-    if head and is_test_set(path, head[-1]):
+    if is_test_set(path, start):
         segments = list(find_segments(path, join_lines(path, chain(head, lines))))
-        numbered = ((segment.line, segment.text) for segment in choose_version(path, segments, role, author))
+        segments = choose_version(path, segments, role, author, {} if lead is None else lead)
+        numbered = ((segment.line, segment.text) for segment in segments)
     for number, sentence in numbered:
         if len(sentence) > limit:
             raise too_long(f"{path}, line {number}", limit)
@@ -141,14 +145,15 @@ def join_lines(path: Path, lines: Iterable[str]) -> str:
 
 
 def read_parallel(
-    paths: Sequence[Path], encoding: str = "utf-8", limit: int = MAX_LINE_CHARS, first: str = "src"
+    paths: Sequence[Path], encoding: str | None = None, limit: int = MAX_LINE_CHARS, first: str = "src"
 ) -> Iterator[tuple[str, ...]]:
     """The sentences of aligned files side by side. They may differ only by blank lines at the end.
 
     `first` is the role of the first file, as in `read_segments`. The others are references.
     """
+    lead: dict[Place, Segment] = {}
     rows = zip_longest(
-        *(read_segments(path, encoding, limit, "ref" if i else first) for i, path in enumerate(paths))
+        *(read_segments(path, encoding, limit, "ref" if i else first, lead) for i, path in enumerate(paths))
     )
     for shared, row in enumerate(rows):
         if None not in row:
@@ -176,6 +181,4 @@ def _is_table(path: Path) -> UserError:
 
 
 def _ends_in_cr(name: str) -> UserError:
-    return UserError(
-        f"{name} ends its lines with CR alone, as old Macs did. Save it with LF or CRLF line ends."
-    )
+    return UserError(f"{name} ends its lines with CR alone. Save it with LF or CRLF (Excel: CSV UTF-8).")

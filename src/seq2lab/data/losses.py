@@ -4,7 +4,7 @@ import re
 import unicodedata
 from collections import Counter
 
-_ADDRESS = re.compile(r"://|^www\.|\w@\w[\w-]*\.\w|\w\.(?:com|org|net|edu|gov|io)\b")
+_ADDRESS = re.compile(r"://|^www\.|\w@\w[\w-]*\.\w|\w\w\.(?:com|org|net|edu|gov|info|[a-z]{2})\b")
 _ASCII_RUN = re.compile(r"[!-~]+")
 # Languages group thousands differently: 1,000 and 1 000 are one number, and 3.5 and 3,5 the same two.
 _NUMBER = re.compile(r"\d+(?:[.,'’٬\s]\d{3}(?!\d))*")

@@ -13,6 +13,9 @@ class Pair(NamedTuple):
     target: str
     line: int = 0  # where it starts in its file, from 1; the row or unit in a format without lines
 
+    def turned(self) -> "Pair":
+        return Pair(self.target, self.source, self.line)
+
 
 class Example(NamedTuple):
     """A held-out source with every output that counts as right."""

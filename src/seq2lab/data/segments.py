@@ -7,10 +7,12 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import NamedTuple
 
-from seq2lab.data.compression import plain_name
+from seq2lab.data.compression import extension
 from seq2lab.errors import UserError
 
-_START = re.compile(r"\s*<(\?xml|(srcset|refset|tstset|mteval)\b|dataset id=)", re.I)
+_START = re.compile(
+    r"\s*<(\?xml|(srcset|refset|tstset|mteval)\b|dataset id=|((doc|p)\b[^<>]*>\s*<)*seg id=)", re.I
+)
 _TAG = re.compile(
     r"<!--.*?(?:-->|\Z)|<(?P<tag>seg|doc|src|ref|hyp|srcset|refset|tstset|supplemental|tuv)(?P<attributes>\s[^<>]*)?/?>",
     re.I | re.S,
@@ -19,6 +21,8 @@ _SEGMENT_END = re.compile(r"</?seg\b[^<>]*>", re.I)
 _ATTRIBUTE = re.compile(r"""(\w+)\s*=\s*(?:"([^"]*)"|'([^']*)'|(\S+))""")
 _ESCAPED = re.compile(r"<!\[CDATA\[(.*?)\]\]>|&#?\w+;", re.S)
 _ROLES = {"srcset": "src", "refset": "ref", "tstset": "hyp"}
+
+Place = tuple[int | str, str]  # a segment's document and its id, which its translations share
 
 
 class Version(NamedTuple):
@@ -35,17 +39,18 @@ class Segment(NamedTuple):
     text: str
     line: int
     version: Version
-    place: tuple[int, str]  # the number of its document and its id, which its translations share
+    place: Place
 
 
-def is_test_set(path: Path, first_line: str) -> bool:
-    named = plain_name(path).lower().endswith((".sgm", ".sgml", ".xml"))
-    return bool(_START.match(first_line)) or (named and first_line.lstrip().startswith("<"))
+def is_test_set(path: Path, start: str) -> bool:
+    named = extension(path) in (".sgm", ".sgml", ".xml")
+    return bool(_START.match(start)) or (named and start.lstrip().startswith("<"))
 
 
 def find_segments(path: Path, text: str) -> Iterator[Segment]:
-    version, document, line, position = Version("", "", ""), 0, 1, 0
-    counts: Counter[tuple[Version, int]] = Counter()  # numbers the segments that have no id
+    version, line, position = Version("", "", ""), 1, 0
+    document: int | str = 0  # its docid, or else where it starts
+    counts: Counter[tuple[Version, int | str]] = Counter()  # numbers the segments that have no id
     while found := _TAG.search(text, position):
         line += text.count("\n", position, found.end())
         position, tag = found.end(), (found["tag"] or "").lower()
@@ -53,7 +58,7 @@ def find_segments(path: Path, text: str) -> Iterator[Segment]:
         if tag == "tuv":
             raise UserError(f"{path} is a translation memory. Give a file with a sentence on each line.")
         if tag == "doc":
-            document += 1
+            document = given.get("docid", position)
             version = version._replace(author=given.get("sysid", version.author))
         elif tag == "seg":
             content = ""
@@ -72,10 +77,13 @@ def find_segments(path: Path, text: str) -> Iterator[Segment]:
             version = Version(_ROLES.get(tag, tag), given.get("lang", ""), author)
 
 
-def choose_version(path: Path, segments: list[Segment], role: str, author: str = "") -> list[Segment]:
+def choose_version(
+    path: Path, segments: list[Segment], role: str, author: str, lead: dict[Place, Segment]
+) -> list[Segment]:
     """The text by this author, or the file's only text, or else its only one in this role.
 
-    Beside its source, a text has a blank for each sentence that it leaves out.
+    Beside its source, a text has a blank for each sentence that it leaves out. The first of aligned files
+    fills `lead`, and the others follow that, since each file may have the documents in its own order.
     """
     versions = list(dict.fromkeys(segment.version for segment in segments))
     if not versions:
@@ -91,8 +99,11 @@ def choose_version(path: Path, segments: list[Segment], role: str, author: str =
             f"in {path / 'NAME'}, or save the text as a file with a sentence on each line."
         )
     chosen = [segment for segment in segments if segment.version == fitting[0]]
-    sources = {segment.place: segment for segment in segments if segment.version.role == "src"}
     by_place = {segment.place: segment for segment in chosen}
+    own = {segment.place: segment for segment in segments if segment.version.role == "src"}
+    sources = lead if lead.keys() == by_place.keys() else own
+    if not lead:
+        lead |= own or by_place
     if len(by_place) < len(chosen) or not by_place.keys() <= sources.keys():
         return chosen
     return [by_place.get(place, source._replace(text="")) for place, source in sources.items()]

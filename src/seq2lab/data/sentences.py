@@ -6,12 +6,15 @@ sentencex finds the boundaries. The line is cut at their offsets, so no text can
 import re
 from itertools import pairwise
 
+import regex
 from sentencex import get_sentence_boundaries
 
 from seq2lab.data.languages import base_language
 
 # sentencex keeps a quotation or a bracket whole, however many sentences it holds, so it is not shown them.
 _OPENING = re.compile(r"""[(\[「『（]|(?<![\w.!?。！？])["'“„‘‚«»](?=\w)|«(?=\s\w)""")
+# It lacks the stops of some scripts, the bar that is typed for Hindi's, and "…" before a capital.
+_OTHER_STOP = regex.compile(r"(?:[^\P{STerm}.!?。！？]|(?<=\p{Devanagari} ?)\||…(?=\s\p{Lu}))(?=\s)")
 # Outside English it may need a capital to start a sentence, which lower-cased text and "2 Hunde" lack.
 _AFTER_A_STOP = re.compile(r"(?<=[^.][.!?]\s)\w")
 # It would also end a sentence inside an address, at an initial, and at the dot of a German ordinal.
@@ -26,7 +29,7 @@ _FULL_WIDTH_STOP = re.compile(r"\S[。｡．！？][」』）”’]*$")
 def split_sentences(line: str, language: str) -> list[str]:
     """The sentences of a cleaned line; none if it is blank. An unknown language is split as English."""
     language = base_language(language)
-    shown = _OPENING.sub("*", line)
+    shown = _OTHER_STOP.sub("!", _OPENING.sub("*", line))
     if language == "de" or (language != "en" and line.islower()):
         shown = _AFTER_A_STOP.sub(_capital, shown)
     starts = sorted({found["start_index"] for found in get_sentence_boundaries(language, shown)} - {0})
@@ -52,6 +55,8 @@ def _is_boundary(before: str, after: str, language: str) -> bool:
         return False  # a list's "2." joins what follows, and ":)" what went before
     if before.rstrip()[-1] in "\"'”“’»«)" and after[0].islower() and not before.islower():
         return False  # "Why?" she asked.
+    if before[-1] in "」』" and after[0] in "とっ":
+        return False  # the same in Japanese
     ending = before[-100:]
     is_initial = language != "en" and _INITIAL.search(ending)  # sentencex knows the English ones
     is_ordinal = language == "de" and _GERMAN_ORDINAL.search(ending)

@@ -23,6 +23,7 @@ SPACE_MARK = "\u2581"
 _LITERAL_MARK = "\x1f"
 # Byte pieces can spell anything, and a line break would shift every later line of the output.
 _CONTROLS = re.compile("[\x00-\x1f\x7f-\x9f\u2028\u2029]")
+_COLOUR_CODE = re.compile(r"\x1b\[[\d;:]*[mK]")
 _STAND_INS = {"Zs": " ", "Cf": ""}  # by Unicode category: spaces, and format marks
 
 Kind = Literal["unigram", "bpe", "char", "word"]
@@ -94,9 +95,10 @@ class Tokenizer:
     def normalise(self, text: str) -> str:
         """Cleaned text, less the invisible differences that this vocabulary has never seen.
 
-        Such a kind of space, as a no-break one, becomes a space. Such a mark, as a soft hyphen, is dropped.
+        Such a kind of space, as a no-break one, becomes a space. Such a mark, as a soft hyphen, is dropped,
+        and so is a terminal's colour code.
         """
-        text = clean(text)
+        text = clean(_COLOUR_CODE.sub("", text))
         if text.isprintable():
             return text
         stand_ins = {ord(c): _STAND_INS.get(unicodedata.category(c), c) for c in set(text) - self._alphabet}

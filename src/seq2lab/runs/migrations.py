@@ -17,6 +17,7 @@ EARLIER_RULES: dict[str, Any] = {
     "data.drop_overlap": True,
     "data.drop_markup": False,
     "data.reuse_column": True,
+    "data.break_codes": False,
     "data.group_references": False,
 }
 # 0.3.0 stored its default limits as numbers, and applied them whatever they dropped.
@@ -38,6 +39,8 @@ def upgrade_config(config: dict[str, Any]) -> dict[str, Any]:
         config = config | {"optimizer": optimizer, "scheduler": {"name": "linear"}, "callbacks": {}}
     if "validation" in config:
         config = {"task": {"name": "translation", "metrics": ["bleu", "chrf"]}} | config
+    if "drop_markup" not in config.get("data", {}):
+        config = _without_default_encoding(config)
     for section, name, value in _applicable(config, EARLIER_RULES | _LATER_SETTINGS):
         if name not in config[section]:
             config = config | {section: config[section] | {name: value}}
@@ -75,7 +78,13 @@ def with_earlier_rules(config: dict[str, Any], chosen: Collection[str]) -> dict[
             and data.get(name, "auto") == "auto"
         ):
             config = config | {"data": data | {name: value}}
-    return config
+    return _without_default_encoding(config)
+
+
+def _without_default_encoding(config: dict[str, Any]) -> dict[str, Any]:
+    """In 0.3.0, "utf-8" gave way to the encoding that an XML file declares."""
+    is_default = isinstance(data := config.get("data"), dict) and data.get("encoding") == "utf-8"
+    return config | {"data": config["data"] | {"encoding": None}} if is_default else config
 
 
 def _applicable(config: dict[str, Any], rules: dict[str, Any]) -> list[tuple[str, str, Any]]:

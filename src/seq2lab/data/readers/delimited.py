@@ -7,6 +7,7 @@ from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from itertools import chain, islice
 
+from seq2lab.data.compression import extension
 from seq2lab.data.lines import MAX_LINE_CHARS, read_lines, too_long
 from seq2lab.data.readers.grid import TITLE_ROWS, GridRow, named_rows, names_both_sides
 from seq2lab.data.readers.request import SAMPLE, Request, Row
@@ -16,28 +17,20 @@ _SEPARATORS = "\t;|,"  # in a tie, the one that sentences hold least often wins
 _QUOTED_CELL = re.compile(r'(?<![^\t\n])"((?:[^"]|"")*)"(?![^\t\n])')
 
 
-def read_csv(request: Request) -> Iterator[Row]:
-    return _read(request, needs_header=False)
-
-
-def read_tsv(request: Request) -> Iterator[Row]:
-    """Commas separate here only under a header that says so: a plain list of sentences is full of them."""
-    return _read(request, needs_header=True)
-
-
-def _read(request: Request, needs_header: bool) -> Iterator[Row]:
+def read_delimited(request: Request) -> Iterator[Row]:
     rest = read_lines(request.path, request.encoding)
     head = list(islice(rest, 200))
     if head and (declared := re.fullmatch(r'"?sep=(.)"?\W*', head[0], re.I)):  # Excel's convention
         separator, head[0] = declared[1], ""
     else:
-        separator = _find_separator(request, head, needs_header)
+        separator = _find_separator(request, head)
     lines = chain(head, rest)
     rows = _tab_rows(request, lines) if separator == "\t" else _quoted_rows(request, lines, separator, 1)
     return named_rows(request, rows, punctuated=separator != "\t")
 
 
-def _find_separator(request: Request, head: list[str], needs_header: bool) -> str:
+def _find_separator(request: Request, head: list[str]) -> str:
+    """Outside a .csv file, commas separate only under a header that says so: sentences are full of them."""
     evenness = {}
     for separator in _SEPARATORS:
         rows: list[list[str]] = []
@@ -48,7 +41,7 @@ def _find_separator(request: Request, head: list[str], needs_header: bool) -> st
         if any(names_both_sides(request, cells) for cells in split[:TITLE_ROWS]):
             return separator
         evenness[separator] = max(Counter(map(len, split)).values(), default=0) / (len(rows) or 1)
-    return "\t" if needs_header else max(evenness, key=evenness.__getitem__)
+    return max(evenness, key=evenness.__getitem__) if extension(request.path) == ".csv" else "\t"
 
 
 def _quoted_rows(request: Request, lines: Iterable[str], separator: str, first: int) -> Iterator[GridRow]:

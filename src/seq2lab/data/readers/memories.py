@@ -12,8 +12,8 @@ _PLACEHOLDERS = {"ph", "x", "ut"}
 _CODES = {"bpt", "ept", "it", "bx", "ex", "sc", "ec", "cp", *_PLACEHOLDERS}
 # What a code for a line break or a tab says of itself: its type, or its content in HTML, RTF or Office XML.
 _BREAK = re.compile(
-    r"\b(lb|pb|cb|br|cr|lf|tab|par|line|(line|page|column)?break|newline|(soft|hard)-?return|nbsp)\b"
-    r"|</?(p|li|div|td|tr|h\d)\b|\\[nrt]\b|&#(9|10|13|x0*[9ad]);",
+    r"\b(lb|pb|cb|br\d*|cr|lf|tab|par|(new)?line|(line|page|column|soft|hard)?(break|return)|nbsp)\b"
+    r"|</?(p|li|div|td|tr|h\d|mq:ch)\b|\\[nrt]\b|&#(9|10|13|x0*[9ad]);",
     re.I,
 )
 _UNKNOWN = "\0"  # stands for a placeholder that does not say what it is
@@ -25,7 +25,7 @@ def read_tmx(request: Request) -> Iterator[Row]:
         cells: dict[str, object] = {}
         for variant in unit.iter("tuv"):
             language = variant.get("xml:lang") or variant.get("lang", "")  # `lang` in TMX 1.1
-            cells.setdefault(language, _text(variant.find("seg"), unit))
+            cells.setdefault(language, _text(request, variant.find("seg"), unit))
         yield line, cells
 
 
@@ -38,7 +38,7 @@ def read_xliff(request: Request) -> Iterator[Row]:
         target_lang = around.get("target-language") or around.get("trgLang") or "target"
         names = ("source", "target") if source_lang == target_lang else (source_lang, target_lang)
         for source, target, state in _segments(unit):
-            texts = [_text(source, unit), _text(target, unit)]
+            texts = [_text(request, source, unit), _text(request, target, unit)]
             # "initial" is XLIFF 2's default, which many tools leave on a real translation.
             if state in _UNTRANSLATED or (state == "initial" and texts[0] == texts[1]):
                 texts[1] = ""
@@ -61,24 +61,23 @@ def _segments(unit: Element) -> Iterator[tuple[Element | None, Element | None, s
         yield unit.find("source"), target, state
 
 
-def _text(segment: Element | None, unit: Element) -> str:
-    if segment is None or not len(segment):
-        return "" if segment is None else segment.text or ""
-    text, *rest = "".join(_pieces(segment, unit)).split(_UNKNOWN)
+def _text(request: Request, segment: Element | None, unit: Element) -> str:
+    text, *rest = "".join(_pieces(request, segment, unit)).split(_UNKNOWN)
     for piece in rest:  # before a capital, a placeholder is not inside a word
         ended = text[-1:].islower() or text.endswith((".", ":", "!", "?"))
         text += " " + piece if ended and piece[:1].isupper() else piece
     return text
 
 
-def _pieces(segment: Element, unit: Element) -> Iterator[str]:
-    waiting: list[Element | str] = [segment]
+def _pieces(request: Request, segment: Element | None, unit: Element) -> Iterator[str]:
+    waiting: list[Element | str] = [] if segment is None else [segment]
     while waiting:
         item = waiting.pop()
         if isinstance(item, str):
             yield item
         elif item.tag in _CODES:
-            yield " " if _is_break(item, unit) else _UNKNOWN if item.tag in _PLACEHOLDERS else ""
+            if request.break_codes:
+                yield " " if _is_break(item, unit) else _UNKNOWN if item.tag in _PLACEHOLDERS else ""
         elif item.get("mtype") != "x-sdl-deleted":  # a tracked deletion in Trados
             yield item.text or ""
             for child in reversed(item):
@@ -92,6 +91,8 @@ def _is_break(code: Element, unit: Element) -> bool:
         data.text for data in unit.findall("originalData/data") if data.get("id") == code.get("dataRef")
     ]
     described = [code.get(name) for name in ("type", "ctype", "subType", "equiv", "equiv-text", "disp")]
-    # Attributes inside the original markup, as in <span style="line-height: 2">, say nothing of a break.
-    said = [re.sub(r'"[^"]*"', "", text) for text in (code.text, *stored, *described) if text]
+    # Of the original markup's attributes only a type says what it is, unlike style="line-height: 2".
+    said = [
+        re.sub(r'(c?type="[^"]*")|"[^"]*"', r"\1", text) for text in (code.text, *stored, *described) if text
+    ]
     return any(text.isspace() or _BREAK.search(text) for text in said)

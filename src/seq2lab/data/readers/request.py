@@ -36,8 +36,9 @@ class Request:
     path: Path
     source_lang: str
     target_lang: str
-    columns: tuple[str | int, ...] = ()
-    encoding: str = "utf-8"
+    columns: Sequence[str | int] = ()  # a table's source and target, by name or by number from 1
+    encoding: str | None = None  # None: what XML declares, and else UTF-8
+    break_codes: bool = True  # whether a memory's code for a line break reads as a space
     autoencode: bool = False  # whether one column or file may serve as both sides
     # A table notes its direction here, so that those of one corpus can be compared.
     directions: list[Direction] = field(default_factory=list, compare=False)

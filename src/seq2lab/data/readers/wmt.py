@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from seq2lab.data.lines import join_lines, read_lines
 from seq2lab.data.readers.request import Request, Row
 from seq2lab.data.readers.xml_units import own_encoding
-from seq2lab.data.segments import find_segments
+from seq2lab.data.segments import Place, find_segments
 from seq2lab.errors import UserError
 
 
@@ -22,7 +22,7 @@ def read_wmt(request: Request) -> Iterator[Row]:
             "--target-file."
         )
     languages = [version.language for version in versions]
-    rows: dict[tuple[int, str], Row] = {}
+    rows: dict[Place, Row] = {}
     for segment in segments:
         role, language, author = segment.version
         name = f"{author or role}.{language}" if languages.count(language) > 1 else language

@@ -5,6 +5,7 @@ import logging
 import zipfile
 from collections.abc import Iterator
 from pathlib import Path
+from typing import Any
 
 from seq2lab.data.compression import MAX_WHOLE_BYTES, read_whole, split_part
 from seq2lab.data.readers.grid import TITLE_ROWS, GridRow, named_rows, names_both_sides
@@ -59,15 +60,15 @@ def _read_sheets(path: Path) -> dict[str, list[GridRow]]:
             raise UserError(f"{path} unpacks to more than the limit of {_MOST_UNPACKED >> 20} MB. {_AS_CSV}")
         data.seek(0)
         book = CalamineWorkbook.from_filelike(data)
-        grids = {
-            name: book.get_sheet_by_name(name).to_python(skip_empty_area=False) for name in book.sheet_names
-        }
+        return {name: _rows(book.get_sheet_by_name(name)) for name in book.sheet_names}
     except (CalamineError, zipfile.BadZipFile):
         raise UserError(f"{path} is damaged, has a password or is not a workbook. {_AS_CSV}") from None
-    return {
-        name: [(number, list(map(_text, cells))) for number, cells in enumerate(grid, 1)]
-        for name, grid in grids.items()
-    }
+
+
+def _rows(sheet: Any) -> list[GridRow]:
+    """Less the empty ones, of which one stray cell can make a million."""
+    rows = enumerate(sheet.to_python(skip_empty_area=False), 1)
+    return [(number, list(map(_text, cells))) for number, cells in rows if cells.count("") < len(cells)]
 
 
 def _text(value: object) -> str:

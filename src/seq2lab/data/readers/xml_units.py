@@ -37,14 +37,12 @@ def root_tag(request: Request) -> str:
 
 
 def own_encoding(request: Request) -> str:
-    """XML names its own encoding, which holds unless the user names another."""
-    if request.encoding != "utf-8":
-        return request.encoding
+    """XML names its own encoding, which holds unless the user names one. UTF-16 shows in the first bytes."""
     with open_bytes(request.path) as stream:
         start = stream.read(200)
     # A declaration that can be read as ASCII is not in UTF-16, whatever it says.
     declared = re.match(rb"""<\?xml[^>]*encoding\s*=\s*["'](?!(?i:utf-?16|unicode))([\w.-]+)""", start)
-    return declared[1].decode() if declared else _WIDE.get(start[:2], "utf-8")
+    return _WIDE.get(start[:2]) or request.encoding or (declared[1].decode() if declared else "utf-8")
 
 
 def _chunks(request: Request) -> Iterator[str]:
@@ -74,7 +72,7 @@ class _Parser:
         self.around: list[dict[str, str]] = [{}]
         self.unit = TreeBuilder()
         self.depth = self.line = 0  # of the open unit
-        self.held = 0  # characters fed since a unit, or a tag outside one, ended
+        self.held = 0  # characters fed since a unit began, or since text or an end tag outside one
         self.finished: list[Unit] = []
 
     def feed(self, chunk: str, last: bool = False) -> list[Unit]:
@@ -82,8 +80,8 @@ class _Parser:
         if not self.held and len(self.around) == 1:
             chunk = chunk.lstrip(f"{BOM} \t\r\n")
         self.held += len(chunk)
-        if self.depth and self.held > 20 * MAX_LINE_CHARS:  # ample for segments at the limit, escaped
-            raise too_long(f"{self.path}, line {self.line}")
+        if self.held > 20 * MAX_LINE_CHARS:  # ample for segments at the limit, escaped
+            raise too_long(f"{self.path}, line {self.line if self.depth else self.expat.CurrentLineNumber}")
         try:
             self.expat.Parse(_CONTROLS.sub(_blank, chunk), last)
         except expat.ExpatError as error:
@@ -107,6 +105,7 @@ class _Parser:
     def _end(self, tag: str) -> None:
         if not self.depth:
             self.around.pop()
+            self.held = 0
             return
         self.depth -= 1
         element = self.unit.end(tag.rpartition(":")[2])
@@ -116,6 +115,8 @@ class _Parser:
     def _text(self, text: str) -> None:
         if self.depth:
             self.unit.data(text)
+        else:  # such as the original document, which XLIFF may embed
+            self.held = 0
 
     def _refuse_entity(self, *_: object) -> None:
         raise UserError(
