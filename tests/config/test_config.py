@@ -77,6 +77,7 @@ def test_one_changed_group_needs_no_other_override(option):
             ["scheduler=cosine", "optimizer.decay_share=0.3"],
             "scheduler=cosine cannot use optimizer.decay_share",
         ),
+        (["scheduler._target_=my.Schedule", "optimizer.warmup_steps=5"], "This config cannot use"),
         (["scheduler.factor=0.3"], "It goes with scheduler=plateau"),
         (["optimizer=sgd", "optimizer._target_=torch.optim.SGD"], "Give only one of them"),
         (["trainer.profiler=simple"], "needs a plus: +trainer.profiler="),

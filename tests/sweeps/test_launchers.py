@@ -121,8 +121,8 @@ def test_submitit_saves_before_it_requeues(tmp_path):
 
 
 def test_a_job_ends_when_its_sweep_is_killed(tmp_path):
-    job = "import time; from seq2lab.sweeps.job_command import as_job_of_sweep\n"
-    job += "with as_job_of_sweep(None): print(flush=True); time.sleep(60)"
+    job = "import time; from seq2lab.sweeps.job_command import Path, RunFolder, as_job_of_sweep\n"
+    job += "with as_job_of_sweep(RunFolder(Path())): print(flush=True); time.sleep(60)"
     with subprocess.Popen([sys.executable, "-c", "input()"], stdin=subprocess.PIPE) as parent:
         variables = os.environ | {"SEQ2LAB_STARTED_BY": str(parent.pid)}
         with subprocess.Popen([sys.executable, "-c", job], env=variables, stdout=subprocess.PIPE) as process:

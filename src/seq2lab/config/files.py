@@ -13,7 +13,7 @@ from hydra.core.global_hydra import GlobalHydra
 from hydra.core.override_parser.types import Override
 from omegaconf import DictConfig, OmegaConf
 
-from seq2lab.config.overrides import CLASS_GROUPS, as_typed, parse, with_targets
+from seq2lab.config.overrides import CLASS_GROUPS, as_typed, force_added, parse, with_targets
 from seq2lab.config.parts import store_parts
 from seq2lab.runs import slurm
 
@@ -55,23 +55,22 @@ class Composer:
 
     def complete(self, lines: list[str]) -> list[str]:
         """The overrides with those that they imply."""
-        lines = ["callbacks=[]" if line == "callbacks=null" else line for line in lines]
+        lines = _with_no_callbacks(lines)
         if self.config_name == STORED:
             return lines
         lines = with_targets(_with_own_attention(lines))
         if not (files := self.files_among(parse(lines))):
             return lines
-        given = dict(line.partition("=")[::2] for line in lines)
         for group in CLASS_GROUPS:
             if "_target_" in self.preview(files)[group]:
-                lines = self._with_class_of(files, group, given, lines)
+                lines = self._with_class_of(files, group, lines)
         return lines
 
     def preview(self, choices: list[str]) -> DictConfig:
         """What the chosen files say. Built-in parts stand in for theirs, which may not be registered yet."""
         parts = ["model/encoder=lstm", "model/attention=none", "model/decoder=luong", "model/output=softmax"]
         if (key := tuple(choices)) not in self._previews:
-            self._previews[key] = self._compose("config", [*parts, *Composer(STORED).complete(choices)])
+            self._previews[key] = self._compose("config", [*parts, *_with_no_callbacks(choices)])
         return self._previews[key]
 
     def options(self, group: str) -> list[str]:
@@ -85,23 +84,18 @@ class Composer:
         chosen = [each for each in overrides if each.key_or_group in ("experiment", "sweep")]
         return [str(each.input_line) for each in chosen if not each.is_sweep_override()]
 
-    def _with_class_of(
-        self, files: list[str], group: str, given: dict[str, str], lines: list[str]
-    ) -> list[str]:
+    def _with_class_of(self, files: list[str], group: str, lines: list[str]) -> list[str]:
         """A file's `_target_` replaces the default option. The command line's choice replaces both."""
+        given = dict(line.partition("=")[::2] for line in lines)
         if group not in given:
-            lines = [
-                f"++{line.lstrip('+')}" if line.lstrip("+").startswith(f"{group}.") else line
-                for line in lines
-            ]
-            return [f"{group}=custom", *lines]
+            return [f"{group}=custom", *force_added(lines, (f"{group}.",))]
         theirs = self.preview([*files, f"{group}=custom"])[group]
         is_same = given[group] == "custom" and given.get(f"++{group}._target_") in (None, theirs._target_)
         if is_same or f"~{group}._target_" in given or "," in given[group]:
             return lines
         option = as_plain(self.preview([f"{group}={given[group]}"]))[group]
         undone = [
-            f"++{group}.{key}={as_typed(option[key], True)}" if key in option else f"~{group}.{key}"
+            f"++{group}.{key}={as_typed(option[key], quoted=True)}" if key in option else f"~{group}.{key}"
             for key in theirs
             if key not in SCHEDULER_KEYS and (key in option or theirs[key] is not None)
         ]
@@ -113,20 +107,22 @@ class Composer:
 
     def _search_path(self, lines: list[str]) -> list[str]:
         """Hydra's Compose API has no --config-dir, and reads only the first hydra.searchpath."""
-        typed: Any = next(
-            (each.value() for each in parse(lines) if each.key_or_group == "hydra.searchpath"), []
-        )
-        return (
-            [f"hydra.searchpath={as_typed([f'file://{self.config_dir}', *typed], True)}"]
-            if self.config_dir
-            else []
-        )
+        if not self.config_dir:
+            return []
+        typed: Any = [each.value() for each in parse(lines) if each.key_or_group == "hydra.searchpath"]
+        paths = [f"file://{self.config_dir}", *(typed[0] if typed else [])]
+        return [f"hydra.searchpath={as_typed(paths, quoted=True)}"]
 
 
 def _initialized() -> AbstractContextManager[None]:
     if GlobalHydra.instance().is_initialized():  # within hydra.main
         return nullcontext()
     return hydra.initialize_config_dir(str(CONF), job_name="seq2lab", version_base="1.3")
+
+
+def _with_no_callbacks(lines: list[str]) -> list[str]:
+    """Hydra takes no null for a group, but it takes an empty list."""
+    return ["callbacks=[]" if line == "callbacks=null" else line for line in lines]
 
 
 def _with_own_attention(lines: list[str]) -> list[str]:

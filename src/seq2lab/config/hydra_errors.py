@@ -90,13 +90,14 @@ def _unknown(key: str, overrides: list[Override]) -> UserError:
 
 def missing_setting(key: str, config: dict[str, Any]) -> UserError:
     """The error for a typed key that `config` lacks. It may be a setting of an option that was not chosen."""
+    known = dict(flatten(config))
     for path in sorted(CONF.glob("*/**/*.yaml")):
         group, option = path.parent.relative_to(CONF).as_posix(), OmegaConf.load(path)
         section = group.replace("/", ".")
         is_global = OmegaConf.select(option, section, default=None) is not None
         keys = dict(flatten(cast(Any, OmegaConf.to_container(option)), "" if is_global else f"{section}."))
         if key in keys and (key.startswith(f"{section}.") or group == "scheduler"):
-            chosen = dict(flatten(config)).get(f"{section}.name")
+            chosen = None if key in known else known.get(f"{section}.name")
             subject = f"{group}={chosen}" if chosen else "This config"
             return UserError(f"{subject} cannot use {key}. It goes with {group}={path.stem}.")
     if key.startswith("callbacks."):
@@ -104,7 +105,7 @@ def missing_setting(key: str, config: dict[str, Any]) -> UserError:
         return UserError(
             f"There is no setting {key}. Add it with a plus, and name its class with +{name}._target_=..."
         )
-    error = unknown_setting(key, [name for name, _ in flatten(config)] + GROUPS)
+    error = unknown_setting(key, [*known, *GROUPS])
     if key.startswith(("optimizer.", "scheduler.")):
         return UserError(f"{error} To pass it to torch, write +{key}=...")
     return error

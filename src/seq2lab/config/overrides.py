@@ -100,8 +100,12 @@ def with_targets(lines: list[str]) -> list[str]:
     for group in custom:
         if given.get(group, "custom") != "custom":
             raise UserError(f"{group}._target_ replaces {group}={given[group]}. Give only one of them.")
-    lines = [f"++{line.lstrip('+')}" if line.lstrip("+").startswith(sections) else line for line in lines]
-    return [*(f"{group}=custom" for group in custom if group not in given), *lines]
+    return [*(f"{group}=custom" for group in custom if group not in given), *force_added(lines, sections)]
+
+
+def force_added(lines: list[str], sections: tuple[str, ...]) -> list[str]:
+    """The overrides within `sections` get Hydra's ++, which sets a key whether or not it exists."""
+    return [f"++{line.lstrip('+')}" if line.lstrip("+").startswith(sections) else line for line in lines]
 
 
 def as_typed(value: Any, quoted: bool = False) -> str:

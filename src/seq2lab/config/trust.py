@@ -9,6 +9,7 @@ from omegaconf import OmegaConf
 
 from seq2lab.config.command_line import CommandLine
 from seq2lab.config.hydra_errors import plain_errors
+from seq2lab.config.overrides import as_typed
 from seq2lab.config.plugins import plugin_paths
 from seq2lab.config.user_code import naming_overrides, targets, user_code
 from seq2lab.errors import UserError
@@ -31,12 +32,7 @@ def refuse_unnamed_code(
             typed["files"] = OmegaConf.to_container(line.composer.preview(files))
     named += [node["_target_"] for _, node in targets(typed)]
     if unnamed := {key: value for key, value in code.items() if key == "plugins" or value not in named}:
-        names = ", ".join(
-            map(
-                str,
-                [*plugin_paths(unnamed.get("plugins")), *(v for k, v in unnamed.items() if k != "plugins")],
-            )
-        )
+        names = ", ".join(as_typed(value) for value in unnamed.values())
         raise UserError(
             f"The stored config would run code: {names}. "
             f"If you trust it, name it again with: {line.command(*naming_overrides(unnamed))}"

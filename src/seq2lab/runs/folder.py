@@ -101,6 +101,17 @@ class RunFolder:
             self.path.mkdir(parents=True, exist_ok=True)
             write_atomically(self.failure, f"{cause}\n".encode(errors="backslashreplace"))
 
+    @contextmanager
+    def failure_noted(self) -> Iterator[None]:
+        """For a job of a sweep. Only the first error is kept, because other ranks then fail too."""
+        try:
+            yield
+        except Exception as error:
+            if not isinstance(error, Busy) and not self.failure.exists():
+                kind = "" if isinstance(error, UserError | OSError) else f"{type(error).__name__}: "
+                self.note_failure("\n".join(f"{kind}{error}".strip().splitlines()[:2]))
+            raise
+
     def last_step(self) -> int:
         """How far the run has got, also while another process trains it."""
         try:

@@ -5,7 +5,7 @@ import signal
 import sys
 import threading
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import ExitStack, contextmanager, nullcontext, suppress
 from dataclasses import dataclass
 from pathlib import Path
 from subprocess import Popen
@@ -14,7 +14,6 @@ import psutil
 
 from seq2lab.config.job import Job
 from seq2lab.config.user_code import naming_overrides, user_code
-from seq2lab.errors import UserError
 from seq2lab.runs.folder import Busy, RunFolder
 
 _STARTED_BY = "SEQ2LAB_STARTED_BY"  # the id of the process that started a job
@@ -83,13 +82,8 @@ def as_job_of_sweep(folder: RunFolder) -> Iterator[bool]:
     when the sweep is killed."""
     if sweep := os.environ.pop(_STARTED_BY, None):
         threading.Thread(target=_stop_after, args=(int(sweep),), daemon=True).start()
-    try:
+    with folder.failure_noted() if sweep else nullcontext():
         yield bool(sweep)
-    except Exception as error:
-        if sweep and not isinstance(error, Busy):
-            kind = "" if isinstance(error, UserError | OSError) else f"{type(error).__name__}: "
-            folder.note_failure("\n".join(f"{kind}{error}".strip().splitlines()[:2]))
-        raise
 
 
 def _stop_after(pid: int) -> None:

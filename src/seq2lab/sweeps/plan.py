@@ -63,27 +63,23 @@ def make_plan(line: CommandLine) -> Plan | None:
     if isinstance(grid, dict):
         grid = (_plain(whole.hydra.sweeper.params) or {}) | grid
 
-    jobs: list[Job] = []
+    jobs, chosen = [], []
     for number, point in enumerate(points(grid, variants, typed, line.composer.options)):
         overrides = parse(point.overrides)
         try:
             with plain_errors(overrides):
                 composed = line.composer.compose([*for_hydra, *point.overrides])
-                job = _job(composed, number, line).of_variant(point.variant)
-                if not jobs:
+                jobs.append(_job(composed, number, line).of_variant(point.variant))
+                if number == 0:  # the folder's name may refer to a setting
                     folder = Path(composed.hydra.sweep.dir)
                     options: Any = OmegaConf.to_container(composed.hydra.launcher, resolve=True)
         except UserError as error:
             raise UserError(f"For {point.variant}: {error}") from None
-        if not jobs and (has_earlier_rules := keeps_earlier_rules(folder)):
-            log.info(
-                "This sweep began under an earlier release, and keeps its rules of splitting and scoring."
-            )
-        if has_earlier_rules:
-            job = replace(
-                job, config=with_earlier_rules(job.config, {each.key_or_group for each in overrides})
-            )
-        jobs.append(job)
+        chosen.append({each.key_or_group for each in overrides})
+    if keeps_earlier_rules(folder):
+        log.info("This sweep began under an earlier release, and keeps its rules of splitting and scoring.")
+        pairs = zip(jobs, chosen, strict=True)
+        jobs = [replace(job, config=with_earlier_rules(job.config, own)) for job, own in pairs]
     return Plan(line.sweep, folder, jobs, launcher, options, line.command(f"hydra.sweep.dir={folder}"))
 
 

@@ -5,7 +5,7 @@ import time
 from functools import partial
 from importlib.util import find_spec
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, TypeAlias
 
 from seq2lab.analysis.comparison import compare
 from seq2lab.commands import command
@@ -27,6 +27,8 @@ from seq2lab.training.signals import REQUEUE, Signals, Stopped
 
 if TYPE_CHECKING:
     from seq2lab.sweeps.submitit_launcher import SubmititLauncher
+
+Launcher: TypeAlias = "LocalLauncher | SubmititLauncher"
 
 log = logging.getLogger(__name__)
 
@@ -55,7 +57,7 @@ def run_sweep(plan: Plan) -> None:
         raise SystemExit(128 + stop.number) from None
 
 
-def _run(plan: Plan, launcher: "LocalLauncher | SubmititLauncher") -> None:
+def _run(plan: Plan, launcher: Launcher) -> None:
     planned = survey(_seed_by_seed(plan.jobs), launcher.shape)
     folder = SweepFolder(plan.folder)
     with folder.held():
@@ -77,9 +79,7 @@ def _seed_by_seed(jobs: list[Job]) -> list[Job]:
     return sorted(jobs, key=lambda job: seeds.index(job.config.get("seed")))
 
 
-def _run_jobs(
-    launcher: "LocalLauncher | SubmititLauncher", pending: list[Planned], total: int
-) -> dict[str, str]:
+def _run_jobs(launcher: Launcher, pending: list[Planned], total: int) -> dict[str, str]:
     """Returns the causes of the jobs that failed, by name."""
     failures: dict[str, str] = {}
 
@@ -120,7 +120,7 @@ def _run_jobs(
     return failures
 
 
-def _announce(plan: Plan, launcher: "LocalLauncher | SubmititLauncher", pending: int, finished: int) -> None:
+def _announce(plan: Plan, launcher: Launcher, pending: int, finished: int) -> None:
     if not pending:
         log.info("All the jobs of this sweep have finished.")
         return

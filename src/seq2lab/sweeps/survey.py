@@ -14,6 +14,7 @@ from seq2lab.runs.trained_on import from_parent
 from seq2lab.store import load_model
 from seq2lab.training.choices import check_choices
 from seq2lab.training.schedule import Schedule
+from seq2lab.training.trainer import lightning_quiet
 
 
 class Planned(NamedTuple):
@@ -32,7 +33,8 @@ def survey(jobs: list[Job], shape: Callable[[dict[str, Any]], tuple[int, int]]) 
         try:
             job = job.on(*shape(job.config))
             settings = read_settings(job.config)
-            check_choices(settings, RunFolder(Path(job.folder)))
+            with lightning_quiet():
+                check_choices(settings, RunFolder(Path(job.folder)))
             key = repr((settings.corpus, settings.tokenizer, settings.init_from))
             corpus_hash, pairs = corpora[key] = corpora.get(key) or _corpus(settings)
             steps = Schedule.create(settings.trainer, pairs).total_steps

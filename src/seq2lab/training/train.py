@@ -53,6 +53,8 @@ def train(job: Job) -> dict[str, Any] | None:
         if not (claimed := _claim(job, stack)):
             return None
         settings, folder = read_settings(claimed.config), RunFolder(Path(claimed.folder))
+        if claimed.continues:  # here too, because an error on several ranks ends the process at once
+            stack.enter_context(folder.failure_noted())
         signals = stack.enter_context(Signals())
         stack.enter_context(endings_explained(folder, settings, claimed.continues))
         config = claimed.config | {
