@@ -12,6 +12,7 @@ import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
+from types import SimpleNamespace
 
 import joblib
 import psutil
@@ -21,6 +22,7 @@ from interruptions import arguments, checkpoint, outcome, output, posix_only, re
 from seq2lab.cli.main import main
 from seq2lab.runs.folder import RunFolder
 from seq2lab.sweeps.local_launcher import LocalLauncher
+from seq2lab.sweeps.submitit_task import Task
 from tiny import result
 
 pytestmark = posix_only
@@ -118,6 +120,20 @@ def test_submitit_saves_before_it_requeues(tmp_path):
     assert stop.value.code == 128 + signal.SIGTERM
     assert not script.result().is_running() and not (job / "failure.txt").exists()
     assert checkpoint(job)["global_step"] > 0
+
+
+def test_at_the_time_limit_a_further_rank_ends_without_an_error(tmp_path, monkeypatch):
+    """srun could otherwise kill rank 0 before it had requeued."""
+    for name, value in {"SUBMITIT_EXECUTOR": "slurm", "SLURM_JOB_ID": "7", "SLURM_PROCID": "1"}.items():
+        monkeypatch.setenv(name, value)
+    warned = ["sh", "-c", "while kill -USR2 $PPID; do sleep 0.05; done"]
+    command = SimpleNamespace(start=lambda to_log: subprocess.Popen(warned), folder=RunFolder(tmp_path))
+    handlers = {number: signal.getsignal(number) for number in (signal.SIGUSR2, signal.SIGTERM)}
+    try:
+        assert Task()(command) == -signal.SIGTERM
+    finally:
+        for number, handler in handlers.items():
+            signal.signal(number, handler)
 
 
 def test_a_job_ends_when_its_sweep_is_killed(tmp_path):

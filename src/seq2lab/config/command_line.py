@@ -66,7 +66,7 @@ def read_command_line(arguments: list[str]) -> CommandLine:
         overrides, name = on_stored_config(Path(options.config_path), name, overrides), STORED
     composer = Composer(name, options.config_dir)
     # A resumed run does without an experiment whose file is gone.
-    is_gone = resume and given.get("experiment") not in composer.options("experiment")
+    is_gone = resume and "experiment" in given and given["experiment"] not in composer.options("experiment")
     plugins = load_named_plugins(
         [each for each in overrides if not (is_gone and each.key_or_group == "experiment")], composer
     )

@@ -21,6 +21,7 @@ from seq2lab.errors import UserError
 from seq2lab.runs.folder import Busy
 from seq2lab.sweeps.job_command import JobCommand, why_it_ended
 from seq2lab.sweeps.local_launcher import threads_for_each, with_threads
+from seq2lab.sweeps.submitit_task import Task
 
 log = logging.getLogger(__name__)
 
@@ -61,7 +62,7 @@ class SubmititLauncher:
         for command in commands:
             command.prepare()
         try:
-            self._running = dict(zip(executor.map_array(_Task(), commands), commands, strict=True))
+            self._running = dict(zip(executor.map_array(Task(), commands), commands, strict=True))
         except submitit.core.utils.FailedJobError as error:
             raise UserError(
                 f"SLURM refused the jobs: {' '.join(str(error).split())} Check the hydra.launcher settings."
@@ -93,29 +94,3 @@ class SubmititLauncher:
                 with suppress(ProcessLookupError):
                     os.kill(int(handle.job_id), signal.SIGTERM)
             time.sleep(0.5)
-
-
-class _Task(submitit.helpers.Checkpointable):
-    """Runs a job's command. At the warning of the time limit, the job saves before submitit requeues it."""
-
-    def __call__(self, command: JobCommand) -> int:
-        where = submitit.JobEnvironment()
-        if where.global_rank and where.cluster == "local":  # without srun, rank 0 starts the others
-            return 0
-        warning, heard = getattr(signal, f"SIG{where.USR_SIG}"), []
-        requeue = signal.signal(warning, signal.SIG_IGN)  # the job inherits this; SLURM warns every process
-        process = command.start(to_log=True)
-
-        def stop(number: int, _: object) -> None:
-            heard.append(number)
-            process.terminate()
-
-        signal.signal(warning, stop)
-        signal.signal(signal.SIGTERM, stop)
-        code = process.wait()
-        # Another rank must not exit with an error: srun could then kill rank 0 before it requeues.
-        if heard and not where.global_rank and not command.folder.is_finished:
-            if warning in heard and callable(requeue):
-                requeue(warning, None)
-            raise SystemExit(128 + signal.SIGTERM)  # with no result, so that a pre-empted job is waited for
-        return code
