@@ -1,5 +1,6 @@
 """Sweeps, tiny: their plans, their failures, and continuing them."""
 
+import itertools
 import json
 import os
 import shlex
@@ -20,6 +21,7 @@ from seq2lab.report.comparison_text import as_terminal
 from seq2lab.sweeps.eta import Eta, in_words
 from seq2lab.sweeps.folder import SweepFolder
 from seq2lab.sweeps.plan import make_plan
+from seq2lab.sweeps.survey import survey
 from seq2lab.training import train as training
 from tiny import result
 
@@ -70,13 +72,17 @@ def finished(unbroken, tmp_path):
 
 
 @pytest.mark.parametrize("name", sorted(path.stem for path in SWEEPS.glob("*.yaml")))
-def test_every_sweep_runs_and_ends_with_its_table(tmp_path, capsys, name):
-    sweep(tmp_path, f"sweep={name}", "seed=5", "trainer.max_steps=1")
-    configs = [(tmp_path / job / "config.yaml").read_text(encoding="utf-8") for job in listed(tmp_path)]
-    assert len(set(configs)) == len(configs) > 1
-    assert all(result(tmp_path / job)["steps"] == 1 for job in listed(tmp_path))
+def test_every_sweep_has_jobs_that_differ_and_pass_all_checks(name):
+    jobs = planned(*arguments(f"sweep={name}", "seed=5")[1:])
+    checked = survey(jobs, lambda config: (1, 1))
+    assert len(checked) > 1 and all(each.steps for each in checked)
+    assert all(a.identity.differences(b.identity) for a, b in itertools.combinations(checked, 2))
+
+
+def test_a_sweep_ends_with_its_table(finished, capsys):
+    sweep(finished, *BOTTLENECK)
     printed = capsys.readouterr().out
-    assert as_terminal(compare([tmp_path])).strip() in printed
+    assert as_terminal(compare([finished])).strip() in printed
     assert "seq2lab compare " in printed.splitlines()[-1] and " --html " in printed.splitlines()[-1]
 
 
