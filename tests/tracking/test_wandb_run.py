@@ -137,17 +137,18 @@ def test_after_a_lost_network_the_printed_command_sends_each_row_once(tmp_path, 
 def test_the_rest_is_what_was_withheld_failed_or_came_after_the_confirmed_rows():
     kinds = ["row", "private", "row", "summary", "row", "row"]
     messages = [
-        ({"kind": kind.replace("private", "row"), "n": n}, kind == "private") for n, kind in enumerate(kinds)
+        {"number": n, "kind": kind.replace("private", "row"), "private": kind == "private"}
+        for n, kind in enumerate(kinds)
     ]
 
-    def rest(everything, failed, rows):
-        return [message["n"] for message in wandb_delivery.unsent(messages, everything, failed, rows)]
+    def rest(got_private, failed, rows):
+        return [message["number"] for message in wandb_delivery.unsent(messages, got_private, failed, rows)]
 
     assert rest(False, set(), math.inf) == [1]
     assert rest(True, set(), math.inf) == []
     assert rest(False, set(), 2) == [1, 3, 4, 5]
     assert rest(True, set(), 2) == [2, 3, 4, 5]
-    assert rest(False, {1}, 2) == [1, 2, 3, 5]
+    assert rest(False, {2}, 2) == [1, 2, 3, 5]
 
 
 def test_a_run_starts_at_once_and_goes_online_when_the_service_answers(tmp_path, server, caplog, monkeypatch):

@@ -8,7 +8,7 @@ from typing import Any
 from seq2lab.commands import command
 from seq2lab.errors import UserError
 from seq2lab.metrics.base import Metric
-from seq2lab.tracking.wandb_worker import PROJECT, logged_in, reason
+from seq2lab.tracking.wandb_worker import PROJECT, allowed_mode, logged_in, reason
 
 
 def describe(metric: Metric) -> dict[str, Any]:
@@ -29,27 +29,26 @@ def create(entity: str | None, project: str | None, metric: Metric) -> str:
 
     from seq2lab.tracking.dashboard_panels import workspace
 
+    user = wandb.setup().settings
+    project = project or user.project or PROJECT
     try:
-        user = wandb.setup().settings
         _refuse_unless_online(user)
-        project = project or user.project or PROJECT
-        try:
-            entity = entity or user.entity or wandb.Api().default_entity
-            if not entity:
-                raise UserError("Your W&B account has no default team. Name one with --entity.")
-            return workspace(entity, project, metric).save().url
-        except wandb.errors.AuthenticationError as error:
-            raise UserError(
-                f"W&B did not let you in ({reason(error)}). "
-                f"Check the network, or log in again with: {command('wandb', 'login', '--relogin')}"
-            ) from None
-        except UserError:
-            raise
-        except Exception as error:  # the library's errors have no common class
-            raise UserError(
-                f"W&B did not save the dashboard in the project {project} ({reason(error)}). "
-                "Check --entity and --project. A project exists once a run has been uploaded to it."
-            ) from None
+        entity = entity or user.entity or wandb.Api().default_entity
+        if not entity:
+            raise UserError("Your W&B account has no default team. Name one with --entity.")
+        return workspace(entity, project, metric).save().url
+    except wandb.errors.AuthenticationError as error:
+        raise UserError(
+            f"W&B did not let you in ({reason(error)}). "
+            f"Check the network, or log in again with: {command('wandb', 'login', '--relogin')}"
+        ) from None
+    except UserError:
+        raise
+    except Exception as error:  # the library's errors have no common class
+        raise UserError(
+            f"W&B did not save the dashboard in the project {project} ({reason(error)}). "
+            "Check --entity and --project. A project exists once a run has been uploaded to it."
+        ) from None
     finally:
         wandb.teardown()
 
@@ -71,7 +70,7 @@ def _refuse_unless_online(user: Any) -> None:
             f"You are not logged in to W&B. Log in with `{command('wandb', 'login')}`, "
             "or add --json to see what would be created."
         )
-    if user.mode in ("offline", "dryrun", "disabled"):
+    if allowed_mode(user) != "online":
         raise UserError(
             f"W&B's mode is {user.mode}, so nothing was sent. "
             f"Unset WANDB_MODE, or run `{command('wandb', 'online')}` in this folder."

@@ -23,15 +23,15 @@ from seq2lab.tracking.wandb_process import Message, Worker
 
 logger = logging.getLogger(__name__)
 
-LAUNCH_SECONDS = 60.0  # for importing W&B, which is slow on a cluster's shared disk
 STANDBY_SECONDS = 8.0  # After so long without an answer, the run is kept offline meanwhile.
 CONNECT_SECONDS = 20.0  # A run that ends sooner waits until then for the service.
 CLOSE_SECONDS = 15.0  # for writing an offline log
 
 
 class Delivery:
-    """`options` and `public_options` are the arguments of `wandb.init`, with and without what is private.
+    """Keeps a run's messages, and gives them to an online or an offline worker.
 
+    `options` and `public_options` are the arguments of `wandb.init`, with and without what is private.
     `notice` is printed before the command that uploads what is withheld.
     """
 
@@ -47,8 +47,8 @@ class Delivery:
         self._files, self._mode, self._notice, self._on_failure = files, mode, notice, on_failure
         self._options, self._public_options = options, public_options
         self._sync = command("wandb", "sync", files)
-        self._messages: list[tuple[Message, bool]] = []  # each with whether it is private
-        self._follower: tuple[Worker, bool] | None = None  # and whether it gets private messages
+        self._messages: list[Message] = []
+        self._follower: Worker | None = None  # gets each new message
         self._workers: list[Worker] = []
         self._lock = threading.Lock()
         self._ended = math.inf  # when `finish` was called
@@ -57,15 +57,16 @@ class Delivery:
         self._thread = threading.Thread(target=self._run, daemon=True)
         self._thread.start()
 
-    def send(self, message: Message, private: bool = False) -> None:
+    def send(self, kind: str, private: bool, content: dict[str, Any]) -> None:
         with self._lock:
-            self._messages.append((message, private))
-            if self._follower and (self._follower[1] or not private):
-                self._follower[0].send(message)
+            message = {"number": len(self._messages), "kind": kind, "private": private, "content": content}
+            self._messages.append(message)
+            if self._follower:
+                self._follower.send(message)
 
     def finish(self, exit_code: int, seconds: float) -> None:
         """Wait up to `seconds` for the upload, and then for what is left to be written offline."""
-        self.send({"kind": "finish", "exit_code": exit_code})
+        self.send("finish", False, {"exit_code": exit_code})
         self._succeeded, self._patience = exit_code == 0, seconds
         self._ended = time.monotonic()
         try:
@@ -77,15 +78,12 @@ class Delivery:
     def _run(self) -> None:
         try:
             worker, user = self._launch()
-            mode = self._mode
-            if mode == "auto":
-                mode = {"disabled": "disabled", "offline": "offline", "dryrun": "offline"}.get(
-                    user["mode"], "online"
-                )
+            mode = user["mode"] if self._mode == "auto" else self._mode
             if mode == "disabled":
                 logger.info("W&B is disabled.")
             elif mode == "online" and user["logged_in"]:
-                self._run_online(worker)
+                if opened := self._connect(worker):
+                    self._run_online(worker, opened)
             else:
                 self._open_offline(worker)
                 self._say_offline(" (not logged in)" if mode == "online" else "")
@@ -96,46 +94,7 @@ class Delivery:
             for worker in self._workers:
                 worker.stop()
 
-    def _run_online(self, worker: Worker) -> None:
-        waiting = waiting_logs(self._files)
-        everything = self._mode == "online"
-        opened = self._connect(worker, everything)
-        if opened is None:
-            return
-        logger.info("Watch this run at %s", opened["url"])
-        withholds = not everything and (
-            self._options != self._public_options or any(private for _, private in self._messages)
-        )
-        if withholds:
-            logger.info("%s %s", self._notice, self._sync)
-        self._follow(worker, everything)
-
-        rest = self._await_upload(worker, everything, opened)
-        # `wandb sync` would let an earlier start's summary replace this one's, unless this one follows it.
-        if rest or withholds or waiting:
-            closing = [message for message, _ in self._messages if message["kind"] in ("summary", "finish")]
-            self._write_offline([*(message for message in rest if message not in closing), *closing])
-
-    def _await_upload(self, worker: Worker, everything: bool, opened: Message) -> list[Message]:
-        """Returns, once the run has ended, the messages that were not uploaded."""
-        remedy = f"After the run, upload the rest with: {self._sync}"
-        began, failed = time.monotonic(), set()
-        while (answer := worker.receive(lambda: max(began, self._ended) + self._patience))[
-            "event"
-        ] == "failed":
-            failed.add(answer["number"])
-            self._fail(f"W&B failed ({answer['reason']}). {remedy}")
-        worker.stop()
-        if answer["event"] == "finished":
-            return unsent(self._messages, everything, failed, math.inf)
-        self._fail(f"W&B did not finish uploading ({answer['reason']}). {remedy}")
-        time.sleep(0.5)  # W&B's own service process outlives the worker by a moment.
-        while self._ended == math.inf:
-            time.sleep(0.1)
-        rest = unsent(self._messages, everything, failed, confirmed_rows(Path(opened["log"])))
-        return [{"kind": "media_files", "files": opened["files"]}, *rest]
-
-    def _connect(self, worker: Worker, everything: bool) -> Message | None:
+    def _connect(self, worker: Worker) -> Message | None:
         """The answer "opened", or None once the whole run has been written offline instead."""
         earlier, began = set(self._files.glob("*run-*")), time.monotonic()
 
@@ -146,7 +105,7 @@ class Delivery:
             for attempt in set(self._files.glob(pattern)) - earlier:
                 shutil.rmtree(attempt, ignore_errors=True)
 
-        self._ask_to_open(worker, "online", everything)
+        self._ask_to_open(worker, "online")
         answer = worker.receive(lambda: min(began + STANDBY_SECONDS, give_up()))
         if answer["event"] != "opened":
             standby, _ = self._launch()
@@ -168,52 +127,78 @@ class Delivery:
         self._keep_identity(answer["identity"])
         return answer
 
+    def _run_online(self, worker: Worker, opened: Message) -> None:
+        logger.info("Watch this run at %s", opened["url"])
+        waiting = waiting_logs(self._files)
+        withholds = not worker.gets_private and (
+            self._options != self._public_options or any(message["private"] for message in self._messages)
+        )
+        if withholds:
+            logger.info("%s %s", self._notice, self._sync)
+        self._follow(worker)
+
+        rest = self._await_upload(worker, opened)
+        # `wandb sync` would let an earlier start's summary replace this one's, unless this one follows it.
+        if rest or withholds or waiting:
+            closing = [message for message in self._messages if message["kind"] in ("summary", "finish")]
+            self._messages = [message for message in rest if message not in closing] + closing
+            worker, _ = self._launch()
+            self._open_offline(worker)
+            self._close_offline(worker)
+
+    def _await_upload(self, worker: Worker, opened: Message) -> list[Message]:
+        """Returns, once the run has ended, the messages that were not uploaded."""
+        remedy = f"After the run, upload the rest with: {self._sync}"
+        answer, failed = self._await_end(worker, 0, remedy)
+        worker.stop()
+        if answer["event"] == "finished":
+            return unsent(self._messages, worker.gets_private, failed, math.inf)
+        self._fail(f"W&B did not finish uploading ({answer['reason']}). {remedy}")
+        time.sleep(0.5)  # W&B's own service process outlives the worker by a moment.
+        while self._ended == math.inf:
+            time.sleep(0.1)
+        media = {"number": None, "kind": "media_files", "content": {"files": opened["files"]}}
+        rows = confirmed_rows(Path(opened["log"]))
+        return [media, *unsent(self._messages, worker.gets_private, failed, rows)]
+
     def _open_offline(self, worker: Worker) -> None:
-        self._ask_to_open(worker, "offline", everything=True)
-        self._follow(worker, everything=True)
-        self._keep_identity(self._expect(worker, "opened")["identity"])
+        self._ask_to_open(worker, "offline")
+        self._follow(worker)
+        self._keep_identity(worker.expect("opened")["identity"])
 
     def _close_offline(self, worker: Worker) -> None:
-        began = time.monotonic()
-
-        def deadline() -> float:
-            return max(began, self._ended) + max(self._patience, CLOSE_SECONDS)
-
-        while (answer := worker.receive(deadline))["event"] == "failed":
-            self._fail(f"W&B failed ({answer['reason']}), so its record is incomplete.")
+        answer, _ = self._await_end(worker, CLOSE_SECONDS, "Its record is incomplete.")
         if answer["event"] != "finished":
             raise OSError(answer["reason"])
 
-    def _write_offline(self, messages: list[Message]) -> None:
-        worker, _ = self._launch()
-        self._ask_to_open(worker, "offline", everything=True)
-        for message in messages:
-            worker.send(message)
-        self._expect(worker, "opened")
-        self._close_offline(worker)
+    def _await_end(self, worker: Worker, least_seconds: float, remedy: str) -> tuple[Message, set[int]]:
+        """The worker's last answer, and the numbers of the messages that it could not write."""
+        began, failed = time.monotonic(), set()
+
+        def deadline() -> float:
+            return max(began, self._ended) + max(self._patience, least_seconds)
+
+        while (answer := worker.receive(deadline))["event"] == "failed":
+            failed.add(answer["number"])
+            self._fail(f"W&B failed ({answer['reason']}). {remedy}")
+        return answer, failed
 
     def _launch(self) -> tuple[Worker, Message]:
         self._workers.append(worker := Worker(self._files))
-        return worker, self._expect(worker, "ready")
+        return worker, worker.expect("ready")
 
-    def _ask_to_open(self, worker: Worker, mode: str, everything: bool) -> None:
-        options, argv = (self._options, sys.argv) if everything else (self._public_options, None)
+    def _ask_to_open(self, worker: Worker, mode: str) -> None:
+        """An online worker gets what is private only if the user has chosen `logger.mode=online`."""
+        worker.gets_private = mode == "offline" or self._mode == "online"
+        options, argv = (self._options, sys.argv) if worker.gets_private else (self._public_options, None)
         worker.send({"mode": mode, "options": options, "argv": argv, "training_pid": os.getpid()})
 
-    def _expect(self, worker: Worker, event: str) -> Message:
-        deadline = time.monotonic() + LAUNCH_SECONDS
-        answer = worker.receive(lambda: deadline)
-        if answer["event"] != event:
-            raise OSError(answer["reason"])
-        return answer
-
-    def _follow(self, worker: Worker, everything: bool) -> None:
+    def _follow(self, worker: Worker) -> None:
         """Give the worker the messages so far, and from now on each as it comes."""
         with self._lock:
-            self._follower = worker, everything
-            for message, private in self._messages:
-                if everything or not private:
-                    worker.send(message)
+            self._follower = worker
+            for message in self._messages:
+                worker.send(message)
 
     def _keep_identity(self, identity: dict[str, Any]) -> None:
         self._options |= identity
@@ -242,18 +227,14 @@ def waiting_logs(folder: Path) -> list[Path]:
     return [log for log in logs if not log.with_suffix(".wandb.synced").exists()]
 
 
-def unsent(
-    messages: list[tuple[Message, bool]], everything: bool, failed: set[int], rows: float
-) -> list[Message]:
+def unsent(messages: list[Message], got_private: bool, failed: set[int], rows: float) -> list[Message]:
     """What an online worker did not get, could not write, or wrote after the first `rows` rows.
 
-    `failed` counts among the messages that it got. `rows` is infinite if the upload was completed.
+    `rows` is infinite if the upload was completed.
     """
-    rest, number = [], -1
-    for message, private in messages:
-        given = everything or not private
-        number += given
-        if not given or number in failed:
+    rest = []
+    for message in messages:
+        if (message["private"] and not got_private) or message["number"] in failed:
             rest.append(message)
         elif message["kind"] == "row" and rows > 0:
             rows -= 1
@@ -263,7 +244,7 @@ def unsent(
 
 
 def confirmed_rows(service_log: Path) -> int:
-    """How many rows of history the service has acknowledged. W&B tells this nowhere but in its log."""
+    """How many rows of history the service has acknowledged. W&B reports this only in its log."""
     confirmed = pending = 0
     for line in service_log.read_bytes().splitlines():
         with suppress(ValueError):

@@ -21,9 +21,11 @@ from typing import Any
 
 Message = dict[str, Any]
 
+ANSWER_SECONDS = 60.0  # enough for importing W&B, which is slow on a cluster's shared disk
+
 
 class Worker:
-    """One child process. Threads tend its pipes, so that one that hangs blocks nobody."""
+    """One child process. Threads read and write its pipes, so a process that hangs does not block us."""
 
     def __init__(self, files: Path) -> None:
         environment = os.environ | {
@@ -44,13 +46,15 @@ class Worker:
             errors="replace",
             start_new_session=True,
         )
+        self.gets_private = False  # whether `send` passes private messages on
         self._requests: SimpleQueue[str | None] = SimpleQueue()
         self._answers: SimpleQueue[Message] = SimpleQueue()
         threading.Thread(target=self._write, daemon=True).start()
         threading.Thread(target=self._read, daemon=True).start()
 
     def send(self, message: Message) -> None:
-        self._requests.put(json.dumps(message, default=str))
+        if self.gets_private or not message.get("private"):
+            self._requests.put(json.dumps(message, default=str))
 
     def receive(self, deadline: Callable[[], float]) -> Message:
         """The next answer, or the event "timeout". The deadline, in `time.monotonic`, may move meanwhile."""
@@ -59,6 +63,13 @@ class Worker:
                 return self._answers.get(timeout=0.1)
             if time.monotonic() >= deadline():
                 return {"event": "timeout", "reason": "it does not answer"}
+
+    def expect(self, event: str) -> Message:
+        deadline = time.monotonic() + ANSWER_SECONDS
+        answer = self.receive(lambda: deadline)
+        if answer["event"] != event:
+            raise OSError(answer["reason"])
+        return answer
 
     def stop(self) -> None:
         self._requests.put(None)

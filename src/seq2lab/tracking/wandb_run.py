@@ -120,7 +120,7 @@ class WandbRun:
     def send(self, kind: str, *, private: bool, **content: Any) -> None:
         """Hand plain values to one of the worker's `WRITERS`. What is private is uploaded only on request."""
         if self._delivery:
-            self._delivery.send({"kind": kind, **content}, private)
+            self._delivery.send(kind, private, content)
 
     def finish(
         self, summary: Mapping[str, float | str], exit_code: int, seconds: float | None = None

@@ -29,7 +29,7 @@ STEP = "trainer/global_step"
 ORPHAN_SECONDS = 60
 # The run opens whenever the service answers. Training decides when to give up.
 KEEP_TRYING: dict[str, Any] = {"init_timeout": 1_000_000, "x_graphql_retry_max": 1_000_000}
-# Left to itself, W&B records the command line, the folders, the host, the git state and the packages.
+# By default, W&B records the command line, the folders, the host, the git state and the packages.
 NO_METADATA: dict[str, Any] = {
     "x_disable_meta": True,
     "x_save_requirements": False,
@@ -56,7 +56,7 @@ def main() -> None:
 
         # These hold WANDB_MODE, and what `wandb offline` wrote in the working directory.
         user = wandb.setup().settings
-        answer("ready", mode=user.mode, logged_in=logged_in(user))
+        answer("ready", mode=allowed_mode(user), logged_in=logged_in(user))
         serve(open_run(user, **next(messages)), messages)
     except Exception as error:
         answer("ended", reason=reason(error))
@@ -75,13 +75,18 @@ def read_input(inbox: SimpleQueue[dict[str, Any] | None]) -> None:
 
 
 def answer(event: str, **details: Any) -> None:
-    # Once training has been killed nobody listens, and the run must still be closed.
+    # If training was killed, this pipe is broken, and the run must still be closed.
     with suppress(OSError):
         print(json.dumps({"event": event, **details}), flush=True)
 
 
 def reason(error: Exception) -> str:
     return " ".join(str(error).split())[:200] or type(error).__name__
+
+
+def allowed_mode(user: Any) -> str:
+    """What W&B's settings `user` allow: "online", "offline" or "disabled"."""
+    return {"disabled": "disabled", "offline": "offline", "dryrun": "offline"}.get(user.mode, "online")
 
 
 def logged_in(user: Any) -> bool:
@@ -136,19 +141,18 @@ def serve(run: Any, messages: Iterator[dict[str, Any]]) -> None:
     import wandb
 
     exit_code = 1  # if training is killed, and the input ends early
-    for number, message in enumerate(messages):
-        kind = message.pop("kind")
-        if kind == "finish":
-            exit_code = message["exit_code"]
+    for message in messages:
+        if message["kind"] == "finish":
+            exit_code = message["content"]["exit_code"]
             break
         try:
-            WRITERS[kind](run, **message)
+            WRITERS[message["kind"]](run, **message["content"])
         except Exception as error:
-            answer("failed", number=number, reason=reason(error))
+            answer("failed", number=message["number"], reason=reason(error))
     service_log = Path(run.settings.log_internal)
     run.finish(exit_code=exit_code)
     wandb.teardown()  # Only now are the run's files closed.
-    # The service tells of these nowhere but in its log.
+    # The service reports these failures only in its log.
     for sign, cause in [
         (b"failed to save record", "it could not write its files"),
         (b"filestream: fatal error", "the service refused the upload"),
@@ -174,7 +178,7 @@ def write_model(run: Any, name: str, folder: str) -> None:
     artifact.add_dir(folder, skip_cache=True)
     run.log_artifact(artifact)
     if not run.offline:
-        artifact.wait()  # Nothing else tells of a refused upload.
+        artifact.wait()  # Only this reports a refused upload.
 
 
 def write_media_files(run: Any, files: str) -> None:
