@@ -57,6 +57,23 @@ class Forgetful(GeneralAttention):
         return context + carry.add_(1)[:, :1].view(*query.shape[:2], 1), weights, carry
 
 
+class BatchNormed(RecurrentEncoder):
+    """In training, the statistics count the padding. In evaluation they are fixed."""
+
+    def __init__(self, **recurrent):
+        super().__init__(**recurrent, dropout=0.3)
+        self.batch_norm = nn.BatchNorm1d(self.size)
+
+    def forward(self, source):
+        encoded = super().forward(source)
+        return encoded._replace(states=self.batch_norm(encoded.states.mT).mT * encoded.mask[..., None])
+
+
+class Noisy(GeneralAttention):
+    def keys(self, states):
+        return nn.functional.dropout(super().keys(states), 0.3, self.training)
+
+
 BROKEN = {
     "subclass of seq2lab.Encoder": ("encoder", nn.Identity),
     "subclass of seq2lab.Attention": ("attention", nn.Identity),
@@ -64,6 +81,7 @@ BROKEN = {
     "a summary .B,size": changed("encoder", "forward", lambda out, *_: out._replace(summary=out.states)),
     "encoder's states": changed("encoder", "recur", lambda out, *_: out + out[:, -1:]),
     "encoder's summary": changed("encoder", "_summarise", lambda out, _, states, lengths: states.mean(1)),
+    "prediction in training": ("encoder", BatchNormed),
     "features must be": changed("decoder", "read_out", lambda out, *_: out[..., 1:]),
     "tensor .B,Q,V": changed("output", "forward", lambda out, *_: out[..., 1:]),
     "do not sum to 1": changed("output", "forward", lambda out, *_: out + 1),
@@ -104,6 +122,7 @@ def test_a_fast_path_that_changes_a_gradient_is_named(monkeypatch):
 def test_sound_parts_pass_and_leave_the_random_state():
     before = torch.get_rng_state()
     seq2lab.check(*metric())
+    seq2lab.check("attention", Noisy)
     seq2lab.check("decoder", "transformer", heads=2)
     assert torch.equal(before, torch.get_rng_state())
 

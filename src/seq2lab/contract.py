@@ -73,6 +73,7 @@ def check_network(network: Seq2Seq) -> None:
         _check_encoder(network.encoder)
         _check_teacher_forcing(network)
         _check_stepwise_decoding(network)
+        _check_padding_in_training(network)
     _check_terms(network)
     _check_gradients(network)
     _check_learning(network)
@@ -129,6 +130,22 @@ def _check_stepwise_decoding(network: Seq2Seq) -> None:
         _close(network.step(TARGET[[2, 1], 1], state)[0], expected[[2, 1], 2]),
         "A search cannot go on from an earlier state with fewer sentences. Never change a state in place.",
     )
+
+
+def _check_padding_in_training(network: Seq2Seq) -> None:
+    for module in network.modules():
+        module.training = "Dropout" not in type(module).__name__
+    padded = pad(SOURCE, (0, 2), value=PAD), pad(TARGET, (0, 2), value=PAD)
+    first, again, wider = (
+        _forced(network, source, target)[0][target != PAD]
+        for source, target in [(SOURCE, TARGET), (SOURCE, TARGET), padded]
+    )
+    network.eval()
+    if _close(first, again):  # otherwise the part draws random numbers of its own, which hide a leak
+        _require(
+            _close(wider, first),
+            "Padding changes a prediction in training. BatchNorm does this; use LayerNorm instead.",
+        )
 
 
 def _check_terms(network: Seq2Seq) -> None:
