@@ -2,11 +2,14 @@
 
 import itertools
 import random
+from functools import partial
 
 import torch
 
 from seq2lab.data.batching import pad
 from seq2lab.data.tokenizer import BOS, EOS, PAD, UNK
+from seq2lab.search.beam import beam_search
+from seq2lab.search.recombination import recombine
 from seq2lab.search.scoring import Hypothesis
 from tiny import network
 
@@ -56,6 +59,10 @@ def greedy(model, source, limit):
             break
         tokens.append(token)
     return tokens[1:]
+
+
+def recombining_search(stepper, source, scoring, beam_size, order):
+    return beam_search(stepper, source, scoring, beam_size, prune=partial(recombine, order=order))
 
 
 def alone(source, row):

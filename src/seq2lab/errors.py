@@ -1,7 +1,10 @@
 """The one exception that commands show as a message instead of a traceback."""
 
 import difflib
+import re
 from collections.abc import Iterable
+
+_NO_MEMORY = re.compile("out of memory|not enough memory|can't allocate memory|bad_alloc|invalid buffer size")
 
 
 class UserError(Exception):
@@ -19,11 +22,4 @@ def is_out_of_memory(error: BaseException) -> bool:
     """Whether an allocation failed, on any device. On a CPU and on MPS torch raises a plain RuntimeError."""
     if isinstance(error, MemoryError) or type(error).__name__ == "OutOfMemoryError":
         return True
-    signs = (
-        "out of memory",
-        "not enough memory",
-        "can't allocate memory",
-        "bad_alloc",
-        "invalid buffer size",
-    )
-    return isinstance(error, RuntimeError) and any(sign in str(error).lower() for sign in signs)
+    return isinstance(error, RuntimeError) and bool(_NO_MEMORY.search(str(error).lower()))

@@ -31,7 +31,7 @@ _RULES = ConfigDict(coerce_numbers_to_str=True, allow_inf_nan=False, arbitrary_t
 def construct(make: Callable[..., T], settings: Mapping[str, Any], where: str, **known: Any) -> T:
     """Call `make` with the user's `settings`, checked, and with those of `known` that it asks for.
 
-    `where` is the place of the settings in the config, such as "model.decoder", for messages.
+    `where` is the settings' key in the config, such as "model.decoder", for messages.
     """
     prefix = f"{where}." if where else ""
     if not isinstance(settings, Mapping):

@@ -1,7 +1,7 @@
 """Text in, translations out: for validation, the commands and the Python API alike."""
 
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import replace
+from functools import partial
 from itertools import islice
 from os import PathLike
 from pathlib import Path
@@ -21,10 +21,11 @@ from seq2lab.data.sentences import join_sentences, split_sentences
 from seq2lab.data.tokenizer import EOS, UNK
 from seq2lab.errors import UserError
 from seq2lab.search.batches import in_batches
-from seq2lab.search.dispatch import run_search, would_be_longer
+from seq2lab.search.beam import beam_search
+from seq2lab.search.dispatch import run_search
 from seq2lab.search.ensemble import Ensemble
 from seq2lab.search.forced import ForcedToken, force
-from seq2lab.search.options import BATCH_SIZE, Options, choose_options
+from seq2lab.search.options import BATCH_SIZE, SAMPLING, Options, choose_options
 from seq2lab.search.scoring import Hypothesis, Scoring, divisor
 from seq2lab.search.stepper import Stepper
 from seq2lab.sources.text import normalise_texts
@@ -56,7 +57,7 @@ class Translation(NamedTuple):
 
 
 class Scored(NamedTuple):
-    """What a model thinks of a given translation."""
+    """A model's log-probability and score of a given translation."""
 
     log_prob: float
     score: float
@@ -79,7 +80,11 @@ class Translator:
 
     def __init__(self, model: Model, *others: Model) -> None:
         for number, other in enumerate(others, 2):
-            _check_member(model, other, number)
+            if _vocabularies(other) != _vocabularies(model):
+                raise UserError(
+                    f"Model {number} of the ensemble has other tokenizers or languages than the first. "
+                    "Train the members on the same data, with the same tokenizer settings."
+                )
         for member in (model, *others):
             speed_up(member.network)
         self.model = model
@@ -172,7 +177,7 @@ class Translator:
         batch_size: int = BATCH_SIZE,
         notices: Notices | None = None,
     ) -> list[Scored]:
-        """What the model thinks of a given translation of each text, in all and token by token."""
+        """The log-probability of a given translation of each text, in all and token by token."""
         penalty = choose_options({"length_penalty": length_penalty}, self.model.spec.search).length_penalty
         tokenizer = self.model.target_tokenizer
         lines = self.model.source.normalise(texts)
@@ -201,7 +206,7 @@ class Translator:
 
     @torch.inference_mode()
     def attention_map(self, text: str, tokens: Sequence[int]) -> AttentionMap | None:
-        """Where the model looks while it is made to write `tokens`; None for a model without attention."""
+        """The attention weights while `tokens` are forced; None for a model without attention."""
         [item] = self.model.source.normalise([text])
         _, weights = self.model.network(self.collate(self.model.source.read([item])), self.tensor([tokens]))
         if weights is None:
@@ -228,19 +233,17 @@ class Translator:
         self,
         sources: Sequence[Any],
         length_penalty: float,
-        constraints: Options | None = None,
-        prefixes: Sequence[Sequence[int]] | None = None,
+        min_length: int = 0,
+        max_length: int | None = None,
+        **constraints: Any,
     ) -> Scoring:
-        least, most = (constraints.min_length, constraints.max_length) if constraints else (0, None)
-        lengths = [max(self.model.source.output_limit(source), least) for source in sources]
+        """The length limits and banned tokens for a batch. `constraints` go to `Scoring.create`."""
+        limits = [max(self.model.source.output_limit(row), min_length) + EXTRA_LENGTH for row in sources]
+        if max_length is not None:
+            limits = [max_length + 1] * len(sources)
+        banned = self.model.target_tokenizer.never_written
         return Scoring.create(
-            [length + EXTRA_LENGTH if most is None else most + 1 for length in lengths],
-            length_penalty,
-            self.model.target_tokenizer.never_written,
-            self.device,
-            min_length=least,
-            no_repeat_ngram=constraints.no_repeat_ngram if constraints else 0,
-            prefixes=prefixes,
+            limits, length_penalty, banned, self.device, min_length=min_length, **constraints
         )
 
     def _search_sentences(
@@ -255,19 +258,7 @@ class Translator:
         prefixes = self.model.target_tokenizer.encode([prefix for _, prefix in units])
 
         def search_batch(indices: list[int]) -> list[list[Hypothesis]]:
-            batch, starts = [sources[p] for p in indices], [prefixes[p] for p in indices]
-            source = self.collate(batch)
-            scoring = self.scoring(batch, options.length_penalty, options, starts)
-            found = run_search(self.stepper, source, scoring, options, self.model.target_tokenizer.decode)
-            if options.max_length is None or options.search in ("sample", "mbr"):
-                return found
-            unlimited = self.scoring(batch, options.length_penalty, replace(options, max_length=None), starts)
-            binding = (unlimited.limits > scoring.limits).tolist()
-            if any(binding):
-                for index, longer in enumerate(would_be_longer(self.stepper, source, unlimited, options)):
-                    if binding[index]:
-                        found[index][0] = found[index][0]._replace(cut=longer)
-            return found
+            return self._search_batch([sources[i] for i in indices], [prefixes[i] for i in indices], options)
 
         costs = map(self.model.source.cost, sources)
         lengths = {index: cost for index, cost in enumerate(costs) if cost}
@@ -275,6 +266,28 @@ class Translator:
             found = in_batches(search_batch, lengths, batch_size, options.width, progress)
         blank = [Hypothesis([], 0.0, 0.0, True if options.search == "exact" else None)]
         return [found.get(index, blank) for index in range(len(sources))]
+
+    def _search_batch(
+        self, sources: list[Any], prefixes: list[list[int]], options: Options
+    ) -> list[list[Hypothesis]]:
+        source = self.collate(sources)
+        scoring = partial(
+            self.scoring, sources, options.length_penalty, options.min_length,
+            no_repeat_ngram=options.no_repeat_ngram, prefixes=prefixes,
+        )  # fmt: skip
+        limited = scoring(options.max_length)
+        found = run_search(self.stepper, source, limited, options, self.model.target_tokenizer.decode)
+        if options.max_length is None or options.search in SAMPLING:
+            return found
+
+        # Lengths do not show what `max_length` has cut: a translation may be complete at just the limit, and
+        # a beam may prefer a fragment that ends before it. A second search without that limit does.
+        unlimited = scoring()
+        if rows := (unlimited.limits > limited.limits).nonzero()[:, 0].tolist():
+            whole = beam_search(self.stepper, source, unlimited, options.beam_size).hypotheses()
+            for row in rows:
+                found[row][0] = found[row][0]._replace(cut=len(whole[row][0].tokens) > options.max_length)
+        return found
 
     def _join(self, line: str, sentences: Sequence[Hypothesis], length_penalty: float) -> Translation:
         text = join_sentences(self.model.target_tokenizer.decode([each.tokens for each in sentences]))
@@ -319,16 +332,6 @@ def choose_device(name: str | None) -> torch.device:
     return torch.device(name)
 
 
-def _check_member(first: Model, other: Model, number: int) -> None:
-    def basis(model: Model) -> tuple[object, ...]:
-        return (
-            model.source_tokenizer.model,
-            model.target_tokenizer.model,
-            base_language(model.spec.target_lang),
-        )
-
-    if basis(first) != basis(other):
-        raise UserError(
-            f"Model {number} of the ensemble has other tokenizers or languages than the first. "
-            "Train the members on the same data, with the same tokenizer settings."
-        )
+def _vocabularies(model: Model) -> tuple[bytes, bytes, str]:
+    """What the members of an ensemble must share."""
+    return model.source_tokenizer.model, model.target_tokenizer.model, base_language(model.spec.target_lang)

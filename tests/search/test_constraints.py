@@ -2,10 +2,18 @@ import random
 
 import pytest
 
-from search_cases import NOTHING, VOCAB, WORDS, assert_same, list_all, log_probs_of, random_model
+from search_cases import (
+    NOTHING,
+    VOCAB,
+    WORDS,
+    assert_same,
+    list_all,
+    log_probs_of,
+    random_model,
+    recombining_search,
+)
 from seq2lab.search.beam import beam_search
 from seq2lab.search.exact import exact_search
-from seq2lab.search.recombination import recombining_search
 from seq2lab.search.sampling import sample
 from seq2lab.search.scoring import Scoring
 from tiny import sentences

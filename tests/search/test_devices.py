@@ -5,14 +5,13 @@ import torch
 from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils._pytree import tree_leaves
 
-from search_cases import assert_same, random_model
+from search_cases import assert_same, random_model, recombining_search
 from seq2lab.errors import UserError
 from seq2lab.search.batches import in_batches
 from seq2lab.search.beam import STEPS_BETWEEN_CHECKS, beam_search
 from seq2lab.search.dispatch import run_search
 from seq2lab.search.ensemble import Ensemble
 from seq2lab.search.options import Options
-from seq2lab.search.recombination import recombining_search
 from seq2lab.search.scoring import Scoring
 from tiny import sentences
 
@@ -56,17 +55,17 @@ def fill_a_gpu():
 
 @pytest.mark.parametrize("run_out", [fill_a_gpu, lambda: torch.empty(2**60), lambda: bytearray(2**60)])
 def test_a_batch_that_runs_out_of_memory_is_split_and_retried(run_out):
-    def work(places, room=2):
-        if len(places) > room:
+    def work(indices, room=2):
+        if len(indices) > room:
             run_out()
-        return [10 * place for place in places]
+        return [10 * index for index in indices]
 
-    lengths = {place: 1 + place % 3 for place in range(11)}
-    assert in_batches(work, lengths, 8) == {place: 10 * place for place in lengths}
+    lengths = {index: 1 + index % 3 for index in range(11)}
+    assert in_batches(work, lengths, 8) == {index: 10 * index for index in lengths}
     with pytest.raises(UserError, match="One sentence does not fit"):
-        in_batches(lambda places: work(places, room=0), lengths, 8)
+        in_batches(lambda indices: work(indices, room=0), lengths, 8)
     with pytest.raises(RuntimeError, match="size"):
-        in_batches(lambda places: torch.ones(2) + torch.ones(3), lengths, 8)
+        in_batches(lambda indices: torch.ones(2) + torch.ones(3), lengths, 8)
 
 
 @needs_gpu

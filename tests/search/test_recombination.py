@@ -4,8 +4,8 @@ import random
 
 import pytest
 
+from search_cases import recombining_search
 from seq2lab.search.beam import beam_search
-from seq2lab.search.recombination import recombining_search
 from seq2lab.search.scoring import Scoring
 from seq2lab.search.table import END, Table
 

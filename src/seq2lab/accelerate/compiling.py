@@ -23,20 +23,20 @@ _CACHE_FAILURES = (OSError, RuntimeError)  # the second for a user without a hom
 
 
 def load(processor_flags: list[str]) -> ctypes.CDLL:
-    """The kernels, or one of `FAILURES`. A cached file's name has a hash of its making and one of itself."""
+    """The kernels, or one of `FAILURES`. A cached file is named by its sources and by its content."""
     flags = [*FLAGS, *processor_flags]
     system = repr([flags, os.getuid(), platform.libc_ver()]).encode()
     stem = f"kernels-{_digest(system + b''.join(source.read_bytes() for source in SOURCES))}"
     content = _cached(stem) or _built(stem, flags)
     try:
-        # From a copy: on a cluster's disk, a file that another node replaces is lost to those who use it.
+        # Load a copy: on a cluster's disk, another node may replace the cached file while it is in use.
         with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as folder:
             Path(folder, stem).write_bytes(content)
             return ctypes.CDLL(f"{folder}/{stem}")
     except OSError:  # some systems run nothing from their temporary folder
         if _cached(stem) != content:
             raise
-        return ctypes.CDLL(str(_place(stem, content)))
+        return ctypes.CDLL(str(_cache_file(stem, content)))
 
 
 def try_compiler(flags: list[str]) -> None:
@@ -50,7 +50,7 @@ def _cached(stem: str) -> bytes | None:
             with suppress(OSError), path.open("rb") as file:
                 # The cache may be shared, and what another user has put there is not to be run.
                 mine = os.fstat(file.fileno()).st_uid == os.getuid()
-                if mine and path == _place(stem, content := file.read()):
+                if mine and path == _cache_file(stem, content := file.read()):
                     return content
     return None
 
@@ -60,7 +60,7 @@ def _built(stem: str, flags: list[str]) -> bytes:
     # Names in quotes would be sought in the working directory first.
     content = _compile("".join(f"#include <{source.name}>\n" for source in SOURCES), flags)
     with suppress(*_CACHE_FAILURES):
-        path = _place(stem, content)
+        path = _cache_file(stem, content)
         path.parent.mkdir(parents=True, exist_ok=True)
         write_atomically(path, content)
         path.chmod(0o600)
@@ -74,7 +74,7 @@ def _compile(code: str, flags: list[str]) -> bytes:
         return Path(folder, "built").read_bytes()
 
 
-def _place(stem: str, content: bytes) -> Path:
+def _cache_file(stem: str, content: bytes) -> Path:
     return cache_folder() / f"{stem}-{_digest(content)}.so"
 
 

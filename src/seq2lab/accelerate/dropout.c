@@ -1,4 +1,4 @@
-/* Dropout's factors, from a hash of each element's place. Unlike a generator, a hash can be vectorised. */
+/* Dropout's factors, from a hash of each element's index. Unlike a generator, a hash can be vectorised. */
 
 #include "kernels.h"
 

@@ -59,12 +59,4 @@ def _as_text(scored: Scored) -> str:
 
 def _as_json(source: str, target: str, scored: Scored) -> str:
     tokens = [{"token": label, "log_prob": log_prob} for label, log_prob in scored.tokens]
-    return json_line(
-        {
-            "source": source,
-            "target": target,
-            "log_prob": scored.log_prob,
-            "score": scored.score,
-            "tokens": tokens,
-        }
-    )
+    return json_line({"source": source, "target": target, **scored._asdict(), "tokens": tokens})

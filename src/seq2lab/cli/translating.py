@@ -1,4 +1,4 @@
-"""What the commands that translate share: their options, and their pace through a long input.
+"""What the commands that translate share: their options, and the loop over a long input.
 
 Nothing here imports torch before a model is loaded, so that scoring a file does not wait for it.
 """

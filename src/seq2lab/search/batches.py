@@ -21,16 +21,16 @@ def in_batches(
     width: int = 1,
     progress: Callable[[int], object] | None = None,
 ) -> dict[int, T]:
-    """What `work` gives for each place in `lengths`, called with places of about the same length.
+    """What `work` gives for each index in `lengths`, called with batches of about one length.
 
     `width` is the hypotheses for each sentence. `progress` is told the size of each batch that is done.
     """
     batch_size = check(batch_size, Count, "The batch size")
-    places = list(lengths)
+    indices = list(lengths)
     results: dict[int, T] = {}
     for rows in batches_by_length(list(lengths.values()), batch_size, BATCH_BUDGET // width):
         adapt_to_load()
-        batch = [places[row] for row in rows]
+        batch = [indices[row] for row in rows]
         results.update(zip(batch, _halving(work, batch), strict=True))
         if progress:
             progress(len(batch))

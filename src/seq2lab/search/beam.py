@@ -20,7 +20,7 @@ STEPS_BETWEEN_CHECKS = 8
 class Beam(NamedTuple):
     """The live hypotheses of the b sentences that are still being searched."""
 
-    sentences: Tensor  # [b] their places in the batch
+    sentences: Tensor  # [b] their indices in the batch
     tokens: Tensor  # [b,K,1+t] the start token, then the prefix
     log_probs: Tensor  # [b,K] -inf in a slot without a live hypothesis
     free: Tensor  # [b] slots that no finished hypothesis holds
@@ -30,7 +30,7 @@ class Beam(NamedTuple):
 
 
 class Step(NamedTuple):
-    """What one step saw and did, for whoever watches the search."""
+    """One step of the search, as `watch` is given it."""
 
     before: Beam
     log_probs: Tensor  # [b,K,V] of the token after each prefix of `before`
@@ -73,7 +73,8 @@ def beam_search(
         if prune:
             log_probs = prune(beam, log_probs)
         totals, parents, tokens = choose(beam.log_probs, log_probs, beam_size)
-        before, (beam, ended) = beam, _extend(beam, totals, parents, tokens)
+        before = beam
+        beam, ended = _extend(before, totals, parents, tokens)
         finished.offer(beam.sentences, beam.tokens[..., 1:], ended, scoring.score(ended, length))
         if watch:
             watch(Step(before, log_probs, parents, beam, ended))
@@ -102,6 +103,5 @@ def _extend(beam: Beam, totals: Tensor, parents: Tensor, tokens: Tensor) -> tupl
     ends = kept & (tokens == EOS)
     extended = torch.cat([beam.tokens.take_along_dim(parents[..., None], 1), tokens[..., None]], -1)
     live = totals.masked_fill(ends | ~kept, -torch.inf)
-    return Beam(beam.sentences, extended, live, beam.free - ends.sum(1)), totals.masked_fill(
-        ~ends, -torch.inf
-    )
+    ended = totals.masked_fill(~ends, -torch.inf)
+    return Beam(beam.sentences, extended, live, beam.free - ends.sum(1)), ended

@@ -40,11 +40,8 @@ def best_candidates_by_blocks(so_far: Tensor, log_probs: Tensor, count: int) -> 
     inside = log_probs.flatten(1).gather(1, index.view(sentences, -1)).view(tokens.shape)
     inside = inside.masked_fill(tokens >= vocab_size, -torch.inf)
     best, chosen, offsets = best_candidates(so_far.gather(1, parents), inside, count)
-    return (
-        best,
-        parents.gather(1, chosen),
-        (blocks.gather(1, chosen) * BLOCK + offsets).clamp(max=vocab_size - 1),
-    )
+    tokens = blocks.gather(1, chosen) * BLOCK + offsets
+    return best, parents.gather(1, chosen), tokens.clamp(max=vocab_size - 1)
 
 
 def blocks_agree() -> bool:

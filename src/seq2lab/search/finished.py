@@ -19,24 +19,21 @@ class Finished:
     def offer(self, sentences: Tensor, tokens: Tensor, log_probs: Tensor, scores: Tensor) -> None:
         """Offer `tokens` [b,K,t] for these `sentences` [b]. A score of -inf in [b,K] marks no offer."""
         self.tokens = functional.pad(self.tokens, (0, tokens.shape[-1] - self.tokens.shape[-1]), value=EOS)
-        merged = torch.cat([self.scores[sentences], scores.float()], 1)
-        self.scores[sentences], best = merged.topk(self.scores.shape[1])
-        self.log_probs[sentences] = torch.cat([self.log_probs[sentences], log_probs.float()], 1).gather(
-            1, best
-        )
-        self.tokens[sentences] = torch.cat([self.tokens[sentences], tokens], 1).take_along_dim(
-            best[..., None], 1
-        )
+        scores = torch.cat([self.scores[sentences], scores.float()], 1)
+        log_probs = torch.cat([self.log_probs[sentences], log_probs.float()], 1)
+        tokens = torch.cat([self.tokens[sentences], tokens], 1)
+        self.scores[sentences], best = scores.topk(self.scores.shape[1])
+        self.log_probs[sentences] = log_probs.gather(1, best)
+        self.tokens[sentences] = tokens.take_along_dim(best[..., None], 1)
 
     def hypotheses(self) -> list[list[Hypothesis]]:
         """Bring the results to the host."""
+        sentences = zip(self.tokens.tolist(), self.log_probs.tolist(), self.scores.tolist(), strict=True)
         return [
             [
                 Hypothesis(tokens[: tokens.index(EOS)], log_prob, score)
                 for tokens, log_prob, score in zip(*sentence, strict=True)
                 if score > -torch.inf
             ]
-            for sentence in zip(
-                self.tokens.tolist(), self.log_probs.tolist(), self.scores.tolist(), strict=True
-            )
+            for sentence in sentences
         ]

@@ -1,4 +1,4 @@
-"""Forced decoding: what a model thinks of given translations, token by token."""
+"""Forced decoding: a model's log-probabilities of given translations, token by token."""
 
 from typing import NamedTuple
 
@@ -10,6 +10,8 @@ from seq2lab.search.stepper import Stepper
 
 
 class ForcedToken(NamedTuple):
+    """One token of a given translation."""
+
     token: int
     log_prob: float
     runners_up: list[tuple[int, float]]  # the likeliest other tokens with their log-probabilities, best first

@@ -15,11 +15,11 @@ BETA = 2  # recall counts so many times as much as precision
 
 
 def rank_by_agreement(samples: Sequence[str]) -> list[int]:
-    """The place of each distinct text in `samples`, the one with the highest mean chrF first."""
+    """The index of each distinct text in `samples`, the one with the highest mean chrF first."""
     counts = Counter(samples)
     texts = list(counts)
     expected = pairwise_chrf(texts) @ np.array(list(counts.values()))
-    return [samples.index(texts[place]) for place in np.argsort(-expected, kind="stable")]
+    return [samples.index(texts[index]) for index in np.argsort(-expected, kind="stable")]
 
 
 def pairwise_chrf(texts: Sequence[str]) -> NDArray[np.float64]:
@@ -41,14 +41,14 @@ def pairwise_chrf(texts: Sequence[str]) -> NDArray[np.float64]:
 def _shared_ngrams(texts: Sequence[str], n: int) -> NDArray[np.float64]:
     """[N,N] how many n-grams each two texts share, a repeated one as often as both hold it."""
     holders: dict[tuple[str, int], list[int]] = {}  # the texts that hold an n-gram's k-th occurrence
-    for place, text in enumerate(texts):
+    for index, text in enumerate(texts):
         for ngram, count in Counter(text[start : start + n] for start in range(len(text) - n + 1)).items():
             for occurrence in range(count):
-                holders.setdefault((ngram, occurrence), []).append(place)
-    shared = [places for places in holders.values() if len(places) > 1]
+                holders.setdefault((ngram, occurrence), []).append(index)
+    shared = [indices for indices in holders.values() if len(indices) > 1]
     holds = np.zeros((len(shared), len(texts)), np.float32)
-    for row, places in zip(holds, shared, strict=True):
-        row[places] = 1
+    for row, indices in zip(holds, shared, strict=True):
+        row[indices] = 1
     matches = (holds.T @ holds).astype(np.float64)
     np.fill_diagonal(matches, [max(0, len(text) - n + 1) for text in texts])
     return matches

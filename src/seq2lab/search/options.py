@@ -1,7 +1,7 @@
-"""The settings of a search, and which search has a use for which."""
+"""The settings of a search, and which searches take each of them."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from dataclasses import asdict, dataclass
 from typing import Annotated, Any, Literal, get_args, get_type_hints
 
 from annotated_types import Interval
@@ -21,6 +21,7 @@ Budget = Annotated[int, Interval(ge=1, le=10_000_000)]
 Length = Annotated[int, Interval(ge=0, le=10_000)]
 SearchName = Literal["beam", "greedy", "exact", "sample", "mbr"]
 SEARCHES = get_args(SearchName)
+SAMPLING = ("sample", "mbr")  # the searches that draw at random
 
 
 @dataclass(frozen=True)
@@ -29,7 +30,7 @@ class SearchSettings:
 
     beam_size: BeamSize = 5
     length_penalty: LengthPenalty = 1.0
-    split_sentences: bool | Literal["auto"] = "auto"  # a model stores what "auto" came to
+    split_sentences: bool | Literal["auto"] = "auto"  # training replaces "auto" with its decision
 
 
 @dataclass(frozen=True)
@@ -65,7 +66,7 @@ _ONLY_FOR = {
     "recombine": ("beam",),
     "budget": ("exact",),
     "samples": ("mbr",),
-    **dict.fromkeys(("temperature", "top_k", "top_p", "seed"), ("sample", "mbr")),
+    **dict.fromkeys(("temperature", "top_k", "top_p", "seed"), SAMPLING),
 }
 _IN_WORDS = {
     "n_best": "n-best size",
@@ -96,16 +97,15 @@ def choose_options(given: Mapping[str, Any], defaults: SearchSettings) -> Option
                 f"Leave it out, or choose --search {' or '.join(_ONLY_FOR[name])}."
             )
 
-    options = Options(max(defaults.beam_size, n_best), defaults.length_penalty)
-    options = replace(options, split_sentences=bool(defaults.split_sentences))
+    chosen: dict[str, Any] = asdict(defaults) | {"beam_size": max(defaults.beam_size, n_best)}
     if search == "greedy":
-        options = replace(options, beam_size=1)
+        chosen["beam_size"] = 1
     elif search == "exact":
         penalised = checked.get("length_penalty", defaults.length_penalty) > 0
-        options = replace(options, beam_size=STARTING_BEAM_WITH_PENALTY if penalised else STARTING_BEAM)
+        chosen["beam_size"] = STARTING_BEAM_WITH_PENALTY if penalised else STARTING_BEAM
     elif search == "mbr":
-        options = replace(options, temperature=MBR_TEMPERATURE, samples=max(options.samples, n_best))
-    options = replace(options, **checked)
+        chosen |= {"temperature": MBR_TEMPERATURE, "samples": max(Options.samples, n_best)}
+    options = Options(**chosen | checked)
     _check_together(options)
     return options
 

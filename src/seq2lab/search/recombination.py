@@ -1,29 +1,17 @@
 """Viterbi's rule inside the beam: of the prefixes that end in the same n tokens, keep the best.
 
 To a Markov model of order n they have the same future, so nothing is lost, and a wide enough beam is exact.
-An RNN remembers more, so there the rule is a guess that buys variety in the beam.
+An RNN remembers more, so there the rule is an approximation that makes the beam more varied.
 """
-
-from functools import partial
 
 import torch
 from torch import Tensor
 
-from seq2lab.search.beam import Beam, beam_search
-from seq2lab.search.finished import Finished
-from seq2lab.search.scoring import Scoring
-from seq2lab.search.stepper import Stepper
+from seq2lab.search.beam import Beam
 
 
-def recombining_search(
-    stepper: Stepper, source: Tensor, scoring: Scoring, beam_size: int, order: int, n_best: int = 1
-) -> Finished:
-    """A beam search of `source` [B,S] in which no two prefixes end in the same `order` tokens."""
-    return beam_search(stepper, source, scoring, beam_size, n_best, prune=partial(_recombine, order=order))
-
-
-def _recombine(beam: Beam, log_probs: Tensor, order: int) -> Tensor:
-    """Rule out the entries of `log_probs` [b,K,V] that lose to a rival with the same ending.
+def recombine(beam: Beam, log_probs: Tensor, order: int) -> Tensor:
+    """A `prune` for the beam: rules out the entries of `log_probs` [b,K,V] that a rival outscores.
 
     Rivals add the same token to prefixes that share their last `order` - 1.
     """

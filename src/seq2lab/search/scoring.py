@@ -14,6 +14,8 @@ LARGEST_DIVISOR = 1e30  # a long limit to a high power would overflow float32
 
 
 class Hypothesis(NamedTuple):
+    """A finished translation of one sentence."""
+
     tokens: list[int]  # without the end token
     log_prob: float
     score: float

@@ -15,7 +15,9 @@ Fate = Literal["kept", "finished", "dropped"]
 
 
 class Candidate(NamedTuple):
-    parent: int | None  # the place of its prefix among the previous step's candidates; None at the first step
+    """A prefix extended by one token, and what the beam did with it."""
+
+    parent: int | None  # the index of its prefix among the previous step's candidates; None at the first step
     token: int
     token_log_prob: float
     log_prob: float  # of the whole prefix, this token included
@@ -24,6 +26,8 @@ class Candidate(NamedTuple):
 
 
 class Trace(NamedTuple):
+    """The candidates of each step, and the translation that won."""
+
     steps: list[list[Candidate]]  # best first, so the dropped ones come last
     result: Hypothesis
 
