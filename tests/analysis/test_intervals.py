@@ -47,7 +47,7 @@ def rate(studies, *, seed_luck, output_luck, sentence_luck, gap=0.0, seeds=3, ri
         scores += random.normal(0, output_luck * scale, scores.shape)
         scores[1:] += gap
         baseline, *others = (sample(each, seed=study) for each in scores)
-        outcomes = {difference(each, baseline, rivals)["outcome"] for each in others}
+        outcomes = {difference(each, baseline, rivals).outcome for each in others}
         found += "better" in outcomes if gap else outcomes != {"no measurable difference"}
     print(f"\n{seed_luck=} {output_luck=} {sentence_luck=} {gap=} {seeds=} {rivals=}: {found / studies:.1%}")
     return found / studies
@@ -77,23 +77,23 @@ def test_without_luck_in_the_sentences_it_is_welchs_test(comparisons):
     ours, theirs = (43, 44.5, 43.2, 45), (40, 40.3, 39.4)
     found = difference(steady(*ours), steady(*theirs), comparisons)
     welch = stats.ttest_ind(ours, theirs, equal_var=False)
-    assert found["interval"] == pytest.approx(list(welch.confidence_interval(1 - 0.05 / comparisons)))
-    assert found["p_value"] == pytest.approx(comparisons * welch.pvalue)
-    assert found["outcome"] == "better"
+    assert found.interval == pytest.approx(list(welch.confidence_interval(1 - 0.05 / comparisons)))
+    assert found.p_value == pytest.approx(comparisons * welch.pvalue)
+    assert found.outcome == "better"
 
 
 def test_a_single_run_borrows_the_other_sides_spread_and_is_never_called_worse():
     found = difference(steady(30), steady(40, 40.3, 39.4))
     student = stats.ttest_ind([30], [40, 40.3, 39.4])
-    assert found["interval"] == pytest.approx(list(student.confidence_interval()))
-    assert (found["outcome"], found["covers_seeds"]) == ("lower", False)
+    assert found.interval == pytest.approx(list(student.confidence_interval()))
+    assert (found.outcome, found.covers_seeds) == ("lower", False)
 
 
 def test_equal_runs_and_tiny_test_sets_show_no_difference():
     same = difference(steady(100, 100), steady(100, 100))
-    assert (same["interval"], same["p_value"], same["outcome"]) == ([0, 0], 1, "no measurable difference")
+    assert (same.interval, same.p_value, same.outcome) == ([0, 0], 1, "no measurable difference")
     tiny = difference(sample(np.full((2, 5), 90.0)), sample(np.full((2, 5), 10.0)))
-    assert (tiny["interval"], tiny["outcome"]) == (None, "no measurable difference")
+    assert (tiny.interval, tiny.outcome) == (None, "no measurable difference")
 
 
 def test_two_single_runs_agree_with_sacrebleus_paired_test():
@@ -109,7 +109,7 @@ def test_two_single_runs_agree_with_sacrebleus_paired_test():
     )
     found = [difference(each, baseline) for each in others]
     expected = [each.p_value for each in theirs["BLEU"][1:]]
-    assert [each["p_value"] for each in found] == pytest.approx(expected, abs=0.03)
-    assert [each["outcome"] == "lower" for each in found] == [p < 0.05 for p in expected]
-    assert [each["interval"][1] < 0 for each in found] == [p < 0.05 for p in expected]
+    assert [each.p_value for each in found] == pytest.approx(expected, abs=0.03)
+    assert [each.outcome == "lower" for each in found] == [p < 0.05 for p in expected]
+    assert [each.interval[1] < 0 for each in found] == [p < 0.05 for p in expected]
     assert min(expected) < 0.05 < max(expected)

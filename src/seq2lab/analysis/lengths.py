@@ -24,6 +24,9 @@ class Bucket(NamedTuple):
     def label(self) -> str:
         return str(self.shortest) if self.shortest == self.longest else f"{self.shortest}–{self.longest}"
 
+    def describe(self) -> dict[str, int]:
+        return {"shortest": self.shortest, "longest": self.longest, "sentences": len(self.indices)}
+
 
 def length_buckets(sources: Sequence[str]) -> list[Bucket]:
     """Buckets of one round width, from short to long. One with too few sentences joins its neighbour.

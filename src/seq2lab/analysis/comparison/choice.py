@@ -1,26 +1,24 @@
 """Which groups take part, under which names, and which of them is the baseline."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
 from pathlib import Path
+from typing import Any, NamedTuple
 
 from seq2lab.analysis.comparison.groups import Group, refuse_incomparable
 from seq2lab.analysis.comparison.jobs import Job, find_jobs
 from seq2lab.analysis.comparison.pooling import pool
-from seq2lab.analysis.comparison.records import LeftOut, Sweep
 from seq2lab.analysis.comparison.runs import read_run
 from seq2lab.data.lines import printable
 from seq2lab.errors import UserError, suggest
 
 
-@dataclass(frozen=True)
-class Choice:
+class Choice(NamedTuple):
     """The groups of a comparison, and the jobs that are in none."""
 
     groups: list[Group]
     baseline: Group
-    left_out: list[LeftOut]
-    sweep: Sweep | None
+    left_out: list[dict[str, Any]]
+    sweep: dict[str, str] | None
     notes: list[str]
 
 
@@ -67,7 +65,7 @@ def choose(
         chosen = {*wanted, *(variant for group in groups for variant in group.variants)}
         jobs = [job for job in jobs if job.variant in (None, *chosen)]
         if not groups:
-            raise _nothing_finished([job for job in jobs if not job.is_finished])
+            raise _nothing_finished(jobs)
     refuse_incomparable([run for group in groups for run in group.runs + group.copies])
 
     # The first job sets the baseline even if only another seed of its variant has finished.
@@ -89,26 +87,23 @@ def _rename(groups: Sequence[Group], names: Mapping[Group, str]) -> None:
         group.label = label
 
 
-def _left_out(jobs: Sequence[Job], groups: Sequence[Group]) -> list[LeftOut]:
-    labels = {variant: group.label for group in groups for variant in group.variants}
-    found = [job.why_unfinished() for job in jobs if not job.is_finished]
-    for job in found:
-        job["variant"] = labels.get(job["variant"] or "", job["variant"])
+def _left_out(jobs: Sequence[Job], groups: Sequence[Group]) -> list[dict[str, Any]]:
+    """The jobs that are not counted: "failed", "unfinished", "not started" or "duplicate"."""
+    labels: dict[str | None, str] = {name: group.label for group in groups for name in group.variants}
+    unfinished = [job for job in jobs if not job.is_finished]
+    found = [(job, labels.get(job.variant, job.variant), *job.why_unfinished()) for job in unfinished]
     for group in groups:
         originals = {run.seed: run.job.folder for run in group.runs}
         for copy in group.copies:
-            found.append(
-                copy.job.left_out(
-                    "duplicate", f"It has the settings, seed and translations of {originals[copy.seed]}."
-                )
-            )
-            found[-1]["variant"] = group.label
-    return found
+            cause = f"It has the settings, seed and translations of {originals[copy.seed]}."
+            found.append((copy.job, group.label, "duplicate", cause))
+    return [
+        {"folder": str(job.folder), "name": job.name, "variant": variant, "status": status, "cause": cause}
+        for job, variant, status, cause in found
+    ]
 
 
 def _nothing_finished(jobs: Sequence[Job]) -> UserError:
-    failed = [job for job in map(Job.why_unfinished, jobs) if job["status"] == "failed"]
-    if failed:
-        cause = f"{failed[0]['name']} failed: {failed[0]['cause']}"
-        return UserError(printable(f"No run has finished, so there is nothing to compare. {cause}"))
-    return UserError("No run has finished, so there is nothing to compare. Wait for them, or resume them.")
+    failed = (job for job in _left_out(jobs, []) if job["status"] == "failed")
+    hint = next((f"{job['name']} failed: {job['cause']}" for job in failed), "Wait for them, or resume them.")
+    return UserError(printable(f"No run has finished, so there is nothing to compare. {hint}"))

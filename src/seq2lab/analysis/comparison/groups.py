@@ -21,6 +21,9 @@ class Group:
     copies: list[Run] = field(default_factory=list)  # exact repetitions of those
     label: str = ""
 
+    def __str__(self) -> str:
+        return self.label
+
     @property
     def identity(self) -> Identity:
         return self.runs[0].identity

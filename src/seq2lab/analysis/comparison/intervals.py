@@ -1,16 +1,15 @@
-"""The difference in score between two groups, with an interval for the luck of both seeds and sentences.
+"""The difference in score between two groups, with an interval over both seeds and test sentences.
 
 Resampling the seeds too would be simpler, but three seeds say too little about their own spread for that.
 """
 
 import math
-from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy.special import stdtr, stdtrit
+from scipy.special import stdtr, stdtrit  # the t distribution; scipy.stats is slow to import
 
-from seq2lab.analysis.comparison.records import Difference
 from seq2lab.metrics.base import Metric, Statistics
 from seq2lab.metrics.significance import bootstrap, p_value, scores_of
 
@@ -18,12 +17,12 @@ CONFIDENCE = 0.95
 RESAMPLES = 2000
 TRIALS = 10_000  # of approximate randomisation, as in sacreBLEU
 FEWEST_SENTENCES = 20  # resampling fewer says next to nothing about other sentences
+NO_DIFFERENCE = "no measurable difference"
 
 Part = tuple[float, int]  # of a variance, with its degrees of freedom
 
 
-@dataclass(frozen=True)
-class Sample:
+class Sample(NamedTuple):
     """A group's runs on the test set."""
 
     metric: Metric
@@ -36,49 +35,55 @@ class Sample:
         resampled = bootstrap(metric, rows, resamples, seed).mean(1)
         return cls(metric, rows, scores_of(metric, rows.sum(1)), resampled)
 
+    def example_scores(self) -> NDArray[np.float64]:
+        """[R,N]: each run's score on each single example."""
+        return np.array([[self.metric.example_score(row) for row in run] for run in self.rows], float)
+
+
+class Difference(NamedTuple):
+    """A test score less the baseline's. With too few sentences there is no interval, variance or p-value."""
+
+    score: float
+    interval: list[float] | None = None
+    p_value: float | None = None
+    seed_variance: float | None = None  # also None if neither side has two seeds
+    sentence_variance: float | None = None
+    degrees_of_freedom: float | None = None
+    covers_seeds: bool = False  # whether both sides have several seeds, as "better" and "worse" require
+    outcome: str = NO_DIFFERENCE  # or "better", "worse", "higher" or "lower"
+
 
 def difference(group: Sample, baseline: Sample, comparisons: int = 1) -> Difference:
     """With Bonferroni's correction, under which all the `comparisons`' intervals hold at once."""
     gap = float(group.scores.mean() - baseline.scores.mean())
+    covers_seeds = min(len(group.scores), len(baseline.scores)) > 1
     sentences = group.rows.shape[1]
-    found = Difference(
-        score=gap,
-        interval=None,
-        p_value=None,
-        seed_variance=None,
-        sentence_variance=None,
-        degrees_of_freedom=None,
-        covers_seeds=min(len(group.scores), len(baseline.scores)) > 1,
-        outcome="no measurable difference",
-    )
     if sentences < FEWEST_SENTENCES:
-        return found
+        return Difference(gap, covers_seeds=covers_seeds)
 
     seeds = _seed_variances(group.scores, baseline.scores)
+    seed_variance = sum(part for part, _ in seeds) if seeds else None
     sentence_variance = float(np.var(group.resampled - baseline.resampled, ddof=1))
-    parts = [*seeds, (sentence_variance, sentences - 1)]
-    variance = sum(part for part, _ in parts)
-    if variance > 1e-18:
-        freedom = _satterthwaite([*_inflated(seeds, comparisons), parts[-1]])
-        p = 2 * float(stdtr(freedom, -abs(gap) / math.sqrt(variance)))
+    error = math.sqrt((seed_variance or 0) + sentence_variance)
+    if error > 1e-9:
+        freedom = _satterthwaite([*_inflated(seeds, comparisons), (sentence_variance, sentences - 1)])
+        p = 2 * float(stdtr(freedom, -abs(gap) / error))
     else:  # as when all the runs write the same
         freedom, p = sentences - 1, float(abs(gap) < 1e-9)
     if not seeds:
         p = p_value(group.metric, group.rows[0], baseline.rows[0], TRIALS)
-    margin = float(stdtrit(freedom, 1 - (1 - CONFIDENCE) / (2 * comparisons))) * math.sqrt(variance)
+    p = min(1.0, comparisons * p)
+    margin = float(stdtrit(freedom, 1 - (1 - CONFIDENCE) / (2 * comparisons))) * error
 
-    found["interval"] = [gap - margin, gap + margin]
-    found["p_value"] = min(1.0, comparisons * p)
-    found["seed_variance"] = sum(part for part, _ in seeds) if seeds else None
-    found["sentence_variance"] = sentence_variance
-    found["degrees_of_freedom"] = freedom
-    # For two single runs these are two tests, which can disagree near the edge.
-    if abs(gap) > margin and comparisons * p < 1 - CONFIDENCE:
-        if found["covers_seeds"]:
-            found["outcome"] = "better" if group.metric.sign * gap > 0 else "worse"
-        else:
-            found["outcome"] = "higher" if gap > 0 else "lower"
-    return found
+    # For two single runs these are two tests, which can disagree near the threshold.
+    if abs(gap) <= margin or p >= 1 - CONFIDENCE:
+        outcome = NO_DIFFERENCE
+    elif covers_seeds:
+        outcome = "better" if group.metric.sign * gap > 0 else "worse"
+    else:
+        outcome = "higher" if gap > 0 else "lower"
+    interval = [gap - margin, gap + margin]
+    return Difference(gap, interval, p, seed_variance, sentence_variance, freedom, covers_seeds, outcome)
 
 
 def _satterthwaite(parts: list[Part]) -> float:

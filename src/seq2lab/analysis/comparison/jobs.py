@@ -1,12 +1,12 @@
 """Finding the runs in run folders, sweep folders and folders of those, finished or not."""
 
-import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
 
-from seq2lab.analysis.comparison.records import LeftOut, Status, Sweep
+from natsort import natsorted
+
 from seq2lab.data.lines import clean
 from seq2lab.errors import UserError
 from seq2lab.runs.folder import SWEEP_MANIFEST, RunFolder
@@ -23,25 +23,21 @@ class Job:
     folder: Path
     name: str
     variant: str | None = None  # known only in a sweep
-    sweep: Sweep | None = None
+    sweep: dict[str, str] | None = None  # its name, and the group that its jobs have in W&B
     is_stray: bool = False  # it lies in a sweep's folder, whose sweep.json does not list it
 
     @cached_property  # so that a job that ends meanwhile is either counted or listed
     def is_finished(self) -> bool:
         return RunFolder(self.folder).is_finished
 
-    def left_out(self, status: Status, cause: str = "") -> LeftOut:
-        return LeftOut(
-            folder=str(self.folder), name=self.name, variant=self.variant, status=status, cause=cause
-        )
-
-    def why_unfinished(self) -> LeftOut:
+    def why_unfinished(self) -> tuple[str, str]:
+        """The status, and the cause of a failure."""
         run = RunFolder(self.folder)
         if not run.failure.is_file():
-            return self.left_out("unfinished" if run.config.exists() else "not started")
+            return "unfinished" if run.config.exists() else "not started", ""
         text = run.failure.read_text(encoding="utf-8", errors="replace").strip()
         cause = clean(text.splitlines()[-1] if text.startswith("Traceback") else text)
-        return self.left_out("failed", cause[:LONGEST_CAUSE] + ("…" if len(cause) > LONGEST_CAUSE else ""))
+        return "failed", cause[:LONGEST_CAUSE] + ("…" if len(cause) > LONGEST_CAUSE else "")
 
 
 def find_jobs(paths: Sequence[Path]) -> list[Job]:
@@ -56,42 +52,30 @@ def find_jobs(paths: Sequence[Path]) -> list[Job]:
         if not found:
             raise UserError(f"There is no run in {path}. Name the folders of runs or of sweeps.")
         for job in found:
-            if (place := job.folder.resolve()) not in jobs or jobs[place].is_stray:
-                jobs[place] = job
+            if (folder := job.folder.resolve()) not in jobs or jobs[folder].is_stray:
+                jobs[folder] = job
     return list(jobs.values())
 
 
 def _jobs_in(folder: Path, depth: int) -> Iterator[Job]:
     if (folder / SWEEP_MANIFEST).is_file():
-        yield from (planned := _planned(folder))
-        listed = {job.folder for job in planned}
+        manifest = read_manifest(folder)
+        sweep = {"name": manifest.name, "group": folder.resolve().name}
+        listed = {folder / entry.folder: entry for entry in manifest.jobs}
+        for path, entry in listed.items():
+            yield Job(path, entry.name, entry.variant or None, sweep)
         for job in _jobs_below(folder, depth):
             if job.folder not in listed and job.is_finished:
                 yield replace(job, is_stray=True)
-    elif RunFolder(folder).holds_a_run():
-        yield _lone_job(folder)
-    else:
+    elif not RunFolder(folder).holds_a_run():
         yield from _jobs_below(folder, depth)
+    elif known := sweep_job(folder):  # a sweep's job keeps its names when it is given by itself
+        yield Job(folder, known.name, known.variant or None, {"name": known.sweep, "group": known.group})
+    else:
+        yield Job(folder, str(folder))
 
 
 def _jobs_below(folder: Path, depth: int) -> Iterator[Job]:
-    for inner in sorted(folder.iterdir(), key=_numbers_in_order) if depth else []:
+    for inner in natsorted(folder.iterdir(), key=lambda path: path.name) if depth else []:
         if inner.is_dir() and not inner.name.startswith(".") and inner != RunFolder(folder).wandb:
             yield from _jobs_in(inner, depth - 1)
-
-
-def _planned(folder: Path) -> list[Job]:
-    manifest = read_manifest(folder)
-    sweep = Sweep(name=manifest.name, group=folder.resolve().name)
-    return [Job(folder / job.folder, job.name, job.variant or None, sweep) for job in manifest.jobs]
-
-
-def _lone_job(folder: Path) -> Job:
-    """A sweep's job keeps its names when it is given by itself."""
-    if job := sweep_job(folder):
-        return Job(folder, job.name, job.variant or None, Sweep(name=job.sweep, group=job.group))
-    return Job(folder, str(folder))
-
-
-def _numbers_in_order(path: Path) -> list[str | int]:
-    return [int(part) if index % 2 else part for index, part in enumerate(re.split(r"(\d+)", path.name))]

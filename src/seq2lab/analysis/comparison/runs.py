@@ -3,16 +3,15 @@
 import csv
 import math
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from seq2lab.analysis.comparison.jobs import Job
-from seq2lab.analysis.comparison.records import Validation
 from seq2lab.data.lines import read_lines
 from seq2lab.errors import UserError
 from seq2lab.metrics.base import signature_key
 from seq2lab.runs.folder import RunFolder
-from seq2lab.runs.identity import Identity, read_identity
+from seq2lab.runs.identity import STEP, Identity, read_identity
 from seq2lab.runs.result import Result, read_result
 from seq2lab.runs.stored import RESTORE
 
@@ -56,6 +55,16 @@ class Run:
         stored = re.search(r"tok:(\w+(?:-mecab)?)", self.result.test.get("signature", ""))
         return stored[1] if stored else None if named == "null" else named
 
+    def differences(self, other: "Run") -> list[str]:
+        """The keys that keep two runs apart. A sweep's variants may differ in how a step is split."""
+        ours = self.identity
+        if self.job.variant != other.job.variant and ours.split != other.identity.split:
+            ours = replace(ours, facts=ours.facts | {STEP: "another"})
+        return ours.differences(other.identity)
+
+    def has_settings_of(self, other: "Run") -> bool:
+        return not self.differences(other) and self.identity.changes == other.identity.changes
+
 
 def read_run(job: Job) -> Run:
     folder = RunFolder(job.folder)
@@ -69,20 +78,19 @@ def read_outputs(run: Run, split: str) -> tuple[str, ...]:
     return _read_aligned([RunFolder(run.job.folder).text(split, kind) for kind in ("hyp", "ref")])[0]
 
 
-def read_curve(folder: Path, metric: str) -> list[Validation]:
-    """The run's validations; none if metrics.csv is lost, since no score depends on it."""
+def read_curve(run: Run, metric: str) -> list[dict[str, float | None]]:
+    """The run's validations; none if metrics.csv is lost. A score that the run did not log is None."""
+    columns = {"step": "step", "train_seconds": "train_seconds", "loss": "val/loss"}
+    points = []
     try:
-        rows = [row for row in csv.DictReader(read_lines(RunFolder(folder).metrics)) if row["val/loss"]]
-        columns = ("step", "train_seconds", "val/loss", f"val/{metric}")
-        points = [[float(row[column]) if row.get(column) else None for column in columns] for row in rows]
-    except (UserError, csv.Error, KeyError, TypeError, ValueError):
+        for row in csv.DictReader(read_lines(RunFolder(run.job.folder).metrics)):
+            point = {key: float(row[column] or "nan") for key, column in columns.items()}
+            score = float(logged) if (logged := row.get(f"val/{metric}")) else None
+            if math.isfinite(sum(point.values()) + (score or 0)):
+                points.append({**point, "score": score, metric: score})
+    except (UserError, csv.Error, KeyError, ValueError):
         return []
-    return [
-        Validation(step=step, train_seconds=seconds, loss=loss, score=score)
-        for step, seconds, loss, score in points
-        if step is not None and seconds is not None and loss is not None
-        if math.isfinite(step + seconds + loss + (score or 0))
-    ]
+    return points
 
 
 def _present(path: Path) -> Path:

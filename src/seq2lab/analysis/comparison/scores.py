@@ -2,7 +2,12 @@
 
 from collections.abc import Iterator, Sequence
 from functools import cache
+from statistics import mean
 
+import numpy as np
+
+from seq2lab.analysis.comparison.groups import Group
+from seq2lab.analysis.comparison.intervals import Sample
 from seq2lab.analysis.comparison.runs import Run, read_outputs
 from seq2lab.data.pairs import examples
 from seq2lab.errors import UserError
@@ -13,9 +18,10 @@ from seq2lab.runs.stored import RESTORE
 
 
 class Scores:
-    """Scores `runs` on their one test set by the metric `asked` for, or else by that of the `baseline`."""
+    """Scores the `groups` on their one test set by the metric `asked` for, or else by the `baseline`'s."""
 
-    def __init__(self, runs: Sequence[Run], baseline: Run, asked: str | None) -> None:
+    def __init__(self, groups: Sequence[Group], baseline: Run, asked: str | None) -> None:
+        runs = [run for group in groups for run in group.runs]
         self._runs, self._asked = runs, asked
         self._language = baseline.languages[1]
         self._tokenizer = next(filter(None, (run.bleu_tokenizer for run in runs)), None)
@@ -32,6 +38,14 @@ class Scores:
                 if not metric.objection(self.test.references):
                     self.shown[name] = metric
 
+        rows = {group: np.stack([self._statistics(run) for run in group.runs]) for group in groups}
+        self.samples = {group: Sample.of(self.metric, rows[group]) for group in groups}
+        merit = {run: self.metric.sign * self.of(run, "valid", self.name) for run in runs}
+        self.best = {group: max(group.runs, key=merit.__getitem__) for group in groups}
+        means = {group: mean(merit[run] for run in group.runs) for group in groups}
+        ranked = groups if len({run.valid_set for run in runs}) == 1 else []
+        self.ranks = {group: 1 + sum(other > means[group] for other in means.values()) for group in ranked}
+
     def of(self, run: Run, split: str, name: str) -> float:
         """The run's score on "valid" or "test"."""
         texts = getattr(run, f"{split}_set")
@@ -39,7 +53,7 @@ class Scores:
             return stored[name]
         return self._scorer(name, texts).scores(read_outputs(run, split))[name]
 
-    def statistics(self, run: Run) -> Statistics:
+    def _statistics(self, run: Run) -> Statistics:
         """[N,k] on the test set. Intervals come from these and tables from result.json: they must agree."""
         rows = self.test.statistics(self.name, run.hypotheses)
         found, stored = self.metric.score(rows.sum(0)), self.of(run, "test", self.name)
@@ -49,9 +63,6 @@ class Scores:
                 f"{self.metric.describe()['unit']}, and result.json says {stored:.2f}. {RESTORE}"
             )
         return rows
-
-    def best(self, runs: Sequence[Run]) -> Run:
-        return max(runs, key=lambda run: self.metric.sign * self.of(run, "valid", self.name))
 
     def notes(self) -> Iterator[str]:
         if (chosen_by := {run.select_by for run in self._runs}) != {self.name}:

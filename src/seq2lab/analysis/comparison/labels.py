@@ -1,13 +1,15 @@
-"""Naming the differences between runs by their causes: hidden_size=512, not each layer that follows it."""
+"""Labelling groups by the causes of their differences: hidden_size=512, not each layer that follows it."""
 
 from collections.abc import Sequence
 from itertools import combinations
 from pathlib import PurePath
 
+from seq2lab.analysis.comparison.groups import Group, partition
 from seq2lab.analysis.comparison.runs import Run
-from seq2lab.runs.identity import CORPUS_PATHS, STEP, Identity
+from seq2lab.runs.identity import CORPUS_PATHS, Identity
 from seq2lab.runs.relevant import shorthand_of
 
+SETTINGS_IN_A_LABEL = 3
 # Defaults that labels leave out, for the runs that did not store those of their parts.
 _DEFAULTS = {
     "summary": "last",
@@ -26,45 +28,91 @@ _CHOICES = (".name", "._target_")
 _OBVIOUS_SECTIONS = ("model.", "loss.", "optimizer.", "trainer.", "search.")  # in a label's order
 
 
-def differences(first: Run, second: Run) -> list[str]:
-    """The keys that keep two runs apart. A sweep's variants may be about how a step is split."""
-    ours, theirs = first.identity, second.identity
-    if first.job.variant != second.job.variant and ours.split != theirs.split:
-        ours = Identity(ours.seed, ours.stages, ours.facts | {STEP: "another"})
-    return ours.differences(theirs)
+def label_groups(groups: Sequence[Group]) -> None:
+    """Name each after its sweep's variant or its settings, and add details until the labels differ."""
+    for group, label in zip(groups, _labels_from_settings(groups), strict=True):
+        group.label = next(iter(group.variants), label)
+    for describe in (_labels_from_settings, _changes_on_resuming, _codes, _folders):
+        for alike in partition(groups, lambda group: group.label):
+            if len(set(details := describe(alike))) > 1:
+                for group, detail in zip(alike, details, strict=True):
+                    group.label += f" ({detail})" if detail else ""
 
 
-def stated(runs: Sequence[Run]) -> list[dict[str, str]]:
-    """For each run, under short names, its values of the settings that cause the runs to differ."""
-    causes = dict.fromkeys(key for pair in combinations(runs, 2) for key in _causes(*pair))
-    identities = [run.identity for run in runs]
-    order = [key for identity in identities for key in (*identity.settings, *identity.facts)]
-    order.sort(
-        key=lambda key: next((n for n, each in enumerate(_OBVIOUS_SECTIONS) if key.startswith(each)), 9)
+def says_all(label: str, settings: dict[str, str]) -> bool:
+    """Whether the label has all the settings. A sweep's may give a key in full, as optimizer.lr for lr."""
+    padded = f" {label} "
+    return all(
+        f" {key}={value} " in padded or f".{key}={value} " in padded for key, value in settings.items()
     )
-    described: list[dict[str, str]] = [{} for _ in runs]
+
+
+def differing_settings(groups: Sequence[Group]) -> list[dict[str, str]]:
+    """For each group, under short names, its values of the settings that cause the groups to differ."""
+    causes = {key for one, other in combinations(groups, 2) for key in _causes(one.runs[0], other.runs[0])}
+    identities = [group.identity for group in groups]
+    order = [key for identity in identities for key in (*identity.settings, *identity.facts)]
+    order.sort(key=lambda key: [*map(key.startswith, _OBVIOUS_SECTIONS), True].index(True))
+    described: list[dict[str, str]] = [{} for _ in groups]
     for key in sorted(causes, key=lambda key: (not key.endswith(_CHOICES), order.index(key))):
         options = {_option(key, each) for each in identities if key in each.settings}
         values = [each.settings.get(key) or each.facts.get(key, "unset")[:10] for each in identities]
         for each, value, own in zip(identities, _shortened(key, values), described, strict=True):
             if key in each.settings | each.facts:
-                own[short_name(key)] = value
+                own[_short_name(key)] = value
             elif key.endswith(_CHOICES) or _option(key, each) in options:
-                own.setdefault(short_name(key), "none" if key.endswith(_CHOICES) else value)
+                own.setdefault(_short_name(key), "none" if key.endswith(_CHOICES) else value)
     return described
 
 
-def short_name(key: str) -> str:
+def _labels_from_settings(groups: Sequence[Group]) -> list[str]:
+    described = differing_settings(groups)
+    if max(map(len, described)) >= SETTINGS_IN_A_LABEL:  # too many to repeat, so give each group's changes
+        first = described[0]
+        described = [
+            {key: value for key, value in each.items() if first.get(key) != value} for each in described
+        ]
+    labels = []
+    for group, settings in zip(groups, described, strict=True):
+        shown = dict(list(settings.items())[:SETTINGS_IN_A_LABEL])
+        parts = ("encoder", "attention", "decoder")
+        network = " ".join(group.identity.settings.get(f"model.{part}.name", "") for part in parts)
+        spelt = " ".join(f"{key}={value}" for key, value in shown.items())
+        labels.append(spelt + " …" * (shown != settings) or network)
+    return labels
+
+
+def _changes_on_resuming(groups: Sequence[Group]) -> list[str]:
+    changes = [
+        [f"{_short_name(key)}={old} until step {step:,}" for step, key, old, _ in group.identity.changes]
+        for group in groups
+    ]
+    return [", ".join(own[:2]) + " …" * (len(own) > 2) for own in changes]
+
+
+def _codes(groups: Sequence[Group]) -> list[str]:
+    same = all(group.identity.has_code_of(groups[0].identity) for group in groups)
+    return ["" if same else f"code {group.code}" for group in groups]
+
+
+def _folders(groups: Sequence[Group]) -> list[str]:
+    return [str(group.runs[0].job.folder) for group in groups]
+
+
+def _short_name(key: str) -> str:
     key = key.removesuffix(".name").removesuffix("._target_")
     return key.partition(".")[2] if key.startswith(_OBVIOUS_SECTIONS) else key
 
 
 def _causes(first: Run, second: Run) -> list[str]:
     pair = first.identity, second.identity
-    keys = differences(first, second)
+    keys = first.differences(second)
     causes = []
     for key in keys:
-        while (shorthand := shorthand_of(key)) and all(_follows(key, each) for each in pair):
+        # A setting that has its shorthand's value in both runs only follows that.
+        while (shorthand := shorthand_of(key)) and all(
+            each.settings.get(key, "") == each.settings.get(shorthand) for each in pair
+        ):
             key = shorthand
         if _was_chosen(key, *pair):
             causes.append(key)
@@ -100,17 +148,10 @@ def _default(key: str, identity: Identity) -> str | None:
     return identity.defaults.get(key, known)
 
 
-def _follows(key: str, identity: Identity) -> bool:
-    return key in identity.settings and identity.settings[key] == identity.settings.get(
-        str(shorthand_of(key))
-    )
-
-
 def _option(key: str, identity: Identity) -> str | None:
     """The name of the part or option that `key` belongs to."""
-    section = (
-        "scheduler" if key in ("optimizer.warmup_steps", "optimizer.decay_share") else key.rpartition(".")[0]
-    )
+    is_of_schedule = key in ("optimizer.warmup_steps", "optimizer.decay_share")
+    section = "scheduler" if is_of_schedule else key.rpartition(".")[0]
     return identity.settings.get(f"{section}._target_") or identity.settings.get(f"{section}.name")
 
 

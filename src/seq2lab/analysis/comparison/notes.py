@@ -1,0 +1,117 @@
+"""The notes that qualify a verdict: why runs are pooled or kept apart, and what else differs between them."""
+
+from collections.abc import Callable, Iterator, Sequence
+from itertools import combinations
+from statistics import mean
+
+from seq2lab.analysis.comparison.groups import Group, partition
+from seq2lab.analysis.comparison.pooling import code_is_known_to_differ
+from seq2lab.analysis.comparison.runs import Run
+from seq2lab.analysis.comparison.verdict import listed
+from seq2lab.metrics.base import Metric
+from seq2lab.runs.identity import PARENT, STEP
+
+
+def notes(groups: Sequence[Group], metric: Metric) -> Iterator[str]:
+    runs = [run for group in groups for run in group.runs]
+    yield from _on_settings(groups)
+    yield from _on_code(groups)
+    yield from _on_runs_kept_apart(groups)
+    yield from _on_corpora(groups, runs)
+    yield from _on_other_test_sets(groups, metric)
+    threads = {run.result.threads for run in runs} - {None}
+    alike_steps = partition(runs, lambda run: (run.job.variant, run.identity.facts[STEP]))
+    if any(len({run.identity.split for run in alike}) > 1 for alike in alike_steps):
+        yield "The runs split a step differently into batches and devices, so their speeds do not compare."
+    if len({run.result.device for run in runs}) > 1 or len(threads) > 1:
+        yield "The runs had different devices or numbers of threads, so their speeds do not compare."
+
+
+def _on_settings(groups: Sequence[Group]) -> Iterator[str]:
+    for group in groups:
+        if len(group.variants) > 1:
+            yield f"The variants {listed(group.variants)} have the same settings, and count as one."
+        if changes := group.identity.changes:
+            said = "; ".join(f"{key} from {old} to {new} at step {step:,}" for step, key, old, new in changes)
+            name = listed([group])
+            yield f"{name} was resumed with other settings, so it is not pooled with unbroken runs: {said}."
+
+
+def _on_code(groups: Sequence[Group]) -> Iterator[str]:
+    mixed = [group for group in groups if ", " in group.code]
+    if unchecked := [group for group in mixed if not code_is_known_to_differ(group.runs)]:
+        yield (
+            f"The runs of {listed(unchecked)} are pooled though some began under 0.3.0, whose code cannot be "
+            "checked against today's. Unless it was edited, it trains alike."
+        )
+    for group in mixed:
+        if group not in unchecked:
+            yield f"The runs of “{group}” are pooled though their code differs ({group.code})."
+    pairs = combinations([group for group in groups if group not in mixed], 2)
+    if suspects := dict.fromkeys(group for pair in pairs if _code_may_be_a_cause(*pair) for group in pair):
+        yield (
+            f"The runs of {listed(suspects)} come from different versions of the code, which may be a cause "
+            "of any difference."
+        )
+
+
+def _code_may_be_a_cause(one: Group, other: Group) -> bool:
+    """Behaviour depends on the network and the loss. Where those differ, only the commit can tell."""
+    first, second = one.runs[0], other.runs[0]
+    keys = first.differences(second)
+    if any(key.startswith(("model.", "loss.")) for key in keys):
+        return len({(run.result.versions.get("seq2lab"), run.result.commit) for run in (first, second)}) > 1
+    return bool(keys) and not first.identity.has_code_of(second.identity)
+
+
+def _on_runs_kept_apart(groups: Sequence[Group]) -> Iterator[str]:
+    for alike in _classes(groups, lambda one, other: set(one.differences(other)) <= {PARENT, "init_from"}):
+        if len({group.identity.facts.get(PARENT) for group in alike} - {None}) > 1:
+            yield f"{listed(alike)} were fine-tuned from different models, so they are not pooled."
+    for alike in _classes(groups, Run.has_settings_of):
+        by_code = _classes(alike, lambda one, other: one.identity.has_code_of(other.identity))
+        if len(by_code) > 1:
+            measured = all(stage.behaviour for group in alike for stage in group.identity.stages)
+            reason = "code that computes different things" if measured else "code that may differ"
+            yield (
+                f"The runs of {listed(alike)} have the same settings, but {reason}, so they are not pooled "
+                "as seeds. --pool-code would pool them."
+            )
+        for twins in (each for each in by_code if len(each) > 1):
+            yield (
+                f"{listed(twins)} have runs with the same settings and seed, but other weights. The cause "
+                "may be rounding (another machine, threads or fast paths), or an edit that was not detected. "
+                "These are neither two seeds nor duplicates, so they are not pooled."
+            )
+
+
+def _classes(groups: Sequence[Group], are_alike: Callable[[Run, Run], bool]) -> list[list[Group]]:
+    """The groups, divided into classes whose first runs are alike."""
+    return partition(groups, lambda group: next(g for g in groups if are_alike(g.runs[0], group.runs[0])))
+
+
+def _on_corpora(groups: Sequence[Group], runs: Sequence[Run]) -> Iterator[str]:
+    if len({run.valid_set for run in runs}) == 1 and len({run.result.corpus_hash for run in runs}) > 1:
+        yield "The variants were trained on different text, and are validated and tested on the same."
+    for key, value in (("data.overlap_by", "source"), ("data.drop_overlap", "false")):
+        lenient = [group for group in groups if group.identity.settings.get(key) == value]
+        corpora = {group.runs[0].result.corpus_hash for group in lenient}
+        if lenient and any(run.result.corpus_hash not in corpora for run in runs):
+            yield (
+                f"With {key}={value}, {listed(lenient)} may have trained on test sentences that the other "
+                "variants did not see, which raises a score."
+            )
+
+
+def _on_other_test_sets(groups: Sequence[Group], metric: Metric) -> Iterator[str]:
+    several = [run.result.test_sets for group in groups for run in group.runs if run.result.test_sets]
+    if several:
+        yield f"The scores and intervals are those of the first test set, “{several[0][0]['name']}”."
+    for digest, name in {each["hash"]: each["name"] for sets in several for each in sets[1:]}.items():
+        means = []
+        for group in groups:
+            sets = [each for run in group.runs for each in run.result.test_sets[1:] if each["hash"] == digest]
+            if scores := [each[metric.name] for each in sets if metric.name in each]:
+                means.append(f"“{group}” {mean(scores):.2f} (n={len(scores)})")
+        if means:
+            yield f"Mean {metric.label} on “{name}”, where no difference was tested: {', '.join(means)}."

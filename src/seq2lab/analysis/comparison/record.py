@@ -1,0 +1,144 @@
+"""The record that `seq2lab compare --json` prints. Adding a key keeps the format; changing one does not.
+
+A score is that of the first of `metrics`. Each is repeated under its metric's name, as in `test_bleu`.
+"""
+
+import statistics
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from seq2lab.analysis.comparison.choice import choose
+from seq2lab.analysis.comparison.groups import Group
+from seq2lab.analysis.comparison.intervals import CONFIDENCE, difference
+from seq2lab.analysis.comparison.labels import differing_settings, says_all
+from seq2lab.analysis.comparison.notes import notes
+from seq2lab.analysis.comparison.runs import read_curve
+from seq2lab.analysis.comparison.scores import Scores
+from seq2lab.analysis.comparison.verdict import verdict
+from seq2lab.analysis.lengths import Bucket, length_buckets, length_unit
+from seq2lab.data.languages import length
+from seq2lab.metrics.base import signature_key
+from seq2lab.metrics.significance import scores_of
+
+FORMAT = 1
+EXAMPLES = 12
+
+
+def compare(
+    paths: Sequence[Path],
+    *,
+    only: Sequence[str] = (),
+    baseline: str | None = None,
+    names: Mapping[str, str] | None = None,
+    pool_code: bool = False,
+    metric: str | None = None,
+) -> dict[str, Any]:
+    """The comparison of the runs in `paths`, which depends on nothing but their files.
+
+    `only`, `baseline` and the keys of `names` name groups: by variant, by label or by one of their runs.
+    """
+    choice = choose(paths, only, baseline, names or {}, pool_code)
+    groups, first = choice.groups, choice.baseline.runs[0]
+    scores = Scores(groups, first, metric)
+    sources = [example.source for example in scores.test.examples.values()]
+    buckets = length_buckets(sources)
+    record = {
+        "format": FORMAT,
+        "sweep": choice.sweep,  # if all the runs come from one
+        "source_lang": first.languages[0],
+        "target_lang": first.languages[1],
+        "synthetic": first.result.synthetic,
+        "sentences": len(sources),
+        "metrics": [each.describe() for each in scores.shown.values()],
+        "signatures": {name: each.signature for name, each in scores.shown.items()},
+        "confidence": CONFIDENCE,
+        "baseline": choice.baseline.label,
+        "best": next((group.label for group, rank in scores.ranks.items() if rank == 1), None),
+        "length_unit": length_unit(sources),
+        "buckets": [{"label": bucket.label, **bucket.describe()} for bucket in buckets],
+        "groups": list(_summaries(groups, choice.baseline, scores, buckets)),  # in the order given
+        "left_out": choice.left_out,
+        "examples": list(_examples(groups, scores)),
+        "notes": [*choice.notes, *scores.notes(), *notes(groups, scores.metric)],
+    }
+    record["verdict"] = list(verdict(record))
+    return record | {signature_key(name): each.signature for name, each in scores.shown.items()}
+
+
+def _summaries(
+    groups: Sequence[Group], baseline: Group, scores: Scores, buckets: Sequence[Bucket]
+) -> Iterator[dict[str, Any]]:
+    for group, settings in zip(groups, differing_settings(groups), strict=True):
+        sample, results = scores.samples[group], [run.result for run in group.runs]
+        splits = {
+            split: {name: _spread(scores.of(run, split, name) for run in group.runs) for name in scores.shown}
+            for split in ("valid", "test")
+        }
+        gap = None if group is baseline else difference(sample, scores.samples[baseline], len(groups) - 1)
+        yield {
+            "label": group.label,
+            "rank": scores.ranks.get(group),  # by mean validation score; None if the validation sets differ
+            "settings": settings,  # those that differ between the groups
+            "described": says_all(group.label, settings),
+            "code": group.code,
+            "n": len(group.runs),
+            "valid": splits["valid"],  # by metric
+            "test": splits["test"],
+            "parameters": _spread(result.parameters for result in results),
+            "train_seconds": _spread(result.train_seconds for result in results),
+            "tokens_per_second": _spread(result.tokens_per_second for result in results),
+            "by_length": [
+                _spread(scores_of(scores.metric, sample.rows[:, b.indices].sum(1))) for b in buckets
+            ],
+            "difference": gap and {**gap._asdict(), scores.name: gap.score},  # see intervals.py
+            "best_run": str(scores.best[group].job.folder),  # on validation
+            "runs": [
+                {
+                    "folder": str(run.job.folder),
+                    "seed": run.seed,
+                    "steps": run.result.steps,
+                    "device": run.result.device,
+                    "curve": read_curve(run, scores.name),
+                }
+                for run in group.runs
+            ],
+            **{f"{split}_{name}": splits[split][name] for split in splits for name in scores.shown},
+        }
+
+
+def _spread(numbers: Iterable[float]) -> dict[str, Any]:
+    """A figure over a group's runs, in their order, with the sample's standard deviation."""
+    values = np.array(list(numbers)).tolist()
+    deviation = statistics.stdev(values) if len(values) > 1 else None
+    return {"mean": statistics.mean(values), "deviation": deviation, "values": values}
+
+
+def _examples(groups: Sequence[Group], scores: Scores) -> Iterator[dict[str, Any]]:
+    """The test sentences on which the groups differ most. A group's output is that of its best run."""
+    each_run = {group: scores.samples[group].example_scores() for group in groups}
+    means = np.array([each_run[group].mean(0) for group in groups])  # [groups,N]
+    shown = np.array([each_run[group][group.runs.index(scores.best[group])] for group in groups])
+    # The gap must be there both over the seeds and in the outputs that the reader sees. One word changes the
+    # score of a short sentence a lot, so short ones count for less.
+    lengths = [length(references[0]) for references in scores.test.references]
+    gaps = np.minimum(np.ptp(means, axis=0), np.ptp(shown, axis=0)) * np.sqrt(lengths)
+    examples = list(scores.test.examples.items())
+    for index in np.argsort(-gaps, kind="stable")[: min(EXAMPLES, np.count_nonzero(gaps > 1e-6))]:
+        row, (source, references) = examples[index]
+        outputs = [
+            {"text": scores.best[group].hypotheses[row], "score": own, "mean_score": mean}
+            | {scores.name: own, f"mean_{scores.name}": mean}
+            for group, own, mean in zip(
+                groups, shown[:, index].tolist(), means[:, index].tolist(), strict=True
+            )
+        ]
+        yield {
+            "line": row + 1,
+            "source": source,
+            "reference": references[0],
+            "references": list(references),
+            "outputs": outputs,  # in the order of the groups
+        }
