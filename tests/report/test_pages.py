@@ -7,7 +7,7 @@ import pytest
 
 from made_up_runs import make_sweep, sentences
 from seq2lab.cli.main import main
-from seq2lab.report import diagnosis_page
+from seq2lab.report.page import build_page
 from tiny import train
 
 MARKUP = '</script><img src="x" onerror="alert(1)"><!-- $body &amp;'
@@ -200,7 +200,7 @@ def test_a_thousand_verdicts_can_be_filtered(visit, diagnosed, tmp_path):
     ]
     diagnosis["verdicts"] = {"right": 975, "search error": 0, "model error": 25, "undecided": 0}
     diagnosis["greedy_differs"] = [7]
-    (tmp_path / "page.html").write_text(diagnosis_page.render(diagnosis), encoding="utf-8")
+    (tmp_path / "page.html").write_text(build_page("diagnosis", diagnosis), encoding="utf-8")
     page = visit(tmp_path / "page.html")
     assert texts(page, "#verdicts b") == ["97.5%", "0.0%", "2.5%", "0.0%"]
     assert texts(page, "#differences mark") == ["big dog", "small cat"]

@@ -11,19 +11,15 @@ import argparse
 import logging
 from collections.abc import Iterator
 from pathlib import Path
+from typing import Any
 
-from seq2lab.analysis.diagnosis.records import Diagnosis, Search, Sentence
-from seq2lab.analysis.diagnosis.study import BUDGET_WITH_PENALTY, diagnose
+from seq2lab.analysis.diagnosis.record import BUDGET_WITH_PENALTY, diagnose
 from seq2lab.atomic import write_atomically
 from seq2lab.cli.outputs import check_output
-from seq2lab.cli.translating import (
-    RUNS_HELP,
-    add_model_arguments,
-    json_line,
-    load_translator,
-    search_options,
-)
+from seq2lab.cli.translating import RUNS_HELP, add_model_arguments, json_line, load_translator, search_options
+from seq2lab.data.languages import language_name
 from seq2lab.data.lines import MAX_SENTENCE_CHARS, printable, read_parallel
+from seq2lab.report.page import build_page
 from seq2lab.search.options import Options
 
 log = logging.getLogger(__name__)
@@ -52,23 +48,17 @@ def run(args: argparse.Namespace) -> None:
         check_output(args.html, "--html", [args.input, *args.reference], args.runs)
     rows = list(read_parallel([args.input, *args.reference], args.encoding, MAX_SENTENCE_CHARS))
     sources, references = [row[0] for row in rows], [row[1:] for row in rows]
-    options = {
-        "metric": args.metric,
-        "bleu_tokenizer": args.tokenize,
-        "progress": True,
-        **search_options(args),
-    }
-    diagnosis = diagnose(load_translator(args), sources, references, **options)
+    options = {"metric": args.metric, "bleu_tokenizer": args.tokenize, **search_options(args)}
+    diagnosis = diagnose(load_translator(args), sources, references, progress=True, **options)
     # First, so that a page that cannot be written does not cost minutes of searching.
     print(json_line(diagnosis) if args.json else "\n".join(map(printable, _report(diagnosis))), flush=True)
     if args.html:
-        from seq2lab.report.diagnosis_page import render
-
-        write_atomically(args.html, render(dict(diagnosis)))
+        languages = " to ".join(language_name(diagnosis[side]) for side in ("source_lang", "target_lang"))
+        write_atomically(args.html, build_page("diagnosis", diagnosis | {"languages": languages}))
         log.info("Wrote %s.", args.html)
 
 
-def _report(diagnosis: Diagnosis) -> Iterator[str]:
+def _report(diagnosis: dict[str, Any]) -> Iterator[str]:
     sentences, plain = diagnosis["sentences"], diagnosis["without_length_penalty"]
     label = diagnosis["metric"]["label"]
     scoring = f"length penalty {diagnosis['length_penalty']:g}"
@@ -84,9 +74,9 @@ def _report(diagnosis: Diagnosis) -> Iterator[str]:
     yield f"  {label}: {diagnosis['signature']}"
 
     yield from ("", f"{'Source ' + diagnosis['length_unit']:<18}{label:>11}{'length':>8}{'sentences':>11}")
-    for band in diagnosis["by_length"]:
-        words = f"{band['shortest']} to {band['longest']}"
-        yield f"  {words:<16}{band['score']:>11.2f}{band['length_ratio']:>8.3f}{band['sentences']:>11,}"
+    for row in diagnosis["by_length"]:
+        words = f"{row['shortest']} to {row['longest']}"
+        yield f"  {words:<16}{row['score']:>11.2f}{row['length_ratio']:>8.3f}{row['sentences']:>11,}"
 
     differing = diagnosis["greedy_differs"]
     yield from ("", f"Greedy and beam differ on {len(differing):,} of {len(sentences):,} sentences.")
@@ -96,7 +86,7 @@ def _report(diagnosis: Diagnosis) -> Iterator[str]:
     yield from ("", "Advice", *(f"  {advice}" for advice in diagnosis["advice"]))
 
 
-def _table(title: str, label: str, searches: list[Search], proven: float) -> Iterator[str]:
+def _table(title: str, label: str, searches: list[dict[str, Any]], proven: float) -> Iterator[str]:
     yield from ("", title, f"{'':<16}{label:>11}{'length':>8}{'search errors':>15}{'seconds':>9}")
     for row in searches:
         seconds = "" if row["seconds"] is None else f"{row['seconds']:>9.1f}"
@@ -106,7 +96,7 @@ def _table(title: str, label: str, searches: list[Search], proven: float) -> Ite
     yield f"  Exact search proved the best translation of {proven:.1%}{caveat}."
 
 
-def _example(sentence: Sentence) -> Iterator[str]:
+def _example(sentence: dict[str, Any]) -> Iterator[str]:
     score, lost_at = sentence["reference_score"], sentence["reference_lost_at"]
     fate = "out of reach" if score is None else f"{score:.3f}"
     fate += f", left the beam at step {lost_at}" if lost_at else ""

@@ -22,7 +22,7 @@ from seq2lab.cli.outputs import check_output
 from seq2lab.data.languages import base_language, language_name
 from seq2lab.data.lines import MAX_SENTENCE_CHARS, clean, printable, read_segments
 from seq2lab.errors import UserError
-from seq2lab.report.explanation_page import render
+from seq2lab.report.page import build_page
 from seq2lab.search.options import LengthPenalty
 from seq2lab.settings import check
 from seq2lab.translator import Translator
@@ -54,7 +54,7 @@ def run(args: argparse.Namespace) -> None:
     if args.length_penalty is not None:
         check(args.length_penalty, LengthPenalty, "The length penalty")
     explanation = _demo(args) if args.demo else _explain(args)
-    write_atomically(args.html, render(explanation))
+    write_atomically(args.html, build_page("explain", explanation))
     log.info("Wrote %s. Open it in a browser.", printable(str(args.html)))
 
 

@@ -2,22 +2,13 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
-from typing import Any, TypedDict
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 References = Sequence[Sequence[str]]  # for each example, its one or more references
 Statistics = NDArray[Any]
-
-
-class Description(TypedDict):
-    """What a report needs to know of a metric."""
-
-    name: str
-    label: str
-    unit: str  # follows a number, as in "2.1 BLEU" or "2.1 points of accuracy"
-    higher_is_better: bool
 
 
 class Metric(ABC):
@@ -60,9 +51,10 @@ class Metric(ABC):
         """A score times this is higher where it is better."""
         return 1 if self.higher_is_better else -1
 
-    def describe(self) -> Description:
+    def describe(self) -> dict[str, Any]:
+        """What a report needs to know. The unit follows a number: "2.1 BLEU", "2.1 points of accuracy"."""
         unit = f"points of {self.label}" if self.label.islower() else self.label
-        return Description(name=self.name, label=self.label, unit=unit, higher_is_better=self.sign > 0)
+        return {"name": self.name, "label": self.label, "unit": unit, "higher_is_better": self.sign > 0}
 
 
 def signature_key(name: str) -> str:

@@ -34,7 +34,7 @@ def render(record: Record, plots: Mapping[str, bytes], maps: Sequence[Sequence[A
         "plots": {name: _address("svg+xml", content) for name, content in plots.items()},
         "maps": [[_map(found) for found in row] for row in maps],
     }
-    return build_page("comparison", "Which variant is better?", shown, ["sentences.js"], ["sentences.css"])
+    return build_page("comparison", shown)
 
 
 def _map(found: Any) -> dict[str, str]:

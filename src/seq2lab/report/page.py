@@ -6,26 +6,31 @@ becomes markup. The Content-Security-Policy lets nothing run but those scripts, 
 
 import base64
 import hashlib
-import html
 import json
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from importlib.resources import files
 from string import Template
 from typing import Any
 
+# Each page's title, and the assets that it needs besides page.* and NAME.html, NAME.css and NAME.js.
+PAGES = {
+    "comparison": ("Which variant is better?", ["sentences.css", "sentences.js"]),
+    "diagnosis": ("Is it the search or the model?", ["sentences.css", "sentences.js"]),
+    "explain": ("How a translation is chosen", ["words.js", "tree.js", "steps.js"]),
+}
 
-def build_page(
-    name: str, title: str, record: Mapping[str, Any], scripts: Sequence[str] = (), styles: Sequence[str] = ()
-) -> str:
-    """The page made of NAME.html, NAME.css and NAME.js. Further `scripts` and `styles` come before those."""
-    style = "".join(map(_asset, ["page.css", *styles, f"{name}.css"]))
-    script = "".join(map(_asset, ["page.js", *scripts, f"{name}.js"]))
+
+def build_page(name: str, record: Mapping[str, Any]) -> str:
+    title, further = PAGES[name]
+    assets = ["page.css", "page.js", *further, f"{name}.css", f"{name}.js"]
+    style = "".join(_asset(each) for each in assets if each.endswith(".css"))
+    script = "".join(_asset(each) for each in assets if each.endswith(".js"))
     return Template(_asset("page.html")).substitute(
-        title=html.escape(title),
+        title=title,
         style=style,
         style_hash=_hash(style),
         body=_asset(f"{name}.html"),
-        # "</script>" or "<!--" in a sentence would end or derail the element that holds the record.
+        # "</script>" or "<!--" in a sentence would break the element that holds the record.
         record=json.dumps(record, allow_nan=False, separators=(",", ":")).replace("<", "\\u003c"),
         script=script,
         script_hash=_hash(script),

@@ -1,5 +1,5 @@
 """Whether a model's mistakes come from the search or from the model."""
 
-from seq2lab.analysis.diagnosis.study import diagnose
+from seq2lab.analysis.diagnosis.record import diagnose
 
 __all__ = ["diagnose"]

@@ -3,9 +3,10 @@
 A beam is recommended only for a better score. Fewer search errors can well mean worse translations.
 """
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
+from typing import Any
 
-from seq2lab.analysis.diagnosis.records import Diagnosis
+Diagnosis = Mapping[str, Any]  # what record.py makes
 
 SIGNIFICANT = 0.01  # stricter than the usual 0.05, because seven beams each have a chance to be lucky
 SMALL_GAIN = 0.1  # in score, which is not worth a wider beam
@@ -13,7 +14,7 @@ LARGE_GAIN = 1.0  # in score, which is worth a second look even if it may be cha
 FEW_SENTENCES = 200
 LENGTH_SLACK = 0.05
 PENALTY_EFFECT = 0.02  # on the length ratio, below which changing the penalty is no remedy
-FAIR_BAND = 20  # sentences, below which a band's score says little
+FAIR_BUCKET = 20  # sentences, below which a bucket's score says little
 STEEP_CHANGE = 0.25  # of the larger of two scores
 
 
@@ -46,18 +47,14 @@ def _on_the_beam(diagnosis: Diagnosis) -> Iterator[str]:
     else:
         yield f"No narrower beam is better than beam {width} beyond chance: improve the model."
 
-    for size in sorted(gains, reverse=True):
-        if (
-            size > width
-            and gains[size] <= -SMALL_GAIN
-            and beams[size]["search_errors"] < own["search_errors"]
-        ):
-            yield (
-                f"Beam {size} cuts search errors from {own['search_errors']:.0%} to "
-                f"{beams[size]['search_errors']:.0%}, yet {loses} {-gains[size]:.1f} {unit}: "
-                "what the model likes best is worse than what a narrow beam finds."
-            )
-            break
+    worse = [size for size, gain in gains.items() if size > width and gain <= -SMALL_GAIN]
+    if misled := [size for size in worse if beams[size]["search_errors"] < own["search_errors"]]:
+        size = max(misled)
+        yield (
+            f"Beam {size} cuts search errors from {own['search_errors']:.0%} to "
+            f"{beams[size]['search_errors']:.0%}, yet {loses} {-gains[size]:.1f} {unit}: "
+            "what the model likes best is worse than what a narrow beam finds."
+        )
 
 
 def _on_length(diagnosis: Diagnosis) -> Iterator[str]:
@@ -69,7 +66,7 @@ def _on_length(diagnosis: Diagnosis) -> Iterator[str]:
     lengthens = ratio - plain_ratio >= PENALTY_EFFECT
     regardless = " with or without the length penalty" if penalty and not lengthens else ""
     if ratio < 1 - LENGTH_SLACK:
-        # Greedy search has no rivals for a penalty to choose between.
+        # Greedy search has one hypothesis, so a penalty changes nothing there.
         untried = not penalty and diagnosis["beam_size"] > 1
         remedy = (
             f"try a --length-penalty above {penalty:g}" if lengthens or untried else "look for lost words"
@@ -83,12 +80,12 @@ def _on_length(diagnosis: Diagnosis) -> Iterator[str]:
         remedy = "keep the length penalty" if penalty else "try a length penalty or --min-length"
         yield f"For {empty:.1%} of sentences the likeliest translation is the empty one: {remedy}."
 
-    bands = [band for band in diagnosis["by_length"] if band["sentences"] >= FAIR_BAND]
-    first, last = (bands[0]["score"], bands[-1]["score"]) if bands else (0, 0)
+    buckets = [bucket for bucket in diagnosis["by_length"] if bucket["sentences"] >= FAIR_BUCKET]
+    first, last = (buckets[0]["score"], buckets[-1]["score"]) if buckets else (0, 0)
     if _sign(diagnosis) * (first - last) > max(LARGE_GAIN, STEEP_CHANGE * max(first, last)):
         yield (
-            f"From sources of up to {bands[0]['longest']} {diagnosis['length_unit']} to those of "
-            f"{bands[-1]['shortest']} to {bands[-1]['longest']}, {diagnosis['metric']['label']} "
+            f"From sources of up to {buckets[0]['longest']} {diagnosis['length_unit']} to those of "
+            f"{buckets[-1]['shortest']} to {buckets[-1]['longest']}, {diagnosis['metric']['label']} "
             f"{'falls' if last < first else 'rises'} from {first:.1f} to {last:.1f}: "
             "train on more long ones, or split them."
         )

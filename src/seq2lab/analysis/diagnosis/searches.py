@@ -1,7 +1,7 @@
-"""The searches behind a diagnosis. They work on tokens, so a table can stand in for the model."""
+"""The searches behind a diagnosis. They need only a stepper, so a table can stand in for the model."""
 
 import time
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from typing import NamedTuple, TypeVar
 
@@ -10,13 +10,14 @@ from torch import Tensor
 from tqdm import tqdm
 
 from seq2lab.data.batching import pad
-from seq2lab.data.tokenizer import PAD
+from seq2lab.data.lines import clean
+from seq2lab.data.tokenizer import EOS, PAD, UNK, Tokenizer
 from seq2lab.search.batches import in_batches
 from seq2lab.search.beam import Step, beam_search
 from seq2lab.search.exact import exact_search
 from seq2lab.search.finished import Finished
 from seq2lab.search.forced import force
-from seq2lab.search.options import BATCH_SIZE, STARTING_BEAM_WITH_PENALTY
+from seq2lab.search.options import STARTING_BEAM_WITH_PENALTY
 from seq2lab.search.scoring import Hypothesis, Scoring, divisor
 from seq2lab.search.stepper import Stepper
 
@@ -28,6 +29,7 @@ class Results(NamedTuple):
     """One search's translation of each sentence."""
 
     hypotheses: list[Hypothesis]
+    texts: list[str]
     seconds: float | None
 
 
@@ -36,11 +38,13 @@ ByWidth = dict[int | None, Results]
 
 
 class Followed(NamedTuple):
-    """What became of a reference."""
+    """A reference in the beam. One that no search could write has only its text."""
 
-    log_prob: float
-    score: float
-    lost_at: int | None  # the step at which it fell out of the beam
+    text: str
+    log_prob: float | None = None
+    score: float | None = None
+    lost_at: int | None = None  # the step, from 1, at which it fell out of the beam
+    lost_token: str | None = None
 
 
 @dataclass(frozen=True)
@@ -49,9 +53,10 @@ class Searches:
 
     stepper: Stepper
     sources: Rows
+    tokenizer: Tokenizer  # of the target
     scoring: Callable[[Rows], Scoring]  # for a batch of sources
-    batch_size: int = BATCH_SIZE
-    progress: bool = False
+    batch_size: int
+    progress: bool
 
     def compare(self, widths: Sequence[int], budget: int, plain_budget: int) -> tuple[ByWidth, ByWidth]:
         """Beams of all these widths and then exact search: under the scoring, and without length penalty."""
@@ -66,23 +71,24 @@ class Searches:
         plain[EXACT] = others._exact("exact, no penalty", list(plain.values()), plain_budget)
         return found, plain
 
-    def follow(self, references: Mapping[int, Sequence[int]], width: int) -> dict[int, Followed]:
-        """Score the `references`, by index, and follow them through a beam. Those too long are left out."""
-        limits = self.scoring(self.sources).limits.tolist()
-        fitting = [index for index, reference in references.items() if len(reference) < limits[index]]
+    def follow(self, references: Sequence[str], width: int) -> list[Followed]:
+        """Score the `references`, and follow them through a beam."""
+        encoded, limits = self.tokenizer.encode(references), self.scoring(self.sources).limits.tolist()
+        writable = [i for i, tokens in enumerate(encoded) if UNK not in tokens and len(tokens) < limits[i]]
 
         def search(indices: list[int], source: Tensor, scoring: Scoring) -> list[Followed]:
-            target = torch.from_numpy(pad([references[index] for index in indices])).to(source.device)
+            target = torch.from_numpy(pad([encoded[index] for index in indices])).to(source.device)
             lost = _steps_lost(self.stepper, source, target, scoring, width)
             followed = []
-            for tokens, lost_at in zip(force(self.stepper, source, target), lost, strict=True):
-                log_prob = sum(token.log_prob for token in tokens)
-                followed.append(
-                    Followed(log_prob, log_prob / divisor(len(tokens), scoring.length_penalty), lost_at)
-                )
+            for index, forced, step in zip(indices, force(self.stepper, source, target), lost, strict=True):
+                log_prob = sum(token.log_prob for token in forced)
+                score = log_prob / divisor(len(forced), scoring.length_penalty)
+                token = self.tokenizer.labels([*encoded[index], EOS])[step - 1] if step else None
+                followed.append(Followed(references[index], log_prob, score, step, token))
             return followed
 
-        return self._run("references", search, width, fitting)[0]
+        found, _ = self._run("references", search, width, writable)
+        return [found.get(index, Followed(text)) for index, text in enumerate(references)]
 
     def _beam(self, width: int) -> tuple[Results, Results]:
         """What a beam finds, and what it would find without the length penalty.
@@ -101,19 +107,21 @@ class Searches:
 
         found, seconds = self._run(f"beam {width}", search, width)
         best, likeliest = map(list, zip(*found.values(), strict=True))
-        return Results(best, seconds), Results(likeliest, None)
+        return self._results(best, seconds), self._results(likeliest, None)
 
     def _exact(self, name: str, beams: Sequence[Results], budget: int) -> Results:
         """Exact search from the best of `beams`. It never sees a reference, which would raise its score."""
 
         def search(indices: list[int], source: Tensor, scoring: Scoring) -> list[Hypothesis]:
-            seeds = [
-                max((beam.hypotheses[index] for beam in beams), key=lambda h: h.score) for index in indices
-            ]
+            seeds = [max((beam.hypotheses[i] for beam in beams), key=lambda h: h.score) for i in indices]
             return exact_search(self.stepper, source, scoring, seeds, budget)
 
         found, seconds = self._run(name, search, STARTING_BEAM_WITH_PENALTY)
-        return Results(list(found.values()), seconds)
+        return self._results(list(found.values()), seconds)
+
+    def _results(self, hypotheses: list[Hypothesis], seconds: float | None) -> Results:
+        texts = self.tokenizer.decode([each.tokens for each in hypotheses])
+        return Results(hypotheses, [clean(text) for text in texts], seconds)
 
     @torch.inference_mode()
     def _run(
@@ -130,13 +138,10 @@ class Searches:
             scoring = self.scoring(sources)
             return search(batch, torch.from_numpy(pad(sources)).to(scoring.limits.device), scoring)
 
-        lengths = {
-            p: len(self.sources[p]) for p in (range(len(self.sources)) if indices is None else indices)
-        }
+        chosen = range(len(self.sources)) if indices is None else indices
+        lengths = {index: len(self.sources[index]) for index in chosen}
         started = time.perf_counter()
-        with tqdm(
-            desc=name, total=len(lengths), unit=" lines", mininterval=1, disable=not self.progress
-        ) as bar:
+        with tqdm(chosen, name, unit=" lines", mininterval=1, disable=not self.progress) as bar:
             found = in_batches(search_batch, lengths, self.batch_size, width, bar.update)
         return dict(sorted(found.items())), time.perf_counter() - started
 

@@ -1,0 +1,196 @@
+"""The record that `seq2lab diagnose --json` prints: a verdict for each sentence, and figures for the set.
+
+Shares run from 0 to 1. Each `score` is repeated under its metric's name, such as `bleu`.
+"""
+
+import logging
+from collections.abc import Iterator, Sequence
+from functools import partial
+from statistics import fmean
+from typing import Any
+
+from seq2lab.accelerate import weights_reused
+from seq2lab.analysis.diagnosis.advice import SIGNIFICANT, advise
+from seq2lab.analysis.diagnosis.searches import EXACT, ByWidth, Followed, Results, Searches
+from seq2lab.analysis.diagnosis.verdicts import VERDICTS, Evidence
+from seq2lab.analysis.lengths import length_buckets, length_unit
+from seq2lab.data.lines import clean
+from seq2lab.data.pairs import Example, examples
+from seq2lab.errors import UserError
+from seq2lab.metrics.base import Statistics
+from seq2lab.metrics.bleu import named_tokenizer
+from seq2lab.metrics.mismatches import warn_of_mismatches
+from seq2lab.metrics.scorer import Scorer
+from seq2lab.metrics.significance import p_value
+from seq2lab.search.options import BATCH_SIZE, Budget, Options, choose_options
+from seq2lab.settings import check
+from seq2lab.translator import Translator
+
+log = logging.getLogger(__name__)
+
+WIDTHS = (1, 2, 4, 8, 16, 32, 64)
+# Under a length penalty most sentences spend their whole budget, so it sets the time of a diagnosis.
+BUDGET_WITH_PENALTY = 3000
+
+
+def diagnose(
+    translator: Translator,
+    sources: Sequence[str],
+    references: Sequence[str | Sequence[str]],
+    *,
+    metric: str | None = None,
+    beam_size: int | None = None,
+    length_penalty: float | None = None,
+    budget: int | None = None,
+    bleu_tokenizer: str | None = None,
+    batch_size: int = BATCH_SIZE,
+    progress: bool = False,
+) -> dict[str, Any]:
+    """Diagnose the model's own beam and length penalty by its own metric, unless others are given.
+
+    Each source has one reference, or a sequence of them.
+    """
+    spec, tokenizer = translator.model.spec, translator.model.target_tokenizer
+    options = choose_options({"beam_size": beam_size, "length_penalty": length_penalty}, spec.search)
+    width, penalty = options.beam_size, options.length_penalty
+    plain_budget = check(Options.budget if budget is None else budget, Budget, "The budget")
+    budget = BUDGET_WITH_PENALTY if budget is None and penalty else plain_budget
+    given = _examples(sources, references, spec.group_references)
+    translator.warn_of_several_sentences(sources)
+    name = metric or spec.metrics[0]
+    if bleu_tokenizer and name != "bleu":
+        raise UserError("--tokenize is for BLEU. Give --metric bleu, or leave it out.")
+    bleu_tokenizer = bleu_tokenizer or named_tokenizer(spec.target_lang, spec.bleu_tokenizer)
+    scorer = Scorer([name], dict(enumerate(given.values())), spec.target_lang, bleu_tokenizer)
+    scorer.refuse_unsuitable("--metric accuracy or --metric error_rate.")
+
+    sources = [example.source for example in given.values()]
+    scoring = partial(translator.scoring, length_penalty=penalty)
+    searches = Searches(
+        translator.stepper, translator.encode(sources), tokenizer, scoring, batch_size, progress
+    )
+    with weights_reused():
+        found, plain = searches.compare(sorted({*WIDTHS, width}), budget, plain_budget)
+        outputs = found[width].texts
+        # Of several references, the one that the output equals is followed, or else the first.
+        chosen = [
+            max(several, key=lambda text: tokenizer.normalise(text) == output)
+            for several, output in zip(scorer.references, outputs, strict=True)
+        ]
+        followed = searches.follow([tokenizer.normalise(text) for text in chosen], width)
+    warn_of_mismatches(outputs, chosen, "the references", bleu_tokenizer)
+
+    evidence = _evidence(found[EXACT], [(each.text, each.score) for each in followed])
+    plain_evidence = _evidence(plain[EXACT], [(each.text, each.log_prob) for each in followed])
+    sentences = [
+        {"line": row + 1, "source": clean(sources[index]), "reference": clean(chosen[index])}
+        | _sentence(found, width, index, evidence[index], followed[index])
+        for index, row in enumerate(given)
+    ]
+    rows = scorer.statistics(name, outputs)
+    diagnosis = {
+        "source_lang": spec.source_lang,
+        "target_lang": spec.target_lang,
+        "synthetic": spec.synthetic,
+        "metric": scorer.metrics[name].describe(),
+        "signature": scorer.metrics[name].signature,
+        "beam_size": width,
+        "length_penalty": penalty,
+        "budget": budget,
+        "significance": SIGNIFICANT,  # the p-value below which the advice takes a difference to be real
+        "verdicts": {verdict: sum(s["verdict"] == verdict for s in sentences) for verdict in VERDICTS},
+        "searches": list(_searches(found, width, evidence, scorer)),
+        "proven": fmean(each.proven for each in evidence),
+        "without_length_penalty": {
+            "budget": plain_budget,
+            "proven": fmean(each.proven for each in plain_evidence),
+            "empty": fmean(bool(best.proven) and not best.tokens for best in plain[EXACT].hypotheses),
+            "searches": list(_searches(plain, width, plain_evidence, scorer)),
+        },
+        "length_unit": length_unit(sources),
+        "by_length": [
+            b.describe() | _figures(scorer, outputs, rows, b.indices) for b in length_buckets(sources)
+        ],
+        "greedy_differs": [s["line"] for s in sentences if s["greedy"] != s["output"]],
+        "advice": [],
+        "sentences": sentences,
+    }
+    return diagnosis | {"advice": advise(diagnosis)}
+
+
+def _examples(
+    sources: Sequence[str], references: Sequence[str | Sequence[str]], grouped: bool
+) -> dict[int, Example]:
+    if len(sources) != len(references):
+        raise UserError(
+            f"There are {len(sources)} sources but {len(references)} references. Give one for each."
+        )
+    several = ([each] if isinstance(each, str) else each for each in references)
+    given = examples(((source, *each) for source, each in zip(sources, several, strict=True)), grouped)
+    kept = {row: each for row, each in given.items() if clean(each.source) and clean(each.references[0])}
+    if not kept:
+        raise UserError("There is nothing to diagnose. Give at least one sentence and its reference.")
+    if len(kept) < len(given):
+        log.warning("Left out %d lines with a blank source or reference.", len(given) - len(kept))
+    return kept
+
+
+def _evidence(exact: Results, references: Sequence[tuple[str, float | None]]) -> list[Evidence]:
+    return [
+        Evidence(text, best.score, bool(best.proven), *reference)
+        for text, best, reference in zip(exact.texts, exact.hypotheses, references, strict=True)
+    ]
+
+
+def _sentence(
+    found: ByWidth, width: int, index: int, evidence: Evidence, followed: Followed
+) -> dict[str, Any]:
+    output, score = found[width].texts[index], found[width].hypotheses[index].score
+    verdict, reason = evidence.judge(output, score)
+    is_wrong = verdict != "right"  # a right output may have spelt the reference in other tokens
+    return {
+        "output": output,
+        "greedy": found[1].texts[index],
+        "best": evidence.best,
+        "verdict": verdict,
+        "reason": reason,
+        "outscored_by": evidence.outscoring(output, score),
+        "output_score": score,
+        "reference_score": evidence.reference_score,
+        "best_score": evidence.best_score,
+        "proven": evidence.proven,
+        "reference_lost_at": followed.lost_at if is_wrong else None,
+        "reference_lost_token": followed.lost_token if is_wrong else None,
+    }
+
+
+def _searches(
+    found: ByWidth, own_width: int, evidence: Sequence[Evidence], scorer: Scorer
+) -> Iterator[dict[str, Any]]:
+    """How each search did on the whole set."""
+    [metric] = scorer.metrics.values()
+    rows = {width: scorer.statistics(metric.name, results.texts) for width, results in found.items()}
+    for width, (hypotheses, texts, seconds) in found.items():
+        scores = (hypothesis.score for hypothesis in hypotheses)
+        yield {
+            "name": {EXACT: "exact", 1: "greedy"}.get(width, f"beam {width}"),
+            "beam_size": width,  # None for exact search
+            "seconds": seconds,  # None where the result was read off another search
+            "search_errors": fmean(map(bool, map(Evidence.outscoring, evidence, texts, scores))),
+            "p_value": p_value(metric, rows[width], rows[own_width]),
+            **_figures(scorer, texts, rows[width], range(len(texts))),
+        }
+
+
+def _figures(
+    scorer: Scorer, outputs: Sequence[str], rows: Statistics, indices: Sequence[int]
+) -> dict[str, Any]:
+    """Of the sentences at `indices`. The length ratio counts BLEU's tokens, or else characters."""
+    [metric], sums = scorer.metrics.values(), rows[list(indices)].sum(0)
+    ratio = sum(len(outputs[i]) for i in indices) / sum(len(scorer.references[i][0]) for i in indices)
+    score = float(metric.score(sums))
+    return {
+        "score": score,
+        metric.name: score,
+        "length_ratio": metric.extras(sums).get("length_ratio", ratio),
+    }
