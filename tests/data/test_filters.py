@@ -1,6 +1,10 @@
 import pytest
 
-from seq2lab.data.filters import drop_reason
+from seq2lab.data.filters import Filters
+
+
+def drop_reason(source, target, **limits):
+    return Filters(**limits).reason(source, target)
 
 
 @pytest.mark.parametrize(

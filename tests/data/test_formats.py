@@ -234,6 +234,9 @@ msgstr[2] "%d fichiers"
 #~ msgid "Old"
 #~ msgstr "Vieux"
 
+msgid "translator-credits"
+msgstr "Anne Roy <anne@example.org>"
+
 msgid "New"
 msgstr "Nouveau"
 """

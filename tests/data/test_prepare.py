@@ -94,7 +94,7 @@ def test_an_edit_that_keeps_size_and_date_is_noticed(tmp_path):
     after = prepare(corpus, BPE)
     assert "chut" in training_text(after)[7][1]
     assert after.corpus_hash != before.corpus_hash
-    assert after.test_hash == before.test_hash
+    assert after.set_hashes["test"] == before.set_hashes["test"]
 
 
 def test_hashes_follow_the_text_alone(tmp_path):
@@ -104,7 +104,7 @@ def test_hashes_follow_the_text_alone(tmp_path):
     assert prepare(files(tmp_path / "c", valid=[("a", "b")]), BPE).corpus_hash != first.corpus_hash
     other_test = prepare(files(tmp_path / "d", test=[("a", "b")]), BPE)
     assert other_test.corpus_hash != first.corpus_hash
-    assert other_test.test_hash != first.test_hash
+    assert other_test.set_hashes["test"] != first.set_hashes["test"]
 
 
 def test_given_tokenizers_are_used_instead_of_new_ones(tmp_path):
@@ -160,4 +160,4 @@ def test_the_phrasebook_is_called_synthetic_and_follows_the_split_seed():
     prepared = prepare(corpus, BPE)
     assert prepared.report[0].startswith("Synthetic pairs")
     assert not {pair.source for pair in prepared.test} & {source for source, _ in training_text(prepared)}
-    assert prepare(replace(corpus, split_seed=1), BPE).test_hash != prepared.test_hash
+    assert prepare(replace(corpus, split_seed=1), BPE).set_hashes["test"] != prepared.set_hashes["test"]

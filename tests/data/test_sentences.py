@@ -19,6 +19,7 @@ from seq2lab.data.sentences import join_sentences, split_sentences
         ("de", "ein mann läuft .|zwei hunde spielen ."),
         ("es", "Vi a J. García.|¿Qué tal?"),
         ("fr", "M. Dupont est là.|Où est-il ?"),
+        ("fr", "Mme. Dupont voit Mlle. Roy et le Dr. Petit.|Il est prof.|Elle aussi."),
         ("hi", "लड़का किताब देखता है।|लड़का घर देखता है।"),
         ("km", "គាត់ដេក។|នាងញ៉ាំ។"),
         ("en", "He waits…|She is… not here."),
@@ -60,6 +61,8 @@ def test_splitting_loses_no_character(language):
         ("See https://example.org/a1.", "见https://example.org/a1。", []),
         ("See (www.example.org/1).", "Voir www.exemple.org/1.", ["www.example.org/1"]),
         ("Ask me@example.fr or example.com", "Demandez", ["me@example.fr", "example.com"]),
+        ("gehen V;IND;PRS;3;SG 1;PL V;ARG(2,SG)", "geht", []),
+        ("Rooms 3;4 and B12; A4", "Les salles", ["3", "4", "12", "4"]),
         ("It is, e.g., in the U.S.", "Ici.", []),
     ],
 )

@@ -48,9 +48,9 @@ def test_no_source_is_in_two_splits_and_every_pair_is_accounted_for(divide, seed
     given = {["valid", "test"][seed % 2]: draw(40)} if seed < 4 else {}
     splits = divide([*draw(600), ("", "seul"), ("alone", "")], **given, split_seed=seed, held_out_size=20)
     train = list(splits.train())
-    assert not numbers(train) & (numbers(splits.valid) | numbers(splits.test))
-    assert not numbers(splits.valid) & numbers(splits.test)
-    assert [len(numbers(getattr(splits, name))) for name in splits.held_out] == [20] * (2 - len(given))
+    assert not numbers(train) & (numbers(splits.sets["valid"]) | numbers(splits.sets["test"]))
+    assert not numbers(splits.sets["valid"]) & numbers(splits.sets["test"])
+    assert [len(numbers(splits.sets[name])) for name in splits.held_out] == [20] * (2 - len(given))
     assert splits.dropped["blank"] == 2
     assert (
         len(train)
@@ -76,8 +76,8 @@ def test_no_sentence_of_either_side_is_in_two_splits_and_nothing_else_is_dropped
     assert [len({pair.source for pair in splits.sets[name]}) for name in splits.held_out] == [20] * (
         2 - len(given)
     )
-    assert not numbers(splits.valid) & numbers(splits.test)
-    held_out = numbers(splits.valid + splits.test)
+    assert not numbers(splits.sets["valid"]) & numbers(splits.sets["test"])
+    held_out = numbers(splits.sets["valid"] + splits.sets["test"])
     assert list(splits.train()) == [
         tuple(" ".join(side.split()) for side in pair) for pair in pairs if not numbers([pair]) & held_out
     ]
@@ -91,7 +91,7 @@ def test_no_sentence_of_either_side_is_in_two_splits_and_nothing_else_is_dropped
 
 def test_sources_that_share_a_target_are_drawn_as_often_as_others(divide):
     sharing = [(f"wording {n}", f"sens {n // 4}") for n in range(2000)]
-    test = divide(numbered(0, 2000) + sharing, held_out_size=300).test
+    test = divide(numbered(0, 2000) + sharing, held_out_size=300).sets["test"]
     assert 120 < len(set(texts(test)) & set(sharing)) < 180
 
 
@@ -109,7 +109,7 @@ def test_sources_that_share_a_target_are_drawn_as_often_as_others(divide):
 def test_targets_that_are_shared_by_nature_do_not_count(divide, pairs):
     splits = divide(pairs)
     assert splits.dropped == {}
-    assert {pair.target for pair in splits.test} & {target for _, target in splits.train()}
+    assert {pair.target for pair in splits.sets["test"]} & {target for _, target in splits.train()}
     assert splits.rule.describe()
 
 
@@ -129,14 +129,31 @@ def test_overlap_with_given_sets_can_be_kept_but_not_with_drawn_ones(divide):
     kept = divide(train, numbered(50, 52), test, drop_overlap=False)
     assert (list(kept.train()), kept.overlap) == (train, {BY_SOURCE: 1, BY_TARGET: 2})
     drawn = divide(train * 2, test=test, drop_overlap=False)
-    assert not set(texts(drawn.valid)) & set(drawn.train())
+    assert not set(texts(drawn.sets["valid"])) & set(drawn.train())
+
+
+def test_targets_that_stay_under_the_rule_by_source_are_counted(divide):
+    train = [(f"wording {n}", f"le sens {n // 2}") for n in range(200)]
+    splits = divide(train, test=[("other", "Le sens 7.")], overlap_by="source", held_out_size=10)
+    held_out = {"le sens 7", *(pair.target for pair in splits.sets["valid"])}
+    shared = sum(target in held_out for _, target in splits.train())
+    assert (splits.train_size, splits.dropped, splits.overlap) == (190, {}, {BY_TARGET: shared})
+    assert shared > 2
+
+
+@pytest.mark.parametrize("form", ["it`s room 1", "It´s room 1.", "itʼs room 1", "ｉｔ＇ｓ ＲＯＯＭ １"])
+def test_typed_apostrophes_and_full_width_letters_hide_no_overlap(divide, form):
+    sets = [(form, "la salle"), *numbered(0, 9)], numbered(50, 52), [("It's room 1.", "une chambre")]
+    assert divide(*sets).dropped == {BY_SOURCE: 1}
+    earlier_rule = divide(*sets, overlap_by="source")
+    assert (earlier_rule.dropped, earlier_rule.overlap) == ({}, {BY_SOURCE: 1})
 
 
 def test_what_an_earlier_model_saw_is_not_drawn_and_is_counted_in_given_sets(divide):
     earlier = divide(numbered(0, 100), numbered(900, 901), numbered(901, 902)).trained_on
     reworded = [(f"reworded {n}", f"Phrase {n}!") for n in range(100)]
     splits = divide([*numbered(0, 106), *reworded], earlier=earlier)
-    assert sorted(texts(splits.valid + splits.test)) == numbered(100, 106)
+    assert sorted(texts(splits.sets["valid"] + splits.sets["test"])) == numbered(100, 106)
     assert divide(numbered(0, 200), test=numbered(98, 103), earlier=earlier).seen_earlier == {
         "test": 2,
         "valid": 0,
@@ -165,23 +182,26 @@ def test_lines_of_metadata_are_neither_trained_on_nor_drawn(divide):
     pairs = [(tag, tag) for tag in tags] + text
     splits = divide(pairs)
     assert splits.dropped == {"markup": 7}
-    assert sorted([*splits.train(), *texts(splits.valid + splits.test)]) == sorted(text)
+    assert sorted([*splits.train(), *texts(splits.sets["valid"] + splits.sets["test"])]) == sorted(text)
     assert divide(pairs, drop_markup=False).dropped == {}
 
 
 def test_the_split_follows_its_seed_and_not_the_order_of_the_file(divide):
     pairs = [(source, f"{target} {way}") for (source, target), way in product(numbered(0, 400), "ab")]
-    test, single = texts(divide(pairs).test), texts(divide(pairs, group_references=False).test)
+    test, single = (
+        texts(divide(pairs).sets["test"]),
+        texts(divide(pairs, group_references=False).sets["test"]),
+    )
     assert (len(test), test[::2]) == (40, single)
-    assert texts(divide(pairs[::-1]).test) == test
-    assert texts(divide(pairs, split_seed=1).test) != test
+    assert texts(divide(pairs[::-1]).sets["test"]) == test
+    assert texts(divide(pairs, split_seed=1).sets["test"]) != test
     assert {target[-1] for _, target in single} == {"a", "b"}
 
 
 def test_held_out_sets_are_raw_and_hold_pairs_too_long_to_train_on(divide):
     long = [(f"long {n}" + " word" * 20, f" longue  {n}" + " mot" * 20) for n in range(500)]
     splits = divide(numbered(0, 500) + long, max_length=10, held_out_size=100)
-    held_long = set(texts(splits.test + splits.valid)) & set(long)
+    held_long = set(texts(splits.sets["test"] + splits.sets["valid"])) & set(long)
     assert 70 < len(held_long) < 130
     assert splits.dropped == {"too long": 500 - len(held_long)}
 
@@ -189,7 +209,11 @@ def test_held_out_sets_are_raw_and_hold_pairs_too_long_to_train_on(divide):
 def test_held_out_sets_are_sized_to_the_corpus(divide):
     for pairs, size in [(3, 1), (5, 1), (1000, 50), (21_000, 1000)]:
         splits = divide(numbered(0, pairs))
-        assert (len(splits.valid), len(splits.test), splits.train_size) == (size, size, pairs - 2 * size)
+        assert (len(splits.sets["valid"]), len(splits.sets["test"]), splits.train_size) == (
+            size,
+            size,
+            pairs - 2 * size,
+        )
 
 
 def test_given_sets_lose_nothing_and_training_loses_its_leaks(divide):
@@ -201,7 +225,7 @@ def test_given_sets_lose_nothing_and_training_loses_its_leaks(divide):
         ("same", "a"),
     ]
     splits = divide(numbered(0, 10), valid, numbered(9, 12))
-    assert texts(splits.valid) == valid
+    assert texts(splits.sets["valid"]) == valid
     assert list(splits.train()) == numbered(0, 1) + numbered(2, 9)
     assert list(splits.dropped.values()) == [2]
 
@@ -215,7 +239,9 @@ def test_a_line_break_in_a_cell_becomes_a_space(tmp_path):
     table = tmp_path / "table.csv"
     table.write_bytes(b"en,fr\n" + b"".join(b'"one\n%d","un\r\n%d"\n' % (n, n) for n in range(5)))
     corpus = Files(source_lang="en", target_lang="fr", train=str(table), valid=str(table), test=str(table))
-    assert texts(split(corpus, tmp_path / "spool").test) == [(f"one {n}", f"un {n}") for n in range(5)]
+    assert texts(split(corpus, tmp_path / "spool").sets["test"]) == [
+        (f"one {n}", f"un {n}") for n in range(5)
+    ]
 
 
 @pytest.mark.parametrize(

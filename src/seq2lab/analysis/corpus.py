@@ -2,10 +2,7 @@
 
 import re
 import unicodedata
-from array import array
-from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
@@ -14,116 +11,79 @@ from seq2lab.analysis.corpus_alignment import odd_lengths, shifts
 from seq2lab.data.filters import BLANK, MARKUP, Filters
 from seq2lab.data.languages import length
 from seq2lab.data.lines import clean
-from seq2lab.data.overlap import Fingerprints, Rule, is_on_purpose, leaks_by_reason, overlaps
+from seq2lab.data.overlap import Fingerprints, Mask, Rule, is_on_purpose, leaks_by_reason, overlaps
 from seq2lab.data.pairs import Pair
 
 LISTED = 20  # line numbers given for each finding
 _BIN_ENDS = (5, 10, 15, 20, 30, 40, 60, 80, 100)
 _DIGIT = re.compile(r"\d")
-
-
-@dataclass
-class Finding:
-    """How many pairs something is true of, and the lines of the first of them."""
-
-    count: int = 0
-    lines: list[int] = field(default_factory=list)
-
-    def add(self, line: int) -> None:
-        self.count += 1
-        if len(self.lines) < LISTED:
-            self.lines.append(line)
+# What is kept of a pair. A field of shape 2 has the source's value and the target's.
+_FACTS = [("line", "i8"), ("characters", "i4", 2), ("words", "i4", 2), ("copy", "?"), ("numbers_differ", "?")]
 
 
 class Survey:
     """One corpus or split, read once. Blank sides and markup are dropped and take no part in the rest."""
 
     def __init__(self, pairs: Iterable[Pair], filters: Filters) -> None:
-        self.pairs = 0
-        self.dropped: dict[str, Finding] = defaultdict(Finding)
-        self.copies, self.numbers_differ = Finding(), Finding()
-        self.lengths: tuple[Counter[int], Counter[int]] = Counter(), Counter()
-        self._fingerprints = Fingerprints()
-        kept, lines, usable = array("q"), array("q"), array("B")
-        for pair in pairs:
-            self.pairs += 1
-            source, target = clean(pair.source), clean(pair.target)
-            if reason := filters.reason(source, target):
-                self.dropped[reason].add(pair.line)
-            self._fingerprints.add(source, target)
-            lines.append(pair.line)
-            usable.append(not reason)
-            if reason not in (BLANK, MARKUP):
-                self._look_at(source, target, pair.line)
-                # Among ten million pairs, two 64-bit hashes collide by chance once in 400,000 corpora.
-                kept.extend((pair.line, hash(source), hash((source, target)), len(source), len(target)))
-        columns = np.frombuffer(kept, dtype=np.int64).reshape(-1, 5).T
-        self.lines, self.source_hashes, self.pair_hashes, self.source_chars, self.target_chars = columns
-        self._all_lines, self._usable = np.asarray(lines), np.array(usable, dtype=bool)
-        self.objection = filters.objection()
+        self._filters, self._fingerprints = filters, Fingerprints()
+        self._facts = np.fromiter(map(self._look_at, pairs), np.dtype(_FACTS))
+        self.pairs = len(self._facts)
 
     def rule(self) -> Rule:
         """What counts as overlap if this is the training data."""
-        return Rule.suited_to(self._fingerprints, self._usable)
+        return Rule.suited_to(self._fingerprints, self._filters.having(None))
 
-    def drop_leaks(self, held_out: Sequence["Survey"], rule: Rule) -> None:
-        """Count as dropped the pairs that training would drop for their overlap with `held_out`."""
+    def summary(self, held_out: Sequence["Survey"] = ()) -> dict[str, Any]:
+        """Plain data, ready for JSON. Pairs that overlap with `held_out` are dropped, as in training."""
+        dropped, usable, rule = self._filters.dropped(), self._filters.having(None), self.rule()
         leaks = np.zeros((self.pairs, 2), dtype=bool)
         for other in held_out:
-            leaks |= self._shared(other, rule) & self._usable[:, None]
-        if not is_on_purpose(leaks, self._usable):
-            for reason, mask in leaks_by_reason(leaks).items():
-                self.dropped[reason] = _finding(self._all_lines, mask)
-
-    def summary(self) -> dict[str, Any]:
-        """Plain data, ready for JSON."""
+            leaks |= self._shared(other, rule)
+        if not is_on_purpose(leaks, usable):
+            dropped |= leaks_by_reason(leaks, usable)
+        is_text = ~self._filters.having(BLANK, MARKUP)
+        facts, hashes = self._facts[is_text], self._fingerprints.hashes(exact=True)[is_text]
+        lines, characters = facts["line"], facts["characters"].T
         return {
             "pairs": self.pairs,
-            "kept": self.pairs - sum(finding.count for finding in self.dropped.values()),
-            "dropped": {reason: vars(finding) for reason, finding in self.dropped.items()},
-            "refusal": self.objection,
-            "lengths": {"source": _describe(self.lengths[0]), "target": _describe(self.lengths[1])},
-            "duplicates": self._finding(_repeats(self.pair_hashes)),
-            "repeated_sources": self._finding(_repeats(self.source_hashes)),
-            "copies": vars(self.copies),
-            "misaligned": self._misaligned(),
+            "kept": self.pairs - sum(int(mask.sum()) for mask in dropped.values()),
+            "dropped": {reason: _finding(self._facts["line"][mask]) for reason, mask in dropped.items()},
+            "refusal": self._filters.objection(),
+            "lengths": {"source": _describe(facts["words"][:, 0]), "target": _describe(facts["words"][:, 1])},
+            "duplicates": _finding(lines[_repeats(hashes[:, 0] * 3 + hashes[:, 1])]),
+            "repeated_sources": _finding(lines[_repeats(hashes[:, 0])]),
+            "copies": _finding(lines[facts["copy"]]),
+            "misaligned": {
+                "odd_lengths": _finding(lines[odd_lengths(*characters)] if len(lines) else lines),
+                "numbers_differ": _finding(lines[facts["numbers_differ"]]),
+                "shifts": [
+                    {"from": int(lines[shift.first]), "to": int(lines[shift.last]), "by": shift.by}
+                    for shift in (shifts(*characters) if len(lines) else [])
+                ],
+            },
         }
 
     def overlap(self, other: "Survey", rule: Rule) -> dict[str, Any]:
         """The pairs here whose source is in `other` too, and under "targets" those whose target is."""
-        sources, targets = (vars(_finding(self._all_lines, side)) for side in self._shared(other, rule).T)
+        sources, targets = (_finding(self._facts["line"][side]) for side in self._shared(other, rule).T)
         return sources | {"targets": targets}
 
-    def _shared(self, other: "Survey", rule: Rule) -> np.ndarray:
+    def _shared(self, other: "Survey", rule: Rule) -> Mask:
         return overlaps(rule.keys(self._fingerprints), rule.keys(other._fingerprints))
 
-    def _look_at(self, source: str, target: str, line: int) -> None:
-        self.lengths[0][length(source)] += 1
-        self.lengths[1][length(target)] += 1
-        if source.casefold() == target.casefold():
-            self.copies.add(line)
+    def _look_at(self, pair: Pair) -> tuple[object, ...]:
+        source, target = clean(pair.source), clean(pair.target)
+        self._filters.reason(source, target)
+        self._fingerprints.add(source, target)
+        copy = source.casefold() == target.casefold()
         # Digit by digit, as 1,500 is 1 500 elsewhere. A number that one side spells out is no sign.
-        if (digits := _digits(source)) and (others := _digits(target)) and not digits & others:
-            self.numbers_differ.add(line)
-
-    def _misaligned(self) -> dict[str, Any]:
-        chars = self.source_chars, self.target_chars
-        some = len(self.lines) > 0
-        return {
-            "odd_lengths": self._finding(odd_lengths(*chars)) if some else vars(Finding()),
-            "numbers_differ": vars(self.numbers_differ),
-            "shifts": [
-                {"from": int(self.lines[shift.first]), "to": int(self.lines[shift.last]), "by": shift.by}
-                for shift in (shifts(*chars) if some else [])
-            ],
-        }
-
-    def _finding(self, mask: np.ndarray) -> dict[str, Any]:
-        return vars(_finding(self.lines, mask))
+        differ = bool((digits := _digits(source)) and (others := _digits(target)) and not digits & others)
+        return pair.line, (len(source), len(target)), (length(source), length(target)), copy, differ
 
 
-def _finding(lines: np.ndarray, mask: np.ndarray) -> Finding:
-    return Finding(int(mask.sum()), lines[mask][:LISTED].tolist())
+def _finding(lines: np.ndarray) -> dict[str, Any]:
+    """How many pairs something is true of, and the lines of the first of them."""
+    return {"count": len(lines), "lines": lines[:LISTED].tolist()}
 
 
 def _digits(text: str) -> set[int]:
@@ -137,18 +97,12 @@ def _repeats(hashes: np.ndarray) -> np.ndarray:
     return mask
 
 
-def _describe(lengths: Counter[int]) -> dict[str, Any]:
-    sizes = sorted(lengths) or [0]
-    running = np.cumsum([lengths[size] for size in sizes])
-    median, p95 = (sizes[np.searchsorted(running, share * running[-1])] for share in (0.5, 0.95))
+def _describe(lengths: np.ndarray) -> dict[str, Any]:
+    quantiles = np.quantile(lengths if len(lengths) else [0], (0.5, 0.95, 1), method="inverted_cdf")
+    median, p95, longest = map(int, quantiles)
     starts = (1, *(end + 1 for end in _BIN_ENDS))
-    histogram = [
-        {
-            "from": start,
-            "to": end,
-            "count": sum(n for size, n in lengths.items() if start <= size <= (end or size)),
-        }
-        for start, end in zip(starts, (*_BIN_ENDS, None), strict=True)
-    ]
-    total = sum(size * n for size, n in lengths.items())
-    return {"total": total, "median": median, "p95": p95, "longest": sizes[-1], "histogram": histogram}
+    counts = np.histogram(lengths, (*starts, np.inf))[0].tolist()
+    spans = zip(starts, (*_BIN_ENDS, None), counts, strict=True)
+    histogram = [{"from": start, "to": end, "count": count} for start, end, count in spans]
+    total = int(lengths.sum())
+    return {"total": total, "median": median, "p95": p95, "longest": longest, "histogram": histogram}

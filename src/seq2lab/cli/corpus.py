@@ -10,23 +10,20 @@ examples:
 import argparse
 import json
 import logging
-from collections import Counter
 from collections.abc import Iterator
 from itertools import chain, combinations, islice
 from typing import Annotated, Any
 
 from annotated_types import Ge
-from tqdm import tqdm
 
 from seq2lab.analysis.corpus import Survey
-from seq2lab.data.filters import MAX_LENGTH, MAX_RATIO, Filters
+from seq2lab.data.corpora import Files
+from seq2lab.data.filters import MAX_LENGTH, MAX_RATIO
 from seq2lab.data.languages import language_name
 from seq2lab.data.lines import clean, printable
 from seq2lab.data.overlap import LEAKS
-from seq2lab.data.pairs import Pair
-from seq2lab.data.readers import read_together
-from seq2lab.data.shards import Named, shards
-from seq2lab.data.splits import describe_dropped
+from seq2lab.data.pairs import SHOWN_PAIRS, progress, show_pairs
+from seq2lab.data.splits import count, describe_dropped
 from seq2lab.errors import UserError
 from seq2lab.settings import Count, check
 
@@ -60,60 +57,49 @@ def run(args: argparse.Namespace) -> None:
     check(args.max_ratio, Annotated[float, Ge(1)] | None, "--max-ratio")
     if not bool(args.source_file) == bool(args.target_file) != bool(args.path):
         raise UserError("Name the corpus either by its PATH, or by both --source-file and --target-file.")
-    if args.dump:
-        _dump(args)
-    elif args.json:
-        print(json.dumps(_report(args), ensure_ascii=False))
-    else:
-        print("\n".join(map(printable, _lines(_report(args), args))))
-
-
-def _read(args: argparse.Namespace) -> dict[str, Iterator[Pair]]:
-    columns = [name.strip() for name in args.columns.strip("[]").split(",")] if args.columns else ()
-    given: dict[str, Named] = {"train": args.path or (args.source_file, args.target_file)}
-    given |= {"valid": args.valid} if args.valid else {}
-    given |= {f"test-{number}" if number > 1 else "test": path for number, path in enumerate(args.test, 1)}
-    languages = args.source_lang, args.target_lang
-    splits = {split: shards(named, *languages) for split, named in given.items()}
-    settings = {"columns": columns, "encoding": args.encoding, "autoencode": args.autoencode}
-    found = read_together(list(chain(*splits.values())), *languages, **settings)
-    parts = (
-        (Pair(p.source, p.source, p.line) for p in pairs) if args.autoencode else pairs for pairs in found
+    corpus = Files(
+        source_lang=args.source_lang,
+        target_lang=args.target_lang,
+        train=args.path,
+        train_source=args.source_file,
+        train_target=args.target_file,
+        valid=args.valid,
+        test=args.test,
+        columns=[name.strip() for name in args.columns.strip("[]").split(",")] if args.columns else None,
+        encoding=args.encoding,
+        max_length=args.max_length or "auto",
+        max_ratio=args.max_ratio or "auto",
+        autoencode=args.autoencode,
     )
-    return {split: chain(*islice(parts, len(locations))) for split, locations in splits.items()}
+    if args.dump:
+        _dump(corpus)
+    elif args.json:
+        print(json.dumps(_report(corpus), ensure_ascii=False))
+    else:
+        print("\n".join(map(printable, _lines(_report(corpus), corpus))))
 
 
-def _filters(args: argparse.Namespace) -> Filters:
-    return Filters(args.max_length or "auto", args.max_ratio or "auto")
-
-
-def _dump(args: argparse.Namespace) -> None:
-    if args.valid or args.test:
+def _dump(corpus: Files) -> None:
+    if corpus.valid or corpus.test:
         raise UserError("--dump prints one corpus. Leave out --valid and --test, or dump each by itself.")
-    dropped: Counter[str] = Counter()
-    filters = _filters(args)
-    for pair in _read(args)["train"]:
+    filters = corpus.filters()
+    for pair in corpus.pairs()["train"]:
         source, target = clean(pair.source), clean(pair.target)
-        if reason := filters.reason(source, target):
-            dropped[reason] += 1
-        else:
+        if not filters.reason(source, target):
             print(json.dumps({"source": source, "target": target}, ensure_ascii=False))
-    if dropped:
+    if dropped := count(filters.dropped()):
         log.info(f"{describe_dropped(dropped)}.")
 
 
-def _report(args: argparse.Namespace) -> dict[str, Any]:
-    surveys = {}
-    first: list[Pair] = []
-    for split, pairs in _read(args).items():
-        head = list(islice(pairs, 3))
-        first = first or head
-        with tqdm(chain(head, pairs), split, unit=" pairs", leave=False, disable=None, delay=1) as bar:
-            surveys[split] = Survey(bar, _filters(args))
-    rule = surveys["train"].rule()
-    surveys["train"].drop_leaks([survey for split, survey in surveys.items() if split != "train"], rule)
+def _report(corpus: Files) -> dict[str, Any]:
+    splits = corpus.pairs()
+    first = list(islice(rest := iter(splits["train"]), SHOWN_PAIRS))
+    splits["train"] = chain(first, rest)
+    surveys = {name: Survey(progress(pairs, name), corpus.filters()) for name, pairs in splits.items()}
+    train, *held_out = surveys.values()
+    rule = train.rule()
     return {
-        **surveys["train"].summary(),
+        **train.summary(held_out),
         "first_pairs": [{"source": clean(pair.source), "target": clean(pair.target)} for pair in first],
         "overlap": [
             {"split": later, "pairs": surveys[later].pairs, "with": earlier}
@@ -124,14 +110,12 @@ def _report(args: argparse.Namespace) -> dict[str, Any]:
     }
 
 
-def _lines(report: dict[str, Any], args: argparse.Namespace) -> Iterator[str]:
-    names = {"source": language_name(args.source_lang), "target": language_name(args.target_lang)}
-    where = args.path or f"{args.source_file} and {args.target_file}"
-    yield f"{where}: {report['pairs']:,} pairs, {names['source']} to {names['target']}"
-    width = max(map(len, names.values())) + 1
-    for pair in report["first_pairs"]:
-        for side, text in pair.items():
-            yield f"  {names[side] + ':':<{width}} {text[:100]}{'...' * (len(text) > 100)}"
+def _lines(report: dict[str, Any], corpus: Files) -> Iterator[str]:
+    languages = corpus.source_lang, corpus.target_lang
+    names = list(map(language_name, languages))
+    where = corpus.train or f"{corpus.train_source} and {corpus.train_target}"
+    yield f"{where}: {report['pairs']:,} pairs, {' to '.join(names)}"
+    yield from show_pairs((pair.values() for pair in report["first_pairs"]), languages)
     yield ""
     yield from _length_lines(report["lengths"], names)
     yield ""
@@ -155,26 +139,21 @@ def _lines(report: dict[str, Any], args: argparse.Namespace) -> Iterator[str]:
         yield from filter(None, [report["overlap_note"]])
 
 
-def _length_lines(lengths: dict[str, Any], names: dict[str, str]) -> Iterator[str]:
+def _length_lines(lengths: dict[str, Any], names: list[str]) -> Iterator[str]:
     def row(label: str, cells: list[str]) -> str:
         return (f"  {label:<10}" + "".join(f"{cell:<{_BAR + 14}}" for cell in cells)).rstrip()
 
     sides = list(lengths.values())
     yield "Length in words (characters, in a script without spaces)"
-    yield row("", [f"{name:>11}" for name in names.values()])
+    yield row("", [f"{name:>11}" for name in names])
     tallest = max(1, *(span["count"] for side in sides for span in side["histogram"]))
     for spans in zip(*(side["histogram"] for side in sides), strict=True):
         label = f"{spans[0]['from']}-{spans[0]['to']}" if spans[0]["to"] else f"{spans[0]['from']}+"
         yield row(
             label, [f"{span['count']:>11,} {'#' * round(_BAR * span['count'] / tallest)}" for span in spans]
         )
-    for key, label in (
-        ("median", "median"),
-        ("p95", "95% up to"),
-        ("longest", "longest"),
-        ("total", "total"),
-    ):
-        yield row(label, [f"{side[key]:>11,}" for side in sides])
+    for key in ("median", "p95", "longest", "total"):
+        yield row("95% up to" if key == "p95" else key, [f"{side[key]:>11,}" for side in sides])
 
 
 def _misaligned_lines(misaligned: dict[str, Any]) -> Iterator[str]:

@@ -1,7 +1,7 @@
 """The choices of `data=`. Each is settings alone, and reads nothing until it is asked for its pairs."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from itertools import chain, islice
 from pathlib import Path
@@ -10,11 +10,12 @@ from typing import Annotated, Any, ClassVar
 from pydantic import BeforeValidator
 
 from seq2lab.data import multi30k
-from seq2lab.data.filters import MaxLength, MaxRatio
+from seq2lab.data.filters import Filters, MaxLength, MaxRatio
+from seq2lab.data.lines import check_encoding
 from seq2lab.data.overlap import OverlapBy
 from seq2lab.data.pairs import Pair
 from seq2lab.data.phrasebook import generate
-from seq2lab.data.readers import Location, corpus_files, read_pairs, read_together
+from seq2lab.data.readers import Location, Request, corpus_files, read_together
 from seq2lab.data.shards import Named, shards, user_path
 from seq2lab.errors import UserError, suggest
 from seq2lab.settings import Count, Natural
@@ -62,6 +63,16 @@ class Corpus(ABC):
     @abstractmethod
     def read(self) -> dict[str, Iterable[Pair]]:
         """The raw pairs of "train", and of those of "valid", "test", "test-2" and so on that are given."""
+
+    def pairs(self) -> dict[str, Iterable[Pair]]:
+        """What `read` gives, but for an autoencoder with each source as its own target."""
+        parts = self.read()
+        if self.autoencode:
+            return {name: (Pair(p.source, p.source, p.line) for p in pairs) for name, pairs in parts.items()}
+        return parts
+
+    def filters(self) -> Filters:
+        return Filters(self.max_length, self.max_ratio, self.drop_markup)
 
     def test_names(self) -> dict[str, str]:
         """What to call each test set, if there are several."""
@@ -117,15 +128,15 @@ class Multi30k(Corpus):
         self._check_languages("multi30k", multi30k.LANGUAGES)
 
     def files(self) -> dict[str, list[Path]]:
-        return self._each_split(corpus_files)
+        return self._as_files().files()
 
     def read(self) -> dict[str, Iterable[Pair]]:
-        return self._each_split(read_pairs)
+        return self._as_files().read()
 
     def absolute(self) -> "Multi30k":
         return replace(self, root=self.root and str(user_path(self.root).absolute()))
 
-    def _each_split(self, reader: Callable[..., Any]) -> dict[str, Any]:
+    def _as_files(self) -> "Files":
         source, target = self.source_lang, self.target_lang
         folder = user_path(self.root) if self.root else multi30k.download([source, target])
         if not folder.is_dir():
@@ -133,10 +144,8 @@ class Multi30k(Corpus):
                 f"data.root is {folder}, which is not a folder. "
                 f"Name the folder that holds Multi30k's train.{self.source_lang}.gz."
             )
-        return {
-            split: reader(folder / prefix, source, target, autoencode=source == target)
-            for split, prefix in multi30k.PREFIXES.items()
-        }
+        paths: dict[str, Any] = {split: str(folder / prefix) for split, prefix in multi30k.PREFIXES.items()}
+        return Files(source_lang=source, target_lang=target, reuse_column=True, **paths)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -169,16 +178,10 @@ class Files(Corpus):
                 f"data=files needs {' and '.join(missing)}. "
                 "For example: data=files data.train=corpus.tsv data.source_lang=en data.target_lang=fr"
             )
-        if self.columns is not None and len(self.columns) != 2:
-            raise UserError("data.columns names two columns, the source's first, as in [english,french].")
         if self.held_out_size and valid and test:
             raise UserError("With data.valid and data.test nothing is held out. Remove data.held_out_size.")
-        try:
-            "".encode(self.encoding or "utf-8")
-        except (LookupError, ValueError):
-            raise UserError(
-                f"data.encoding cannot be {self.encoding!r}. Name an encoding such as utf-16, cp1252 or gbk."
-            ) from None
+        check_encoding(self.encoding)
+        Request(Path(), **self._reading())  # refuses impossible columns
 
     def files(self) -> dict[str, list[Path]]:
         return {

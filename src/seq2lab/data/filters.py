@@ -2,12 +2,14 @@
 
 import math
 import re
-from collections import Counter
+from array import array
 from typing import Annotated, Literal
 
+import numpy as np
 from annotated_types import Ge
 
 from seq2lab.data.languages import length
+from seq2lab.data.overlap import Mask
 from seq2lab.settings import Count
 
 MAX_LENGTH = 100
@@ -19,6 +21,7 @@ MaxLength = Count | Literal["auto"]
 MaxRatio = Annotated[float, Ge(1)] | Literal["auto"]
 
 BLANK, MARKUP, TOO_LONG, RATIO = "blank", "markup", "too long", "length ratio"
+_REASONS = (None, BLANK, MARKUP, TOO_LONG, RATIO)
 
 # No language averages more. It stops a base64 blob, which is a single "word", from passing as short.
 _CHARS_PER_WORD = 12
@@ -31,70 +34,70 @@ _METADATA = re.compile(
 _LONE_TAG = re.compile(r"<[^<>]*>([^<> ]*</\w+>)?")  # any other, as <date>2010</date>, if both sides have it
 
 
-def drop_reason(
-    source: str, target: str, max_length: int = MAX_LENGTH, max_ratio: float = MAX_RATIO
-) -> str | None:
-    """Why a cleaned pair is left out of training: "blank", "too long" or "length ratio". None to keep it."""
-    if not source or not target:
-        return BLANK
-    # A few long words can beat the average, hence the floor under a small `max_length`.
-    if max(len(source), len(target)) > _CHARS_PER_WORD * max(max_length, 20):
-        return TOO_LONG
-    shorter, longer = sorted((length(source), length(target)))
-    if longer > max_length:
-        return TOO_LONG
-    # The end of the sentence counts too, so that "Cheers!" may take a whole phrase to translate.
-    if longer + 1 > max_ratio * (shorter + 1):
-        return RATIO
-    return None
-
-
 class Filters:
-    """Judges the pairs of one corpus, and keeps count of what the default limits drop."""
+    """Judges the N pairs of one corpus in turn, and remembers why it dropped each."""
 
     def __init__(
         self, max_length: MaxLength = "auto", max_ratio: MaxRatio = "auto", drop_markup: bool = True
     ) -> None:
         self._max_length = MAX_LENGTH if max_length == "auto" else max_length
         self._max_ratio = MAX_RATIO if max_ratio == "auto" else max_ratio
-        self._is_default = {TOO_LONG: max_length == "auto", RATIO: max_ratio == "auto"}
+        limits = {TOO_LONG: max_length, RATIO: max_ratio}
+        self._defaults = [reason for reason, limit in limits.items() if limit == "auto"]
         self._drop_markup = drop_markup
-        self._kept = 0
-        self._lost: Counter[str] = Counter()  # to a default limit
-        self._needed_length = self._needed_ratio = 0  # to keep those
+        self._reasons = array("B")  # [N], indices into _REASONS
+        self._needed_length = self._needed_ratio = 0  # to keep the pairs that a default limit drops
 
     def reason(self, source: str, target: str) -> str | None:
         """Why a cleaned pair is left out of training. None to keep it."""
-        copied = source == target and _LONE_TAG.fullmatch(source)
-        if self._drop_markup and (copied or _METADATA.fullmatch(source) or _METADATA.fullmatch(target)):
-            return MARKUP
-        reason = drop_reason(source, target, self._max_length, self._max_ratio)
-        if reason is None:
-            self._kept += 1
-        elif self._is_default.get(reason):
-            self._lost[reason] += 1
-            shorter, longer = sorted((length(source), length(target)))
-            by_characters = math.ceil(max(len(source), len(target)) / _CHARS_PER_WORD)
-            self._needed_length = max(self._needed_length, longer, by_characters)
-            self._needed_ratio = max(self._needed_ratio, math.ceil((longer + 1) / (shorter + 1)))
+        reason = MARKUP if self._drop_markup and _is_markup(source, target) else self._by_size(source, target)
+        self._reasons.append(_REASONS.index(reason))
         return reason
+
+    def having(self, *reasons: str | None) -> Mask:
+        """Which pairs [N] have one of these reasons. With None, those that are kept."""
+        return np.isin(self._reasons, [_REASONS.index(reason) for reason in reasons])
+
+    def dropped(self) -> dict[str, Mask]:
+        """The pairs [N] of each reason that occurs, the most common first."""
+        masks = {reason: mask for reason in _REASONS if reason and (mask := self.having(reason)).any()}
+        return dict(sorted(masks.items(), key=lambda item: -item[1].sum()))
 
     def objection(self) -> str | None:
         """Why training must not start, if the default limits do not suit the pairs judged so far."""
-        lost = self._lost.total()
-        if lost <= MOST_LOST * (lost + self._kept):
+        lost, total = self.having(*self._defaults).sum(), self.having(None, *self._defaults).sum()
+        if lost <= MOST_LOST * total:
             return None
         limits = [
             ("data.max_length", TOO_LONG, self._max_length, self._needed_length),
             ("data.max_ratio", RATIO, self._max_ratio, self._needed_ratio),
         ]
         exceeded = [
-            (key, now, needed) for key, why, now, needed in limits if self._is_default[why] and needed > now
+            (key, now, need) for key, why, now, need in limits if why in self._defaults and need > now
         ]
         keep = " ".join(f"{key}={needed}" for key, _, needed in exceeded)
         accept = " ".join(f"{key}={now:g}" for key, now, _ in exceeded)
-        reasons = ", ".join(f"{count:,} {reason}" for reason, count in self._lost.most_common())
+        reasons = ", ".join(f"{n:,} {why}" for why in self._defaults if (n := self.having(why).sum()))
         return (
-            f"The default filters would drop {lost:,} of {lost + self._kept:,} training pairs ({reasons}). "
+            f"The default filters would drop {lost:,} of {total:,} training pairs ({reasons}). "
             f"Set the limits yourself: {keep} keeps these pairs, and {accept} drops them."
         )
+
+    def _by_size(self, source: str, target: str) -> str | None:
+        if not source or not target:
+            return BLANK
+        shorter, longer = sorted((length(source), length(target)))
+        by_characters = math.ceil(max(len(source), len(target)) / _CHARS_PER_WORD)
+        # A few long words can beat the average, hence the floor under a small `max_length`.
+        too_long = longer > self._max_length or by_characters > max(self._max_length, 20)
+        # The end of the sentence counts too, so that "Cheers!" may take a whole phrase to translate.
+        reason = TOO_LONG if too_long else RATIO if longer + 1 > self._max_ratio * (shorter + 1) else None
+        if reason in self._defaults:
+            self._needed_length = max(self._needed_length, longer, by_characters)
+            self._needed_ratio = max(self._needed_ratio, math.ceil((longer + 1) / (shorter + 1)))
+        return reason
+
+
+def _is_markup(source: str, target: str) -> bool:
+    copied = source == target and _LONE_TAG.fullmatch(source)
+    return bool(copied or _METADATA.fullmatch(source) or _METADATA.fullmatch(target))

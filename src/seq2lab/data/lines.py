@@ -46,17 +46,22 @@ def printable(text: str) -> str:
     return _UNSAFE.sub(lambda found: ascii(found[0])[1:-1], text)
 
 
-def decode(stream: BinaryIO, name: str, encoding: str | None, size: int) -> Iterator[str]:
-    """The lines of a stream with their ends, a long one in pieces of `size`. The stream is left open."""
-    encoding = encoding or "utf-8"
+def check_encoding(encoding: str | None) -> None:
     try:
-        # Only LF ends a line: a lone CR or U+2028 inside a sentence must not shift the lines after it.
-        text = io.TextIOWrapper(stream, encoding, newline="\n")
-    except LookupError:
+        "".encode(encoding or "utf-8")
+    except (LookupError, ValueError):
         raise UserError(
             f"There is no text encoding {encoding!r}. Give data.encoding or --encoding a name such as "
             "utf-8, utf-16, cp1252 or gbk."
         ) from None
+
+
+def decode(stream: BinaryIO, name: str, encoding: str | None, size: int) -> Iterator[str]:
+    """The lines of a stream with their ends, a long one in pieces of `size`. The stream is left open."""
+    check_encoding(encoding)
+    encoding = encoding or "utf-8"
+    # Only LF ends a line: a lone CR or U+2028 inside a sentence must not shift the lines after it.
+    text = io.TextIOWrapper(stream, encoding, newline="\n")
     line = 1
     try:
         while piece := text.readline(size):

@@ -8,6 +8,7 @@ _ADDRESS = re.compile(r"://|^www\.|\w@\w[\w-]*\.\w|\w\w\.(?:com|org|net|edu|gov|
 _ASCII_RUN = re.compile(r"[!-~]+")
 # Languages group thousands differently: 1,000 and 1 000 are one number, and 3.5 and 3,5 the same two.
 _NUMBER = re.compile(r"\d+(?:[.,'’٬\s]\d{3}(?!\d))*")
+_TAGS = re.compile(r"(?<![!-~])[!-~]*(?:[A-Z];\w|\w;[A-Z])[!-~]*")  # of inflection, as in V;IND;PRS;3;SG
 _MAY_HOLD_ONE = re.compile(r"\d|://|\.\w")
 
 
@@ -20,7 +21,7 @@ def lost_in_translation(source: str, translation: str) -> list[str]:
     for address in lost:
         source = source.replace(address, "_")
     kept = Counter(map(_digits, _NUMBER.findall(translation)))
-    for number in _NUMBER.findall(source):
+    for number in _NUMBER.findall(_TAGS.sub("", source)):
         kept[_digits(number)] -= 1
         if kept[_digits(number)] < 0:
             lost.append(number)

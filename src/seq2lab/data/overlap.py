@@ -6,6 +6,7 @@ label or a homophone's sound is, gives nothing away, so it does not count.
 """
 
 import hashlib
+import unicodedata
 from array import array
 from collections.abc import Iterable
 from dataclasses import dataclass, field
@@ -27,16 +28,24 @@ OverlapBy = Literal["both_sides", "source"]
 LEAKS = tuple(f"whose {side} is in the validation or test set" for side in ("source", "target"))
 NO_HASHES: Hashes = np.zeros(0, dtype=np.uint64)
 
-_NOT_WORDS = regex.compile(r"[\p{P}\p{Z}\p{Cf}]+")
+_NOT_WORDS = regex.compile(r"[\p{P}\p{Z}\p{Cf}`´ʼ｀]+")  # the last four are typed for an apostrophe
+_NOT_WORDS_BY_SOURCE = regex.compile(r"[\p{P}\p{Z}\p{Cf}]+")
 _SPELT_OUT = regex.compile(r"\S(?: \S)+")
 _WORD_SHARE = 0.8  # a side with this share of single words is a list of words
 _SOURCES_PER_LABEL = 10  # on average, in a corpus whose targets are all labels
 _LABEL_SOURCES, _LABEL_SHARE = 50, 0.01  # of the sources, for one label among sentences, such as "no answer"
 
 
-def rank(text: str, seed: int) -> int:
-    """64 random bits, the same for cleaned texts that differ only in case, punctuation or spacing."""
-    return _hash(f"{seed} {_NOT_WORDS.sub('', text).casefold() or text}")
+def rank(text: str, seed: int, by: OverlapBy = "both_sides") -> int:
+    """64 random bits, the same for cleaned texts that differ only in case, punctuation or spacing.
+
+    Except under the older rule `by` source, full-width letters and digits equal ordinary ones.
+    """
+    if by == "source":
+        words = _NOT_WORDS_BY_SOURCE.sub("", text)
+    else:
+        words = unicodedata.normalize("NFKC", _NOT_WORDS.sub("", text))
+    return _hash(f"{seed} {words.casefold() or text}")
 
 
 def _hash(text: str) -> int:
@@ -76,15 +85,14 @@ class Fingerprints:
 class Rule:
     """What counts as overlap in one corpus."""
 
-    by: OverlapBy = "both_sides"
     words: bool = False  # the sources are words, so only equal texts overlap
     shared_targets: bool = False  # no target counts
     labels: Hashes = field(default_factory=lambda: NO_HASHES)  # single targets that do not count
 
     @classmethod
-    def suited_to(cls, train: Fingerprints, usable: Mask, by: OverlapBy = "both_sides") -> "Rule":
-        if by == "source" or not usable.any():
-            return cls(by)
+    def suited_to(cls, train: Fingerprints, usable: Mask) -> "Rule":
+        if not usable.any():
+            return cls()
         source_words, target_words = train.are_words()[usable].mean(0) >= _WORD_SHARE
         if source_words or target_words:
             return cls(words=bool(source_words), shared_targets=True)
@@ -99,17 +107,14 @@ class Rule:
     def keys(self, pairs: Fingerprints) -> Hashes:
         """[N,2]. Two pairs overlap if they have a key in common, other than 0."""
         source, target = pairs.hashes(self.words).T
-        if self.by == "source":
-            return np.stack([source, np.zeros_like(target)], axis=1)
         # A target that does not count still overlaps with the same pair reversed, which has the same sum.
         return np.stack([source, np.where(self._counts(target), target, source + target)], axis=1)
 
     def seen(self, pairs: Fingerprints, trained_on: Hashes) -> Mask:
         """Which pairs [N] have a side that counts among the hashes of another corpus, whatever its rule."""
-        found = overlaps(pairs.hashes(exact=True), trained_on) | overlaps(
-            pairs.hashes(exact=False), trained_on
-        )
-        return found[:, 0] | (found[:, 1] & self._counts(pairs.hashes(self.words)[:, 1]))
+        exact, loose = (overlaps(pairs.hashes(exact), trained_on) for exact in (True, False))
+        source, target = (exact | loose).T
+        return source | (target & self._counts(pairs.hashes(self.words)[:, 1]))
 
     def describe(self) -> str | None:
         """The exception that holds, if any."""
@@ -118,13 +123,11 @@ class Rule:
         if self.shared_targets:
             return "The targets are labels or single words, so the splits may share them."
         if len(self.labels):
-            return (
-                f"Targets so common that they count as labels, which the splits may share: {len(self.labels)}"
-            )
+            return f"Targets so common that they are labels, which the splits may share: {len(self.labels)}"
         return None
 
     def _counts(self, targets: Hashes) -> Mask:
-        return ~np.isin(targets, self.labels) & (self.by == "both_sides" and not self.shared_targets)
+        return ~np.isin(targets, self.labels) & (not self.shared_targets)
 
 
 def overlaps(keys: Hashes, others: Hashes) -> Mask:
@@ -139,9 +142,9 @@ def either_side(sides: Mask) -> Mask:
     return sides[:, 0] | sides[:, 1]
 
 
-def leaks_by_reason(leaks: Mask) -> dict[str, Mask]:
+def leaks_by_reason(leaks: Mask, among: Mask) -> dict[str, Mask]:
     """From the sides that overlap [N,2] to the pairs [N] of each reason that occurs. None counts twice."""
-    masks = leaks[:, 0], leaks[:, 1] & ~leaks[:, 0]
+    masks = among & leaks[:, 0], among & leaks[:, 1] & ~leaks[:, 0]
     return {reason: mask for reason, mask in zip(LEAKS, masks, strict=True) if mask.any()}
 
 

@@ -1,9 +1,16 @@
 """The record that every reader of corpora yields, and the one that is scored."""
 
 from collections.abc import Iterable, Sequence
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
 
-from seq2lab.data.lines import clean
+from tqdm import tqdm
+
+from seq2lab.data.languages import language_name
+from seq2lab.data.lines import clean, printable
+
+T = TypeVar("T")
+
+SHOWN_PAIRS, _SHOWN_CHARS = 3, 100
 
 
 class Pair(NamedTuple):
@@ -37,3 +44,19 @@ def examples(rows: Iterable[Sequence[str]], grouped: bool) -> dict[int, Example]
         references = [*known, *(text for text in references if text not in known)]
         found[first] = Example(source, tuple(filter(clean, references)) or (references[0],))
     return found
+
+
+def show_pairs(pairs: Iterable[Iterable[str]], languages: Sequence[str]) -> list[str]:
+    """A line for each side of each pair, after its language's name, for a check of the direction."""
+    names = [printable(language_name(code)) + ":" for code in languages]
+    width = max(map(len, names))
+    return [
+        f"  {name:<{width}} {printable(text[:_SHOWN_CHARS])}{'...' if len(text) > _SHOWN_CHARS else ''}"
+        for pair in pairs
+        for name, text in zip(names, pair, strict=True)
+    ]
+
+
+def progress(pairs: Iterable[T], doing: str, total: int | None = None) -> Iterable[T]:
+    """Counts the pairs on a terminal, once a pass over them has taken two seconds."""
+    return tqdm(pairs, doing, total, unit=" pairs", delay=2, leave=False, disable=None)

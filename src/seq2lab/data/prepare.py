@@ -5,7 +5,8 @@ import json
 import logging
 import math
 import random
-from contextlib import ExitStack
+from array import array
+from collections.abc import Iterator
 from dataclasses import asdict, dataclass, replace
 from itertools import chain, islice
 from pathlib import Path
@@ -14,15 +15,12 @@ from typing import Any
 import numpy as np
 import sentencepiece
 from numpy.typing import NDArray
-from tqdm import tqdm
 
 from seq2lab.data.cache import cached, file_digest
 from seq2lab.data.compression import on_disk
 from seq2lab.data.corpora import PATH_SETTINGS, Corpus
-from seq2lab.data.languages import language_name
-from seq2lab.data.lines import printable
 from seq2lab.data.overlap import NO_HASHES, Hashes
-from seq2lab.data.pairs import Pair, examples
+from seq2lab.data.pairs import SHOWN_PAIRS, Pair, examples, progress, show_pairs
 from seq2lab.data.splits import Splits, describe_dropped, split
 from seq2lab.data.tokenizer import Tokenizer, TokenizerSettings
 from seq2lab.data.vocabulary import learn_tokenizer, refuse_unsegmented
@@ -33,7 +31,8 @@ log = logging.getLogger(__name__)
 SAMPLE_BYTES = 20_000_000  # of text, both sides together, that the tokenizers learn from
 _SIDES = ("source", "target")
 _CHUNK = 2000  # pairs tokenised at a time
-_SHOWN_PAIRS, _SHOWN_CHARS = 3, 100
+
+Tokenizers = tuple[Tokenizer, Tokenizer]  # the source's and the target's
 
 
 class Sentences:
@@ -77,15 +76,11 @@ class Prepared:
     def test(self) -> list[Pair]:
         return self.sets["test"]
 
-    @property
-    def test_hash(self) -> str:
-        return self.set_hashes["test"]
-
 
 def prepare(
     corpus: Corpus,
     tokenizer: TokenizerSettings,
-    tokenizers: tuple[Tokenizer, Tokenizer] | None = None,
+    tokenizers: Tokenizers | None = None,
     earlier: Hashes = NO_HASHES,
 ) -> Prepared:
     """The corpus ready for training, from the cache if it is there.
@@ -102,14 +97,10 @@ def prepare(
         target_tokenizer=Tokenizer((folder / "target.model").read_bytes()),
         train_source=_sentences(folder, "source"),
         train_target=_sentences(folder, "target"),
-        sets={name: [Pair(*fields) for fields in pairs] for name, pairs in summary["sets"].items()},
-        corpus_hash=summary["corpus_hash"],
-        set_hashes=summary["set_hashes"],
+        sets={name: [Pair(*fields) for fields in pairs] for name, pairs in summary.pop("sets").items()},
         trained_on=np.memmap(folder / "trained_on.hashes", dtype=np.uint64, mode="r"),
-        counts=summary["counts"],
-        seen_earlier=summary["seen_earlier"],
-        report=summary["report"],
         sampling=tokenizer.sampling,
+        **summary,
     )
 
 
@@ -119,10 +110,7 @@ def _sentences(folder: Path, side: str) -> Sentences:
 
 
 def _cache_key(
-    corpus: Corpus,
-    settings: TokenizerSettings,
-    tokenizers: tuple[Tokenizer, Tokenizer] | None,
-    earlier: Hashes,
+    corpus: Corpus, settings: TokenizerSettings, tokenizers: Tokenizers | None, earlier: Hashes
 ) -> str:
     files = {name: [_fingerprint(path) for path in paths] for name, paths in corpus.files().items()}
     # This package's code is the version of the format: a change to a reader, a filter or the
@@ -155,21 +143,22 @@ def _digest(*values: object) -> str:
 
 
 def _build(
-    folder: Path,
-    corpus: Corpus,
-    settings: TokenizerSettings,
-    given: tuple[Tokenizer, Tokenizer] | None,
-    earlier: Hashes,
+    folder: Path, corpus: Corpus, settings: TokenizerSettings, given: Tokenizers | None, earlier: Hashes
 ) -> None:
     log.info("Preparing the corpus. Later runs will find it in the cache.")
     splits = split(corpus, folder / "train.txt", earlier)
     tokenizers = given or _learn_tokenizers(splits, settings, corpus.split_seed)
-    train_hash = _tokenise(splits, tokenizers, folder)
+    for index, side in enumerate(_SIDES):
+        texts = (pair[index] for pair in progress(splits.train(), f"Tokenising {side}s", splits.train_size))
+        _tokenise(texts, tokenizers[index], folder / side)
+    train_hash = hashlib.sha256()
+    for source, target in splits.train():
+        train_hash.update(f"{source}\t{target}\n".encode())
     splits.trained_on.tofile(folder / "trained_on.hashes")
     hashes = {name: _digest([pair[:2] for pair in pairs]) for name, pairs in splits.sets.items()}
     summary = {
         "sets": splits.sets,
-        "corpus_hash": _digest(train_hash, hashes["valid"], hashes["test"]),
+        "corpus_hash": _digest(train_hash.hexdigest(), hashes["valid"], hashes["test"]),
         "set_hashes": hashes,
         "counts": {
             "read": len(splits.in_training),
@@ -183,14 +172,14 @@ def _build(
         "report": [
             *_describe_splits(corpus, splits),
             *_describe_tokenizers(tokenizers, None if given else settings),
-            *_first_pairs(corpus, splits),
+            *show_pairs(islice(splits.train(), SHOWN_PAIRS), (corpus.source_lang, corpus.output_lang)),
         ],
     }
     (folder / "summary.json").write_text(json.dumps(summary), encoding="utf-8")
     splits.spool.unlink()
 
 
-def _learn_tokenizers(splits: Splits, settings: TokenizerSettings, seed: int) -> tuple[Tokenizer, Tokenizer]:
+def _learn_tokenizers(splits: Splits, settings: TokenizerSettings, seed: int) -> Tokenizers:
     share = min(1.0, SAMPLE_BYTES / splits.spool.stat().st_size)
     size = math.ceil(share * splits.train_size)
     chosen = set(random.Random(seed).sample(range(splits.train_size), size))
@@ -209,24 +198,13 @@ def _learn_tokenizers(splits: Splits, settings: TokenizerSettings, seed: int) ->
     return learn(sources), learn(targets)
 
 
-def _tokenise(splits: Splits, tokenizers: tuple[Tokenizer, Tokenizer], folder: Path) -> str:
-    """Write each side's tokenizer, ids and lengths to `folder`; return the hash of the training text."""
-    for side, tokenizer in zip(_SIDES, tokenizers, strict=True):
-        (folder / f"{side}.model").write_bytes(tokenizer.model)
-    digest = hashlib.sha256()
-    pairs = splits.train()
-    bar = tqdm(desc="Tokenising", total=splits.train_size, unit=" pairs", delay=2, leave=False, disable=None)
-    with bar, ExitStack() as stack:
-        tokens = [stack.enter_context((folder / f"{side}.tokens").open("wb")) for side in _SIDES]
-        lengths = [stack.enter_context((folder / f"{side}.lengths").open("wb")) for side in _SIDES]
-        while chunk := list(islice(pairs, _CHUNK)):
-            digest.update("".join(f"{source}\t{target}\n" for source, target in chunk).encode())
-            for place, tokenizer in enumerate(tokenizers):
-                rows = tokenizer.encode([pair[place] for pair in chunk])
-                tokens[place].write(np.fromiter(chain.from_iterable(rows), dtype=np.int32).tobytes())
-                lengths[place].write(np.fromiter(map(len, rows), dtype=np.int32).tobytes())
-            bar.update(len(chunk))
-    return digest.hexdigest()
+def _tokenise(texts: Iterator[str], tokenizer: Tokenizer, side: Path) -> None:
+    """Write the files SIDE.model, SIDE.tokens and SIDE.lengths."""
+    side.with_suffix(".model").write_bytes(tokenizer.model)
+    with side.with_suffix(".tokens").open("wb") as tokens, side.with_suffix(".lengths").open("wb") as lengths:
+        while rows := tokenizer.encode(list(islice(texts, _CHUNK))):
+            tokens.write(array("i", chain.from_iterable(rows)))
+            lengths.write(array("i", map(len, rows)))
 
 
 def _describe_splits(corpus: Corpus, splits: Splits) -> list[str]:
@@ -234,7 +212,7 @@ def _describe_splits(corpus: Corpus, splits: Splits) -> list[str]:
     tests = " + ".join(f"{len(pairs):,}" for name, pairs in splits.sets.items() if name != "valid")
     lines = [
         f"{'Synthetic pairs' if corpus.synthetic else 'Pairs'}: {splits.train_size:,} training, "
-        f"{len(splits.valid):,} validation{note['valid']}, {tests} test{note['test']}"
+        f"{len(splits.sets['valid']):,} validation{note['valid']}, {tests} test{note['test']}"
     ]
     for name, pairs in splits.sets.items():
         if (count := len(examples((pair[:2] for pair in pairs), corpus.group_references))) < len(pairs):
@@ -249,14 +227,12 @@ def _describe_splits(corpus: Corpus, splits: Splits) -> list[str]:
         lines.append(
             "data.drop_overlap=false is for sets that you give. A drawn set never overlaps with training."
         )
-    if exception := splits.rule.describe():
+    if corpus.overlap_by == "both_sides" and (exception := splits.rule.describe()):
         lines.append(exception)
     return lines
 
 
-def _describe_tokenizers(
-    tokenizers: tuple[Tokenizer, Tokenizer], settings: TokenizerSettings | None
-) -> list[str]:
+def _describe_tokenizers(tokenizers: Tokenizers, settings: TokenizerSettings | None) -> list[str]:
     """`settings` is None for tokenizers that were not learnt from this corpus."""
     sizes = {side: len(tokenizer) for side, tokenizer in zip(_SIDES, tokenizers, strict=True)}
     if settings and settings.shared:
@@ -269,13 +245,3 @@ def _describe_tokenizers(
             fault = "too large for this corpus" if size < asked else "too small for this alphabet"
             lines.append(f"tokenizer.vocab_size={asked} is {fault}: the {side} vocabulary has {size:,}")
     return lines
-
-
-def _first_pairs(corpus: Corpus, splits: Splits) -> list[str]:
-    names = [printable(language_name(code)) + ":" for code in (corpus.source_lang, corpus.output_lang)]
-    width = max(map(len, names))
-    return [
-        f"  {name:<{width}} {printable(text[:_SHOWN_CHARS])}{'...' if len(text) > _SHOWN_CHARS else ''}"
-        for pair in islice(splits.train(), _SHOWN_PAIRS)
-        for name, text in zip(names, pair, strict=True)
-    ]

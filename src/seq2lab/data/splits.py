@@ -6,32 +6,21 @@ Holding out whole groups of linked pairs instead would favour large groups, and 
 """
 
 from array import array
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from itertools import chain, compress, islice
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
-from tqdm import tqdm
 
+from seq2lab.data import overlap
 from seq2lab.data.corpora import Corpus, Files
 from seq2lab.data.filters import BLANK, MARKUP, Filters
-from seq2lab.data.lines import MAX_SENTENCE_CHARS, clean
-from seq2lab.data.overlap import (
-    NO_HASHES,
-    Fingerprints,
-    Hashes,
-    Mask,
-    Rule,
-    either_side,
-    is_on_purpose,
-    leaks_by_reason,
-    overlaps,
-    rank,
-)
-from seq2lab.data.pairs import Pair
+from seq2lab.data.lines import MAX_SENTENCE_CHARS, clean, too_long
+from seq2lab.data.overlap import NO_HASHES, Fingerprints, Hashes, Mask, Rule, either_side, overlaps, rank
+from seq2lab.data.pairs import Pair, progress
 from seq2lab.errors import UserError
 
 MOST_HELD_OUT = 1000
@@ -46,20 +35,12 @@ class Splits:
     sets: dict[str, list[Pair]]  # "valid", "test", and any further test sets, from "test-2" on
     held_out: list[str]  # which of "test" and "valid" were taken from the training data
     dropped: dict[str, int]  # training pairs, by reason
-    overlap: dict[str, int]  # training pairs that stay although they overlap with a given set, by reason
+    overlap: dict[str, int]  # training pairs that stay although they overlap with a set, by reason
     rule: Rule
     trained_on: Hashes  # of both sides of the training pairs
     seen_earlier: dict[str, int]  # for each set, the pairs that overlap with an earlier model's training
     spool: Path  # a line for each pair read as training data, "source\ttarget"
     in_training: Mask  # for each line of the spool
-
-    @property
-    def valid(self) -> list[Pair]:
-        return self.sets["valid"]
-
-    @property
-    def test(self) -> list[Pair]:
-        return self.sets["test"]
 
     @property
     def train_size(self) -> int:
@@ -68,26 +49,18 @@ class Splits:
     def train(self) -> Iterator[tuple[str, str]]:
         """The cleaned training pairs, in the order of their files."""
         with self.spool.open(encoding="utf-8", newline="\n") as lines:
-            for line, wanted in zip(lines, self.in_training, strict=True):
-                if wanted:
-                    source, target = line[:-1].split("\t")
-                    yield source, target
+            for line in compress(lines, self.in_training.tobytes()):
+                source, target = line[:-1].split("\t")
+                yield source, target
 
 
-@dataclass(frozen=True)
-class _Scan:
+class _Scan(NamedTuple):
     """What one pass over the training data keeps of each of its N pairs."""
 
+    filters: Filters
     fingerprints: Fingerprints
     ranks: Hashes  # [N]
-    reasons: NDArray[np.uint8]  # [N], the place in `names` of the reason to drop it; 0 for none
-    names: list[str]
     drawable: Mask  # [N]
-
-    def dropped(self, among: Mask | slice = slice(None)) -> dict[str, int]:
-        reasons = self.reasons[among]
-        counts = Counter(reasons[reasons > 0].tolist())
-        return {self.names[number]: count for number, count in counts.most_common()}
 
 
 def split(corpus: Corpus, spool: Path, earlier: Hashes = NO_HASHES) -> Splits:
@@ -95,114 +68,98 @@ def split(corpus: Corpus, spool: Path, earlier: Hashes = NO_HASHES) -> Splits:
 
     `earlier` is the `trained_on` of a model that is to be fine-tuned. What that has seen is not drawn.
     """
-    parts = _read(corpus)
+    parts = corpus.pairs()
     sets = {name: _given_set(corpus, name, pairs) for name, pairs in parts.items() if name != "train"}
     scan = _scan(corpus, parts["train"], spool)
-    usable = scan.reasons == 0
-    rule = Rule.suited_to(scan.fingerprints, usable, corpus.overlap_by)
-    keys = rule.keys(scan.fingerprints)
-    with_given = overlaps(keys, rule.keys(Fingerprints(chain(*sets.values()))))  # [N,2]
+    usable = scan.filters.having(None)
+    rule = Rule.suited_to(scan.fingerprints, usable)
+    if corpus.overlap_by == "both_sides":
+        keys, given = rule.keys(scan.fingerprints), rule.keys(Fingerprints(chain(*sets.values())))
+        seen = rule.seen(scan.fingerprints, earlier)
+    else:  # a source's rank is the only key, and an earlier model is disregarded
+        keys, seen = np.stack([scan.ranks, np.zeros_like(scan.ranks)], axis=1), np.zeros_like(usable)
+        sources = (clean(pair.source) for pair in chain(*sets.values()))
+        given = np.array([rank(source, corpus.split_seed, "source") for source in sources], np.uint64)
+    with_given = overlaps(keys, given)  # [N,2]
 
     taken = np.zeros_like(usable)
     if held_out := [name for name in ("test", "valid") if name not in sets]:
-        for name, drawn in _draw(corpus, held_out, scan, rule, ~either_side(with_given), earlier).items():
+        for name, drawn in _draw(corpus, held_out, scan, keys, ~either_side(with_given), seen).items():
             sets[name] = [_on_one_line(pair) for pair in drawn.values()]
             taken[list(drawn)] = True
 
     in_training = usable & ~taken
     leaks = overlaps(keys, keys[taken])
-    if corpus.drop_overlap and not is_on_purpose(with_given, in_training):
+    if corpus.drop_overlap and not overlap.is_on_purpose(with_given, in_training):
         leaks |= with_given
-    dropped = scan.dropped(~taken) | _count(leaks, in_training)
+    filtered = {reason: mask & ~taken for reason, mask in scan.filters.dropped().items()}
+    dropped = count(filtered | overlap.leaks_by_reason(leaks, in_training))
     in_training &= ~either_side(leaks)
     if not in_training.any():
-        raise UserError(
-            f"No pair is left to train on ({describe_dropped(dropped)}). "
-            f"Add more pairs, or give {_settings_of(held_out)}."
-        )
+        raise _nothing_left(dropped, f"Add more pairs, or give {_settings_of(held_out)}")
+    remaining = overlaps(rule.keys(scan.fingerprints), rule.keys(Fingerprints(chain(*sets.values()))))
     return Splits(
         sets=sets,
         held_out=held_out,
         dropped=dropped,
-        overlap=_count(with_given, in_training),
+        overlap=count(overlap.leaks_by_reason(remaining, in_training)),
         rule=rule,
         trained_on=np.unique(scan.fingerprints.hashes(rule.words)[in_training]),
-        seen_earlier={
-            name: int(rule.seen(Fingerprints(pairs), earlier).sum()) for name, pairs in sets.items()
-        },
+        seen_earlier={name: int(rule.seen(Fingerprints(sets[name]), earlier).sum()) for name in sets},
         spool=spool,
         in_training=in_training,
     )
 
 
+def count(pairs_by_reason: dict[str, Mask]) -> dict[str, int]:
+    return {reason: int(mask.sum()) for reason, mask in pairs_by_reason.items() if mask.any()}
+
+
 def describe_dropped(dropped: dict[str, int]) -> str:
-    reasons = ", ".join(f"{count:,} {reason}" for reason, count in dropped.items())
+    reasons = ", ".join(f"{number:,} {reason}" for reason, number in dropped.items())
     return f"{sum(dropped.values()):,} dropped: {reasons}"
 
 
-def _read(corpus: Corpus) -> dict[str, Iterable[Pair]]:
-    parts = corpus.read()
-    if corpus.autoencode:
-        return {name: (Pair(p.source, p.source, p.line) for p in pairs) for name, pairs in parts.items()}
-    return parts
-
-
-def _progress(pairs: Iterable[Pair], doing: str) -> "tqdm[Pair]":
-    return tqdm(pairs, desc=doing, unit=" pairs", delay=2, leave=False, disable=None)
-
-
 def _scan(corpus: Corpus, pairs: Iterable[Pair], spool: Path) -> _Scan:
-    filters = Filters(corpus.max_length, corpus.max_ratio, corpus.drop_markup)
-    fingerprints, ranks, reasons, drawable = Fingerprints(), array("Q"), array("B"), array("B")
-    numbers = {"": 0}
-    with spool.open("w", encoding="utf-8", newline="\n") as file, _progress(pairs, "Reading") as progress:
-        for pair in progress:
+    filters, fingerprints, ranks, drawable = corpus.filters(), Fingerprints(), array("Q"), array("B")
+    with spool.open("w", encoding="utf-8", newline="\n") as file:
+        for pair in progress(pairs, "Reading"):
             source, target = clean(pair.source), clean(pair.target)
-            reason = filters.reason(source, target) or ""
+            reason = filters.reason(source, target)
             fingerprints.add(source, target)
-            ranks.append(rank(source, corpus.split_seed))
-            reasons.append(numbers.setdefault(reason, len(numbers)))
+            ranks.append(rank(source, corpus.split_seed, corpus.overlap_by))
             file.write("\n" if reason else f"{source}\t{target}\n")
             # Pairs too long to train on take part too, or the held-out sets would be easier than real text.
             fits = max(len(pair.source), len(source)) <= MAX_SENTENCE_CHARS
             drawable.append(fits and reason not in (BLANK, MARKUP))
     if objection := filters.objection():
         raise UserError(objection)
-    scan = _Scan(
-        fingerprints, np.asarray(ranks), np.asarray(reasons), list(numbers), np.array(drawable, bool)
-    )
-    if scan.reasons.all():
-        remedy = (
-            "set data.drop_markup=false" if MARKUP in numbers else "raise data.max_length or data.max_ratio"
-        )
-        dropped = describe_dropped(scan.dropped())
-        raise UserError(f"No pair is left to train on ({dropped}). Check the corpus, or {remedy}.")
-    return scan
+    if not filters.having(None).any():
+        dropped = count(filters.dropped())
+        fix = "set data.drop_markup=false" if MARKUP in dropped else "raise data.max_length or data.max_ratio"
+        raise _nothing_left(dropped, f"Check the corpus, or {fix}")
+    return _Scan(filters, fingerprints, np.asarray(ranks), np.array(drawable, bool))
 
 
 def _draw(
-    corpus: Corpus, names: list[str], scan: _Scan, rule: Rule, free: Mask, earlier: Hashes
+    corpus: Corpus, names: list[str], scan: _Scan, keys: Hashes, free: Mask, seen: Mask
 ) -> dict[str, dict[int, Pair]]:
-    """For each of the `names`, pairs by their place in the training data. Only `free` pairs take part."""
-    keys = rule.keys(scan.fingerprints)
+    """For each of the `names`, pairs that are `free` and not `seen`, by their index in the corpus."""
     asked = corpus.held_out_size if isinstance(corpus, Files) else None
-    size = _held_out_size(asked, len(np.unique(keys[free & (scan.reasons == 0), 0])), names)
+    size = _held_out_size(asked, len(np.unique(keys[free & scan.filters.having(None), 0])), names)
     drawable = scan.drawable & free
-    seen = drawable & rule.seen(scan.fingerprints, earlier) & (rule.by != "source")
-    candidates = _candidates(corpus, scan, keys[:, 0], drawable & ~seen, _CANDIDATES * size * len(names))
+    wanted = _CANDIDATES * size * len(names)
+    candidates = _candidates(corpus, scan.ranks, keys[:, 0], drawable & ~seen, wanted)
     size = asked or min(size, len(candidates) // len(names))
 
     sets: dict[str, dict[int, Pair]] = {}
     for name in names:
-        taken = [place for drawn in sets.values() for place in drawn]
-        related = either_side(overlaps(keys, keys[taken]))
-        unrelated = (pairs for pairs in candidates if not any(related[place] for place, _ in pairs))
-        chosen = list(islice(unrelated, size))
-        sets[name] = dict(chain(*chosen))
+        related = either_side(overlaps(keys, keys[list(chain(*sets.values()))]))
+        chosen = list(islice((pairs for pairs in candidates if not related[list(pairs)].any()), size))
+        sets[name] = {index: pair for pairs in chosen for index, pair in pairs.items()}
         if len(chosen) < (asked or 1):
-            cause = (
-                "The model of init_from has trained on" if seen.any() else "The held-out sets overlap with"
-            )
+            is_known = (drawable & seen).any()
+            cause = "The model of init_from has trained on" if is_known else "The held-out sets overlap with"
             remedy = "Lower data.held_out_size" if (asked or 1) > 1 else "Add new pairs"
             raise UserError(
                 f"{cause} too much of this corpus for a held-out set of {asked or 1:,} to be drawn from the "
@@ -212,24 +169,23 @@ def _draw(
 
 
 def _candidates(
-    corpus: Corpus, scan: _Scan, sources: Hashes, drawable: Mask, count: int
-) -> list[list[tuple[int, Pair]]]:
-    """For the `count` sources of lowest rank, in that order, one pair with its place; or with
+    corpus: Corpus, ranks: Hashes, sources: Hashes, drawable: Mask, size: int
+) -> list[dict[int, Pair]]:
+    """For the `size` sources of lowest rank, in that order, one pair by its index; or with
     `group_references`, one for each translation. Reads the corpus again."""
     distinct, first = np.unique(sources[drawable], return_index=True)
-    chosen = distinct[np.argsort(scan.ranks[drawable][first], kind="stable")[:count]]
+    chosen = distinct[np.argsort(ranks[drawable][first], kind="stable")[:size]]
     wanted = (drawable & overlaps(sources, chosen)).tobytes()
     found: dict[int, dict[object, tuple[int, int, Pair]]] = defaultdict(dict)
-    with _progress(_read(corpus)["train"], "Drawing") as progress:
-        for place, pair in compress(enumerate(progress), wanted):
-            # Among a source's translations, chance chooses: the first is the shortest in a sorted file.
-            entry = (rank(clean(pair.target), int(scan.ranks[place])), place, pair)
-            found[int(sources[place])].setdefault((clean(pair.source), clean(pair.target)), entry)
+    for index, pair in compress(enumerate(progress(corpus.pairs()["train"], "Drawing")), wanted):
+        # Among a source's translations, chance chooses: the first is the shortest in a sorted file.
+        entry = (rank(clean(pair.target), int(ranks[index]), corpus.overlap_by), index, pair)
+        found[int(sources[index])].setdefault((clean(pair.source), clean(pair.target)), entry)
     candidates = []
     for source in chosen.tolist():
         entries = [entry[1:] for entry in sorted(found[source].values())]
         alike = [entry for entry in entries if clean(entry[1].source) == clean(entries[0][1].source)]
-        candidates.append(alike if corpus.group_references else alike[:1])
+        candidates.append(dict(alike if corpus.group_references else alike[:1]))
     return candidates
 
 
@@ -237,10 +193,7 @@ def _given_set(corpus: Corpus, name: str, pairs: Iterable[Pair]) -> list[Pair]:
     kept = []
     for pair in pairs:
         if len(pair.source) > MAX_SENTENCE_CHARS:
-            raise UserError(
-                f"{_files_of(corpus, name)}, line {pair.line}: the sentence is longer than the limit "
-                f"of {MAX_SENTENCE_CHARS:,} characters. Split it or remove it."
-            )
+            raise too_long(f"{_files_of(corpus, name)}, line {pair.line}", MAX_SENTENCE_CHARS)
         kept.append(_on_one_line(pair))
     if not any(clean(pair.source) and clean(pair.target) for pair in kept):
         setting = f"data.{name.partition('-')[0]}"
@@ -273,5 +226,5 @@ def _settings_of(held_out: list[str]) -> str:
     return " and ".join(f"data.{name}" for name in sorted(held_out, reverse=True))
 
 
-def _count(leaks: Mask, among: Mask) -> dict[str, int]:
-    return {reason: int(mask.sum()) for reason, mask in leaks_by_reason(leaks[among]).items()}
+def _nothing_left(dropped: dict[str, int], remedy: str) -> UserError:
+    return UserError(f"No pair is left to train on ({describe_dropped(dropped)}). {remedy}.")

@@ -53,7 +53,7 @@ def conclude(
         "pairs": corpus.counts,
         "split_lines": sum(each.sentences > 1 for each in found["valid"] + found["test"]),
         "corpus_hash": corpus.corpus_hash,
-        "test_hash": corpus.test_hash,
+        "test_hash": corpus.set_hashes["test"],
         "versions": {"python": platform.python_version(), "seq2lab": __version__}
         | {name: version(name) for name in LIBRARIES},
         "commit": _commit(),

@@ -23,7 +23,7 @@ from seq2lab.data.readers.workbook import read_workbook
 from seq2lab.data.readers.xml_units import root_tag
 from seq2lab.errors import UserError
 
-__all__ = ["Location", "corpus_files", "expand", "expand_files", "read_pairs", "read_together"]
+__all__ = ["Location", "Request", "corpus_files", "expand", "expand_files", "read_pairs", "read_together"]
 
 _READERS: dict[str, Callable[[Request], Iterator[Row]]] = {
     ".tmx": read_tmx,

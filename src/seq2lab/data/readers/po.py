@@ -11,6 +11,8 @@ from seq2lab.data.lines import join_lines, read_lines
 from seq2lab.data.readers.request import Request, Row
 from seq2lab.errors import UserError
 
+# The messages under which the translators of GNOME and KDE put their own names.
+_CREDITS = re.compile("translator[-_]credits|Your names|Your emails")
 _UNCLOSED = re.compile(r'^[ \t]*(msg|")(?!.*"[ \t]*$)', re.M)
 # Comments and header fields that are not needed, and whose everyday forms Babel may refuse.
 _UNNEEDED = re.compile(
@@ -41,7 +43,7 @@ def read_po(request: Request) -> Iterator[Row]:
             forms = dict(enumerate(message.string or ()))
             pairs = [(text, forms.get(plural_form(n))) for text, n in zip(message.id, (1, 10), strict=False)]
         for source, target in pairs:
-            if source:  # the header has no id
+            if source and not _CREDITS.fullmatch(source):  # the header has no id
                 yield message.lineno or 0, {names[0]: source, names[1]: "" if message.fuzzy else target}
 
 
