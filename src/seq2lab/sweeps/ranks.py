@@ -13,8 +13,8 @@ from seq2lab.runs.folder import Busy
 from seq2lab.sweeps.job_command import JobCommand
 from seq2lab.sweeps.local_launcher import LocalLauncher
 from seq2lab.training.distributed import LOOPBACK, gather, launched_shape, processes, rank
+from seq2lab.training.messages import lightning_quiet
 from seq2lab.training.signals import Signals, Stopped
-from seq2lab.training.trainer import lightning_quiet
 
 _WAIT, _END = "wait", "end"  # what rank 0 sends, if not a job
 _EXIT_SECONDS = 20  # that a job's other ranks get to end after its first

@@ -13,8 +13,8 @@ from seq2lab.runs.identity import Identity
 from seq2lab.runs.trained_on import from_parent
 from seq2lab.store import load_model
 from seq2lab.training.choices import check_choices
+from seq2lab.training.messages import lightning_quiet
 from seq2lab.training.schedule import Schedule
-from seq2lab.training.trainer import lightning_quiet
 
 
 class Planned(NamedTuple):

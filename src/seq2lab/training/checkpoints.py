@@ -121,4 +121,5 @@ def _from_format_1(checkpoint: dict[str, Any]) -> dict[str, Any]:
     )
     checkpoint["seq2lab"] |= {"format": FORMAT, "metrics": columns + "".join(meter["rows"])}
     checkpoint["seq2lab"] |= {"optimizer": "adamw", "scheduler": "linear", "epoch_limits": [None, None]}
+    checkpoint["seq2lab"] |= {"select_by": "bleu", "group_references": False}
     return checkpoint

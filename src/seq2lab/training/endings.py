@@ -4,7 +4,9 @@ import errno
 import logging
 from collections.abc import Iterator
 from contextlib import contextmanager
+from pathlib import Path
 
+from seq2lab.config.job import Job
 from seq2lab.config.schema import Settings
 from seq2lab.config.user_code import naming_overrides, user_code
 from seq2lab.errors import UserError, is_out_of_memory
@@ -18,7 +20,9 @@ log = logging.getLogger(__name__)
 
 
 @contextmanager
-def endings_explained(folder: RunFolder, settings: Settings, is_in_a_sweep: bool) -> Iterator[None]:
+def endings_explained(job: Job, settings: Settings) -> Iterator[None]:
+    folder = RunFolder(Path(job.folder))
+
     def remedy(*overrides: str) -> str:
         if not folder.config.exists():
             return "start the run again."
@@ -30,15 +34,14 @@ def endings_explained(folder: RunFolder, settings: Settings, is_in_a_sweep: bool
     except Stopped as stop:
         if rank() > 0:  # after any other exit code, a launcher would kill rank 0 before it had finished
             raise SystemExit(0) from None
-        if not is_in_a_sweep:  # a sweep prints its own command for continuing, and requeues itself
+        if not job.continues:  # a sweep prints its own command for continuing, and requeues itself
             log.warning("Stopped. You can %s", remedy())
             if stop.number == REQUEUE:
                 slurm.requeue()
         raise SystemExit(128 + stop.number) from None
     except Diverged as error:
-        rate = settings.optimizer.get("lr")
-        can_change = rate and "name" in settings.scheduler
-        advice = remedy(f"optimizer.lr={rate / 3:.2g}") if rate and can_change else "start a new run."
+        rate = settings.optimizer.get("lr") if "name" in settings.scheduler else None
+        advice = remedy(f"optimizer.lr={rate / 3:.2g}") if rate else "start a new run."
         raise UserError(f"{error} Nothing good was overwritten. At a lower rate, {advice}") from None
     except (RuntimeError, MemoryError) as error:
         if not is_out_of_memory(error):

@@ -9,9 +9,7 @@ from typing import TYPE_CHECKING, Any
 import yaml
 
 from seq2lab.config.files import CONF
-from seq2lab.config.schema import Settings
 from seq2lab.models.build import GIVEN, settings_of
-from seq2lab.runs.folder import RunFolder
 from seq2lab.runs.identity import Identity, Stage, identity_at_start, write_identity
 from seq2lab.runs.relevant import spell
 from seq2lab.training.behaviour import measure_behaviour
@@ -22,9 +20,9 @@ if TYPE_CHECKING:
 log = logging.getLogger(__name__)
 
 
-def record_identity(folder: RunFolder, config: dict[str, Any], settings: Settings, start: "Start") -> str:
+def record_identity(start: "Start") -> str:
     """Returns the name of the run's code. A resumed run must do this before it replaces its config.yaml."""
-    stage = _stage(config, settings, start)
+    folder, config, stage = start.folder, start.config, _stage(start)
     if start.step:
         hashed = start.saved.get("model_code") or "unknown"  # 0.2.0 and 0.3.0 stored this
         identity = identity_at_start(folder, start.corpus.corpus_hash, hashed).until(start.step)
@@ -45,18 +43,18 @@ def record_identity(folder: RunFolder, config: dict[str, Any], settings: Setting
     return identity.until(start.schedule.total_steps).code
 
 
-def _stage(config: dict[str, Any], settings: Settings, start: "Start") -> Stage:
+def _stage(start: "Start") -> Stage:
     try:
-        behaviour = measure_behaviour(settings, start.corpus, start.model.source)
+        behaviour = measure_behaviour(start.settings, start.corpus, start.model.source)
     except Exception as error:  # if the code is at fault, training is about to say so
         log.warning(
             "The code could not be tried on a tiny corpus in float64 (%r), so compare will pool this run "
             "with others only under --pool-code.",
             error,
         )
-        return Stage(start.step, config, f"unchecked-{uuid.uuid4().hex[:6]}")
+        return Stage(start.step, start.config, f"unchecked-{uuid.uuid4().hex[:6]}")
     digits = " ".join(f"{number:.7g}" for number in behaviour)
-    return Stage(start.step, config, hashlib.sha256(digits.encode()).hexdigest()[:10], behaviour)
+    return Stage(start.step, start.config, hashlib.sha256(digits.encode()).hexdigest()[:10], behaviour)
 
 
 def _defaults(config: dict[str, Any]) -> dict[str, str]:

@@ -47,10 +47,8 @@ class Seq2SeqModule(lightning.LightningModule):
         # Checkpointed parts are computed again in the backward pass, so only one is in memory at a time.
         parts = [checkpoint(self.loss, *part, use_reentrant=False) for part in others] + [self.loss(*last)]
         total = torch.stack([part.total for part in parts]).sum()
-        return {
-            "loss": total * batch.token_weight,
-            "parts": [p._replace(total=p.total.detach()) for p in parts],
-        }
+        for_the_log = [part._replace(total=part.total.detach()) for part in parts]
+        return {"loss": total * batch.token_weight, "parts": for_the_log}
 
     def loss(self, source: Tensor, target: Tensor) -> Loss:
         """Sums over the target tokens. The share of scheduled sampling rises linearly over the run."""

@@ -10,26 +10,22 @@ from seq2lab import __version__
 from seq2lab.analysis.lengths import length_buckets
 from seq2lab.atomic import write_atomically
 from seq2lab.commands import command
-from seq2lab.config.schema import Settings
 from seq2lab.data.lines import printable
-from seq2lab.data.pairs import Pair
-from seq2lab.data.prepare import Prepared
 from seq2lab.metrics.scorer import Scorer
-from seq2lab.runs.folder import RunFolder
 from seq2lab.runs.result import write_result
 from seq2lab.tracking.wandb_run import WandbRun
 from seq2lab.training.distributed import rank
 from seq2lab.training.held_out import spread_by_length, translate_all
+from seq2lab.training.start import Start
 from seq2lab.translator import Translator
 
 LIBRARIES = ("torch", "lightning", "sentencepiece", "sacrebleu")
 SAMPLES, SAMPLE_CHARS = 3, 300
 
 
-def conclude(
-    folder: RunFolder, corpus: Prepared, settings: Settings, figures: dict[str, Any]
-) -> dict[str, Any] | None:
+def score_and_report(start: Start, figures: dict[str, Any], wandb: WandbRun | None) -> dict[str, Any] | None:
     """Scores come from the stored model, so they are those that a user of the folder will get."""
+    folder, corpus, settings = start.folder, start.corpus, start.settings
     translator = Translator.load(folder.model, figures["device"])
     whole_lines = settings.validation.whole_lines
     found = {name: translate_all(translator, pairs, whole_lines) for name, pairs in corpus.sets.items()}
@@ -59,16 +55,16 @@ def conclude(
         "commit": _commit(),
     }
     result = write_result(folder, result)
-    print(_summary(result, folder, corpus, texts["test"], settings.scorer(corpus.test)), flush=True)
+    scorer = settings.scorer(corpus.test)
+    print(_summary(result, start, texts["test"], scorer), flush=True)
+    if wandb:
+        _finish(wandb, result, texts["test"], scorer)
     return result
 
 
-def report_to_wandb(run: WandbRun, result: dict[str, Any], folder: RunFolder, settings: Settings) -> None:
-    """Finish the W&B run with the final scores, and with the test's score by source length."""
-    texts = (folder.text("test", kind).read_bytes().decode() for kind in ("src", "hyp", "ref"))
-    sources, hypotheses, references = (text.split("\n")[:-1] for text in texts)
-    scorer = settings.scorer([*map(Pair, sources, references)])
-    metric = scorer.metrics.get(settings.select_by) or scorer.metrics[settings.task.metrics[0]]
+def _finish(run: WandbRun, result: dict[str, Any], hypotheses: list[str], scorer: Scorer) -> None:
+    """Give W&B the final scores, and the test's score by source length."""
+    metric = scorer.metrics.get(result["select_by"]) or next(iter(scorer.metrics.values()))
     rows = scorer.statistics(metric.name, hypotheses)
     buckets = length_buckets([example.source for example in scorer.examples.values()])
     points = [((b.shortest + b.longest) / 2, float(metric.score(rows[b.indices].sum(0)))) for b in buckets]
@@ -80,9 +76,7 @@ def report_to_wandb(run: WandbRun, result: dict[str, Any], folder: RunFolder, se
     run.finish(summary, exit_code=0)
 
 
-def _summary(
-    result: dict[str, Any], folder: RunFolder, corpus: Prepared, hypotheses: list[str], scorer: Scorer
-) -> str:
+def _summary(result: dict[str, Any], start: Start, hypotheses: list[str], scorer: Scorer) -> str:
     test = result["test"]
     lines = [
         "",
@@ -96,13 +90,13 @@ def _summary(
         ),
         *(f"{metric.label} signature: {metric.signature}" for metric in scorer.metrics.values()),
     ]
-    for place in spread_by_length(corpus.test, SAMPLES):
-        pair = corpus.test[place]
-        sides = {"source": pair.source, "reference": pair.target, "translation": hypotheses[place]}
+    for index in spread_by_length(start.corpus.test, SAMPLES):
+        pair = start.corpus.test[index]
+        sides = {"source": pair.source, "reference": pair.target, "translation": hypotheses[index]}
         lines += ["", *(f"  {name:<12}{_excerpt(text)}" for name, text in sides.items())]
-    return "\n".join(
-        [*lines, "", f"Translate your own sentences: {command('seq2lab', 'translate', folder.path)}"]
-    )
+    plugins = [word for path in start.config.get("plugins", []) for word in ("--plugin", path)]
+    translate = command("seq2lab", "translate", start.folder.path, *plugins)
+    return "\n".join([*lines, "", f"Translate your own sentences: {translate}"])
 
 
 def _excerpt(text: str) -> str:

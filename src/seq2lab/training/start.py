@@ -2,7 +2,7 @@
 
 import logging
 import random
-from dataclasses import dataclass, replace
+from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -10,7 +10,7 @@ import numpy as np
 import torch
 
 from seq2lab.config.job import Job
-from seq2lab.config.schema import Settings
+from seq2lab.config.schema import Settings, read_settings
 from seq2lab.data.overlap import Hashes
 from seq2lab.data.prepare import Prepared, prepare
 from seq2lab.data.tokenizer import EOS, Tokenizer
@@ -23,8 +23,8 @@ from seq2lab.training.checkpoints import read_checkpoint, set_position
 from seq2lab.training.distributed import gather, on_rank_zero, rank
 from seq2lab.training.identity import record_identity
 from seq2lab.training.model_spec import model_spec
+from seq2lab.training.resuming import checkpoint_facts, refuse_changes
 from seq2lab.training.schedule import Schedule
-from seq2lab.training.schedulers import plateau_class
 
 log = logging.getLogger(__name__)
 
@@ -33,6 +33,9 @@ log = logging.getLogger(__name__)
 class Start:
     """A run as it stands before its next step."""
 
+    config: dict[str, Any]  # as config.yaml has it
+    settings: Settings
+    folder: RunFolder
     corpus: Prepared
     model: Model
     schedule: Schedule
@@ -49,18 +52,16 @@ class Start:
         return self.checkpoint.get("seq2lab", {})
 
     @property
-    def is_lengthened(self) -> bool:
-        return bool(self.checkpoint) and self.schedule.total_steps > self.saved["total_steps"]
-
-    @property
     def was_stopped_by_a_callback(self) -> bool:
         """Such a run goes on only under other rules for stopping."""
         return self.saved.get("has_ended", False) and self.saved["stopping"] == self.facts["stopping"]
 
 
-def begin(job: Job, settings: Settings, folder: RunFolder) -> Start:
+def begin(job: Job) -> Start:
     """A new run writes its config at once, to be resumable. A resumed one waits until its changes pass."""
-    is_trial = settings.trainer.is_trial
+    settings, folder = read_settings(job.config), RunFolder(Path(job.folder))
+    data = {"name": job.config["data"]["name"], **asdict(settings.corpus)}  # with absolute paths
+    job, is_trial = replace(job, config=job.config | {"data": data}), settings.trainer.is_trial
     if is_trial and job.resuming and not job.continues:
         raise UserError("trainer.fast_dev_run tries out a new run. Leave out resume=.")
     if not job.resuming and not is_trial:
@@ -80,10 +81,12 @@ def begin(job: Job, settings: Settings, folder: RunFolder) -> Start:
             (folder.path / slurm.MARK).unlink(missing_ok=True)
         raise
     if not is_trial:
-        start.facts["model_code"] = on_rank_zero(lambda: record_identity(folder, job.config, settings, start))
+        start.facts["model_code"] = on_rank_zero(lambda: record_identity(start))
     if job.resuming:
         on_rank_zero(lambda: folder.write_config(job.config))
-    log.info("\n".join([*start.corpus.report, *[f"Run folder: {folder.path}"] * (not is_trial)]))
+    log.info("\n".join(start.corpus.report))
+    if not is_trial:
+        log.info("Run folder: %s", folder.path)
     return start
 
 
@@ -107,32 +110,18 @@ def _starting_point(job: Job, settings: Settings, folder: RunFolder) -> Start:
     for pairs in corpus.sets.values() if settings.validation.check_metrics else ():
         settings.scorer(pairs).refuse_unsuitable("'task.metrics=[accuracy,error_rate]'")
     schedule = Schedule.create(settings.trainer, len(corpus.train_source))
-    facts = {
-        "corpus_hash": corpus.corpus_hash,
-        "tokenizers": [corpus.source_tokenizer.model, corpus.target_tokenizer.model],
-        "network": settings.network,
-        "seed": settings.seed,
-        "select_by": settings.select_by,
-        "group_references": settings.corpus.group_references,
-        "pairs_per_step": settings.trainer.pairs_per_step,
-        "total_steps": schedule.total_steps,
-        "epoch_limits": [
-            settings.trainer.flags.get(name) for name in ("limit_train_batches", "overfit_batches")
-        ],
-        "optimizer": _what_is_fixed(settings.optimizer, settings),
-        "scheduler": _what_is_fixed(settings.scheduler, settings),
-        "stopping": [
-            schedule.total_steps,
-            settings.trainer.patience,
-            settings.trainer.flags.get("max_time"),
-            settings.callbacks,
-        ],
-        # In W&B, a job of a multirun keeps these when it is resumed alone.
-        **{key: checkpoint.get("seq2lab", {}).get(key, getattr(job, key)) for key in ("name", "group")},
-    }
+    facts = checkpoint_facts(settings, corpus, schedule) | {"name": job.name, "group": job.group}
     if checkpoint:
-        _refuse_changes(checkpoint["seq2lab"], facts, folder, bool(settings.init_from))
-        _refuse_shortening(checkpoint, schedule)
+        refuse_changes(checkpoint, facts, folder, bool(settings.init_from))
+        saved, patience = checkpoint["seq2lab"], checkpoint["callbacks"]["Patience"]
+        facts |= {
+            "name": saved["name"],
+            "group": saved["group"],
+        }  # a job keeps them in W&B when resumed alone
+        if schedule.total_steps > saved["total_steps"] and patience["waited"] >= (
+            settings.trainer.patience or 0
+        ):
+            patience["waited"] = 0  # a run that had stopped early, and is lengthened, gets its patience anew
         set_position(checkpoint, schedule.steps_per_epoch, settings.trainer.accumulate_grad_batches)
     for seed in (random.seed, np.random.seed, torch.manual_seed):
         seed(settings.seed)
@@ -147,7 +136,7 @@ def _starting_point(job: Job, settings: Settings, folder: RunFolder) -> Start:
         corpus = _with_what_was_seen(corpus, inherited)
     if not settings.trainer.is_trial:
         write_trained_on(folder, corpus.trained_on, inherited)
-    return Start(corpus, model, schedule, checkpoint, facts)
+    return Start(job.config, settings, folder, corpus, model, schedule, checkpoint, facts)
 
 
 def _with_what_was_seen(corpus: Prepared, inherited: Inherited) -> Prepared:
@@ -175,46 +164,6 @@ def _corpus_of(saved: dict[str, Any], settings: Settings, earlier: Hashes) -> Pr
             return corpus
     source, target = map(Tokenizer, saved["tokenizers"])
     return prepare(settings.corpus, settings.tokenizer, (source, target), earlier)
-
-
-def _what_is_fixed(section: dict[str, Any], settings: Settings) -> Any:
-    """A scheduler that `_target_` names keeps rates in its own state, so no setting can change beneath it."""
-    if "name" in settings.scheduler or plateau_class(settings.scheduler):
-        return section.get("name") or section["_target_"]
-    return section
-
-
-def _refuse_changes(saved: dict[str, Any], now: dict[str, Any], folder: RunFolder, fine_tunes: bool) -> None:
-    causes = {
-        "corpus_hash": "The corpus has changed",
-        "network": "The model's settings have changed",
-        "seed": "The seed has changed",
-        "select_by": "validation.select_by, by default the first of task.metrics, has changed",
-        "group_references": "data.group_references has changed",
-        "epoch_limits": "trainer.limit_train_batches or trainer.overfit_batches has changed",
-        "optimizer": "The optimizer, or a setting of it that its scheduler has stored, has changed",
-        "scheduler": "The scheduler, or a setting that it has stored, has changed",
-        "pairs_per_step": f"Batch size × accumulation × devices has gone from {saved.get('pairs_per_step')} "
-        f"to {now['pairs_per_step']}",
-    }
-    if fine_tunes and not folder.trained_on.exists():
-        causes["corpus_hash"] = f"The corpus has changed, or {folder.trained_on} has been removed,"
-    saved = {"select_by": "bleu", "group_references": False} | saved  # as in earlier checkpoints
-    for name, cause in causes.items():
-        if saved.get(name) != now[name]:
-            raise UserError(
-                f"{cause} since this run began, so it cannot resume. "
-                f"Undo the change, or start a new run from its model with init_from={folder.path}"
-            )
-
-
-def _refuse_shortening(checkpoint: dict[str, Any], schedule: Schedule) -> None:
-    step, total = checkpoint["global_step"], schedule.total_steps
-    if total <= step and total != checkpoint["seq2lab"]["total_steps"]:
-        raise UserError(
-            f"This run is at step {step:,}, so it cannot end at step {total:,}. "
-            "trainer.max_steps and trainer.max_epochs count from the run's beginning."
-        )
 
 
 def _target_counts(corpus: Prepared) -> torch.Tensor:

@@ -1,21 +1,15 @@
 """Lightning's Trainer for a run: its callbacks in order, its loggers and its flags."""
 
-import logging
-import re
-import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
 
 from lightning import Callback, Trainer
 from lightning.fabric.plugins.environments import ClusterEnvironment
-from lightning.fabric.utilities.warnings import PossibleUserWarning
 from lightning.pytorch import callbacks as stock
 from lightning.pytorch.loggers import Logger
 from lightning.pytorch.strategies import DDPStrategy
 
-from seq2lab.config.schema import Settings
-from seq2lab.runs.folder import RunFolder
 from seq2lab.tracking.csv_logger import MetricsFile
 from seq2lab.tracking.tensorboard_logger import TensorBoardLogger
 from seq2lab.tracking.wandb_logger import WandbLogger
@@ -33,7 +27,7 @@ from seq2lab.training.callbacks.throughput import Throughput
 from seq2lab.training.callbacks.training_loss import TrainingLoss
 from seq2lab.training.checkpoints import AtomicCheckpointIO
 from seq2lab.training.choices import chosen_callbacks, chosen_flags, chosen_logger
-from seq2lab.training.distributed import world_size
+from seq2lab.training.distributed import rank, world_size
 from seq2lab.training.signals import Signals
 from seq2lab.training.start import Start
 from seq2lab.training.targets import call
@@ -43,18 +37,12 @@ COLUMNS = (
     *("step", "epoch", "train_seconds", "train/loss", "train/perplexity", "train/learning_rate"),
     *("train/gradient_norm", "train/tokens_per_second", "val/loss", "val/perplexity"),
 )
-_ROUTINE = re.compile("[GT]PU av|.*💡|Restor|`Trainer|LOCAL_RANK|Initializing dist|-----|Running in")
 
 
 def build_trainer(
-    start: Start,
-    settings: Settings,
-    folder: RunFolder,
-    accelerator: str,
-    environment: ClusterEnvironment,
-    signals: Signals,
-    wandb: WandbRun | None,
+    start: Start, accelerator: str, cluster: ClusterEnvironment, signals: Signals, wandb: WandbRun | None
 ) -> Trainer:
+    settings, folder = start.settings, start.folder
     options, schedule, validation = settings.trainer, start.schedule, settings.validation
     flags, chosen = chosen_flags(options, schedule), chosen_callbacks(settings, folder)
     throughput = Throughput()
@@ -86,8 +74,9 @@ def build_trainer(
         best,
         ValidationReport(best, schedule.steps_per_epoch),
         Patience(best, options.patience),
-        *[StepBar()] * (flags.pop("enable_progress_bar", True) and not has_own_bar),
     ]
+    if flags.pop("enable_progress_bar", True) and not has_own_bar:
+        callbacks.append(StepBar())
     if not options.is_trial:
         metrics.rewrite()
         callbacks = [
@@ -114,7 +103,7 @@ def build_trainer(
         "num_sanity_val_steps": 0,
         "use_distributed_sampler": False,
         "default_root_dir": folder.path,  # under SLURM, Lightning would resume from a checkpoint found there
-        "plugins": [AtomicCheckpointIO(start.checkpoint), environment],
+        "plugins": [AtomicCheckpointIO(start.checkpoint), cluster],
         "callbacks": [*callbacks, *chosen],
         "logger": loggers,
         "enable_checkpointing": any(isinstance(each, stock.Checkpoint) for each in chosen),
@@ -128,19 +117,22 @@ def build_trainer(
 
 
 @contextmanager
-def lightning_quiet() -> Iterator[None]:
-    """Hides Lightning's tips and warnings about choices that are made here, and not by the user."""
-    with warnings.catch_warnings():
-        warnings.filterwarnings("ignore", category=PossibleUserWarning)
-        warnings.filterwarnings("ignore", "Trying to infer the `batch_size`|Checkpoint directory|.*treespec")
-        for name in (
-            "pytorch.utilities.rank_zero",
-            "fabric.utilities.distributed",
-            "pytorch.accelerators.cuda",
-        ):
-            logging.getLogger(f"lightning.{name}").addFilter(_is_news)
-        yield
-
-
-def _is_news(record: logging.LogRecord) -> bool:
-    return record.levelno > logging.INFO or not _ROUTINE.match(record.getMessage())
+def wandb_run(start: Start) -> Iterator[WandbRun | None]:
+    """Rank 0's W&B run, if it has one. It outlives the trainer, to take the test's scores."""
+    settings = start.settings
+    if rank() > 0 or not settings.wandb or settings.trainer.is_trial:
+        yield None
+        return
+    run = WandbRun(
+        settings.wandb,
+        folder=start.folder.path,
+        name=start.facts["name"],
+        config=start.config,
+        default_group=start.facts["group"],
+        tags=["synthetic"] if settings.corpus.synthetic else [],
+    )
+    try:
+        yield run
+    except BaseException:
+        run.finish({}, exit_code=1)
+        raise

@@ -64,7 +64,13 @@ validation:
   maps: 0
   snapshots: 1
   bleu_tokenizer: null
+  check_metrics: true
   whole_lines: false
+task:
+  name: translation
+  metrics:
+  - bleu
+  - chrf
 tokenizer:
   name: word
   vocab_size: null
@@ -94,6 +100,7 @@ data:
   drop_markup: true
   drop_overlap: true
   overlap_by: both_sides
+  group_references: true
   autoencode: false
   train: counting.tsv
   valid: null
@@ -105,6 +112,7 @@ data:
   test_source: null
   test_target: null
   columns: null
-  encoding: utf-8
+  encoding: null
+  break_codes: true
   held_out_size: 3
   reuse_column: false
