@@ -38,7 +38,7 @@ def upgrade_config(config: dict[str, Any]) -> dict[str, Any]:
         optimizer = {"name": "adamw"} | config["optimizer"]
         config = config | {"optimizer": optimizer, "scheduler": {"name": "linear"}, "callbacks": {}}
     if "validation" in config:
-        config = {"task": {"name": "translation", "metrics": ["bleu", "chrf"]}} | config
+        config = config | {"task": config.get("task", {"name": "translation", "metrics": ["bleu", "chrf"]})}
     if "drop_markup" not in config.get("data", {}):
         config = _without_default_encoding(config)
     for section, name, value in _applicable(config, EARLIER_RULES | _LATER_SETTINGS):
