@@ -6,8 +6,8 @@ import pyarrow
 import pyarrow.parquet
 import pytest
 
+from reading import read_pairs
 from seq2lab.data.corpora import Files
-from seq2lab.data.readers import read_pairs
 from seq2lab.errors import UserError
 
 PAIRS = [

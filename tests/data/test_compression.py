@@ -11,11 +11,11 @@ import pyarrow
 import pyarrow.parquet
 import pytest
 
+from reading import corpus_files, read_pairs
 from seq2lab.data.compression import compressed
 from seq2lab.data.corpora import Files
 from seq2lab.data.lines import read_lines
 from seq2lab.data.prepare import prepare
-from seq2lab.data.readers import corpus_files, expand, expand_files, read_pairs, read_together
 from seq2lab.data.tokenizer import TokenizerSettings
 from seq2lab.errors import UserError
 
@@ -104,22 +104,26 @@ def test_the_cache_tells_the_corpora_of_one_archive_apart(tmp_path):
 
 
 def test_many_shards_are_not_all_open_at_once(tmp_path):
-    paths = [pack(tmp_path / f"{n}.tsv.gz", b"The cat.\tLe chat.\n" * 2100) for n in range(45)]
+    for n in range(45):
+        pack(tmp_path / f"{n}.tsv.gz", b"The cat.\tLe chat.\n" * 2100)
     before = len(psutil.Process().open_files())
-    parts = read_together(paths, "en", "fr")
+    pairs = read_pairs(tmp_path / "*.gz", "en", "fr")
     assert len(psutil.Process().open_files()) - before < 40
-    assert len(list(parts[-1])) == 2100
+    assert len(list(pairs)) == 45 * 2100
 
 
 def test_patterns(tmp_path):
+    def found(*patterns):
+        paths = tuple(tmp_path / pattern for pattern in patterns)
+        return [file.name for file in corpus_files(paths if len(paths) > 1 else paths[0], "en", "fr")]
+
     for name in ("p10.en", "p10.fr", "p2.en.gz", "p2.fr", "p2.de", "t1.tsv", "t1.tsv.gz", "t[2].tsv"):
         (tmp_path / name).touch()
-    assert expand(tmp_path / "p*", "en", "fr") == [tmp_path / "p2", tmp_path / "p10"]
-    assert expand(tmp_path / "t*", "en", "fr") == [tmp_path / "t1.tsv", tmp_path / "t[2].tsv"]
-    assert expand(tmp_path / "t[2].tsv", "en", "fr") == [tmp_path / "t[2].tsv"]
-    assert expand_files(tmp_path / "p*.fr") == [tmp_path / "p2.fr", tmp_path / "p10.fr"]
+    assert found("p*") == found("p*.en*", "p*.fr") == ["p2.en.gz", "p2.fr", "p10.en", "p10.fr"]
+    assert found("t*") == ["t1.tsv", "t[2].tsv"]
+    assert found("t[2].tsv") == ["t[2].tsv"]
     with pytest.raises(UserError, match="no file that matches"):
-        expand(tmp_path / "q*", "en", "fr")
+        found("q*")
 
 
 def test_one_file_is_both_sides_only_where_nothing_else_could_be_meant(tmp_path):

@@ -8,10 +8,11 @@ import pyarrow
 import pyarrow.parquet
 import pytest
 
+from reading import read_pairs
 from seq2lab.data import compression
 from seq2lab.data.corpora import Files
 from seq2lab.data.lines import clean, read_parallel, read_segments
-from seq2lab.data.readers import json_records, read_pairs
+from seq2lab.data.readers import json_records
 from seq2lab.errors import UserError
 from seq2lab.runs.migrations import upgrade_config, with_earlier_rules
 

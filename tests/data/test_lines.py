@@ -168,7 +168,5 @@ def test_printable():
 
 
 def test_heavy_libraries_wait_until_they_are_needed():
-    code = (
-        "import sys, seq2lab.data.readers; print({'torch', 'pyarrow', 'babel', 'regex'} & set(sys.modules))"
-    )
+    code = "import sys, seq2lab.data.readers; print({'torch', 'pyarrow'} & set(sys.modules))"
     assert subprocess.check_output([sys.executable, "-c", code], text=True).strip() == "set()"

@@ -51,13 +51,14 @@ def server(tmp_path, monkeypatch):
         server.shutdown()
 
 
-def test_only_the_needed_files_are_downloaded_and_only_once(server, capsys):
+def test_only_the_needed_files_are_downloaded_and_only_once(server, caplog):
+    caplog.set_level("INFO", "seq2lab")
     corpus = Multi30k(source_lang="fr", target_lang="de")
     prepare(corpus, TokenizerSettings("char"))
     prepared = prepare(corpus, TokenizerSettings("char"))
     assert sorted(server.requested) == sorted(name for name in FILES if ".en." not in name)
     assert prepared.valid[1][:2] == ("val.fr.gz one", "val.de.gz one")
-    assert "train.fr.gz" in capsys.readouterr().err
+    assert "train.fr.gz" in caplog.text
 
 
 def test_a_damaged_file_is_downloaded_again(server):

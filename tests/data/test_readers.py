@@ -11,8 +11,8 @@ import pyarrow
 import pyarrow.parquet
 import pytest
 
+from reading import corpus_files, read_pairs
 from seq2lab.data.lines import MAX_LINE_CHARS
-from seq2lab.data.readers import corpus_files, read_pairs
 from seq2lab.errors import UserError
 
 PAIRS = [

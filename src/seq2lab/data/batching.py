@@ -41,10 +41,10 @@ class BatchPlan:
         self._batches: list[Indices] = []
 
     def batch(self, step: int) -> Indices:
-        epoch, place = divmod(step, self.steps_per_epoch)
+        epoch, index = divmod(step, self.steps_per_epoch)
         if epoch != self._epoch:
             self._epoch, self._batches = epoch, self._plan(epoch)
-        return self._batches[place]
+        return self._batches[index]
 
     def _plan(self, epoch: int) -> list[Indices]:
         random = np.random.default_rng([self.seed, epoch])
@@ -61,8 +61,8 @@ class BatchPlan:
 
 
 def batches_by_length(lengths: Sequence[int], most_rows: int, most_tokens: int) -> list[list[int]]:
-    """The places of all `lengths`, longest first, in batches that hold at most `most_tokens` when padded."""
-    order = sorted(range(len(lengths)), key=lambda place: -lengths[place])
+    """The indices of all `lengths`, longest first, in batches that hold at most `most_tokens` when padded."""
+    order = sorted(range(len(lengths)), key=lambda index: -lengths[index])
     batches, start = [], 0
     while start < len(order):
         rows = max(1, min(most_rows, most_tokens // (lengths[order[start]] + 1)))

@@ -66,6 +66,18 @@ def members(archive: Path) -> list[Path]:
         return [archive / name for name in sorted(opened.namelist()) if not _NOT_DATA.search(name)]
 
 
+def beside(path: Path) -> list[Path]:
+    """What lies in the same folder as `path`, on disk or in an archive."""
+    if (archive := archive_of(path)) != path:
+        return [file for file in members(archive) if file.parent == path.parent]
+    return sorted(path.parent.iterdir()) if path.parent.is_dir() else []
+
+
+def is_file(path: Path) -> bool:
+    """A pipe counts, and so does a member of an archive."""
+    return (path.exists() and not path.is_dir()) or (archive_of(path) != path and path in beside(path))
+
+
 def only_member(archive: Path) -> Path:
     found = members(archive)
     if len(found) == 1:

@@ -14,9 +14,11 @@ from seq2lab.data.filters import Filters, MaxLength, MaxRatio
 from seq2lab.data.lines import check_encoding
 from seq2lab.data.overlap import OverlapBy
 from seq2lab.data.pairs import Pair
+from seq2lab.data.patterns import user_path
 from seq2lab.data.phrasebook import generate
-from seq2lab.data.readers import Location, Request, corpus_files, read_together
-from seq2lab.data.shards import Named, shards, user_path
+from seq2lab.data.readers import read_shards
+from seq2lab.data.readers.locations import Named, Shard, find_shards
+from seq2lab.data.readers.request import Request
 from seq2lab.errors import UserError, suggest
 from seq2lab.settings import Count, Natural
 
@@ -181,18 +183,15 @@ class Files(Corpus):
         if self.held_out_size and valid and test:
             raise UserError("With data.valid and data.test nothing is held out. Remove data.held_out_size.")
         check_encoding(self.encoding)
-        Request(Path(), **self._reading())  # refuses impossible columns
+        self._request()  # refuses impossible columns
 
     def files(self) -> dict[str, list[Path]]:
-        return {
-            split: [file for each in locations for file in corpus_files(each, **self._reading())]
-            for split, locations in self._locations().items()
-        }
+        return {split: list(chain(*shards)) for split, shards in self._shards().items()}
 
     def read(self) -> dict[str, Iterable[Pair]]:
-        splits = self._locations()
-        parts = iter(read_together(list(chain(*splits.values())), **self._reading()))
-        return {split: chain(*islice(parts, len(locations))) for split, locations in splits.items()}
+        splits = self._shards()
+        parts = iter(read_shards(self._request(), list(chain(*splits.values()))))
+        return {split: chain(*islice(parts, len(shards))) for split, shards in splits.items()}
 
     def test_names(self) -> dict[str, str]:
         """As few of the last parts of their paths as tell them apart."""
@@ -212,9 +211,10 @@ class Files(Corpus):
 
         return replace(self, **{name: absolute(getattr(self, name)) for name in _FILE_SETTINGS})
 
-    def _reading(self) -> dict[str, Any]:
-        same = {key: getattr(self, key) for key in ("source_lang", "target_lang", "encoding", "break_codes")}
-        return same | {"columns": self.columns or (), "autoencode": self.autoencode or self.reuse_column}
+    def _request(self) -> Request:
+        may_copy = self.autoencode or self.reuse_column
+        columns = self.columns or ()
+        return Request(self.source_lang, self.target_lang, columns, self.encoding, self.break_codes, may_copy)
 
     def _named(self, split: str) -> list[Named]:
         whole, sources, targets = (
@@ -237,9 +237,9 @@ class Files(Corpus):
         tests = {f"test-{number}" if number > 1 else "test": [each] for number, each in enumerate(test, 1)}
         return {"train": train} | ({"valid": valid} if valid else {}) | tests
 
-    def _locations(self) -> dict[str, list[Location]]:
+    def _shards(self) -> dict[str, list[Shard]]:
         return {
-            name: [shard for each in named for shard in shards(each, self.source_lang, self.target_lang)]
+            name: [shard for each in named for shard in find_shards(self._request(), each)]
             for name, named in self._sets().items()
         }
 

@@ -9,11 +9,13 @@ from pathlib import Path
 from typing import BinaryIO
 
 from seq2lab.data.compression import MAX_WHOLE_BYTES, WORKBOOKS, extension, open_bytes, split_part, too_large
-from seq2lab.data.segments import Place, Segment, choose_version, find_segments, is_test_set
+from seq2lab.data.segments import Segment, SegmentKey, choose_version, find_segments, is_test_set
 from seq2lab.errors import UserError
 
 MAX_LINE_CHARS = 100_000  # in any file
 MAX_SENTENCE_CHARS = 10_000  # in anything that is to be translated
+
+BLOCK_CHARS = 1 << 16
 
 BOM = "\ufeff"
 _HEAD = 50  # lines that show whether a file is markup
@@ -56,7 +58,7 @@ def check_encoding(encoding: str | None) -> None:
         ) from None
 
 
-def decode(stream: BinaryIO, name: str, encoding: str | None, size: int) -> Iterator[str]:
+def _decode(stream: BinaryIO, name: str, encoding: str | None, size: int) -> Iterator[str]:
     """The lines of a stream with their ends, a long one in pieces of `size`. The stream is left open."""
     check_encoding(encoding)
     encoding = encoding or "utf-8"
@@ -87,7 +89,7 @@ def stream_lines(
     """The lines of a stream, less BOM and line end, each as soon as it arrives. `name` is for messages."""
     longest = limit + len(f"{BOM}\r\r\n")
     number = returns = 0
-    for number, line in enumerate(decode(stream, name, encoding, longest + 1), 1):
+    for number, line in enumerate(_decode(stream, name, encoding, longest + 1), 1):
         bare = line.lstrip(BOM).rstrip("\r\n")
         if number == 1:
             returns = bare.count("\r")
@@ -108,12 +110,25 @@ def read_lines(path: Path, encoding: str | None = None, limit: int = MAX_LINE_CH
         yield from stream_lines(stream, str(path), encoding, limit)
 
 
+def read_blocks(path: Path, encoding: str | None) -> Iterator[str]:
+    """The text of a file in blocks of about BLOCK_CHARS, none of which ends inside a reference like &#11;."""
+    with open_bytes(path) as stream:
+        text = ""
+        for piece in _decode(stream, str(path), encoding, BLOCK_CHARS):
+            text += piece
+            if len(text) >= BLOCK_CHARS:
+                end = found if (found := text.rfind("&", -12)) > 0 else len(text)
+                yield text[:end]
+                text = text[end:]
+        yield text
+
+
 def read_segments(
     path: Path,
     encoding: str | None = None,
     limit: int = MAX_LINE_CHARS,
     role: str = "src",
-    lead: dict[Place, Segment] | None = None,
+    lead: dict[SegmentKey, Segment] | None = None,
 ) -> Iterator[str]:
     """The sentences of a file: its lines, or the <seg>s of a test set in SGML or XML.
 
@@ -156,7 +171,7 @@ def read_parallel(
 
     `first` is the role of the first file, as in `read_segments`. The others are references.
     """
-    lead: dict[Place, Segment] = {}
+    lead: dict[SegmentKey, Segment] = {}
     rows = zip_longest(
         *(read_segments(path, encoding, limit, "ref" if i else first, lead) for i, path in enumerate(paths))
     )

@@ -1,16 +1,17 @@
 """Downloading Multi30k (Elliott et al. 2016, 2017): image captions in English, German and French."""
 
 import hashlib
+import logging
 from collections.abc import Iterable
 from http.client import HTTPException
 from pathlib import Path
 from urllib.request import urlopen
 
-from tqdm import tqdm
-
 from seq2lab.atomic import write_atomically
 from seq2lab.data.cache import cache_error, cache_folder, file_digest
 from seq2lab.errors import UserError
+
+log = logging.getLogger(__name__)
 
 COMMIT = "a3d2e0d26b56f3846f66a952536ffed4e401d05a"
 URL = f"https://raw.githubusercontent.com/multi30k/dataset/{COMMIT}/data/task1/raw"
@@ -46,20 +47,15 @@ def download(languages: Iterable[str]) -> Path:
 
 
 def _fetch(name: str) -> bytes:
-    content = bytearray()
+    log.info(f"Downloading {name} of Multi30k.")
     try:
-        with (
-            urlopen(f"{URL}/{name}", timeout=TIMEOUT) as response,
-            tqdm(desc=name, total=response.length, unit="B", unit_scale=True, leave=False) as bar,
-        ):
-            while len(content) < _MOST_BYTES and (block := response.read(1 << 16)):
-                content += block
-                bar.update(len(block))
+        with urlopen(f"{URL}/{name}", timeout=TIMEOUT) as response:
+            content = response.read(_MOST_BYTES)
     except (OSError, HTTPException) as error:
         raise _failure(name, getattr(error, "reason", error)) from None
     if hashlib.sha256(content).hexdigest() != SHA256[name]:
         raise _failure(name, "what arrived has the wrong checksum")
-    return bytes(content)
+    return content
 
 
 def _failure(name: str, cause: object) -> UserError:

@@ -17,7 +17,7 @@ _REMEMBERED = 2**15  # words, or stages of merging one
 
 
 class Sampler:
-    """No piece spans two words, so each word is cut by itself."""
+    """Cuts a sentence into pieces at random. No piece spans two words, so each word is cut by itself."""
 
     def __init__(self, tokenizer: Tokenizer) -> None:
         self._pieces = tokenizer.pieces()
@@ -60,12 +60,12 @@ class UnigramSampler(Sampler):
         return tokens
 
     def _find_choices(self, word: str) -> dict[int, tuple[list[int], list[float]]]:
-        """For each place, the pieces that can start there, and the bounds that share [0, 1) among them.
+        """For each index, the pieces that can start there, and the bounds that share [0, 1) among them.
 
         A piece's share is its own weight times that of all the ways to cut the rest, so we work backwards.
         """
         choices = {}
-        rest = {len(word): 0.0}  # from each place on: the logarithm of the summed weight of all cuts
+        rest = {len(word): 0.0}  # from each index on: the logarithm of the summed weight of all cuts
         for start in reversed(range(len(word))):
             log_weights = {
                 token: self._alpha * self._pieces[token].score + rest[end]
@@ -92,19 +92,19 @@ class BpeSampler(Sampler):
     def _cut(self, word: str, random: Random) -> list[int]:
         parts = tuple(word)
         while True:
-            for place in self._merges(parts):
+            for index in self._merges(parts):
                 if random.random() >= self._dropout:
-                    parts = (*parts[:place], parts[place] + parts[place + 1], *parts[place + 2 :])
+                    parts = (*parts[:index], parts[index] + parts[index + 1], *parts[index + 2 :])
                     break
             else:
                 return [self._ids[part] for part in parts]
 
     def _find_merges(self, parts: tuple[str, ...]) -> list[int]:
-        """The places of the parts that make a piece with their right neighbour, the earliest learnt first."""
+        """The indices of the parts that make a piece with the next part, the earliest learnt first."""
         ranks = {
-            place: -self._pieces[token].score
-            for place in range(len(parts) - 1)
-            if (token := self._ids.get(parts[place] + parts[place + 1])) is not None
+            index: -self._pieces[token].score
+            for index in range(len(parts) - 1)
+            if (token := self._ids.get(parts[index] + parts[index + 1])) is not None
         }
         return sorted(ranks, key=ranks.__getitem__)
 

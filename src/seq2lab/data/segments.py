@@ -22,7 +22,7 @@ _ATTRIBUTE = re.compile(r"""(\w+)\s*=\s*(?:"([^"]*)"|'([^']*)'|(\S+))""")
 _ESCAPED = re.compile(r"<!\[CDATA\[(.*?)\]\]>|&#?\w+;", re.S)
 _ROLES = {"srcset": "src", "refset": "ref", "tstset": "hyp"}
 
-Place = tuple[int | str, str]  # a segment's document and its id, which its translations share
+SegmentKey = tuple[int | str, str]  # a segment's document and its id, which its translations share
 
 
 class Version(NamedTuple):
@@ -39,7 +39,7 @@ class Segment(NamedTuple):
     text: str
     line: int
     version: Version
-    place: Place
+    key: SegmentKey
 
 
 def is_test_set(path: Path, start: str) -> bool:
@@ -78,7 +78,7 @@ def find_segments(path: Path, text: str) -> Iterator[Segment]:
 
 
 def choose_version(
-    path: Path, segments: list[Segment], role: str, author: str, lead: dict[Place, Segment]
+    path: Path, segments: list[Segment], role: str, author: str, lead: dict[SegmentKey, Segment]
 ) -> list[Segment]:
     """The text by this author, or the file's only text, or else its only one in this role.
 
@@ -99,14 +99,14 @@ def choose_version(
             f"in {path / 'NAME'}, or save the text as a file with a sentence on each line."
         )
     chosen = [segment for segment in segments if segment.version == fitting[0]]
-    by_place = {segment.place: segment for segment in chosen}
-    own = {segment.place: segment for segment in segments if segment.version.role == "src"}
-    sources = lead if lead.keys() == by_place.keys() else own
+    by_key = {segment.key: segment for segment in chosen}
+    own = {segment.key: segment for segment in segments if segment.version.role == "src"}
+    sources = lead if lead.keys() == by_key.keys() else own
     if not lead:
-        lead |= own or by_place
-    if len(by_place) < len(chosen) or not by_place.keys() <= sources.keys():
+        lead |= own or by_key
+    if len(by_key) < len(chosen) or not by_key.keys() <= sources.keys():
         return chosen
-    return [by_place.get(place, source._replace(text="")) for place, source in sources.items()]
+    return [by_key.get(key, source._replace(text="")) for key, source in sources.items()]
 
 
 def _unescape(content: str) -> str:

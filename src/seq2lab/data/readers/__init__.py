@@ -2,28 +2,24 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
-from itertools import chain
-from pathlib import Path
-from typing import Any
+from itertools import chain, islice
 
 from seq2lab.data.compression import WORKBOOKS, extension, split_part
+from seq2lab.data.lines import read_parallel
 from seq2lab.data.pairs import Pair
-from seq2lab.data.readers.aligned import read_aligned
 from seq2lab.data.readers.columns import pick_pairs
 from seq2lab.data.readers.delimited import read_delimited
-from seq2lab.data.readers.direction import must_turn
+from seq2lab.data.readers.direction import Direction, check_files, must_turn
 from seq2lab.data.readers.json_records import read_json
-from seq2lab.data.readers.locations import check_two_files, expand, expand_files, find_files
+from seq2lab.data.readers.locations import Shard
 from seq2lab.data.readers.memories import read_tmx, read_xliff
 from seq2lab.data.readers.parquet import read_parquet
 from seq2lab.data.readers.po import read_po
-from seq2lab.data.readers.request import Request, Row
+from seq2lab.data.readers.request import SAMPLE, Request, Row
 from seq2lab.data.readers.wmt import read_wmt
 from seq2lab.data.readers.workbook import read_workbook
 from seq2lab.data.readers.xml_units import root_tag
 from seq2lab.errors import UserError
-
-__all__ = ["Location", "Request", "corpus_files", "expand", "expand_files", "read_pairs", "read_together"]
 
 _READERS: dict[str, Callable[[Request], Iterator[Row]]] = {
     ".tmx": read_tmx,
@@ -34,33 +30,41 @@ _READERS: dict[str, Callable[[Request], Iterator[Row]]] = {
     **dict.fromkeys((".xlf", ".xliff", ".sdlxliff", ".mqxliff", ".mxliff"), read_xliff),
     **dict.fromkeys(WORKBOOKS, read_workbook),
 }
-_MOST_OPEN = 32  # parts of a corpus that stay open; a system allows a process only so many files
-
-# A table, an archive or a prefix; or two aligned files, the source's first.
-Location = Path | tuple[Path, Path]
+_MOST_OPEN = 32  # shards that stay open; a system allows a process only so many files
 
 
-def corpus_files(location: Location, source_lang: str, target_lang: str, **settings: Any) -> list[Path]:
-    """What `read_pairs` reads: one table, or a source file and a target file."""
-    return _locate(location, source_lang, target_lang, settings)[1]
+def read_shards(request: Request, shards: Sequence[Shard]) -> list[Iterator[Pair]]:
+    """The uncleaned pairs of each shard. A table too small to show its direction follows the rest."""
+    parts, directions = [], []
+    for number, shard in enumerate(shards):
+        pairs, direction = _open(request, shard)
+        parts.append(pairs if number < _MOST_OPEN else _reopen(request, shard))
+        directions.append(direction)
+    known = list(filter(None, directions))
+    return [
+        map(Pair.turned, pairs) if direction and must_turn(request, direction, known) else pairs
+        for pairs, direction in zip(parts, directions, strict=True)
+    ]
 
 
-def read_pairs(location: Location, source_lang: str, target_lang: str, **settings: Any) -> Iterator[Pair]:
-    """The pairs of a table or of two aligned files, uncleaned. `settings` are a `Request`'s."""
-    yield from _open(*_locate(location, source_lang, target_lang, settings))
+def _open(request: Request, shard: Shard) -> tuple[Iterator[Pair], Direction | None]:
+    """Read the first rows, by which the layout is settled."""
+    request, direction = replace(request, path=shard[0]), None
+    if len(shard) == 2:
+        rows = enumerate(read_parallel(shard, request.encoding), 1)
+        pairs: Iterator[Pair] = (Pair(source, target, line) for line, (source, target) in rows)
+        first = list(islice(pairs, SAMPLE))
+        check_files(request, shard, first)
+    else:
+        pairs, direction = pick_pairs(request, _rows(request))
+        first = list(islice(pairs, 1))
+    if not first:
+        raise UserError(f"{request.path} has no sentence pairs. Check that it was saved or exported whole.")
+    return chain(first, pairs), direction
 
 
-def read_together(
-    locations: Sequence[Location], source_lang: str, target_lang: str, **settings: Any
-) -> list[Iterator[Pair]]:
-    """`read_pairs` for each part of one corpus. A table too small to show its direction follows the rest."""
-    located = [_locate(each, source_lang, target_lang, settings) for each in locations]
-    parts = []
-    for number, (request, files) in enumerate(located):
-        pairs = _open(request, files)
-        parts.append((request, pairs if number < _MOST_OPEN else _reopen(request, files)))
-    directions = [direction for request, _ in parts for direction in request.directions]
-    return [map(Pair.turned, pairs) if must_turn(request, directions) else pairs for request, pairs in parts]
+def _reopen(request: Request, shard: Shard) -> Iterator[Pair]:
+    yield from _open(request, shard)[0]
 
 
 def _rows(request: Request) -> Iterator[Row]:
@@ -69,28 +73,3 @@ def _rows(request: Request) -> Iterator[Row]:
     if kind == ".xml":
         return {"tmx": read_tmx, "xliff": read_xliff}.get(root_tag(request), read_wmt)(request)
     return _READERS.get(kind, read_delimited)(request)
-
-
-def _locate(
-    location: Location, source_lang: str, target_lang: str, settings: dict[str, Any]
-) -> tuple[Request, list[Path]]:
-    if isinstance(location, tuple):
-        request = Request(location[0], source_lang, target_lang, **settings)
-        check_two_files(request, *location)
-        return request, list(location)
-    request = Request(location, source_lang, target_lang, **settings)
-    files = find_files(request)
-    return replace(request, path=files[0]), files
-
-
-def _reopen(request: Request, files: list[Path]) -> Iterator[Pair]:
-    yield from _open(replace(request, directions=[]), files)
-
-
-def _open(request: Request, files: list[Path]) -> Iterator[Pair]:
-    """Read as far as the first pair, by which the layout is settled."""
-    pairs = read_aligned(request, files) if len(files) == 2 else pick_pairs(request, _rows(request))
-    first = next(pairs, None)
-    if first is None:
-        raise UserError(f"{request.path} has no sentence pairs. Check that it was saved or exported whole.")
-    return chain([first], pairs)

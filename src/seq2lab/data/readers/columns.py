@@ -9,20 +9,20 @@ from seq2lab.data.lines import BOM, MAX_LINE_CHARS, printable, too_long
 from seq2lab.data.pairs import Pair
 from seq2lab.data.readers import names
 from seq2lab.data.readers.cells import Column, is_credit, kinds_of, names_languages
-from seq2lab.data.readers.direction import check_scripts, contradicts, order
+from seq2lab.data.readers.direction import Direction, check_scripts, contradicts, find_direction
 from seq2lab.data.readers.names import fold, listing
-from seq2lab.data.readers.request import SAMPLE, SIDES, SOURCE, TARGET, Direction, Request, Row, setting
+from seq2lab.data.readers.request import SAMPLE, SIDES, SOURCE, TARGET, Request, Row, setting
 from seq2lab.errors import UserError
 
 _CHOOSE = f"Choose the columns with {setting('SOURCE', 'TARGET')}."
 
 
-def pick_pairs(request: Request, rows: Iterable[Row]) -> Iterator[Pair]:
+def pick_pairs(request: Request, rows: Iterable[Row]) -> tuple[Iterator[Pair], Direction | None]:
     """The first rows decide which columns are read. A row that lacks one is blank on that side."""
     rows = (row for row in rows if any(row[1].values()))
     sample = list(islice(rows, SAMPLE))
     if not sample:
-        return iter(())
+        return iter(()), None
     table = _Table(request, sample)
     unnamed = not request.columns and all(map(str.isdigit, table.columns))
     texts, labels = table.choose_by_content() if unnamed else table.choose_by_name()
@@ -32,7 +32,7 @@ def pick_pairs(request: Request, rows: Iterable[Row]) -> Iterator[Pair]:
     if texts:
         shown = texts if request.number(SOURCE) is None else list(map(str, request.columns))
         check_scripts(request, list(zip(*first, strict=True))[:2], shown, table.columns.values())
-    return chain(first, pairs)
+    return chain(first, pairs), table.direction
 
 
 class _Table:
@@ -44,6 +44,7 @@ class _Table:
 
     def __init__(self, request: Request, sample: Sequence[Row]) -> None:
         self.request = request
+        self.direction: Direction | None = None  # known once the columns are chosen
         shapes = list(dict.fromkeys(tuple(cells) for _, cells in sample))
         self.seen = list(dict.fromkeys(chain(*shapes)))
         self.other_varieties = (
@@ -86,7 +87,7 @@ class _Table:
             if all(found):
                 return chosen, [each[0] for each in found]
         backward = self.seen.index(source) > self.seen.index(target)
-        request.directions.append(Direction(request.path, backward, "header"))
+        self.direction = Direction(request.path, backward, "header")
         return chosen, []
 
     def choose_by_content(self) -> tuple[list[str], list[str]]:
@@ -108,7 +109,8 @@ class _Table:
                 )
             texts = fitting
         if len(texts) == 2:
-            return order(request, {name: columns[name] for name in texts}), []
+            self.direction = find_direction(request, {name: columns[name] for name in texts})
+            return texts[::-1] if self.direction.backward else texts, []
         if texts and request.may_copy:
             return texts * 2, []
         raise UserError(

@@ -3,12 +3,15 @@
 import logging
 import re
 from collections.abc import Iterable, Sequence
+from pathlib import Path
+from typing import Literal, NamedTuple
 
 from seq2lab.data.compression import plain_name
 from seq2lab.data.languages import base_language, language_name, script_share
 from seq2lab.data.lines import clean, printable
+from seq2lab.data.pairs import Pair
 from seq2lab.data.readers.cells import Column
-from seq2lab.data.readers.request import Direction, Request, setting
+from seq2lab.data.readers.request import SIDES, Request, setting
 from seq2lab.errors import UserError
 
 log = logging.getLogger(__name__)
@@ -17,20 +20,29 @@ _WEAK = ("name", "position")  # kinds of evidence, the better one first
 _ENGLISH = re.compile(r"\b(the|you|your|and|that|this|with|what|have|it|she|they|not|i'm|don't)\b", re.I)
 
 
+class Direction(NamedTuple):
+    """Which way round a table was read, and on what evidence."""
+
+    path: Path
+    backward: bool  # the target's column comes first
+    evidence: Literal["header", "scripts", "words", "name", "position"]
+    lean: bool | None = None  # `backward` by a few English words, too few to go by alone
+
+
 def contradicts(column: Column, language: str) -> bool:
     """Whether a column is plainly not written in the script of `language`."""
     share = script_share(column, language)
     return share is not None and share < 1 / 3
 
 
-def describe(column: Column, language: str) -> str:
-    """The middle of a sentence about a column that `contradicts` its language."""
-    example = next(text for text in column if contradicts([text], language))
-    return f'is not in the script of {language_name(language)}: "{printable(clean(example)[:40])}"'
-
-
-def romanised_hint(language: str) -> str:
-    return f"For text in another script, add that to the code, as in {base_language(language)}-Latn."
+def check_files(request: Request, files: Sequence[Path], pairs: Sequence[Pair]) -> None:
+    """Stop if one of two aligned files contradicts its language."""
+    for side, language in zip(SIDES, request.languages, strict=True):
+        if contradicts(column := [str(pair[side]) for pair in pairs], language):
+            raise UserError(
+                f"{files[side]} {_describe(column, language)}. Check the files' names, data.source_lang and "
+                f"data.target_lang. {_romanised_hint(language)}"
+            )
 
 
 def check_scripts(
@@ -40,38 +52,32 @@ def check_scripts(
     for column, label, language in zip(sides, labels, request.languages, strict=False):
         if not contradicts(column, language):
             continue
-        problem = f"{request.path}: column {printable(label.strip())} {describe(column, language)}."
+        problem = f"{request.path}: column {printable(label.strip())} {_describe(column, language)}."
         if _fit(request, sides[::-1]):
             raise UserError(f"{problem} The two look swapped: add {setting(labels[1], labels[0])}.")
         # Where no column does better, columns that the user chose are romanised or transcribed on purpose.
         if not request.columns or any((script_share(other, language) or 0) > 2 / 3 for other in columns):
             raise UserError(
                 f"{problem} Check the languages, or choose the columns with {setting('SOURCE', 'TARGET')}. "
-                + romanised_hint(language)
+                + _romanised_hint(language)
             )
         log.warning(f"{problem} It is read all the same, as it was asked for.")
 
 
-def order(request: Request, columns: dict[str, Column]) -> list[str]:
-    """The numbers of the source and the target, out of two columns that have no names."""
+def find_direction(request: Request, columns: dict[str, Column]) -> Direction:
+    """Which way round two columns without names lie."""
     direction = _direction(request, list(columns.values()))
-    request.directions.append(direction)
-    first, second = columns
-    if not direction.backward:
-        return [first, second]
-    source, target = map(language_name, request.languages)
-    log.info(
-        f"{request.path}: column {second} is read as {source} and column {first} as {target}, "
-        f"by its {direction.evidence}."
-    )
-    return [second, first]
+    if direction.backward:
+        (first, second), (source, target) = columns, map(language_name, request.languages)
+        log.info(
+            f"{request.path}: column {second} is read as {source} and column {first} as {target}, "
+            f"by its {direction.evidence}."
+        )
+    return direction
 
 
-def must_turn(request: Request, corpus: Sequence[Direction]) -> bool:
+def must_turn(request: Request, own: Direction, corpus: Sequence[Direction]) -> bool:
     """Whether a table with little to show its direction must be turned round, to agree with the others."""
-    if not request.directions:
-        return False
-    [own] = request.directions
     if own.evidence not in _WEAK or own.lean == own.backward:
         return False
     guides = [other for other in corpus if other.evidence not in _WEAK[_WEAK.index(own.evidence) :]]
@@ -81,10 +87,10 @@ def must_turn(request: Request, corpus: Sequence[Direction]) -> bool:
     # Tables without a header are likely parts of one file. One with a header may come from elsewhere.
     alike = own.evidence == "position" and any(other.evidence != "header" for other in against)
     if against == guides and (alike or own.lean is not None):
-        log.info(f"{request.path}: its columns are read in the same order as those of {against[0].path}.")
+        log.info(f"{own.path}: its columns are read in the same order as those of {against[0].path}.")
         return True
     raise UserError(
-        f"{request.path} does not show which column is {language_name(request.source_lang)}, and may be the "
+        f"{own.path} does not show which column is {language_name(request.source_lang)}, and may be the "
         f"other way round from {against[0].path}. Give it a first line that names its columns' languages, "
         f"or give the order for all tables, as in {setting(2, 1)}."
     )
@@ -122,3 +128,13 @@ def _named_backwards(request: Request) -> bool | None:
     if words[1:] == ["txt"] and len(words[0]) == 3 and {source, target} == {"en", named[0]} != {"en"}:
         return target == "en"
     return None
+
+
+def _describe(column: Column, language: str) -> str:
+    """The middle of a sentence about a column that `contradicts` its language."""
+    example = next(text for text in column if contradicts([text], language))
+    return f'is not in the script of {language_name(language)}: "{printable(clean(example)[:40])}"'
+
+
+def _romanised_hint(language: str) -> str:
+    return f"For text in another script, add that to the code, as in {base_language(language)}-Latn."

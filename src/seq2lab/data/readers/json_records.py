@@ -3,44 +3,40 @@
 import json
 import re
 from collections.abc import Iterator
-from itertools import chain
+from itertools import chain, islice
 from typing import Any
 
-from seq2lab.data.compression import MAX_WHOLE_BYTES, open_bytes, too_large
-from seq2lab.data.lines import MAX_LINE_CHARS, decode, too_long
+from seq2lab.data.compression import MAX_WHOLE_BYTES, too_large
+from seq2lab.data.lines import BLOCK_CHARS, read_blocks
 from seq2lab.data.readers.grid import named_rows
 from seq2lab.data.readers.names import listing
 from seq2lab.data.readers.request import Request, Row
 from seq2lab.errors import UserError
 
-_CHUNK = 1 << 16
 _STREAM = "Save the records as JSON Lines, or as one list."
-_GAP = re.compile("[\\s,\ufeff]*")
-_LIST_OF_RECORDS = re.compile(r"\[\s*[\[{\]]")
+_GAP = re.compile("[\\s,\ufeff]+")
+_LIST_START, _LIST_END = re.compile(r"\[\s*[\[{\]]"), re.compile("]")  # of a list of records
 # Numbers keep their spelling, and the NaN that pandas writes for an empty cell is blank.
 _DECODER = json.JSONDecoder(parse_int=str, parse_float=str, parse_constant=lambda _: None, strict=False)
 
 
 def read_json(request: Request) -> Iterator[Row]:
-    with open_bytes(request.path) as stream:
-        text = decode(stream, str(request.path), request.encoding, _CHUNK)
-        items = _items(request, _Scanner(request, text))
-        first = next(items, None)
-        if first is None:
-            return
-        items = chain([first], items)
-        if isinstance(first[1], list):
-            yield from named_rows(request, ((line, _cells(request, line, item)) for line, item in items))
-        else:
-            yield from ((line, _fields(request, line, item)) for line, item in items)
+    records = _records(request)
+    first = list(islice(records, 1))
+    records = chain(first, records)
+    if first and isinstance(first[0][1], list):
+        return named_rows(request, ((line, _cells(request, line, item)) for line, item in records))
+    return ((line, _fields(request, line, item)) for line, item in records)
 
 
-def _items(request: Request, scanner: "_Scanner") -> Iterator[tuple[int, Any]]:
+def _records(request: Request) -> Iterator[tuple[int, Any]]:
     """Each record with its line. Records that share a line are counted on from it."""
+    values = _values(request)
+    first = list(islice(values, 2))
     number = 0
-    for line, value in scanner.values():
+    for line, value, in_list in chain(first, values):
         # Only a file that is a single object can be a wrapping, and not a record.
-        for item in _unwrap(request, value) if not number and scanner.at_end() else [value]:
+        for item in _unwrap(request, value) if len(first) == 1 and not in_list else [value]:
             number = max(line, number + 1)
             if item is not None:
                 yield number, item
@@ -94,77 +90,46 @@ def _not_a_record(request: Request, line: int) -> UserError:
     return UserError(f"{request.path}, line {line} is not a pair. Write each as an object: {example}.")
 
 
-class _Scanner:
-    """The values of a file, or the items of its outermost list, holding only one in memory at a time."""
-
-    def __init__(self, request: Request, text: Iterator[str]) -> None:
-        self.request, self.text = request, text
-        self.buffer, self.position, self.line = "", 0, 1
-
-    def values(self) -> Iterator[tuple[int, Any]]:
-        in_list = False
-        while not self.at_end():
-            if not in_list and _LIST_OF_RECORDS.match(self.buffer, self.position):
-                in_list = True
-                self._advance(self.position + 1)
-            elif in_list and self.buffer[self.position] == "]":
-                in_list = False
-                self._advance(self.position + 1)
-            else:
-                yield self.line, self._value()
-        if in_list:
-            raise self._invalid(self.line, "the list is not closed, so the file may be cut short")
-
-    def at_end(self) -> bool:
-        """Skip to the next value, and say whether there is none."""
-        while True:
-            gap = _GAP.match(self.buffer, self.position)
-            self._advance(gap.end() if gap else self.position)
-            if len(self.buffer) - self.position > _CHUNK // 2 or not self._read_more():
-                return self.position == len(self.buffer)
-
-    def _value(self) -> Any:
-        while True:
+def _values(request: Request) -> Iterator[tuple[int, Any, bool]]:
+    """Streams a file's values or the items of its outermost list: the line, the value, and which it is."""
+    blocks = read_blocks(request.path, request.encoding)
+    text, start, line, in_list = "", 0, 1, False
+    while True:
+        if len(text) - start < BLOCK_CHARS // 2:
+            text, start = text[start:] + next(blocks, ""), 0
+        if not text:
+            break
+        if gap := _GAP.match(text, start):
+            end = gap.end()
+        elif (_LIST_END if in_list else _LIST_START).match(text, start):
+            in_list, end = not in_list, start + 1
+        else:
             try:
-                value, end = _DECODER.raw_decode(self.buffer, self.position)
-            except RecursionError:
-                raise self._invalid(self.line, "it is nested too deeply") from None
-            except MemoryError:  # tiny records take thirty times their size
-                raise UserError(
-                    f"{self.request.path}, line {self.line} does not fit in memory. {_STREAM}"
-                ) from None
-            except json.JSONDecodeError as error:
-                line = self.line + self.buffer.count("\n", self.position, error.pos)
-                unread = len(self.buffer) - error.pos
-                in_string = error.msg.startswith("Unterminated")
-                if in_string and unread > MAX_LINE_CHARS * len(r"\ud83d\ude00"):
-                    raise too_long(f"{self.request.path}, line {line}") from None
-                # An error at the very end of the buffer may only mean that the value goes on.
-                if not ((in_string or unread < 20) and self._read_more()):
-                    raise self._invalid(line, error.msg.lower().removesuffix(" starting at")) from None
-            else:
-                self._advance(end)
-                return value
+                value, end = _DECODER.raw_decode(text, start)
+            except (json.JSONDecodeError, RecursionError):  # the value may only be longer than the text
+                text, start = "".join([text[start:], *islice(blocks, MAX_WHOLE_BYTES // BLOCK_CHARS)]), 0
+                value, end = _long_value(request, line, text)
+            yield line, value, in_list
+        line, start = line + text.count("\n", start, end), end
+    if in_list:
+        raise _invalid(request, line, "the list is not closed, so the file may be cut short")
 
-    def _advance(self, position: int) -> None:
-        self.line += self.buffer.count("\n", self.position, position)
-        self.position = position
 
-    def _read_more(self) -> bool:
-        held = len(self.buffer) - self.position
-        if held > MAX_WHOLE_BYTES:
-            where = f"{self.request.path}, line {self.line}: this JSON value"
-            raise too_large(where, _STREAM)
-        # Doubling keeps the retries on a large value linear.
-        wanted, more = max(_CHUNK, min(held, MAX_WHOLE_BYTES - held)), []
-        while wanted > 0 and (piece := next(self.text, "")):
-            more.append(piece)
-            wanted -= len(piece)
-        if more:
-            self.buffer, self.position = "".join([self.buffer[self.position :], *more]), 0
-        return bool(more)
+def _long_value(request: Request, line: int, text: str) -> tuple[Any, int]:
+    """The value that `text` starts with, and where it ends. The text reaches the limit or the file's end."""
+    try:
+        return _DECODER.raw_decode(text)
+    except RecursionError:
+        raise _invalid(request, line, "it is nested too deeply") from None
+    except MemoryError:  # tiny records take thirty times their size
+        raise UserError(f"{request.path}, line {line} does not fit in memory. {_STREAM}") from None
+    except json.JSONDecodeError as error:
+        goes_on = error.msg.startswith("Unterminated") or error.pos > MAX_WHOLE_BYTES
+        if goes_on and len(text) > MAX_WHOLE_BYTES:
+            raise too_large(f"{request.path}, line {line}: this JSON value", _STREAM) from None
+        reason = error.msg.lower().removesuffix(" starting at")
+        raise _invalid(request, line + error.lineno - 1, reason) from None
 
-    def _invalid(self, line: int, reason: str) -> UserError:
-        return UserError(
-            f"{self.request.path}, line {line} is not valid JSON: {reason}. Correct or remove it."
-        )
+
+def _invalid(request: Request, line: int, reason: str) -> UserError:
+    return UserError(f"{request.path}, line {line} is not valid JSON: {reason}. Correct or remove it.")

@@ -3,9 +3,8 @@
 import logging
 import re
 from collections.abc import Container, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from pathlib import Path
-from typing import Literal, NamedTuple
 
 from seq2lab.data.languages import base_language
 from seq2lab.data.lines import printable
@@ -20,28 +19,17 @@ SAMPLE = 1000  # rows looked at to decide how a file is laid out
 Row = tuple[int, dict[str, object]]  # what every reader yields: a line's number, and its cells by name
 
 
-class Direction(NamedTuple):
-    """Which way round a table was read, and on what evidence."""
-
-    path: Path
-    backward: bool  # the target's column comes first
-    evidence: Literal["header", "scripts", "words", "name", "position"]
-    lean: bool | None = None  # `backward` by a few English words, too few to go by alone
-
-
 @dataclass(frozen=True)
 class Request:
-    """A file to read, and the settings that say what to take from it."""
+    """The settings that say what to take from a file."""
 
-    path: Path
     source_lang: str
     target_lang: str
     columns: Sequence[str | int] = ()  # a table's source and target, by name or by number from 1
     encoding: str | None = None  # None: what XML declares, and else UTF-8
     break_codes: bool = True  # whether a memory's code for a line break reads as a space
     autoencode: bool = False  # whether one column or file may serve as both sides
-    # A table notes its direction here, so that those of one corpus can be compared.
-    directions: list[Direction] = field(default_factory=list, compare=False)
+    path: Path = Path()  # the file that is being read
 
     def __post_init__(self) -> None:
         if self.columns and len(self.columns) != 2:

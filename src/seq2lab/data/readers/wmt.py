@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from seq2lab.data.lines import join_lines, read_lines
 from seq2lab.data.readers.request import Request, Row
 from seq2lab.data.readers.xml_units import own_encoding
-from seq2lab.data.segments import Place, find_segments
+from seq2lab.data.segments import SegmentKey, find_segments
 from seq2lab.errors import UserError
 
 
@@ -22,11 +22,11 @@ def read_wmt(request: Request) -> Iterator[Row]:
             "--target-file."
         )
     languages = [version.language for version in versions]
-    rows: dict[Place, Row] = {}
+    rows: dict[SegmentKey, Row] = {}
     for segment in segments:
         role, language, author = segment.version
         name = f"{author or role}.{language}" if languages.count(language) > 1 else language
-        _, cells = rows.setdefault(segment.place, (segment.line, {}))
+        _, cells = rows.setdefault(segment.key, (segment.line, {}))
         if name in cells:
             raise UserError(
                 f"{path}, line {segment.line}: two <seg>s of one text have the same id. Correct it."

@@ -8,11 +8,11 @@ from xml.etree.ElementTree import Element, TreeBuilder
 from xml.parsers import expat
 
 from seq2lab.data.compression import open_bytes
-from seq2lab.data.lines import BOM, MAX_LINE_CHARS, decode, too_long
+from seq2lab.data.lines import BOM, MAX_LINE_CHARS, read_blocks, too_long
 from seq2lab.data.readers.request import Request
 from seq2lab.errors import UserError
 
-_CHUNK = 1 << 16
+_MOST_BYTES = 20 * MAX_LINE_CHARS  # in a unit or a comment; ample for segments at the limit, escaped
 # XML 1.0 forbids these controls, but translation tools export them, bare or as references.
 _CONTROLS = re.compile(
     "[\0-\x08\x0b\x0c\x0e-\x1f\ufffe\uffff]|&#x0*1?[0-9a-fA-F];|&#x[fF]{3}[efEF];|&#0*(?:[12]?[0-9]|3[01]);"
@@ -25,14 +25,53 @@ Unit = tuple[int, Element, dict[str, str]]  # its line, the element, and the att
 
 def read_units(request: Request, tags: Container[str]) -> Iterator[Unit]:
     """The elements with one of these tags. Namespace prefixes are left out of all tags."""
-    parser = _Parser(request, tags)
-    for chunk in _chunks(request):
-        yield from parser.feed(chunk)
-    yield from parser.feed("", last=True)
+    parser, builder = expat.ParserCreate(), TreeBuilder()
+    opened = [(0, 0, builder.start("", {}))]  # the open elements, with the line and byte where each starts
+    finished: list[Unit] = []
+
+    def start(tag: str, attributes: dict[str, str]) -> None:
+        element = builder.start(tag.rpartition(":")[2], attributes)
+        opened.append((parser.CurrentLineNumber, parser.CurrentByteIndex, element))
+
+    def end(_: str) -> None:
+        line, _byte, element = opened.pop()
+        builder.end(element.tag)
+        if element.tag in tags:
+            finished.append((line, element, dict(item for *_, outer in opened for item in outer.items())))
+            del opened[-1][2][:]  # so that the tree does not grow
+
+    def refuse_entity(*_: object) -> None:
+        where = f"{request.path}, line {parser.CurrentLineNumber}"
+        raise UserError(f"{where} declares an entity, which this format does not allow. Export it again.")
+
+    parser.buffer_text = True
+    parser.StartElementHandler, parser.EndElementHandler = start, end
+    parser.CharacterDataHandler, parser.EntityDeclHandler = builder.data, refuse_entity
+    parser.SkippedEntityHandler = lambda name, _: builder.data(html.unescape(f"&{name};"))
+    size = 0
+    try:
+        for block in read_blocks(request.path, own_encoding(request)):
+            block = _CONTROLS.sub(_blank, block if size else block.lstrip(f"{BOM} \t\r\n"))
+            parser.Parse(block)
+            size += len(block.encode())
+            units = ((line, byte) for line, byte, element in opened if element.tag in tags)
+            line, byte = next(units, (parser.CurrentLineNumber, parser.CurrentByteIndex))
+            if size - byte > _MOST_BYTES:
+                raise too_long(f"{request.path}, line {line}")
+            yield from finished
+            finished.clear()
+        parser.Parse("", True)
+    except expat.ExpatError as error:
+        raise UserError(
+            f"{request.path}, line {error.lineno} is not valid XML ({expat.ErrorString(error.code)}). "
+            "Correct it, or export it again."
+        ) from None
+    yield from finished
 
 
 def root_tag(request: Request) -> str:
-    found = re.search(r"<(?:\w+:)?(\w+)", re.sub(r"(?s)<!--.*?-->", "", next(_chunks(request))))
+    start = next(read_blocks(request.path, own_encoding(request)))
+    found = re.search(r"<(?:\w+:)?(\w+)", re.sub(r"(?s)<!--.*?-->", "", start))
     return found[1].lower() if found else ""
 
 
@@ -43,86 +82,6 @@ def own_encoding(request: Request) -> str:
     # A declaration that can be read as ASCII is not in UTF-16, whatever it says.
     declared = re.match(rb"""<\?xml[^>]*encoding\s*=\s*["'](?!(?i:utf-?16|unicode))([\w.-]+)""", start)
     return _WIDE.get(start[:2]) or request.encoding or (declared[1].decode() if declared else "utf-8")
-
-
-def _chunks(request: Request) -> Iterator[str]:
-    with open_bytes(request.path) as stream:
-        text = ""
-        for piece in decode(stream, str(request.path), own_encoding(request), _CHUNK):
-            text += piece
-            if len(text) >= _CHUNK:
-                end = found if (found := text.rfind("&", -12)) > 0 else len(text)  # keeps a reference whole
-                yield text[:end]
-                text = text[end:]
-        yield text
-
-
-class _Parser:
-    """Builds an element for each unit from expat's events, and keeps nothing else."""
-
-    def __init__(self, request: Request, tags: Container[str]) -> None:
-        self.path, self.tags = request.path, tags
-        self.expat = expat.ParserCreate()
-        self.expat.buffer_text = True
-        self.expat.StartElementHandler = self._start
-        self.expat.EndElementHandler = self._end
-        self.expat.CharacterDataHandler = self._text
-        self.expat.SkippedEntityHandler = lambda name, _: self._text(html.unescape(f"&{name};"))
-        self.expat.EntityDeclHandler = self._refuse_entity
-        self.around: list[dict[str, str]] = [{}]
-        self.unit = TreeBuilder()
-        self.depth = self.line = 0  # of the open unit
-        self.held = 0  # characters fed since a unit began, or since text or an end tag outside one
-        self.finished: list[Unit] = []
-
-    def feed(self, chunk: str, last: bool = False) -> list[Unit]:
-        """The units that `chunk` completes."""
-        if not self.held and len(self.around) == 1:
-            chunk = chunk.lstrip(f"{BOM} \t\r\n")
-        self.held += len(chunk)
-        if self.held > 20 * MAX_LINE_CHARS:  # ample for segments at the limit, escaped
-            raise too_long(f"{self.path}, line {self.line if self.depth else self.expat.CurrentLineNumber}")
-        try:
-            self.expat.Parse(_CONTROLS.sub(_blank, chunk), last)
-        except expat.ExpatError as error:
-            raise UserError(
-                f"{self.path}, line {error.lineno} is not valid XML ({expat.ErrorString(error.code)}). "
-                "Correct it, or export it again."
-            ) from None
-        finished, self.finished = self.finished, []
-        return finished
-
-    def _start(self, tag: str, attributes: dict[str, str]) -> None:
-        tag = tag.rpartition(":")[2]
-        if not self.depth:
-            if tag not in self.tags:
-                self.around.append(self.around[-1] | attributes)
-                return
-            self.unit, self.line, self.held = TreeBuilder(), self.expat.CurrentLineNumber, 0
-        self.depth += 1
-        self.unit.start(tag, attributes)
-
-    def _end(self, tag: str) -> None:
-        if not self.depth:
-            self.around.pop()
-            self.held = 0
-            return
-        self.depth -= 1
-        element = self.unit.end(tag.rpartition(":")[2])
-        if not self.depth:
-            self.finished.append((self.line, element, self.around[-1]))
-
-    def _text(self, text: str) -> None:
-        if self.depth:
-            self.unit.data(text)
-        else:  # such as the original document, which XLIFF may embed
-            self.held = 0
-
-    def _refuse_entity(self, *_: object) -> None:
-        raise UserError(
-            f"{self.path}, line {self.expat.CurrentLineNumber} declares an entity, which this format does "
-            "not allow. Export it again."
-        )
 
 
 def _blank(control: re.Match[str]) -> str:
