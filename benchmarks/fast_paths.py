@@ -2,10 +2,11 @@
 
 All variants do the same batches in every round, in shuffled order. A gain is the median, over the rounds,
 of a variant's time over the default's. Fast paths overlap, so their gains do not multiply to that of all.
+Names that are joined by commas are turned off together.
 It uses the model that speed.py keeps, and trains it if it is missing.
 
 example:
-  python benchmarks/fast_paths.py multi30k/data/task1/raw --only loss lstm
+  python benchmarks/fast_paths.py multi30k/data/task1/raw --only loss lstm,encoder,dropout
 """
 
 import argparse
@@ -25,6 +26,7 @@ from training_step import TrainingStep
 from workload import Workload
 
 from seq2lab.data.batching import BatchPlan, pad
+from seq2lab.data.notices import Notices
 from seq2lab.errors import UserError
 from seq2lab.fast_paths import FAST_PATHS
 from seq2lab.translator import Translator
@@ -63,7 +65,7 @@ class Variant:
             self.step(*batch)
         middle = time.perf_counter()
         self.translator.model.network.eval()
-        self.translator.search(self.texts, beam_size=5, batch_size=BATCH_SIZE)
+        self.translator.search(self.texts, beam_size=5, batch_size=BATCH_SIZE, notices=Notices())
         return {"training": middle - start, "beam 5": time.perf_counter() - middle}
 
 
@@ -88,7 +90,7 @@ def main() -> None:
     # `collector` acts while a command starts, which is not timed here.
     add, names = parser.add_argument, [name for name in (*FAST_PATHS, "all") if name != "collector"]
     add("corpus", type=Path, metavar="CORPUS_FOLDER", help="Multi30k's data/task1/raw")
-    add("--only", nargs="+", choices=names, default=names, metavar="NAME", help=", ".join(names))
+    add("--only", nargs="+", default=names, metavar="NAME", help=", ".join(names))
     add("--rounds", type=int, default=7, metavar="N", help="default: 7")
     add("--threads", type=int, default=1, metavar="N", help="default: 1")
     add("--search-steps", type=int, metavar="N", help="that train the model; default: an epoch")
@@ -96,6 +98,8 @@ def main() -> None:
     args = parser.parse_args()
     if min(args.rounds, args.threads) < 1:
         parser.error("give at least one round and one thread")
+    if unknown := set(",".join(args.only).split(",")) - set(names):
+        parser.error(f"--only cannot name {', '.join(unknown)}")
 
     facts = machine() | {"threads": args.threads}
     workload = Workload(args.corpus)
