@@ -159,6 +159,12 @@ class Translator:
         line = self.model.source_tokenizer.normalise(text)
         return split_sentences(line, self.model.spec.source_lang) or [""]
 
+    def first_sentence(self, text: str) -> tuple[str, list[int]]:
+        """A line's first sentence and its translation's tokens, for the map of a line that was split."""
+        sentence = self.sentences(text)[0]
+        [[translation]] = self.search([sentence], split_sentences=False, notices=Notices())
+        return sentence, translation.tokens
+
     def warn_of_several_sentences(self, texts: Iterable[str], notices: Notices | None = None) -> None:
         """For work that takes each line as one unit: name the lines that `translate` would have split."""
         gathered = notices or Notices()

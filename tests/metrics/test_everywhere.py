@@ -13,6 +13,7 @@ from seq2lab.cli.main import main
 from seq2lab.errors import UserError
 from seq2lab.report.comparison_plots import curves, plot_files
 from seq2lab.report.comparison_text import as_csv, as_terminal
+from seq2lab.runs.result import objective
 from tiny import result, train
 
 PLUGIN = """
@@ -63,6 +64,12 @@ def printed(capsys, *arguments):
     capsys.readouterr()
     main([*map(str, arguments), "--json"])
     return json.loads(capsys.readouterr().out)
+
+
+def test_a_sweepers_objective_is_the_lowest_error_rate_with_its_sign_kept(run):
+    rates = logged(run, "val/error_rate")
+    assert 0 < objective(result(run)) == pytest.approx(min(rates), abs=1e-3)
+    assert min(rates) < max(rates)
 
 
 def test_bleu_on_single_words_is_refused_before_training(plurals, tmp_path):

@@ -173,6 +173,7 @@ def test_the_best_model_by_bleu_by_chrf_and_by_loss(tmp_path):
         scores = curve(run, f"val/{name}")
         step = result(run)["best_step"]
         assert scores[step] == pick(scores.values()) == curve(run, f"val/best_{name}")[12]
+        assert objective(result(run)) == pytest.approx(scores[step], abs=1e-3)
         best = run / "model/weights.safetensors"
         assert best.read_bytes() == (run / f"snapshots/step-{step:08d}.safetensors").read_bytes()
         chosen.add(step)

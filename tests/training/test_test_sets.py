@@ -5,6 +5,8 @@ import sacrebleu
 
 from interruptions import STORED, train
 from seq2lab.analysis.comparison import compare
+from seq2lab.analysis.comparison.maps import attention_maps
+from seq2lab.translator import Translator
 from tiny import result
 
 
@@ -34,9 +36,17 @@ def test_each_set_is_kept_out_of_training_scored_and_named_in_a_comparison(tmp_p
 
 
 @pytest.mark.parametrize(("whole_lines", "split_lines"), [("false", 1), ("true", 0)])
-def test_the_result_counts_the_lines_that_were_translated_in_parts(tmp_path, whole_lines, split_lines):
+def test_lines_that_were_translated_in_parts_are_counted_and_mapped_so(tmp_path, whole_lines, split_lines):
     (tmp_path / "test.tsv").write_text("One two. Three four.\tUn deux. Trois quatre.\n", encoding="utf-8")
     run = train(
         tmp_path / "run", f"data.test={tmp_path / 'test.tsv'}", f"validation.whole_lines={whole_lines}"
     )
     assert result(run)["split_lines"] == split_lines
+
+    [line], [output] = ((run / f"test.{kind}").read_text("utf-8").splitlines() for kind in ("src", "hyp"))
+    example = {"source": line, "outputs": [{"text": output}]}
+    [[drawn]] = attention_maps({"groups": [{"label": "a", "best_run": str(run)}], "examples": [example]})
+    source = "One two." if split_lines else line
+    assert "".join(drawn.source[:-1]).strip() == source
+    translation = Translator.load(run).translate([source], split_sentences=False)
+    assert ["".join(drawn.target[:-1]).strip()] == translation

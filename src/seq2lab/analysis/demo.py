@@ -35,17 +35,19 @@ def explain_demo(sizes: Sequence[int], length_penalty: float) -> Record:
         attention=lambda tokens: None,
     )
     source = [_label(word) for word in SOURCE.split()]
-    return {"text": SOURCE, "source": source, "beams": explainer.beams(sizes)}
+    return {
+        "about": "Why beam search beats greedy search, on a made-up model small enough to check by hand.",
+        "source_lang": "fr",
+        "target_lang": "en",
+        "beam_sizes": sizes,
+        "length_penalty": length_penalty,
+        "table": [{"after": _label(after), "next": _options(row)} for after, row in ROWS.items()],
+        "sentences": [{"text": SOURCE, "source": source, "beams": explainer.beams(sizes)}],
+    }
 
 
-def demo_table() -> list[Record]:
-    return [
-        {
-            "after": _label(after),
-            "next": [{"label": _label(word), "probability": p} for word, p in row.items()],
-        }
-        for after, row in ROWS.items()
-    ]
+def _options(row: dict[str, float]) -> list[Record]:
+    return [{"label": _label(word), "probability": probability} for word, probability in row.items()]
 
 
 def _label(word: str) -> str | None:

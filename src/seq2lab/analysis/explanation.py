@@ -26,7 +26,7 @@ RUNNERS_UP = 4
 DIGITS = 5  # more would only make the page larger
 
 Record = dict[str, Any]
-Path = tuple[int, ...]
+Prefix = tuple[int, ...]
 
 
 @dataclass(frozen=True)
@@ -36,7 +36,7 @@ class Explainer:
     stepper: Stepper
     source: Tensor  # [1,S]
     scoring: Scoring
-    label: Callable[[Path], str]  # of the last token; those before it are there to complete a character
+    label: Callable[[Prefix], str]  # of the last token; those before it are there to complete a character
     decode: Callable[[list[int]], str]
     attention: Callable[[list[int]], NDArray[np.float32] | None]  # [T,S], for an output without its end token
 
@@ -60,7 +60,7 @@ class Explainer:
         target = torch.tensor([[*tokens, EOS]], device=self.source.device)
         return force(self.stepper, self.source, target, RUNNERS_UP)[0]
 
-    def _label(self, path: Path) -> str | None:
+    def _label(self, path: Prefix) -> str | None:
         return None if path[-1] == EOS else self.label(path)
 
     def _output(self, tokens: list[int]) -> list[Record]:
@@ -81,14 +81,14 @@ class Explainer:
     def _tree(self, trace: Trace, greedy: list[ForcedToken]) -> list[list[Record]]:
         """Each step's candidates. `parent` is an index in the step before, at first the start token."""
         greedy_path, best_path = tuple(each.token for each in greedy), (*trace.result.tokens, EOS)
-        paths: list[Path] = [()]
-        live: dict[Path, tuple[int, float]] = {(): (0, 0.0)}
+        paths: list[Prefix] = [()]
+        live: dict[Prefix, tuple[int, float]] = {(): (0, 0.0)}
         steps = []
         for before, candidates in enumerate(trace.steps):
             extended = [(*paths[each.parent or 0], each.token) for each in candidates]
             greedy_prefix = greedy_path[: before + 1]
             if greedy_path[:before] in live and greedy_prefix not in extended:
-                # It fell below the few dropped candidates that are traced, but the reader must see it fall.
+                # It fell below the few dropped candidates that are traced, but the page must show its end.
                 (parent, so_far), (token, own, _) = live[greedy_path[:before]], greedy[before]
                 candidates = [*candidates, Candidate(parent, token, own, so_far + own, math.nan, "dropped")]
                 extended.append(greedy_prefix)
@@ -100,7 +100,7 @@ class Explainer:
             steps.append([self._node(*row, greedy_path, best_path) for row in rows])
         return steps
 
-    def _node(self, candidate: Candidate, path: Path, greedy_path: Path, best_path: Path) -> Record:
+    def _node(self, candidate: Candidate, path: Prefix, greedy_path: Prefix, best_path: Prefix) -> Record:
         return {
             "parent": candidate.parent or 0,
             "label": self._label(path),
@@ -137,8 +137,7 @@ def explain_sentence(
 
 
 def _visible_pieces(labels: Sequence[str]) -> tuple[list[str], list[int]]:
-    """Labels that can be highlighted, and their first tokens: a character's bytes are one, and so are a lone
-    space and what follows it."""
+    """The labels with empty ones and lone spaces joined to a neighbour, and the first token of each."""
     pieces: list[str] = []
     starts = []
     for index, label in enumerate(labels):
@@ -150,7 +149,7 @@ def _visible_pieces(labels: Sequence[str]) -> tuple[list[str], list[int]]:
     return pieces, starts
 
 
-def _last_label(tokenizer: Tokenizer, path: Path) -> str:
+def _last_label(tokenizer: Tokenizer, path: Prefix) -> str:
     """A character that is spelt in bytes is known only at its last byte, and is shown there."""
     labels = tokenizer.labels(path[-4:])  # UTF-8 takes at most four bytes
     last = next(label for label in reversed(labels) if label)

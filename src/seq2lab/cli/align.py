@@ -15,7 +15,7 @@ import logging
 from pathlib import Path
 
 from seq2lab.analysis.alignment.links import align, read_side, split_words
-from seq2lab.analysis.alignment.scores import AlignmentScores, Link, format_links, parse_links, score_links
+from seq2lab.analysis.alignment.scores import AlignmentScores, format_links, parse_links, score_links
 from seq2lab.data.languages import is_unsegmented
 from seq2lab.data.lines import MAX_SENTENCE_CHARS, read_parallel
 from seq2lab.errors import UserError
@@ -39,11 +39,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--spaces-only", action="store_true", help="never count the characters of Chinese or Thai as words")
     add("--encoding", default="utf-8", metavar="E", help="of all the files")
     add("--device", metavar="D", help="cpu, cuda, cuda:1 or mps; default: CUDA if there is one")
-    add(
-        "--json",
-        action="store_true",
-        help="the figures as JSON; without --gold, words and links for each line",
-    )
+    add("--json", action="store_true", help="the figures as JSON; without --gold, the words and links")
 
 
 def run(args: argparse.Namespace) -> None:
@@ -60,7 +56,13 @@ def run(args: argparse.Namespace) -> None:
         found, synthetic = [sorted(links.possible) for links in parsed["links"]], False
     else:
         translator = Translator.load(args.run, args.device)
-        found, synthetic = _align(translator, files, by_character), translator.model.spec.synthetic
+        translator.warn_of_several_sentences(files["input"])
+        model = translator.model
+        sides = [
+            [read_side(line, tokenizer, by_character[name]) for line in files[name]]
+            for name, tokenizer in (("input", model.source_tokenizer), ("reference", model.target_tokenizer))
+        ]
+        found, synthetic = align(translator, list(zip(*sides, strict=True))), model.spec.synthetic
 
     if args.gold:
         _print_scores(score_links(found, parsed["gold"]), len(found), synthetic, args.json)
@@ -90,18 +92,6 @@ def _by_character(lines: list[str], args: argparse.Namespace, name: str) -> bool
         return False
     log.info("%s has no spaces between words, so its characters count as words.", getattr(args, name))
     return True
-
-
-def _align(
-    translator: Translator, files: dict[str, list[str]], by_character: dict[str, bool]
-) -> list[list[Link]]:
-    model = translator.model
-    translator.warn_of_several_sentences(files["input"])
-    sources = [read_side(line, model.source_tokenizer, by_character["input"]) for line in files["input"]]
-    targets = [
-        read_side(line, model.target_tokenizer, by_character["reference"]) for line in files["reference"]
-    ]
-    return align(translator, list(zip(sources, targets, strict=True)))
 
 
 def _print_scores(scores: AlignmentScores, sentences: int, synthetic: bool, as_json: bool) -> None:

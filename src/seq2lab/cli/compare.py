@@ -11,7 +11,6 @@ examples:
 import argparse
 import copy
 import logging
-from collections.abc import Callable, Mapping
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
@@ -27,11 +26,7 @@ from seq2lab.report.comparison_text import as_csv, as_latex, as_markdown, as_ter
 
 log = logging.getLogger(__name__)
 
-TEXTS: dict[str, Callable[[Mapping[str, Any]], str]] = {
-    "csv": as_csv,
-    "markdown": as_markdown,
-    "latex": as_latex,
-}
+TEXTS = {"csv": as_csv, "markdown": as_markdown, "latex": as_latex}
 FIGURE_KINDS = ("pdf", "png")
 STANDARD_OUTPUT = Path("-")
 
@@ -87,7 +82,7 @@ def run(args: argparse.Namespace) -> None:
 
 
 def _check_arguments(args: argparse.Namespace) -> None:
-    """Before any work, so that a mistake costs no waiting and leaves no half of the files."""
+    """Before any work, so that a mistake is refused quickly and no file is written."""
     if not args.wandb and (args.entity or args.project or args.log_model):
         raise UserError("--entity, --project and --log-model are for W&B. Add --wandb, or leave them out.")
     outputs = {f"--{name}": path for name in (*TEXTS, "html") if (path := getattr(args, name))}
@@ -98,10 +93,8 @@ def _check_arguments(args: argparse.Namespace) -> None:
     if args.figures:
         if any(path.exists() and not path.is_dir() for path in (args.figures, *args.figures.parents)):
             raise UserError(f"Cannot make the folder {args.figures}: a file is in the way. Choose another.")
-        for path in (
-            args.figures,
-            *(path for kind in FIGURE_KINDS for path in args.figures.glob(f"*.{kind}") if path.is_symlink()),
-        ):
+        plots = [path for kind in FIGURE_KINDS for path in args.figures.glob(f"*.{kind}")]
+        for path in (args.figures, *filter(Path.is_symlink, plots)):
             refuse_own_file(path, "--figures", args.folders)
         taken[args.figures.resolve()] = "--figures"
     for option, path in outputs.items():

@@ -50,33 +50,18 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> None:
-    if bool(args.runs) == bool(args.hypothesis) or bool(args.input) != bool(
-        args.runs or args.group_references
-    ):
+    needs_input = bool(args.runs or args.group_references)
+    if bool(args.runs) == bool(args.hypothesis) or bool(args.input) != needs_input:
         raise UserError(
             "Give either RUN and --input, or --hypothesis. With --hypothesis, --input and --group-references "
             "need each other."
         )
     options = search_options(args)
     if args.hypothesis and (options or args.device):
-        option = next(iter(options), "device").replace("_", "-")
-        raise UserError(
-            f"--{option} is for translating, and --hypothesis is translated already. Leave it out."
-        )
-    first = args.input or args.hypothesis
-    paths = [first, *args.reference, *([args.hypothesis] if args.input and args.hypothesis else [])]
-    rows = list(read_parallel(paths, args.encoding, first="src" if args.input else "hyp"))
-    if not rows:
-        raise UserError(f"{first} is empty, so there is nothing to score.")
-    lines = [row[-1 if args.input and args.hypothesis else 0] for row in rows]
-    rows = [row[: 1 + len(args.reference)] for row in rows]
-
-    translator = None
-    if args.runs:
-        for number, line in enumerate(lines, 1):
-            if len(line) > MAX_SENTENCE_CHARS:
-                raise too_long(f"{first}, line {number}", MAX_SENTENCE_CHARS)
-        translator = load_translator(args)
+        option = "--" + next(iter(options), "device").replace("_", "-")
+        raise UserError(f"{option} is for translating, and --hypothesis is translated already. Leave it out.")
+    lines, rows = _read(args)
+    translator = load_translator(args) if args.runs else None
     spec = translator.model.spec if translator else None
     names = spec.metrics if spec else DEFAULT_METRICS
     if args.metrics is not None:
@@ -103,6 +88,22 @@ def run(args: argparse.Namespace) -> None:
         print(f"{metric.label:<{width}} {scores[name]:6.2f}  {metric.signature}")
     ratio = f", {scores['length_ratio']:.3f} times the length of the reference" if "bleu" in names else ""
     print(f"{count:,} sentences{ratio}" + "; the model was trained on synthetic data" * synthetic)
+
+
+def _read(args: argparse.Namespace) -> tuple[list[str], list[tuple[str, ...]]]:
+    """The lines to translate or to score, and for each a row of its source, if known, and its references."""
+    first = args.input or args.hypothesis
+    last = [args.hypothesis] if args.input and args.hypothesis else []
+    role = "src" if args.input else "hyp"
+    rows = list(read_parallel([first, *args.reference, *last], args.encoding, first=role))
+    if not rows:
+        raise UserError(f"{first} is empty, so there is nothing to score.")
+    if last:
+        return [row[-1] for row in rows], [row[:-1] for row in rows]
+    for number, row in enumerate(rows, 1):
+        if args.runs and len(row[0]) > MAX_SENTENCE_CHARS:
+            raise too_long(f"{first}, line {number}", MAX_SENTENCE_CHARS)
+    return [row[0] for row in rows], rows
 
 
 def _with_a_reference(rows: list[tuple[str, ...]], grouped: bool) -> dict[int, Example]:

@@ -15,7 +15,7 @@ from pathlib import Path
 from tqdm import tqdm
 
 from seq2lab.accelerate import weights_reused
-from seq2lab.analysis.demo import demo_table, explain_demo
+from seq2lab.analysis.demo import explain_demo
 from seq2lab.analysis.explanation import Record, explain_sentence
 from seq2lab.atomic import write_atomically
 from seq2lab.cli.outputs import check_output
@@ -53,15 +53,14 @@ def run(args: argparse.Namespace) -> None:
     check_output(args.html, "--html", [args.input] if args.input else [], [args.run] if args.run else [])
     if args.length_penalty is not None:
         check(args.length_penalty, LengthPenalty, "The length penalty")
-    explanation = _demo(args) if args.demo else _explain(args)
+    sizes = _beam_sizes(args.beam_size, default="1,2,3" if args.demo else "1,3,5")
+    explanation = explain_demo(sizes, args.length_penalty or 0.0) if args.demo else _explain(args, sizes)
     write_atomically(args.html, build_page("explain", explanation))
     log.info("Wrote %s. Open it in a browser.", printable(str(args.html)))
 
 
-def _beam_sizes(given: str | None, default: list[int]) -> list[int]:
-    if given is None:
-        return default
-    fields = given.replace(",", " ").split()
+def _beam_sizes(given: str | None, default: str) -> list[int]:
+    fields = (default if given is None else given).replace(",", " ").split()
     sizes = {int(field) if re.fullmatch(r"\d{1,3}", field) else 0 for field in fields}
     if not sizes or min(sizes) < 1 or max(sizes) > MAX_BEAM_SIZE:
         raise UserError(
@@ -84,21 +83,8 @@ def _lines(args: argparse.Namespace) -> list[str]:
     return lines
 
 
-def _demo(args: argparse.Namespace) -> Record:
-    sizes, penalty = _beam_sizes(args.beam_size, [1, 2, 3]), args.length_penalty or 0.0
-    return {
-        "about": "Why beam search beats greedy search, on a made-up model small enough to check by hand.",
-        "source_lang": "fr",
-        "target_lang": "en",
-        "beam_sizes": sizes,
-        "length_penalty": penalty,
-        "table": demo_table(),
-        "sentences": [explain_demo(sizes, penalty)],
-    }
-
-
-def _explain(args: argparse.Namespace) -> Record:
-    sizes, lines = _beam_sizes(args.beam_size, [1, 3, 5]), _lines(args)
+def _explain(args: argparse.Namespace, sizes: list[int]) -> Record:
+    lines = _lines(args)
     translator = Translator.load(args.run, args.device)
     texts = []
     for number, (line, tokens) in enumerate(zip(lines, translator.encode(lines), strict=True), 1):
@@ -114,12 +100,10 @@ def _explain(args: argparse.Namespace) -> Record:
     with weights_reused():
         progress = tqdm(texts, unit=" sentences", delay=2, leave=False, disable=None)
         sentences = [explain_sentence(translator, text, sizes, penalty) for text in progress]
-    network = ", ".join(
-        f"{part} {spec.network[part]['name']}" for part in ("encoder", "attention", "decoder")
-    )
+    parts = [f"{part} {spec.network[part]['name']}" for part in ("encoder", "attention", "decoder")]
     languages = f"{language_name(spec.source_lang)} to {language_name(spec.target_lang)}"
     return {
-        "about": f"{languages} · {network}" + (" · trained on synthetic data" if spec.synthetic else ""),
+        "about": f"{languages} · {', '.join(parts)}" + " · trained on synthetic data" * spec.synthetic,
         "source_lang": base_language(spec.source_lang),
         "target_lang": base_language(spec.target_lang),
         "beam_sizes": sizes,

@@ -155,7 +155,7 @@ def _write(
 
 
 def _word_edges(pieces: Sequence[str], inner: bool) -> list[int]:
-    """The two ends, and with `inner` the places between words. In Chinese each piece counts as one."""
+    """The two ends, and with `inner` the start of each word. In Chinese each piece counts as one."""
     shown = [(i, piece) for i, piece in enumerate(pieces) if piece]
     starts = [
         i

@@ -31,7 +31,7 @@ def render(record: Record, plots: Mapping[str, bytes], maps: Sequence[Sequence[A
         "about": tables.about(record),
         "signature": tables.signature(record),
         "tables": {name: table._asdict() for name, table in made.items()},
-        "plots": {name: _address("svg+xml", content) for name, content in plots.items()},
+        "plots": {name: _data_url("svg+xml", content) for name, content in plots.items()},
         "maps": [[_map(found) for found in row] for row in maps],
     }
     return build_page("comparison", shown)
@@ -42,9 +42,9 @@ def _map(found: Any) -> dict[str, str]:
         return {"absent": found}
     file = io.BytesIO()
     FigureCanvasAgg(attention_figure(*found)).print_png(file)
-    return {"image": _address("png", file.getvalue())}
+    return {"image": _data_url("png", file.getvalue())}
 
 
-def _address(kind: str, content: bytes) -> str:
+def _data_url(kind: str, content: bytes) -> str:
     # As an image, an SVG file can run nothing and fetch nothing.
     return f"data:image/{kind};base64,{base64.b64encode(content).decode()}"

@@ -38,9 +38,8 @@ def plot_files(record: Record, kinds: Sequence[str]) -> dict[str, dict[str, byte
                 # Laid out once, so that a file does not depend on which other kinds were asked for.
                 figure.draw_without_rendering()
                 figure.set_layout_engine("none")
-                files[name.replace("score", main_metric(record)[0])] = {
-                    kind: encoded(figure, kind) for kind in kinds
-                }
+                stem = name.replace("score", main_metric(record)[0])
+                files[stem] = {kind: encoded(figure, kind) for kind in kinds}
     return files
 
 
@@ -48,25 +47,22 @@ def by_length(record: Record) -> Figure:
     figure = new_figure(3.5)
     axes, below = figure.subplots(2, sharex=True, height_ratios=[5.5, 1])
     positions, series = np.arange(len(record["buckets"])), list(_series(record))
-    is_few = len(series) <= FEW
+    has_bands = len(series) <= FEW and len(positions) > 1
     for number, (group, own) in enumerate(series):
         scores = np.array([bucket["values"] for bucket in group["by_length"]])
-        if is_few and len(positions) > 1:
-            axes.fill_between(
-                positions, scores.min(1), scores.max(1), color=own.colour, alpha=0.2, linewidth=0
-            )
+        low, high = scores.min(1), scores.max(1)
+        if has_bands:
+            axes.fill_between(positions, low, high, color=own.colour, alpha=0.2, linewidth=0)
         else:
-            axes.vlines(positions, scores.min(1), scores.max(1), color=own.colour, alpha=0.6, linewidth=1)
-        line = own.line | ({} if is_few else {"linewidth": 1.1, "markersize": 5.5})
+            axes.vlines(positions, low, high, color=own.colour, alpha=0.6, linewidth=1)
+        line = own.line | ({} if len(series) <= FEW else {"linewidth": 1.1, "markersize": 5.5})
         axes.plot(positions, scores.mean(1), **line, clip_on=False, zorder=3 - number / 1000)
     _score_axis(axes, f"Test {_label(record)}")
-    if is_few and len(positions) > 1:
+    if has_bands:
         for end, side in ((0, -1), (-1, 1)):
-            _write_scores(
-                axes, positions[end], [group["by_length"][end]["mean"] for group, _ in series], side
-            )
-    spread = "bands" if is_few and len(positions) > 1 else "bars"
-    key = f"Lines: the mean of {_seeds(record)}; {spread}: lowest to highest."
+            means = [group["by_length"][end]["mean"] for group, _ in series]
+            _write_scores(axes, positions[end], means, side)
+    key = f"Lines: the mean of {_seeds(record)}; {'bands' if has_bands else 'bars'}: lowest to highest."
     caption = f"{about(record)}.", "One seed each." if _seeds(record) == "1 seed" else key
     axes.set_title("", pad=8).update(users_text(*caption, longest=100))
     axes.tick_params(axis="x", length=0)
@@ -131,13 +127,11 @@ def curves(record: Record, x: str, y: str) -> Figure | None:
     if not series:
         return None
     longest = max(point["train_seconds"] for group, _ in series for curve in logged(group) for point in curve)
-    unit, seconds = (
-        ("seconds", 1) if longest < 180 else ("minutes", 60) if longest < 10800 else ("hours", 3600)
-    )
+    unit = "seconds" if longest < 180 else "minutes" if longest < 10800 else "hours"
+    scale = 1 if x == "step" else {"seconds": 1, "minutes": 60, "hours": 3600}[unit]
     figure = new_figure(3.0)
     axes = figure.subplots()
     for number, (group, own) in enumerate(series):
-        scale = 1 if x == "step" else seconds
         runs = [np.array([(p[x] / scale, p[y]) for p in curve]) for curve in logged(group)]
         for points in runs if len(runs) > 1 and len(series) <= FEW else []:
             axes.plot(*points.T, color=own.colour, alpha=0.35, linewidth=0.6)
@@ -213,15 +207,9 @@ def _write_scores(axes: Axes, x: float, scores: list[float], side: int) -> None:
     upwards = np.maximum.accumulate(ordered - steps) + steps
     downwards = np.minimum.accumulate((ordered - steps)[::-1])[::-1] + steps
     for score, y in zip(ordered, (upwards + downwards) / 2, strict=True):
-        placement: Style = {
-            "ha": "left" if side > 0 else "right",
-            "va": "center_baseline",
-            "annotation_clip": False,
-        }
-        placement["bbox"] = {"color": "white", "pad": 0}  # over the grid
-        axes.annotate(
-            f"{score:.1f}", (x, y), (6 * side, 0), textcoords="offset points", fontsize=7.5, **placement
-        )
+        text = axes.annotate(f"{score:.1f}", (x, y), (6 * side, 0), textcoords="offset points", fontsize=7.5)
+        text.set(ha="left" if side > 0 else "right", va="center_baseline", annotation_clip=False)
+        text.set_bbox({"color": "white", "pad": 0})  # over the grid
 
 
 def _rows(labels: Sequence[str]) -> tuple[Figure, Axes]:

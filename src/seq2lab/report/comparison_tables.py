@@ -100,13 +100,10 @@ def summary_table(record: Record) -> Table:
 
 
 def lengths_table(record: Record, deviations: bool = False) -> Table:
-    rows = [
-        [
-            group["label"],
-            *(_spread(each, 1) if deviations else f"{each['mean']:.1f}" for each in group["by_length"]),
-        ]
-        for group in ranked(record)
-    ]
+    def cell(spread: Record) -> str:
+        return _spread(spread, 1) if deviations else f"{spread['mean']:.1f}"
+
+    rows = [[group["label"], *map(cell, group["by_length"])] for group in ranked(record)]
     return Table(
         f"Test {main_metric(record)[1]} by the length of the source; "
         f"mean {'± standard deviation ' * deviations}over the seeds.",
@@ -151,18 +148,17 @@ def coverage(record: Record) -> str:
     if not any(each["interval"] for each in found):
         return "There are too few test sentences for an interval."
     seeds = {each["covers_seeds"] for each in found}
-    luck = (
-        "the choice of seeds and of test sentences"
-        if seeds == {True}
-        else "the choice of test sentences, and of seeds where both sides have several"
-        if True in seeds
-        else "the choice of test sentences, but not fully of seeds"
-        if any(each["seed_variance"] is not None for each in found)
-        else "the choice of test sentences, but not of seeds"
-    )
+    if seeds == {True}:
+        what = "the choice of seeds and of test sentences"
+    elif True in seeds:
+        what = "the choice of test sentences, and of seeds where both sides have several"
+    elif any(each["seed_variance"] is not None for each in found):
+        what = "the choice of test sentences, but not fully of seeds"
+    else:
+        what = "the choice of test sentences, but not of seeds"
     if len(found) == 1:
-        return f"The interval covers {luck}."
-    return f"The intervals cover {luck}, and allow for {len(found)} comparisons."
+        return f"The interval covers {what}."
+    return f"The intervals cover {what}, and allow for {len(found)} comparisons."
 
 
 def figures_table(record: Record) -> tuple[list[str], list[list[Any]]]:

@@ -5,7 +5,7 @@ import io
 import re
 import textwrap
 import unicodedata
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 
 from seq2lab.data.lines import printable
 from seq2lab.report.comparison_tables import (
@@ -24,8 +24,8 @@ from seq2lab.report.comparison_tables import (
 
 WIDTH = 110  # of prose in the terminal; fixed, so that the output does not depend on the window
 
-# Marks, and what GitHub turns into links and emoji. An underscore inside a word is no mark, and a bracket
-# that a sign follows is ours.
+# Markdown's special characters, and what GitHub turns into links and emoji. An underscore inside a word needs
+# no escape, and neither does the bracket that opens an interval.
 _MARKDOWN = re.compile(
     r"[\\`*<>|&~$#@]|\[(?![+−]\d)|(?<=\])\(|(?<![^\W_])_|_(?![^\W_])|:(?=//|\w+:)|(?<=www)\."
 )
@@ -57,36 +57,26 @@ def as_markdown(record: Record) -> str:
     for make in (summary_table, lengths_table, settings_table, left_out_table):
         if (table := make(record)).rows:
             head, *rows = _aligned(table, _markdown)
-            rule = [
-                "-" * max(2, _width(cell) - 1) + ("-" if column in table.words else ":")
-                for column, cell in enumerate(head)
-            ]
-            blocks += [
-                _markdown(table.caption),
-                "\n".join(f"| {' | '.join(row)} |" for row in (head, rule, *rows)),
-            ]
-    blocks.append(
-        "\n".join(f"- {_markdown(sentence)}" for sentence in [*record["verdict"], *record["notes"]])
-    )
+            ends = ["-" if column in table.words else ":" for column in range(len(head))]
+            rule = ["-" * max(2, _width(cell) - 1) + end for cell, end in zip(head, ends, strict=True)]
+            lines = [f"| {' | '.join(row)} |" for row in (head, rule, *rows)]
+            blocks += [_markdown(table.caption), "\n".join(lines)]
+    blocks.append("\n".join(f"- {_markdown(text)}" for text in [*record["verdict"], *record["notes"]]))
     return "\n\n".join(blocks) + "\n"
 
 
 def as_latex(record: Record) -> str:
     """Two tables for the booktabs package, with the verdict and the settings as comments."""
-    lines = [r"% Needs \usepackage{booktabs}.", f"% {printable(signature(record))}"]
-    lines += [f"% {printable(sentence)}" for sentence in [*record["verdict"], *record["notes"]]]
-    lines += [f"% {printable(': '.join(row))}" for row in settings_table(record).rows]
+    comments = [r"Needs \usepackage{booktabs}.", signature(record), *record["verdict"], *record["notes"]]
+    comments += [": ".join(row) for row in settings_table(record).rows]
+    lines = [f"% {printable(comment)}" for comment in comments]
     for table in (summary_table(record), lengths_table(record, deviations=True)):
         head, *rows = (f"    {' & '.join(cells)} \\\\" for cells in _aligned(table, _latex))
         sides = "".join("l" if column in table.words else "r" for column in range(len(table.columns)))
         lines += [r"\begin{table*}", r"  \centering\footnotesize\setlength{\tabcolsep}{4pt}"]
         lines += [rf"  \begin{{tabular}}{{{sides}}}", r"    \toprule", head, r"    \midrule", *rows]
-        lines += [
-            r"    \bottomrule",
-            r"  \end{tabular}",
-            rf"  \caption{{{_latex(table.caption)}}}",
-            r"\end{table*}",
-        ]
+        lines += [r"    \bottomrule", r"  \end{tabular}"]
+        lines += [rf"  \caption{{{_latex(table.caption)}}}", r"\end{table*}"]
     return "\n".join(lines) + "\n"
 
 
@@ -113,16 +103,16 @@ def _latex(text: str) -> str:
     return re.sub(r"(?<=-)(?=-)|^(?=[\[*])", "{}", printable(text).translate(_LATEX)).replace("–", "--")
 
 
-def _aligned(table: Table, escape: Callable[[str], str]) -> Iterator[list[str]]:
+def _aligned(table: Table, escape: Callable[[str], str]) -> list[list[str]]:
     """The head and the rows, with the cells of each column equally wide."""
     rows = [[escape(cell) for cell in row] for row in (table.columns, *table.rows)]
     widths = [max(map(_width, column)) for column in zip(*rows, strict=True)]
-    for row in rows:
-        gaps = [" " * (width - _width(cell)) for cell, width in zip(row, widths, strict=True)]
-        yield [
-            cell + gap if column in table.words else gap + cell
-            for column, (cell, gap) in enumerate(zip(row, gaps, strict=True))
-        ]
+
+    def padded(column: int, cell: str) -> str:
+        gap = " " * (widths[column] - _width(cell))
+        return cell + gap if column in table.words else gap + cell
+
+    return [[padded(column, cell) for column, cell in enumerate(row)] for row in rows]
 
 
 def _width(text: str) -> int:

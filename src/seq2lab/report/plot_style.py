@@ -1,8 +1,8 @@
 """The look of the plots, and their files: fit for print in grey, in any script, the same bytes every time."""
 
 import io
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Sequence
+from contextlib import AbstractContextManager
 from typing import Any, NamedTuple
 
 import matplotlib
@@ -51,7 +51,7 @@ _UNDATED: dict[str, dict[str, None]] = {"pdf": {"CreationDate": None}, "svg": {"
 
 
 class Look(NamedTuple):
-    """No two variants differ in colour alone."""
+    """How a variant is drawn. No two differ in colour alone."""
 
     colour: str
     marker: str
@@ -74,16 +74,13 @@ BASELINE = Look("#30343b", "s", (4, 2))
 
 def look(index: int) -> Look:
     """The cycles' lengths share no factor, so no look comes twice for hundreds of variants."""
-    return Look(
-        _COLOURS[index % len(_COLOURS)], _MARKERS[index % len(_MARKERS)], _DASHES[index % len(_DASHES)]
-    )
+    colour, marker = _COLOURS[index % len(_COLOURS)], _MARKERS[index % len(_MARKERS)]
+    return Look(colour, marker, _DASHES[index % len(_DASHES)])
 
 
-@contextmanager
-def styled() -> Iterator[None]:
-    """Make and save figures inside this, so that a user's matplotlibrc has no say."""
-    with matplotlib.style.context(["default", _SETTINGS]):
-        yield
+def styled() -> AbstractContextManager[None]:
+    """Make and save figures inside this, so that a user's matplotlibrc does not change them."""
+    return matplotlib.style.context(["default", _SETTINGS])
 
 
 def new_figure(height: float) -> Figure:

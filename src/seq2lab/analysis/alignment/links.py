@@ -11,11 +11,11 @@ from tqdm import tqdm
 
 from seq2lab.accelerate import weights_reused
 from seq2lab.analysis.alignment.scores import Link
-from seq2lab.data.batching import batches_by_length
 from seq2lab.data.languages import UNSPACED
 from seq2lab.data.lines import clean
 from seq2lab.data.tokenizer import UNK, Tokenizer
 from seq2lab.errors import UserError
+from seq2lab.search.batches import BATCH_BUDGET, in_batches
 from seq2lab.translator import Translator
 
 # In a sentence, and in a batch: the concat score may hold T * S vectors for each pair.
@@ -26,7 +26,7 @@ _WORD_OR_CHARACTER = regex.compile(rf"[{UNSPACED}]\p{{M}}*|[^\s{UNSPACED}]+")
 
 
 class Side(NamedTuple):
-    """One sentence of a pair, as the model and as a reader see it."""
+    """One sentence of a pair, in tokens and in words."""
 
     tokens: list[int]
     words: list[str]
@@ -53,7 +53,7 @@ def read_side(text: str, tokenizer: Tokenizer, by_character: bool = False) -> Si
     for label in spell(text, tokens, tokenizer):
         letters = len("".join(label.split()))
         if label or not owners:
-            # A token that is only a space announces the next word, and belongs to it.
+            # A token that is only a space belongs to the next word.
             owners.append(sorted(set(word_of_letter[done : done + max(letters, 1)])))
         else:  # a further byte of the same character
             owners.append(owners[-1])
@@ -67,6 +67,7 @@ def link_words(weights: NDArray[np.float32], source: Side, target: Side) -> list
     A source word gets the sum of its tokens' weights, and a target word the mean of its tokens' rows.
     A target word that looks most at the source's end token translates no word, and gets no link.
     """
+    weights = weights[: len(target.tokens) + 1, : len(source.tokens) + 1]  # without the padding
     between_words = _membership(target).T @ weights @ _membership(source)
     peaks = between_words[:-1].argmax(1).tolist()  # dividing a row to make it a mean would not move its peak
     return sorted((peak, index) for index, peak in enumerate(peaks) if peak < len(source.words))
@@ -83,33 +84,27 @@ def _membership(side: Side) -> NDArray[np.float32]:
 @torch.inference_mode()
 def align(translator: Translator, pairs: Sequence[tuple[Side, Side]]) -> list[list[Link]]:
     """The links of each pair, in order. A pair with a blank side has none."""
-    lengths = [max(len(source.tokens), len(target.tokens)) for source, target in pairs]
-    for line, length in enumerate(lengths, 1):
-        if length > MAX_TOKENS:
+    lengths = {}
+    for index, (source, target) in enumerate(pairs):
+        if (length := max(len(source.tokens), len(target.tokens))) > MAX_TOKENS:
             raise UserError(
-                f"Line {line} has {length:,} tokens; the limit is {MAX_TOKENS:,}. Split it into sentences."
+                f"Line {index + 1} has {length:,} tokens; the limit is {MAX_TOKENS:,}. "
+                "Split it into sentences."
             )
-    links: list[list[Link]] = [[] for _ in pairs]
-    filled = [index for index, (source, target) in enumerate(pairs) if source.tokens and target.tokens]
-    batches = batches_by_length([lengths[index] for index in filled], len(filled), MAX_TOKENS)
-    with weights_reused():
-        for batch in tqdm(batches, unit=" batches", delay=2, leave=False, disable=None):
-            indices = [filled[row] for row in batch]
-            maps = _attention(translator, [pairs[index] for index in indices])
-            for index, weights in zip(indices, maps, strict=True):
-                source, target = pairs[index]
-                unpadded = weights[: len(target.tokens) + 1, : len(source.tokens) + 1]
-                links[index] = link_words(unpadded, source, target)
-    return links
+        if source.tokens and target.tokens:
+            lengths[index] = length
 
+    def link_batch(indices: list[int]) -> list[list[Link]]:
+        sources, targets = zip(*(pairs[index] for index in indices), strict=True)
+        source, target = (translator.tensor([side.tokens for side in sides]) for sides in (sources, targets))
+        _, weights = translator.model.network(source, target)
+        if weights is None:
+            raise UserError(
+                "This model has no attention, so it links no words. "
+                "Use one trained with model/attention=concat."
+            )
+        return list(map(link_words, weights.float().cpu().numpy(), sources, targets))
 
-def _attention(translator: Translator, pairs: Sequence[tuple[Side, Side]]) -> NDArray[np.float32]:
-    _, weights = translator.model.network(
-        translator.tensor([source.tokens for source, _ in pairs]),
-        translator.tensor([target.tokens for _, target in pairs]),
-    )
-    if weights is None:
-        raise UserError(
-            "This model has no attention, so it links no words. Use one trained with model/attention=concat."
-        )
-    return weights.float().cpu().numpy()
+    with weights_reused(), tqdm(total=len(lengths), unit=" lines", delay=2, leave=False, disable=None) as bar:
+        found = in_batches(link_batch, lengths, MAX_TOKENS, BATCH_BUDGET // MAX_TOKENS, bar.update)
+    return [found.get(index, []) for index in range(len(pairs))]

@@ -61,24 +61,21 @@ def parse_links(
     parsed = [_parse_line(line, f"{name}, line {number}") for number, line in enumerate(lines, 1)]
     if base is None:
         base = _evident_base(parsed, sizes, name, option)
-    shifted = [
-        Links(*(frozenset((i - base, j - base) for i, j in kind) for kind in links)) for links in parsed
-    ]
-    for row, links in enumerate(shifted):
+    for row, links in enumerate(parsed):
         where = f"{name}, line {row + 1}"
         for i, j in sorted(links.possible):
-            if min(i, j) < 0:
+            if min(i, j) < base:
                 raise UserError(
                     f"{where} has an index 0, but {option} is 1. "
                     f"Give {option} 0 or, if 0 stands for no word, remove such links."
                 )
-            if sizes and (i >= sizes[row][0] or j >= sizes[row][1]):
+            if sizes and (i - base >= sizes[row][0] or j - base >= sizes[row][1]):
                 raise UserError(
-                    f"{where} links words {i + base} and {j + base}, counted from {base}, but the source has "
+                    f"{where} links words {i} and {j}, counted from {base}, but the source has "
                     f"{sizes[row][0]} words and the target {sizes[row][1]}. Check {option}, that the "
                     "source's word comes first, and that spaces divide the texts into the same words."
                 )
-    return shifted
+    return [Links(*(frozenset((i - base, j - base) for i, j in kind) for kind in links)) for links in parsed]
 
 
 def _parse_line(line: str, where: str) -> Links:

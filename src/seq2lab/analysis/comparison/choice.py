@@ -37,7 +37,7 @@ def choose(
         if not any(job.is_finished for job in jobs):
             raise UserError(printable(notes[0]))
     variants = [job.variant for job in jobs if job.variant]
-    wanted = list(dict.fromkeys([*only, *filter(None, [baseline])])) if only else []
+    wanted = list(dict.fromkeys([*only, baseline] if only and baseline else only))
     if wanted and set(wanted) <= set(variants):  # the other jobs need not even be readable
         jobs = [job for name in wanted for job in jobs if job.variant == name]
     if not any(job.is_finished for job in jobs):
@@ -48,16 +48,14 @@ def choose(
         found = [group for group in groups if group.label == name]
         found = found or [group for group in groups if group.answers_to(name)]
         if not found and name not in variants:
-            known = {*variants, *(group.label for group in groups)}
-            raise UserError(
-                printable(f"{option} names {name!r}, which is no variant. {suggest(name, known)}")
-            )
+            hint = suggest(name, {*variants, *(group.label for group in groups)})
+            raise UserError(printable(f"{option} names {name!r}, which is no variant. {hint}"))
         return found
 
-    first = named(baseline, "--baseline") if baseline else []
-    if baseline and len(first) != 1:
-        problem = "has no finished run" if not first else "stands for several groups"
-        choices = ", ".join(repr(group.label) for group in first or groups)
+    baselines = named(baseline, "--baseline") if baseline else []
+    if baseline and len(baselines) != 1:
+        problem = "has no finished run" if not baselines else "stands for several groups"
+        choices = ", ".join(repr(group.label) for group in baselines or groups)
         raise UserError(f"The baseline {baseline!r} {problem}. Choose from: {choices}.")
     renamed = {group: new for old, new in names.items() for group in named(old, "--rename")}
     if wanted:
@@ -69,14 +67,13 @@ def choose(
     refuse_incomparable([run for group in groups for run in group.runs + group.copies])
 
     # The first job sets the baseline even if only another seed of its variant has finished.
-    usual = wanted[0] if wanted else jobs[0].variant
-    first = first or (named(usual, "--only") if usual else groups)
+    first = wanted[0] if wanted else jobs[0].variant
+    baselines = baselines or (named(first, "--only") if first else groups)
     _rename(groups, renamed)
-    if not first:
-        first = groups
-        notes.append(f"The baseline is “{first[0].label}”, because “{usual}” has no finished run.")
+    if not baselines:
+        notes.append(f"The baseline is “{groups[0].label}”, because “{first}” has no finished run.")
     sweep = jobs[0].sweep if jobs and all(job.sweep == jobs[0].sweep for job in jobs) else None
-    return Choice(groups, first[0], _left_out(jobs, groups), sweep, notes)
+    return Choice(groups, (baselines or groups)[0], _left_out(jobs, groups), sweep, notes)
 
 
 def _rename(groups: Sequence[Group], names: Mapping[Group, str]) -> None:

@@ -7,6 +7,8 @@ from typing import Any
 
 from seq2lab.data.lines import clean, printable
 from seq2lab.errors import UserError
+from seq2lab.runs.folder import RunFolder
+from seq2lab.runs.result import read_result
 
 log = logging.getLogger(__name__)
 
@@ -29,7 +31,7 @@ def attention_maps(record: Mapping[str, Any]) -> list[list[Map]]:
         pairs = [(example["source"], example["outputs"][index]["text"]) for example in examples]
         try:
             columns.append(_maps_of(Path(group["best_run"]), pairs))
-        except Exception as error:  # a plug-in may raise anything, and the scores stand without its maps
+        except Exception as error:  # a plugin may raise anything, and the scores do not need the maps
             cause = str(error) if isinstance(error, UserError) else f"{type(error).__name__}: {error}"
             log.warning(printable(f"The page has no attention maps of “{group['label']}”. {cause}"))
             columns.append([f"No map. {cause}"] * len(examples))
@@ -42,9 +44,12 @@ def _maps_of(run: Path, pairs: Sequence[tuple[str, str]]) -> list[Map]:
     from seq2lab.translator import Translator
 
     translator = Translator.load(run, "cpu")
+    splits_lines = read_result(RunFolder(run)).split_lines > 0
     maps: list[Map] = []
     for source, translation in pairs:
         [tokens] = translator.model.target_tokenizer.encode([clean(translation)])
+        if splits_lines and len(translator.sentences(source)) > 1:
+            source, tokens = translator.first_sentence(source)
         if max(len(tokens), len(translator.encode([source])[0])) > MOST_TOKENS:
             maps.append(f"No map of more than {MOST_TOKENS} tokens is drawn.")
         else:

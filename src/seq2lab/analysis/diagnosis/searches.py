@@ -141,7 +141,8 @@ class Searches:
         chosen = range(len(self.sources)) if indices is None else indices
         lengths = {index: len(self.sources[index]) for index in chosen}
         started = time.perf_counter()
-        with tqdm(chosen, name, unit=" lines", mininterval=1, disable=not self.progress) as bar:
+        bar = tqdm(desc=name, total=len(lengths), unit=" lines", mininterval=1, disable=not self.progress)
+        with bar:
             found = in_batches(search_batch, lengths, self.batch_size, width, bar.update)
         return dict(sorted(found.items())), time.perf_counter() - started
 

@@ -4,7 +4,6 @@ from pathlib import Path
 
 from lightning import Callback, LightningModule, Trainer
 
-from seq2lab.data.notices import Notices
 from seq2lab.report.attention_map import save_attention_map
 from seq2lab.training.callbacks.beam_search import BeamSearchValidation
 from seq2lab.training.held_out import spread_by_length
@@ -32,12 +31,11 @@ class Samples(Callback):
         """The map's file and its caption, if the model has attention."""
         translator, line = Translator(self.search.model), sorted(self.search.indices)[index] + 1
         source, translation = self.search.pairs[index].source, self.search.translations[index]
-        if translation.sentences > 1:  # the model never saw them together, so the map is of the first
-            source = translator.sentences(source)[0]
-            [[translation]] = translator.search([source], split_sentences=False, notices=Notices())
-        if not (found := translator.attention_map(source, translation.tokens)):
+        tokens = translation.tokens
+        if translation.sentences > 1:
+            source, tokens = translator.first_sentence(source)
+        if not (found := translator.attention_map(source, tokens)):
             return None
         path = self.folder / f"line-{line}-step-{step:08d}.png"
-        path.parent.mkdir(exist_ok=True)
         save_attention_map(path, *found, title=f"Validation line {line}, step {step:,}")
         return path, source
