@@ -306,6 +306,16 @@ def test_between_networks_only_another_commit_shows_other_code(runs, tmp_path):
     assert compare([tmp_path / "0", tmp_path / "2"])["notes"] == []
 
 
+def test_many_findings_of_one_kind_make_one_sentence(tmp_path):
+    make_sweep(tmp_path, {"base": 0.5, "a": 0.01, "b": 0.05, "c": 0.5, "d": 0.5}, seeds=(1, 2, 3))
+    record = compare([tmp_path])
+    high, low = (group["difference"]["bleu"] for group in record["groups"][1:3])
+    assert record["verdict"][1:3] == [
+        f"On the test set, “a” and “b” are better than “base” (by {low:.2f} to {high:.2f} BLEU).",
+        "On the test set, “c” and “d” show no measurable difference from “base”.",
+    ]
+
+
 def test_a_finding_from_two_seeds_has_a_caveat(sweep):
     assert "two seeds" not in " ".join(compare([sweep])["verdict"])
     assert "two seeds" in compare([sweep / job for job in "0134"])["verdict"][-1]

@@ -23,6 +23,7 @@ from interruptions import (
     signalled,
     train,
 )
+from seq2lab.runs.result import objective
 from tiny import result
 from tiny import train as tiny_train
 from wandb_records import read_run

@@ -38,9 +38,8 @@ def test_each_set_is_kept_out_of_training_scored_and_named_in_a_comparison(tmp_p
 @pytest.mark.parametrize(("whole_lines", "split_lines"), [("false", 1), ("true", 0)])
 def test_lines_that_were_translated_in_parts_are_counted_and_mapped_so(tmp_path, whole_lines, split_lines):
     (tmp_path / "test.tsv").write_text("One two. Three four.\tUn deux. Trois quatre.\n", encoding="utf-8")
-    run = train(
-        tmp_path / "run", f"data.test={tmp_path / 'test.tsv'}", f"validation.whole_lines={whole_lines}"
-    )
+    settings = [f"data.test={tmp_path / 'test.tsv'}", f"validation.whole_lines={whole_lines}"]
+    run = train(tmp_path / "run", *settings, "tokenizer=char")
     assert result(run)["split_lines"] == split_lines
 
     [line], [output] = ((run / f"test.{kind}").read_text("utf-8").splitlines() for kind in ("src", "hyp"))
