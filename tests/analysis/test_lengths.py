@@ -3,7 +3,7 @@ import random
 import pytest
 
 from seq2lab.analysis.lengths import length_buckets, length_unit
-from seq2lab.data.phrasebook.corpus import generate
+from seq2lab.data.phrasebook import generate
 
 
 def of_lengths(lengths):

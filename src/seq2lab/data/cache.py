@@ -5,8 +5,8 @@ import json
 import logging
 import os
 import shutil
-from collections.abc import Callable
-from contextlib import AbstractContextManager, suppress
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, contextmanager, suppress
 from pathlib import Path
 
 from filelock import FileLock, Timeout
@@ -23,11 +23,17 @@ def cache_folder() -> Path:
     return Path(os.environ.get("SEQ2LAB_CACHE") or user_cache_dir("seq2lab")).expanduser().absolute()
 
 
-def cache_error(error: OSError) -> UserError:
-    return UserError(
-        f"Cannot write to the cache {cache_folder()}: {error.strerror or error}. "
-        "Make room there, or set SEQ2LAB_CACHE to another folder."
-    )
+@contextmanager
+def writing_to(folder: Path) -> Iterator[None]:
+    """Makes a folder of the cache, and turns a failure to write there into a message."""
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+        yield
+    except OSError as error:
+        raise UserError(
+            f"Cannot write to the cache {cache_folder()}: {error.strerror or error}. "
+            "Make room there, or set SEQ2LAB_CACHE to another folder."
+        ) from None
 
 
 def file_digest(path: Path) -> str:
@@ -44,14 +50,11 @@ def cached(key: str, build: Callable[[Path], None]) -> Path:
     entry = cache_folder() / "corpora" / key
     if _is_whole(entry):
         return entry
-    try:
-        entry.parent.mkdir(parents=True, exist_ok=True)
+    with writing_to(entry.parent):
         _remove_abandoned(entry.parent)
         with _wait_for(_lock(entry)):
             if not _is_whole(entry):  # the job that we waited for may have built it
                 _build_aside(entry, build)
-    except OSError as error:
-        raise cache_error(error) from None
     return entry
 
 

@@ -112,14 +112,6 @@ def open_bytes(path: Path) -> Iterator[BinaryIO]:
         yield stream
 
 
-def read_whole(path: Path, remedy: str) -> bytes:
-    with open_bytes(path) as stream:
-        data = stream.read(MAX_WHOLE_BYTES + 1)
-    if len(data) > MAX_WHOLE_BYTES:
-        raise too_large(path, remedy)
-    return data
-
-
 def too_large(where: object, remedy: str) -> UserError:
     return UserError(
         f"{where} must be read whole, and is over the limit of {MAX_WHOLE_BYTES >> 20} MB. {remedy}"

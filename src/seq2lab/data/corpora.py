@@ -28,12 +28,17 @@ def _language_code(value: object) -> object:
     return "no" if value is False else value or ""
 
 
+def _absolute(paths: Any) -> Any:
+    if isinstance(paths, list):
+        return list(map(_absolute, paths))
+    return str(user_path(paths).absolute()) if paths else None
+
+
 Language = Annotated[str, BeforeValidator(_language_code)]
 Paths = str | list[str] | None
 
 _SPLITS = ("train", "valid", "test")
-_FILE_SETTINGS = tuple(split + side for split in _SPLITS for side in ("", "_source", "_target"))
-PATH_SETTINGS = (*_FILE_SETTINGS, "root")
+PATH_SETTINGS = (*(split + side for split in _SPLITS for side in ("", "_source", "_target")), "root")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -58,9 +63,9 @@ class Corpus(ABC):
         """The language that the model is to write."""
         return self.source_lang if self.autoencode else self.target_lang
 
-    @abstractmethod
     def files(self) -> dict[str, list[Path]]:
         """The files that each given split is read from, the source's first."""
+        return {}
 
     @abstractmethod
     def read(self) -> dict[str, Iterable[Pair]]:
@@ -82,7 +87,8 @@ class Corpus(ABC):
 
     def absolute(self) -> "Corpus":
         """The same corpus, found from any working directory."""
-        return self
+        paths = {name: _absolute(value) for name, value in vars(self).items() if name in PATH_SETTINGS}
+        return replace(self, **paths)
 
     def _check_languages(self, name: str, known: tuple[str, ...]) -> None:
         for setting, code in (("source_lang", self.source_lang), ("target_lang", self.target_lang)):
@@ -104,9 +110,6 @@ class Phrasebook(Corpus):
 
     def __post_init__(self) -> None:
         self._check_languages("phrasebook", ("en", "fr"))
-
-    def files(self) -> dict[str, list[Path]]:
-        return {}
 
     def read(self) -> dict[str, Iterable[Pair]]:
         source, target = (("en", "fr").index(code) for code in (self.source_lang, self.target_lang))
@@ -134,9 +137,6 @@ class Multi30k(Corpus):
 
     def read(self) -> dict[str, Iterable[Pair]]:
         return self._as_files().read()
-
-    def absolute(self) -> "Multi30k":
-        return replace(self, root=self.root and str(user_path(self.root).absolute()))
 
     def _as_files(self) -> "Files":
         source, target = self.source_lang, self.target_lang
@@ -202,14 +202,6 @@ class Files(Corpus):
             if len(set(names)) == len(set(paths)):
                 break
         return dict(zip(sets, names, strict=True)) if len(sets) > 1 else {}
-
-    def absolute(self) -> "Files":
-        def absolute(value: Any) -> Any:
-            if isinstance(value, list):
-                return list(map(absolute, value))
-            return str(user_path(value).absolute()) if value else None
-
-        return replace(self, **{name: absolute(getattr(self, name)) for name in _FILE_SETTINGS})
 
     def _request(self) -> Request:
         may_copy = self.autoencode or self.reuse_column

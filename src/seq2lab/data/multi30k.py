@@ -8,7 +8,7 @@ from pathlib import Path
 from urllib.request import urlopen
 
 from seq2lab.atomic import write_atomically
-from seq2lab.data.cache import cache_error, cache_folder, file_digest
+from seq2lab.data.cache import cache_folder, file_digest, writing_to
 from seq2lab.errors import UserError
 
 log = logging.getLogger(__name__)
@@ -35,14 +35,10 @@ _MOST_BYTES = 8 << 20  # over ten times the largest file
 def download(languages: Iterable[str]) -> Path:
     """The cache's folder of Multi30k, with the files of these languages present and checked."""
     folder = cache_folder() / "multi30k"
-    for name in (f"{prefix}.{language}.gz" for language in languages for prefix in PREFIXES.values()):
-        path = folder / name
-        try:
-            if not path.is_file() or file_digest(path) != SHA256[name]:
-                folder.mkdir(parents=True, exist_ok=True)
-                write_atomically(path, _fetch(name))
-        except OSError as error:
-            raise cache_error(error) from None
+    with writing_to(folder):
+        for name in (f"{prefix}.{language}.gz" for language in languages for prefix in PREFIXES.values()):
+            if not (folder / name).is_file() or file_digest(folder / name) != SHA256[name]:
+                write_atomically(folder / name, _fetch(name))
     return folder
 
 

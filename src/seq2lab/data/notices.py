@@ -9,7 +9,7 @@ MOST_NAMED = 50
 
 
 class Notices:
-    """`add` takes a line's index in the present window of the input, which begins after `offset` lines."""
+    """Gathered warnings. `add` takes an index in the part of the input that begins after `offset` lines."""
 
     def __init__(self) -> None:
         self.offset = 0

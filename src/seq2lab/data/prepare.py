@@ -19,11 +19,12 @@ from numpy.typing import NDArray
 from seq2lab.data.cache import cached, file_digest
 from seq2lab.data.compression import on_disk
 from seq2lab.data.corpora import PATH_SETTINGS, Corpus
+from seq2lab.data.languages import is_unsegmented
 from seq2lab.data.overlap import NO_HASHES, Hashes
 from seq2lab.data.pairs import SHOWN_PAIRS, Pair, examples, progress, show_pairs
 from seq2lab.data.splits import Splits, describe_dropped, split
 from seq2lab.data.tokenizer import Tokenizer, TokenizerSettings
-from seq2lab.data.vocabulary import learn_tokenizer, refuse_unsegmented
+from seq2lab.data.vocabulary import learn_tokenizer
 from seq2lab.errors import UserError
 
 log = logging.getLogger(__name__)
@@ -185,9 +186,11 @@ def _learn_tokenizers(splits: Splits, settings: TokenizerSettings, seed: int) ->
     chosen = set(random.Random(seed).sample(range(splits.train_size), size))
     sample = [pair for index, pair in enumerate(splits.train()) if index in chosen]
     sources, targets = [source for source, _ in sample], [target for _, target in sample]
-    if settings.name == "word":
-        refuse_unsegmented(sources)
-        refuse_unsegmented(targets)
+    if settings.name == "word" and (is_unsegmented(sources) or is_unsegmented(targets)):
+        raise UserError(
+            "tokenizer=word needs spaces between words, and this text has none. "
+            "Use tokenizer=unigram or tokenizer=char."
+        )
 
     def learn(texts: list[str]) -> Tokenizer:
         return learn_tokenizer(texts, settings.name, settings.vocab_size, splits.train_size)

@@ -1,11 +1,11 @@
 """Text to token ids and back, with a SentencePiece model. `vocabulary.py` learns the model."""
 
-import codecs
 import re
 import unicodedata
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import groupby
 from typing import Literal, NamedTuple
 
 from sentencepiece import SentencePieceProcessor
@@ -57,7 +57,7 @@ class Piece(NamedTuple):
 
 
 class Tokenizer:
-    """Every kind but `word` spells unseen characters in UTF-8 bytes, and so gives text back unchanged."""
+    """Text to ids and back. Every kind but `word` spells unseen characters in bytes, and loses nothing."""
 
     def __init__(self, model: bytes) -> None:
         self.model = model
@@ -126,25 +126,17 @@ class Tokenizer:
 
         Of the byte pieces that spell a character, the first shows it and the others are empty.
         """
-        labels = [self._pieces.id_to_piece(int(token)) for token in ids]
-        spelling: list[int] = []  # the indices of the run of byte pieces that is being read
-        for index, token in enumerate([*ids, EOS]):
-            if self._pieces.is_byte(int(token)):
-                spelling.append(index)
-            elif spelling:
-                start, stop = spelling[0], index
-                labels[start:stop] = _spell(bytes(int(piece[1:-1], 16) for piece in labels[start:stop]))
-                spelling = []
-        return [
-            " <unk>" if token == UNK else _readable(label.replace(SPACE_MARK, " "))
-            for token, label in zip(ids, labels, strict=True)
-        ]
+        labels: list[str] = []
+        for are_bytes, tokens in groupby(map(int, ids), self._pieces.is_byte):
+            pieces = [" <unk>" if token == UNK else self._pieces.id_to_piece(token) for token in tokens]
+            labels += _spell(bytes(int(piece[1:-1], 16) for piece in pieces)) if are_bytes else pieces
+        return [_readable(label.replace(SPACE_MARK, " ")) for label in labels]
 
 
 def _spell(data: bytes) -> list[str]:
     """For each byte, the character that starts there, or ""; U+FFFD for a byte that is part of none."""
     labels = []
-    for character in codecs.decode(data, "utf-8", "surrogateescape"):
+    for character in data.decode("utf-8", "surrogateescape"):
         stray = "\udc80" <= character <= "\udcff"
         labels += ["\ufffd"] if stray else [character] + [""] * (len(character.encode()) - 1)
     return labels

@@ -7,9 +7,7 @@ from itertools import accumulate
 
 from sentencepiece import SentencePieceTrainer
 
-from seq2lab.data.languages import is_unsegmented
 from seq2lab.data.tokenizer import BOS, EOS, PAD, SPACE_MARK, SPECIAL_IDS, UNK, Kind, Tokenizer
-from seq2lab.errors import UserError
 
 _BYTE_IDS = 256
 _THREADS = 2  # fixed, because the model's scores depend on it
@@ -74,15 +72,6 @@ def _alphabet(texts: Sequence[str]) -> tuple[float, int]:
     enough = (_COVERAGE + 1e-5) * counts.total()
     covered = accumulate(count for _, count in counts.most_common())
     return _COVERAGE, 1 + sum(total < enough for total in covered)
-
-
-def refuse_unsegmented(texts: Sequence[str]) -> None:
-    """Stop if the sentences of one language have no words for `word` to find."""
-    if is_unsegmented(texts):
-        raise UserError(
-            "tokenizer=word needs spaces between words, and this text has none. "
-            "Use tokenizer=unigram or tokenizer=char."
-        )
 
 
 def _word_vocabulary_size(texts: Sequence[str], vocab_size: int | None) -> int:

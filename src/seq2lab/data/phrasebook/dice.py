@@ -8,7 +8,7 @@ T = TypeVar("T")
 
 
 class Dice:
-    """Of `random.Random`, Python promises to keep only the stream of `random()`, so we use no more."""
+    """Seeded choices by `random()` alone, the one stream that Python promises not to change."""
 
     def __init__(self, seed: int) -> None:
         self._random = random.Random(seed).random

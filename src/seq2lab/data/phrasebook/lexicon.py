@@ -20,6 +20,8 @@ OWNABLE = (*GOODS, *EDIBLE, "drink", "animal", "home", "room")
 
 @dataclass(frozen=True)
 class Noun:
+    """A noun in the singular, with its French gender."""
+
     english: str
     french: str
     feminine: bool
@@ -74,6 +76,8 @@ NAMES = (("Paul", False), ("Tom", False), ("Antoine", False), ("Marie", True), (
 
 @dataclass(frozen=True)
 class Adjective:
+    """An adjective, and the kinds of noun that it suits."""
+
     english: str
     masculine: str
     feminine: str
@@ -132,7 +136,7 @@ ADJECTIVES = (
 
 @dataclass(frozen=True)
 class Verb:
-    """`french` is a regular infinitive, or else the six persons of the present."""
+    """A verb and what goes with it. `french` is a regular infinitive, or else the present's six persons."""
 
     english: str
     french: str

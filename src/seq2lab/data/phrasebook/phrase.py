@@ -34,6 +34,8 @@ French = tuple[str, tuple[English, ...]]
 
 @dataclass(slots=True)
 class Phrase:
+    """The words of both languages, each in its own order."""
+
     english: list[English]
     french: list[French]
 
@@ -51,8 +53,8 @@ def linked(english: str, french: str, *, content: bool = False) -> Phrase:
 def spell(sentence: Phrase, mark: str) -> Example:
     """The finished pair, ending in `mark`: a full stop or a question mark."""
     french = _contract(sentence.french)
-    place = {word: i for i, word in enumerate(sentence.english)}
-    links = sorted([(place[word], j) for j, (_, origin) in enumerate(french) for word in origin])
+    index = {word: i for i, word in enumerate(sentence.english)}
+    links = sorted([(index[word], j) for j, (_, origin) in enumerate(french) for word in origin])
     source = " ".join([word.text for word in sentence.english]) + mark
     target = " ".join([text for text, _ in french]) + (mark if mark == "." else " " + mark)
     return Example(

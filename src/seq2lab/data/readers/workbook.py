@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-from seq2lab.data.compression import MAX_WHOLE_BYTES, read_whole, split_part
+from seq2lab.data.compression import MAX_WHOLE_BYTES, open_bytes, split_part, too_large
 from seq2lab.data.readers.grid import TITLE_ROWS, GridRow, named_rows, names_both_sides
 from seq2lab.data.readers.names import listing
 from seq2lab.data.readers.request import Request, Row
@@ -51,12 +51,13 @@ def _read_sheets(path: Path) -> dict[str, list[GridRow]]:
             f"{path} is a workbook, which needs the extra 'workbooks': pip install 'seq2lab[workbooks]'. "
             "Or save the sheet as CSV UTF-8."
         ) from None
-    data = io.BytesIO(read_whole(path, _AS_CSV))
+    with open_bytes(path) as stream:
+        data = io.BytesIO(stream.read(MAX_WHOLE_BYTES))
+        if stream.read(1):
+            raise too_large(path, _AS_CSV)
     try:
-        if (
-            zipfile.is_zipfile(data)
-            and sum(f.file_size for f in zipfile.ZipFile(data).filelist) > _MOST_UNPACKED
-        ):
+        members = zipfile.ZipFile(data).infolist() if zipfile.is_zipfile(data) else []
+        if sum(member.file_size for member in members) > _MOST_UNPACKED:
             raise UserError(f"{path} unpacks to more than the limit of {_MOST_UNPACKED >> 20} MB. {_AS_CSV}")
         data.seek(0)
         book = CalamineWorkbook.from_filelike(data)
@@ -66,7 +67,7 @@ def _read_sheets(path: Path) -> dict[str, list[GridRow]]:
 
 
 def _rows(sheet: Any) -> list[GridRow]:
-    """Less the empty ones, of which one stray cell can make a million."""
+    """The rows that are not empty. One stray cell far below can make a million empty ones."""
     rows = enumerate(sheet.to_python(skip_empty_area=False), 1)
     return [(number, list(map(_text, cells))) for number, cells in rows if cells.count("") < len(cells)]
 
