@@ -1,4 +1,4 @@
-"""What every part must do, tried on tiny random networks. `check` says which promise a part breaks."""
+"""What every part must do, tried on tiny random networks. `check` says which rule a part breaks."""
 
 from collections.abc import Callable, Iterator
 from functools import partial
@@ -31,7 +31,7 @@ SMALL = {"hidden_size": 16, "attention_size": 16, "embedding_size": 16, "layers"
 
 
 def check(kind: str, part: str | type, /, **settings: Any) -> None:
-    """Raise a UserError if `part`, a registered name or a class, breaks a promise of its kind."""
+    """Raise a UserError if `part`, a registered name or a class, breaks a rule for its kind."""
     name = part if isinstance(part, str) else name_of(kind, part)
     cls, preset = lookup(kind, name)
     try:
@@ -114,7 +114,7 @@ def _check_teacher_forcing(network: Seq2Seq) -> None:
 
 def _check_stepwise_decoding(network: Seq2Seq) -> None:
     expected, _ = _forced(network, SOURCE, TARGET)
-    # As in a search, each sentence has two rows, and they change places at every step.
+    # As in a search, each sentence has two rows, and they swap at every step.
     state = network.select(network.start(SOURCE), torch.tensor([0, 0, 1, 1, 2, 2]))
     inputs, states = torch.stack([shift_right(TARGET), shift_right(OTHER_TARGET)], 1), []
     for step in range(TARGET.shape[1]):
@@ -155,7 +155,7 @@ def _check_terms(network: Seq2Seq) -> None:
     alone = [network.loss(source, target).terms for source, target in _unpadded()] if terms else []
     for name, term in terms.items():
         _require(term.isfinite(), f"The loss term {name!r} is not finite.")
-        _require(term.requires_grad, f"The loss term {name!r} has no gradient, so it teaches nothing.")
+        _require(term.requires_grad, f"The loss term {name!r} has no gradient, so it changes no weight.")
         _require(
             _close(term, sum(each[name] for each in alone)),
             f"The loss term {name!r} counts padding, or depends on the batch. Use the masks.",

@@ -59,5 +59,5 @@ def can_be_probed(equation: Callable[..., Any], names: Collection[str]) -> bool:
 
 @cache
 def report_left_out(name: str, plain: str) -> None:
-    """Once in a process, which may load a model many times."""
+    """Warn once, although a process may load a model many times."""
     log.warning("The fast path %r is left out: it may not compute what %s does.", name, plain)

@@ -1,7 +1,7 @@
 """Keeps torch's threads from spinning while other programs need the cores.
 
 Between two operations an OpenMP thread spins for some milliseconds before it sleeps. That is fastest on an
-idle machine. On a busy one it takes the core from the very thread that it waits for, and training becomes
+idle machine. On a busy one it takes the core from the thread that it waits for, and training becomes
 many times slower than on one thread. No fixed length of spinning suits both cases, and fewer threads would
 round differently, so that a run could not be repeated.
 

@@ -45,7 +45,7 @@ def three_threads():
 
 
 def test_they_compile_here():
-    assert kernels.suit(torch.ones(1))
+    assert kernels.can_handle(torch.ones(1))
     assert not kernels.lack_a_compiler()
 
 

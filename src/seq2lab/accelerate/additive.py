@@ -28,7 +28,7 @@ class FastConcatAttention(ConcatAttention):
 def additive_score(query: Tensor, keys: Tensor, v: Tensor) -> Tensor:
     """vᵀ tanh(q + k) for `query` [B,Q,D] and `keys` [B,S,D], giving [B,Q,S]."""
     fits = query.dim() == keys.dim() == 3 and query.shape[::2] == keys.shape[::2] == (len(keys), len(v))
-    if fits and kernels.suit(query, keys, v):
+    if fits and kernels.can_handle(query, keys, v):
         return _Score.apply(query.contiguous(), keys.contiguous(), v.contiguous())
     if query.is_cpu and query.requires_grad and keys.shape[1] > LONGEST_KEPT:
         return checkpoint(_plain, query, keys, v, use_reentrant=False, preserve_rng_state=False)

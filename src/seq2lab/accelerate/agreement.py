@@ -20,7 +20,7 @@ _FAST_CLASSES: dict[tuple[type, type], type[nn.Module]] = {}
 
 @dataclass(frozen=True)
 class FastPath:
-    """A `fast` subclass of a `plain` module class, and how to hold the one to the other."""
+    """A `fast` subclass of a `plain` module class, and how to check that the two agree."""
 
     name: str
     plain: type[nn.Module]
@@ -29,7 +29,7 @@ class FastPath:
     names: tuple[str, ...] = ()  # the attributes and globals that those use
     # Given the real module, a bare one to fill and run, and a function that draws inputs of a given shape.
     probe: Callable[[Any, Any, Callable[..., Tensor]], Sequence[Tensor]] | None = None
-    serves: Callable[[Any], bool] = lambda module: True  # whether it has anything to offer this module
+    serves: Callable[[Any], bool] = lambda module: True  # whether it applies to this module
 
 
 def agrees(path: FastPath, module: nn.Module) -> bool:
@@ -59,7 +59,7 @@ def fast_class(fast: type[nn.Module], own: type[nn.Module]) -> type[nn.Module]:
 
 
 def is_stock(module: nn.Module, kind: type[nn.Module]) -> bool:
-    """Whether this is torch's own layer, with no hook that a fast path would pass by."""
+    """Whether this is torch's own layer, with no hook that a fast path would skip."""
     hooks = (
         getattr(module, f"_{way}{when}_hooks") for way in ("forward", "backward") for when in ("", "_pre")
     )
@@ -74,7 +74,7 @@ def small_linear(layer: nn.Module, inputs: int, outputs: int) -> nn.Linear:
 
 
 def _is_covered(path: FastPath, method: Any, name: str) -> bool:
-    """Whether a probe can vouch for this method, and the fast class takes its arguments."""
+    """Whether a probe is enough to check this method, and the fast class takes its arguments."""
     arguments = [inspect.signature(each).parameters for each in (method.__func__, getattr(path.fast, name))]
     return (
         method.__func__ is getattr(type(method.__self__), name)

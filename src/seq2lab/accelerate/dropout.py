@@ -11,7 +11,7 @@ class FastDropout(nn.Dropout):
     """Dropout whose mask a kernel draws from one seed."""
 
     def forward(self, inputs: Tensor) -> Tensor:
-        if not (self.training and 0 < self.p < 1 and kernels.suit(inputs)):
+        if not (self.training and 0 < self.p < 1 and kernels.can_handle(inputs)):
             return super().forward(inputs)
         factors, seed = inputs.new_empty(inputs.shape), int(torch.randint(2**63 - 1, ()))
         kernels.call("dropout_factors", factors, seed, float(self.p), factors.numel())

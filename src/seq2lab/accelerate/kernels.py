@@ -1,7 +1,7 @@
 """The C kernels in this folder: compiled at first use if that is possible, and kept in the cache.
 
-They serve float32 on Linux, on x86 processors with AVX2. Anywhere else, and without a compiler, `suit`
-says no, and torch's own operations do the work.
+They need float32, Linux and an x86 processor with AVX2. Anywhere else, and without a compiler, `can_handle`
+is false, and torch's own operations do the work.
 """
 
 import ctypes
@@ -22,8 +22,7 @@ PROCESSORS = {"AVX2": ["-mavx2", "-DLANES=8"], "AVX512": ["-mavx512f", "-DLANES=
 _loading = threading.Lock()  # of several threads that start together, one compiles
 
 
-def suit(*tensors: Tensor) -> bool:
-    """Whether the kernels can work on these."""
+def can_handle(*tensors: Tensor) -> bool:
     for tensor in tensors:
         if not (tensor.is_cpu and tensor.dtype is torch.float32 and tensor.numel()):
             return False
@@ -31,7 +30,7 @@ def suit(*tensors: Tensor) -> bool:
 
 
 def call(name: str, *arguments: Tensor | int | float) -> None:
-    """Run a kernel on torch's threads. The caller answers for the tensors' shapes and strides."""
+    """Run a kernel on torch's threads. Nothing here checks the tensors' shapes and strides."""
     values = [
         ctypes.c_double(each)
         if isinstance(each, float)

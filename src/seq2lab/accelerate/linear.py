@@ -1,4 +1,4 @@
-"""Linear layers that handle their weights only once in a block of `weights_reused`.
+"""Linear layers that prepare their weights only once in a block of `weights_reused`.
 
 Each lays out its weight once, and finds the weight's gradient in one product over all its calls. Step by
 step, that gradient costs a pass over the whole matrix for every few rows.

@@ -25,7 +25,7 @@ class FastSoftmaxOutput(SoftmaxOutput):
     def forward(
         self, features: Tensor, weights: Tensor | None = None, source: Tensor | None = None
     ) -> Tensor:
-        if torch.is_grad_enabled() or not kernels.suit(features, self.project.weight):
+        if torch.is_grad_enabled() or not kernels.can_handle(features, self.project.weight):
             return super().forward(features, weights, source)
         logits = self.project(self.resize(features)).float().contiguous()
         kernels.call("log_softmax", logits, logits[..., 0].numel(), logits.shape[-1])
@@ -77,7 +77,7 @@ class _Loss(torch.autograd.Function):
 
 def _lowered_softmax(logits: Tensor, floor: float) -> tuple[Tensor, ...]:
     """Turn `logits` [M,V] into p - `floor`. Returns each row's log Σ exp(logit), and its mean logit."""
-    if kernels.suit(logits):
+    if kernels.can_handle(logits):
         terms = logits.new_empty(len(logits), 2)
         kernels.call("lowered_softmax", logits, terms, float(floor), *logits.shape)
         return terms.unbind(1)

@@ -18,7 +18,7 @@ class FastLSTMCell(LSTMCell):
     def forward(self, from_input: Tensor, context: Tensor | None, state: CellState) -> CellState:
         hidden, memory = state
         fits = from_input.shape == (len(memory), 4 * memory.shape[1]) and hidden.shape == memory.shape
-        if not (fits and kernels.suit(from_input, hidden, memory)):
+        if not (fits and kernels.can_handle(from_input, hidden, memory)):
             return super().forward(from_input, context, state)
         # The layers of `Cell.forward`, each with its input.
         layers = [self.recurrent] if self.context is None else [self.recurrent, self.context]

@@ -45,7 +45,7 @@ class Factor:
         bias = weight.new_zeros(self.columns) if bias is None else bias.detach().to(weight.dtype)
         self.bias = bias.contiguous()
         self.panels = None
-        if bias.shape == (self.columns,) and kernels.suit(weight, bias):
+        if bias.shape == (self.columns,) and kernels.can_handle(weight, bias):
             self.panels = weight.new_empty((self.columns + WIDEST_PANEL) * self.depth)
             kernels.call("pack", weight, *weight.T.stride(), self.depth, self.columns, self.panels)
 

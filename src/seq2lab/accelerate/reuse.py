@@ -16,7 +16,7 @@ _kept: ContextVar[dict[nn.Module, Any] | None] = ContextVar("kept", default=None
 
 @contextmanager
 def weights_reused() -> Iterator[None]:
-    """Promise that no weight changes in this block, and that at most one backward pass follows it."""
+    """No weight may change in this block, and at most one backward pass may follow it."""
     token = _kept.set({} if fast_paths.enabled("reuse") else None)
     try:
         yield

@@ -10,7 +10,7 @@ from seq2lab.accelerate.agreement import FastPath
 from seq2lab.accelerate.reuse import reused
 from seq2lab.models.decoders import RecurrentDecoder
 
-LARGEST = 2**23  # numbers in a table. With more tokens, the output layer dwarfs what a table would save.
+LARGEST = 2**23  # numbers in a table. With more tokens, the output layer takes nearly all the time.
 
 
 @dataclass
@@ -27,7 +27,7 @@ class TabledDecoder(RecurrentDecoder):
             return super().embed(tokens)
         table, vocab_size = reused(self, _Table), self.embedding.num_embeddings
         if table.rows is None:
-            if table.asked < vocab_size:  # a short search would not repay the table
+            if table.asked < vocab_size:  # for a short search, the table costs more than it saves
                 table.asked += tokens.numel()
                 return super().embed(tokens)
             table.rows = super().embed(torch.arange(vocab_size, device=tokens.device))

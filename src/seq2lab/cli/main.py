@@ -1,7 +1,7 @@
 """Finds the subcommand, runs it, and turns a user's mistake into a message.
 
 A subcommand's module has `add_arguments(parser)` and `run(args)`. Its docstring, which ends in an example,
-is its help. Only the module that is asked for is imported, so no command pays for another's libraries.
+is its help. Only the module that is asked for is imported, so no command loads another's libraries.
 """
 
 import argparse
@@ -38,7 +38,7 @@ def main(argv: list[str] | None = None) -> None:
     try:
         _dispatch(sys.argv[1:] if argv is None else argv, own_process=argv is None)
         sys.stdout.flush()
-    except BrokenPipeError:  # the reader, such as `head`, has seen enough
+    except BrokenPipeError:  # the reader, such as `head`, has closed the pipe
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         sys.exit(141)
     except UserError as error:

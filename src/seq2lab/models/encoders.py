@@ -94,7 +94,7 @@ class RecurrentEncoder(Encoder):
             above = self._read(depth, self.dropout(states), lengths)
             states = states + above if self.residual else above
         if self.residual:
-            # A share of the word itself keeps state j about word j, which sharpens attention.
+            # Adding part of word j's embedding keeps state j specific to it, which sharpens attention.
             states = states + 0.25 * self.shortcut(embedded)
         states = self.norm(states) * mask[..., None]
         return Encoded(states, mask, self._summarise(states, lengths))

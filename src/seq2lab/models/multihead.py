@@ -1,4 +1,4 @@
-"""Multi-head attention (Vaswani et al. 2017), for a Transformer's look at the source and at itself.
+"""Multi-head attention (Vaswani et al. 2017), for a Transformer's self-attention and cross-attention.
 
 B is rows, Q queries, S the positions that are looked at, H the query's size and d = H / heads.
 """

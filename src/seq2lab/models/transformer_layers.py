@@ -16,7 +16,7 @@ def sinusoids(positions: Tensor, size: int) -> Tensor:
 
 
 class Positioned(nn.Module):
-    """Attention is blind to order, so the lowest layer reads each embedding plus its position's vector."""
+    """Attention ignores order, so the lowest layer reads each embedding plus its position's vector."""
 
     def __init__(self, embedding_size: int, size: int, dropout: float) -> None:
         super().__init__()

@@ -1,4 +1,4 @@
-"""From the options to the search that they name."""
+"""Running the search that the options name."""
 
 from collections.abc import Callable
 from functools import partial

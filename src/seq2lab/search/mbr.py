@@ -1,6 +1,6 @@
 """Minimum Bayes risk: of many samples, prefer the one that agrees most with all of them, by chrF.
 
-This is sacreBLEU's chrF, and a test holds it to that. Its own function would count the n-grams of both
+This is sacreBLEU's chrF, and a test checks that. sacreBLEU's function would count the n-grams of both
 texts anew for each of the N² pairs.
 """
 

@@ -1,4 +1,4 @@
-"""All that a search knows of a model."""
+"""The interface through which every search uses a model."""
 
 from typing import Any, Protocol
 

@@ -1,4 +1,4 @@
-"""What the W&B dashboard shows. The library accepts any key, so a test holds these to a real run's."""
+"""What the W&B dashboard shows. The library accepts any key, so a test checks these against a run's."""
 
 from typing import Any
 

@@ -39,7 +39,7 @@ _PLAIN_VALUE = r"true|false|null|[-+\d.,\[\]e]+"
 
 
 class Privacy:
-    """The rule for everything that is said about some runs, given as their folders and configs."""
+    """Decides which texts about some runs are public. `runs` maps their folders to their configs."""
 
     def __init__(self, runs: Mapping[Path, Mapping[str, Any]]) -> None:
         settings = [setting for config in runs.values() for setting in _settings(config)]

@@ -52,7 +52,7 @@ class Delivery:
         self._workers: list[Worker] = []
         self._lock = threading.Lock()
         self._ended = math.inf  # when `finish` was called
-        self._patience = 0.0  # seconds for the upload after that
+        self._upload_seconds = 0.0  # allowed after that
         self._succeeded = self._failed = False
         self._thread = threading.Thread(target=self._run, daemon=True)
         self._thread.start()
@@ -67,7 +67,7 @@ class Delivery:
     def finish(self, exit_code: int, seconds: float) -> None:
         """Wait up to `seconds` for the upload, and then for what is left to be written offline."""
         self.send("finish", False, {"exit_code": exit_code})
-        self._succeeded, self._patience = exit_code == 0, seconds
+        self._succeeded, self._upload_seconds = exit_code == 0, seconds
         self._ended = time.monotonic()
         try:
             self._thread.join()  # Each of its waits has a limit from now on.
@@ -176,7 +176,7 @@ class Delivery:
         began, failed = time.monotonic(), set()
 
         def deadline() -> float:
-            return max(began, self._ended) + max(self._patience, least_seconds)
+            return max(began, self._ended) + max(self._upload_seconds, least_seconds)
 
         while (answer := worker.receive(deadline))["event"] == "failed":
             failed.add(answer["number"])

@@ -94,5 +94,5 @@ def log_comparison(
 
 
 def _config_if_finished(folder: RunFolder) -> dict[str, Any]:
-    """A comparison quotes the error of a failed job, which may hold anything. No config makes it private."""
+    """A comparison quotes the error of a failed job, which may hold anything. An empty config is private."""
     return folder.read_config() if folder.is_finished else {}
