@@ -49,9 +49,10 @@ class AtomicCheckpointIO(TorchCheckpointIO):
     Asked to load, it gives the `restored` checkpoint, which has been checked and migrated.
     """
 
-    def __init__(self, restored: dict[str, Any]) -> None:
+    def __init__(self, restored: dict[str, Any], folders: list[Path]) -> None:
         super().__init__()
         self.restored = restored
+        self.folders = folders  # in which it may delete
 
     def load_checkpoint(
         self, path: Any, map_location: Any = None, weights_only: Any = None
@@ -63,6 +64,11 @@ class AtomicCheckpointIO(TorchCheckpointIO):
             refuse_unless_plain(state, owner)
         Path(path).parent.mkdir(parents=True, exist_ok=True)
         write_atomically(Path(path), _as_bytes(checkpoint))
+
+    def remove_checkpoint(self, path: Any) -> None:
+        """ModelCheckpoint restores the paths that it deletes from a checkpoint, which may be a stranger's."""
+        if any(Path(path).parent.resolve().is_relative_to(folder.resolve()) for folder in self.folders):
+            Path(path).unlink(missing_ok=True)
 
 
 def refuse_unless_plain(state: Any, owner: str) -> None:

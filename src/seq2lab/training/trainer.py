@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
+from pathlib import Path
 from typing import Any
 
 from lightning import Callback, Trainer
@@ -86,6 +87,9 @@ def build_trainer(
             Samples(search, validation.samples, validation.maps, folder.attention),
         ]
 
+    elsewhere = [
+        Path(each.dirpath) for each in chosen if isinstance(each, stock.ModelCheckpoint) and each.dirpath
+    ]
     arguments: dict[str, Any] = {
         "accelerator": accelerator,
         "devices": options.devices,
@@ -103,7 +107,7 @@ def build_trainer(
         "num_sanity_val_steps": 0,
         "use_distributed_sampler": False,
         "default_root_dir": folder.path,  # under SLURM, Lightning would resume from a checkpoint found there
-        "plugins": [AtomicCheckpointIO(start.checkpoint), cluster],
+        "plugins": [AtomicCheckpointIO(start.checkpoint, [folder.path, *elsewhere]), cluster],
         "callbacks": [*callbacks, *chosen],
         "logger": loggers,
         "enable_checkpointing": any(isinstance(each, stock.Checkpoint) for each in chosen),
