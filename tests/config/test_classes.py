@@ -60,7 +60,7 @@ def test_a_typed_class_replaces_the_default_option(config_of, plus):
     assert config["logger"] == {"_target_": CSV, "name": "a"}
 
 
-def test_an_experiments_class_replaces_the_default_and_gives_way_to_the_command_line(config_of, tmp_path):
+def test_an_experiments_class_replaces_the_default(config_of, tmp_path):
     (tmp_path / "experiment").mkdir()
     (tmp_path / "experiment/mine.yaml").write_text(EXPERIMENT, encoding="utf-8")
     mine = ["--config-dir", ".", "experiment=mine"]
@@ -72,8 +72,11 @@ def test_an_experiments_class_replaces_the_default_and_gives_way_to_the_command_
         None,
         0.9,
     ]
-    assert config_of(*mine, "optimizer=sgd", "logger=csv") == compose(["optimizer=sgd", "logger=csv"])
-    assert "alpha" not in config_of(*mine, "optimizer._target_=torch.optim.Adagrad")["optimizer"]
+    assert config["optimizer"]["weight_decay"] is None
+    assert "both choose the optimizer" in refusal(config_of, *mine, "optimizer=sgd")
+    other = config_of(*mine, "optimizer._target_=torch.optim.Adagrad")["optimizer"]
+    assert (other["_target_"], other["lr"]) == ("torch.optim.Adagrad", 0.01)
+    assert config_of(f"hydra.searchpath=[file://{tmp_path}]", "experiment=mine") == config_of(*mine)
 
 
 def test_an_experiments_values_for_adamw_and_linear_reach_no_other_choice(config_of):
@@ -108,7 +111,7 @@ def test_what_a_resumed_run_may_change(config_of):
     assert config_of(resume, *changes) == compose([*first, *changes])
     for change, message in [
         ("optimizer=adam", "keeps its optimizer, which is sgd"),
-        ("optimizer.name=adam", "keeps its optimizer.name"),
+        ("optimizer.name=adam", "optimizer.name cannot be set by itself"),
         (f"+optimizer._target_={RMSPROP}", "keeps its optimizer, which is sgd"),
         ("scheduler=cosine", "keeps its scheduler, which is plateau"),
         ("optimizer.betas=[0.9,0.9]", "optimizer=sgd cannot use optimizer.betas"),

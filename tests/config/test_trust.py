@@ -5,11 +5,12 @@ import shutil
 import sys
 
 import pytest
+import torch
 import yaml
 
-from interruptions import arguments, refusal, signalled, train
+from interruptions import arguments, checkpoint, refusal, resume, signalled, train
 from seq2lab.cli.main import main
-from seq2lab.config.user_code import user_code
+from seq2lab.config.user_code import naming_overrides
 from seq2lab.runs.folder import RunFolder
 
 MARKING = """
@@ -109,6 +110,21 @@ def test_a_sweep_names_its_code_to_its_jobs(tmp_path):
     assert (tmp_path / "called").exists()
 
 
+def test_a_checkpoint_cannot_make_model_checkpoint_delete_a_file_elsewhere(tmp_path):
+    """Lightning restores the path of its last file, and deletes that when it writes the next."""
+    run = train(tmp_path / "run", f"+callbacks.keep._target_={STOCK}ModelCheckpoint", "trainer.max_steps=1")
+    (own := tmp_path / "own.txt").touch()
+    resume(run, "trainer.max_steps=2")
+    assert [path.name for path in (run / "checkpoints").iterdir()] == ["epoch=0-step=2.ckpt"]
+    for steps, path in enumerate([f"{run}/checkpoints/../../own.txt", f"local://{own}"], 3):
+        saved = checkpoint(run)
+        (state,) = (state for state in saved["callbacks"].values() if "best_model_path" in state)
+        state["best_model_path"] = path
+        torch.save(saved, run / "last.ckpt")
+        resume(run, f"trainer.max_steps={steps}")
+        assert own.exists(), path
+
+
 def test_a_stored_interpolation_stays_text(finished, tmp_path, monkeypatch):
     monkeypatch.setenv("SECRET", "hunter2")
     tags = ["${oc.env:SECRET}", r"a\${oc.env:SECRET}", "${oc.create:{_target_:marking.Mark}}", "${", "b\\"]
@@ -140,10 +156,12 @@ def test_a_stored_interpolation_stays_text(finished, tmp_path, monkeypatch):
         (f"{STOCK}ModelCheckpoint", {"dirpath": "run/../other"}, False),
         (f"{STOCK}ModelCheckpoint", {"dirpath": "run/link"}, False),
         (f"{STOCK}ModelCheckpoint", {"filename": "../../other"}, False),
+        (f"{STOCK}ModelCheckpoint", {"dirpath": "run/linked", "filename": "{step}/x"}, False),
         (f"{STOCK}ModelCheckpoint", {"_args_": ["other"]}, False),
     ],
 )
 def test_harmless_library_classes_need_no_naming(tmp_path, target, options, is_harmless):
-    (tmp_path / "run").mkdir()
-    (tmp_path / "run/link").symlink_to(tmp_path)
-    assert bool(user_code({"x": {"_target_": target, **options}}, tmp_path / "run")) != is_harmless
+    (tmp_path / "run/linked").mkdir(parents=True)
+    for link in ("run/link", "run/linked/step=2"):
+        (tmp_path / link).symlink_to(tmp_path)
+    assert bool(naming_overrides({"x": {"_target_": target, **options}}, tmp_path / "run")) != is_harmless

@@ -11,7 +11,7 @@ from wandb import wandb_agent
 from interruptions import arguments, rows
 from seq2lab.cli.main import main
 from seq2lab.config.files import SWEEPS
-from seq2lab.config.overrides import flatten
+from seq2lab.runs.dotted import flatten
 from wandb_records import read_run
 
 
@@ -35,7 +35,7 @@ def test_an_agents_command_trains_what_was_chosen_and_logs_the_metric(path, tmp_
     assert python == "python" and (SWEEPS.parent / program).is_file()
     main(arguments(*overrides, "logger=wandb", "trainer.max_steps=20", "hydra.run.dir=run"))
 
-    config = dict(flatten(yaml.safe_load((tmp_path / "run/config.yaml").read_bytes())))
+    config = flatten(yaml.safe_load((tmp_path / "run/config.yaml").read_bytes()))
     config["model/attention"] = config["model.attention.name"]
     assert {key: config[key] for key in chosen} == chosen
     logged = read_run(tmp_path / "run")

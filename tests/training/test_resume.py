@@ -170,7 +170,7 @@ def test_the_first_command_may_be_repeated_but_not_changed(unbroken, tmp_path):
     assert outcome(resume(folder, *arguments(*AWKWARD)[1:])) == outcome(unbroken)
     for override, cause in [
         ("seed=7", "keeps its seed"),
-        ("model/attention=dot", "keeps its model.attention.name"),
+        ("model/attention=dot", "keeps its model.attention, which is concat"),
         ("trainer.batch_size=5", "from 8 to 10"),
         ("data.split_seed=1", "corpus has changed"),
         (f"hydra.run.dir={tmp_path / 'other'}", "its own folder"),

@@ -1,23 +1,26 @@
 """The arguments of `seq2lab train`: Hydra's flags, and overrides that are ready to be composed."""
 
 import argparse
+import logging
 from dataclasses import dataclass
 from pathlib import Path
-
-from hydra.core.override_parser.types import Override
+from typing import Any
 
 from seq2lab.commands import command
-from seq2lab.config.files import STORED, Composer, register
-from seq2lab.config.overrides import parse, quote
-from seq2lab.config.plugins import load_named_plugins
+from seq2lab.config.files import CONF, STORED, Composer, register
+from seq2lab.config.hydra_errors import plain_errors
+from seq2lab.config.overrides import as_lines, parse, quote
+from seq2lab.config.parts import store_parts
 from seq2lab.config.stored_config import on_stored_config
 from seq2lab.config.sweep_file import chosen_sweep
 from seq2lab.errors import UserError
+from seq2lab.plugins import load_plugins
+from seq2lab.runs.folder import RunFolder
 
-_CONFIG_FLAGS = [(f"--config-{kind}", f"-c{kind[0]}") for kind in ("path", "name", "dir")]
-_TAKE_A_VALUE = {"--cfg", "-c", "--package", "-p", "--info", "-i", "--experimental-rerun"}.union(
-    *_CONFIG_FLAGS
-)
+log = logging.getLogger(__name__)
+
+_READ_HERE = [("--config-path", "-cp"), ("--config-name", "-cn"), ("--config-dir", "-cd"), ("--cfg", "-c")]
+_TAKE_A_VALUE = {"--package", "-p", "--info", "-i", "--experimental-rerun"}.union(*_READ_HERE)
 
 
 @dataclass(frozen=True)
@@ -25,7 +28,7 @@ class CommandLine:
     """What the user has asked `seq2lab train` to do."""
 
     arguments: list[str]  # as typed
-    overrides: list[Override]
+    overrides: list[str]  # quoted for Hydra
     composer: Composer
     plugins: list[str]  # the files that it names, which have been loaded
     multirun: bool  # -m
@@ -41,33 +44,58 @@ class CommandLine:
 
 
 def read_command_line(arguments: list[str]) -> CommandLine:
+    flags, other_flags, settings = _split(arguments)
+    register(arguments)
+    sweep, overrides = chosen_sweep(parse([quote(setting) for setting in settings]))
+    given: dict[str, Any] = {each.key_or_group: each.value() for each in overrides if not each.is_delete()}
+    if flags.multirun or given.get("hydra.mode") == "MULTIRUN":
+        sweep = sweep or "multirun"
+    resumes = given.get("resume") is not None and not (flags.multirun or other_flags)
+    resume = Path(str(given["resume"])) if resumes else None
+
+    lines, name = as_lines(overrides), flags.config_name
+    if flags.config_path and not resume:
+        run = RunFolder(Path(flags.config_path))
+        run.config = run.path / f"{name.removesuffix('.yaml')}.yaml"
+        lines, name = on_stored_config(run, lines), STORED
+    own_folder = [f"file://{Path(flags.config_dir).absolute()}"] if flags.config_dir else []
+    composer = Composer(name, [*own_folder, *given.get("hydra.searchpath", [])])
+    if resume and "experiment" in given and given["experiment"] not in composer.options("experiment"):
+        log.info("There is no experiment %s. A resumed run has its own config.", given["experiment"])
+        lines = as_lines([each for each in overrides if each.key_or_group != "experiment"])
+    plugins = _load_named_plugins(lines, composer)
+    return CommandLine(arguments, lines, composer, plugins, flags.multirun, other_flags, resume, sweep)
+
+
+def _split(arguments: list[str]) -> tuple[argparse.Namespace, list[str], list[str]]:
+    """The flags that are read here, those that are left to Hydra, and the overrides. They may come mixed."""
     flags: list[str] = []
     settings: list[str] = []
-    for before, argument in zip(["", *arguments], arguments, strict=False):  # Hydra cannot take them mixed
+    for before, argument in zip(["", *arguments], arguments, strict=False):
         (flags if argument.startswith("-") or before in _TAKE_A_VALUE else settings).append(argument)
     parser = argparse.ArgumentParser("seq2lab train", add_help=False)
-    for names in [*_CONFIG_FLAGS, ("--cfg", "-c")]:
+    for names in _READ_HERE:
         parser.add_argument(*names)
     parser.add_argument("--multirun", "-m", action="store_true")
     parser.add_argument("--run", "-r", action="store_true")
-    options, others = parser.parse_known_args(flags)
-    others += ["--cfg", options.cfg] if options.cfg else []
+    options, others = parser.parse_known_args(flags, argparse.Namespace(config_name="config"))
     if options.config_dir and not Path(options.config_dir).is_dir():
         raise UserError(f"There is no folder {options.config_dir}. Check --config-dir.")
+    return options, [*others, "--cfg", options.cfg] if options.cfg else others, settings
 
-    register(arguments)
-    sweep, overrides = chosen_sweep(parse([quote(setting) for setting in settings]))
-    given = {each.key_or_group: each.value() for each in overrides if not each.is_delete()}
-    if options.multirun or given.get("hydra.mode") == "MULTIRUN":
-        sweep = sweep or "multirun"
-    resumes = given.get("resume") is not None and not (options.multirun or others)
-    resume, name = Path(str(given["resume"])) if resumes else None, options.config_name or "config"
-    if options.config_path and not resume:
-        overrides, name = on_stored_config(Path(options.config_path), name, overrides), STORED
-    composer = Composer(name, options.config_dir)
-    # A resumed run does without an experiment whose file is gone.
-    is_gone = resume and "experiment" in given and given["experiment"] not in composer.options("experiment")
-    plugins = load_named_plugins(
-        [each for each in overrides if not (is_gone and each.key_or_group == "experiment")], composer
-    )
-    return CommandLine(arguments, overrides, composer, plugins, options.multirun, others, resume, sweep)
+
+def _load_named_plugins(lines: list[str], composer: Composer) -> list[str]:
+    """Those of the command line, or else of its experiment or sweep. Hydra then offers their parts."""
+    typed = {each.key_or_group: each for each in parse(lines) if not each.is_delete()}.get("plugins")
+    if typed and typed.is_sweep_override():
+        raise UserError(f"{typed.input_line} is a sweep. Write a list, as in plugins=[a.py,b.py].")
+    with plain_errors(lines, composer):
+        named = typed.value() if typed else composer.preview(lines).get("plugins")
+    if loaded := load_plugins(plugin_paths(named)):
+        store_parts(CONF)
+    return loaded
+
+
+def plugin_paths(named: Any) -> list[Path]:
+    files = [named] if isinstance(named, str | int | float) else named or []
+    return [Path(str(file)).expanduser().resolve() for file in files]

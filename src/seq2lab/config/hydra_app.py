@@ -69,10 +69,9 @@ def run_hydra(line: CommandLine, train: Callable[[Job], float | None]) -> None:
         finally:
             RunFolder(Path(context.runtime.output_dir)).remove_if_empty()
 
-    with plain_errors(line.overrides):
-        overrides = line.composer.complete([str(each.input_line) for each in line.overrides])
-        directory = ["--config-dir", line.composer.config_dir] if line.composer.config_dir else []
-        sys.argv = [argv[0], *overrides, *directory, *["-m"] * line.multirun, *line.other_flags]
+    with plain_errors(line.overrides, line.composer):
+        overrides = line.composer.for_hydra(line.composer.complete(line.overrides))
+        sys.argv = [argv[0], *overrides, *["-m"] * line.multirun, *line.other_flags]
         os.environ["HYDRA_FULL_ERROR"] = "1"  # or Hydra prints an error in its own way, and exits
         app()
     if failures:
@@ -85,8 +84,8 @@ def _job(composed: DictConfig, line: CommandLine) -> Job:
     shown = str(path.relative_to(Path.cwd()) if path.is_relative_to(Path.cwd()) else path)
     if context.mode != RunMode.MULTIRUN:
         return Job(resolved(composed, context, line, path), shown, path.resolve().name)
-    typed = line.composer.complete([str(each.input_line) for each in line.overrides])
-    fixed = {each.key_or_group for each in parse(typed) if not each.is_sweep_override()}
+    typed = parse(line.composer.complete(line.overrides))
+    fixed = {each.key_or_group for each in typed if not each.is_sweep_override()}
     name = " ".join(label(each) for each in parse(lines) if each.key_or_group not in fixed)
     config = resolved(line.composer.compose(lines), context, line, path)  # a swept choice may bring others
     return Job(config, shown, name or f"job {context.job.num}", Path(context.sweep.dir).resolve().name)

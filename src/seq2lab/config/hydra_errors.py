@@ -1,33 +1,33 @@
 """Hydra's complaints about a command line, as short messages that suggest the right setting."""
 
+import inspect
 import re
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import Any, cast
+from difflib import get_close_matches
 
 from hydra.core.override_parser.types import Override
 from hydra.errors import HydraException, MissingConfigException
-from omegaconf import OmegaConf
 from omegaconf.errors import OmegaConfBaseException
 from yaml import YAMLError
 
-from seq2lab.config.files import CONF, SWEEPS, compose
-from seq2lab.config.overrides import flatten, unknown_setting
+from seq2lab.config.files import CONF, GROUPS, Composer, as_plain, option_settings
+from seq2lab.config.overrides import choices, parse, typed_values
 from seq2lab.errors import UserError, suggest
-from seq2lab.registry import registered
+from seq2lab.runs.dotted import flatten
 
-GROUPS = ["sweep", *sorted({path.parent.relative_to(CONF).as_posix() for path in CONF.glob("*/**/*.yaml")})]
-
+_ALIASES = {"learning_rate": "lr", "epochs": "max_epochs", "steps": "max_steps", "gpus": "devices"}
 # Hydra's launchers that are optional extras, and their packages.
 _EXTRAS = {"joblib": "hydra-joblib-launcher", "submitit": "hydra-submitit-launcher"}
 
 
 @contextmanager
-def plain_errors(overrides: list[Override]) -> Iterator[None]:
-    has_own_logger = any(each.key_or_group == "logger._target_" for each in overrides)
-    for override in overrides:
+def plain_errors(lines: list[str], composer: Composer) -> Iterator[None]:
+    """For a block in which `composer` composes these overrides."""
+    has_own_logger = "logger._target_" in typed_values(lines)
+    for override in parse(lines):
         if not (has_own_logger and override.key_or_group == "logger.name"):  # an argument of its class
-            _check_choice(override)
+            _check_choice(override, composer)
     try:
         yield
     except MissingConfigException as error:
@@ -43,24 +43,21 @@ def plain_errors(overrides: list[Override]) -> Iterator[None]:
         raise UserError(f"{group} has no option {option!r}. {suggest(option, error.options)}{own}") from None
     except (HydraException, OmegaConfBaseException, YAMLError) as error:
         if unknown := re.match(r"Could not override '([^']+)'", str(error)):
-            raise _unknown(unknown[1], overrides) from None
+            raise _unknown(unknown[1], lines, composer) from None
         if swept := re.match(r"Ambiguous value for argument '(.*)'", str(error)):
             raise UserError(
                 f"{swept[1]} has several values. Add -m to run each, or write a list as [a,b]."
             ) from None
-        lines = str(error).splitlines()
-        raise UserError(
-            " ".join(map(str.strip, lines if isinstance(error, YAMLError) else lines[:2]))
-        ) from None
+        said = [line.strip() for line in str(error).splitlines()]
+        raise UserError(" ".join(said if isinstance(error, YAMLError) else said[:2])) from None
 
 
-def _check_choice(override: Override) -> None:
+def _check_choice(override: Override, composer: Composer) -> None:
     key, value = override.key_or_group, override.value()
     if key == "callbacks" and (value is None or isinstance(value, list)):
         return
     if key in GROUPS and not override.is_delete() and isinstance(value, bool | int | float | None):
-        options = [path.stem for path in (SWEEPS if key == "sweep" else CONF / key).glob("*.yaml")]
-        raise UserError(f"{override.input_line} names no option. {suggest(value, options)}")
+        raise UserError(f"{override.input_line} names no option. {suggest(value, composer.options(key))}")
     if key in GROUPS and key != "experiment" and isinstance(value, list):  # Hydra would merge the options
         raise UserError(f"{key} takes one option. To run each, write -m {key}={','.join(map(str, value))}")
     # A name alone would keep the settings of the option that it replaces.
@@ -70,48 +67,44 @@ def _check_choice(override: Override) -> None:
         )
 
 
-def _unknown(key: str, overrides: list[Override]) -> UserError:
+def _unknown(key: str, lines: list[str], composer: Composer) -> UserError:
+    """The error for a typed key that the config lacks. It may belong to an option that was not chosen."""
     if "/" in key or key.replace(".", "/") in GROUPS:
         return UserError(f"There is no config group {key}. {suggest(key, GROUPS)}")
-    chosen = [
-        f"{each.key_or_group}={each.value()}"
-        for each in overrides
-        if each.key_or_group in GROUPS and _is_option(each.key_or_group, str(each.value()))
-    ]
-    # A value that is part of an option's name, as an encoder's cell is.
-    group = key.rpartition(".")[0].replace(".", "/")
-    values = tuple(str(each.value()) for each in overrides if each.key_or_group == key and each.value())
-    options = sorted(path.stem for path in (CONF / group).glob("*.yaml") if path.stem.endswith(values))
-    if group in GROUPS and options:
-        choices = " or ".join(f"{group}={option}" for option in options)
-        return UserError(f"There is no setting {key}. Choose it with {choices}.")
-    return missing_setting(key, compose(chosen))
+    # The value may be part of an option's name, as an encoder's cell is.
+    group, value = key.rpartition(".")[0].replace(".", "/"), typed_values(lines).get(key)
+    options = composer.options(group) if group in GROUPS and value else []
+    if named := [f"{group}={option}" for option in options if option.endswith(str(value))]:
+        return UserError(f"There is no setting {key}. Choose it with {' or '.join(named)}.")
 
-
-def missing_setting(key: str, config: dict[str, Any]) -> UserError:
-    """The error for a typed key that `config` lacks. It may be a setting of an option that was not chosen."""
-    known = dict(flatten(config))
+    known = flatten(as_plain(composer.compose(choices(composer.complete(lines), GROUPS)), resolve=False))
     for path in sorted(CONF.glob("*/**/*.yaml")):
-        group, option = path.parent.relative_to(CONF).as_posix(), OmegaConf.load(path)
+        group = path.parent.relative_to(CONF).as_posix()
         section = group.replace("/", ".")
-        is_global = OmegaConf.select(option, section, default=None) is not None
-        keys = dict(flatten(cast(Any, OmegaConf.to_container(option)), "" if is_global else f"{section}."))
-        if key in keys and (key.startswith(f"{section}.") or group == "scheduler"):
-            chosen = None if key in known else known.get(f"{section}.name")
-            subject = f"{group}={chosen}" if chosen else "This config"
+        is_own = key.startswith(f"{section}.") or group == "scheduler"  # which has keys in `optimizer` too
+        if is_own and key in option_settings(group, path.stem):
+            subject = f"{group}={chosen}" if (chosen := known.get(f"{section}.name")) else "This config"
             return UserError(f"{subject} cannot use {key}. It goes with {group}={path.stem}.")
     if key.startswith("callbacks."):
-        name = ".".join(key.split(".")[:2])
-        return UserError(
-            f"There is no setting {key}. Add it with a plus, and name its class with +{name}._target_=..."
-        )
+        target = f"+callbacks.{key.split('.')[1]}._target_=..."
+        return UserError(f"There is no setting {key}. Add it with a plus, and name its class with {target}")
+    if key.startswith("trainer."):
+        from lightning import Trainer  # takes seconds, which other typos need not wait for
+
+        if key.removeprefix("trainer.") in inspect.signature(Trainer).parameters:
+            return UserError(f"{key} is a flag of Lightning's Trainer, so it needs a plus: +{key}=...")
     error = unknown_setting(key, [*known, *GROUPS])
     if key.startswith(("optimizer.", "scheduler.")):
         return UserError(f"{error} To pass it to torch, write +{key}=...")
     return error
 
 
-def _is_option(group: str, name: str) -> bool:
-    return any((CONF / group).glob(f"{name}.yaml")) or (
-        group.startswith("model/") and name in registered(group.removeprefix("model/"))
-    )
+def unknown_setting(key: str, known: list[str]) -> UserError:
+    """Users often leave out the section, as in `lr` or `max_epoch`, so the last part is matched too."""
+    deepest_first = sorted(known, key=lambda name: -name.count("."))
+    by_last_part = {re.split(r"[./]", name)[-1]: name for name in deepest_first}
+    last, hint = key.rpartition(".")[2], suggest(key, known)
+    if last in by_last_part or "." not in key or not hint.startswith("Did"):
+        close = get_close_matches(_ALIASES.get(last, last), by_last_part, n=1)
+        hint = f"Did you mean {by_last_part[close[0]]}?" if close else "`seq2lab train --help` lists them."
+    return UserError(f"There is no setting {key}. {hint}")

@@ -1,11 +1,9 @@
-"""Overrides as users type them: quoted for Hydra's grammar, and applied to a stored config."""
+"""Overrides as users type them, made ready for Hydra's grammar."""
 
-import copy
-import inspect
 import os
 import re
-from collections.abc import Iterator
-from difflib import get_close_matches
+from collections.abc import Collection
+from functools import cache
 from pathlib import Path
 from typing import Any
 
@@ -13,7 +11,7 @@ from hydra.core.override_parser.overrides_parser import OverridesParser
 from hydra.core.override_parser.types import Override, Quote, QuotedString
 from hydra.errors import HydraException
 
-from seq2lab.errors import UserError, suggest
+from seq2lab.errors import UserError
 
 # Their values are text even where Hydra would see a number (007, nan) or a function ("copy(2)").
 PATHS = {"resume", "init_from", "hydra.run.dir", "hydra.sweep.dir"} | {
@@ -24,7 +22,6 @@ LANGUAGES = {"data.source_lang", "data.target_lang"}
 NEVER_SWEPT = {"resume", "hydra.run.dir", "hydra.sweep.dir"}
 # A `_target_` replaces the option of these groups. Their option `custom` is empty, to make room for it.
 CLASS_GROUPS = ("optimizer", "scheduler", "logger")
-ALIASES = {"learning_rate": "lr", "epochs": "max_epochs", "steps": "max_steps", "gpus": "devices"}
 
 
 def quote(argument: str) -> str:
@@ -38,7 +35,7 @@ def quote(argument: str) -> str:
     # Hydra would read ModelCheckpoint's filename {step:06d} as a mapping.
     if bare_key.endswith(".filename") or (bare_key in PATHS and _names_files(value)):
         return f"{key}={_quoted(value)}"
-    if _parses(argument) and (bare_key not in PATHS | LANGUAGES or value.startswith(("['", '["', "'", '"'))):
+    if _parsed(argument) and (bare_key not in PATHS | LANGUAGES or value.startswith(("['", '["', "'", '"'))):
         return argument
     is_list = value.startswith("[") and value.endswith("]")
     items = [item.strip() for item in (value[1:-1] if is_list else value).split(",")]
@@ -71,41 +68,50 @@ def _names_files(value: str) -> bool:
         return False
 
 
-def _parses(argument: str) -> bool:
+@cache  # Hydra's parser is slow, and a sweep's jobs have most of their overrides in common
+def _parsed(line: str) -> Override | None:
     try:
-        parse([argument])
-    except UserError:
-        return False
-    return True
+        return OverridesParser.create().parse_overrides([line])[0]
+    except HydraException:
+        return None
 
 
-def parse(arguments: list[str]) -> list[Override]:
-    parser = OverridesParser.create()
-    overrides = []
-    for argument in arguments:
-        try:
-            overrides += parser.parse_overrides([argument])
-        except HydraException:
-            raise UserError(
-                f"Cannot read {argument!r}. Write a setting as key=value, with no space around =."
-            ) from None
-    return overrides
+def parse(lines: list[str]) -> list[Override]:
+    for line in lines:
+        if not _parsed(line):
+            raise UserError(f"Cannot read {line!r}. Write a setting as key=value, with no space around =.")
+    return list(filter(None, map(_parsed, lines)))
+
+
+def as_lines(overrides: list[Override]) -> list[str]:
+    return [str(each.input_line) for each in overrides]
+
+
+def choices(lines: list[str], groups: Collection[str]) -> list[str]:
+    """Those that choose an option of one of the `groups`, and do not sweep over several."""
+    chosen = [each for each in parse(lines) if each.key_or_group in groups]
+    return as_lines([each for each in chosen if not each.is_sweep_override()])
+
+
+def typed_values(lines: list[str]) -> dict[str, str]:
+    """The last value that each key is given, as text."""
+    return {line.partition("=")[0].lstrip("+"): line.partition("=")[2] for line in lines}
 
 
 def with_targets(lines: list[str]) -> list[str]:
-    """Make room for each typed `_target_`. It and its arguments may come with or without a plus."""
-    given = {line.partition("=")[0].lstrip("+"): line.partition("=")[2] for line in lines}
+    """Make room for each `_target_`. It and its arguments may come with or without a plus."""
+    given = typed_values(lines)
     sections = tuple(key.removesuffix("_target_") for key in given if re.fullmatch(r"\w.*\._target_", key))
     custom = [group for group in CLASS_GROUPS if f"{group}." in sections]
     for group in custom:
         if given.get(group, "custom") != "custom":
-            raise UserError(f"{group}._target_ replaces {group}={given[group]}. Give only one of them.")
-    return [*(f"{group}=custom" for group in custom if group not in given), *force_added(lines, sections)]
-
-
-def force_added(lines: list[str], sections: tuple[str, ...]) -> list[str]:
-    """The overrides within `sections` get Hydra's ++, which sets a key whether or not it exists."""
-    return [f"++{line.lstrip('+')}" if line.lstrip("+").startswith(sections) else line for line in lines]
+            raise UserError(
+                f"{group}={given[group]} and {group}._target_={given[f'{group}._target_']} both choose the "
+                f"{group}. Give only one of them, on the command line and in your files."
+            )
+    # Hydra's ++ sets a key whether or not it exists.
+    lines = [f"++{line.lstrip('+')}" if line.lstrip("+").startswith(sections) else line for line in lines]
+    return [*(f"{group}=custom" for group in custom if group not in given), *lines]
 
 
 def as_typed(value: Any, quoted: bool = False) -> str:
@@ -119,50 +125,5 @@ def as_typed(value: Any, quoted: bool = False) -> str:
 
 def label(override: Override) -> str:
     """An override in short: model/attention=dot gives attention=dot."""
-    return (
-        f"{override.key_or_group.removeprefix('model/').removeprefix('model.')}={as_typed(override.value())}"
-    )
-
-
-def flatten(config: dict[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
-    for name, value in config.items():
-        if isinstance(value, dict):
-            yield from flatten(value, f"{prefix}{name}.")
-        else:
-            yield f"{prefix}{name}", value
-
-
-def unknown_setting(key: str, known: list[str]) -> UserError:
-    """Users often leave out the section, as in `lr` or `max_epoch`, so the last part is matched too."""
-    by_last_part = {
-        re.split(r"[./]", name)[-1]: name for name in sorted(known, key=lambda name: -name.count("."))
-    }
-    last = key.rpartition(".")[2]
-    if key.startswith("trainer.") and key not in known and _is_trainer_flag(last):
-        return UserError(f"{key} is a further flag of Lightning's Trainer, so it needs a plus: +{key}=...")
-    hint = suggest(key, known)
-    if last in by_last_part or "." not in key or not hint.startswith("Did"):
-        close = get_close_matches(ALIASES.get(last, last), by_last_part, n=1)
-        hint = (
-            f"Did you mean {by_last_part[close[0]]}?" if close else "`seq2lab train --help` lists them all."
-        )
-    return UserError(f"There is no setting {key}. {hint}")
-
-
-def _is_trainer_flag(name: str) -> bool:
-    from lightning import Trainer  # takes seconds, which other typos need not wait for
-
-    return name in inspect.signature(Trainer).parameters
-
-
-def with_value(config: dict[str, Any], key: str, value: Any, remove: bool = False) -> dict[str, Any]:
-    changed: Any = copy.deepcopy(config)
-    node, (*sections, last) = changed, [int(part) if part.isdecimal() else part for part in key.split(".")]
-    for section in sections:
-        if isinstance(node, dict) and not isinstance(node.get(section), dict | list):
-            node[section] = {}
-        node = node[section]
-    node[last] = value
-    if remove:
-        del node[last]
-    return changed
+    key = override.key_or_group.removeprefix("model/").removeprefix("model.")
+    return f"{key}={as_typed(override.value())}"

@@ -7,7 +7,8 @@ from hydra.core.config_store import ConfigStore
 from hydra.core.override_parser.types import Override
 from omegaconf import OmegaConf
 
-from seq2lab.config.hydra_errors import GROUPS, plain_errors
+from seq2lab.config.files import GROUPS, Composer
+from seq2lab.config.hydra_errors import plain_errors
 from seq2lab.config.overrides import parse
 from seq2lab.errors import UserError
 
@@ -32,7 +33,7 @@ def _registered(path: Path) -> str:
     if not path.is_file():
         raise UserError(f"There is no file {path}. Give sweep= a YAML file's path, or a ready sweep's name.")
     try:
-        with plain_errors([]):
+        with plain_errors([], Composer()):
             content = OmegaConf.load(path)
     except UnicodeDecodeError:
         raise UserError(f"{path} is not in UTF-8. Save it in that encoding.") from None

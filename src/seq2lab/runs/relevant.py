@@ -1,10 +1,10 @@
 """Which settings of a config can change a run's translations."""
 
-from collections.abc import Iterator, Mapping
 from fnmatch import fnmatchcase
 from typing import Any
 
 from seq2lab.data.filters import MAX_LENGTH, MAX_RATIO
+from seq2lab.runs.dotted import flatten
 from seq2lab.runs.migrations import upgrade_config
 
 # These keys and sections change what is logged or where the work is done. Every other setting counts.
@@ -38,7 +38,7 @@ SHORTHANDS = {
 
 def relevant_settings(config: dict[str, Any]) -> dict[str, str]:
     """By dotted keys, and spelt as on a command line, so that two spellings of one value are equal."""
-    values = dict(_flatten(upgrade_config(config)))
+    values = flatten(upgrade_config(config))
     if isinstance(steps := values.get("trainer.max_steps"), int):
         values["trainer.max_epochs" if steps > 0 else "trainer.max_steps"] = None
     if isinstance(interval := values.get("trainer.val_check_interval"), float):
@@ -72,11 +72,3 @@ def _is_monitor(key: str, value: object) -> bool:
     package, _, name = str(value).rpartition(".")
     is_lightnings = package.startswith("lightning.pytorch.callbacks") and name in IRRELEVANT_CALLBACKS
     return is_lightnings and fnmatchcase(key, "callbacks.*._target_")
-
-
-def _flatten(section: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
-    for key, value in section.items():
-        if isinstance(value, Mapping):
-            yield from _flatten(value, f"{prefix}{key}.")
-        else:
-            yield f"{prefix}{key}", value

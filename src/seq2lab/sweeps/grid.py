@@ -9,8 +9,9 @@ from typing import Any
 
 from hydra.core.override_parser.types import Glob, Override
 
-from seq2lab.config.overrides import as_typed, flatten, label, parse, quote
+from seq2lab.config.overrides import as_typed, label, parse, quote
 from seq2lab.errors import UserError, suggest
+from seq2lab.runs.dotted import flatten
 
 log = logging.getLogger(__name__)
 
@@ -25,14 +26,12 @@ class Point:
     overrides: list[str]
 
 
-def points(
-    grid: Any, variants: Any, typed: list[Override], options: Callable[[str], list[str]]
-) -> list[Point]:
+def points(grid: Any, variants: Any, typed: list[str], options: Callable[[str], list[str]]) -> list[Point]:
     """Every combination, in Hydra's order. The command line wins over a variant, and that over the grid."""
     if not isinstance(grid, dict):
         raise UserError("A sweep's grid gives each setting its values, as in `seed: [1, 2, 3]`.")
-    in_file = _by_key([_axis(key, values) for key, values in flatten(grid)])
-    given = _by_key([str(each.input_line) for each in typed])
+    in_file = _by_key([_axis(key, values) for key, values in flatten(grid).items()])
+    given = _by_key(typed)
     named = _chosen(_named(variants), given.pop(CHOICE, None))
     for key in given.keys() & {key for overrides in named.values() for key in overrides}:
         log.warning("%s replaces what the variants say about %s.", given[key].input_line, key)
@@ -95,7 +94,7 @@ def _named(variants: Any) -> dict[str, dict[str, Override]]:
 
 def _variant_lines(written: Any) -> list[str]:
     if isinstance(written, dict):
-        return [f"{key}={as_typed(value)}" for key, value in flatten(written)]
+        return [f"{key}={as_typed(value)}" for key, value in flatten(written).items()]
     return list(map(str, written)) if isinstance(written, list) else shlex.split(str(written or ""))
 
 

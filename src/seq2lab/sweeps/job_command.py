@@ -13,7 +13,7 @@ from subprocess import Popen
 import psutil
 
 from seq2lab.config.job import Job
-from seq2lab.config.user_code import naming_overrides, user_code
+from seq2lab.config.user_code import naming_overrides
 from seq2lab.runs.folder import Busy, RunFolder
 
 _STARTED_BY = "SEQ2LAB_STARTED_BY"  # the id of the process that started a job
@@ -39,7 +39,7 @@ class JobCommand:
     def start(self, to_log: bool) -> Popen[bytes]:
         """The process imports what this one does, and nothing more from the working directory."""
         ours = {"PYTHONPATH": os.pathsep.join(sys.path), "PYTHONSAFEPATH": "1", _STARTED_BY: str(os.getpid())}
-        named = naming_overrides(user_code(self.job.config, self.folder.path))
+        named = naming_overrides(self.job.config, self.folder.path)
         with ExitStack() as stack:
             output = stack.enter_context(self.folder.log.open("ab")) if to_log else None
             return Popen(

@@ -16,7 +16,7 @@ from seq2lab.config.command_line import CommandLine
 from seq2lab.config.hydra_errors import plain_errors
 from seq2lab.config.job import Job
 from seq2lab.config.new_run import resolved
-from seq2lab.config.overrides import parse
+from seq2lab.config.overrides import as_lines, choices, parse, typed_values
 from seq2lab.errors import UserError
 from seq2lab.runs.manifest import keeps_earlier_rules
 from seq2lab.runs.migrations import with_earlier_rules
@@ -43,11 +43,11 @@ def make_plan(line: CommandLine) -> Plan | None:
     """None unless this is a sweep, or if it has another sweeper or launcher of Hydra's, or its callbacks."""
     if not line.sweep or line.other_flags:
         return None
-    for_hydra = [str(each.input_line) for each in line.overrides if each.is_hydra_override()]
-    typed = [each for each in line.overrides if not each.is_hydra_override()]
+    for_hydra = as_lines([each for each in parse(line.overrides) if each.is_hydra_override()])
+    typed = [each for each in line.overrides if each not in for_hydra]
     # The other overrides may suit only the jobs, as a setting of a decoder that the sweep chooses does.
-    with plain_errors(line.overrides):
-        whole = line.composer.compose([*for_hydra, *line.composer.files_among(line.overrides)])
+    with plain_errors(line.overrides, line.composer):
+        whole = line.composer.compose([*for_hydra, *choices(typed, ("experiment", "sweep"))])
     grid, variants = (_plain(whole.get(key)) or {} for key in ("grid", "variants"))
     launcher, sweeper = (whole.hydra.runtime.choices[f"hydra/{part}"] for part in ("launcher", "sweeper"))
     if launcher not in LAUNCHERS or sweeper != "basic" or whole.hydra.callbacks:
@@ -57,7 +57,7 @@ def make_plan(line: CommandLine) -> Plan | None:
                 f"{', '.join(LAUNCHERS)}. For anything else, give the grid with -m."
             )
         return None
-    keys = {each.key_or_group for each in line.overrides}
+    keys = typed_values(for_hydra)
     if "hydra.run.dir" in keys and "hydra.sweep.dir" not in keys:
         log.warning("hydra.run.dir is for a single run. Name a sweep's folder with hydra.sweep.dir.")
     if isinstance(grid, dict):
@@ -65,9 +65,8 @@ def make_plan(line: CommandLine) -> Plan | None:
 
     jobs, chosen = [], []
     for number, point in enumerate(points(grid, variants, typed, line.composer.options)):
-        overrides = parse(point.overrides)
         try:
-            with plain_errors(overrides):
+            with plain_errors(point.overrides, line.composer):
                 composed = line.composer.compose([*for_hydra, *point.overrides])
                 jobs.append(_job(composed, number, line).of_variant(point.variant))
                 if number == 0:  # the folder's name may refer to a setting
@@ -75,7 +74,7 @@ def make_plan(line: CommandLine) -> Plan | None:
                     options: Any = OmegaConf.to_container(composed.hydra.launcher, resolve=True)
         except UserError as error:
             raise UserError(f"For {point.variant}: {error}") from None
-        chosen.append({each.key_or_group for each in overrides})
+        chosen.append(typed_values(point.overrides))
     if keeps_earlier_rules(folder):
         log.info("This sweep began under an earlier release, and keeps its rules of splitting and scoring.")
         pairs = zip(jobs, chosen, strict=True)

@@ -10,7 +10,7 @@ from lightning.fabric.plugins.environments import LightningEnvironment
 from lightning.pytorch import callbacks as stock
 from lightning.pytorch.loggers import Logger
 
-from seq2lab.config.overrides import unknown_setting
+from seq2lab.config.hydra_errors import unknown_setting
 from seq2lab.config.schema import TRAINER_KEYS, Settings, TrainerSettings
 from seq2lab.data.tokenizer import SPECIAL_IDS
 from seq2lab.errors import UserError

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from seq2lab.config.job import Job
 from seq2lab.config.schema import Settings
-from seq2lab.config.user_code import naming_overrides, user_code
+from seq2lab.config.user_code import naming_overrides
 from seq2lab.errors import UserError, is_out_of_memory
 from seq2lab.runs import slurm
 from seq2lab.runs.folder import RunFolder
@@ -26,7 +26,7 @@ def endings_explained(job: Job, settings: Settings) -> Iterator[None]:
     def remedy(*overrides: str) -> str:
         if not folder.config.exists():
             return "start the run again."
-        named = naming_overrides(user_code(folder.read_config(), folder.path))
+        named = naming_overrides(folder.read_config(), folder.path)
         return f"continue with: {folder.resume_command(*named, *overrides)}"
 
     try:

@@ -6,9 +6,7 @@ import uuid
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
-import yaml
-
-from seq2lab.config.files import CONF
+from seq2lab.config.files import optimizer_defaults
 from seq2lab.models.build import GIVEN, settings_of
 from seq2lab.runs.identity import Identity, Stage, identity_at_start, write_identity
 from seq2lab.runs.relevant import spell
@@ -65,9 +63,5 @@ def _defaults(config: dict[str, Any]) -> dict[str, str]:
         for key, parameter in settings_of(kind, config["model"][kind]["name"]).items()
         if parameter.default is not parameter.empty
     }
-    for group in ("optimizer", "scheduler"):
-        if (path := CONF / group / f"{config[group].get('name', 'custom')}.yaml").is_file():
-            own = yaml.safe_load(path.read_bytes())
-            for section, values in (own if group in own else {group: own}).items():
-                found |= {f"{section}.{key}": value for key, value in values.items() if key != "name"}
+    found |= {key: value for key, value in optimizer_defaults(config).items() if not key.endswith(".name")}
     return {key: spell(value) for key, value in sorted(found.items())}
