@@ -11,9 +11,8 @@ import argparse
 import logging
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Any
 
-from seq2lab.analysis.diagnosis.record import BUDGET_WITH_PENALTY, diagnose
+from seq2lab.analysis.diagnosis.record import BUDGET_WITH_PENALTY, Record, diagnose
 from seq2lab.atomic import write_atomically
 from seq2lab.cli.outputs import check_output
 from seq2lab.cli.translating import RUNS_HELP, add_model_arguments, json_line, load_translator, search_options
@@ -58,7 +57,7 @@ def run(args: argparse.Namespace) -> None:
         log.info("Wrote %s.", args.html)
 
 
-def _report(diagnosis: dict[str, Any]) -> Iterator[str]:
+def _report(diagnosis: Record) -> Iterator[str]:
     sentences, plain = diagnosis["sentences"], diagnosis["without_length_penalty"]
     label = diagnosis["metric"]["label"]
     scoring = f"length penalty {diagnosis['length_penalty']:g}"
@@ -86,7 +85,7 @@ def _report(diagnosis: dict[str, Any]) -> Iterator[str]:
     yield from ("", "Advice", *(f"  {advice}" for advice in diagnosis["advice"]))
 
 
-def _table(title: str, label: str, searches: list[dict[str, Any]], proven: float) -> Iterator[str]:
+def _table(title: str, label: str, searches: list[Record], proven: float) -> Iterator[str]:
     yield from ("", title, f"{'':<16}{label:>11}{'length':>8}{'search errors':>15}{'seconds':>9}")
     for row in searches:
         seconds = "" if row["seconds"] is None else f"{row['seconds']:>9.1f}"
@@ -96,7 +95,7 @@ def _table(title: str, label: str, searches: list[dict[str, Any]], proven: float
     yield f"  Exact search proved the best translation of {proven:.1%}{caveat}."
 
 
-def _example(sentence: dict[str, Any]) -> Iterator[str]:
+def _example(sentence: Record) -> Iterator[str]:
     score, lost_at = sentence["reference_score"], sentence["reference_lost_at"]
     fate = "out of reach" if score is None else f"{score:.3f}"
     fate += f", left the beam at step {lost_at}" if lost_at else ""

@@ -19,13 +19,14 @@ _DEFAULTS = {
     "heads": "4",
     "feed_forward_factor": "2",
 }
-_ATTENTION_OF_DECODER = {"plain": "none", "transformer": "multihead"}
+_SET_THE_ATTENTION = ("plain", "transformer")  # decoders
 _OVERRULED_BY = {
     "trainer.max_epochs": "trainer.max_steps",
     "search.split_sentences": "validation.whole_lines",
 }
 _CHOICES = (".name", "._target_")
-_OBVIOUS_SECTIONS = ("model.", "loss.", "optimizer.", "trainer.", "search.")  # in a label's order
+# A label leaves out the names of these sections, and gives their settings first.
+_OBVIOUS_SECTIONS = ("model.", "loss.", "optimizer.", "trainer.", "search.")
 
 
 def label_groups(groups: Sequence[Group]) -> None:
@@ -41,18 +42,16 @@ def label_groups(groups: Sequence[Group]) -> None:
 
 def says_all(label: str, settings: dict[str, str]) -> bool:
     """Whether the label has all the settings. A sweep's may give a key in full, as optimizer.lr for lr."""
-    padded = f" {label} "
-    return all(
-        f" {key}={value} " in padded or f".{key}={value} " in padded for key, value in settings.items()
-    )
+    padded, spelt = f" {label} ", [f"{key}={value} " for key, value in settings.items()]
+    return all(f" {each}" in padded or f".{each}" in padded for each in spelt)
 
 
 def differing_settings(groups: Sequence[Group]) -> list[dict[str, str]]:
     """For each group, under short names, its values of the settings that cause the groups to differ."""
     causes = {key for one, other in combinations(groups, 2) for key in _causes(one.runs[0], other.runs[0])}
     identities = [group.identity for group in groups]
-    order = [key for identity in identities for key in (*identity.settings, *identity.facts)]
-    order.sort(key=lambda key: [*map(key.startswith, _OBVIOUS_SECTIONS), True].index(True))
+    keys = [key for identity in identities for key in (*identity.settings, *identity.facts)]
+    order = [key for section in _OBVIOUS_SECTIONS for key in keys if key.startswith(section)] + keys
     described: list[dict[str, str]] = [{} for _ in groups]
     for key in sorted(causes, key=lambda key: (not key.endswith(_CHOICES), order.index(key))):
         options = {_option(key, each) for each in identities if key in each.settings}
@@ -126,7 +125,7 @@ def _was_chosen(key: str, first: Identity, second: Identity) -> bool:
     """Whether somebody set this key, as opposed to its coming with a part or a shorthand."""
     holders = [each for each in (first, second) if key in each.settings]
     if key == "model.attention.name":
-        return not any(each.settings.get("model.decoder.name") in _ATTENTION_OF_DECODER for each in holders)
+        return not any(each.settings.get("model.decoder.name") in _SET_THE_ATTENTION for each in holders)
     if key.endswith(_CHOICES) or not holders:
         return True
     if _option(key, first) == _option(key, second) and key != "model.layers":

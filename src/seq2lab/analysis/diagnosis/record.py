@@ -28,6 +28,8 @@ from seq2lab.translator import Translator
 
 log = logging.getLogger(__name__)
 
+Record = dict[str, Any]
+
 WIDTHS = (1, 2, 4, 8, 16, 32, 64)
 # Under a length penalty most sentences spend their whole budget, so it sets the time of a diagnosis.
 BUDGET_WITH_PENALTY = 3000
@@ -45,7 +47,7 @@ def diagnose(
     bleu_tokenizer: str | None = None,
     batch_size: int = BATCH_SIZE,
     progress: bool = False,
-) -> dict[str, Any]:
+) -> Record:
     """Diagnose the model's own beam and length penalty by its own metric, unless others are given.
 
     Each source has one reference, or a sequence of them.
@@ -66,9 +68,8 @@ def diagnose(
 
     sources = [example.source for example in given.values()]
     scoring = partial(translator.scoring, length_penalty=penalty)
-    searches = Searches(
-        translator.stepper, translator.encode(sources), tokenizer, scoring, batch_size, progress
-    )
+    encoded = translator.encode(sources)
+    searches = Searches(translator.stepper, encoded, tokenizer, scoring, batch_size, progress)
     with weights_reused():
         found, plain = searches.compare(sorted({*WIDTHS, width}), budget, plain_budget)
         outputs = found[width].texts
@@ -87,7 +88,7 @@ def diagnose(
         | _sentence(found, width, index, evidence[index], followed[index])
         for index, row in enumerate(given)
     ]
-    rows = scorer.statistics(name, outputs)
+    rows, buckets = scorer.statistics(name, outputs), length_buckets(sources)
     diagnosis = {
         "source_lang": spec.source_lang,
         "target_lang": spec.target_lang,
@@ -108,11 +109,9 @@ def diagnose(
             "searches": list(_searches(plain, width, plain_evidence, scorer)),
         },
         "length_unit": length_unit(sources),
-        "by_length": [
-            b.describe() | _figures(scorer, outputs, rows, b.indices) for b in length_buckets(sources)
-        ],
+        "by_length": [each.describe() | _figures(scorer, outputs, rows, each.indices) for each in buckets],
         "greedy_differs": [s["line"] for s in sentences if s["greedy"] != s["output"]],
-        "advice": [],
+        "advice": [],  # follows from the rest
         "sentences": sentences,
     }
     return diagnosis | {"advice": advise(diagnosis)}
@@ -142,9 +141,7 @@ def _evidence(exact: Results, references: Sequence[tuple[str, float | None]]) ->
     ]
 
 
-def _sentence(
-    found: ByWidth, width: int, index: int, evidence: Evidence, followed: Followed
-) -> dict[str, Any]:
+def _sentence(found: ByWidth, width: int, index: int, evidence: Evidence, followed: Followed) -> Record:
     output, score = found[width].texts[index], found[width].hypotheses[index].score
     verdict, reason = evidence.judge(output, score)
     is_wrong = verdict != "right"  # a right output may have spelt the reference in other tokens
@@ -166,31 +163,25 @@ def _sentence(
 
 def _searches(
     found: ByWidth, own_width: int, evidence: Sequence[Evidence], scorer: Scorer
-) -> Iterator[dict[str, Any]]:
+) -> Iterator[Record]:
     """How each search did on the whole set."""
     [metric] = scorer.metrics.values()
     rows = {width: scorer.statistics(metric.name, results.texts) for width, results in found.items()}
     for width, (hypotheses, texts, seconds) in found.items():
-        scores = (hypothesis.score for hypothesis in hypotheses)
+        winners = [each.outscoring(texts[i], hypotheses[i].score) for i, each in enumerate(evidence)]
         yield {
             "name": {EXACT: "exact", 1: "greedy"}.get(width, f"beam {width}"),
             "beam_size": width,  # None for exact search
             "seconds": seconds,  # None where the result was read off another search
-            "search_errors": fmean(map(bool, map(Evidence.outscoring, evidence, texts, scores))),
+            "search_errors": fmean(map(bool, winners)),  # the share of outputs known to be outscored
             "p_value": p_value(metric, rows[width], rows[own_width]),
             **_figures(scorer, texts, rows[width], range(len(texts))),
         }
 
 
-def _figures(
-    scorer: Scorer, outputs: Sequence[str], rows: Statistics, indices: Sequence[int]
-) -> dict[str, Any]:
+def _figures(scorer: Scorer, outputs: Sequence[str], rows: Statistics, indices: Sequence[int]) -> Record:
     """Of the sentences at `indices`. The length ratio counts BLEU's tokens, or else characters."""
     [metric], sums = scorer.metrics.values(), rows[list(indices)].sum(0)
     ratio = sum(len(outputs[i]) for i in indices) / sum(len(scorer.references[i][0]) for i in indices)
-    score = float(metric.score(sums))
-    return {
-        "score": score,
-        metric.name: score,
-        "length_ratio": metric.extras(sums).get("length_ratio", ratio),
-    }
+    ratio, score = metric.extras(sums).get("length_ratio", ratio), float(metric.score(sums))
+    return {"score": score, metric.name: score, "length_ratio": ratio}
