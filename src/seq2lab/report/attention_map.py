@@ -10,7 +10,7 @@ from collections.abc import Sequence
 from functools import lru_cache
 from itertools import pairwise
 from pathlib import Path
-from typing import Literal, NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from matplotlib.axes import Axes
@@ -66,7 +66,7 @@ def attention_figure(
     for i, label in enumerate(columns):
         _write_above(axes, label, left + cell * (i * every + 0.5), size, angle)
     for i, label in enumerate(rows):
-        _write(axes, label, (left - _GAP, cell * (i * every + 0.5)), size, align="right")
+        _write(axes, label, (left - _GAP, cell * (i * every + 0.5)), size, ha="right")
     if weights.size:
         xs, ys = left + cell * np.arange(len(source) + 1), cell * np.arange(len(target) + 1)
         axes.pcolormesh(xs, ys, weights, cmap=_SHADES, vmin=0, vmax=1)
@@ -122,36 +122,18 @@ def _slant(columns: list[_Label], cell: float, size: float) -> tuple[float, floa
 def _write_above(axes: Axes, label: _Label, x: float, size: float, angle: float) -> None:
     if _is_wide(label.text):  # Chinese, Japanese and Korean read well downwards, and badly on a slant
         for i, character in enumerate(reversed(label.text)):
-            _write(axes, _piece_label(character), (x, -_GAP - size * (i + 0.5)), size, align="center")
+            _write(axes, _piece_label(character), (x, -_GAP - size * (i + 0.5)), size, ha="center")
     elif angle:
-        _write(axes, label, (x, -_GAP), size, angle=angle)
+        _write(axes, label, (x, -_GAP), size, rotation=angle)
     else:
-        _write(axes, label, (x, -_GAP - size / 2), size, align="center")
+        _write(axes, label, (x, -_GAP - size / 2), size, ha="center")
 
 
-def _write(
-    axes: Axes,
-    label: _Label,
-    at: tuple[float, float],
-    size: float,
-    *,
-    align: Literal["left", "center", "right"] = "left",
-    angle: float = 0,
-    color: str = _INK,
-) -> None:
-    axes.text(
-        *at,
-        label.text,
-        fontproperties=FontProperties(family=label.families, size=size),
-        color=color,
-        horizontalalignment=align,
-        verticalalignment="center",
-        rotation=angle,
-        rotation_mode="anchor",
-        # Users' text stays text: "$" and "\" mean nothing.
-        parse_math=False,
-        usetex=False,
-    )
+def _write(axes: Axes, label: _Label, at: tuple[float, float], size: float, **style: Any) -> None:
+    font = FontProperties(family=label.families, size=size)
+    style = {"color": _INK, "va": "center", "rotation_mode": "anchor"} | style
+    # Without parse_math and usetex, "$" and "\" in a user's text are ordinary characters.
+    axes.text(*at, label.text, fontproperties=font, parse_math=False, usetex=False, **style)
 
 
 def _word_edges(pieces: Sequence[str], inner: bool) -> list[int]:

@@ -2,7 +2,7 @@
 
 import math
 import textwrap
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any
 
@@ -46,7 +46,7 @@ def plot_files(record: Record, kinds: Sequence[str]) -> dict[str, dict[str, byte
 def by_length(record: Record) -> Figure:
     figure = new_figure(3.5)
     axes, below = figure.subplots(2, sharex=True, height_ratios=[5.5, 1])
-    positions, series = np.arange(len(record["buckets"])), list(_series(record))
+    positions, series = np.arange(len(record["buckets"])), _series(record)
     has_bands = len(series) <= FEW and len(positions) > 1
     for number, (group, own) in enumerate(series):
         scores = np.array([bucket["values"] for bucket in group["by_length"]])
@@ -66,18 +66,9 @@ def by_length(record: Record) -> Figure:
     caption = f"{about(record)}.", "One seed each." if _seeds(record) == "1 seed" else key
     axes.set_title("", pad=8).update(users_text(*caption, longest=100))
     axes.tick_params(axis="x", length=0)
-
-    counts = [bucket["sentences"] for bucket in record["buckets"]]
-    bars = below.bar(positions, counts, width=0.62, color="#c4ccd8")
-    below.bar_label(bars, [f"{count:,}" for count in counts], fontsize=7.5, color=FAINT_INK, padding=1.5)
-    below.set_xticks(positions, [bucket["label"] for bucket in record["buckets"]])
-    below.set(xlim=(-0.7, len(positions) - 0.3), ylim=(0, 1.55 * max(counts)), yticks=[])
-    below.set_xlabel(f"Length of the source, in {record['length_unit']}")
-    below.set_ylabel("Sentences", fontsize=7.5, color=FAINT_INK)
-    below.spines["left"].set_visible(False)
-    below.tick_params(axis="x", length=0)
+    _draw_counts(below, record)
     figure.align_ylabels()
-    _legend(figure, series)
+    add_legend(figure, {group["label"]: own for group, own in series})
     return figure
 
 
@@ -104,7 +95,7 @@ def differences(record: Record) -> Figure | None:
 
 
 def seeds(record: Record) -> Figure:
-    series = list(_series(record))
+    series = _series(record)
     figure, axes = _rows([group["label"] for group, _ in series])
     spreads = [group["test"][main_metric(record)[0]] for group, _ in series]
     for row, (spread, (_, own)) in enumerate(zip(spreads, series, strict=True)):
@@ -150,7 +141,7 @@ def curves(record: Record, x: str, y: str) -> Figure | None:
     if _seeds(record) != "1 seed":
         thin = "; thin lines: each seed" if len(series) <= FEW else ""
         axes.set_title(f"Lines: the mean of {_seeds(record)}{thin}.")
-    _legend(figure, series)
+    add_legend(figure, {group["label"]: own for group, own in series})
     return figure
 
 
@@ -164,11 +155,11 @@ PLOTS: dict[str, Callable[[Record], Figure | None]] = {
 }
 
 
-def _series(record: Record) -> Iterator[tuple[Record, Look]]:
+def _series(record: Record) -> list[tuple[Record, Look]]:
     """From the best down. Looks go by the given order, so they do not change with the scores."""
     rivals = [group["label"] for group in record["groups"] if group["difference"]]
-    for group in ranked(record):
-        yield group, look(rivals.index(group["label"])) if group["difference"] else BASELINE
+    looks = {label: look(index) for index, label in enumerate(rivals)}
+    return [(group, looks.get(group["label"], BASELINE)) for group in ranked(record)]
 
 
 def _label(record: Record) -> str:
@@ -178,10 +169,6 @@ def _label(record: Record) -> str:
 def _seeds(record: Record) -> str:
     fewest, most = (pick(group["n"] for group in record["groups"]) for pick in (min, max))
     return "1 seed" if most == 1 else f"{most} seeds" if fewest == most else f"{fewest} to {most} seeds"
-
-
-def _legend(figure: Figure, series: Sequence[tuple[Record, Look]]) -> None:
-    add_legend(figure, [group["label"] for group, _ in series], [own for _, own in series])
 
 
 def _heading(figure: Figure, lines: Sequence[str]) -> None:
@@ -197,6 +184,20 @@ def _score_axis(axes: Axes, label: str) -> None:
     axes.yaxis.set_major_locator(MaxNLocator(7, steps=[1, 2, 5, 10]))
     axes.set_ylabel(label)
     axes.grid(axis="y")
+
+
+def _draw_counts(axes: Axes, record: Record) -> None:
+    """A bar for the number of sentences in each length bucket."""
+    positions = np.arange(len(record["buckets"]))
+    counts = [bucket["sentences"] for bucket in record["buckets"]]
+    bars = axes.bar(positions, counts, width=0.62, color="#c4ccd8")
+    axes.bar_label(bars, [f"{count:,}" for count in counts], fontsize=7.5, color=FAINT_INK, padding=1.5)
+    axes.set_xticks(positions, [bucket["label"] for bucket in record["buckets"]])
+    axes.set(xlim=(-0.7, len(positions) - 0.3), ylim=(0, 1.55 * max(counts)), yticks=[])
+    axes.set_xlabel(f"Length of the source, in {record['length_unit']}")
+    axes.set_ylabel("Sentences", fontsize=7.5, color=FAINT_INK)
+    axes.spines["left"].set_visible(False)
+    axes.tick_params(axis="x", length=0)
 
 
 def _write_scores(axes: Axes, x: float, scores: list[float], side: int) -> None:

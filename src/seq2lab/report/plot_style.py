@@ -1,7 +1,7 @@
 """The look of the plots, and their files: fit for print in grey, in any script, the same bytes every time."""
 
 import io
-from collections.abc import Sequence
+from collections.abc import Mapping
 from contextlib import AbstractContextManager
 from typing import Any, NamedTuple
 
@@ -97,21 +97,20 @@ def users_text(*lines: str, longest: int = LONGEST_LABEL) -> Style:
     return {"text": "\n".join(shown for shown, _ in drawn), "fontfamily": list(families)}
 
 
-def add_legend(figure: Figure, labels: Sequence[str], looks: Sequence[Look]) -> None:
+def add_legend(figure: Figure, looks: Mapping[str, Look]) -> None:
     """Above the plot, in as many columns as fit. The figure grows, so the plot keeps its height."""
-    handles = [Line2D([], [], **each.line) for each in looks]
-    for columns in range(min(4, len(labels)), 0, -1):
+    handles = [Line2D([], [], **each.line) for each in looks.values()]
+    for columns in range(min(4, len(looks)), 0, -1):
         # The names come afterwards, because a legend drops one that starts with an underscore.
-        legend = figure.legend(handles, ["-"] * len(labels), loc="outside upper center", ncols=columns)
-        for text, label in zip(legend.get_texts(), labels, strict=True):
+        legend = figure.legend(handles, ["-"] * len(looks), loc="outside upper center", ncols=columns)
+        for text, label in zip(legend.get_texts(), looks, strict=True):
             text.update(users_text(label))
         box = legend.get_window_extent()
         if box.width < 0.98 * WIDTH * figure.dpi or columns == 1:
             break
         legend.remove()
-    figure.set_size_inches(
-        max(WIDTH, box.width / figure.dpi + 0.2), figure.get_figheight() + box.height / figure.dpi
-    )
+    figure.set_figwidth(max(WIDTH, box.width / figure.dpi + 0.2))
+    figure.set_figheight(figure.get_figheight() + box.height / figure.dpi)
 
 
 def encoded(figure: Figure, kind: str) -> bytes:
