@@ -19,7 +19,7 @@ from seq2lab.config.files import SWEEPS
 from seq2lab.errors import UserError
 from seq2lab.report.comparison_text import as_terminal
 from seq2lab.sweeps.eta import Eta, in_words
-from seq2lab.sweeps.folder import SweepFolder
+from seq2lab.sweeps.folder import held
 from seq2lab.sweeps.plan import make_plan
 from seq2lab.sweeps.survey import survey
 from seq2lab.training import train as training
@@ -244,7 +244,7 @@ def test_other_settings_or_another_corpus_are_refused_and_nothing_is_touched(fin
         (["sweep=cells", "seed=1"], "holds the sweep 'bottleneck'"),
     ]:
         assert message in refusal(sweep, finished, *BOTTLENECK, *changes)
-    with SweepFolder(finished).held():
+    with held(finished):
         assert "Another process" in refusal(sweep, finished, *BOTTLENECK, "seed=1")
     assert files(finished) == before
     sweep(finished, *BOTTLENECK, "seed=1", f"data.train={tmp_path / 'moved.tsv'}", "validation.samples=1")
@@ -385,6 +385,19 @@ def test_failed_jobs_end_nothing_show_in_the_result_and_are_tried_again(tmp_path
     assert result(folder / "0") and not (folder / "0/failure.txt").exists()
 
 
+def test_fast_dev_run_tries_each_job_and_leaves_the_folder_free(tmp_path, capsys):
+    command = ["-m", "model/attention=none,dot", "trainer.max_steps=1"]
+    sweep(tmp_path, *command, "+trainer.fast_dev_run=true")
+    said = capsys.readouterr().err
+    assert said.count("fast_dev_run has passed") == 2 and "not compared" not in said
+    assert list(files(tmp_path)) == [tmp_path / "sweep.json"]
+    sweep(tmp_path, *command)
+    assert [result(tmp_path / job)["steps"] for job in listed(tmp_path)] == [1, 1]
+    before = files(tmp_path)
+    assert "trainer.fast_dev_run" in refusal(sweep, tmp_path, *command, "+trainer.fast_dev_run=true")
+    assert files(tmp_path) == before
+
+
 def test_the_estimate_follows_the_steps_of_all_jobs(tmp_path):
     def reach(now, **steps):
         for name, step in steps.items():
@@ -393,10 +406,10 @@ def test_the_estimate_follows_the_steps_of_all_jobs(tmp_path):
         clock.update(now)
         return clock.seconds_left()
 
-    clock = Eta({str(tmp_path / name): 1000 for name in "abc"})
+    clock = Eta({tmp_path / name: 1000 for name in "abc"})
     assert reach(500) is reach(600, a=50) is reach(605, b=50) is None  # queued, and then too early to say
     assert reach(630, a=200, b=150) == (3000 - 350) / 10
-    clock.ended(str(tmp_path / "c"))
+    clock.ended(tmp_path / "c")
     assert reach(700) == (2000 - 350) / 10
     assert in_words(600) == "about 10 minutes"
 

@@ -1,6 +1,6 @@
 """One run as the command line asks for it, in plain values."""
 
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from typing import Any
 
 
@@ -13,13 +13,8 @@ class Job:
     name: str  # for W&B
     group: str | None = None  # the multirun that it is part of
     resuming: bool = False
-    variant: str | None = None  # in a sweep, its name without the seed
     continues: bool = False  # a sweep has started this process, and continues the job if it stops
-    environment: dict[str, str] = field(default_factory=dict)  # in a sweep, its hydra.job.env_set
 
     def on(self, devices: int, nodes: int) -> "Job":
         trainer = self.config["trainer"] | {"devices": devices, "num_nodes": nodes}
         return replace(self, config=self.config | {"trainer": trainer})
-
-    def of_variant(self, variant: str) -> "Job":
-        return replace(self, variant=variant, name=f"{variant} seed={self.config.get('seed')}")

@@ -13,11 +13,13 @@ from filelock import FileLock, Timeout
 from seq2lab.atomic import write_atomically
 from seq2lab.commands import command
 from seq2lab.errors import UserError
+from seq2lab.runs import slurm
 from seq2lab.runs.migrations import upgrade_config
 
 SWEEP_MANIFEST = "sweep.json"  # a folder that has one is a sweep's, not a run's
 WEIGHTS = "weights.safetensors"
 MODEL_FILES = ("spec.json", WEIGHTS, "source.spm", "target.spm")  # the store's, which would import torch
+_LOCK = ".lock"
 _HELD_OUT_TEXT = re.compile(r"(valid|test)(.*)\.(?:src|ref|hyp)")
 
 
@@ -29,7 +31,7 @@ class Busy(UserError):
 def locked(folder: Path, if_taken: UserError) -> Iterator[None]:
     """Keep other processes out. The system releases the lock when its owner dies, however it dies."""
     folder.mkdir(parents=True, exist_ok=True)
-    lock = FileLock(folder / ".lock", blocking=False)
+    lock = FileLock(folder / _LOCK, blocking=False)
     try:
         lock.acquire()
     except Timeout:
@@ -70,7 +72,9 @@ class RunFolder:
 
     def holds_a_run(self) -> bool:
         """Other programs also call their files config.yaml and result.json, so the name is not enough."""
-        if self.failure.is_file() or (self.result.is_file() and self.text("test", "hyp").is_file()):
+        has_scores = self.result.is_file() and self.text("test", "hyp").is_file()
+        has_weights = self.checkpoint.is_file() and (self.model / WEIGHTS).is_file()
+        if has_scores or has_weights or self.failure.is_file():
             return True
         try:
             return is_run_config(self.read_config())
@@ -82,9 +86,7 @@ class RunFolder:
 
     def read_config(self) -> dict[str, Any]:
         if not self.config.is_file():
-            raise UserError(
-                f"There is no run in {self.path}. Name a run's folder, which holds a config.yaml."
-            )
+            raise UserError(f"There is no run in {self.path}. Name a run's folder, which has a config.yaml.")
         try:
             config = yaml.load(self.config.read_bytes(), getattr(yaml, "CSafeLoader", yaml.SafeLoader))
         except (yaml.YAMLError, ValueError, OSError, RecursionError):
@@ -128,8 +130,8 @@ class RunFolder:
                 yield
             finally:
                 with suppress(OSError):
-                    if [entry.name for entry in self.path.iterdir()] == [".lock"]:
-                        (self.path / ".lock").unlink()
+                    if [entry.name for entry in self.path.iterdir()] == [_LOCK]:
+                        (self.path / _LOCK).unlink()
 
     def remove_if_empty(self) -> None:
         """Hydra makes the folder before we can refuse the job."""
@@ -161,21 +163,15 @@ class RunFolder:
             )
         if (self.path / SWEEP_MANIFEST).exists():
             raise UserError(f"{self.path} holds a sweep. Choose another hydra.run.dir.")
+        shared = {self.wandb, self.tensorboard, self.failure, self.log}  # these may be there already
         texts = [self.text(name, kind) for name in ("valid", "test") for kind in ("src", "ref", "hyp")]
-        for path in (
-            self.model,
-            self.checkpoint,
-            self.snapshots,
-            self.metrics,
-            self.attention,
-            self.trained_on,
-            self.identity,
-            self.result,
-            *self.path.glob("test-[0-9]*.hyp"),
-            *texts,
-        ):
-            if path.exists():
+        for path in (*self.own_paths(), *texts, *self.path.glob("test-[0-9]*.hyp")):
+            if path.exists() and path not in shared:
                 raise UserError(f"A run would overwrite {path}. Choose another hydra.run.dir.")
+
+    def own_paths(self) -> list[Path]:
+        """Those that have the same name in every run."""
+        return [path for path in vars(self).values() if path != self.path]
 
 
 def is_run_config(config: dict[str, Any]) -> bool:
@@ -191,31 +187,12 @@ def is_own_file(path: Path) -> bool:
         return True
     if name == SWEEP_MANIFEST and (folder / SWEEP_MANIFEST).exists():
         return True
-    if any(each.name == "wandb" and _has_run_files(each.parent) for each in (path, *path.parents)):
+    if any(each.name == "wandb" and RunFolder(each.parent).holds_a_run() for each in (path, *path.parents)):
         return True
-    if _has_run_files(folder):
+    if (run := RunFolder(folder)).holds_a_run():
         if text := _HELD_OUT_TEXT.fullmatch(name):  # of several test sets, each has its name in the middle
             return not text[2] or all(path.with_suffix(kind).exists() for kind in (".src", ".ref", ".hyp"))
-        return name in {
-            ".lock",
-            "slurm.json",
-            *(each.name for each in vars(RunFolder(folder)).values() if each != folder),
-        }
+        return name in (_LOCK, slurm.MARK) or folder / name in run.own_paths()
     run = RunFolder(folder.parent)
     own = {run.model: "|".join(MODEL_FILES), run.snapshots: r"step-.*", run.attention: r"line-.*\.png"}
-    return folder in own and re.fullmatch(own[folder], name) is not None and _has_run_files(run.path)
-
-
-def _has_run_files(folder: Path) -> bool:
-    """Any project may have a config.yaml, so one such file is not enough."""
-    run = RunFolder(folder)
-    signs = (
-        run.config,
-        run.checkpoint,
-        run.metrics,
-        run.result,
-        run.failure,
-        run.model / "spec.json",
-        folder / ".lock",
-    )
-    return sum(sign.is_file() for sign in signs) >= 2
+    return folder in own and re.fullmatch(own[folder], name) is not None and run.holds_a_run()

@@ -24,9 +24,7 @@ TOLERANCE = 1e-8  # relative, between two behaviours; they are computed in float
 CORPUS, PARENT, STEP = "corpus", "initial_model", "pairs_per_step"
 _SPLIT = tuple(f"trainer.{key}" for key in ("batch_size", "accumulate_grad_batches", "devices", "num_nodes"))
 _STANDS_FOR = {
-    CORPUS: (
-        "data.",
-    ),  # the same text is the same corpus, from whichever files and through whichever filters
+    CORPUS: ("data.",),  # the same text is the same corpus, whatever the files and filters
     PARENT: ("init_from",),
     STEP: _SPLIT,
     "split_lines": ("validation.whole_lines", "search.split_sentences"),

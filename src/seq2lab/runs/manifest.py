@@ -1,13 +1,10 @@
 """sweep.json, which lists a sweep's jobs and their folders."""
 
-from collections.abc import Sequence
 from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import NamedTuple
 
-from seq2lab.errors import UserError
 from seq2lab.runs.folder import SWEEP_MANIFEST, RunFolder
-from seq2lab.runs.identity import Identity, read_identity
 from seq2lab.runs.migrations import has_earlier_rules
 from seq2lab.runs.stored import read_stored, write_stored
 
@@ -33,7 +30,7 @@ class Manifest:
     earlier_rules: bool | None = None  # see `keeps_earlier_rules`
 
 
-class SweepJob(NamedTuple):
+class JobNames(NamedTuple):
     """What its sweep calls a run."""
 
     name: str
@@ -51,44 +48,24 @@ def write_manifest(sweep: Path, manifest: Manifest) -> None:
     write_stored(sweep / SWEEP_MANIFEST, FORMAT, asdict(manifest))
 
 
-def sweep_job(folder: Path) -> SweepJob | None:
+def sweep_job(folder: Path) -> JobNames | None:
     """None unless the folder lies in a sweep that lists it. It need not exist yet."""
     folder = folder.resolve()
     if not (sweep := next((each for each in folder.parents if (each / SWEEP_MANIFEST).is_file()), None)):
         return None
     manifest = read_manifest(sweep)  # hydra.sweep.subdir may put a job several folders down
     entry = next((entry for entry in manifest.jobs if sweep / entry.folder == folder), None)
-    return SweepJob(entry.name, entry.variant, manifest.name, sweep.name) if entry else None
+    return JobNames(entry.name, entry.variant, manifest.name, sweep.name) if entry else None
 
 
 def keeps_earlier_rules(sweep: Path) -> bool:
     """Whether this sweep began under 0.3.0 or before. New jobs in it follow those rules too."""
     if (sweep / SWEEP_MANIFEST).exists() and (stated := read_manifest(sweep).earlier_rules) is not None:
         return stated
-    configs = [run.read_config() for run in _runs_in(sweep)]
+    configs = [run.read_config() for run in runs_in(sweep)]
     return bool(configs) and all(map(has_earlier_rules, configs))
 
 
-def manifest_from_configs(sweep: Path, name: str, variants: Sequence[tuple[str, Identity]]) -> Manifest:
-    """For a folder without sweep.json, as 0.1.0 left a multirun. Each run must be one of the `variants`."""
-    entries: dict[str, Entry] = {}
-    for run in _runs_in(sweep):
-        found = read_identity(run)
-        candidates = (
-            Entry(run.path.name, f"{variant} seed={found.seed}", variant)
-            for variant, planned in variants
-            if not found.differences(planned)
-        )
-        entry = next((entry for entry in candidates if entry.name not in entries), None)
-        if entry is None:
-            raise UserError(
-                f"{run.path} holds a run whose settings or corpus are those of no job of this command. "
-                "Repeat the command that made it, or choose another hydra.sweep.dir."
-            )
-        entries[entry.name] = entry
-    return Manifest(name, list(entries.values()))
-
-
-def _runs_in(sweep: Path) -> list[RunFolder]:
+def runs_in(sweep: Path) -> list[RunFolder]:
     folders = sorted(sweep.glob("*"), key=lambda path: (len(path.name), path.name))
     return [run for run in map(RunFolder, folders) if run.config.is_file()]

@@ -5,6 +5,7 @@ from collections.abc import Collection
 from typing import Any
 
 from seq2lab.data.corpora import PATH_SETTINGS
+from seq2lab.runs.dotted import flatten, with_value
 
 # Rules that became settings after 0.3.0. A config that lacks one was trained under the value given here.
 EARLIER_RULES: dict[str, Any] = {
@@ -41,11 +42,11 @@ def upgrade_config(config: dict[str, Any]) -> dict[str, Any]:
         config = config | {"task": config.get("task", {"name": "translation", "metrics": ["bleu", "chrf"]})}
     if "drop_markup" not in config.get("data", {}):
         config = _without_default_encoding(config)
-    for section, name, value in _applicable(config, EARLIER_RULES | _LATER_SETTINGS):
-        if name not in config[section]:
-            config = config | {section: config[section] | {name: value}}
+    for key, value in _applicable(config, EARLIER_RULES | _LATER_SETTINGS).items():
+        section, name = key.split(".")
+        config = with_value(config, key, config[section].get(name, value))
     if isinstance(model := config.get("model"), dict) and "modern" in model:
-        config = config | {"model": model | {"deep_output": model.get("deep_output", model["modern"])}}
+        config = with_value(config, "model.deep_output", model.get("deep_output", model["modern"]))
     return config
 
 
@@ -59,39 +60,28 @@ def upgrade_result(result: dict[str, Any]) -> dict[str, Any]:
 
 def has_earlier_rules(config: dict[str, Any]) -> bool:
     """Whether a stored config has all the rules of 0.3.0."""
-    return all(
-        config[section].get(name, value) == value
-        for section, name, value in _applicable(config, EARLIER_RULES)
-    )
+    settings = flatten(config)
+    return all(settings.get(key, value) == value for key, value in _applicable(config, EARLIER_RULES).items())
 
 
 def with_earlier_rules(config: dict[str, Any], chosen: Collection[str]) -> dict[str, Any]:
     """The config that today's command would have given under 0.3.0. The keys that it has `chosen` stay."""
-    for section, name, value in _applicable(config, EARLIER_RULES):
-        if f"{section}.{name}" not in chosen:
-            config = config | {section: config[section] | {name: value}}
-    for key, value in EARLIER_LIMITS.items():
-        name = key.removeprefix("data.")
-        if (
-            key not in chosen
-            and isinstance(data := config.get("data"), dict)
-            and data.get(name, "auto") == "auto"
-        ):
-            config = config | {"data": data | {name: value}}
+    limits = {key: value for key, value in EARLIER_LIMITS.items() if flatten(config).get(key) == "auto"}
+    for key, value in (_applicable(config, EARLIER_RULES) | limits).items():
+        if key not in chosen:
+            config = with_value(config, key, value)
     return _without_default_encoding(config)
 
 
 def _without_default_encoding(config: dict[str, Any]) -> dict[str, Any]:
     """In 0.3.0, "utf-8" gave way to the encoding that an XML file declares."""
     is_default = isinstance(data := config.get("data"), dict) and data.get("encoding") == "utf-8"
-    return config | {"data": config["data"] | {"encoding": None}} if is_default else config
+    return with_value(config, "data.encoding", None) if is_default else config
 
 
-def _applicable(config: dict[str, Any], rules: dict[str, Any]) -> list[tuple[str, str, Any]]:
-    found = [(key.partition(".")[0], key.partition(".")[2], value) for key, value in rules.items()]
-    return [
-        (section, name, value)
-        for section, name, value in found
-        if isinstance(config.get(section), dict)
-        and (section != "data" or name == "autoencode" or config["data"].get("name") == "files")
-    ]
+def _applicable(config: dict[str, Any], rules: dict[str, Any]) -> dict[str, Any]:
+    """The rules whose section the config has. Of those in `data`, a built-in corpus has only `autoencode`."""
+    rules = {key: value for key, value in rules.items() if isinstance(config.get(key.split(".")[0]), dict)}
+    if isinstance(data := config.get("data"), dict) and data.get("name") != "files":
+        return {key: rules[key] for key in rules if key == "data.autoencode" or not key.startswith("data.")}
+    return rules

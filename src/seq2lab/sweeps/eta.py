@@ -14,9 +14,9 @@ FIRST_SECONDS = 20.0  # of training, before the first estimate
 class Eta:
     """Estimates the time left. `steps` has the length of each job that is to run, by its folder."""
 
-    def __init__(self, steps: dict[str, int]) -> None:
+    def __init__(self, steps: dict[Path, int]) -> None:
         self._total = dict(steps)
-        self._done = {folder: RunFolder(Path(folder)).last_step() for folder in steps}
+        self._done = {folder: RunFolder(folder).last_step() for folder in steps}
         self._progress: list[tuple[float, int]] = []  # the time and the steps made, first and latest
         self._read_at = float("-inf")
 
@@ -25,16 +25,16 @@ class Eta:
         if now < self._read_at + READ_SECONDS:
             return
         self._read_at, earlier = now, self.seconds_left()
-        done = self._done | {folder: RunFolder(Path(folder)).last_step() for folder in self._total}
+        done = self._done | {folder: RunFolder(folder).last_step() for folder in self._total}
         if done != self._done:  # the clock starts at the first step, so time in a queue does not count
             self._progress = [*self._progress[:1], (now, sum(done.values()))]
         self._done = done
         if earlier is None and (left := self.seconds_left()) is not None:
             log.info("At this pace the sweep needs %s more, plus validating and testing.", in_words(left))
 
-    def ended(self, folder: str) -> None:
+    def ended(self, folder: Path) -> None:
         if self._total.pop(folder, None):
-            self._done[folder] = RunFolder(Path(folder)).last_step()
+            self._done[folder] = RunFolder(folder).last_step()
 
     def seconds_left(self) -> float | None:
         if not (self._progress and self._total):

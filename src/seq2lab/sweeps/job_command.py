@@ -5,68 +5,78 @@ import signal
 import sys
 import threading
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager, nullcontext, suppress
-from dataclasses import dataclass
+from contextlib import ExitStack, contextmanager, suppress
+from dataclasses import dataclass, replace
 from pathlib import Path
 from subprocess import Popen
+from typing import Any
 
 import psutil
 
-from seq2lab.config.job import Job
 from seq2lab.config.user_code import naming_overrides
+from seq2lab.errors import UserError
 from seq2lab.runs.folder import Busy, RunFolder
+from seq2lab.runs.identity import Identity
 
 _STARTED_BY = "SEQ2LAB_STARTED_BY"  # the id of the process that started a job
 
 
 @dataclass(frozen=True)
-class JobCommand:
-    """A job, with the environment variables that its process gets besides those of the sweep."""
+class SweepJob:
+    """One run of a sweep."""
 
-    job: Job
-    environment: dict[str, str]
+    config: dict[str, Any]
+    variant: str  # its name without the seed
+    path: Path  # at first the folder, within the sweep's, that Hydra would give it
+    environment: dict[str, str]  # the variables that its process gets besides those of the sweep
+    # `survey` adds its identity and length, or else the reason why it cannot run.
+    identity: Identity | None = None
+    steps: int = 0
+    error: UserError | None = None
+
+    @property
+    def name(self) -> str:
+        return f"{self.variant} seed={self.config.get('seed')}"
 
     @property
     def folder(self) -> RunFolder:
-        return RunFolder(Path(self.job.folder))
+        return RunFolder(self.path)
+
+    def with_threads(self, threads: int) -> "SweepJob":
+        limits = {f"{library}_NUM_THREADS": str(threads) for library in ("OMP", "MKL", "OPENBLAS")}
+        return replace(self, environment=limits | self.environment)
 
     def prepare(self) -> None:
         """Write the config that the command reads. Raises Busy if another process trains in the folder."""
         with self.folder.held():
-            self.folder.write_config(self.job.config)
+            self.folder.write_config(self.config)
             self.folder.failure.unlink(missing_ok=True)
 
     def start(self, to_log: bool) -> Popen[bytes]:
         """The process imports what this one does, and nothing more from the working directory."""
         ours = {"PYTHONPATH": os.pathsep.join(sys.path), "PYTHONSAFEPATH": "1", _STARTED_BY: str(os.getpid())}
-        named = naming_overrides(self.job.config, self.folder.path)
+        named = naming_overrides(self.config, self.path)
         with ExitStack() as stack:
             output = stack.enter_context(self.folder.log.open("ab")) if to_log else None
             return Popen(
-                [sys.executable, "-u", "-m", "seq2lab", "train", f"resume={self.folder.path}", *named],
+                [sys.executable, "-u", "-m", "seq2lab", "train", f"resume={self.path}", *named],
                 env=os.environ | ours | self.environment,
                 stdout=output,
                 stderr=output,
             )
 
-    def recorded_failure(self) -> str | None:
-        return (
-            self.folder.failure.read_text(encoding="utf-8").strip() if self.folder.failure.exists() else None
-        )
-
     def discard_unless_begun(self) -> None:
         """A job that never trained is not held to its settings, so a corrected command may replace it."""
         folder = self.folder
-        if folder.config.exists() and not any(
-            map(Path.exists, (folder.metrics, folder.checkpoint, folder.result))
-        ):
+        has_begun = any(path.exists() for path in (folder.metrics, folder.checkpoint, folder.result))
+        if folder.config.exists() and not has_begun:
             with suppress(Busy), folder.held():
                 folder.config.unlink(missing_ok=True)
             folder.remove_if_empty()
 
 
-def why_it_ended(code: int) -> str | None:
-    """The cause of a job's failure, for when the job did not record one."""
+def why_it_failed(code: int) -> str | None:
+    """The cause for a job that ends with this exit code and has recorded none."""
     if code == 0:
         return None
     if code in (130, 143, -signal.SIGINT, -signal.SIGTERM):
@@ -80,10 +90,12 @@ def why_it_ended(code: int) -> str | None:
 def as_job_of_sweep(folder: RunFolder) -> Iterator[bool]:
     """Yields whether a sweep has started this process. If so, a failure is recorded, and the job stops
     when the sweep is killed."""
-    if sweep := os.environ.pop(_STARTED_BY, None):
-        threading.Thread(target=_stop_after, args=(int(sweep),), daemon=True).start()
-    with folder.failure_noted() if sweep else nullcontext():
-        yield bool(sweep)
+    if not (sweep := os.environ.pop(_STARTED_BY, None)):
+        yield False
+        return
+    threading.Thread(target=_stop_after, args=(int(sweep),), daemon=True).start()
+    with folder.failure_noted():
+        yield True
 
 
 def _stop_after(pid: int) -> None:

@@ -4,7 +4,6 @@ import logging
 import os
 import subprocess
 from collections.abc import Iterator
-from dataclasses import replace
 from typing import Any
 
 import torch
@@ -12,7 +11,7 @@ import torch
 from seq2lab.config.schema import read_settings
 from seq2lab.errors import UserError
 from seq2lab.runs.folder import Busy
-from seq2lab.sweeps.job_command import JobCommand, why_it_ended
+from seq2lab.sweeps.job_command import SweepJob, why_it_failed
 from seq2lab.training.distributed import launched_shape
 
 log = logging.getLogger(__name__)
@@ -35,35 +34,33 @@ class LocalLauncher:
             self.description = (
                 f"{self.slots} at a time with {self.threads} thread{'s' * (self.threads > 1)} each"
             )
-        self._waiting: list[JobCommand] = []
-        self._running: dict[subprocess.Popen[bytes], JobCommand] = {}
+        self._waiting: list[SweepJob] = []
+        self._running: dict[subprocess.Popen[bytes], SweepJob] = {}
 
     def shape(self, config: dict[str, Any]) -> tuple[int, int]:
         """The devices and nodes that a job will have."""
         trainer = read_settings(config).trainer
         return launched_shape(trainer.devices, trainer.num_nodes)
 
-    def submit(self, commands: list[JobCommand]) -> None:
-        self._waiting = (
-            [with_threads(each, self.threads) for each in commands] if self.to_log else commands[:]
-        )
+    def submit(self, jobs: list[SweepJob]) -> None:
+        self._waiting = [job.with_threads(self.threads) if self.to_log else job for job in jobs]
 
-    def poll(self) -> Iterator[tuple[JobCommand, str | Busy | None]]:
+    def poll(self) -> Iterator[tuple[SweepJob, str | Busy | None]]:
         """Start what there is room for, and yield each job that has ended with the cause if it failed."""
         while self._waiting and len(self._running) < self.slots:
-            command = self._waiting.pop(0)
+            job = self._waiting.pop(0)
             try:
-                command.prepare()
+                job.prepare()
             except Busy as error:
-                yield command, error
+                yield job, error
                 continue
             if self.to_log:
-                log.info("Started %s. Its output is in %s", command.job.name, command.folder.log)
+                log.info("Started %s. Its output is in %s", job.name, job.folder.log)
             else:
-                log.info("\nJob %s: %s", command.folder.path.name, command.job.name)
-            self._running[self._start(command)] = command
+                log.info("\nJob %s: %s", job.path.name, job.name)
+            self._running[self._start(job)] = job
         for process in [process for process in self._running if process.poll() is not None]:
-            yield self._running.pop(process), why_it_ended(process.returncode)
+            yield self._running.pop(process), why_it_failed(process.returncode)
 
     def stop(self) -> None:
         """Let the running jobs save a checkpoint. A second Ctrl-C interrupts the wait and kills them."""
@@ -78,15 +75,10 @@ class LocalLauncher:
                 process.kill()
                 process.wait()
 
-    def _start(self, command: JobCommand) -> subprocess.Popen[bytes]:
-        return command.start(self.to_log)
+    def _start(self, job: SweepJob) -> subprocess.Popen[bytes]:
+        return job.start(self.to_log)
 
 
 def threads_for_each(cores: int, jobs: int) -> int:
     given = os.environ.get("OMP_NUM_THREADS", "")
     return max(1, int(given) if given.isdecimal() else cores // jobs)
-
-
-def with_threads(command: JobCommand, threads: int) -> JobCommand:
-    limits = {f"{library}_NUM_THREADS": str(threads) for library in ("OMP", "MKL", "OPENBLAS")}
-    return replace(command, environment=limits | command.environment)

@@ -5,7 +5,7 @@ variants nor finished jobs.
 """
 
 import logging
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -14,13 +14,13 @@ from omegaconf import DictConfig, OmegaConf, open_dict
 
 from seq2lab.config.command_line import CommandLine
 from seq2lab.config.hydra_errors import plain_errors
-from seq2lab.config.job import Job
 from seq2lab.config.new_run import resolved
 from seq2lab.config.overrides import as_lines, choices, parse, typed_values
 from seq2lab.errors import UserError
 from seq2lab.runs.manifest import keeps_earlier_rules
 from seq2lab.runs.migrations import with_earlier_rules
 from seq2lab.sweeps.grid import points
+from seq2lab.sweeps.job_command import SweepJob
 
 log = logging.getLogger(__name__)
 
@@ -33,7 +33,7 @@ class Plan:
 
     name: str
     folder: Path
-    jobs: list[Job]  # each with the folder, within the sweep's, that Hydra would give it
+    jobs: list[SweepJob]
     launcher: str
     options: dict[str, Any]  # the launcher's
     command: str  # that continues the sweep
@@ -63,26 +63,25 @@ def make_plan(line: CommandLine) -> Plan | None:
     if isinstance(grid, dict):
         grid = (_plain(whole.hydra.sweeper.params) or {}) | grid
 
-    jobs, chosen = [], []
-    for number, point in enumerate(points(grid, variants, typed, line.composer.options)):
+    jobs, grid_points = [], points(grid, variants, typed, line.composer.options)
+    for number, point in enumerate(grid_points):
         try:
             with plain_errors(point.overrides, line.composer):
                 composed = line.composer.compose([*for_hydra, *point.overrides])
-                jobs.append(_job(composed, number, line).of_variant(point.variant))
+                jobs.append(_job(composed, number, point.variant, line))
                 if number == 0:  # the folder's name may refer to a setting
                     folder = Path(composed.hydra.sweep.dir)
                     options: Any = OmegaConf.to_container(composed.hydra.launcher, resolve=True)
         except UserError as error:
             raise UserError(f"For {point.variant}: {error}") from None
-        chosen.append(typed_values(point.overrides))
     if keeps_earlier_rules(folder):
         log.info("This sweep began under an earlier release, and keeps its rules of splitting and scoring.")
-        pairs = zip(jobs, chosen, strict=True)
-        jobs = [replace(job, config=with_earlier_rules(job.config, own)) for job, own in pairs]
+        for job, point in zip(jobs, grid_points, strict=True):
+            job.config.update(with_earlier_rules(job.config, typed_values(point.overrides)))
     return Plan(line.sweep, folder, jobs, launcher, options, line.command(f"hydra.sweep.dir={folder}"))
 
 
-def _job(composed: DictConfig, number: int, line: CommandLine) -> Job:
+def _job(composed: DictConfig, number: int, variant: str, line: CommandLine) -> SweepJob:
     hydra = composed.hydra
     with open_dict(composed), open_dict(hydra.job):
         hydra.job.num, hydra.job.id = number, str(number)
@@ -90,7 +89,9 @@ def _job(composed: DictConfig, number: int, line: CommandLine) -> Job:
             composed.pop(key, None)
     HydraConfig.instance().set_config(composed)  # for ${hydra:...}
     environment = {name: str(value) for name, value in hydra.job.env_set.items()}
-    return Job(resolved(composed, hydra, line, None), str(hydra.sweep.subdir), "", environment=environment)
+    return SweepJob(
+        resolved(composed, hydra, line, None), variant, Path(str(hydra.sweep.subdir)), environment
+    )
 
 
 def _plain(value: Any) -> Any:

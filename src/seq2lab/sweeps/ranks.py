@@ -10,7 +10,7 @@ from dataclasses import replace
 
 from seq2lab.errors import UserError
 from seq2lab.runs.folder import Busy
-from seq2lab.sweeps.job_command import JobCommand
+from seq2lab.sweeps.job_command import SweepJob
 from seq2lab.sweeps.local_launcher import LocalLauncher
 from seq2lab.training.distributed import LOOPBACK, gather, launched_shape, processes, rank
 from seq2lab.training.messages import lightning_quiet
@@ -40,21 +40,19 @@ def on_all_ranks(nodes: int, sweep: Callable[[LocalLauncher], None]) -> None:
 
 
 class _RankZeroLauncher(LocalLauncher):
-    def poll(self) -> Iterator[tuple[JobCommand, str | Busy | None]]:
+    def poll(self) -> Iterator[tuple[SweepJob, str | Busy | None]]:
         if any(gather(_WAIT)[1:]):  # another rank's process has failed, and this one would wait for it
             for process in self._running:
-                with suppress(subprocess.TimeoutExpired):
-                    process.wait(_EXIT_SECONDS)
-                process.kill()
+                _let_end(process)
         yield from super().poll()
 
-    def _start(self, command: JobCommand) -> subprocess.Popen[bytes]:
+    def _start(self, job: SweepJob) -> subprocess.Popen[bytes]:
         """Each job has a rendezvous of its own, because torch would find the last job's addresses in one."""
         with socket.create_server((LOOPBACK[0], 0)) as free:
             own = {"MASTER_PORT": str(free.getsockname()[1]), "TORCHELASTIC_USE_AGENT_STORE": "False"}
-        command = replace(command, environment=command.environment | own)
-        gather(command)
-        return super()._start(command)
+        job = replace(job, environment=job.environment | own)
+        gather(job)
+        return super()._start(job)
 
 
 def _follow() -> None:
@@ -67,8 +65,12 @@ def _follow() -> None:
             if process and signals.heard:
                 process.send_signal(signal.SIGTERM)
             if process and order != _WAIT:
-                with suppress(subprocess.TimeoutExpired):
-                    process.wait(_EXIT_SECONDS)
-                process.kill()
-            if isinstance(order, JobCommand):
+                _let_end(process)
+            if isinstance(order, SweepJob):
                 process = order.start(to_log=False)
+
+
+def _let_end(process: subprocess.Popen[bytes]) -> None:
+    with suppress(subprocess.TimeoutExpired):
+        process.wait(_EXIT_SECONDS)
+    process.kill()

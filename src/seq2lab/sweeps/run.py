@@ -9,18 +9,17 @@ from typing import TYPE_CHECKING, TypeAlias
 
 from seq2lab.analysis.comparison import compare
 from seq2lab.commands import command
-from seq2lab.config.job import Job
 from seq2lab.errors import UserError
 from seq2lab.report.comparison_text import as_terminal
 from seq2lab.runs import slurm
-from seq2lab.runs.folder import Busy, RunFolder
+from seq2lab.runs.folder import Busy
 from seq2lab.sweeps.eta import Eta, in_words
-from seq2lab.sweeps.folder import SweepFolder
-from seq2lab.sweeps.job_command import JobCommand
+from seq2lab.sweeps.folder import admit, held
+from seq2lab.sweeps.job_command import SweepJob
 from seq2lab.sweeps.local_launcher import LocalLauncher
 from seq2lab.sweeps.plan import Plan
 from seq2lab.sweeps.ranks import on_all_ranks
-from seq2lab.sweeps.survey import Planned, survey
+from seq2lab.sweeps.survey import survey
 from seq2lab.tracking.wandb_upload import sync_command
 from seq2lab.training.distributed import is_one_of_several
 from seq2lab.training.signals import REQUEUE, Signals, Stopped
@@ -45,9 +44,8 @@ def run_sweep(plan: Plan) -> None:
         elif plan.launcher.startswith("submitit_"):
             from seq2lab.sweeps.submitit_launcher import SubmititLauncher  # an optional extra
 
-            _run(
-                plan, SubmititLauncher(plan.launcher.removeprefix("submitit_"), plan.options, len(plan.jobs))
-            )
+            cluster = plan.launcher.removeprefix("submitit_")
+            _run(plan, SubmititLauncher(cluster, plan.options, len(plan.jobs)))
         else:
             _run(plan, LocalLauncher(plan.options.get("n_jobs"), len(plan.jobs)))
     except Stopped as stop:
@@ -58,66 +56,60 @@ def run_sweep(plan: Plan) -> None:
 
 
 def _run(plan: Plan, launcher: Launcher) -> None:
-    planned = survey(_seed_by_seed(plan.jobs), launcher.shape)
-    folder = SweepFolder(plan.folder)
-    with folder.held():
-        planned = folder.admit(plan.name, planned, launcher.threads)
+    # Seed by seed, so that a sweep that is cut short has every variant.
+    seeds = [job.config.get("seed") for job in plan.jobs]
+    jobs = survey(sorted(plan.jobs, key=lambda job: seeds.index(job.config.get("seed"))), launcher.shape)
+    with held(plan.folder):
+        jobs = admit(plan.folder, plan.name, jobs, launcher.threads)
         slurm.mark(plan.folder)
-        pending = [each for each in planned if not RunFolder(Path(each.job.folder)).is_finished]
-        _announce(plan, launcher, len(pending), len(planned) - len(pending))
-        failures = _run_jobs(launcher, pending, len(planned))
-    if len(failures) < len(planned):
+        pending = [job for job in jobs if not job.folder.is_finished]
+        _announce(plan, launcher, len(pending), len(jobs) - len(pending))
+        failures = _run_jobs(launcher, pending, len(jobs))
+    if any(job.folder.is_finished for job in jobs):  # none is, under fast_dev_run
         _print_table(plan.folder)
     if failures:
         causes = "".join(f"\n  {name}: {cause}" for name, cause in failures.items())
         raise UserError(f"{len(failures)} of the jobs failed.{causes}\nTry them again with: {plan.command}")
 
 
-def _seed_by_seed(jobs: list[Job]) -> list[Job]:
-    """So that a sweep that is cut short has every variant."""
-    seeds = [job.config.get("seed") for job in jobs]
-    return sorted(jobs, key=lambda job: seeds.index(job.config.get("seed")))
-
-
-def _run_jobs(launcher: Launcher, pending: list[Planned], total: int) -> dict[str, str]:
+def _run_jobs(launcher: Launcher, pending: list[SweepJob], total: int) -> dict[str, str]:
     """Returns the causes of the jobs that failed, by name."""
-    failures: dict[str, str] = {}
-
-    def fail(job: Job, cause: str | UserError) -> None:
-        failures[job.name] = str(cause)
-        log.error("%s failed: %s", job.name, cause)
-        if not isinstance(cause, Busy):  # there another process trains, and has not failed
-            RunFolder(Path(job.folder)).note_failure(str(cause))
-
-    for job, identity, _ in pending:
-        if isinstance(identity, UserError):
-            fail(job, identity)
-    commands = [
-        JobCommand(each.job, each.job.environment) for each in pending if each.job.name not in failures
-    ]
-    eta, left = Eta({each.job.folder: each.steps for each in pending}), len(commands)
+    failures = {job.name: _report_failure(job, job.error) for job in pending if job.error}
+    jobs = [job for job in pending if not job.error]
+    eta, left = Eta({job.path: job.steps for job in jobs}), len(jobs)
     with Signals() as signals, signals.deferred():
         try:
-            if commands:
-                launcher.submit(commands)
+            if jobs:
+                launcher.submit(jobs)
             while left and not signals.heard:
                 endings = list(launcher.poll())
-                for ended, how in endings:
+                for job, cause in endings:
                     left -= 1
-                    eta.ended(ended.job.folder)
-                    if how is None or ended.folder.is_finished:
+                    eta.ended(job.path)
+                    if cause is None or job.folder.is_finished:
                         estimate = f"; {in_words(seconds)} to go" if (seconds := eta.seconds_left()) else ""
-                        done = total - left - len(failures)
-                        log.info("Finished %s (%d of %d%s).", ended.job.name, done, total, estimate)
+                        log.info(
+                            f"Finished {job.name} ({total - left - len(failures)} of {total}{estimate})."
+                        )
                     elif not signals.heard:
-                        fail(ended.job, how if isinstance(how, Busy) else ended.recorded_failure() or how)
+                        failures[job.name] = _report_failure(job, cause)
                 eta.update(time.monotonic())
                 time.sleep(0 if endings else POLL_SECONDS)
         finally:
             launcher.stop()
-            for each in commands:
-                each.discard_unless_begun()
+            for job in jobs:
+                job.discard_unless_begun()
     return failures
+
+
+def _report_failure(job: SweepJob, cause: str | UserError) -> str:
+    """What the job's process has recorded says more than the launcher's text does."""
+    if isinstance(cause, str) and job.folder.failure.exists():
+        cause = job.folder.failure.read_text(encoding="utf-8").strip()
+    log.error("%s failed: %s", job.name, cause)
+    if not isinstance(cause, Busy):  # there another process trains, and has not failed
+        job.folder.note_failure(str(cause))
+    return str(cause)
 
 
 def _announce(plan: Plan, launcher: Launcher, pending: int, finished: int) -> None:

@@ -19,11 +19,13 @@ from hydra_plugins.hydra_submitit_launcher.config import BaseQueueConf
 from seq2lab.config.schema import read_settings
 from seq2lab.errors import UserError
 from seq2lab.runs.folder import Busy
-from seq2lab.sweeps.job_command import JobCommand, why_it_ended
-from seq2lab.sweeps.local_launcher import threads_for_each, with_threads
+from seq2lab.sweeps.job_command import SweepJob, why_it_failed
+from seq2lab.sweeps.local_launcher import threads_for_each
 from seq2lab.sweeps.submitit_task import Task
 
 log = logging.getLogger(__name__)
+
+_TIMED_OUT = "It reached its time limit. Raise hydra.launcher.timeout_min or .max_num_timeout."
 
 
 class SubmititLauncher:
@@ -36,7 +38,7 @@ class SubmititLauncher:
         self.options = {key: value for key, value in options.items() if key != "_target_"}
         self.threads = threads_for_each(torch.get_num_threads(), planned) if cluster == "local" else None
         self.description = "all at once" if cluster == "local" else "on SLURM"
-        self._running: dict[submitit.Job[int], JobCommand] = {}
+        self._running: dict[submitit.Job[int], SweepJob] = {}
 
     def shape(self, config: dict[str, Any]) -> tuple[int, int]:
         """The devices and nodes that a job will have there, whatever the submitting machine has."""
@@ -50,7 +52,7 @@ class SubmititLauncher:
                 )
         return max(devices, tasks), max(trainer.num_nodes, self.options["nodes"])
 
-    def submit(self, commands: list[JobCommand]) -> None:
+    def submit(self, jobs: list[SweepJob]) -> None:
         options = dict(self.options)
         limits = {"slurm_max_num_timeout": options.pop("max_num_timeout")} if self.cluster == "slurm" else {}
         executor = submitit.AutoExecutor(options.pop("submitit_folder"), self.cluster, **limits)
@@ -58,28 +60,25 @@ class SubmititLauncher:
         executor.update_parameters(
             **{key if key in common else f"{self.cluster}_{key}": value for key, value in options.items()}
         )
-        commands = [with_threads(each, self.threads) if self.threads else each for each in commands]
-        for command in commands:
-            command.prepare()
+        jobs = [job.with_threads(self.threads) if self.threads else job for job in jobs]
+        for job in jobs:
+            job.prepare()
         try:
-            self._running = dict(zip(executor.map_array(Task(), commands), commands, strict=True))
+            self._running = dict(zip(executor.map_array(Task(), jobs), jobs, strict=True))
         except submitit.core.utils.FailedJobError as error:
             raise UserError(
                 f"SLURM refused the jobs: {' '.join(str(error).split())} Check the hydra.launcher settings."
             ) from None
-        for handle, each in self._running.items():
-            log.info("Submitted %s as %s. Its output is in %s", each.job.name, handle.job_id, each.folder.log)
+        for handle, job in self._running.items():
+            log.info("Submitted %s as %s. Its output is in %s", job.name, handle.job_id, job.folder.log)
 
-    def poll(self) -> Iterator[tuple[JobCommand, str | Busy | None]]:
+    def poll(self) -> Iterator[tuple[SweepJob, str | Busy | None]]:
         for handle in [handle for handle in self._running if handle.done()]:
             try:
-                ending = why_it_ended(handle.results()[0])
+                ending = why_it_failed(handle.results()[0])
             except submitit.core.utils.UncompletedJobError as error:
-                ending = f"It was killed or cancelled. See {handle.paths.stderr}"
-                if "timed-out" in str(error):
-                    ending = (
-                        "It reached its time limit. Raise hydra.launcher.timeout_min or .max_num_timeout."
-                    )
+                killed = f"It was killed or cancelled. See {handle.paths.stderr}"
+                ending = _TIMED_OUT if "timed-out" in str(error) else killed
             yield self._running.pop(handle), ending
 
     def stop(self) -> None:

@@ -4,19 +4,19 @@ import signal
 
 import submitit
 
-from seq2lab.sweeps.job_command import JobCommand
+from seq2lab.sweeps.job_command import SweepJob
 
 
 class Task(submitit.helpers.Checkpointable):
     """Runs a job's command. At the warning of the time limit, the job saves before submitit requeues it."""
 
-    def __call__(self, command: JobCommand) -> int:
+    def __call__(self, job: SweepJob) -> int:
         where = submitit.JobEnvironment()
         if where.global_rank and where.cluster == "local":  # without srun, rank 0 starts the others
             return 0
         warning, heard = getattr(signal, f"SIG{where.USR_SIG}"), []
         requeue = signal.signal(warning, signal.SIG_IGN)  # the job inherits this; SLURM warns every process
-        process = command.start(to_log=True)
+        process = job.start(to_log=True)
 
         def stop(number: int, _: object) -> None:
             heard.append(number)
@@ -26,7 +26,7 @@ class Task(submitit.helpers.Checkpointable):
         signal.signal(signal.SIGTERM, stop)
         code = process.wait()
         # Another rank must not exit with an error: srun could then kill rank 0 before it requeues.
-        if heard and not where.global_rank and not command.folder.is_finished:
+        if heard and not where.global_rank and not job.folder.is_finished:
             if warning in heard and callable(requeue):
                 requeue(warning, None)
             raise SystemExit(128 + signal.SIGTERM)  # with no result, so that a pre-empted job is waited for
