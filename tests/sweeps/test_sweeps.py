@@ -26,6 +26,7 @@ from seq2lab.training import train as training
 from tiny import result
 
 BOTTLENECK = ["sweep=bottleneck", "trainer.max_steps=6", "trainer.val_check_interval=3", "optimizer.lr=0.05"]
+FIRST = [*BOTTLENECK, "seed=1", "model/attention=none"]  # its first job alone, which is quicker to plan
 MINE = """
 grid:
   seed: [7, 8]
@@ -80,7 +81,7 @@ def test_every_sweep_has_jobs_that_differ_and_pass_all_checks(name):
 
 
 def test_a_sweep_ends_with_its_table(finished, capsys):
-    sweep(finished, *BOTTLENECK)
+    sweep(finished, *FIRST)
     printed = capsys.readouterr().out
     assert as_terminal(compare([finished])).strip() in printed
     assert "seq2lab compare " in printed.splitlines()[-1] and " --html " in printed.splitlines()[-1]
@@ -102,8 +103,8 @@ def test_each_rung_of_the_ladder_adds_one_thing_whatever_the_experiment():
 
 
 def test_a_file_of_named_variants(tmp_path):
-    (tmp_path / "my études.yaml").write_text(MINE, encoding="utf-8")
-    chosen = f"sweep='{tmp_path / 'my études.yaml'}'"
+    (tmp_path / "my études.YML").write_text(MINE, encoding="utf-8")
+    chosen = f"sweep='{tmp_path / 'my études.YML'}'"
     jobs = planned(chosen, "seed=7")
     assert [job.name for job in jobs] == ["as is seed=7", "words seed=7", "list seed=7", "mapping seed=7"]
     base, words, listing, mapping = (job.config for job in jobs)
@@ -184,11 +185,6 @@ def test_a_mistake_is_named_and_makes_no_folder(tmp_path, text, given, message):
     assert not (tmp_path / "sweep").exists()
 
 
-def test_a_sweep_files_extension_may_be_in_capitals(tmp_path):
-    (tmp_path / "MINE.YML").write_text("grid: {seed: [7, 8]}", encoding="utf-8")
-    assert [job.config["seed"] for job in planned(f"sweep={tmp_path / 'MINE.YML'}")] == [7, 8]
-
-
 def test_a_sweep_killed_and_stopped_ends_as_an_unbroken_one(unbroken, tmp_path, monkeypatch, capsys):
     monkeypatch.chdir(tmp_path)
     with crashed(5):
@@ -237,28 +233,28 @@ def test_other_settings_or_another_corpus_are_refused_and_nothing_is_touched(fin
     (finished / "1/result.json").unlink()
     before = files(finished)
     for changes, message in [
-        (["optimizer.lr=0.1", "seed=1"], "has optimizer.lr=0.05, where this command gives 0.1"),
+        (["optimizer.lr=0.1"], "has optimizer.lr=0.05, where this command gives 0.1"),
         (["trainer.batch_size=4", "seed=9"], "batch size"),
-        ([f"data.train={tmp_path / 'other.tsv'}", "seed=1"], "another corpus"),
-        ([f"data.train={tmp_path / 'other.tsv'}", "seed=1", "model/attention=concat"], "another corpus"),
-        (["sweep=cells", "seed=1"], "holds the sweep 'bottleneck'"),
+        ([f"data.train={tmp_path / 'other.tsv'}"], "another corpus"),
+        ([f"data.train={tmp_path / 'other.tsv'}", "model/attention=concat"], "another corpus"),
+        (["sweep=attention"], "holds the sweep 'bottleneck'"),
     ]:
-        assert message in refusal(sweep, finished, *BOTTLENECK, *changes)
+        assert message in refusal(sweep, finished, *FIRST, *changes)
     with held(finished):
-        assert "Another process" in refusal(sweep, finished, *BOTTLENECK, "seed=1")
+        assert "Another process" in refusal(sweep, finished, *FIRST)
     assert files(finished) == before
-    sweep(finished, *BOTTLENECK, "seed=1", f"data.train={tmp_path / 'moved.tsv'}", "validation.samples=1")
+    harmless = [f"data.train={tmp_path / 'moved.tsv'}", "validation.samples=1"]
+    sweep(finished, *FIRST, "model/attention=concat", *harmless)
     assert result(finished / "1")["steps"] == 6
 
 
 def test_a_job_is_never_taken_for_another(finished):
-    command = [*BOTTLENECK, "seed=1", "model/attention=none"]
     stored = finished / "0/identity.json"
     stored.write_bytes(stored.read_bytes().replace(b'val_check_interval": 3', b'val_check_interval": 1.0'))
-    assert "val_check_interval=1.0" in refusal(sweep, finished, *command, "trainer.val_check_interval=1")
+    assert "val_check_interval=1.0" in refusal(sweep, finished, *FIRST, "trainer.val_check_interval=1")
     shutil.rmtree(finished / "0")
     (finished / "2").rename(finished / "0")
-    assert "(attention=none seed=1) has seed=2" in refusal(sweep, finished, *command)
+    assert "(attention=none seed=1) has seed=2" in refusal(sweep, finished, *FIRST)
 
 
 def test_a_run_and_a_sweep_are_not_mistaken_for_each_other(finished):
@@ -274,12 +270,6 @@ def test_a_new_variant_is_told_what_else_it_changes_and_gets_a_clean_folder(fini
     sweep(finished, *BOTTLENECK, "seed=1", "model/attention=dot", "trainer.max_steps=1")
     assert "earlier ones in model.attention.name, trainer.max_steps." in capsys.readouterr().err
     assert listed(finished)["5"] == "attention=dot seed=1"
-
-
-def test_a_setting_may_follow_the_seed(tmp_path, capsys):
-    for _ in range(2):
-        sweep(tmp_path, "-m", "seed=1,2", "optimizer.warmup_steps=${seed}", "trainer.max_steps=1")
-    assert "All the jobs of this sweep have finished" in capsys.readouterr().err
 
 
 def test_hydras_own_multirun_names_its_jobs_by_what_is_swept(tmp_path, monkeypatch, capsys):
@@ -330,7 +320,7 @@ def test_a_sweep_file_chooses_classes(tmp_path):
 def test_other_threads_are_pointed_out(finished, capsys):
     stored = json.loads((finished / "sweep.json").read_bytes())
     (finished / "sweep.json").write_text(json.dumps(stored | {"threads": 64}), encoding="utf-8")
-    sweep(finished, *BOTTLENECK, "seed=1")
+    sweep(finished, *FIRST)
     assert "had 64 threads" in capsys.readouterr().err
 
 
@@ -339,7 +329,9 @@ def test_a_multirun_without_a_manifest_is_continued_by_its_configs(finished):
     (finished / "1").rename(finished / "7")
     shutil.rmtree(finished / "3")
     command = ["-m", "model/attention=none,concat", "seed=1,2", *BOTTLENECK[1:]]
-    assert "Repeat the command that made it" in refusal(sweep, finished, *command, "model.dropout=0")
+    assert "Repeat the command that made it" in refusal(
+        sweep, finished, *command, "seed=1", "model.dropout=0"
+    )
     before = files(finished)
     sweep(finished, *command)
     assert before.items() <= files(finished).items()
@@ -369,8 +361,8 @@ def test_failed_jobs_end_nothing_show_in_the_result_and_are_tried_again(tmp_path
     (tmp_path / "mine.yaml").write_text(text, encoding="utf-8")
     folder, fit = tmp_path / "sweep", training.fit
 
-    def buggy(trainer, start, settings, *rest):
-        return 1 / 0 if settings.seed == 2 else fit(trainer, start, settings, *rest)
+    def buggy(trainer, start):
+        return 1 / 0 if start.settings.seed == 2 else fit(trainer, start)
 
     with monkeypatch.context() as patch:
         patch.setattr(training, "fit", buggy)
@@ -385,8 +377,8 @@ def test_failed_jobs_end_nothing_show_in_the_result_and_are_tried_again(tmp_path
     assert result(folder / "0") and not (folder / "0/failure.txt").exists()
 
 
-def test_fast_dev_run_tries_each_job_and_leaves_the_folder_free(tmp_path, capsys):
-    command = ["-m", "model/attention=none,dot", "trainer.max_steps=1"]
+def test_fast_dev_run_tries_each_job_and_leaves_the_folder_to_the_real_sweep(tmp_path, capsys):
+    command = ["-m", "seed=1,2", "trainer.max_steps=1", "optimizer.warmup_steps=${seed}"]
     sweep(tmp_path, *command, "+trainer.fast_dev_run=true")
     said = capsys.readouterr().err
     assert said.count("fast_dev_run has passed") == 2 and "not compared" not in said
@@ -394,8 +386,9 @@ def test_fast_dev_run_tries_each_job_and_leaves_the_folder_free(tmp_path, capsys
     sweep(tmp_path, *command)
     assert [result(tmp_path / job)["steps"] for job in listed(tmp_path)] == [1, 1]
     before = files(tmp_path)
-    assert "trainer.fast_dev_run" in refusal(sweep, tmp_path, *command, "+trainer.fast_dev_run=true")
-    assert files(tmp_path) == before
+    assert "trainer.fast_dev_run" in refusal(sweep, tmp_path, *command, "seed=1", "+trainer.fast_dev_run=1")
+    sweep(tmp_path, *command)  # a setting may follow the seed
+    assert "All the jobs of this sweep have finished" in capsys.readouterr().err and files(tmp_path) == before
 
 
 def test_the_estimate_follows_the_steps_of_all_jobs(tmp_path):

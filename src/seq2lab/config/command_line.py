@@ -9,7 +9,7 @@ from typing import Any
 from seq2lab.commands import command
 from seq2lab.config.files import CONF, STORED, Composer, register
 from seq2lab.config.hydra_errors import plain_errors
-from seq2lab.config.overrides import as_lines, parse, quote
+from seq2lab.config.overrides import choices, parse, quote
 from seq2lab.config.parts import store_parts
 from seq2lab.config.stored_config import on_stored_config
 from seq2lab.config.sweep_file import chosen_sweep
@@ -31,8 +31,7 @@ class CommandLine:
     overrides: list[str]  # quoted for Hydra
     composer: Composer
     plugins: list[str]  # the files that it names, which have been loaded
-    multirun: bool  # -m
-    other_flags: list[str]  # such as --help and --cfg, which Hydra answers without a run
+    flags: list[str]  # for Hydra
     resume: Path | None
     sweep: str | None  # its name
 
@@ -44,31 +43,32 @@ class CommandLine:
 
 
 def read_command_line(arguments: list[str]) -> CommandLine:
-    flags, other_flags, settings = _split(arguments)
+    flags, questions, settings = _split(arguments)
     register(arguments)
-    sweep, overrides = chosen_sweep(parse([quote(setting) for setting in settings]))
-    given: dict[str, Any] = {each.key_or_group: each.value() for each in overrides if not each.is_delete()}
+    sweep, lines = chosen_sweep([quote(setting) for setting in settings])
+    given: dict[str, Any] = {each.key_or_group: each.value() for each in parse(lines) if not each.is_delete()}
     if flags.multirun or given.get("hydra.mode") == "MULTIRUN":
         sweep = sweep or "multirun"
-    resumes = given.get("resume") is not None and not (flags.multirun or other_flags)
+    resumes = given.get("resume") is not None and not (flags.multirun or questions)
     resume = Path(str(given["resume"])) if resumes else None
 
-    lines, name = as_lines(overrides), flags.config_name
+    name = flags.config_name
     if flags.config_path and not resume:
         run = RunFolder(Path(flags.config_path))
         run.config = run.path / f"{name.removesuffix('.yaml')}.yaml"
         lines, name = on_stored_config(run, lines), STORED
-    own_folder = [f"file://{Path(flags.config_dir).absolute()}"] if flags.config_dir else []
-    composer = Composer(name, [*own_folder, *given.get("hydra.searchpath", [])])
+    own = [Path(flags.config_dir).absolute()] if flags.config_dir else []
+    composer = Composer(name, [*(f"file://{path}" for path in own), *(given.get("hydra.searchpath") or [])])
     if resume and "experiment" in given and given["experiment"] not in composer.options("experiment"):
         log.info("There is no experiment %s. A resumed run has its own config.", given["experiment"])
-        lines = as_lines([each for each in overrides if each.key_or_group != "experiment"])
+        lines = [line for line in lines if line not in choices(lines, ["experiment"])]
     plugins = _load_named_plugins(lines, composer)
-    return CommandLine(arguments, lines, composer, plugins, flags.multirun, other_flags, resume, sweep)
+    for_hydra = [*(f"--config-dir={path}" for path in own), *["-m"] * flags.multirun, *questions]
+    return CommandLine(arguments, lines, composer, plugins, for_hydra, resume, None if questions else sweep)
 
 
 def _split(arguments: list[str]) -> tuple[argparse.Namespace, list[str], list[str]]:
-    """The flags that are read here, those that are left to Hydra, and the overrides. They may come mixed."""
+    """The flags that are read here, those such as --help that Hydra answers, and the overrides."""
     flags: list[str] = []
     settings: list[str] = []
     for before, argument in zip(["", *arguments], arguments, strict=False):

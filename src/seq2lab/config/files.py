@@ -51,6 +51,8 @@ class Composer:
     def __init__(self, config_name: str = "config", search_path: Sequence[str] = ()) -> None:
         self.config_name = config_name
         self.search_path = list(search_path)
+        path = f"hydra.searchpath={as_typed(self.search_path, quoted=True)}"
+        self._searching = [path] if search_path else []  # Hydra's Compose API has no --config-dir
         self._previews: dict[tuple[str, ...], dict[str, Any]] = {}
 
     def compose(self, lines: list[str]) -> DictConfig:
@@ -58,6 +60,7 @@ class Composer:
 
     def complete(self, lines: list[str]) -> list[str]:
         """The overrides with those that they imply. A file's `_target_` counts as if it had been typed."""
+        lines = _with_no_callbacks(lines)
         if self.config_name == STORED:
             return lines
         in_files = flatten(self.preview(lines))
@@ -67,7 +70,7 @@ class Composer:
 
     def preview(self, lines: list[str], groups: Sequence[str] = ("experiment", "sweep")) -> dict[str, Any]:
         """The unresolved config under only those `lines` that choose one file of `groups`, if any do."""
-        files = tuple(choices(lines, groups))
+        files = tuple(choices(_with_no_callbacks(lines), groups))
         if files and files not in self._previews:
             self._previews[files] = as_plain(self._compose("config", [*_STAND_INS, *files]), resolve=False)
         return self._previews.get(files, {})
@@ -75,22 +78,22 @@ class Composer:
     def options(self, group: str) -> list[str]:
         with _initialized():
             loader = GlobalHydra.instance().config_loader()
-            return loader.get_group_options(group, overrides=self.for_hydra([]))
-
-    def for_hydra(self, lines: list[str]) -> list[str]:
-        """With the search path, and with an empty list for no callbacks: Hydra takes no null for a group."""
-        path = [f"hydra.searchpath={as_typed(self.search_path, quoted=True)}"] if self.search_path else []
-        return [*path, *("callbacks=[]" if line == "callbacks=null" else line for line in lines)]
+            return loader.get_group_options(group, overrides=self._searching)
 
     def _compose(self, name: str, lines: list[str]) -> DictConfig:
         with _initialized():
-            return hydra.compose(name, self.for_hydra(lines), return_hydra_config=True)
+            return hydra.compose(name, [*self._searching, *lines], return_hydra_config=True)
 
 
 def _initialized() -> AbstractContextManager[None]:
     if GlobalHydra.instance().is_initialized():  # within hydra.main
         return nullcontext()
     return hydra.initialize_config_dir(str(CONF), job_name="seq2lab", version_base="1.3")
+
+
+def _with_no_callbacks(lines: list[str]) -> list[str]:
+    """Hydra takes no null for a group, but it takes an empty list."""
+    return ["callbacks=[]" if line == "callbacks=null" else line for line in lines]
 
 
 def _own_attention(lines: list[str]) -> list[str]:

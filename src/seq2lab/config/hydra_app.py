@@ -70,8 +70,7 @@ def run_hydra(line: CommandLine, train: Callable[[Job], float | None]) -> None:
             RunFolder(Path(context.runtime.output_dir)).remove_if_empty()
 
     with plain_errors(line.overrides, line.composer):
-        overrides = line.composer.for_hydra(line.composer.complete(line.overrides))
-        sys.argv = [argv[0], *overrides, *["-m"] * line.multirun, *line.other_flags]
+        sys.argv = [argv[0], *line.composer.complete(line.overrides), *line.flags]
         os.environ["HYDRA_FULL_ERROR"] = "1"  # or Hydra prints an error in its own way, and exits
         app()
     if failures:

@@ -4,28 +4,26 @@ from pathlib import Path
 from typing import Any
 
 from hydra.core.config_store import ConfigStore
-from hydra.core.override_parser.types import Override
 from omegaconf import OmegaConf
 
 from seq2lab.config.files import GROUPS, Composer
 from seq2lab.config.hydra_errors import plain_errors
-from seq2lab.config.overrides import parse
+from seq2lab.config.overrides import as_lines, parse
 from seq2lab.errors import UserError
 
 
-def chosen_sweep(overrides: list[Override]) -> tuple[str | None, list[Override]]:
+def chosen_sweep(lines: list[str]) -> tuple[str | None, list[str]]:
     """The sweep's name, and the overrides with a sweep file's path turned into an option of the group."""
-    for each in reversed(overrides):
-        if each.key_or_group != "sweep" or each.is_delete():
-            continue
-        if each.is_sweep_override():
-            raise UserError(f"{each.input_line} names several sweeps. Run them one after the other.")
-        path = Path(str(each.value()))
-        if path.suffix.lower() not in (".yaml", ".yml"):
-            return str(each.value()), overrides
-        others = [other for other in overrides if other.key_or_group != "sweep"]
-        return path.stem, [*parse([f"sweep={_registered(path.expanduser())}"]), *others]
-    return None, overrides
+    sweeps = [each for each in parse(lines) if each.key_or_group == "sweep" and not each.is_delete()]
+    if not sweeps:
+        return None, lines
+    if sweeps[-1].is_sweep_override():
+        raise UserError(f"{sweeps[-1].input_line} names several sweeps. Run them one after the other.")
+    path = Path(str(sweeps[-1].value()))
+    if path.suffix.lower() not in (".yaml", ".yml"):
+        return str(sweeps[-1].value()), lines
+    others = [line for line in lines if line not in as_lines(sweeps)]
+    return path.stem, [f"sweep={_registered(path.expanduser())}", *others]
 
 
 def _registered(path: Path) -> str:

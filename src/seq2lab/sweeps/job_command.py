@@ -5,7 +5,7 @@ import signal
 import sys
 import threading
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import contextmanager, nullcontext, suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 from subprocess import Popen
@@ -56,14 +56,9 @@ class SweepJob:
         """The process imports what this one does, and nothing more from the working directory."""
         ours = {"PYTHONPATH": os.pathsep.join(sys.path), "PYTHONSAFEPATH": "1", _STARTED_BY: str(os.getpid())}
         named = naming_overrides(self.config, self.path)
-        with ExitStack() as stack:
-            output = stack.enter_context(self.folder.log.open("ab")) if to_log else None
-            return Popen(
-                [sys.executable, "-u", "-m", "seq2lab", "train", f"resume={self.path}", *named],
-                env=os.environ | ours | self.environment,
-                stdout=output,
-                stderr=output,
-            )
+        command = [sys.executable, "-u", "-m", "seq2lab", "train", f"resume={self.path}", *named]
+        with self.folder.log.open("ab") if to_log else nullcontext() as output:
+            return Popen(command, env=os.environ | ours | self.environment, stdout=output, stderr=output)
 
     def discard_unless_begun(self) -> None:
         """A job that never trained is not held to its settings, so a corrected command may replace it."""

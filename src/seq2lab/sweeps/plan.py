@@ -41,7 +41,7 @@ class Plan:
 
 def make_plan(line: CommandLine) -> Plan | None:
     """None unless this is a sweep, or if it has another sweeper or launcher of Hydra's, or its callbacks."""
-    if not line.sweep or line.other_flags:
+    if not line.sweep:
         return None
     for_hydra = as_lines([each for each in parse(line.overrides) if each.is_hydra_override()])
     typed = [each for each in line.overrides if each not in for_hydra]
@@ -89,9 +89,8 @@ def _job(composed: DictConfig, number: int, variant: str, line: CommandLine) -> 
             composed.pop(key, None)
     HydraConfig.instance().set_config(composed)  # for ${hydra:...}
     environment = {name: str(value) for name, value in hydra.job.env_set.items()}
-    return SweepJob(
-        resolved(composed, hydra, line, None), variant, Path(str(hydra.sweep.subdir)), environment
-    )
+    config = resolved(composed, hydra, line, None)
+    return SweepJob(config, variant, Path(str(hydra.sweep.subdir)), environment)
 
 
 def _plain(value: Any) -> Any:
