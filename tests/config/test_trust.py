@@ -72,6 +72,19 @@ def test_stored_code_is_refused_by_name(finished, tmp_path, change, named):
     assert not (tmp_path / "imported").exists()
 
 
+def test_yamls_pairs_hide_neither_code_nor_an_interpolation(finished, tmp_path, monkeypatch):
+    """PyYAML reads them as tuples."""
+    monkeypatch.setenv("SECRET", "hunter2")
+    run = edited(shutil.copytree(finished / "0", tmp_path / "run"), {"callbacks": "HERE"})
+    text = (run / "config.yaml").read_text(encoding="utf-8")
+    for target in ("marking.Mark", "${oc.env:SECRET}"):
+        pairs = f"{{x: {{_target_: {STOCK}WeightAveraging, avg_fn: !!pairs [a: {{_target_: '{target}'}}]}}}}"
+        (run / "config.yaml").write_text(text.replace("HERE", pairs), encoding="utf-8")
+        for changes in ([], ["trainer.max_steps=2"]):
+            assert f"would run code: {target}." in refusal(resume, run, *changes)
+    assert not (tmp_path / "imported").exists()
+
+
 def test_fine_tuning_and_continuing_a_sweep_read_no_stored_code(finished, tmp_path):
     sweep = shutil.copytree(finished, tmp_path / "sweep")
     edited(sweep / "0", {"plugins": ["marking.py"], "logger": MARK})

@@ -58,7 +58,8 @@ def read_command_line(arguments: list[str]) -> CommandLine:
         run.config = run.path / f"{name.removesuffix('.yaml')}.yaml"
         lines, name = on_stored_config(run, lines), STORED
     own = [Path(flags.config_dir).absolute()] if flags.config_dir else []
-    composer = Composer(name, [*(f"file://{path}" for path in own), *(given.get("hydra.searchpath") or [])])
+    typed_path = given["hydra.searchpath"] if isinstance(given.get("hydra.searchpath"), list) else []
+    composer = Composer(name, [*(f"file://{path}" for path in own), *typed_path])
     if resume and "experiment" in given and given["experiment"] not in composer.options("experiment"):
         log.info("There is no experiment %s. A resumed run has its own config.", given["experiment"])
         lines = [line for line in lines if line not in choices(lines, ["experiment"])]

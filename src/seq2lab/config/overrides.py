@@ -12,12 +12,10 @@ from hydra.core.override_parser.types import Override, Quote, QuotedString
 from hydra.errors import HydraException
 
 from seq2lab.errors import UserError
+from seq2lab.runs.identity import CORPUS_PATHS
 
 # Their values are text even where Hydra would see a number (007, nan) or a function ("copy(2)").
-PATHS = {"resume", "init_from", "hydra.run.dir", "hydra.sweep.dir"} | {
-    "data.root",
-    *(f"data.{split}{side}" for split in ("train", "valid", "test") for side in ("", "_source", "_target")),
-}
+PATHS = {"resume", "init_from", "hydra.run.dir", "hydra.sweep.dir"} | CORPUS_PATHS
 LANGUAGES = {"data.source_lang", "data.target_lang"}
 NEVER_SWEPT = {"resume", "hydra.run.dir", "hydra.sweep.dir"}
 # A `_target_` replaces the option of these groups. Their option `custom` is empty, to make room for it.
@@ -35,17 +33,17 @@ def quote(argument: str) -> str:
     # Hydra would read ModelCheckpoint's filename {step:06d} as a mapping.
     if bare_key.endswith(".filename") or (bare_key in PATHS and _names_files(value)):
         return f"{key}={_quoted(value)}"
-    if _parsed(argument) and (bare_key not in PATHS | LANGUAGES or value.startswith(("['", '["', "'", '"'))):
+    has_quotes = value.startswith(("['", '["', "'", '"'))
+    if _parsed(argument) and (has_quotes or bare_key not in PATHS | LANGUAGES):
         return argument
+
+    def item(text: str) -> str:
+        is_number = text.isdigit() and bare_key not in PATHS
+        return text if is_number or text == "null" or _is_quoted(text) else _quoted(text)
+
     is_list = value.startswith("[") and value.endswith("]")
-    items = [item.strip() for item in (value[1:-1] if is_list else value).split(",")]
-    joined = ",".join(
-        item
-        if _is_quoted(item) or item == "null" or (item.isdigit() and bare_key not in PATHS)
-        else _quoted(item)
-        for item in items
-    )
-    return f"{key}=[{joined}]" if is_list else f"{key}={joined}"
+    items = ",".join(item(text.strip()) for text in (value[1:-1] if is_list else value).split(","))
+    return f"{key}=[{items}]" if is_list else f"{key}={items}"
 
 
 def _quoted(text: str) -> str:
@@ -60,10 +58,7 @@ def _names_files(value: str) -> bool:
     """Whether this is one path, or a prefix of files, and so its commas and brackets are part of a name."""
     path = Path(value)
     try:
-        return any(
-            entry.name == path.name or entry.name.startswith(f"{path.name}.")
-            for entry in path.parent.iterdir()
-        )
+        return any(f"{entry.name}.".startswith(f"{path.name}.") for entry in path.parent.iterdir())
     except OSError:
         return False
 

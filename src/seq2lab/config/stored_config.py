@@ -73,6 +73,6 @@ def _as_text(value: Any) -> Any:
     """Escapes interpolations, which could read the environment's secrets into the new run's config."""
     if isinstance(value, dict):
         return {key: _as_text(each) for key, each in value.items()}
-    if isinstance(value, list):
+    if isinstance(value, list | tuple):
         return [_as_text(each) for each in value]
     return re.sub(r"(\\*)\$\{", r"\1\1\\${", value) if isinstance(value, str) else value

@@ -66,7 +66,7 @@ def _targets(node: Any, prefix: str = "") -> Iterator[tuple[str, dict[str, Any]]
     """Each mapping that has a `_target_`, at any depth and also in lists, after the key of that."""
     if isinstance(node, dict) and node.get("_target_") is not None:
         yield f"{prefix}_target_", node
-    if isinstance(node, dict | list):
+    if isinstance(node, dict | list | tuple):
         for name, value in node.items() if isinstance(node, dict) else enumerate(node):
             yield from _targets(value, f"{prefix}{name}.")
 
