@@ -7,6 +7,8 @@ import lightning
 import numpy as np
 import torch
 
+from seq2lab.data.tokenizer import UNK
+
 
 class Hooks(lightning.Callback):
     """Notes each hook of an epoch and of a validation, in a state that checkpoints keep."""
@@ -73,3 +75,16 @@ class HalvesTheRate(lightning.Callback):
 class KeepsAnArray(lightning.Callback):
     def state_dict(self):
         return {"counts": np.zeros(3)}
+
+
+class StopsAfterAnEpoch(lightning.Callback):
+    def on_train_epoch_end(self, trainer, module):
+        trainer.should_stop = True
+
+    def on_train_start(self, trainer, module):
+        print(f"max_epochs is {trainer.max_epochs}.")
+
+
+class HidesTheSource(lightning.Callback):
+    def on_train_batch_start(self, trainer, module, batch, batch_idx):
+        batch.source[:, 0] = UNK

@@ -88,6 +88,34 @@ def test_model_checkpoint_keeps_the_highest_score_beside_the_runs_own_files(tmp_
     assert checkpoint(run)["global_step"] == 12
 
 
+def test_model_checkpoint_without_a_monitor_saves_after_each_epoch(tmp_path):
+    keep = [f"+callbacks.keep.{each}" for each in (f"_target_={STOCK}.ModelCheckpoint", "save_top_k=-1")]
+    run = train(tmp_path / "run", *AWKWARD, *keep)
+    names = sorted(path.stem for path in (run / "checkpoints").iterdir())
+    assert names == ["epoch=0-step=5", "epoch=1-step=10", "epoch=2-step=12"]
+
+
+def test_a_run_that_a_callback_stops_between_validations_is_validated_there(tmp_path, capsys):
+    stop = "+callbacks.stop._target_=probes.StopsAfterAnEpoch"
+    run = train(tmp_path / "run", *AWKWARD, stop, "callbacks=ema", "trainer.val_check_interval=8")
+    assert "max_epochs is 3." in capsys.readouterr().out
+    assert curve(run, "val/chrf") == {5: pytest.approx(result(run)["valid"]["chrf"], rel=1e-5)}
+    assert result(resume(run, stop))["best_step"] == 5
+
+
+def test_min_steps_outlasts_patience_also_in_a_resumed_run(tmp_path):
+    with signalled(7):
+        train(
+            tmp_path / "run",
+            *AWKWARD,
+            STILL,
+            "trainer.val_check_interval=2",
+            "trainer.patience=1",
+            "+trainer.min_steps=9",
+        )
+    assert result(resume(tmp_path / "run"))["steps"] == 9
+
+
 def test_the_learning_rate_monitor_logs_each_group(tmp_path):
     run = train(tmp_path / "run", "callbacks=lr_monitor", "trainer.log_every_n_steps=1")
     rates = list(curve(run, "train/learning_rate").values())
@@ -192,6 +220,14 @@ def test_the_best_model_by_bleu_by_chrf_and_by_loss(tmp_path):
         ([f"+callbacks.x._target_={STOCK}.EarlyStoping"], "callbacks.x._target_ cannot be"),
         ([f"+callbacks.x._target_={STOCK}.EarlyStopping"], "missing a required argument: 'monitor'"),
         ([f"+callbacks.x._target_={STOCK}.Timer", "+callbacks.x.duraton=1"], "callbacks.x.duration?"),
+        (
+            [
+                f"+callbacks.x._target_={STOCK}.EarlyStopping",
+                "+callbacks.x.monitor=val/loss",
+                "+callbacks.x.check_on_train_epoch_end=true",
+            ],
+            "would read an old val/loss",
+        ),
         (["+callbacks.x._target_=torch.nn.ReLU"], "no subclass of lightning.Callback"),
         (["+callbacks.x.patience=3"], "callbacks.x names no class"),
         (["+trainer.strategy=fsdp"], "trainer.strategy cannot be set"),

@@ -15,7 +15,7 @@ def test_parts_keep_to_the_budget_and_give_the_same_step(model, tmp_path, monkey
     sizes, loss = [], Seq2Seq.loss
 
     def measured(self, source, target, *options):
-        if self.training:
+        if self.training and next(self.parameters()).dtype != torch.float64:  # not the check of the code
             sizes.append((len(source), max(source.numel(), target.numel())))
         return loss(self, source, target, *options)
 
@@ -26,6 +26,7 @@ def test_parts_keep_to_the_budget_and_give_the_same_step(model, tmp_path, monkey
         run = train(
             tmp_path / str(budget),
             *model,
+            "+callbacks.hide._target_=probes.HidesTheSource",  # its change must reach the parts
             "model.dropout=0",
             "trainer.batch_size=16",
             "trainer.log_every_n_steps=1",

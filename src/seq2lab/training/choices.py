@@ -81,7 +81,7 @@ def chosen_callbacks(settings: Settings, folder: RunFolder) -> list[Callback]:
     for name, config in settings.callbacks.items():
         if config is None:
             continue
-        callback = instantiate(_with_direction(config, f"callbacks.{name}", settings), f"callbacks.{name}")
+        callback = instantiate(_with_defaults(config, f"callbacks.{name}", settings), f"callbacks.{name}")
         if not isinstance(callback, Callback):
             raise UserError(f"callbacks.{name}: {config[TARGET]} is no subclass of lightning.Callback.")
         for refused, reason in REFUSED_CALLBACKS.items():
@@ -93,13 +93,21 @@ def chosen_callbacks(settings: Settings, folder: RunFolder) -> list[Callback]:
     return callbacks
 
 
-def _with_direction(config: dict[str, Any], where: str, settings: Settings) -> dict[str, Any]:
-    """Lightning's default is mode=min, with which it would keep the worst BLEU."""
+def _with_defaults(config: dict[str, Any], where: str, settings: Settings) -> dict[str, Any]:
+    """Lightning's own would keep the worst BLEU, and skip each epoch that does not end in a validation."""
     kind = find_target(config, where)
-    monitors = inspect.isclass(kind) and issubclass(kind, stock.EarlyStopping | stock.ModelCheckpoint)
-    return (
-        {"mode": "max"} | config if monitors and config.get("monitor") in settings.rising_scores else config
-    )
+    if not (inspect.isclass(kind) and issubclass(kind, stock.EarlyStopping | stock.ModelCheckpoint)):
+        return config
+    if not (monitor := config.get("monitor")):
+        return {"save_on_train_epoch_end": True} | config if kind is stock.ModelCheckpoint else config
+    is_ours = str(monitor).startswith(("train/", "val/"))
+    for key in ("check_on_train_epoch_end", "save_on_train_epoch_end"):
+        if config.get(key) and is_ours and settings.trainer.flags.get("check_val_every_n_epoch") != 1:
+            raise UserError(
+                f"{where}.{key} would read an old {monitor}, or none, because not every epoch ends in a "
+                "validation. Remove it, or add +trainer.check_val_every_n_epoch=1."
+            )
+    return {"mode": "max"} | config if monitor in settings.rising_scores else config
 
 
 def chosen_logger(config: dict[str, Any]) -> list[Logger]:

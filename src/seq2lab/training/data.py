@@ -30,10 +30,15 @@ class Batch(NamedTuple):
 
     source: Tensor  # [B,S]
     target: Tensor  # [B,T]
-    micro_batches: list[tuple[Tensor, Tensor]]  # the same pairs in parts, or none if they fit in one
+    parts: list[tuple[Tensor, int, int]]  # each micro-batch's rows, S and T; none if the batch fits in one
     token_weight: float  # of one target token in the loss; the same in every batch of a run
     step_tokens: int  # real target tokens in the whole optimizer step, across ranks and accumulation
     number: int  # among all the batches of the run, on every rank
+
+    def micro_batches(self) -> list[tuple[Tensor, Tensor]]:
+        """They are cut only now, so that they have any change that a callback has made to the batch."""
+        parts = [(self.source[rows, :s], self.target[rows, :t]) for rows, s, t in self.parts]
+        return parts or [(self.source, self.target)]
 
 
 class ValidationBatch(NamedTuple):
@@ -79,11 +84,9 @@ class ParallelData(lightning.LightningDataModule):
         rows, accumulation = self._rows(step), self.settings.accumulate_grad_batches
         tokens, shares = sum(len(target) + 1 for _, target in rows), accumulation * ranks
         for share in range(rank, shares, ranks):
-            mine = rows[share::shares]
-            parts = self._parts(mine, self.settings.most_tokens) if self.settings.most_tokens else []
             yield Batch(
                 *self._collate(rows, share, shares),
-                micro_batches=[self._collate([mine[i] for i in part]) for part in parts if len(parts) > 1],
+                parts=list(self._micro_batches(rows[share::shares])),
                 token_weight=shares / self.plan.mean_tokens,  # Lightning averages over the shares
                 step_tokens=tokens,
                 number=step * shares + share,
@@ -102,6 +105,12 @@ class ParallelData(lightning.LightningDataModule):
         for sampler, side in zip(self.samplers, sides, strict=False):
             side[:] = [sampler.sample(row.tolist(), random) for row in side]
         return list(zip(*sides, strict=True))
+
+    def _micro_batches(self, rows: Rows) -> Iterator[tuple[Tensor, int, int]]:
+        if self.settings.most_tokens and len(parts := self._parts(rows, self.settings.most_tokens)) > 1:
+            for part in parts:
+                source, target = self._collate([rows[index] for index in part])
+                yield torch.tensor(part), source.shape[1], target.shape[1]
 
     def _parts(self, rows: Rows, most_tokens: int) -> list[list[int]]:
         lengths = [max(self.source.cost(source), len(target)) for source, target in rows]

@@ -43,7 +43,7 @@ class Seq2SeqModule(lightning.LightningModule):
 
     def training_step(self, batch: Batch) -> dict[str, Any]:
         adapt_to_load()
-        *others, last = batch.micro_batches or [(batch.source, batch.target)]
+        *others, last = batch.micro_batches()
         # Checkpointed parts are computed again in the backward pass, so only one is in memory at a time.
         parts = [checkpoint(self.loss, *part, use_reentrant=False) for part in others] + [self.loss(*last)]
         total = torch.stack([part.total for part in parts]).sum()

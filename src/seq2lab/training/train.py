@@ -72,7 +72,7 @@ def fit(trainer: Trainer, start: Start) -> dict[str, Any]:
 
     if start.step >= schedule.total_steps:
         log.info(f"Training had ended at step {start.step:,}. A higher trainer.max_steps lengthens it.")
-    elif _restored(Patience, trainer, start).has_run_out:
+    elif _restored(Patience, trainer, start).has_run_out and start.saved.get("has_ended", True):
         log.info(f"Training had stopped early at step {start.step:,}. trainer.patience=null goes on.")
     elif start.was_stopped_by_a_callback:
         log.info(f"Training had stopped early at step {start.step:,}. Change what stopped it to go on.")

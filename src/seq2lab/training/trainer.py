@@ -1,5 +1,6 @@
 """Lightning's Trainer for a run: its callbacks in order, its loggers and its flags."""
 
+import math
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -65,27 +66,25 @@ def build_trainer(
         search, settings.select_by, settings.higher_is_better, None if options.is_trial else folder.model
     )
     has_own_bar = any(isinstance(each, stock.ProgressBar) for each in chosen)
+    last = LastCheckpoint(folder.checkpoint, options.checkpoint_minutes, start.facts, metrics, signals)
     callbacks: list[Callback] = [
-        SeedEachBatch(settings.seed),
         Intervals(schedule, options.log_every_n_steps),
+        *([] if options.is_trial else [last]),
+        SeedEachBatch(settings.seed),
         TrainingLoss(),
         throughput,
         DivergenceCheck(),
         search,
         best,
-        ValidationReport(best, schedule.steps_per_epoch),
+        ValidationReport(best, schedule),
         Patience(best, options.patience),
     ]
     if flags.pop("enable_progress_bar", True) and not has_own_bar:
         callbacks.append(StepBar())
     if not options.is_trial:
         metrics.rewrite()
-        callbacks = [
-            LastCheckpoint(folder.checkpoint, options.checkpoint_minutes, start.facts, metrics, signals),
-            *callbacks,
-            Snapshots(start.model, validation.snapshots, folder.snapshots),
-            Samples(search, validation.samples, validation.maps, folder.attention),
-        ]
+        callbacks.append(Snapshots(start.model, validation.snapshots, folder.snapshots))
+        callbacks.append(Samples(search, validation.samples, validation.maps, folder.attention))
 
     elsewhere = [
         Path(each.dirpath) for each in chosen if isinstance(each, stock.ModelCheckpoint) and each.dirpath
@@ -99,7 +98,7 @@ def build_trainer(
         "strategy": DDPStrategy(find_unused_parameters=True) if world_size() > 1 else "auto",
         "precision": "32-true" if accelerator == "cpu" else options.precision,  # there the module sees to it
         "max_steps": schedule.total_steps,
-        "max_epochs": -1,
+        "max_epochs": math.ceil(schedule.total_steps / schedule.steps_per_epoch),
         "accumulate_grad_batches": options.accumulate_grad_batches,
         "gradient_clip_val": options.gradient_clip_val,
         "val_check_interval": schedule.validate_every * options.accumulate_grad_batches,

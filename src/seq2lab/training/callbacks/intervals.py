@@ -17,6 +17,7 @@ class Intervals(Callback):
     def __init__(self, schedule: Schedule, log_every: int) -> None:
         self.schedule = schedule
         self.log_every = log_every
+        self._validated_at = -1
 
     def on_train_start(self, trainer: Trainer, module: LightningModule) -> None:
         trainer.val_check_batch = sys.maxsize
@@ -25,6 +26,15 @@ class Intervals(Callback):
         validates = self.schedule.validates_at(trainer.global_step + 1)
         trainer.val_check_batch = 1 if validates and ends_step(trainer, index) else sys.maxsize
         trainer.log_every_n_steps = 1 if validates else self.log_every
+
+    def on_validation_end(self, trainer: Trainer, module: LightningModule) -> None:
+        self._validated_at = trainer.global_step
+
+    def on_train_end(self, trainer: Trainer, module: LightningModule) -> None:
+        if self._validated_at < trainer.global_step:  # a callback has stopped the run at the end of an epoch
+            trainer.validating = True
+            trainer.fit_loop.epoch_loop.val_loop.run()
+            trainer.training = True
 
 
 def ends_step(trainer: Trainer, batch_index: int) -> bool:

@@ -15,8 +15,8 @@ from seq2lab.training.signals import Signals, Stopped
 class LastCheckpoint(Callback):
     """Saves after each validation, every few minutes, on a signal, and at the end.
 
-    It is the first callback, and saves when the next step begins. By then every hook of the last step has
-    run, those of its validation and its epoch included, and none of the new one has.
+    It saves when the next step begins, before any callback that has a state. By then every hook of the last
+    step has run, those of its validation and its epoch included, and none of the new one has.
     """
 
     def __init__(
@@ -25,6 +25,7 @@ class LastCheckpoint(Callback):
         self.path, self.seconds, self.facts = path, 60 * minutes, facts
         self.metrics, self.signals = metrics, signals
         self._saved_at, self._has_validated = time.monotonic(), False
+        self._has_ended = False
         self._restored: dict[str, Any] = {}
 
     def on_train_start(self, trainer: Trainer, module: LightningModule) -> None:
@@ -40,7 +41,7 @@ class LastCheckpoint(Callback):
             self._save_if(self._has_validated or time.monotonic() - self._saved_at >= self.seconds, trainer)
 
     def on_train_end(self, trainer: Trainer, module: LightningModule) -> None:
-        self.facts = self.facts | {"has_ended": True}
+        self._has_ended = True
         self._save_if(True, trainer)
 
     def on_save_checkpoint(
@@ -49,6 +50,7 @@ class LastCheckpoint(Callback):
         checkpoint["seq2lab"] = {
             "format": FORMAT,
             **self.facts,
+            "has_ended": self._has_ended,
             "metrics": self.metrics.text(),
             "callback_metrics": dict(trainer.callback_metrics),
             "should_stop": trainer.should_stop,

@@ -31,7 +31,7 @@ class Patience(Callback):
         loss = self.best.search.scores["loss"]
         has_improved = self.best.step == trainer.global_step or loss < self.lowest_loss
         self.lowest_loss, self.waited = min(loss, self.lowest_loss), 0 if has_improved else self.waited + 1
-        if self.has_run_out and trainer.global_step < trainer.max_steps:
+        if self.has_run_out and not trainer.should_stop and trainer.global_step < trainer.max_steps:
             log.info("Stopping early: no progress in %d validations (trainer.patience).", self.waited)
             trainer.should_stop = True
 

@@ -8,6 +8,7 @@ from tqdm import tqdm
 
 from seq2lab.training.callbacks.intervals import logs_a_row
 from seq2lab.training.callbacks.saving import BestModel
+from seq2lab.training.schedule import Schedule
 
 log = logging.getLogger(__name__)
 
@@ -47,16 +48,16 @@ class StepBar(Callback):
 class ValidationReport(Callback):
     """Prints a line for each validation."""
 
-    def __init__(self, best: BestModel, steps_per_epoch: int) -> None:
-        self.best, self.steps_per_epoch = best, steps_per_epoch
+    def __init__(self, best: BestModel, schedule: Schedule) -> None:
+        self.best, self.schedule = best, schedule
 
     def on_validation_end(self, trainer: Trainer, module: LightningModule) -> None:
         if trainer.sanity_checking:
             return
-        search, step = self.best.search, trainer.global_step
+        search, schedule, step = self.best.search, self.schedule, trainer.global_step
         scores, seen, size = search.scores, len(search.indices), len(search.all_pairs)
         log.info(
-            f"Step {step:,} of {trainer.max_steps:,} (epoch {step / self.steps_per_epoch:.1f}): "
+            f"Step {step:,} of {schedule.total_steps:,} (epoch {step / schedule.steps_per_epoch:.1f}): "
             + ("synthetic validation" if search.model.spec.synthetic else "validation")
             + f" {search.summary}, perplexity {scores['perplexity']:.2f}"
             + (f" on {seen:,} of {size:,} sentences" if seen < size else "")
