@@ -40,6 +40,7 @@ SHORTHANDS = {
     "modern": bool,
     "deep_output": bool | Literal["maxout"],
 }
+_CountOrShare = Count | Annotated[float, Interval(gt=0, le=1)]
 
 
 def _count_devices(devices: object) -> object:
@@ -67,7 +68,7 @@ class TrainerSettings:
     accumulate_grad_batches: Count
     micro_batch_tokens: Count | Literal["auto"] | None
     gradient_clip_val: NonNegative | None
-    val_check_interval: Count | Annotated[float, Interval(gt=0, le=1)] | None
+    val_check_interval: _CountOrShare | None
     patience: Count | None
     log_every_n_steps: Count
     checkpoint_minutes: NonNegative
@@ -102,7 +103,6 @@ class TrainerSettings:
 
 
 TRAINER_KEYS = [each.name for each in fields(TrainerSettings) if each.name != "flags"]
-_CountOrShare = Count | Annotated[float, Interval(gt=0, le=1)]
 # The flags that seq2lab reads too. Lightning judges the others.
 _FLAGS = {
     "fast_dev_run": bool | Natural,

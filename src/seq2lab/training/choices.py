@@ -55,15 +55,10 @@ REFUSED_FLAGS = {
 def check_choices(settings: Settings, folder: RunFolder) -> None:
     """Build all that the user chose, so that a mistake shows before any data is read."""
     flags = chosen_flags(settings.trainer, Schedule(1, 1, 1))
-    call(
-        Trainer,
-        {"accelerator": "cpu", "logger": False, "plugins": [LightningEnvironment()]} | flags,
-        "trainer",
-    )
-    module = Seq2SeqModule(
-        build_network(settings.network, SPECIAL_IDS, SPECIAL_IDS), settings, total_steps=100
-    )
-    built: Any = module.configure_optimizers()
+    alone = {"accelerator": "cpu", "logger": False, "plugins": [LightningEnvironment()]}
+    call(Trainer, alone | flags, "trainer")
+    network = build_network(settings.network, SPECIAL_IDS, SPECIAL_IDS)
+    built: Any = Seq2SeqModule(network, settings, total_steps=100).configure_optimizers()
     for part in (built["optimizer"], built["lr_scheduler"]["scheduler"]):
         refuse_unless_plain(part.state_dict(), type(part).__name__)
     for callback in chosen_callbacks(settings, folder):

@@ -24,9 +24,8 @@ def claim_folder(job: Job, stack: ExitStack) -> Job | None:
         folder.remove_if_empty()
     if claimed and rank() > 0:
         claimed = replace(claimed, folder=str(path))
-    if (
-        claimed and claimed.continues
-    ):  # noted here, because an error on several ranks ends the process at once
+    if claimed and claimed.continues:
+        # It is noted here, because an error on several ranks ends the process at once.
         stack.enter_context(RunFolder(path).failure_noted())
     return claimed
 

@@ -35,9 +35,8 @@ class Seq2SeqModule(lightning.LightningModule):
         self.precision = settings.trainer.precision
         # With float16, Lightning would leave the gradients scaled for a fused optimizer, and spoil clipping.
         is_adamw = settings.optimizer.get("name") == "adamw" and self.precision != "16-mixed"
-        self.fuses_adamw = (
-            is_adamw and fast_paths.enabled("adamw") and not settings.optimizer.keys() & {"fused", "foreach"}
-        )
+        has_chosen = settings.optimizer.keys() & {"fused", "foreach"}
+        self.fuses_adamw = is_adamw and fast_paths.enabled("adamw") and not has_chosen
         self.validation_loss = MeanMetric(nan_strategy=torch.inf)  # by default it would skip a NaN
         self.gradient_norm = torch.zeros(())  # of the last step, before clipping
 

@@ -24,7 +24,8 @@ FIXED = {
 
 
 def checkpoint_facts(settings: Settings, corpus: Prepared, schedule: Schedule) -> dict[str, Any]:
-    trainer, sections = settings.trainer, {"optimizer": settings.optimizer, "scheduler": settings.scheduler}
+    trainer, flags = settings.trainer, settings.trainer.flags
+    sections = {"optimizer": settings.optimizer, "scheduler": settings.scheduler}
     # A scheduler that `_target_` names keeps rates in its own state. Under ours, only the choice is fixed.
     if "name" in settings.scheduler or plateau_class(settings.scheduler):
         sections = {key: section.get("name") or section["_target_"] for key, section in sections.items()}
@@ -37,13 +38,8 @@ def checkpoint_facts(settings: Settings, corpus: Prepared, schedule: Schedule) -
         "group_references": settings.corpus.group_references,
         "pairs_per_step": trainer.pairs_per_step,
         "total_steps": schedule.total_steps,
-        "epoch_limits": [trainer.flags.get("limit_train_batches"), trainer.flags.get("overfit_batches")],
-        "stopping": [
-            schedule.total_steps,
-            trainer.patience,
-            trainer.flags.get("max_time"),
-            settings.callbacks,
-        ],
+        "epoch_limits": [flags.get("limit_train_batches"), flags.get("overfit_batches")],
+        "stopping": [schedule.total_steps, trainer.patience, flags.get("max_time"), settings.callbacks],
     }
 
 

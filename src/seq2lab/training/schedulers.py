@@ -49,10 +49,8 @@ class Constant(LRScheduler):
         self._set_rates()
 
     def _adopt_changes(self) -> None:
-        if (
-            self.last_epoch >= 0
-            and (rates := [group["lr"] for group in self.optimizer.param_groups]) != self._last_lr
-        ):
+        rates = [group["lr"] for group in self.optimizer.param_groups]
+        if self.last_epoch >= 0 and rates != self._last_lr:
             self.scales = [1.0] * len(rates)
             self.scales = [
                 rate / usual if usual else 1.0 for rate, usual in zip(rates, self.get_lr(), strict=True)

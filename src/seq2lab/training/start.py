@@ -114,13 +114,9 @@ def _starting_point(job: Job, settings: Settings, folder: RunFolder) -> Start:
     if checkpoint:
         refuse_changes(checkpoint, facts, folder, bool(settings.init_from))
         saved, patience = checkpoint["seq2lab"], checkpoint["callbacks"]["Patience"]
-        facts |= {
-            "name": saved["name"],
-            "group": saved["group"],
-        }  # a job keeps them in W&B when resumed alone
-        if schedule.total_steps > saved["total_steps"] and patience["waited"] >= (
-            settings.trainer.patience or 0
-        ):
+        facts |= {key: saved[key] for key in ("name", "group")}  # a job keeps them in W&B when resumed alone
+        is_lengthened = schedule.total_steps > saved["total_steps"]
+        if is_lengthened and patience["waited"] >= (settings.trainer.patience or 0):
             patience["waited"] = 0  # a run that had stopped early, and is lengthened, gets its patience anew
         set_position(checkpoint, schedule.steps_per_epoch, settings.trainer.accumulate_grad_batches)
     for seed in (random.seed, np.random.seed, torch.manual_seed):

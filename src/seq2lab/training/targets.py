@@ -51,7 +51,7 @@ def call(make: Callable[..., Any], keywords: Mapping[str, Any], where: str, *arg
     parameters, name = inspect.signature(make).parameters, getattr(make, "__name__", where)
     if not any(each.kind is each.VAR_KEYWORD for each in parameters.values()):
         known = [f"{where}.{key}" for key in list(parameters)[len(arguments) :]]
-        for key in keywords.keys() - parameters.keys():
+        if key := min(keywords.keys() - parameters.keys(), default=None):
             hint = suggest(f"{where}.{key}", known) if known else "Remove it."
             raise UserError(f"{name} cannot use {where}.{key}. {hint}")
     keywords = resolve_targets(keywords, where)

@@ -61,6 +61,6 @@ class TrainingLoss(Callback):
 
 
 def _as_numbers(loss: Loss) -> dict[str, float]:
-    for name in loss.terms.keys() & {"loss", "nll", "perplexity", "learning_rate", "gradient_norm"}:
-        raise UserError(f"A loss term cannot be named {name!r}, which the log uses. Rename it.")
+    if taken := loss.terms.keys() & {"loss", "nll", "perplexity", "learning_rate", "gradient_norm"}:
+        raise UserError(f"A loss term cannot be named {min(taken)!r}, which the log uses. Rename it.")
     return {name: float(value) for name, value in {"loss": loss.total, "nll": loss.nll, **loss.terms}.items()}
