@@ -88,3 +88,16 @@ class StopsAfterAnEpoch(lightning.Callback):
 class HidesTheSource(lightning.Callback):
     def on_train_batch_start(self, trainer, module, batch, batch_idx):
         batch.source[:, 0] = UNK
+
+
+class FreezesTheEncoderAtFirst(lightning.Callback):
+    def on_train_epoch_start(self, trainer, module):
+        module.network.encoder.requires_grad_(trainer.current_epoch > 0)
+
+
+class Counts(lightning.Callback):
+    def __init__(self):
+        self.count = 0
+
+    def on_train_batch_end(self, *_):
+        self.count += 1

@@ -228,6 +228,7 @@ def test_the_best_model_by_bleu_by_chrf_and_by_loss(tmp_path):
             ],
             "would read an old val/loss",
         ),
+        ([f"+callbacks.x._target_={STOCK}.EarlyStopping", "+callbacks.x.monitor=val_loss"], "val/loss?"),
         (["+callbacks.x._target_=torch.nn.ReLU"], "no subclass of lightning.Callback"),
         (["+callbacks.x.patience=3"], "callbacks.x names no class"),
         (["+trainer.strategy=fsdp"], "trainer.strategy cannot be set"),
@@ -257,7 +258,10 @@ STATEFUL = {
         "+scheduler.gamma=0.5",
         "scheduler.interval=epoch",
     ],
-    "a callback that sets the rate": ["+callbacks.halve._target_=probes.HalvesTheRate"],
+    "callbacks that set the rate and freeze weights": [
+        "+callbacks.halve._target_=probes.HalvesTheRate",
+        "+callbacks.freeze._target_=probes.FreezesTheEncoderAtFirst",
+    ],
 }
 
 
@@ -283,3 +287,13 @@ def test_a_run_that_is_stopped_or_killed_at_every_step_ends_as_an_unbroken_one(n
                 resume(folder, *own)
     assert outcome(resume(folder, *own)) == outcome(unbroken)
     assert checkpoint(folder)["callbacks"]["Hooks"] == checkpoint(unbroken)["callbacks"]["Hooks"]
+
+
+def test_resuming_names_a_callback_whose_state_was_not_saved(tmp_path, capsys):
+    own = ["+callbacks.count._target_=probes.Counts", LOGS, HOOKS]
+    with signalled(2):
+        train(tmp_path / "run", *own)
+    resume(tmp_path / "run", *own)
+    assert [line.split()[0] for line in capsys.readouterr().err.splitlines() if "state_dict" in line] == [
+        "Counts"
+    ]

@@ -13,7 +13,7 @@ from lightning.pytorch.loggers import Logger
 from seq2lab.config.hydra_errors import unknown_setting
 from seq2lab.config.schema import TRAINER_KEYS, Settings, TrainerSettings
 from seq2lab.data.tokenizer import SPECIAL_IDS
-from seq2lab.errors import UserError
+from seq2lab.errors import UserError, suggest
 from seq2lab.models.build import build_network
 from seq2lab.runs.folder import RunFolder
 from seq2lab.training.callbacks.plateau import StepOnPlateau
@@ -95,6 +95,12 @@ def _with_defaults(config: dict[str, Any], where: str, settings: Settings) -> di
         return config
     if not (monitor := config.get("monitor")):
         return {"save_on_train_epoch_end": True} | config if kind is stock.ModelCheckpoint else config
+    known = [
+        f"val/{name}" for name in (*settings.task.metrics, "loss", "perplexity", f"best_{settings.select_by}")
+    ]
+    others_log = any("lightning." not in str(each) for each in settings.callbacks.values() if each)
+    if not (monitor in known or others_log or str(monitor).startswith(("train/", "lr-", "step", "epoch"))):
+        raise UserError(f"{where}.monitor cannot be {monitor}, which nothing logs. {suggest(monitor, known)}")
     is_ours = str(monitor).startswith(("train/", "val/"))
     for key in ("check_on_train_epoch_end", "save_on_train_epoch_end"):
         if config.get(key) and is_ours and settings.trainer.flags.get("check_val_every_n_epoch") != 1:

@@ -1,5 +1,6 @@
 """Writing last.ckpt at moments from which a run resumes exactly, and stopping there on a signal."""
 
+import logging
 import time
 from pathlib import Path
 from typing import Any
@@ -10,6 +11,8 @@ from seq2lab.tracking.csv_logger import MetricsFile
 from seq2lab.training.checkpoints import FORMAT
 from seq2lab.training.distributed import gather
 from seq2lab.training.signals import Signals, Stopped
+
+log = logging.getLogger(__name__)
 
 
 class LastCheckpoint(Callback):
@@ -27,16 +30,26 @@ class LastCheckpoint(Callback):
         self._saved_at, self._has_validated = time.monotonic(), False
         self._has_ended = False
         self._restored: dict[str, Any] = {}
+        self._unsaved_at_start: dict[str, str] = {}
 
     def on_train_start(self, trainer: Trainer, module: LightningModule) -> None:
         self._first_step = trainer.global_step
         trainer.callback_metrics.update(self._restored.get("callback_metrics", {}))
         trainer.should_stop = self._restored.get("should_stop", False)
+        # A callback may have frozen weights when the epoch began, and that hook does not fire again.
+        for name, learns in self._restored.get("requires_grad", {}).items():
+            module.get_parameter(name).requires_grad_(learns)
+        for name in self._restored.get("unsaved", []):
+            log.warning(
+                "%s had changed, but has no state_dict. The run may differ from an unbroken one.", name
+            )
 
     def on_validation_end(self, trainer: Trainer, module: LightningModule) -> None:
         self._has_validated = not trainer.sanity_checking
 
     def on_train_batch_start(self, trainer: Trainer, module: LightningModule, batch: Any, index: int) -> None:
+        if trainer.global_step == self._first_step and not self._unsaved_at_start:
+            self._unsaved_at_start = _unsaved_attributes(trainer)
         if index % trainer.accumulate_grad_batches == 0 and trainer.global_step > self._first_step:
             self._save_if(self._has_validated or time.monotonic() - self._saved_at >= self.seconds, trainer)
 
@@ -54,6 +67,10 @@ class LastCheckpoint(Callback):
             "metrics": self.metrics.text(),
             "callback_metrics": dict(trainer.callback_metrics),
             "should_stop": trainer.should_stop,
+            "requires_grad": {name: weight.requires_grad for name, weight in module.named_parameters()},
+            "unsaved": [
+                name for name, _ in _unsaved_attributes(trainer).items() - self._unsaved_at_start.items()
+            ],
         }
 
     def on_load_checkpoint(
@@ -70,3 +87,9 @@ class LastCheckpoint(Callback):
             self._saved_at, self._has_validated = time.monotonic(), False
         if any(heard):
             raise Stopped(max(heard))
+
+
+def _unsaved_attributes(trainer: Any) -> dict[str, str]:
+    """The attributes, as text, of each of the user's own callbacks that saves no state."""
+    own = (each for each in trainer.callbacks if not each.__module__.startswith(("seq2lab.", "lightning.")))
+    return {each.state_key: repr(vars(each)) for each in own if not each.state_dict()}
