@@ -343,17 +343,21 @@ def test_a_multirun_without_a_manifest_is_continued_by_its_configs(finished):
     }
 
 
-def test_a_multirun_keeps_hydras_numbers_and_runs_seed_by_seed(tmp_path, capsys):
-    sweep(tmp_path, "-m", "model.dropout=0,0.5", "seed=2,1", "trainer.max_steps=1")
+def test_a_multirun_keeps_hydras_numbers_and_runs_seed_by_seed(tmp_path, monkeypatch, capsys):
+    monkeypatch.setattr(training, "train", lambda job: None)
+    sweep(tmp_path, "-m", "model.dropout=0,0.5", "seed=2,1")
     assert [line for line in capsys.readouterr().err.splitlines() if line.startswith("Job ")] == [
         "Job 0: dropout=0 seed=2",
         "Job 2: dropout=0.5 seed=2",
         "Job 1: dropout=0 seed=1",
         "Job 3: dropout=0.5 seed=1",
     ]
-    before = listed(tmp_path)
-    sweep(tmp_path, "-m", "model.dropout=0.5", "seed=1", "trainer.max_steps=1")  # no axis, so no label
-    assert listed(tmp_path) == before
+
+
+def test_a_finished_job_is_known_under_another_label(finished):
+    before = files(finished)
+    sweep(finished, *FIRST, "trainer.patience=8,8")  # the label gains an axis
+    assert files(finished) == before
 
 
 def test_failed_jobs_end_nothing_show_in_the_result_and_are_tried_again(tmp_path, monkeypatch, capsys):
