@@ -1,3 +1,4 @@
+import gc
 import os
 import sys
 
@@ -27,6 +28,7 @@ def isolated_environment(tmp_path_factory):
         import torch
 
         torch.set_num_threads(1)
+        gc.freeze()  # as the command does after its imports, so that no collection walks the libraries
         yield
 
 

@@ -55,10 +55,11 @@ def _dispatch(argv: list[str], own_process: bool) -> None:
     command, *rest = argv
     if command not in COMMANDS:
         raise UserError(f"There is no command {command!r}. {suggest(command, COMMANDS)}")
-    with _never_collected() if own_process and fast_paths.enabled("collector") else nullcontext():
+    importing = _never_collected if own_process and fast_paths.enabled("collector") else nullcontext
+    with importing():
         module = importlib.import_module(f"seq2lab.cli.{command}")
     if command == "train":  # Hydra reads these arguments itself
-        module.run(rest)
+        module.run(rest, importing)
         return
     parser = _parser(f"seq2lab {command}", module.__doc__)
     module.add_arguments(parser)
@@ -73,6 +74,7 @@ def _dispatch(argv: list[str], own_process: bool) -> None:
 @contextmanager
 def _never_collected() -> Iterator[None]:
     """Importing torch makes very many lasting objects, which the garbage collector would keep searching."""
+    gc.collect()  # or the garbage of an earlier job in this process would be kept too
     gc.disable()
     try:
         yield

@@ -1,7 +1,10 @@
 """The Hydra app behind `python train.py` and `seq2lab train`."""
 
 import os
+from collections.abc import Callable
+from contextlib import AbstractContextManager
 from dataclasses import replace
+from functools import partial
 
 from seq2lab.config.command_line import read_command_line
 from seq2lab.config.hydra_app import process_restored, run_hydra
@@ -12,8 +15,10 @@ from seq2lab.runs.folder import RunFolder
 from seq2lab.sweeps.job_command import as_job_of_sweep
 from seq2lab.sweeps.plan import make_plan
 
+Importing = Callable[[], AbstractContextManager[None]]  # a block in which imports are quicker
 
-def run(arguments: list[str]) -> None:
+
+def run(arguments: list[str], importing: Importing) -> None:
     """Training and sweeps are imported late: they take seconds, which --help and a typo need not wait for."""
     with process_restored():
         # Read when torch is imported. Its advice on DDP and sockets is about choices that are not the user's.
@@ -21,21 +26,23 @@ def run(arguments: list[str]) -> None:
         line = read_command_line(arguments)
         if line.resume:
             with as_job_of_sweep(RunFolder(line.resume)) as in_sweep:
-                _train(replace(resumed_job(line.resume, line), continues=in_sweep))
+                _train(importing, replace(resumed_job(line.resume, line), continues=in_sweep))
         elif plan := make_plan(line):
-            from seq2lab.sweeps.run import run_sweep
+            with importing():
+                from seq2lab.sweeps.run import run_sweep
 
             run_sweep(plan)
         else:
-            run_hydra(line, _train)
+            run_hydra(line, partial(_train, importing))
 
 
-def _train(job: Job) -> float | None:
+def _train(importing: Importing, job: Job) -> float | None:
     """Returns the validation score, for a sweeper that optimises."""
-    from seq2lab.config.schema import read_settings
-    from seq2lab.runs.result import objective
-    from seq2lab.training.distributed import launched_shape
-    from seq2lab.training.train import train
+    with importing():
+        from seq2lab.config.schema import read_settings
+        from seq2lab.runs.result import objective
+        from seq2lab.training.distributed import launched_shape
+        from seq2lab.training.train import train
 
     if job.group and not job.resuming:  # Lightning's further processes would each repeat the whole multirun
         asked = read_settings(job.config).trainer
