@@ -92,4 +92,4 @@ class LastCheckpoint(Callback):
 def _unsaved_attributes(trainer: Any) -> dict[str, str]:
     """The attributes, as text, of each of the user's own callbacks that saves no state."""
     own = (each for each in trainer.callbacks if not each.__module__.startswith(("seq2lab.", "lightning.")))
-    return {each.state_key: repr(vars(each)) for each in own if not each.state_dict()}
+    return {each.state_key: repr(vars(each)) for each in own if type(each).state_dict is Callback.state_dict}
