@@ -10,6 +10,7 @@ import yaml
 
 from made_up_runs import make_sweep
 from seq2lab.cli.main import main
+from seq2lab.commands import command
 from seq2lab.config.files import CONF
 from seq2lab.tracking.privacy import WITHHELD, Privacy, public_config, public_scores
 from tiny import result, train
@@ -96,7 +97,7 @@ def test_a_comparison_follows_the_same_rule(tmp_path, server, monkeypatch, corpu
     assert tmp_path.name.encode() not in received(server)
     if private:
         assert b"secret" not in received(server)
-        paste(f"wandb sync {next(tmp_path.glob('wandb/comparisons/*/wandb'))}")
+        paste(command("wandb", "sync", *tmp_path.glob("wandb/comparisons/*/wandb")))
         assert b"secretsweep-model" in received(server)
     assert b"secretword" in received(server) and b"secretvariant" in received(server)
 
