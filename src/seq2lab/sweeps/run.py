@@ -66,7 +66,7 @@ def _run(plan: Plan, launcher: Launcher) -> None:
         _announce(plan, launcher, len(pending), len(jobs) - len(pending))
         failures = _run_jobs(launcher, pending, len(jobs))
     if any(job.folder.is_finished for job in jobs):  # none is, under fast_dev_run
-        _print_table(plan.folder)
+        _print_table(plan.folder, plan.jobs[0].config.get("plugins", []))
     if failures:
         causes = "".join(f"\n  {name}: {cause}" for name, cause in failures.items())
         raise UserError(f"{len(failures)} of the jobs failed.{causes}\nTry them again with: {plan.command}")
@@ -125,13 +125,14 @@ def _announce(plan: Plan, launcher: Launcher, pending: int, finished: int) -> No
         log.info("hydra/launcher=joblib%s would run several jobs at once.", extra)
 
 
-def _print_table(folder: Path) -> None:
+def _print_table(folder: Path, plugins: list[str]) -> None:
     try:
         table = as_terminal(compare([folder]))
     except UserError as error:  # a multirun need not be a comparison
         log.warning("The jobs are not compared. %s", error)
     else:
-        page = command("seq2lab", "compare", folder, "--html", folder / "comparison.html")
+        named = [word for path in plugins for word in ("--plugin", path)]
+        page = command("seq2lab", "compare", folder, *named, "--html", folder / "comparison.html")
         print(f"\n{table.rstrip()}\n\nSee the curves and the sentences: {page}")
     if upload := sync_command(folder):
         print(f"Upload the runs to W&B, text and paths included: {upload}")
