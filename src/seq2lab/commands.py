@@ -5,6 +5,7 @@ import re
 import shlex
 import shutil
 import sys
+from collections.abc import Iterable
 
 
 def command(program: str, *arguments: object) -> str:
@@ -13,3 +14,7 @@ def command(program: str, *arguments: object) -> str:
     if os.name == "nt":
         return " ".join(word if re.fullmatch(r"[\w.:\\-]+", word) else f'"{word}"' for word in words)
     return shlex.join(words)
+
+
+def plugin_options(paths: Iterable[str]) -> list[str]:
+    return [word for path in paths for word in ("--plugin", path)]

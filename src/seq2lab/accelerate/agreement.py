@@ -50,6 +50,8 @@ def fast_class(fast: type[nn.Module], own: type[nn.Module]) -> type[nn.Module]:
     """The class that gives a module of the class `own`, which may be a user's, the methods of `fast`."""
     if issubclass(fast, own):
         return fast
+    if (fast, own) in _FAST_CLASSES:
+        return _FAST_CLASSES[fast, own]
 
     def reduce(module: nn.Module, protocol: int) -> tuple[Any, ...]:  # pickle cannot import this class
         return _new_fast, (fast, own), vars(module)

@@ -1,7 +1,5 @@
 """Where Hydra finds its configs, and composing them."""
 
-import secrets
-import time
 from collections.abc import Sequence
 from contextlib import AbstractContextManager, nullcontext
 from pathlib import Path
@@ -17,6 +15,7 @@ from seq2lab.config.overrides import CLASS_GROUPS, as_typed, choices, typed_valu
 from seq2lab.config.parts import store_parts
 from seq2lab.runs import slurm
 from seq2lab.runs.dotted import flatten
+from seq2lab.runs.folder import new_folder_name
 
 _PACKAGE = Path(__file__).resolve().parents[1]
 # A wheel holds these folders inside the package; a checkout, at its top.
@@ -34,8 +33,7 @@ def register(arguments: Sequence[str] = ()) -> None:
     for path in SWEEPS.glob("*.yaml"):
         store.store(path.stem, OmegaConf.load(path), group="sweep", package="_global_")
     store_parts(CONF)
-    name = f"{time.strftime('%Y-%m-%d_%H-%M-%S')}_{secrets.token_hex(2)}"
-    name = slurm.run_name(list(arguments), Path("runs")) or name
+    name = slurm.run_name(list(arguments), Path("runs")) or new_folder_name()
     OmegaConf.register_new_resolver("run_name", lambda: name, replace=True)
     OmegaConf.register_new_resolver("only_for", _only_for, replace=True)
 

@@ -12,8 +12,8 @@ from seq2lab.config.overrides import parse, typed_values, with_targets
 from seq2lab.errors import UserError
 from seq2lab.runs.dotted import flatten
 from seq2lab.runs.folder import RunFolder
+from seq2lab.runs.relevant import SCHEDULER_KEYS
 
-_SCHEDULER_KEYS = ("warmup_steps", "decay_share")  # the scheduler's, though they are in `optimizer`
 # An option of these fills one section. The others also set defaults elsewhere, and a stored config has none.
 _SELF_CONTAINED = (
     *("task", "tokenizer", "model/encoder", "model/attention", "model/output"),
@@ -64,7 +64,7 @@ def _remove_section(config: dict[str, Any], group: str) -> None:
     section, _, part = group.partition("/")
     if group in ("optimizer", "scheduler"):  # the scheduler has two keys in the optimizer's section
         optimizer = config.get("optimizer", {}).items()
-        config["optimizer"] = {k: v for k, v in optimizer if (k in _SCHEDULER_KEYS) == (group == "optimizer")}
+        config["optimizer"] = {k: v for k, v in optimizer if (k in SCHEDULER_KEYS) == (group == "optimizer")}
     if group != "optimizer":
         (config[section] if part else config).pop(part or section, None)
 

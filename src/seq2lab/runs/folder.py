@@ -2,6 +2,8 @@
 
 import csv
 import re
+import secrets
+import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
@@ -25,6 +27,11 @@ _HELD_OUT_TEXT = re.compile(r"(valid|test)(.*)\.(?:src|ref|hyp)")
 
 class Busy(UserError):
     """Another process is using the folder."""
+
+
+def new_folder_name() -> str:
+    """The time, and a random ending for folders that are made in the same second."""
+    return f"{time.strftime('%Y-%m-%d_%H-%M-%S')}_{secrets.token_hex(2)}"
 
 
 @contextmanager

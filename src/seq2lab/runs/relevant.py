@@ -6,7 +6,9 @@ from typing import Any
 from seq2lab.data.filters import MAX_LENGTH, MAX_RATIO
 from seq2lab.runs.dotted import flatten
 from seq2lab.runs.migrations import upgrade_config
+from seq2lab.settings import Natural, Share
 
+SCHEDULER_KEYS = {"warmup_steps": Natural, "decay_share": Share}  # these are in the `optimizer` section
 # These keys and sections change what is logged or where the work is done. Every other setting counts.
 IRRELEVANT = (
     *("seed", "resume", "plugins", "logger", "hydra", "sweep", "task.metrics"),

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, TypeAlias
 
 from seq2lab.analysis.comparison import compare
-from seq2lab.commands import command
+from seq2lab.commands import command, plugin_options
 from seq2lab.errors import UserError
 from seq2lab.report.comparison_text import as_terminal
 from seq2lab.runs import slurm
@@ -131,7 +131,7 @@ def _print_table(folder: Path, plugins: list[str]) -> None:
     except UserError as error:  # a multirun need not be a comparison
         log.warning("The jobs are not compared. %s", error)
     else:
-        named = [word for path in plugins for word in ("--plugin", path)]
+        named = plugin_options(plugins)
         page = command("seq2lab", "compare", folder, *named, "--html", folder / "comparison.html")
         print(f"\n{table.rstrip()}\n\nSee the curves and the sentences: {page}")
     if upload := sync_command(folder):

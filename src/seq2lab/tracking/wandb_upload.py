@@ -2,15 +2,13 @@
 
 import os
 import re
-import secrets
 import shlex
-import time
 from pathlib import Path
 from typing import Any
 
 from seq2lab.commands import command
 from seq2lab.errors import UserError
-from seq2lab.runs.folder import RunFolder
+from seq2lab.runs.folder import RunFolder, new_folder_name
 from seq2lab.tracking.privacy import Privacy
 from seq2lab.tracking.wandb_delivery import waiting_logs
 from seq2lab.tracking.wandb_run import WandbRun, WandbSettings
@@ -57,7 +55,7 @@ def log_comparison(
         if not path.exists():
             raise UserError(f"{path} does not exist, so it cannot go to W&B. Restore it, or leave it out.")
     privacy = Privacy({folder: _config_if_finished(RunFolder(folder)) for folder in runs})
-    stamp = f"{time.strftime('%Y-%m-%d_%H-%M-%S')}_{secrets.token_hex(2)}"
+    stamp = new_folder_name()
     problems: list[str] = []
     run = WandbRun(
         WandbSettings(entity=entity, project=project),

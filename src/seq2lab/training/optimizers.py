@@ -5,8 +5,8 @@ from typing import Any
 from torch import nn, optim
 
 from seq2lab.errors import UserError
+from seq2lab.runs.relevant import SCHEDULER_KEYS
 from seq2lab.settings import NonNegative, Positive, Rate, check, split_name
-from seq2lab.training.schedulers import SCHEDULER_KEYS
 from seq2lab.training.targets import TARGET, call, find_target
 
 OPTIMIZERS = {"adamw": optim.AdamW, "adam": optim.Adam, "sgd": optim.SGD, "adadelta": optim.Adadelta}

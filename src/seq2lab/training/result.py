@@ -9,7 +9,7 @@ from typing import Any
 from seq2lab import __version__
 from seq2lab.analysis.lengths import length_buckets
 from seq2lab.atomic import write_atomically
-from seq2lab.commands import command
+from seq2lab.commands import command, plugin_options
 from seq2lab.data.lines import printable
 from seq2lab.metrics.scorer import Scorer
 from seq2lab.runs.result import write_result
@@ -94,7 +94,7 @@ def _summary(result: dict[str, Any], start: Start, hypotheses: list[str], scorer
         pair = start.corpus.test[index]
         sides = {"source": pair.source, "reference": pair.target, "translation": hypotheses[index]}
         lines += ["", *(f"  {name:<12}{_excerpt(text)}" for name, text in sides.items())]
-    plugins = [word for path in start.config.get("plugins", []) for word in ("--plugin", path)]
+    plugins = plugin_options(start.config.get("plugins", []))
     translate = command("seq2lab", "translate", start.folder.path, *plugins)
     return "\n".join([*lines, "", f"Translate your own sentences: {translate}"])
 

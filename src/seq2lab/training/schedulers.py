@@ -9,10 +9,9 @@ from torch.optim import Optimizer
 from torch.optim.lr_scheduler import LRScheduler, ReduceLROnPlateau
 
 from seq2lab.errors import UserError
-from seq2lab.settings import Natural, Share, check, split_name
+from seq2lab.runs.relevant import SCHEDULER_KEYS
+from seq2lab.settings import check, split_name
 from seq2lab.training.targets import TARGET, call, find_target, instantiate
-
-SCHEDULER_KEYS = {"warmup_steps": Natural, "decay_share": Share}  # these are in the `optimizer` section
 
 
 class Constant(LRScheduler):

@@ -7,7 +7,7 @@ from pathlib import PurePath
 from seq2lab.analysis.comparison.groups import Group, partition
 from seq2lab.analysis.comparison.runs import Run
 from seq2lab.runs.identity import CORPUS_PATHS, Identity
-from seq2lab.runs.relevant import shorthand_of
+from seq2lab.runs.relevant import SCHEDULER_KEYS, shorthand_of
 
 SETTINGS_IN_A_LABEL = 3
 # Defaults that labels leave out, for the runs that did not store those of their parts.
@@ -149,8 +149,9 @@ def _default(key: str, identity: Identity) -> str | None:
 
 def _option(key: str, identity: Identity) -> str | None:
     """The name of the part or option that `key` belongs to."""
-    is_of_schedule = key in ("optimizer.warmup_steps", "optimizer.decay_share")
-    section = "scheduler" if is_of_schedule else key.rpartition(".")[0]
+    section, _, name = key.rpartition(".")
+    if section == "optimizer" and name in SCHEDULER_KEYS:
+        section = "scheduler"
     return identity.settings.get(f"{section}._target_") or identity.settings.get(f"{section}.name")
 
 
