@@ -2,10 +2,13 @@
 
 import os
 import shutil
-from collections.abc import Iterator
-from contextlib import contextmanager
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import BinaryIO
+from typing import Any, BinaryIO
+
+PAUSES = (0.01, 0.03, 0.1, 0.3, 1, 3, 6)  # seconds between the attempts of `retried`
 
 
 @contextmanager
@@ -21,11 +24,25 @@ def atomic_file(path: Path) -> Iterator[BinaryIO]:
             os.fsync(file.fileno())
         if path.exists():
             shutil.copymode(path, partial)
-        partial.replace(path)
+        retried(partial.replace, path)
     finally:
-        partial.unlink(missing_ok=True)
+        remove(partial)
 
 
 def write_atomically(path: Path, content: str | bytes) -> None:
     with atomic_file(path) as file:
         file.write(content.encode("utf-8") if isinstance(content, str) else content)
+
+
+def remove(path: Path) -> None:
+    """Delete a file, if it is there."""
+    retried(path.unlink, missing_ok=True)
+
+
+def retried(change: Callable[..., object], *arguments: Any, **options: Any) -> object:
+    """Windows refuses to rename or delete a file while a virus scanner or a reader has it open."""
+    for pause in PAUSES:
+        with suppress(PermissionError):
+            return change(*arguments, **options)
+        time.sleep(pause)
+    return change(*arguments, **options)

@@ -1,5 +1,8 @@
 import gzip
 import hashlib
+import shutil
+import ssl
+import subprocess
 import threading
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
@@ -76,6 +79,31 @@ def test_a_failed_download_names_data_root_and_keeps_nothing(server, fault, tmp_
     with pytest.raises(UserError, match=r"data\.root"):
         multi30k.download(["de"])
     assert not [path for path in tmp_path.rglob("*") if path.is_file()]
+
+
+@pytest.mark.skipif(not shutil.which("openssl"), reason="needs openssl to make a certificate")
+def test_https_needs_an_authority_of_certifi_or_of_the_system(tmp_path, monkeypatch):
+    key, certificate = tmp_path / "key.pem", tmp_path / "certificate.pem"
+    request = "openssl req -x509 -newkey rsa:2048 -nodes -subj /CN=test -addext subjectAltName=IP:127.0.0.1"
+    subprocess.run([*request.split(), "-keyout", key, "-out", certificate], check=True, capture_output=True)
+    context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+    context.load_cert_chain(certificate, key)
+    with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as server:
+        server.fault, server.requested = None, []
+        server.socket = context.wrap_socket(server.socket, server_side=True)
+        threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
+        monkeypatch.setattr(multi30k, "URL", f"https://127.0.0.1:{server.server_port}")
+        try:
+            with pytest.raises(UserError, match="CERTIFICATE_VERIFY_FAILED"):
+                multi30k.download(["en"])
+            with monkeypatch.context() as patch:
+                patch.setattr("certifi.where", lambda: certificate)
+                multi30k.download(["en"])
+            monkeypatch.setenv("SSL_CERT_FILE", str(certificate))
+            multi30k.download(["de"])
+        finally:
+            server.shutdown()
+    assert len(server.requested) == 6
 
 
 def test_a_local_copy_needs_no_network_and_keeps_its_split(server, tmp_path):

@@ -6,13 +6,15 @@ import logging
 import os
 import shutil
 from collections.abc import Callable, Iterator
-from contextlib import AbstractContextManager, contextmanager, suppress
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
-from filelock import FileLock, Timeout
+from filelock import BaseFileLock, Timeout
 from platformdirs import user_cache_dir
 
+from seq2lab.atomic import retried
 from seq2lab.errors import UserError
+from seq2lab.locks import file_lock
 
 log = logging.getLogger(__name__)
 
@@ -36,6 +38,19 @@ def writing_to(folder: Path) -> Iterator[None]:
         ) from None
 
 
+@contextmanager
+def locked(path: Path, waiting_message: str) -> Iterator[None]:
+    """One process at a time may build `path`. The others wait, and say so. Its folder must exist."""
+    lock = _lock(path)
+    try:
+        held = lock.acquire(timeout=2)
+    except Timeout:
+        log.info(waiting_message)
+        held = lock.acquire(poll_interval=0.2)
+    with held:
+        yield
+
+
 def file_digest(path: Path) -> str:
     """The SHA-256 of a file of any size."""
     digest = hashlib.sha256()
@@ -52,23 +67,14 @@ def cached(key: str, build: Callable[[Path], None]) -> Path:
         return entry
     with writing_to(entry.parent):
         _remove_abandoned(entry.parent)
-        with _wait_for(_lock(entry)):
+        with locked(entry, "Waiting for another job to prepare this corpus."):
             if not _is_whole(entry):  # the job that we waited for may have built it
                 _build_aside(entry, build)
     return entry
 
 
-def _lock(entry: Path) -> FileLock:
-    # The operating system releases this lock when its owner dies, however it dies.
-    return FileLock(entry.with_suffix(".lock"))
-
-
-def _wait_for(lock: FileLock) -> AbstractContextManager[object]:
-    try:
-        return lock.acquire(timeout=2)
-    except Timeout:
-        log.info("Waiting for another job to prepare this corpus.")
-        return lock.acquire()
+def _lock(path: Path) -> BaseFileLock:
+    return file_lock(path.with_suffix(".lock"))
 
 
 def _build_aside(entry: Path, build: Callable[[Path], None]) -> None:
@@ -78,8 +84,9 @@ def _build_aside(entry: Path, build: Callable[[Path], None]) -> None:
     try:
         build(partial)
         (partial / _MANIFEST).write_text(json.dumps(_checksums(partial)), encoding="utf-8")
-        shutil.rmtree(entry, ignore_errors=True)
-        partial.rename(entry)
+        if entry.exists():
+            retried(shutil.rmtree, entry)
+        retried(partial.rename, entry)
     finally:
         shutil.rmtree(partial, ignore_errors=True)
 

@@ -2,10 +2,13 @@
 
 import hashlib
 import logging
+import ssl
 from collections.abc import Iterable
 from http.client import HTTPException
 from pathlib import Path
 from urllib.request import urlopen
+
+import certifi
 
 from seq2lab.atomic import write_atomically
 from seq2lab.data.cache import cache_folder, file_digest, writing_to
@@ -44,8 +47,10 @@ def download(languages: Iterable[str]) -> Path:
 
 def _fetch(name: str) -> bytes:
     log.info(f"Downloading {name} of Multi30k.")
+    trusted = ssl.create_default_context()  # the system's authorities, among which a company may put its own
+    trusted.load_verify_locations(certifi.where())  # python.org's Python for macOS finds none of those
     try:
-        with urlopen(f"{URL}/{name}", timeout=TIMEOUT) as response:
+        with urlopen(f"{URL}/{name}", timeout=TIMEOUT, context=trusted) as response:
             content = response.read(_MOST_BYTES)
     except (OSError, HTTPException) as error:
         raise _failure(name, getattr(error, "reason", error)) from None

@@ -16,6 +16,7 @@ import numpy as np
 import sentencepiece
 from numpy.typing import NDArray
 
+from seq2lab.atomic import remove
 from seq2lab.data.cache import cached, file_digest
 from seq2lab.data.compression import on_disk
 from seq2lab.data.corpora import PATH_SETTINGS, Corpus
@@ -177,7 +178,7 @@ def _build(
         ],
     }
     (folder / "summary.json").write_text(json.dumps(summary), encoding="utf-8")
-    splits.spool.unlink()
+    remove(splits.spool)
 
 
 def _learn_tokenizers(splits: Splits, settings: TokenizerSettings, seed: int) -> Tokenizers:

@@ -10,11 +10,12 @@ from pathlib import Path
 from typing import Any
 
 import yaml
-from filelock import FileLock, Timeout
+from filelock import Timeout
 
-from seq2lab.atomic import write_atomically
+from seq2lab.atomic import remove, write_atomically
 from seq2lab.commands import command
 from seq2lab.errors import UserError
+from seq2lab.locks import acquire_unless_in_use
 from seq2lab.runs import slurm
 from seq2lab.runs.migrations import upgrade_config
 
@@ -36,17 +37,14 @@ def new_folder_name() -> str:
 
 @contextmanager
 def locked(folder: Path, if_taken: UserError) -> Iterator[None]:
-    """Keep other processes out. The system releases the lock when its owner dies, however it dies."""
+    """Keep other processes out, for as long as this one lives."""
     folder.mkdir(parents=True, exist_ok=True)
-    lock = FileLock(folder / _LOCK, blocking=False)
     try:
-        lock.acquire()
+        lock = acquire_unless_in_use(folder / _LOCK)
     except Timeout:
         raise if_taken from None
-    try:
+    with lock:
         yield
-    finally:
-        lock.release()
 
 
 class RunFolder:
@@ -133,11 +131,11 @@ class RunFolder:
         with locked(self.path, Busy(f"Another process is training in {self.path}. Wait for it, or stop it.")):
             try:
                 for partial in [*self.path.glob(".*.partial"), *self.path.glob("*/.*.partial")]:
-                    partial.unlink()  # left by a process that was killed while it wrote
+                    remove(partial)  # left by a process that was killed while it wrote
                 yield
             finally:
                 with suppress(OSError):
-                    if [entry.name for entry in self.path.iterdir()] == [_LOCK]:
+                    if all(entry.name.startswith(_LOCK) for entry in self.path.iterdir()):
                         (self.path / _LOCK).unlink()
 
     def remove_if_empty(self) -> None:
@@ -155,11 +153,11 @@ class RunFolder:
 
     def rewind(self, step: int) -> None:
         """Remove what the run wrote after `step`, and is about to write again."""
-        self.result.unlink(missing_ok=True)
+        remove(self.result)
         for path in [*self.snapshots.glob("step-*.safetensors"), *self.attention.glob("line-*-step-*.png")]:
             number = path.stem.rpartition("-")[2]
             if number.isdecimal() and int(number) > step:
-                path.unlink()
+                remove(path)
 
     def refuse_if_used(self) -> None:
         """A new run gets no folder in which it would replace a file."""
@@ -199,7 +197,7 @@ def is_own_file(path: Path) -> bool:
     if (run := RunFolder(folder)).holds_a_run():
         if text := _HELD_OUT_TEXT.fullmatch(name):  # of several test sets, each has its name in the middle
             return not text[2] or all(path.with_suffix(kind).exists() for kind in (".src", ".ref", ".hyp"))
-        return name in (_LOCK, slurm.MARK) or folder / name in run.own_paths()
+        return name in (_LOCK, f"{_LOCK}.lease", slurm.MARK) or folder / name in run.own_paths()
     run = RunFolder(folder.parent)
     own = {run.model: "|".join(MODEL_FILES), run.snapshots: r"step-.*", run.attention: r"line-.*\.png"}
     return folder in own and re.fullmatch(own[folder], name) is not None and run.holds_a_run()

@@ -13,6 +13,7 @@ from typing import Any
 
 import psutil
 
+from seq2lab.atomic import remove
 from seq2lab.config.user_code import naming_overrides
 from seq2lab.errors import UserError
 from seq2lab.runs.folder import Busy, RunFolder
@@ -50,7 +51,7 @@ class SweepJob:
         """Write the config that the command reads. Raises Busy if another process trains in the folder."""
         with self.folder.held():
             self.folder.write_config(self.config)
-            self.folder.failure.unlink(missing_ok=True)
+            remove(self.folder.failure)
 
     def start(self, to_log: bool) -> Popen[bytes]:
         """The process imports what this one does, and nothing more from the working directory."""
@@ -66,7 +67,7 @@ class SweepJob:
         has_begun = any(path.exists() for path in (folder.metrics, folder.checkpoint, folder.result))
         if folder.config.exists() and not has_begun:
             with suppress(Busy), folder.held():
-                folder.config.unlink(missing_ok=True)
+                remove(folder.config)
             folder.remove_if_empty()
 
 

@@ -47,6 +47,7 @@ class MetricsFile(Logger):
         self.columns += new_columns
         try:
             if new_columns or self._is_behind:
+                self.path.open("a", encoding="utf-8").close()  # fails at once, unlike a rename
                 self.rewrite()
             else:
                 with self.path.open("a", encoding="utf-8", newline="") as file:

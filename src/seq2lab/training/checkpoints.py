@@ -10,7 +10,7 @@ from typing import Any
 import torch
 from lightning.pytorch.plugins import TorchCheckpointIO
 
-from seq2lab.atomic import write_atomically
+from seq2lab.atomic import remove, write_atomically
 from seq2lab.errors import UserError
 
 FORMAT = 2
@@ -68,7 +68,7 @@ class AtomicCheckpointIO(TorchCheckpointIO):
     def remove_checkpoint(self, path: Any) -> None:
         """ModelCheckpoint restores the paths that it deletes from a checkpoint, which may be a stranger's."""
         if any(Path(path).parent.resolve().is_relative_to(folder.resolve()) for folder in self.folders):
-            Path(path).unlink(missing_ok=True)
+            remove(Path(path))
 
 
 def refuse_unless_plain(state: Any, owner: str) -> None:

@@ -5,6 +5,7 @@ from contextlib import ExitStack
 from dataclasses import replace
 from pathlib import Path
 
+from seq2lab.atomic import remove
 from seq2lab.config.job import Job
 from seq2lab.errors import UserError
 from seq2lab.runs import slurm
@@ -42,5 +43,5 @@ def _lock(job: Job, folder: RunFolder, stack: ExitStack) -> Job | None:
         else:
             folder.refuse_if_used()
         slurm.mark(folder.path)
-    folder.failure.unlink(missing_ok=True)
+    remove(folder.failure)
     return job

@@ -6,6 +6,7 @@ from typing import Any
 
 from lightning import Callback, LightningModule, Trainer
 
+from seq2lab.atomic import remove
 from seq2lab.store import Model, save_model, save_weights
 from seq2lab.training.callbacks.beam_search import BeamSearchValidation
 
@@ -48,4 +49,4 @@ class Snapshots(Callback):
             self.folder.mkdir(exist_ok=True)
             save_weights(self.model, self.folder / f"step-{trainer.global_step:08d}.safetensors")
             for old in sorted(self.folder.glob("step-*.safetensors"))[: -self.count]:
-                old.unlink()
+                remove(old)
