@@ -33,12 +33,16 @@ model:
   embedding_size: ${model.hidden_size}
   scale_embeddings: ${model.modern}
   tie_embeddings: ${model.modern}
+  share_embeddings: false  # one vocabulary and one table for the source and the target
   reverse_source: false
+  context_gate: false  # a recurrent decoder scales the context by a learnt gate
   word_dropout: 0.0  # share of tokens that training reads as zero, on both sides
 
 loss:
   label_smoothing: 0.1
   scheduled_sampling: 0.0  # share of inputs that the model draws itself; rises from 0 to this over the run
+  coverage: 0.0  # factor of the term against attending to a position again
+  doubly_stochastic: 0.0  # factor of the term that asks that every position be attended to
 
 callbacks: {}  # add one with +callbacks.NAME._target_=package.Class
 

@@ -119,6 +119,8 @@ class LossSettings:
 
     label_smoothing: Rate
     scheduled_sampling: Share
+    coverage: NonNegative
+    doubly_stochastic: NonNegative
 
 
 def _refuse_a_bare_name(metrics: object) -> object:
@@ -277,8 +279,10 @@ def _network(model: dict[str, Any]) -> dict[str, Any]:
             advice = suggest(f"model.{name}", [f"model.{key}" for key in known])
             raise UserError(f"There is no setting model.{name}. {advice}")
         check(value, SHORTHANDS.get(name, Any), f"model.{name}")
-    spec = {name: value for name, value in model.items() if name not in SHORTHANDS}
-    if spec.get("output") == DEFAULT_OUTPUT:  # as earlier releases stored it, in checkpoints and checksums
-        del spec["output"]
+    # Settings at these values are left out, as they are in the checkpoints and checksums of earlier releases.
+    unset = [("output", DEFAULT_OUTPUT), ("share_embeddings", False), ("context_gate", False)]
+    spec = {
+        name: value for name, value in model.items() if name not in SHORTHANDS and (name, value) not in unset
+    }
     build_network(spec, SPECIAL_IDS, SPECIAL_IDS)  # the constructors are the judges of their settings
     return spec

@@ -9,9 +9,11 @@ from functools import partial
 from typing import Any
 
 from seq2lab.errors import UserError
-from seq2lab.models import coverage, local, transformer  # noqa: F401 (they register their parts)
+from seq2lab.models import copy, coverage, local, transformer  # noqa: F401 (they register their parts)
 from seq2lab.models.attention import NoAttention
 from seq2lab.models.embedding import Embedding
+from seq2lab.models.gate import GatedAttention
+from seq2lab.models.picture_encoders import PictureEncoder
 from seq2lab.models.seq2seq import Seq2Seq
 from seq2lab.registry import lookup, names
 from seq2lab.settings import Rate, Width, check, construct, keywords_of, split_name
@@ -19,23 +21,24 @@ from seq2lab.settings import Rate, Width, check, construct, keywords_of, split_n
 DEFAULT_OUTPUT = {"name": "softmax"}
 # The keywords that the builder gives to a constructor that asks for them.
 GIVEN = {
-    "encoder": ("embedding", "reverse_source"),
+    "encoder": ("embedding", "reverse_source", "feature_size"),
     "attention": ("query_size", "state_size"),
     "decoder": ("embedding", "state_size", "attention", "new_attention"),
     "output": ("embedding", "tie_embeddings", "feature_size", "vocab_size"),
 }
 
 
-def build_network(spec: Mapping[str, Any], source_vocab_size: int, target_vocab_size: int) -> Seq2Seq:
-    """A network with fresh weights. `spec` is the `model` section of a config, less its shorthands."""
-    return construct(
-        _assemble, spec, "model", source_vocab_size=source_vocab_size, target_vocab_size=target_vocab_size
-    )
+def build_network(spec: Mapping[str, Any], source_size: int, target_vocab_size: int) -> Seq2Seq:
+    """A network with fresh weights. `spec` is the `model` section of a config, less its shorthands.
+
+    `source_size` is the size of the source's vocabulary, or of a picture's features.
+    """
+    return construct(_assemble, spec, "model", source_size=source_size, target_vocab_size=target_vocab_size)
 
 
 def _assemble(
     *,
-    source_vocab_size: int,
+    source_size: int,
     target_vocab_size: int,
     encoder: Any,
     attention: Any,
@@ -44,28 +47,51 @@ def _assemble(
     embedding_size: Width,
     scale_embeddings: bool = False,
     tie_embeddings: bool = False,
+    share_embeddings: bool = False,
     reverse_source: bool = False,
     word_dropout: Rate = 0.0,
+    context_gate: bool = False,
 ) -> Seq2Seq:
     decoder_name, settings = split_name(decoder, "model.decoder")
-    _check_pairing(decoder_name, split_name(attention, "model.attention")[0])
-    embedding = Embedding(source_vocab_size, embedding_size, scale_embeddings, word_dropout)
-    encoder = _build("encoder", encoder, embedding=embedding, reverse_source=reverse_source)
+    attention_name = split_name(attention, "model.attention")[0]
+    _check_pairing(decoder_name, attention_name)
+    new_embedding = partial(
+        Embedding, size=embedding_size, scaled=scale_embeddings, word_dropout=word_dropout
+    )
+    embedding = new_embedding(source_size)
+    given: dict[str, Any] = {"embedding": embedding, "feature_size": source_size}
+    encoder = _build("encoder", encoder, reverse_source=reverse_source, **given)
 
     given = {"state_size": encoder.size}
     query_size = check(settings.get("hidden_size", encoder.size), Width, "model.decoder.hidden_size")
     new_attention = partial(_build, "attention", attention, query_size=query_size, **given)
     if "attention" in keywords_of(lookup("decoder", decoder_name).cls):
-        given["attention"] = new_attention()
-    embedding = Embedding(target_vocab_size, embedding_size, scale_embeddings, word_dropout)
+        given["attention"] = GatedAttention(new_attention(), query_size) if context_gate else new_attention()
+    if context_gate and (decoder_name == "plain" or "attention" not in given):
+        raise UserError(f"The {decoder_name} decoder has no context to gate. Set model.context_gate=false.")
+    embedding = embedding if share_embeddings else new_embedding(target_vocab_size)
     decoder = _build("decoder", decoder, embedding=embedding, new_attention=new_attention, **given)
 
     given = {"feature_size": decoder.size, "vocab_size": target_vocab_size}
     output = _build("output", output, embedding=embedding, tie_embeddings=tie_embeddings, **given)
+    if isinstance(encoder, PictureEncoder) and (output.copies or share_embeddings):
+        raise UserError(
+            "A picture has no tokens to copy, and no embeddings to share. "
+            "Choose model/output=softmax and model.share_embeddings=false."
+        )
+    if output.copies and not gives_weights(attention_name):
+        raise UserError(
+            "Copying needs attention weights, and the attention 'none' has none. "
+            "Choose an attention, or model/output=softmax."
+        )
     return Seq2Seq(encoder, decoder, output)
 
 
-NETWORK_SETTINGS = [name for name in inspect.signature(_assemble).parameters if "vocab" not in name]
+NETWORK_SETTINGS = [*inspect.signature(_assemble).parameters][2:]
+
+
+def gives_weights(attention: str) -> bool:
+    return not issubclass(lookup("attention", attention).cls, NoAttention)
 
 
 def _build(kind: str, group: Any, **given: Any) -> Any:

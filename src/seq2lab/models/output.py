@@ -16,6 +16,8 @@ class OutputLayer(nn.Module):
     `tie_embeddings`; its other keywords are settings.
     """
 
+    copies = False  # whether it writes the source's tokens, and so needs attention and one vocabulary
+
     def forward(self, features: Tensor, weights: Tensor | None, source: Tensor) -> Tensor:
         """Log-probabilities [B,Q,V], from `features` [B,Q,H], attention `weights` [B,Q,S] and `source` [B,S].
 

@@ -26,6 +26,10 @@ EARLIER_LIMITS: dict[str, Any] = {"data.max_length": 100, "data.max_ratio": 6.0}
 # Settings that an earlier config lacks, at the values that do what was done then.
 _LATER_SETTINGS: dict[str, Any] = {
     "model.output": {"name": "softmax"},
+    "model.share_embeddings": False,
+    "model.context_gate": False,
+    "loss.coverage": 0.0,
+    "loss.doubly_stochastic": 0.0,
     "tokenizer.sampling": 0.0,
     "validation.select_by": None,
     "data.autoencode": False,

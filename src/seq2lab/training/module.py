@@ -15,6 +15,7 @@ from seq2lab.accelerate import weights_reused
 from seq2lab.accelerate.products import products_in_bfloat16
 from seq2lab.config.schema import Settings
 from seq2lab.data.tokenizer import PAD
+from seq2lab.models.attention_terms import AttentionTerms
 from seq2lab.models.seq2seq import Loss, Seq2Seq
 from seq2lab.threads import adapt_to_load
 from seq2lab.training.data import Batch, ValidationBatch
@@ -28,6 +29,10 @@ class Seq2SeqModule(lightning.LightningModule):
     def __init__(self, network: Seq2Seq, settings: Settings, total_steps: int) -> None:
         super().__init__()
         self.network = network
+        if settings.loss.coverage or settings.loss.doubly_stochastic:
+            network.add_module(
+                "added_terms", AttentionTerms(settings.loss.coverage, settings.loss.doubly_stochastic)
+            )
         self.total_steps = total_steps
         self.loss_settings = settings.loss
         self.optimizer_config = settings.optimizer

@@ -1,0 +1,5 @@
+# @package _global_
+model:
+  share_embeddings: true
+  output:
+    name: copy
