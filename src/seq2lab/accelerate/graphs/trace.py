@@ -1,0 +1,96 @@
+"""What a function does in one call, and whether a graph could do the same."""
+
+import random
+import traceback
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any, TypeVar
+
+import numpy as np
+import torch
+from torch import Tensor
+from torch.overrides import TorchFunctionMode
+from torch.utils._python_dispatch import TorchDispatchMode
+from torch.utils._pytree import tree_leaves
+
+T = TypeVar("T")
+
+aten = torch.ops.aten
+READS = "reads a tensor's value on the host"
+# On a CPU these reach a tensor's memory without any operation.
+_READING_METHODS = {"tolist", "numpy", "cpu", "__array__", "__repr__"}
+_INDEXING = {aten.index, aten.index_put, aten.index_put_, aten._index_put_impl_}
+
+
+class Trace(TorchDispatchMode):
+    """Two calls with the same `signature` ran the same operations, on the same shapes and Python numbers."""
+
+    def __init__(self, device: torch.device) -> None:
+        super().__init__()
+        self.device = device
+        self.signature = 0
+        self.problem: str | None = None  # the first thing that a graph cannot hold
+
+    def run(self, function: Callable[..., T], arguments: tuple[Any, ...]) -> T:
+        before = _python_generators()
+        with _Methods(self), self:
+            result = function(*arguments)
+        if _python_generators() != before:
+            self.problem = self.problem or "it draws random numbers with Python or NumPy, and not with torch"
+        return result
+
+    def note(self, problem: str | None) -> None:
+        if problem and not self.problem:
+            libraries = str(Path(torch.__file__).parent), str(Path(__file__).parent)
+            frames = [each for each in traceback.extract_stack() if not each.filename.startswith(libraries)]
+            place = f"{Path(frames[-1].filename).name}:{frames[-1].lineno}" if frames else "the backward pass"
+            self.problem = f"{place} {problem}"
+
+    def __torch_dispatch__(self, operation: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        result = operation(*args, **kwargs or {})
+        if operation.namespace != "profiler":
+            given = tree_leaves((args, kwargs))
+            self.note(self._problem(operation, given, tree_leaves(result)))
+            described = [each.shape if isinstance(each, Tensor) else str(each) for each in given]
+            if operation is aten.lift_fresh.default and not self.problem:
+                described.append(str(result.item()))
+            self.signature = hash((self.signature, operation, *described))
+        return result
+
+    def _problem(self, operation: Any, given: list[Any], results: list[Any]) -> str | None:
+        name, tags = operation.overloadpacket, operation.tags
+        tensors = [each for each in given if isinstance(each, Tensor)]
+        devices = {each.device.type for each in results if isinstance(each, Tensor)}
+        if torch.Tag.data_dependent_output in tags or name is aten.is_nonzero:
+            return READS
+        if name in _INDEXING:
+            indices = tensors[1:] if name is aten.index else tensors[1:-1]
+            return "indexes with a mask" if any(each.dtype == torch.bool for each in indices) else None
+        if torch.Tag.dynamic_output_shape in tags and name is not aten.one_hot:
+            return f"calls {name.__name__}, whose shape depends on values"
+        if name is aten.lift_fresh:  # one number on the host is an argument of a kernel, like any other
+            return None if tensors[0].is_cpu and not tensors[0].dim() else "makes a tensor of Python's data"
+        if any(isinstance(each, torch.Generator) for each in given):
+            return "draws from a generator of its own"
+        if devices and self.device.type not in devices and torch.Tag.nondeterministic_seeded in tags:
+            return "draws random numbers on the host"
+        if name in (aten._to_copy, aten.copy_) and len(devices | {each.device.type for each in tensors}) > 1:
+            return "copies between the host and the device"
+        return None
+
+
+class _Methods(TorchFunctionMode):
+    def __init__(self, trace: Trace) -> None:
+        super().__init__()
+        self.trace = trace
+
+    def __torch_function__(self, function: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        name = getattr(function, "__name__", None)
+        if name in _READING_METHODS or (name == "data_ptr" and self.trace.device.type == "cpu"):
+            self.trace.note(READS)
+        return function(*args, **kwargs or {})
+
+
+def _python_generators() -> tuple[Any, ...]:
+    _, keys, *position = np.random.get_state()
+    return random.getstate(), np.asarray(keys).tobytes(), position
