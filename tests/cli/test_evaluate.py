@@ -30,8 +30,10 @@ def test_a_file_gets_sacrebleus_scores_against_several_references(files, capsys)
     assert "nrefs:2" in found["signature"]
 
 
-@pytest.mark.parametrize("language", [[], ["--target-lang", "cn"]])
-def test_chinese_is_not_scored_as_if_it_had_spaces_unless_asked(files, language, capsys):
+def test_chinese_is_not_scored_as_if_it_had_spaces_unless_asked(files, capsys):
+    main(["evaluate", *files])
+    assert "tok:zh" in capsys.readouterr().out
+    language = ["--target-lang", "cn"]
     with pytest.raises(SystemExit, match="--target-lang"):
         main(["evaluate", *files, *language])
     with pytest.raises(SystemExit, match="tokenizer 13a finds fewer than four words"):

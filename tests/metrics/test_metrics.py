@@ -77,7 +77,7 @@ def test_chinese_is_scored_by_character_unless_told_otherwise():
     assert scorer("bleu", reference, language="zh-CN", tokenizer="13a").scores(output)["bleu"] == 0
 
 
-@pytest.mark.parametrize("code", ["cn", "zn", "chs", "jp", "en", "tgt", None])
+@pytest.mark.parametrize("code", ["cn", "zn", "chs", "jp", "en", "tgt"])
 def test_unsegmented_references_are_not_split_at_spaces_unasked(code):
     chinese = ["今天的天气很好。", "我有一只小猫。"]
     with pytest.raises(UserError, match=r"data.target_lang.*--target-lang.*bleu_tokenizer.*--tokenize"):
@@ -182,7 +182,7 @@ def test_a_users_metric_needs_only_two_methods_and_is_refused_if_it_cannot_tell(
         make_metric("loss")
 
 
-@pytest.mark.parametrize("name", ["bleu", "chrf", "accuracy", "error_rate"])
+@pytest.mark.parametrize("name", ["bleu", "chrf", "accuracy", "error_rate", "rouge2", "rougeL", "cider"])
 def test_the_built_in_metrics_keep_the_contract(name):
     seq2lab.check("metric", name)
 

@@ -21,6 +21,7 @@ class Metric(ABC):
     label = ""  # for tables and plots; by default the name
     signature = ""  # all that decides the score besides the texts; by default the name
     higher_is_better = True
+    ignores_form = False  # whether case, punctuation and Unicode forms leave the score as it is
 
     @abstractmethod
     def statistics(self, hypotheses: Sequence[str], references: References) -> ArrayLike:

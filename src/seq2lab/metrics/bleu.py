@@ -3,16 +3,19 @@
 from collections.abc import Sequence
 from functools import lru_cache
 
+import regex
 from sacrebleu.metrics import BLEU, CHRF
+from sacrebleu.tokenizers.tokenizer_base import BaseTokenizer
 
-from seq2lab.data.languages import base_language, is_unsegmented
+from seq2lab.data.languages import UNSPACED, base_language, is_unsegmented
 from seq2lab.errors import UserError, suggest
 from seq2lab.metrics.base import Metric, References, Statistics
+from seq2lab.metrics.words import caption_words
 from seq2lab.registry import register
 
 FEW_WITH_4_GRAMS = 0.05  # the share of examples below which BLEU would depend on a handful of them
-# sacreBLEU's other tokenizers download a SentencePiece model.
-_OFFLINE_TOKENIZERS = ("13a", "char", "intl", "ja-mecab", "ko-mecab", "none", "zh")
+# `caption` is our own. sacreBLEU's other tokenizers download a SentencePiece model.
+_OFFLINE_TOKENIZERS = ("13a", "caption", "char", "intl", "ja-mecab", "ko-mecab", "none", "zh")
 _TOKENIZER_OF_LANGUAGE = {
     **dict.fromkeys(("zh", "yue", "wuu", "lzh", "gan", "hak", "hsn", "nan"), "zh"),
     **dict.fromkeys(("th", "lo", "km", "my", "shn", "mnw", "bo", "dz"), "char"),
@@ -29,6 +32,41 @@ def bleu_tokenizer(target_lang: str | None) -> str:
 def named_tokenizer(target_lang: str, stored: str) -> str | None:
     """The tokenizer that a model folder has stored, unless it merely follows from the language."""
     return None if stored == bleu_tokenizer(target_lang) else stored
+
+
+def _tokenizer_of_text(texts: Sequence[str], language: str | None) -> str:
+    """The language's tokenizer. Without a language, the script decides."""
+    tokenizer = bleu_tokenizer(language)
+    if tokenizer != "13a" or not is_unsegmented(texts):
+        return tokenizer
+    if language:
+        raise UserError(
+            f"The references have no spaces between their words, and {language!r} is not known as such a "
+            "language, so BLEU would be far too low. Give a code such as zh, ja or th (data.target_lang, "
+            "evaluate --target-lang), or name a tokenizer such as char (validation.bleu_tokenizer, "
+            "--tokenize)."
+        )
+    scripts = (r"\p{Han}", rf"[[{UNSPACED}]--\p{{Han}}]")
+    han, others = (len(regex.findall(script, "".join(texts), regex.V1)) for script in scripts)
+    return "zh" if han > 10 * others else "char"
+
+
+class _CaptionTokenizer(BaseTokenizer):
+    def signature(self) -> str:
+        return "caption"
+
+    def __call__(self, line: str) -> str:
+        return " ".join(caption_words(line))
+
+
+def _sacrebleu(tokenizer: str) -> BLEU:
+    # `force` only silences the warning about tokenised text, which `mismatches.py` gives.
+    if tokenizer != "caption":
+        return BLEU(tokenize=tokenizer, force=True)
+    metric = BLEU(tokenize="none", lowercase=True, force=True)
+    metric.tokenizer = _CaptionTokenizer()
+    metric.tokenizer_signature = metric.tokenizer.signature()
+    return metric
 
 
 class _SacreMetric(Metric):
@@ -60,22 +98,15 @@ class Bleu(_SacreMetric):
     def __init__(
         self, references: References = (), language: str | None = None, tokenizer: str | None = None
     ) -> None:
-        texts = (text for each in references for text in each)
-        if not tokenizer and bleu_tokenizer(language) == "13a" and is_unsegmented(texts):
-            cause = f"{language!r} is not known as such a language" if language else "no language is given"
-            raise UserError(
-                f"The references have no spaces between their words, and {cause}, so BLEU would be far too "
-                "low. Give a code such as zh, ja or th (data.target_lang, evaluate --target-lang), or name a "
-                "tokenizer such as char (validation.bleu_tokenizer, --tokenize)."
-            )
-        self._tokenizer = tokenizer = tokenizer or bleu_tokenizer(language)
+        texts = [text for each in references for text in each]
+        self._tokenizer = tokenizer = tokenizer or _tokenizer_of_text(texts, language)
+        self.ignores_form = tokenizer == "caption"
         if tokenizer not in _OFFLINE_TOKENIZERS:
             problem = "would download a model" if tokenizer in BLEU.TOKENIZERS else "is unknown"
             hint = suggest(tokenizer, _OFFLINE_TOKENIZERS)
             raise UserError(f"The BLEU tokenizer {tokenizer!r} {problem}. {hint}")
         try:
-            # `force` only silences the warning about tokenised text, which `mismatches.py` gives.
-            super().__init__(BLEU(tokenize=tokenizer, force=True), references)
+            super().__init__(_sacrebleu(tokenizer), references)
         except RuntimeError as error:  # raised by the two MeCab tokenizers
             raise UserError(
                 f"The BLEU tokenizer {tokenizer} needs packages that are missing. "

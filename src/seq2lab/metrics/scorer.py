@@ -8,14 +8,17 @@ import numpy as np
 
 from seq2lab.data.pairs import Example
 from seq2lab.errors import UserError
-from seq2lab.metrics import bleu, strings  # noqa: F401 (they register the built-in metrics)
+from seq2lab.metrics import bleu, cider, rouge, strings  # noqa: F401 (they register the built-in metrics)
 from seq2lab.metrics.base import Metric, References, Statistics, signature_key
 from seq2lab.registry import lookup
 from seq2lab.settings import construct
 
 DEFAULT_METRICS = ("bleu", "chrf")
 # A name becomes a key of result.json and of the logs, and part of a plot's file name.
-_NAME = re.compile(r"(?!(score|loss|perplexity|signature|sentences|synthetic|name|hash|files|text|step)$)\w+")
+_TAKEN = (
+    "score|loss|perplexity|signature|sentences|synthetic|name|hash|files|text|step|first_sentences|new_ngrams"
+)
+_NAME = re.compile(rf"(?!({_TAKEN})$)\w+")
 
 
 def make_metric(
@@ -45,7 +48,7 @@ class Scorer:
         language: str | None = None,
         tokenizer: str | None = None,
     ) -> None:
-        self.examples = examples
+        self.examples, self.language = examples, language
         self.references = [example.references for example in examples.values()]
         self.metrics = {name: make_metric(name, self.references, language, tokenizer) for name in names}
 
