@@ -112,10 +112,8 @@ def open_bytes(path: Path) -> Iterator[BinaryIO]:
         yield stream
 
 
-def too_large(where: object, remedy: str) -> UserError:
-    return UserError(
-        f"{where} must be read whole, and is over the limit of {MAX_WHOLE_BYTES >> 20} MB. {remedy}"
-    )
+def too_large(where: object, remedy: str, limit: int = MAX_WHOLE_BYTES) -> UserError:
+    return UserError(f"{where} must be read whole, and is over the limit of {limit >> 20} MB. {remedy}")
 
 
 @contextmanager

@@ -24,7 +24,7 @@ MAX_PICTURE_BYTES = 256 << 20
 
 # Pillow opens more formats than these, but it hands some to another program, such as EPS to Ghostscript.
 _FORMATS = ("JPEG", "PNG", "WEBP", "AVIF", "GIF", "BMP", "TIFF", "PPM")
-_SUFFIXES = {
+SUFFIXES = {
     *(".jpg", ".jpeg", ".jpe", ".jfif", ".mpo", ".png", ".apng", ".webp", ".avif", ".gif", ".bmp"),
     *(".tif", ".tiff", ".ppm", ".pgm", ".pbm", ".pnm"),
     *(".heic", ".heif", ".jxl"),  # not read, but photos all the same: a folder's listing must not skip them
@@ -41,7 +41,7 @@ _WARNINGS = threading.Lock()  # catch_warnings changes a global, and pictures ma
 
 def is_picture_name(path: Path) -> bool:
     """Whether a file in a folder is meant as a picture. Hidden ones, such as macOS's ._NAME.jpg, are not."""
-    return path.suffix.lower() in _SUFFIXES and not path.name.startswith(".")
+    return path.suffix.lower() in SUFFIXES and not path.name.startswith(".")
 
 
 def check_picture(path: Path | BinaryIO) -> None:
@@ -163,7 +163,7 @@ def _why_unreadable(start: bytes) -> str:
         return f"is a HEIC picture, which cannot be read. {_CONVERT}"
     if re.match(rb"\s*<(!doctype html|html)", start, re.I):
         return "is a web page, not a picture. Download the picture again."
-    if re.match(rb"\xff\xd8|\x89PNG|RIFF....WEBP|GIF8|II\*\0|MM\0\*", start, re.S):
+    if re.match(rb"\xff\xd8|\x89PNG|RIFF....WEBP|....ftypavi|GIF8|II\*\0|MM\0\*", start, re.S):
         return _DAMAGED
     return f"is not a picture in a format that can be read. {_CONVERT}"
 

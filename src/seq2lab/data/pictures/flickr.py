@@ -1,4 +1,4 @@
-"""Flickr's token file, and the Flickr8k corpus with its published splits."""
+"""The Flickr8k corpus with its published splits."""
 
 import re
 from collections.abc import Iterator
@@ -15,42 +15,21 @@ _LISTS = {
     "test": "Flickr_8k.testImages.txt",
 }
 _TEXT_FOLDERS = ("", "Flickr8k_text")
-_PHOTO_FOLDERS = (
-    "images",
-    "Images",
-    "Flicker8k_Dataset",
-    "Flickr8k_Dataset/Flicker8k_Dataset",
-    "Flickr8k_Dataset",
-    "",
-)
+# The published archive misspells its folder, and some programs unpack it into one named after the archive.
+_PHOTO_FOLDERS = ("images", "Images", "Flicker8k_Dataset", "Flickr8k_Dataset/Flicker8k_Dataset", "")
 _LINE = re.compile(r"(.+?)#\d+\s(.*)")
-
-
-def read_tokens(path: Path, encoding: str | None = None) -> Iterator[Pair]:
-    """The name and the caption in each line of the form `name.jpg#0 TAB caption`."""
-    for number, line in enumerate(read_lines(path, encoding), 1):
-        if found := _LINE.fullmatch(line):
-            yield Pair(found[1], clean(found[2]), number)
-        elif clean(line):
-            raise UserError(f"{path}, line {number} is not a caption. Write it as: name.jpg#0 TAB caption.")
 
 
 def flickr8k_files(root: Path) -> list[Path]:
     """The file of captions, and then the lists of the training, validation and test photos."""
-    names = (_TOKENS, *_LISTS.values())
-    found = []
-    for name in names:
-        found.append(next(filter(Path.is_file, (root / folder / name for folder in _TEXT_FOLDERS)), root))
-        if found[-1] == root:
-            raise _wrong_root(root, name)
-    return found
+    return [_text_file(root, name) for name in (_TOKENS, *_LISTS.values())]
 
 
 def flickr8k(root: Path) -> dict[str, list[Pair]]:
     """The splits "train", "valid" and "test". Photos that are in none of them are left out."""
     tokens, *lists = flickr8k_files(root)
     captions: dict[str, list[Pair]] = {}
-    for pair in read_tokens(tokens):
+    for pair in _read_tokens(tokens):
         captions.setdefault(pair.source, []).append(pair)
     splits: dict[str, list[Pair]] = {}
     for split, path in zip(_LISTS, lists, strict=True):
@@ -63,6 +42,22 @@ def flickr8k(root: Path) -> dict[str, list[Pair]]:
             pair._replace(source=str(folder / name)) for name in names for pair in captions[name]
         ]
     return splits
+
+
+def _read_tokens(path: Path) -> Iterator[Pair]:
+    """The name and the caption in each line of the form `name.jpg#0 TAB caption`."""
+    for number, line in enumerate(read_lines(path), 1):
+        if found := _LINE.fullmatch(line):
+            yield Pair(found[1], clean(found[2]), number)
+        elif clean(line):
+            raise UserError(f"{path}, line {number} is not a caption. Write it as: name.jpg#0 TAB caption.")
+
+
+def _text_file(root: Path, name: str) -> Path:
+    for folder in _TEXT_FOLDERS:
+        if (root / folder / name).is_file():
+            return root / folder / name
+    raise _wrong_root(root, name)
 
 
 def _photo_folder(root: Path, names: list[str]) -> Path:

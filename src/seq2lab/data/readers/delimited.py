@@ -17,12 +17,12 @@ _SEPARATORS = "\t;|,"  # in a tie, the one that sentences hold least often wins
 _QUOTED_CELL = re.compile(r'(?<![^\t\n])"((?:[^"]|"")*)"(?![^\t\n])')
 
 
-def read_delimited(request: Request) -> Iterator[Row]:
+def read_delimited(request: Request, separator: str = "") -> Iterator[Row]:
     rest = read_lines(request.path, request.encoding)
     head = list(islice(rest, 200))
     if head and (declared := re.fullmatch(r'"?sep=(.)"?\W*', head[0], re.I)):  # Excel's convention
         separator, head[0] = declared[1], ""
-    else:
+    elif not separator:
         separator = _find_separator(request, head)
     lines = chain(head, rest)
     rows = _tab_rows(request, lines) if separator == "\t" else _quoted_rows(request, lines, separator, 1)

@@ -2,7 +2,7 @@
 
 import json
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from itertools import chain, islice
 from typing import Any
 
@@ -16,8 +16,6 @@ from seq2lab.errors import UserError
 _STREAM = "Save the records as JSON Lines, or as one list."
 _GAP = re.compile("[\\s,\ufeff]+")
 _LIST_START, _LIST_END = re.compile(r"\[\s*[\[{\]]"), re.compile("]")  # of a list of records
-# Numbers keep their spelling, and the NaN that pandas writes for an empty cell is blank.
-_DECODER = json.JSONDecoder(parse_int=str, parse_float=str, parse_constant=lambda _: None, strict=False)
 
 
 def read_json(request: Request) -> Iterator[Row]:
@@ -31,7 +29,7 @@ def read_json(request: Request) -> Iterator[Row]:
 
 def _records(request: Request) -> Iterator[tuple[int, Any]]:
     """Each record with its line. Records that share a line are counted on from it."""
-    values = _values(request)
+    values = json_values(request, MAX_WHOLE_BYTES)
     first = list(islice(values, 2))
     number = 0
     for line, value, in_list in chain(first, values):
@@ -90,8 +88,17 @@ def _not_a_record(request: Request, line: int) -> UserError:
     return UserError(f"{request.path}, line {line} is not a pair. Write each as an object: {example}.")
 
 
-def _values(request: Request) -> Iterator[tuple[int, Any, bool]]:
-    """Streams a file's values or the items of its outermost list: the line, the value, and which it is."""
+def json_values(
+    request: Request, limit: int, object_hook: Callable[[dict[str, Any]], Any] | None = None
+) -> Iterator[tuple[int, Any, bool]]:
+    """Streams a file's values or the items of its outermost list: the line, the value, and which it is.
+
+    Each may be `limit` characters long.
+    """
+    # Numbers keep their spelling, and the NaN that pandas writes for an empty cell is blank.
+    decoder = json.JSONDecoder(
+        object_hook=object_hook, parse_int=str, parse_float=str, parse_constant=lambda _: None, strict=False
+    )
     blocks = read_blocks(request.path, request.encoding)
     text, start, line, in_list = "", 0, 1, False
     while True:
@@ -105,28 +112,30 @@ def _values(request: Request) -> Iterator[tuple[int, Any, bool]]:
             in_list, end = not in_list, start + 1
         else:
             try:
-                value, end = _DECODER.raw_decode(text, start)
+                value, end = decoder.raw_decode(text, start)
             except (json.JSONDecodeError, RecursionError):  # the value may only be longer than the text
-                text, start = "".join([text[start:], *islice(blocks, MAX_WHOLE_BYTES // BLOCK_CHARS)]), 0
-                value, end = _long_value(request, line, text)
+                text, start = "".join([text[start:], *islice(blocks, limit // BLOCK_CHARS)]), 0
+                value, end = _long_value(request, line, text, decoder, limit)
             yield line, value, in_list
         line, start = line + text.count("\n", start, end), end
     if in_list:
         raise _invalid(request, line, "the list is not closed, so the file may be cut short")
 
 
-def _long_value(request: Request, line: int, text: str) -> tuple[Any, int]:
+def _long_value(
+    request: Request, line: int, text: str, decoder: json.JSONDecoder, limit: int
+) -> tuple[Any, int]:
     """The value that `text` starts with, and where it ends. The text reaches the limit or the file's end."""
     try:
-        return _DECODER.raw_decode(text)
+        return decoder.raw_decode(text)
     except RecursionError:
         raise _invalid(request, line, "it is nested too deeply") from None
     except MemoryError:  # tiny records take thirty times their size
         raise UserError(f"{request.path}, line {line} does not fit in memory. {_STREAM}") from None
     except json.JSONDecodeError as error:
-        goes_on = error.msg.startswith("Unterminated") or error.pos > MAX_WHOLE_BYTES
-        if goes_on and len(text) > MAX_WHOLE_BYTES:
-            raise too_large(f"{request.path}, line {line}: this JSON value", _STREAM) from None
+        goes_on = error.msg.startswith("Unterminated") or error.pos > limit
+        if goes_on and len(text) > limit:
+            raise too_large(f"{request.path}, line {line}: this JSON value", _STREAM, limit) from None
         reason = error.msg.lower().removesuffix(" starting at")
         raise _invalid(request, line + error.lineno - 1, reason) from None
 
