@@ -12,6 +12,7 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
+from seq2lab import gpus
 from seq2lab.accelerate import speed_up, weights_reused
 from seq2lab.data.batching import pad
 from seq2lab.data.languages import base_language
@@ -330,7 +331,7 @@ class Translator:
 def choose_device(name: str | None) -> torch.device:
     """The named device, if it works; by default CUDA where there is one, and else the CPU."""
     if name is None or name == "auto":
-        return torch.device("cuda" if torch.cuda.is_available() else "cpu")
+        return torch.device("cuda" if 0 in gpus.usable() else "cpu")
     try:
         torch.zeros(1, device=name).tolist()
     except (RuntimeError, AssertionError, ImportError):

@@ -12,6 +12,7 @@ import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
+from pathlib import Path
 from types import SimpleNamespace
 
 import joblib
@@ -20,7 +21,9 @@ import pytest
 
 from interruptions import arguments, checkpoint, outcome, output, posix_only, refusal, started, train
 from seq2lab.cli.main import main
+from seq2lab.config.files import compose
 from seq2lab.runs.folder import RunFolder
+from seq2lab.sweeps.job_command import SweepJob
 from seq2lab.sweeps.local_launcher import LocalLauncher
 from seq2lab.sweeps.submitit_task import Task
 from tiny import result
@@ -93,7 +96,9 @@ def test_eight_cores_are_shared_out(monkeypatch, n_jobs, planned, expected):
     monkeypatch.delenv("OMP_NUM_THREADS")
     for module in (joblib, joblib._parallel_backends):
         monkeypatch.setattr(module, "cpu_count", lambda: 8)
-    launcher = LocalLauncher(n_jobs, planned)
+    launcher = LocalLauncher(
+        n_jobs, [SweepJob(compose(["trainer.accelerator=cpu"]), "", Path(), {})] * planned
+    )
     assert (launcher.slots, launcher.threads) == expected
 
 

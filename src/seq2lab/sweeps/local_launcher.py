@@ -1,4 +1,4 @@
-"""Running a sweep's jobs on this machine: one at a time, or with hydra/launcher=joblib several at once."""
+"""Running a sweep's jobs on this machine: one on each GPU, or with hydra/launcher=joblib as many as asked."""
 
 import logging
 import os
@@ -8,32 +8,43 @@ from typing import Any
 
 import torch
 
+from seq2lab import gpus
 from seq2lab.config.schema import read_settings
 from seq2lab.errors import UserError
 from seq2lab.runs.folder import Busy
 from seq2lab.sweeps.job_command import SweepJob, why_it_failed
+from seq2lab.sweeps.placement import gpus_wanted, on_least_used
 from seq2lab.training.distributed import launched_shape
 
 log = logging.getLogger(__name__)
 
 
 class LocalLauncher:
-    """Keeps up to `n_jobs` processes running. With None, one runs at a time and writes to the terminal."""
+    """Keeps up to `n_jobs` processes running. With None or joblib's default of -1, each GPU gets one job.
 
-    def __init__(self, n_jobs: int | None, planned: int) -> None:
-        self.slots, self.threads, self.to_log = 1, torch.get_num_threads(), n_jobs is not None
-        self.description = "one after the other"
+    With None, a job that runs alone writes to the terminal.
+    """
+
+    def __init__(self, n_jobs: int | None, planned: list[SweepJob]) -> None:
         if n_jobs == 0:
-            raise UserError("hydra.launcher.n_jobs cannot be 0. Leave it out for a job on each core.")
+            raise UserError("hydra.launcher.n_jobs cannot be 0. Leave it out for a job on each core or GPU.")
+        wanted = max(map(gpus_wanted, planned), default=0)
+        self.gpus = gpus.names_of_usable() if wanted else []
+        cores, slots = torch.get_num_threads(), 1
         if n_jobs is not None:
             import joblib  # an optional extra; it knows a container's share of the cores
 
-            # Finished jobs count too, so that a continued sweep has the same threads and rounds as before.
-            self.slots = min(joblib.effective_n_jobs(n_jobs), planned)
-            self.threads = threads_for_each(joblib.cpu_count(), self.slots)
-            self.description = (
-                f"{self.slots} at a time with {self.threads} thread{'s' * (self.threads > 1)} each"
-            )
+            cores, slots = joblib.cpu_count(), joblib.effective_n_jobs(n_jobs)
+        if self.gpus and n_jobs in (None, -1):
+            slots = len(self.gpus) // wanted
+        # Finished jobs count too, so that a continued sweep has the same threads and rounds as before.
+        self.slots = max(1, min(slots, len(planned)))
+        self.to_log = n_jobs is not None or self.slots > 1
+        self.threads, self.description = cores, "one after the other"
+        if self.to_log:
+            self.threads = threads_for_each(cores, self.slots)
+            where = f" on {_counted(min(len(self.gpus), self.slots * wanted), 'GPU')}" if self.gpus else ""
+            self.description = f"{self.slots} at a time{where} with {_counted(self.threads, 'thread')} each"
         self._waiting: list[SweepJob] = []
         self._running: dict[subprocess.Popen[bytes], SweepJob] = {}
 
@@ -54,8 +65,10 @@ class LocalLauncher:
             except Busy as error:
                 yield job, error
                 continue
+            job = on_least_used(job, gpus_wanted(job), self.gpus, self._running.values())
             if self.to_log:
-                log.info("Started %s. Its output is in %s", job.name, job.folder.log)
+                where = f" on GPU {chosen}" if (chosen := job.environment.get(gpus.VISIBLE)) else ""
+                log.info("Started %s%s. Its output is in %s", job.name, where, job.folder.log)
             else:
                 log.info("\nJob %s: %s", job.path.name, job.name)
             self._running[self._start(job)] = job
@@ -82,3 +95,7 @@ class LocalLauncher:
 def threads_for_each(cores: int, jobs: int) -> int:
     given = os.environ.get("OMP_NUM_THREADS", "")
     return max(1, int(given) if given.isdecimal() else cores // jobs)
+
+
+def _counted(number: int, noun: str) -> str:
+    return f"{number} {noun}{'s' * (number > 1)}"

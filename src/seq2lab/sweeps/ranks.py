@@ -31,7 +31,7 @@ def on_all_ranks(nodes: int, sweep: Callable[[LocalLauncher], None]) -> None:
             _follow()
             return
         try:
-            sweep(_RankZeroLauncher(None, 1))
+            sweep(_RankZeroLauncher(None, []))  # with no jobs to place, as each has all the GPUs
         except (UserError, Stopped, SystemExit) as error:  # raised once the other ranks have ended in order
             ending = error
         gather(_END)

@@ -7,6 +7,7 @@ from importlib.util import find_spec
 from pathlib import Path
 from typing import TYPE_CHECKING, TypeAlias
 
+from seq2lab import gpus
 from seq2lab.analysis.comparison import compare
 from seq2lab.commands import command, plugin_options
 from seq2lab.errors import UserError
@@ -17,6 +18,7 @@ from seq2lab.sweeps.eta import Eta, in_words
 from seq2lab.sweeps.folder import admit, held
 from seq2lab.sweeps.job_command import SweepJob
 from seq2lab.sweeps.local_launcher import LocalLauncher
+from seq2lab.sweeps.placement import gpus_wanted
 from seq2lab.sweeps.plan import Plan
 from seq2lab.sweeps.ranks import on_all_ranks
 from seq2lab.sweeps.survey import survey
@@ -47,7 +49,7 @@ def run_sweep(plan: Plan) -> None:
             cluster = plan.launcher.removeprefix("submitit_")
             _run(plan, SubmititLauncher(cluster, plan.options, len(plan.jobs)))
         else:
-            _run(plan, LocalLauncher(plan.options.get("n_jobs"), len(plan.jobs)))
+            _run(plan, LocalLauncher(plan.options.get("n_jobs"), plan.jobs))
     except Stopped as stop:
         log.warning("The sweep has stopped. Continue it with: %s", plan.command)
         if stop.number == REQUEUE:
@@ -119,10 +121,18 @@ def _announce(plan: Plan, launcher: Launcher, pending: int, finished: int) -> No
     count = f"{pending} job{'s' * (pending > 1)}" + f" ({finished} more finished earlier)" * bool(finished)
     log.info("Sweep %s in %s: %s, %s.", plan.name, plan.folder, count, launcher.description)
     log.info("If it stops, continue it with: %s", plan.command)
-    could_share = plan.launcher == "basic" and (launcher.threads or 1) > 1 and pending > 1
-    if could_share and not finished and not is_one_of_several():
-        extra = "" if find_spec("joblib") else " (pip install hydra-joblib-launcher)"
-        log.info("hydra/launcher=joblib%s would run several jobs at once.", extra)
+    if not isinstance(launcher, LocalLauncher) or is_one_of_several():
+        return
+    if launcher.to_log and not launcher.gpus and any(map(gpus_wanted, plan.jobs)):  # or only their logs would
+        for problem in gpus.problems():
+            log.warning("Warning: %s", problem)
+    if finished or pending <= launcher.slots or plan.options.get("n_jobs", -1) != -1:
+        return
+    joblib = "hydra/launcher=joblib" + ("" if find_spec("joblib") else " (pip install hydra-joblib-launcher)")
+    if launcher.gpus:
+        log.info("%s with hydra.launcher.n_jobs=%d would give each GPU two jobs.", joblib, 2 * launcher.slots)
+    elif plan.launcher == "basic" and launcher.threads > 1:
+        log.info("%s would run several jobs at once.", joblib)
 
 
 def _print_table(folder: Path, plugins: list[str]) -> None:

@@ -16,11 +16,13 @@ import submitit
 import torch
 from hydra_plugins.hydra_submitit_launcher.config import BaseQueueConf
 
+from seq2lab import gpus
 from seq2lab.config.schema import read_settings
 from seq2lab.errors import UserError
 from seq2lab.runs.folder import Busy
 from seq2lab.sweeps.job_command import SweepJob, why_it_failed
 from seq2lab.sweeps.local_launcher import threads_for_each
+from seq2lab.sweeps.placement import gpus_wanted, on_least_used
 from seq2lab.sweeps.submitit_task import Task
 
 log = logging.getLogger(__name__)
@@ -61,6 +63,10 @@ class SubmititLauncher:
             **{key if key in common else f"{self.cluster}_{key}": value for key, value in options.items()}
         )
         jobs = [job.with_threads(self.threads) if self.threads else job for job in jobs]
+        if self.cluster == "local" and (count := options["gpus_per_node"]):  # submitit gives all the same
+            names = gpus.names_of_usable()
+            for index, job in enumerate(jobs):
+                jobs[index] = on_least_used(job, count if gpus_wanted(job) else 0, names, jobs[:index])
         for job in jobs:
             job.prepare()
         try:

@@ -2,9 +2,11 @@
 
 import inspect
 import os
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from typing import Any
 
+import torch
 from lightning import Callback, Trainer
 from lightning.fabric.plugins.environments import LightningEnvironment
 from lightning.pytorch import callbacks as stock
@@ -50,6 +52,17 @@ REFUSED_FLAGS = {
         "The test does not use Lightning's loops, and always scores the whole set.",
     ),
 }
+
+
+@contextmanager
+def torch_flags_restored() -> Iterator[None]:
+    """Lightning applies trainer.deterministic and trainer.benchmark to the whole process, for good."""
+    mode, benchmark = torch.get_deterministic_debug_mode(), torch.backends.cudnn.benchmark
+    try:
+        yield
+    finally:
+        torch.set_deterministic_debug_mode(mode)
+        torch.backends.cudnn.benchmark = benchmark
 
 
 def check_choices(settings: Settings, folder: RunFolder) -> None:

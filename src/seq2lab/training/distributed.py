@@ -1,5 +1,6 @@
 """Several processes. Lightning starts and connects them, or finds those of torchrun or srun."""
 
+import logging
 import os
 import signal
 import socket
@@ -22,7 +23,10 @@ from lightning.fabric.plugins.environments import (
 from lightning.fabric.strategies import DDPStrategy
 from torch import distributed
 
+from seq2lab import gpus
 from seq2lab.errors import UserError
+
+log = logging.getLogger(__name__)
 
 T = TypeVar("T")
 
@@ -83,17 +87,23 @@ def launched_shape(devices: int, nodes: int) -> tuple[int, int]:
 
 
 def choose_accelerator(wanted: str, devices: int, nodes: int) -> str:
-    """CUDA wherever there is one. Apple's GPU only when asked: small recurrent steps suit it badly."""
-    present = {"cuda": torch.cuda.is_available(), "mps": torch.backends.mps.is_available(), "cpu": True}
+    """CUDA wherever torch can use it. Apple's GPU only when asked: small recurrent steps suit it badly."""
+    usable = gpus.usable() if wanted not in ("cpu", "mps") else []
+    present = {"cuda": 0 in usable, "mps": torch.backends.mps.is_available(), "cpu": True}
     candidates = {"auto": ["cuda", "cpu"], "gpu": ["cuda", "mps"]}.get(wanted, [wanted])
     found = next((name for name in candidates if present[name]), None)
+    if "cuda" in candidates and not set(range(devices)) <= set(usable) and (problems := gpus.problems()):
+        if found in (None, "cuda"):
+            raise UserError("\n".join(problems))
+        if is_first_process():
+            log.warning("Warning: Training on the %s, because %s", found.upper(), "\n".join(problems))
     if found is None:
         raise UserError(f"This machine has no {wanted} device. Use trainer.accelerator=cpu.")
     if found == "mps" and devices * nodes > 1:
         raise UserError("Apple's GPU takes one process. Use trainer.devices=1, or trainer.accelerator=cpu.")
-    if found == "cuda" and devices > (gpus := torch.cuda.device_count()):
+    if found == "cuda" and devices > len(usable):
         raise UserError(
-            f"{devices} processes on a node must each see {devices} GPUs, and this one sees {gpus}. "
+            f"{devices} processes on a node must each see {devices} GPUs, and this one sees {len(usable)}. "
             "Lower trainer.devices. Under SLURM, use --gpus-per-node and not --gpus-per-task."
         )
     return found

@@ -2,6 +2,7 @@
 
 import errno
 import logging
+import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -44,6 +45,11 @@ def endings_explained(job: Job, settings: Settings) -> Iterator[None]:
         advice = remedy(f"optimizer.lr={rate / 3:.2g}") if rate else "start a new run."
         raise UserError(f"{error} Nothing good was overwritten. At a lower rate, {advice}") from None
     except (RuntimeError, MemoryError) as error:
+        if operation := re.match(r"(.+?) does not have a deterministic implementation", str(error)):
+            raise UserError(
+                f"torch has no deterministic form of {operation[1]} on this device. To allow the other, "
+                + remedy("trainer.deterministic=warn")
+            ) from None
         if not is_out_of_memory(error):
             raise
         # The step keeps its pairs, so the run stays the same run.

@@ -1,0 +1,45 @@
+"""A machine with NVIDIA's GPUs: a script in place of nvidia-smi, and torch's answers about them."""
+
+import os
+
+import torch
+
+V100, A100, B200, P400 = (
+    ("Tesla V100-SXM2-32GB", (7, 0)),
+    ("NVIDIA A100-SXM4-40GB", (8, 0)),
+    ("NVIDIA B200", (10, 0)),
+    ("Quadro P400", (6, 1)),
+)
+KERNELS = {
+    "11.8": ["sm_50", "sm_60", "sm_70", "sm_75", "sm_80", "sm_86", "sm_90"],
+    "12.6": ["sm_50", "sm_60", "sm_70", "sm_75", "sm_80", "sm_86", "sm_90"],
+    "13.0": ["sm_75", "sm_80", "sm_86", "sm_90", "sm_100", "sm_120", "compute_120"],
+}
+
+
+def install_nvidia_smi(patch, folder, script):
+    (folder / "nvidia-smi").write_text(f"#!/bin/sh\n{script}\n", encoding="utf-8")
+    (folder / "nvidia-smi").chmod(0o755)
+    patch.setenv("PATH", f"{folder}{os.pathsep}{os.environ['PATH']}")
+
+
+def install_cards(patch, folder, cards, driver="580.65.06"):
+    """As in the real program, a driver before 510 refuses to be asked for compute_cap."""
+    short = "\n".join(f"{name}, {driver}" for name, _ in cards)
+    full = "\n".join(f"{name}, {driver}, {major}.{minor}" for name, (major, minor) in cards)
+    asked = f"echo '{full}'" if driver > "510" else "echo 'Field \"compute_cap\" is not valid'; exit 2"
+    install_nvidia_smi(patch, folder, f"case \"$1\" in *compute_cap) {asked};; *) echo '{short}';; esac")
+
+
+def torch_sees(patch, cards, cuda="13.0"):
+    """`cuda` is the version of torch's build, and None for one without CUDA."""
+    patch.setattr(torch.version, "cuda", cuda)
+    answers = {
+        "is_available": lambda: bool(cards),
+        "device_count": lambda: len(cards),
+        "get_device_name": lambda number: cards[number][0],
+        "get_device_capability": lambda number: cards[number][1],
+        "get_arch_list": lambda: KERNELS[cuda],
+    }
+    for name, answer in answers.items():
+        patch.setattr(torch.cuda, name, answer)
