@@ -138,3 +138,24 @@ def test_another_convention_on_either_side_gets_a_warning_and_the_same_score(eva
 
 def test_a_decomposed_accent_that_only_one_side_has_gets_a_warning(evaluate):
     assert "NFC" in evaluate(["The shop is shut."], ["The cafe\u0301 is shut."])[1]
+
+
+@pytest.mark.parametrize(("metrics", "perfect"), [("bleu,cider", 1000), ("rouge2,rougeL", 100)])
+def test_case_and_punctuation_neither_count_nor_draw_a_warning_for_captions_and_summaries(
+    evaluate, metrics, perfect
+):
+    tokenised = [line.lower().replace(".", " .").replace(",", " ,") for line in GOOD]
+    found, err = evaluate(tokenised, GOOD, options=["--metrics", metrics])
+    assert [found[name] for name in metrics.split(",")] == pytest.approx([100, perfect])
+    assert err == ""
+    assert "first_sentences" not in found
+
+
+def test_the_sources_of_summaries_give_the_baseline_and_the_new_ngrams(evaluate, tmp_path):
+    sources = tmp_path / "sources"
+    sources.write_text("".join(f"{line} {'It rained. ' * 1000}\n" for line in GOOD), encoding="utf-8")
+    found, _ = evaluate(["It snowed."] * 3, GOOD, options=["--metrics=rouge1", f"--input={sources}"])
+    assert (found["rouge1"], found["first_sentences"]) == (0, {"count": 1, "rouge1": 100})
+    assert found["new_ngrams"] == {"1": 50, "2": 100}
+    with pytest.raises(SystemExit, match="--input is for --group-references or a ROUGE"):
+        evaluate(GOOD, GOOD, options=[f"--input={sources}"])

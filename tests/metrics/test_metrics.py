@@ -154,6 +154,27 @@ def test_spaces_within_words_or_between_clauses_do_not_separate_the_units(refere
     assert "unit:character" in scorer("error_rate", references).metrics["error_rate"].signature
 
 
+def test_words_of_one_phoneme_are_counted_in_phonemes_too():
+    found = scorer("error_rate", ["AH", "OW", "OW AH", "K OW"]).scores(["AA", "OW", "OW AH", "K OW"])
+    assert found["error_rate"] == pytest.approx(100 / 6)
+
+
+@pytest.mark.parametrize("language", [None, ""])
+@pytest.mark.parametrize(
+    ("text", "tokenizer"),
+    [
+        ("今天的天气很好。", "zh"),
+        ("今日は天気がいいですね。", "char"),
+        ("วันนี้อากาศดีมาก", "char"),
+        ("It is a fine day.", "13a"),
+    ],
+)
+def test_without_a_language_the_script_chooses_the_tokenizer(language, text, tokenizer):
+    found = scorer("bleu", [text], language=language).scores([text])
+    assert f"tok:{tokenizer}|" in found["signature"]
+    assert found["bleu"] == pytest.approx(100)
+
+
 @pytest.mark.parametrize("phrases", [0, 2])
 def test_bleu_is_refused_for_single_words(phrases):
     references = ["setzten ab", "Tage"] * 50 + ["wurden nicht mehr gesehen"] * phrases

@@ -1,15 +1,18 @@
-"""Score translations: a model's, or those in a file.
+"""Score outputs: a model's, or those in a file.
 
 examples:
   seq2lab evaluate runs/my-run --input test.de --reference test.en
   seq2lab evaluate --hypothesis output.zh --reference a.zh b.zh --target-lang zh
   seq2lab evaluate --hypothesis output.txt --reference right.txt --metrics accuracy,error_rate
+  seq2lab evaluate --hypothesis output.txt --reference summaries.txt --metrics rouge1,rouge2,rougeL
+  seq2lab evaluate --hypothesis output.txt --reference captions-*.txt --metrics bleu,cider
 """
 
 import argparse
 import json
 import logging
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from seq2lab.cli.translating import (
     RUNS_HELP,
@@ -23,8 +26,13 @@ from seq2lab.data.notices import Notices
 from seq2lab.data.pairs import Example, examples
 from seq2lab.errors import UserError
 from seq2lab.metrics.bleu import named_tokenizer
+from seq2lab.metrics.extracts import extract_figures, extract_lines
 from seq2lab.metrics.mismatches import warn_of_mismatches
+from seq2lab.metrics.rouge import ROUGE_METRICS
 from seq2lab.metrics.scorer import DEFAULT_METRICS, Scorer
+
+if TYPE_CHECKING:
+    from seq2lab.store import Spec
 
 log = logging.getLogger(__name__)
 
@@ -33,8 +41,8 @@ NO_REFERENCE = "There is no reference for {lines}, which the scores leave out."
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("runs", nargs="*", type=Path, metavar="RUN", help=RUNS_HELP)
-    parser.add_argument("--input", type=Path, metavar="F", help="sentences for RUN to translate")
-    parser.add_argument("--hypothesis", type=Path, metavar="F", help="translations to score, in place of RUN")
+    parser.add_argument("--input", type=Path, metavar="F", help="the sources, for RUN or of --hypothesis")
+    parser.add_argument("--hypothesis", type=Path, metavar="F", help="outputs to score, in place of RUN")
     parser.add_argument("--reference", type=Path, nargs="+", action="extend", required=True, metavar="F")
     parser.add_argument("--metrics", metavar="A,B", help="default: the model's own, or bleu,chrf")
     parser.add_argument(
@@ -42,20 +50,25 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         action=argparse.BooleanOptionalAction,
         help="score lines with the same --input as one, against all their references; default: as RUN did",
     )
-    parser.add_argument("--target-lang", metavar="L", help="chooses BLEU's tokenizer; default: the model's")
-    parser.add_argument("--tokenize", metavar="T", help="BLEU's tokenizer itself: 13a, none, zh, char, intl")
+    parser.add_argument(
+        "--target-lang", metavar="L", help="for BLEU's tokenizer and ROUGE's stemming; default: the model's"
+    )
+    parser.add_argument(
+        "--tokenize", metavar="T", help="BLEU's tokenizer itself: 13a, none, zh, char, intl, caption"
+    )
     parser.add_argument("--encoding", default="utf-8", metavar="E", help="of all the files")
     parser.add_argument("--json", action="store_true", help="print the figures as JSON")
     add_search_arguments(parser)
 
 
 def run(args: argparse.Namespace) -> None:
-    needs_input = bool(args.runs or args.group_references)
-    if bool(args.runs) == bool(args.hypothesis) or bool(args.input) != needs_input:
-        raise UserError(
-            "Give either RUN and --input, or --hypothesis. With --hypothesis, --input and --group-references "
-            "need each other."
-        )
+    if bool(args.runs) == bool(args.hypothesis) or (args.runs and not args.input):
+        raise UserError("Give either RUN and --input, or --hypothesis.")
+    asked = () if args.metrics is None else tuple(name.strip() for name in args.metrics.split(","))
+    if args.group_references and not args.input:
+        raise UserError("--group-references needs the sources. Give them with --input.")
+    if args.hypothesis and args.input and not (args.group_references or ROUGE_METRICS.intersection(asked)):
+        raise UserError("With --hypothesis, --input is for --group-references or a ROUGE. Leave it out.")
     options = search_options(args)
     if args.hypothesis and (options or args.device):
         option = "--" + next(iter(options), "device").replace("_", "-")
@@ -63,23 +76,23 @@ def run(args: argparse.Namespace) -> None:
     lines, rows = _read(args)
     translator = load_translator(args) if args.runs else None
     spec = translator.model.spec if translator else None
-    names = spec.metrics if spec else DEFAULT_METRICS
-    if args.metrics is not None:
-        names = tuple(name.strip() for name in args.metrics.split(","))
+    names = asked or (spec.metrics if spec else DEFAULT_METRICS)
     if args.tokenize and "bleu" not in names:
         raise UserError("--tokenize is for BLEU. Add bleu to --metrics, or leave it out.")
-    language, tokenizer = args.target_lang, args.tokenize
-    if spec and not (language or tokenizer):
-        language, tokenizer = spec.target_lang, named_tokenizer(spec.target_lang, spec.bleu_tokenizer)
+    language = args.target_lang or (spec.target_lang if spec else None)
+    tokenizer = _bleu_tokenizer(args, spec, names)
     grouped = bool(spec and spec.group_references) if args.group_references is None else args.group_references
     scorer = Scorer(names, _with_a_reference(rows, grouped), language, tokenizer)
-    scorer.refuse_unsuitable("--metrics accuracy,error_rate")
+    scorer.refuse_unsuitable("--metrics chrf" if "cider" in names else "--metrics accuracy,error_rate")
 
     if translator:
         lines = [found[0].text for _, found in translate_lines(translator, lines, options, len(lines))]
-    for column, path in enumerate(args.reference, 1):
-        warn_of_mismatches(lines, [row[column] for row in rows], str(path), tokenizer)
+    if not all(metric.ignores_form for metric in scorer.metrics.values()):
+        for column, path in enumerate(args.reference, 1):
+            warn_of_mismatches(lines, [row[column] for row in rows], str(path), tokenizer)
     scores, count, synthetic = scorer.scores(lines), len(scorer.examples), bool(spec and spec.synthetic)
+    if args.input:
+        scores |= extract_figures(scorer, lines)
     if args.json:
         print(json.dumps({**scores, "sentences": count, "synthetic": synthetic}))
         return
@@ -87,7 +100,19 @@ def run(args: argparse.Namespace) -> None:
     for name, metric in scorer.metrics.items():
         print(f"{metric.label:<{width}} {scores[name]:6.2f}  {metric.signature}")
     ratio = f", {scores['length_ratio']:.3f} times the length of the reference" if "bleu" in names else ""
-    print(f"{count:,} sentences{ratio}" + "; the model was trained on synthetic data" * synthetic)
+    counted = "summaries" if ROUGE_METRICS.issuperset(names) else "sentences"
+    print(f"{count:,} {counted}{ratio}" + "; the model was trained on synthetic data" * synthetic)
+    for line in extract_lines(scorer, scores):
+        print(line)
+
+
+def _bleu_tokenizer(args: argparse.Namespace, spec: "Spec | None", names: tuple[str, ...]) -> str | None:
+    """None where it follows from the language. That of captions serves every language."""
+    if args.tokenize:
+        return args.tokenize
+    if spec.bleu_tokenizer == "caption" if spec else "cider" in names:
+        return "caption"
+    return named_tokenizer(spec.target_lang, spec.bleu_tokenizer) if spec and not args.target_lang else None
 
 
 def _read(args: argparse.Namespace) -> tuple[list[str], list[tuple[str, ...]]]:

@@ -58,6 +58,12 @@ class Metric(ABC):
         return {"name": self.name, "label": self.label, "unit": unit, "higher_is_better": self.sign > 0}
 
 
+def nrefs(references: References) -> str:
+    """The number of references of each example, as sacreBLEU's signatures state it."""
+    counts = set(map(len, references))
+    return f"nrefs:{counts.pop() if len(counts) == 1 else 'var'}"
+
+
 def signature_key(name: str) -> str:
     """The key of a metric's signature, beside its score."""
     return "signature" if name == "bleu" else f"{name}_signature"

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from functools import lru_cache
 from typing import NamedTuple
 
-from seq2lab.metrics.base import Metric, References, Statistics
+from seq2lab.metrics.base import Metric, References, Statistics, nrefs
 from seq2lab.metrics.words import caption_words, ngrams
 from seq2lab.registry import register
 
@@ -40,9 +40,7 @@ class Cider(Metric):
                 {gram for found in captions for n in ORDERS for gram in ngrams(found, n)}
             )
         self._caption = lru_cache(10_000)(self._weigh)
-        counts = set(map(len, references))
-        nrefs = counts.pop() if len(counts) == 1 else "var"
-        self.signature = f"nrefs:{nrefs}|case:lc|tok:caption|df:references|sigma:{SIGMA}"
+        self.signature = f"{nrefs(references)}|case:lc|tok:caption|df:references|sigma:{SIGMA}"
 
     def statistics(self, hypotheses: Sequence[str], references: References) -> list[tuple[float, int]]:
         rows = []
@@ -56,7 +54,7 @@ class Cider(Metric):
 
     def objection(self, references: References) -> str | None:
         if self._pictures == 1:
-            return "CIDEr-D weighs words by how few pictures have them, and gives a single picture 0"
+            return "CIDEr-D needs at least two pictures: it weighs words by how rare they are among them"
         return super().objection(references)
 
     def _weigh(self, text: str) -> _Caption:

@@ -10,7 +10,7 @@ import numpy as np
 
 from seq2lab.data.sentences import join_sentences
 from seq2lab.metrics.base import References
-from seq2lab.metrics.rouge import Rouge
+from seq2lab.metrics.rouge import ROUGE_METRICS
 from seq2lab.metrics.scorer import Scorer
 from seq2lab.metrics.words import ngrams, sentences, words
 
@@ -46,7 +46,7 @@ def new_ngrams(sources: Sequence[str], outputs: Sequence[str]) -> dict[str, floa
 
 def extract_figures(scorer: Scorer, outputs: Sequence[str]) -> dict[str, Any]:
     """`first_sentences` and `new_ngrams`, to store beside the scores. Empty unless a metric is a ROUGE."""
-    rouges = {name: metric for name, metric in scorer.metrics.items() if isinstance(metric, Rouge)}
+    rouges = {name: metric for name, metric in scorer.metrics.items() if name in ROUGE_METRICS}
     if not rouges:
         return {}
     sources = [example.source for example in scorer.examples.values()]

@@ -6,9 +6,11 @@ from functools import lru_cache
 from rouge_score_rs.rouge_scorer import RougeScorer
 from rouge_score_rs.tokenizers import DefaultTokenizer, Tokenizer
 
-from seq2lab.metrics.base import Metric, References, Statistics
-from seq2lab.metrics.words import is_english, sentences, words
+from seq2lab.metrics.base import Metric, References, Statistics, nrefs
+from seq2lab.metrics.words import is_english, sentences, unmarked, words
 from seq2lab.registry import register
+
+ROUGE_METRICS = frozenset({"rouge1", "rouge2", "rougeL"})
 
 
 class _Words(Tokenizer):
@@ -19,7 +21,7 @@ class _Words(Tokenizer):
 
     def tokenize(self, text: str) -> list[str]:
         if text.isascii():
-            return self._ascii.tokenize(text)
+            return self._ascii.tokenize(unmarked(text))
         return [self._ascii.tokenize(word)[0] if word.isascii() else word for word in words(text)]
 
 
@@ -39,10 +41,9 @@ class Rouge(Metric):
         self._type, self._language = f"rouge{variant}", language
         self._scorer = RougeScorer([self._type], tokenizer=_Words(stem))
         self._row = lru_cache(50_000)(self._best)  # systems often agree on an output
-        counts = set(map(len, references))
         self.label = f"ROUGE-{variant[0]}"
         self.signature = (
-            f"nrefs:{counts.pop() if len(counts) == 1 else 'var'}|type:{self._type}|measure:f1|case:lc"
+            f"{nrefs(references)}|type:{self._type}|measure:f1|case:lc"
             f"|tok:words|stem:{'porter' if stem else 'no'}"
         )
 

@@ -38,7 +38,9 @@ class ErrorRate(Metric):
 
     def __init__(self, references: References = (), unit: Literal["token", "character"] | None = None):
         texts = [text for each in references for text in map(clean, each) if text]
-        spaced = sum(" " in text for text in texts) >= MOSTLY_SPACED * len(texts)
+        symbols = {symbol for text in texts if " " in text for symbol in text.split()}
+        # A word of one phoneme has no space, but its phoneme stands between spaces elsewhere.
+        spaced = sum(" " in text or text in symbols for text in texts) >= MOSTLY_SPACED * len(texts)
         self.unit = unit or ("token" if spaced and not is_unsegmented(texts) else "character")
         self.signature = f"unit:{self.unit}|case:mixed|norm:nfc"
 

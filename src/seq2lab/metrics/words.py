@@ -25,6 +25,8 @@ _CAPTION_WORD = regex.compile(
 # Soft hyphens and joiners stand within words. Variation selectors only choose a glyph.
 _INVISIBLE = regex.compile(r"[\u00ad\u200c\u200d\u2060\p{Variation_Selector}]")
 
+# Some corpora and models mark where sentences start and end.
+_SENTENCE_MARK = re.compile(r"</?[ts]>|<[nq]>")
 # In tokenised text a stop is a token of its own, and so is a closing quotation mark or bracket after it.
 _SPACED_STOP = re.compile(r"(?<= )\.(?= |$)")
 _TOKENISED_END = re.compile(r" [.!?](?: (?:[.!?)'”’]|''|-rrb-))*(?= |$)")
@@ -38,8 +40,13 @@ _ENGLISH_SHARE = 0.05
 _ENOUGH_TEXTS = 2000
 
 
+def unmarked(text: str) -> str:
+    return _SENTENCE_MARK.sub(" ", text)
+
+
 def words(text: str) -> list[str]:
     """The lower-cased runs of letters and digits. For ASCII text, those of the original ROUGE."""
+    text = unmarked(text)
     return _ASCII_WORD.findall(text.lower()) if text.isascii() else _WORD.findall(_folded(text))
 
 
@@ -53,8 +60,8 @@ def ngrams(tokens: Sequence[str], order: int) -> Iterator[tuple[str, ...]]:
 
 
 def sentences(text: str, language: str | None = None) -> Iterator[str]:
-    """The sentences of raw text, or of tokenised text such as "they agreed . she said so ." """
-    text = clean(text)
+    """The sentences of raw text, or of tokenised text such as `they agreed . she said so .`"""
+    text = clean(unmarked(text))
     if not _SPACED_STOP.search(text):
         yield from split_sentences(text, language or "")
         return

@@ -79,7 +79,8 @@ def diagnose(
             for several, output in zip(scorer.references, outputs, strict=True)
         ]
         followed = searches.follow([tokenizer.normalise(text) for text in chosen], width)
-    warn_of_mismatches(outputs, chosen, "the references", bleu_tokenizer)
+    if not scorer.metrics[name].ignores_form:
+        warn_of_mismatches(outputs, chosen, "the references", bleu_tokenizer)
 
     evidence = _evidence(found[EXACT], [(each.text, each.score) for each in followed])
     plain_evidence = _evidence(plain[EXACT], [(each.text, each.log_prob) for each in followed])
