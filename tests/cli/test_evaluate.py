@@ -159,3 +159,11 @@ def test_the_sources_of_summaries_give_the_baseline_and_the_new_ngrams(evaluate,
     assert found["new_ngrams"] == {"1": 50, "2": 100}
     with pytest.raises(SystemExit, match="--input is for --group-references or a ROUGE"):
         evaluate(GOOD, GOOD, options=[f"--input={sources}"])
+
+
+def test_rows_of_json_are_not_scored_as_if_they_were_summaries(tmp_path):
+    (tmp_path / "output").write_text("It rained.\n", encoding="utf-8")
+    (tmp_path / "test.jsonl").write_text('{"summary": "It rained."}\n', encoding="utf-8")
+    files = [f"--hypothesis={tmp_path / 'output'}", f"--reference={tmp_path / 'test.jsonl'}"]
+    with pytest.raises(SystemExit, match=r"test\.jsonl is a table"):
+        main(["evaluate", *files, "--metrics=rouge1"])

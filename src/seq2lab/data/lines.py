@@ -136,7 +136,7 @@ def read_segments(
     a path such as test.xml/B, which names a translator or a system. Aligned files share one `lead`.
     """
     path, author = split_part(path)
-    if extension(path) in (*WORKBOOKS, ".parquet", ".tmx", ".xlf", ".xliff"):
+    if extension(path) in (*WORKBOOKS, ".jsonl", ".parquet", ".tmx", ".xlf", ".xliff"):
         raise _is_table(path)
     lines = read_lines(path, encoding, max(limit, MAX_LINE_CHARS))
     head = list(islice(lines, _HEAD))
