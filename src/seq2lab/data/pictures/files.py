@@ -32,7 +32,7 @@ SUFFIXES = {
 _CONVERT = "Convert it to JPEG, PNG or WebP."
 _SMALLER = "Save a smaller copy."
 _DAMAGED = "is damaged or cut short. Copy or download it again."
-_DECODING_ERRORS = (OSError, SyntaxError, ValueError, EOFError, RuntimeError, struct.error)
+_DECODING_ERRORS = (OSError, SyntaxError, ValueError, TypeError, EOFError, RuntimeError, struct.error)
 
 _HEADROOM = 2  # averaging whole blocks of pixels stops at this multiple of the size; bicubic does the rest
 _BAND_PIXELS = 1 << 20  # converted to RGB at a time

@@ -72,5 +72,5 @@ def _wrong_root(root: Path, missing: str) -> UserError:
     return UserError(
         f"{cause}. Unpack Flickr8k_text.zip and Flickr8k_Dataset.zip into one folder, and give that as "
         f"data.root. It needs {_TOKENS}, the three Flickr_8k.*Images.txt, and the photos in "
-        "Flicker8k_Dataset/ or images/."
+        "Flicker8k_Dataset/ or images/. A copy without those lists is read with data=files."
     )

@@ -27,7 +27,7 @@ COLOURS = {
 SHAPES = ("circle", "square", "triangle", "cross")
 
 _COUNTS = (1, 2, 2, 2, 3, 3, 3)  # of objects, each as often as it is to be drawn
-_SIDES = range(14, 21)
+_SIDES = range(17, 23)  # over two cells of an 8 x 8 grid, so that some cell lies wholly inside each box
 _GAPS = range(4, 21)  # between two objects
 _OFFSETS = range(-3, 4)  # from their common axis, too small to leave a relation in doubt
 _SUPERSAMPLING = 8
