@@ -83,7 +83,14 @@ def vocabulary(size: int) -> list[str]:
 
 
 def translate(
-    converted: str, source: str, output: str, beam: str, batch_size: str, threads: str, device: str, penalty: str
+    converted: str,
+    source: str,
+    output: str,
+    beam: str,
+    batch_size: str,
+    threads: str,
+    device: str,
+    penalty: str,
 ) -> None:
     translator = ctranslate2.Translator(converted, device, compute_type="float32", intra_threads=int(threads))
     rows = [line.split() for line in Path(source).read_text(encoding="utf-8").splitlines()]

@@ -38,6 +38,18 @@ def tiny_run(tmp_path_factory):
     return train(tmp_path_factory.mktemp("tiny") / "run", "trainer.max_steps=60", "optimizer.lr=0.02")
 
 
+@pytest.fixture(params=["cpu", pytest.param("cuda", marks=pytest.mark.gpu)])
+def graph_device(request, monkeypatch):
+    """A device with graphs. On the CPU they are recordings, which cannot hold the C kernels."""
+    import torch
+
+    if request.param == "cuda" and not torch.cuda.is_available():
+        pytest.skip("needs CUDA")
+    monkeypatch.setattr("seq2lab.accelerate.graphs.DEVICES", {request.param})
+    monkeypatch.setenv("SEQ2LAB_PLAIN", "kernels,loss,additive")
+    return torch.device(request.param)
+
+
 @pytest.fixture
 def own_registry(tmp_path):
     """Forgets the test's parts and plugins: at its end, and when called, as a new process would."""

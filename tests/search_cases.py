@@ -2,14 +2,13 @@
 
 import itertools
 import random
-from functools import partial
 
 import torch
 
 from seq2lab.data.batching import pad
 from seq2lab.data.tokenizer import BOS, EOS, PAD, UNK
 from seq2lab.search.beam import beam_search
-from seq2lab.search.recombination import recombine
+from seq2lab.search.recombination import Recombination
 from seq2lab.search.scoring import Hypothesis
 from tiny import network
 
@@ -62,7 +61,7 @@ def greedy(model, source, limit):
 
 
 def recombining_search(stepper, source, scoring, beam_size, order):
-    return beam_search(stepper, source, scoring, beam_size, prune=partial(recombine, order=order))
+    return beam_search(stepper, source, scoring, beam_size, prune=Recombination(order))
 
 
 def alone(source, row):

@@ -13,7 +13,8 @@ from numpy.typing import NDArray
 from torch import Tensor
 
 from seq2lab import gpus
-from seq2lab.accelerate import speed_up, weights_reused
+from seq2lab.accelerate import fast_beam, speed_up, weights_reused
+from seq2lab.accelerate.graphed_beam import report_eager
 from seq2lab.data.batching import pad
 from seq2lab.data.languages import base_language
 from seq2lab.data.losses import lost_in_translation
@@ -22,7 +23,6 @@ from seq2lab.data.sentences import join_sentences, split_sentences
 from seq2lab.data.tokenizer import EOS, UNK
 from seq2lab.errors import UserError
 from seq2lab.search.batches import in_batches
-from seq2lab.search.beam import beam_search
 from seq2lab.search.dispatch import run_search
 from seq2lab.search.ensemble import Ensemble
 from seq2lab.search.forced import ForcedToken, force
@@ -77,22 +77,27 @@ class Translator:
     """`Translator.load("RUN").translate(["How are you?"])` gives a list of str.
 
     Several models make an ensemble, whose defaults and attention maps are those of the first.
+    With `cuda_graphs`, the beam's steps are replayed as CUDA graphs.
     """
 
-    def __init__(self, model: Model, *others: Model) -> None:
+    def __init__(self, model: Model, *others: Model, cuda_graphs: bool = False) -> None:
         for number, other in enumerate(others, 2):
             if _vocabularies(other) != _vocabularies(model):
                 raise UserError(
                     f"Model {number} of the ensemble has other tokenizers or languages than the first. "
                     "Train the members on the same data, with the same tokenizer settings."
                 )
-        for member in (model, *others):
-            speed_up(member.network)
-        self.model = model
-        self.stepper: Stepper = Ensemble([m.network for m in (model, *others)]) if others else model.network
+        networks = [member.network for member in (model, *others)]
+        for network in networks:
+            speed_up(network)
+        self.model, self.cuda_graphs = model, cuda_graphs
+        self.stepper: Stepper = Ensemble(networks) if others else model.network
+        self.beam = fast_beam(self.stepper, networks, cuda_graphs)
 
     @classmethod
-    def load(cls, path: Folder | Sequence[Folder], device: str | None = None) -> "Translator":
+    def load(
+        cls, path: Folder | Sequence[Folder], device: str | None = None, *, cuda_graphs: bool = False
+    ) -> "Translator":
         """Load a run or model folder, or a list of them. The default `device` is CUDA, if there is one."""
         paths = [path] if isinstance(path, str | PathLike) else path
         if not paths:
@@ -100,7 +105,7 @@ class Translator:
         models = [load_model(Path(each).expanduser()) for each in paths]
         for model in models:
             model.network.to(choose_device(device))
-        return cls(*models)
+        return cls(*models, cuda_graphs=cuda_graphs)
 
     @property
     def device(self) -> torch.device:
@@ -127,6 +132,8 @@ class Translator:
         Warnings about lines are logged, unless the caller gathers them in `notices`.
         """
         chosen = choose_options(options, self.model.spec.search)
+        if self.cuda_graphs and chosen.search not in ("beam", "greedy"):
+            report_eager(chosen.search)
         lines = self.model.source.normalise(texts)
         prefixes = self._prefixes(prefix or "", len(lines))
         gathered = notices or Notices()
@@ -283,7 +290,9 @@ class Translator:
             no_repeat_ngram=options.no_repeat_ngram, prefixes=prefixes,
         )  # fmt: skip
         limited = scoring(options.max_length)
-        found = run_search(self.stepper, source, limited, options, self.model.target_tokenizer.decode)
+        found = run_search(
+            self.stepper, source, limited, options, self.model.target_tokenizer.decode, self.beam
+        )
         if options.max_length is None or options.search in SAMPLING:
             return found
 
@@ -291,7 +300,7 @@ class Translator:
         # a beam may prefer a fragment that ends before it. A second search without that limit does.
         unlimited = scoring()
         if rows := (unlimited.limits > limited.limits).nonzero()[:, 0].tolist():
-            whole = beam_search(self.stepper, source, unlimited, options.beam_size).hypotheses()
+            whole = self.beam(source, unlimited, options.beam_size).hypotheses()
             for row in rows:
                 found[row][0] = found[row][0]._replace(cut=len(whole[row][0].tokens) > options.max_length)
         return found

@@ -16,11 +16,14 @@ from seq2lab.accelerate import kernels, speed_up, weights_reused
 from seq2lab.accelerate.additive import FastConcatAttention
 from seq2lab.models.attention import ConcatAttention
 from seq2lab.models.cells import Cell, LSTMCell
+from seq2lab.models.copy import CopyOutput
+from seq2lab.models.coverage import CoverageAttention
 from seq2lab.models.decoders import RecurrentDecoder
 from seq2lab.models.embedding import Embedding
 from seq2lab.models.encoders import RecurrentEncoder
+from seq2lab.models.multihead import Heads, MultiheadAttention
 from seq2lab.models.output import SoftmaxOutput
-from seq2lab.search import beam, candidates
+from seq2lab.search import candidates
 from seq2lab.store import load_model
 from tiny import network, result, sentences
 
@@ -53,8 +56,11 @@ def unedited(tmp_path_factory):
 
 
 def test_unedited_code_gets_every_fast_path(unedited):
-    need_kernels = set() if kernels.library() else {"kernels", "encoder", "lstm", "dropout"}
-    assert set(unedited[1]) == set(fast_paths.FAST_PATHS) - {"collector"} - need_kernels
+    need_kernels = set() if kernels.library() else {"kernels", "encoder", "lstm", "dropout", "topk"}
+    assert (
+        set(unedited[1])
+        == set(fast_paths.FAST_PATHS) - {"collector", "multihead", "coverage", "copy"} - need_kernels
+    )
 
 
 @pytest.mark.parametrize(
@@ -112,6 +118,29 @@ def test_an_edit_that_shows_only_sometimes_counts_too(path, owner, name, old, ne
     assert speed_up(network(size=16)) == [each for each in before if each != path]
 
 
+@pytest.mark.parametrize(
+    ("path", "owner", "name", "old", "new"),
+    [
+        ("multihead", MultiheadAttention, "attend", " * seen.keys.shape[-1] ** -0.5", ""),
+        ("multihead", MultiheadAttention, "remember", "self.W_k(states)", "self.W_k(states).tanh()"),
+        ("multihead", Heads, "extended", "more.keys], 2)", "more.keys], 2)[:, :, -100:]"),
+        ("coverage", CoverageAttention, "attend", "(coverage + weights)", "(coverage / 2 + weights)"),
+        ("copy", CopyOutput, "mixture", "torch.sigmoid(-logit) * weights", "weights"),
+    ],
+)
+def test_an_edit_ends_a_fast_path_of_the_search(path, owner, name, old, new, monkeypatch):
+    def paths():
+        model = network("transformer", "coverage", size=32)
+        model.output = CopyOutput(feature_size=32, embedding=model.decoder.embedding, tie_embeddings=False)
+        return speed_up(model)
+
+    before = paths()
+    if path not in before and not kernels.library():
+        pytest.skip("this fast path needs the kernels")
+    edit(monkeypatch, owner, name, old, new)
+    assert set(before) - set(paths()) == {path}
+
+
 def test_a_rewording_keeps_the_fast_path(monkeypatch):
     edit(monkeypatch, ConcatAttention, "score", "query", "asked")
     edit(monkeypatch, LSTMCell, "update", "torch.sigmoid(f) * state[1]", "state[-1] * f.sigmoid()")
@@ -165,8 +194,7 @@ def test_an_edited_choice_of_candidates_is_the_one_that_searches(tiny_run, monke
     # Only the vocabulary is that long, so a search by blocks would never meet this edit.
     rule = "(so_far[..., None] + log_probs - int(log_probs.shape[-1] > 100))"
     edit(monkeypatch, candidates, "best_candidates", "(so_far[..., None] + log_probs)", rule)
-    monkeypatch.setattr(beam, "best_candidates", candidates.best_candidates)
-    after = translator.search(["The cat sleeps."], search="greedy")[0][0]
+    after = Translator.load(tiny_run, "cpu").search(["The cat sleeps."], search="greedy")[0][0]
     assert after.log_prob == pytest.approx(before.log_prob - len(before.tokens) - 1, abs=1e-3)
 
 

@@ -13,23 +13,24 @@ from seq2lab.search.dispatch import run_search
 from seq2lab.search.ensemble import Ensemble
 from seq2lab.search.options import Options
 from seq2lab.search.scoring import Scoring
+from seq2lab.search.trace import trace_beam
 from tiny import sentences
 
-needs_gpu = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a CUDA device")
+needs_gpu = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs CUDA")
 CONSTRAINTS = {"min_length": 2, "no_repeat_ngram": 2, "prefixes": [[4], []]}
 
 
 class HostTraffic(TorchDispatchMode):
-    """Counts the questions that the host asks the device, answering yes, and notes CPU tensors."""
+    """Counts the questions that the host asks the device, giving this `answer`, and notes CPU tensors."""
 
-    def __init__(self):
+    def __init__(self, answer=True):
         super().__init__()
-        self.questions, self.strays = 0, []
+        self.answer, self.questions, self.strays = answer, 0, []
 
     def __torch_dispatch__(self, function, types, args=(), kwargs=None):
         if function is torch.ops.aten._local_scalar_dense.default:
             self.questions += 1
-            return True
+            return self.answer
         if any(torch.is_tensor(each) and each.is_cpu and each.ndim for each in tree_leaves([args, kwargs])):
             self.strays.append(function)
         return function(*args, **kwargs or {})
@@ -47,6 +48,13 @@ def test_off_the_cpu_a_beam_asks_only_now_and_then_whether_it_is_over(variant):
             finished = beam_search(model, source, scoring, 3, 2)
     assert (traffic.questions, traffic.strays) == (1, [])
     assert finished.tokens.shape[-1] == STEPS_BETWEEN_CHECKS + 1
+
+
+def test_off_the_cpu_too_a_watcher_sees_no_step_after_the_end():
+    model, source, steps = random_model(0).to("meta"), sentences([2], 6).to("meta"), []
+    with HostTraffic(answer=False):  # no prefix can win
+        beam_search(model, source, Scoring.create([20], device="meta"), 3, watch=steps.append)
+    assert len(steps) == 1
 
 
 def fill_a_gpu():
@@ -68,6 +76,7 @@ def test_a_batch_that_runs_out_of_memory_is_split_and_retried(run_out):
         in_batches(lambda indices: torch.ones(2) + torch.ones(3), lengths, 8)
 
 
+@pytest.mark.gpu
 @needs_gpu
 @pytest.mark.parametrize(
     "options",
@@ -87,6 +96,7 @@ def test_a_gpu_finds_what_the_cpu_does(options):
         assert_same(*both)
 
 
+@pytest.mark.gpu
 @needs_gpu
 def test_a_gpu_is_not_waited_for_between_the_end_tests():
     model, source = random_model(2, 12).cuda(), sentences([5, 2]).cuda()
@@ -97,3 +107,15 @@ def test_a_gpu_is_not_waited_for_between_the_end_tests():
     finally:
         torch.cuda.set_sync_debug_mode("default")
     assert all(finished.hypotheses())
+
+
+@pytest.mark.gpu
+@needs_gpu
+def test_a_gpu_traces_the_steps_that_the_cpu_does():
+    def trace(device):
+        model, source = random_model(2, 12).to(device), sentences([5]).to(device)
+        with torch.backends.cudnn.flags(enabled=True, allow_tf32=False):
+            steps, _ = trace_beam(model, source, Scoring.create([30], device=device), 3)
+        return [[(each.parent, each.token, each.fate) for each in step] for step in steps]
+
+    assert trace("cuda") == trace("cpu")

@@ -1,25 +1,35 @@
 """Fast paths. Each is a subclass that computes what its plain parent does, and runs only if it does."""
 
+from collections.abc import Sequence
+from functools import partial
+
 from torch import nn
 
 from seq2lab import fast_paths
 from seq2lab.accelerate import kernels
 from seq2lab.accelerate.additive import ADDITIVE
 from seq2lab.accelerate.agreement import agrees, fast_class
+from seq2lab.accelerate.candidates import best_candidates_by_kernel
+from seq2lab.accelerate.copy import COPY
+from seq2lab.accelerate.coverage import COVERAGE
 from seq2lab.accelerate.dropout import DROPOUT
 from seq2lab.accelerate.encoder import ENCODER
+from seq2lab.accelerate.graphed_beam import GraphedBeam
 from seq2lab.accelerate.linear import LINEAR
 from seq2lab.accelerate.loss import LOSS
 from seq2lab.accelerate.lstm import LSTM
+from seq2lab.accelerate.multihead import MULTIHEAD
 from seq2lab.accelerate.reuse import weights_reused
 from seq2lab.accelerate.table import TABLE
-from seq2lab.search.candidates import blocks_agree
+from seq2lab.search.beam import BeamSearch, beam_search
+from seq2lab.search.candidates import best_candidates_by_blocks, may_choose
+from seq2lab.search.stepper import Stepper
 
-__all__ = ["speed_up", "weights_reused"]
+__all__ = ["fast_beam", "speed_up", "weights_reused"]
 
 ON_ANY_DEVICE = [TABLE]
-ON_A_CPU = [ADDITIVE, LOSS, LINEAR]
-WITH_KERNELS = [ENCODER, LSTM, DROPOUT]
+ON_A_CPU = [ADDITIVE, LOSS, LINEAR, COPY]
+WITH_KERNELS = [ENCODER, LSTM, DROPOUT, MULTIHEAD, COVERAGE]
 
 
 def speed_up(network: nn.Module) -> list[str]:
@@ -30,10 +40,10 @@ def speed_up(network: nn.Module) -> list[str]:
     paths, in_use = [*ON_ANY_DEVICE], {"reuse"}
     if all(weight.is_cpu for weight in network.parameters()):
         paths += ON_A_CPU
-        in_use |= {"shrink", "blocks"} if fast_paths.enabled("blocks") and blocks_agree() else {"shrink"}
+        in_use |= {"shrink", "blocks"} if may_choose("blocks", best_candidates_by_blocks) else {"shrink"}
         if fast_paths.enabled("kernels") and kernels.library():
             paths += WITH_KERNELS
-            in_use.add("kernels")
+            in_use |= {"kernels", "topk"} if _has_topk(network) else {"kernels"}
     for module in network.modules():
         for path in paths:
             if isinstance(module, path.fast):
@@ -45,3 +55,15 @@ def speed_up(network: nn.Module) -> list[str]:
                 else:
                     fast_paths.report_left_out(path.name, type(module).__name__)
     return sorted(filter(fast_paths.enabled, in_use))
+
+
+def fast_beam(stepper: Stepper, networks: Sequence[nn.Module], cuda_graphs: bool) -> BeamSearch:
+    """The fastest beam search with `stepper`, which is made of `networks`."""
+    eager = partial(
+        beam_search, stepper, choose=best_candidates_by_kernel if _has_topk(networks[0]) else None
+    )
+    return GraphedBeam(stepper, networks, eager) if cuda_graphs else eager
+
+
+def _has_topk(network: nn.Module) -> bool:
+    return kernels.can_handle(*network.parameters()) and may_choose("topk", best_candidates_by_kernel)

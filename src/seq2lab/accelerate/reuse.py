@@ -24,6 +24,16 @@ def weights_reused() -> Iterator[None]:
         _kept.reset(token)
 
 
+@contextmanager
+def nothing_reused() -> Iterator[None]:
+    """Sets aside what an outer block of `weights_reused` keeps."""
+    token = _kept.set(None)
+    try:
+        yield
+    finally:
+        _kept.reset(token)
+
+
 def reused(module: nn.Module, derive: Callable[[], T]) -> T:
     """What `derive` gives: once for `module` in a block of `weights_reused`, and else at every call."""
     kept = _kept.get()

@@ -70,8 +70,8 @@ def run(args: argparse.Namespace) -> None:
     if args.hypothesis and args.input and not (args.group_references or ROUGE_METRICS.intersection(asked)):
         raise UserError("With --hypothesis, --input is for --group-references or a ROUGE. Leave it out.")
     options = search_options(args)
-    if args.hypothesis and (options or args.device):
-        option = "--" + next(iter(options), "device").replace("_", "-")
+    if args.hypothesis and (options or args.device or args.cuda_graphs):
+        option = "--" + next(iter(options), "device" if args.device else "cuda_graphs").replace("_", "-")
         raise UserError(f"{option} is for translating, and --hypothesis is translated already. Leave it out.")
     lines, rows = _read(args)
     translator = load_translator(args) if args.runs else None

@@ -30,6 +30,9 @@ def add_model_arguments(parser: argparse.ArgumentParser) -> None:
 
 def add_search_arguments(parser: argparse.ArgumentParser) -> None:
     add_model_arguments(parser)
+    parser.add_argument(
+        "--cuda-graphs", action="store_true", help="replay the beam's steps as graphs, on a GPU"
+    )
     add = parser.add_argument_group("the search").add_argument
     add("--search", choices=SEARCHES, help="default: beam")
     add("--beam-size", type=int, metavar="K", help="default: the model's own; exact search starts from it")
@@ -64,7 +67,7 @@ def search_options(args: argparse.Namespace) -> dict[str, Any]:
 def load_translator(args: argparse.Namespace) -> "Translator":
     from seq2lab.translator import Translator
 
-    return Translator.load(args.runs, args.device)
+    return Translator.load(args.runs, args.device, cuda_graphs=getattr(args, "cuda_graphs", False))
 
 
 def translate_lines(

@@ -20,11 +20,45 @@ class Heads(NamedTuple):
     keys: Tensor  # [B,heads,S,d]
     values: Tensor  # [B,heads,S,d]
 
+    @property
+    def length(self) -> int:
+        return self.keys.shape[2]
+
     def select(self, rows: Tensor) -> "Heads":
         return Heads(self.keys.index_select(0, rows), self.values.index_select(0, rows))
 
     def extended(self, more: "Heads") -> "Heads":
         return Heads(torch.cat([self.keys, more.keys], 2), torch.cat([self.values, more.values], 2))
+
+
+class HeadsBuffer(NamedTuple):
+    """`Heads` of a fixed size, for CUDA graphs. The first `length` positions are filled."""
+
+    keys: Tensor  # [B,heads,room,d]
+    values: Tensor  # [B,heads,room,d]
+    length: Tensor
+
+    @classmethod
+    def holding(cls, seen: Heads, room: int) -> "HeadsBuffer":
+        keys, values = (
+            functional.pad(each, (0, 0, 0, room - seen.length)) for each in (seen.keys, seen.values)
+        )
+        return cls(keys, values, torch.full((), seen.length, device=keys.device))
+
+    def select(self, rows: Tensor) -> "HeadsBuffer":
+        return HeadsBuffer(self.keys.index_select(0, rows), self.values.index_select(0, rows), self.length)
+
+    def extended(self, more: Heads) -> "HeadsBuffer":
+        """This writes in place, and so may be called only once on what `select` has copied."""
+        free = self.length + torch.arange(more.length, device=self.length.device)
+        keys, values = (
+            self.keys.index_copy_(2, free, more.keys),
+            self.values.index_copy_(2, free, more.values),
+        )
+        return HeadsBuffer(keys, values, self.length + more.length)
+
+
+Past = Heads | HeadsBuffer
 
 
 @register("attention", "multihead")
@@ -57,7 +91,7 @@ class MultiheadAttention(nn.Module):
         weights = torch.where(allowed, scores, -torch.inf).softmax(-1)
         return self._join(weights @ seen.values), weights
 
-    def forward(self, query: Tensor, seen: Heads, allowed: Tensor) -> Tensor:
+    def forward(self, query: Tensor, seen: Past, allowed: Tensor) -> Tensor:
         """The output of `attend` alone. torch's kernel need not hold all Q × S weights of a long text."""
         queries = self._split(self.W_q(query))
         return self._join(functional.scaled_dot_product_attention(queries, seen.keys, seen.values, allowed))

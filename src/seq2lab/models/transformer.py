@@ -11,7 +11,7 @@ from seq2lab.data.tokenizer import PAD
 from seq2lab.models.decoders import Decoder
 from seq2lab.models.embedding import Embedding
 from seq2lab.models.encoders import Encoded, Encoder
-from seq2lab.models.multihead import Heads, MultiheadAttention
+from seq2lab.models.multihead import Heads, HeadsBuffer, MultiheadAttention, Past
 from seq2lab.models.transformer_layers import DecoderLayer, EncoderLayer, Positioned
 from seq2lab.registry import register
 from seq2lab.settings import Count, Depth, Rate, Width
@@ -67,7 +67,7 @@ class TransformerState(NamedTuple):
 
     mask: Tensor  # [B,S] true at the source's real tokens
     sources: tuple[Heads, ...]  # for each layer [B,heads,S,d]; a sentence's hypotheses share them
-    pasts: tuple[Heads, ...]  # for each layer [N,heads,t,d]: the t tokens that each hypothesis has read
+    pasts: tuple[Past, ...]  # for each layer [N,heads,t,d]: the t tokens that each hypothesis has read
 
     def select(self, rows: Tensor, sentences: Tensor | None = None) -> "TransformerState":
         """The state of these `rows`, which may repeat. Given `sentences`, only their sources are kept."""
@@ -76,6 +76,10 @@ class TransformerState(NamedTuple):
             return self._replace(pasts=pasts)
         sources = tuple(source.select(sentences) for source in self.sources)
         return TransformerState(self.mask.index_select(0, sentences), sources, pasts)
+
+    def with_room(self, room: int) -> "TransformerState":
+        """The same state in shapes that do not change until it has read `room` tokens."""
+        return self._replace(pasts=tuple(HeadsBuffer.holding(cast(Heads, past), room) for past in self.pasts))
 
 
 @register("decoder", "transformer")
@@ -98,7 +102,6 @@ class TransformerDecoder(Decoder):
     ) -> None:
         super().__init__()
         self.size = hidden_size
-        self.heads = heads
         self.embedding = embedding
         self.positioned = Positioned(embedding.embedding_dim, hidden_size, dropout)
         inner_size = feed_forward_factor * hidden_size
@@ -110,17 +113,20 @@ class TransformerDecoder(Decoder):
 
     def start(self, encoded: Encoded) -> TransformerState:
         """Every layer's keys and values of the source, and an empty past, with one row for each sentence."""
-        sources = tuple(cast(DecoderLayer, each).attention.remember(encoded.states) for each in self.layers)
-        nothing = sources[0].keys.new_empty(len(encoded.mask), self.heads, 0, self.size // self.heads)
-        return TransformerState(encoded.mask, sources, (Heads(nothing, nothing),) * len(sources))
+        layers = cast(list[DecoderLayer], self.layers)
+        nothing = encoded.states.new_empty(len(encoded.states), 0, self.size)
+        sources = tuple(layer.attention.remember(encoded.states) for layer in layers)
+        pasts = tuple(layer.self_attention.remember(nothing) for layer in layers)
+        return TransformerState(encoded.mask, sources, pasts)
 
     def forward(self, tokens: Tensor, state: TransformerState) -> tuple[Tensor, Tensor, TransformerState]:
         """The weights are the top layer's, averaged over its heads."""
-        done = state.pasts[0].keys.shape[2]
-        positions = torch.arange(done + tokens.shape[1], device=tokens.device)
-        # [T,done+T]. A token sees none after it, and so a real one never sees the target's padding.
-        causal = positions <= positions[done:, None]
-        features = self.positioned(self.embedding(tokens), positions[done:])
+        past, count = state.pasts[0], tokens.shape[1]
+        positions = past.length + torch.arange(count, device=tokens.device)
+        room = past.keys.shape[2] if isinstance(past, HeadsBuffer) else past.length + count
+        # [T,room]. A token sees none after it, and so a real one never sees the target's padding.
+        causal = torch.arange(room, device=tokens.device) <= positions[:, None]
+        features = self.positioned(self.embedding(tokens), positions)
         pasts = []
         for layer, past, source in zip(self.layers, state.pasts, state.sources, strict=True):
             features, weights, past = layer(features, past, causal, source, state.mask)

@@ -3,7 +3,7 @@
 import torch
 from torch import Tensor, nn
 
-from seq2lab.models.multihead import Heads, MultiheadAttention
+from seq2lab.models.multihead import Heads, MultiheadAttention, Past
 
 
 def sinusoids(positions: Tensor, size: int) -> Tensor:
@@ -57,11 +57,11 @@ class Layer(nn.Module):
         self.network = nn.Sequential(nn.Linear(size, inner_size), nn.ReLU(), nn.Linear(inner_size, size))
         self.around_network = Residual(size, dropout, norm_first)
 
-    def attend_to_self(self, x: Tensor, allowed: Tensor, past: Heads | None = None) -> tuple[Tensor, Heads]:
+    def attend_to_self(self, x: Tensor, allowed: Tensor, past: Past | None = None) -> tuple[Tensor, Past]:
         """`x` [N,T,H] attends to the `past` positions and to itself. Also returns all that it saw."""
         query = self.around_self.enter(x)
-        seen = self.self_attention.remember(query)
-        seen = seen if past is None else past.extended(seen)
+        own = self.self_attention.remember(query)
+        seen = own if past is None else past.extended(own)
         return self.around_self.leave(x, self.self_attention(query, seen, allowed)), seen
 
     def feed_forward(self, x: Tensor) -> Tensor:
@@ -94,8 +94,8 @@ class DecoderLayer(Layer):
         self.around_attention = Residual(size, dropout, norm_first)
 
     def forward(
-        self, x: Tensor, past: Heads, causal: Tensor, source: Heads, mask: Tensor
-    ) -> tuple[Tensor, Tensor, Heads]:
+        self, x: Tensor, past: Past, causal: Tensor, source: Heads, mask: Tensor
+    ) -> tuple[Tensor, Tensor, Past]:
         """From `x` [N,T,H]: the next states [N,T,H], the weights [B,heads,Q,S], and the longer past."""
         x, past = self.attend_to_self(x, causal, past)
         # The N/B hypotheses of a sentence, at all their T steps, are Q queries to its one source.

@@ -10,6 +10,8 @@ from seq2lab import fast_paths
 
 BLOCK = 64
 
+Choose = Callable[[Tensor, Tensor, int], tuple[Tensor, Tensor, Tensor]]  # as `best_candidates` does
+
 
 def best_candidates(so_far: Tensor, log_probs: Tensor, count: int) -> tuple[Tensor, Tensor, Tensor]:
     """The `count` highest sums of `so_far` [B,K] and `log_probs` [B,K,V], best first.
@@ -44,18 +46,24 @@ def best_candidates_by_blocks(so_far: Tensor, log_probs: Tensor, count: int) -> 
     return best, parents.gather(1, chosen), tokens.clamp(max=vocab_size - 1)
 
 
-def blocks_agree() -> bool:
-    """Whether `best_candidates_by_blocks` gives what `best_candidates` does, as that is written now."""
-    return _blocks_agree(best_candidates)
+def fastest_choice(device: torch.device) -> Choose:
+    """Of the two functions above, the one to use on this device."""
+    by_blocks = device.type == "cpu" and may_choose("blocks", best_candidates_by_blocks)
+    return best_candidates_by_blocks if by_blocks else best_candidates
+
+
+def may_choose(name: str, fast: Choose) -> bool:
+    """Whether this fast path is on, and gives what `best_candidates` does, as that is written now."""
+    return fast_paths.enabled(name) and _agrees(name, fast, best_candidates)
 
 
 @cache
-def _blocks_agree(plain: Callable[..., tuple[Tensor, ...]]) -> bool:
+def _agrees(name: str, fast: Choose, plain: Choose) -> bool:
     random = torch.Generator().manual_seed(0)
     probe = torch.randn(4, 3, generator=random), torch.randn(4, 3, 12 * BLOCK, generator=random), 5
     agree = fast_paths.can_be_probed(plain, ("shape", "topk", "min")) and all(
-        map(torch.equal, plain(*probe), best_candidates_by_blocks(*probe))
+        map(torch.equal, plain(*probe), fast(*probe))
     )
     if not agree:
-        fast_paths.report_left_out("blocks", "best_candidates")
+        fast_paths.report_left_out(name, "best_candidates")
     return agree

@@ -1,5 +1,7 @@
 """The best finished hypotheses of a batch, kept on the device until the search is over."""
 
+from typing import NamedTuple
+
 import torch
 from torch import Tensor
 from torch.nn import functional
@@ -8,23 +10,32 @@ from seq2lab.data.tokenizer import EOS
 from seq2lab.search.scoring import Hypothesis
 
 
-class Finished:
-    """For each of B sentences, its best `count` finished hypotheses, best first."""
+class Finished(NamedTuple):
+    """For each of B sentences, its best n finished hypotheses, best first."""
 
-    def __init__(self, sentences: int, count: int, device: torch.device) -> None:
-        self.tokens = torch.zeros(sentences, count, 0, dtype=torch.long, device=device)
-        self.log_probs = torch.full((sentences, count), -torch.inf, device=device)
-        self.scores = self.log_probs.clone()
+    tokens: Tensor  # [B,n,t]
+    log_probs: Tensor  # [B,n]
+    scores: Tensor  # [B,n] -inf where there is none yet
 
-    def offer(self, sentences: Tensor, tokens: Tensor, log_probs: Tensor, scores: Tensor) -> None:
-        """Offer `tokens` [b,K,t] for these `sentences` [b]. A score of -inf in [b,K] marks no offer."""
-        self.tokens = functional.pad(self.tokens, (0, tokens.shape[-1] - self.tokens.shape[-1]), value=EOS)
-        scores = torch.cat([self.scores[sentences], scores.float()], 1)
-        log_probs = torch.cat([self.log_probs[sentences], log_probs.float()], 1)
-        tokens = torch.cat([self.tokens[sentences], tokens], 1)
-        self.scores[sentences], best = scores.topk(self.scores.shape[1])
-        self.log_probs[sentences] = log_probs.gather(1, best)
-        self.tokens[sentences] = tokens.take_along_dim(best[..., None], 1)
+    @classmethod
+    def empty(cls, sentences: int, n_best: int, device: torch.device) -> "Finished":
+        nothing = torch.full((sentences, n_best), -torch.inf, device=device)
+        return cls(torch.zeros(sentences, n_best, 0, dtype=torch.long, device=device), nothing, nothing)
+
+    def offered(self, sentences: Tensor, tokens: Tensor, log_probs: Tensor, scores: Tensor) -> "Finished":
+        """The best of these and `tokens` [b,K,t] for `sentences` [b]. A score of -inf is no offer."""
+        held = functional.pad(self.tokens, (0, tokens.shape[-1] - self.tokens.shape[-1]), value=EOS)
+
+        def pooled(own: Tensor, new: Tensor) -> Tensor:
+            return torch.cat([own.index_select(0, sentences), new.to(own.dtype)], 1)
+
+        scores, best = pooled(self.scores, scores).topk(self.scores.shape[1])
+        tokens = pooled(held, tokens).gather(1, best[..., None].expand(-1, -1, held.shape[-1]))
+        return Finished(
+            held.index_copy(0, sentences, tokens),
+            self.log_probs.index_copy(0, sentences, pooled(self.log_probs, log_probs).gather(1, best)),
+            self.scores.index_copy(0, sentences, scores),
+        )
 
     def hypotheses(self) -> list[list[Hypothesis]]:
         """Bring the results to the host."""

@@ -1,7 +1,6 @@
 """What counts as a translation and what it scores: the same for every search."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import torch
@@ -9,6 +8,7 @@ from torch import Tensor
 
 from seq2lab.data.batching import pad
 from seq2lab.data.tokenizer import BOS, EOS, PAD
+from seq2lab.search.prefixes import Length, last, may_be_below
 
 LARGEST_DIVISOR = 1e30  # a long limit to a high power would overflow float32
 
@@ -23,8 +23,7 @@ class Hypothesis(NamedTuple):
     cut: bool = False  # by the length limit
 
 
-@dataclass(frozen=True)
-class Scoring:
+class Scoring(NamedTuple):
     """score = log-probability / length^length_penalty, the end token counted in both.
 
     Constraints only rule tokens out, so a log-probability stays the model's. Where they conflict, the forced
@@ -69,57 +68,74 @@ class Scoring:
         )
 
     def select(self, sentences: Tensor) -> "Scoring":
-        return replace(self, limits=self.limits[sentences], forced=self.forced[sentences])
+        return self._replace(limits=self.limits[sentences], forced=self.forced[sentences])
 
-    def score(self, log_prob: Tensor, length: int) -> Tensor:
-        return log_prob / divisor(length, self.length_penalty)
+    def score(self, log_prob: Tensor, length: Length) -> Tensor:
+        return log_prob / self._divisor(length)
 
     def bound(self, log_prob: Tensor) -> Tensor:
         """The most that any continuation of prefixes with `log_prob` [B,K] can score."""
-        return log_prob / self._longest_divisor()
+        return log_prob / self._divisor(self.limits[:, None])
 
     def floor(self, score: Tensor) -> Tensor:
         """The inverse of `bound`: the log-probability that a prefix must exceed to beat `score` [B,K]."""
-        return score * self._longest_divisor()
+        return score * self._divisor(self.limits[:, None])
 
-    def constrain(self, log_probs: Tensor, prefixes: Tensor) -> Tensor:
-        """Rule out, in place, the entries of `log_probs` [B,K,V] that may not follow `prefixes` [B,K,t]."""
+    def constrain(self, log_probs: Tensor, prefixes: Tensor, written: Length | None = None) -> Tensor:
+        """Rule out, in place, the entries of `log_probs` [B,K,V] that may not follow `prefixes` [B,K,t].
+
+        Give `written` if only so many of the t tokens count.
+        """
+        written = prefixes.shape[-1] if written is None else written
         log_probs.index_fill_(-1, self.banned, -torch.inf)
-        written = prefixes.shape[-1]
-        if 0 < self.no_repeat_ngram <= written:
-            self._block_repeats(log_probs, prefixes)
-        if written < self.forced.shape[1]:
-            _allow_only(log_probs, self.forced[:, written, None, None], self.forced[:, written] != PAD)
-        if written + 1 >= self.shortest_limit:
-            _allow_only(log_probs, EOS, self.limits <= written + 1)
-        if written < self.min_length:
-            _forbid_the_end(log_probs)
+        forced = None
+        if may_be_below(written, self.forced.shape[1]):
+            forced = last(self.forced, written + 1, 1)[..., None]  # [B,1,1]
+        if 0 < self.no_repeat_ngram <= prefixes.shape[-1]:
+            followers, repeats = _repeats(prefixes, written, self.no_repeat_ngram)
+            repeats = repeats if forced is None else repeats & (forced == PAD)
+            log_probs.scatter_add_(-1, followers, _ruled_out(repeats, log_probs))
+        if forced is not None:
+            _allow_only(log_probs, forced, forced != PAD)
+        if isinstance(written, Tensor) or written + 1 >= self.shortest_limit:
+            limits = self.limits[:, None, None]
+            _allow_only(log_probs, torch.full_like(limits, EOS), limits <= written + 1)
+        if may_be_below(written, self.min_length):
+            _forbid_the_end(log_probs, written < self.min_length)
         return log_probs
 
-    def _longest_divisor(self) -> Tensor:
-        return (self.limits[:, None].float() ** self.length_penalty).clamp(max=LARGEST_DIVISOR)
-
-    def _block_repeats(self, log_probs: Tensor, prefixes: Tensor) -> None:
-        """Wherever a prefix's last n-1 tokens stood before, rule out the token that followed them."""
-        n, written = self.no_repeat_ngram, prefixes.shape[-1]
-        ngrams = prefixes.unfold(-1, n, 1)  # [B,K,t-n+1,n]
-        repeats = (ngrams[..., :-1] == prefixes[..., None, written - n + 1 :]).all(-1)
-        if written < self.forced.shape[1]:
-            repeats &= self.forced[:, written, None, None] == PAD
-        log_probs.scatter_add_(-1, ngrams[..., -1], torch.where(repeats, -torch.inf, 0).to(log_probs.dtype))
+    def _divisor(self, length: Length) -> float | Tensor:
+        if isinstance(length, int):
+            return divisor(length, self.length_penalty)
+        return (length.float() ** self.length_penalty).clamp(max=LARGEST_DIVISOR)
 
 
 def divisor(length: int, length_penalty: float) -> float:
     return min(length**length_penalty, LARGEST_DIVISOR)
 
 
-def _allow_only(log_probs: Tensor, token: Tensor | int, sentences: Tensor) -> None:
-    """Where `sentences` [B] is true, rule out all of `log_probs` [B,K,V] but `token`, one or [B,1,1]."""
-    others = torch.arange(log_probs.shape[-1], device=log_probs.device) != token
-    log_probs.masked_fill_(sentences[:, None, None] & others, -torch.inf)
+def _repeats(prefixes: Tensor, written: Length, n: int) -> tuple[Tensor, Tensor]:
+    """Each n-gram's last token [B,K,t-n+1], and whether the prefix ends in its other tokens."""
+    ngrams, tail = prefixes.unfold(-1, n, 1), last(prefixes, written, n - 1)
+    repeats = torch.arange(n, prefixes.shape[-1] + 1, device=prefixes.device) <= written
+    for offset in range(n - 1):
+        repeats = repeats & (ngrams[..., offset] == tail[..., offset, None])
+    return ngrams[..., -1], repeats.expand(ngrams.shape[:-1])
 
 
-def _forbid_the_end(log_probs: Tensor) -> None:
-    """Rule out the end token in `log_probs` [B,K,V], except where no other token is left."""
+def _ruled_out(where: Tensor, log_probs: Tensor) -> Tensor:
+    """What to add to `log_probs`: -inf `where` it is true, and else 0."""
+    return log_probs.new_zeros(where.shape).masked_fill_(where, -torch.inf)
+
+
+def _allow_only(log_probs: Tensor, token: Tensor, sentences: Tensor) -> None:
+    """Where `sentences` [B,1,1] is true, rule out all of `log_probs` [B,K,V] but `token` [B,1,1]."""
+    token = token.expand(-1, log_probs.shape[1], -1)
+    allowed = log_probs.gather(-1, token)
+    log_probs.add_(_ruled_out(sentences, log_probs)).scatter_(-1, token, allowed)
+
+
+def _forbid_the_end(log_probs: Tensor, is_early: Tensor | bool) -> None:
+    """If it `is_early`, rule out the end token in `log_probs` [B,K,V], unless no other token is left."""
     best_other = torch.maximum(log_probs[..., :EOS].amax(-1), log_probs[..., EOS + 1 :].amax(-1))
-    log_probs[..., EOS].masked_fill_(best_other > -torch.inf, -torch.inf)
+    log_probs[..., EOS].masked_fill_((best_other > -torch.inf) & is_early, -torch.inf)

@@ -13,7 +13,7 @@ from seq2lab.data.batching import pad
 from seq2lab.data.lines import clean
 from seq2lab.data.tokenizer import EOS, PAD, UNK, Tokenizer
 from seq2lab.search.batches import in_batches
-from seq2lab.search.beam import Step, beam_search
+from seq2lab.search.beam import Step, beam_search, with_ended
 from seq2lab.search.exact import exact_search
 from seq2lab.search.finished import Finished
 from seq2lab.search.forced import force
@@ -67,7 +67,7 @@ class Searches:
         found[EXACT] = self._exact("exact", list(found.values()), budget)
         if self.scoring(self.sources).length_penalty == 0:
             return found, found
-        others = replace(self, scoring=lambda sources: replace(self.scoring(sources), length_penalty=0.0))
+        others = replace(self, scoring=lambda sources: self.scoring(sources)._replace(length_penalty=0.0))
         plain[EXACT] = others._exact("exact, no penalty", list(plain.values()), plain_budget)
         return found, plain
 
@@ -97,10 +97,11 @@ class Searches:
         """
 
         def search(indices: list[int], source: Tensor, scoring: Scoring) -> list[tuple[Hypothesis, ...]]:
-            likeliest = Finished(len(source), 1, source.device)
+            likeliest = Finished.empty(len(source), 1, source.device)
 
             def note(step: Step) -> None:
-                likeliest.offer(step.after.sentences, step.after.tokens[..., 1:], step.ended, step.ended)
+                nonlocal likeliest
+                likeliest = with_ended(likeliest, step, scoring._replace(length_penalty=0.0))
 
             best = beam_search(self.stepper, source, scoring, width, watch=note)
             return [(a, b) for [a], [b] in zip(best.hypotheses(), likeliest.hypotheses(), strict=True)]

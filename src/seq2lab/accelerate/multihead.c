@@ -1,0 +1,99 @@
+/* Multi-head attention over keys and values that lie where they were computed. See multihead.py.
+ * A head's size is a multiple of eight, and the positions are `padded` to one. */
+
+#include <immintrin.h>
+#include <math.h>
+
+#include "kernels.h"
+
+typedef float eight __attribute__((vector_size(32), aligned(4)));
+#define EIGHT(address) (*(eight *)(address))
+#define PAIRWISE_SUMS _mm256_hadd_ps  /* within each half of its two vectors */
+#define HALVES _mm256_permute2f128_ps /* picks two of the four halves of its two vectors */
+
+typedef struct {
+    const float *keys, *values; /* each [·,length,size] */
+    long length;
+} Piece;
+
+/* The sum of each of eight vectors, as one vector. */
+INLINE eight totals(const eight *x) {
+    eight low = PAIRWISE_SUMS(PAIRWISE_SUMS(x[0], x[1]), PAIRWISE_SUMS(x[2], x[3]));
+    eight high = PAIRWISE_SUMS(PAIRWISE_SUMS(x[4], x[5]), PAIRWISE_SUMS(x[6], x[7]));
+    return HALVES(low, high, 0x20) + HALVES(low, high, 0x31);
+}
+
+/* scores[s] = query · keys[s] + mask[s] in one head's columns, less the highest of them. */
+INLINE void lowered_scores(const float *query, const float **keys, const float *mask, long first, long end,
+                           float *scores, long padded) {
+    eight most = _mm256_set1_ps(-INFINITY);
+    for (long s = 0; s < padded; s += 8) {
+        eight sums[8];
+        UNROLLED for (int i = 0; i < 8; i++) sums[i] = EIGHT(query + first) * EIGHT(keys[s + i] + first);
+        for (long j = first + 8; j < end; j += 8)
+            UNROLLED for (int i = 0; i < 8; i++) sums[i] += EIGHT(query + j) * EIGHT(keys[s + i] + j);
+        most = _mm256_max_ps(most, EIGHT(scores + s) = totals(sums) + EIGHT(mask + s));
+    }
+    most = _mm256_max_ps(most, HALVES(most, most, 1));
+    most = _mm256_max_ps(most, _mm256_permute_ps(most, 0x4e));
+    most = _mm256_max_ps(most, _mm256_permute_ps(most, 0xb1));
+    for (long s = 0; s < padded; s += 8) EIGHT(scores + s) -= most;
+}
+
+INLINE void normalise(float *weights, long padded) {
+    eight sum = {0};
+    for (long s = 0; s < padded; s += 8) sum += EIGHT(weights + s);
+    sum = PAIRWISE_SUMS(sum, sum), sum = PAIRWISE_SUMS(sum, sum);
+    eight share = 1 / (sum + HALVES(sum, sum, 1));
+    for (long s = 0; s < padded; s += 8) EIGHT(weights + s) *= share;
+}
+
+/* context = Σ_s weights[s] values[s] in one head's columns, up to 32 of them at a time. */
+INLINE void weighted_sum(const float *weights, const float **values, long first, long end, float *context,
+                         long positions) {
+    for (long j = first; j < end; j += 32) {
+        eight sums[4] = {0};
+        long columns[4];
+        UNROLLED for (int i = 0; i < 4; i++) columns[i] = MIN(j + 8 * i, end - 8);
+        for (long s = 0; s < positions; s++)
+            UNROLLED for (int i = 0; i < 4; i++) sums[i] += weights[s] * EIGHT(values[s] + columns[i]);
+        UNROLLED for (int i = 0; i < 4; i++) EIGHT(context + columns[i]) = sums[i];
+    }
+}
+
+/* `queries` and `contexts` are [rows,count,size], and `weights` is [rows,heads,count,positions].
+ * `places` [rows,piece_count] names a row of each piece. `allowed` [rows,count,positions] has strides. */
+void multihead(int threads, const float *queries, const Piece *pieces, const long *places, long piece_count,
+               const char *allowed, long down, long across, long along, float *contexts, float *weights,
+               long rows, long heads, long count, long positions, long size) {
+    long d = size / heads, padded = PARTS(positions, 8) * 8, all = PARTS(heads * padded, LANES) * LANES;
+    float scale = 1 / sqrtf(d);
+    PARALLEL(rows * count * positions * size / 16)
+    for (long row = 0; row < rows; row++) {
+        const float *keys[padded], *values[padded];
+        float scores[all], mask[padded];
+        long s = 0;
+        for (long p = 0; p < piece_count; p++)
+            for (long t = 0; t < pieces[p].length; t++, s++) {
+                long at = (places[row * piece_count + p] * pieces[p].length + t) * size;
+                keys[s] = pieces[p].keys + at, values[s] = pieces[p].values + at;
+                for (long j = 0; j < size; j += 16) __builtin_prefetch(values[s] + j);
+            }
+        for (; s < padded; s++) keys[s] = keys[0], mask[s] = -INFINITY;
+        memset(scores, 0, sizeof scores);
+        for (long q = 0; q < count; q++) {
+            const char *is_allowed = allowed + row * down + q * across;
+            long at = (row * count + q) * size;
+            for (s = 0; s < positions; s++) mask[s] = is_allowed[s * along] ? 0 : -INFINITY;
+            for (long h = 0; h < heads; h++)
+                lowered_scores(queries + at, keys, mask, h * d, h * d + d, scores + h * padded, padded);
+            VECTORISED() for (long i = 0; i < all; i++)
+                scores[i] = scores[i] == -INFINITY ? 0 : exponential(scores[i] * scale);
+            for (long h = 0; h < heads; h++) normalise(scores + h * padded, padded);
+            for (long h = 0; h < heads; h++) {
+                weighted_sum(scores + h * padded, values, h * d, h * d + d, contexts + at, positions);
+                memcpy(weights + ((row * heads + h) * count + q) * positions, scores + h * padded, 4 * positions);
+            }
+        }
+    }
+}

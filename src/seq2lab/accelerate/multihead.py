@@ -1,0 +1,144 @@
+"""Multi-head attention for a search on a CPU, which never copies a key or a value.
+
+The plain code copies each hypothesis's whole past twice at every step, to reorder and to extend it. Here
+each step's keys and values stay where they were computed, and a hypothesis lists the rows of its ancestors.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+
+from seq2lab import fast_paths
+from seq2lab.accelerate import kernels
+from seq2lab.accelerate.agreement import FastPath
+from seq2lab.models.multihead import Heads, MultiheadAttention
+
+MOST_QUERIES = 48  # of one row; with more, torch's matrix products are faster
+MOST_SCORES = 2**15  # of one query in all heads; the kernel keeps them on the stack
+
+
+@dataclass(frozen=True)
+class Pieces:
+    """Stands in for `Heads`. Row n's sequence is row `places[n, i]` of each piece i, one after another."""
+
+    pieces: tuple[tuple[Tensor, Tensor], ...]  # keys and values, each [·,T,H] and contiguous
+    places: Tensor  # [N,pieces]
+    length: int
+    heads: int
+
+    def select(self, rows: Tensor) -> "Pieces":
+        return Pieces(self.pieces, self.places.index_select(0, rows), self.length, self.heads)
+
+    def extended(self, more: "Pieces | Heads") -> "Pieces | Heads":
+        if not isinstance(more, Pieces):
+            return Heads(self.keys, self.values).extended(more)
+        places = torch.cat([self.places, more.places], 1)
+        return Pieces(self.pieces + more.pieces, places, self.length + more.length, self.heads)
+
+    @cached_property
+    def keys(self) -> Tensor:
+        return self._gathered(0)
+
+    @cached_property
+    def values(self) -> Tensor:
+        return self._gathered(1)
+
+    def _gathered(self, which: int) -> Tensor:
+        parts = [piece[which][rows] for piece, rows in zip(self.pieces, self.places.T, strict=True)]
+        return torch.cat(parts, 1).unflatten(-1, (self.heads, -1)).transpose(1, 2)
+
+
+class FastMultiheadAttention(MultiheadAttention):
+    """Multi-head attention whose steps, without a gradient, run in a C kernel."""
+
+    def remember(self, states: Tensor) -> Any:
+        if (
+            torch.is_grad_enabled()
+            or torch.is_autocast_enabled("cpu")
+            or not kernels.can_handle(self.W_k.weight)
+        ):
+            return super().remember(states)
+        piece = self.W_k(states).contiguous(), self.W_v(states).contiguous()
+        return Pieces((piece,), torch.arange(len(states))[:, None], states.shape[1], self.heads)
+
+    def attend(self, query: Tensor, seen: Any, allowed: Tensor) -> tuple[Tensor, Tensor]:
+        if not _suits_the_kernel(query, seen, allowed):
+            return super().attend(query, seen, allowed)
+        queries = self.W_q(query).contiguous()
+        rows, count, size = queries.shape
+        for keys, values in seen.pieces:
+            if not (keys.shape == values.shape and keys.shape[2] == size and keys.dtype is torch.float32):
+                return super().attend(query, seen, allowed)
+        table = torch.tensor(
+            [(keys.data_ptr(), values.data_ptr(), keys.shape[1]) for keys, values in seen.pieces]
+        )
+        contexts, weights = torch.empty_like(queries), queries.new_empty(rows, self.heads, count, seen.length)
+        allowed = allowed.expand(rows, 1, count, seen.length)[:, 0]
+        kernels.call(
+            "multihead", queries, table, seen.places, len(table), allowed, *allowed.stride(),
+            contexts, weights, *weights.shape, size,
+        )  # fmt: skip
+        return self.W_o(contexts), weights
+
+    def forward(self, query: Tensor, seen: Any, allowed: Tensor) -> Tensor:
+        if not _suits_the_kernel(query, seen, allowed):
+            return super().forward(query, seen, allowed)
+        return FastMultiheadAttention.attend(self, query, seen, allowed)[0]
+
+
+def _suits_the_kernel(query: Tensor, seen: Any, allowed: Tensor) -> bool:
+    return (
+        isinstance(seen, Pieces)
+        and not (torch.is_grad_enabled() or torch.is_autocast_enabled("cpu"))
+        and kernels.can_handle(query)
+        and len(query) == len(seen.places)
+        and query.shape[1] <= MOST_QUERIES
+        and 0 < seen.length * seen.heads <= MOST_SCORES
+        and allowed.dtype is torch.bool
+        and allowed.shape[-3:-2] in ((), (1,))  # the same for all heads
+    )
+
+
+def _serves(attention: MultiheadAttention) -> bool:
+    """The kernel takes eight numbers of a head at a time."""
+    layers = [getattr(attention, f"W_{letter}", None) for letter in "qkv"]
+    return all(
+        isinstance(each, nn.Linear) and each.out_features % (8 * attention.heads) == 0 for each in layers
+    )
+
+
+@torch.no_grad()
+def _probe(real: MultiheadAttention, small: MultiheadAttention, draw: Callable[..., Tensor]) -> list[Tensor]:
+    """A few steps of a search. The linear layers are called as they are, and need no check."""
+    if not all(fast_paths.can_be_probed(each, _NAMES) for each in (Heads.select, Heads.extended)):
+        raise TypeError("the past is not simply kept")
+    small.heads = 2
+    small.W_q, small.W_k, small.W_v, small.W_o = (nn.Linear(16, 16) for _ in range(4))
+    seen, outputs = small.remember(torch.randn(3, 5, 16)), []
+    for length in (6, 7):
+        query, allowed = (
+            3 * torch.randn(3, 2, 16),
+            torch.rand(3, 1, 2, length) < torch.linspace(1, 0.5, length),
+        )
+        seen = seen.select(torch.tensor([2, 0, 0])).extended(small.remember(query[:, :1]))
+        outputs += [*small.attend(query, seen, allowed), small(query, seen, allowed)]
+    return outputs
+
+
+_NAMES: tuple[Any, ...] = (
+    *("Heads", "keys", "values", "heads", "W_q", "W_k", "W_v", "W_o", "_split", "_join", "shape", "inf"),
+    *("contiguous", "index_select", "unflatten", "transpose", "where", "scaled_dot_product_attention", -0.5),
+)
+MULTIHEAD = FastPath(
+    "multihead",
+    MultiheadAttention,
+    FastMultiheadAttention,
+    ("remember", "attend", "forward", "_split", "_join"),
+    _NAMES,
+    _probe,
+    _serves,
+)
