@@ -22,6 +22,20 @@ jobs:
           python-version: ${{ matrix.python }}
       - run: bash .ci/run
 
+  oldest-torch:
+    runs-on: ubuntu-latest
+    steps:
+      - uses: actions/checkout@v4
+      - uses: actions/setup-python@v5
+        with:
+          python-version: "3.10"
+      - run: python -m pip install torch==2.6.0 --index-url https://download.pytorch.org/whl/cpu
+      # The constraints name this torch, so the step fails if pyproject.toml or a library asks for a newer one.
+      - run: |
+          sed 's/^torch==.*/torch==2.6.0/' constraints.txt > "$RUNNER_TEMP/constraints.txt"
+          python -m pip install --constraint "$RUNNER_TEMP/constraints.txt" --editable ".[dev]"
+      - run: python -m pytest -q -n 2 --dist loadfile
+
   other-systems:
     runs-on: ${{ matrix.os }}
     strategy:

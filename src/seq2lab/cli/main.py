@@ -30,6 +30,7 @@ COMMANDS = {
     "compare": "say which of several runs or of a sweep's variants is better, and how sure that is",
     "average": "average a run's snapshots into one model",
     "corpus": "say what is in a corpus before training on it",
+    "doctor": "check this machine's devices, and advise settings",
 }
 
 
@@ -63,7 +64,7 @@ def _dispatch(argv: list[str], own_process: bool) -> None:
         return
     parser = _parser(f"seq2lab {command}", module.__doc__)
     module.add_arguments(parser)
-    if command not in ("corpus", "dashboard"):
+    if command not in ("corpus", "dashboard", "doctor"):
         purpose = "a Python file that registers a model's part or a metric; may be repeated"
         parser.add_argument("--plugin", action="append", default=[], metavar="FILE.py", help=purpose)
     args = parser.parse_args(rest)

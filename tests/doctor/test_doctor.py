@@ -1,0 +1,123 @@
+"""`seq2lab doctor`, with its children's calls made in this process."""
+
+import json
+import math
+import os
+import sys
+from unittest.mock import patch
+
+import pytest
+import torch
+
+from interruptions import posix_only
+from pretend_gpus import V100, install_cards, torch_sees
+from seq2lab.cli.main import main
+from seq2lab.doctor import checks, examine, machine, trial
+from seq2lab.doctor.child import Child, Failure
+from seq2lab.doctor.text import as_text
+from seq2lab.doctor.trial import Measured
+
+
+def call_here(child, function, *arguments):
+    with patch.dict(os.environ):
+        return function(*arguments)
+
+
+@posix_only
+def test_real_trials_find_a_broken_fast_path_and_the_report_is_public(tmp_path, monkeypatch, capsys):
+    key = "0123456789abcdef0123456789abcdef01234567"
+    monkeypatch.setenv("WANDB_API_KEY", key)
+    monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "GPU-8f6e")
+    monkeypatch.setattr("wandb.sdk.wandb_setup._singleton", None)
+    install_cards(monkeypatch, tmp_path, [V100])
+    torch_sees(monkeypatch, [], cuda=None)
+    monkeypatch.setattr(Child, "call", call_here)
+    for module in (trial, checks):
+        monkeypatch.setattr(module, "MODELS", {"lstm": ["model.hidden_size=8"]})
+    monkeypatch.setattr(trial, "ROUNDS", 2)
+    monkeypatch.setattr(trial, "SENTENCES", 2)
+    monkeypatch.setattr(checks, "FAST_PATHS", ("adamw", "table"))
+    monkeypatch.setattr(torch.cpu, "_is_avx512_bf16_supported", lambda: False)
+    monkeypatch.setattr(torch, "_fused_adamw_", lambda *_, **__: None)
+
+    main(["doctor", "--json"])
+    printed = capsys.readouterr().out
+    report = json.loads(printed[printed.index("{") :])  # here the runs print too
+    found = {check["fast_paths"]: check["status"] for check in report["checks"]}
+    assert found == {"none": "ok", "all": "differs", "adamw": "differs", "table": "ok"}
+    assert report["wandb"]["logged_in"] and "Chinese" in report["fonts"]["found"]
+    text = as_text(report)
+    assert "SEQ2LAB_PLAIN=adamw seq2lab train\n" in text
+    assert "Tesla V100-SXM2-32GB (torch does not see it)" in text and "whl/cu126" in text
+    for private in (key, "GPU-8f6e", str(tmp_path), sys.prefix, os.environ["SEQ2LAB_CACHE"]):
+        assert private not in printed + text
+
+
+def scripted(monkeypatch, outcome, gpus=2):
+    """The report for a machine whose trials all agree, at one speed, but for what `outcome` changes."""
+    card = {"name": "A GPU", "usable": True, "precisions": ["bf16-mixed", "16-mixed"]}
+    devices = [card | {"device": f"cuda:{number}", "number": number} for number in range(gpus)]
+    facts = {
+        machine.accelerators: {"devices": devices, "installed": [], "problems": []}
+        | dict.fromkeys(("driver", "cuda", "cudnn", "rocm")),
+    }
+
+    def call(child, function, *arguments):
+        if function in facts:
+            return facts[function]
+        if function is not trial.measure:
+            raise Failure("It is not known.")
+        given = arguments[0]
+        paths = ["reuse", "table", *["graphs"] * given.graphs]
+        return Measured([5.0, 4.0], 1.0, [-2.0, -3.0], 1000, 100, paths, [])._replace(**outcome(given) or {})
+
+    monkeypatch.delenv("CUDA_VISIBLE_DEVICES", raising=False)
+    monkeypatch.setattr(Child, "call", call)
+    monkeypatch.setattr(machine, "is_busy", lambda: False)
+    report = examine()
+    assert "Advice" in as_text(report) and json.dumps(report, allow_nan=False)
+    return report
+
+
+def crash():
+    raise Failure("Its process crashed.")
+
+
+def with_graphs(given, **changes):
+    speeds = {"tokens_per_second": 5000 * (1.5 if given.precision != "32-true" else 1)}
+    return given.graphs and speeds | {"sentences_per_second": 300} | changes
+
+
+@pytest.mark.parametrize(
+    ("outcome", "expected"),
+    [
+        (lambda given: None, ""),
+        (lambda given: given.precision != "32-true" and {"tokens_per_second": 1100}, ""),
+        (with_graphs, "trainer.precision=bf16-mixed trainer.cuda_graphs=true --cuda-graphs"),
+        (lambda given: with_graphs(given, losses=[5.0, math.nan]), ""),
+        (lambda given: with_graphs(given, scores=[-2.0, -3.5]), ""),
+        (lambda given: with_graphs(given, fast_paths=[]), ""),
+        (lambda given: (given.graphs and given.model == "gru" and crash()) or with_graphs(given), ""),
+        (lambda given: "cuda" in given.device and given.plain == "" and {"gradient_norm": 2}, "all"),
+        (
+            lambda given: (
+                "cuda" in given.device and not {"all", "reuse"} & {*given.plain.split(",")} and crash()
+            ),
+            "reuse",
+        ),
+        (lambda given: "cuda" in given.device and crash(), "trainer.accelerator=cpu --device cpu"),
+    ],
+)
+def test_only_what_agrees_and_is_clearly_faster_is_advised(outcome, expected, monkeypatch):
+    advice = scripted(monkeypatch, outcome)["advice"]
+    assert " ".join([*advice["environment"].values(), *advice["train"], *advice["search"]]) == expected
+
+
+def test_one_broken_gpu_among_several_is_named(monkeypatch):
+    report = scripted(monkeypatch, lambda given: given.device == "cuda:0" and crash(), gpus=3)
+    assert "Only cuda:1, cuda:2 passed" in as_text(report)
+
+
+def test_without_a_reference_nothing_passes(monkeypatch):
+    report = scripted(monkeypatch, lambda given: given.device == "cpu" and crash())
+    assert {check["status"] for check in report["checks"]} == {"failed", "skipped"}
