@@ -76,10 +76,7 @@ def measure(trial: Trial, folder: Path) -> Measured:
     texts = sorted((each.source for each in generate(0, 0, 4 * SENTENCES)["test"]), key=len)[:SENTENCES]
     with _warnings_kept() as records:
         result = train(Job(with_defaults(compose(overrides)), str(run), "doctor")) or {}
-        translator, seconds = (
-            Translator.load(searched, device, **({"cuda_graphs": True} if trial.graphs else {})),
-            [],
-        )
+        translator, seconds = Translator.load(searched, device, cuda_graphs=trial.graphs), []
         for _ in range(2 if device == "cpu" else 4):  # a GPU takes longer to reach its speed
             began = time.perf_counter()
             found = translator.search(texts, beam_size=BEAM_SIZE, notices=Notices())
