@@ -61,6 +61,7 @@ trainer:  # add any other flag of Lightning's Trainer with +trainer.FLAG=VALUE
   devices: 1
   num_nodes: 1
   precision: 32-true  # or bf16-mixed, 16-mixed
+  cuda_graphs: false  # replay whole steps on an NVIDIA GPU; see docs/gpu.md
 
 search:
   beam_size: 5

@@ -17,6 +17,7 @@ FAST_PATHS = (
     "linear",
     "encoder",
     "lstm",
+    "cells",
     "reuse",
     "loss",
     "dropout",

@@ -59,7 +59,7 @@ def test_unedited_code_gets_every_fast_path(unedited):
     need_kernels = set() if kernels.library() else {"kernels", "encoder", "lstm", "dropout", "topk"}
     assert (
         set(unedited[1])
-        == set(fast_paths.FAST_PATHS) - {"collector", "multihead", "coverage", "copy"} - need_kernels
+        == set(fast_paths.FAST_PATHS) - {"collector", "cells", "multihead", "coverage", "copy"} - need_kernels
     )
 
 

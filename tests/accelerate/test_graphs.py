@@ -2,6 +2,7 @@
 
 import itertools
 import random
+from contextvars import ContextVar
 from types import SimpleNamespace
 
 import numpy as np
@@ -16,14 +17,6 @@ from seq2lab.accelerate.graphs.backends import CpuBackend
 TEMPERATURE = 1.0
 
 
-@pytest.fixture(params=["cpu", pytest.param("cuda", marks=pytest.mark.gpu)])
-def device(request, monkeypatch):
-    if request.param == "cuda" and not torch.cuda.is_available():
-        pytest.skip("needs CUDA")
-    monkeypatch.setattr(graphs, "DEVICES", {request.param})
-    return torch.device(request.param)
-
-
 class Part(nn.Module):
     factor = 1.0
 
@@ -31,7 +24,7 @@ class Part(nn.Module):
         super().__init__()
         self.layer, self.equation = nn.Linear(3, 3), equation
         self.calls, self.options, self.table = 0, SimpleNamespace(scales=[1.0]), np.ones(1)
-        self.random, self.counter = random.Random(0), itertools.count()
+        self.random, self.hidden = random.Random(0), ContextVar("hidden", default=0)
 
     def forward(self, x):
         scale = self.factor * self.options.scales[0] * TEMPERATURE * float(self.table[0])
@@ -53,7 +46,7 @@ def outputs(device, equation, between=None, graphed=True):
     return torch.cat(results), call
 
 
-def test_replays_follow_inputs_seeds_and_weights(device, caplog):
+def test_replays_follow_inputs_seeds_and_weights(graph_device, caplog):
     def equation(self, x):
         return nn.functional.dropout(x, 0.5).t().clone().t_().add_(1)
 
@@ -61,14 +54,30 @@ def test_replays_follow_inputs_seeds_and_weights(device, caplog):
         part.layer.weight.mul_(2)
         part.options.scales[0] = float("1.0")  # another object, but the same value
 
-    replayed, call = outputs(device, equation, between)
-    torch.testing.assert_close(replayed, outputs(device, equation, between, graphed=False)[0])
+    replayed, call = outputs(graph_device, equation, between)
+    torch.testing.assert_close(replayed, outputs(graph_device, equation, between, graphed=False)[0])
     assert (len(call), call.replays, caplog.messages) == (2, 7, [])
+
+
+def test_replays_under_autocast_follow_the_weights(graph_device):
+    layer, ones = nn.Linear(3, 3).to(graph_device), torch.ones(1, 3, device=graph_device)
+    call = Graphs(layer, graph_device, "The layer", [layer])
+    for _ in range(3):
+        with torch.no_grad(), torch.autocast(graph_device.type, torch.bfloat16):
+            layer.weight.add_(1)
+            layer.weight.grad = torch.ones_like(layer.weight)  # as training does between two validations
+            assert all(torch.equal(call(ones), layer(ones)) for _ in range(3))
+    assert call.replays == 6
 
 
 def counts_calls(self, x):
     self.calls += 1
     return x * (self.calls > 9)
+
+
+def counts_unseen(self, x):
+    self.hidden.set(self.hidden.get() + 1)
+    return x * self.hidden.get()
 
 
 WITHIN = {
@@ -82,14 +91,15 @@ WITHIN = {
     "numpy": (lambda self, x: x * (np.random.rand() < 0.9), "random numbers"),
     "own random": (lambda self, x: x * (self.random.random() < 0.9), "Part.random changes"),
     "counter": (counts_calls, "state of Part changes"),
-    "hidden counter": (lambda self, x: x * next(self.counter), "operations differ"),
+    "hidden counter": (counts_unseen, "operations differ"),
+    "iterator": (lambda self, x, calls=itertools.repeat(2): x * next(calls), "is an iterator"),  # noqa: B008
 }
 
 
 @pytest.mark.parametrize(("equation", "reason"), WITHIN.values(), ids=WITHIN)
-def test_what_a_graph_cannot_hold_runs_eagerly_with_one_line(device, caplog, equation, reason):
-    results, call = outputs(device, equation)
-    torch.testing.assert_close(results, outputs(device, equation, graphed=False)[0])
+def test_what_a_graph_cannot_hold_runs_eagerly_with_one_line(graph_device, caplog, equation, reason):
+    results, call = outputs(graph_device, equation)
+    torch.testing.assert_close(results, outputs(graph_device, equation, graphed=False)[0])
     [line] = caplog.messages
     assert line.startswith("The part runs eagerly") and reason in line and not call.replays
 
@@ -107,18 +117,18 @@ BETWEEN = {
 
 
 @pytest.mark.parametrize("between", BETWEEN.values(), ids=BETWEEN)
-def test_a_change_after_the_capture_takes_effect_at_once(device, caplog, between):
-    results, call = outputs(device, lambda self, x: x, between)
-    torch.testing.assert_close(results, outputs(device, lambda self, x: x, between, graphed=False)[0])
+def test_a_change_after_the_capture_takes_effect_at_once(graph_device, caplog, between):
+    results, call = outputs(graph_device, lambda self, x: x, between)
+    torch.testing.assert_close(results, outputs(graph_device, lambda self, x: x, between, graphed=False)[0])
     assert (call.replays, len(call), len(caplog.messages)) == (3, 0, 1)
 
 
-def test_a_hook_sees_every_call(device, caplog):
-    part, seen = Part().to(device), []
+def test_a_hook_sees_every_call(graph_device, caplog):
+    part, seen = Part().to(graph_device), []
     part.layer.register_forward_hook(lambda *_: seen.append(1))
-    call = Graphs(part, device, "The part", [part])
+    call = Graphs(part, graph_device, "The part", [part])
     for _ in range(6):
-        call(torch.ones(1, 3, device=device))
+        call(torch.ones(1, 3, device=graph_device))
     assert len(seen) == 6 and "Linear has a hook" in caplog.text
 
 
@@ -131,12 +141,12 @@ def test_the_recording_on_a_cpu_freezes_python_as_cuda_does():
     assert output.tolist() == [12, 12]
 
 
-def test_shapes_past_the_limit_run_eagerly(device, monkeypatch):
+def test_shapes_past_the_limit_run_eagerly(graph_device, monkeypatch):
     monkeypatch.setattr(graphs, "MOST_GRAPHS", 2)
-    call = Graphs(lambda pair, power: {"sum": sum(pair) ** power}, device, "The sum", [])
+    call = Graphs(lambda pair, power: {"sum": sum(pair) ** power}, graph_device, "The sum", [])
     with torch.inference_mode():
         for step, size, power in itertools.product(range(5), (1, 2), (2, 3)):
-            ones = torch.ones(size, device=device)
+            ones = torch.ones(size, device=graph_device)
             assert call((ones, ones * step), power)["sum"].tolist() == [(1 + step) ** power] * size
     assert (len(call), call.replays) == (2, 6)
 

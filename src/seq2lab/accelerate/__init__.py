@@ -6,7 +6,7 @@ from functools import partial
 from torch import nn
 
 from seq2lab import fast_paths
-from seq2lab.accelerate import kernels
+from seq2lab.accelerate import cells, kernels
 from seq2lab.accelerate.additive import ADDITIVE
 from seq2lab.accelerate.agreement import agrees, fast_class
 from seq2lab.accelerate.candidates import best_candidates_by_kernel
@@ -15,7 +15,7 @@ from seq2lab.accelerate.coverage import COVERAGE
 from seq2lab.accelerate.dropout import DROPOUT
 from seq2lab.accelerate.encoder import ENCODER
 from seq2lab.accelerate.graphed_beam import GraphedBeam
-from seq2lab.accelerate.linear import LINEAR
+from seq2lab.accelerate.linear import LINEAR, time_loop_path
 from seq2lab.accelerate.loss import LOSS
 from seq2lab.accelerate.lstm import LSTM
 from seq2lab.accelerate.multihead import MULTIHEAD
@@ -28,6 +28,7 @@ from seq2lab.search.stepper import Stepper
 __all__ = ["fast_beam", "speed_up", "weights_reused"]
 
 ON_ANY_DEVICE = [TABLE]
+ON_A_GPU = [cells.FUSED_LSTM, cells.FUSED_GRU]
 ON_A_CPU = [ADDITIVE, LOSS, LINEAR, COPY]
 WITH_KERNELS = [ENCODER, LSTM, DROPOUT, MULTIHEAD, COVERAGE]
 
@@ -38,7 +39,10 @@ def speed_up(network: nn.Module) -> list[str]:
     Returns the names of the fast paths with which this network trains and searches.
     """
     paths, in_use = [*ON_ANY_DEVICE], {"reuse"}
-    if all(weight.is_cpu for weight in network.parameters()):
+    devices = {weight.device.type for weight in network.parameters()}
+    if devices <= cells.DEVICES:
+        paths += [*ON_A_GPU, time_loop_path(network)]
+    elif devices == {"cpu"}:
         paths += ON_A_CPU
         in_use |= {"shrink", "blocks"} if may_choose("blocks", best_candidates_by_blocks) else {"shrink"}
         if fast_paths.enabled("kernels") and kernels.library():

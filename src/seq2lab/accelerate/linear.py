@@ -1,9 +1,11 @@
 """Linear layers that prepare their weights only once in a block of `weights_reused`.
 
 Each lays out its weight once, and finds the weight's gradient in one product over all its calls. Step by
-step, that gradient costs a pass over the whole matrix for every few rows.
+step, that gradient costs a pass over the whole matrix for every few rows, and on a GPU two kernels. Under
+autocast, the weight is also cast only once.
 """
 
+from dataclasses import replace
 from functools import cached_property
 from typing import Any
 
@@ -12,24 +14,36 @@ from torch import Tensor, nn
 
 from seq2lab.accelerate.agreement import FastPath, is_stock
 from seq2lab.accelerate.first_order import refuse_second_order
-from seq2lab.accelerate.products import Factor, weight_gradient, working_copy
+from seq2lab.accelerate.products import Factor, under_autocast, weight_gradient, working_copy
 from seq2lab.accelerate.reuse import reused
+from seq2lab.models.decoders import RecurrentDecoder
+
+# A layer with few outputs, such as concat's v, reads far more than it writes. Joining the inputs of all its
+# calls doubles their memory, so a GPU does it only up to this many numbers in a call.
+MOST_KEPT = 2**20
 
 
 class FastLinear(nn.Linear):
-    """A linear layer with faster matrix products on a CPU."""
+    """A linear layer with faster matrix products on a CPU, and with fewer kernels on a GPU."""
 
     def forward(self, inputs: Tensor) -> Tensor:
-        if not inputs.is_cpu or min(self.weight.shape) < 8:
+        mixed = under_autocast(inputs)
+        if inputs.is_cpu:
+            gains = min(self.weight.shape) >= 8
+        else:
+            gains = (mixed or torch.is_grad_enabled()) and (
+                self.out_features >= 8 or inputs.numel() <= MOST_KEPT
+            )
+        if not gains:
             return super().forward(inputs)
         if inputs.dim() != 2:
             return self.forward(inputs.reshape(-1, self.in_features)).view(
                 *inputs.shape[:-1], self.out_features
             )
         calls, link = uses_of(self)
-        if not torch.is_grad_enabled():
-            return calls.forward(inputs).to(inputs.dtype)
-        return _Call.apply(inputs, link, calls)
+        if calls.is_mixed != mixed:  # the layer is used both with autocast and without
+            return super().forward(inputs)
+        return _Call.apply(inputs, link, calls) if torch.is_grad_enabled() else calls.output(inputs)
 
 
 class Uses:
@@ -37,9 +51,15 @@ class Uses:
 
     def __init__(self, layer: nn.Linear) -> None:
         self.forward = Factor(working_copy(layer.weight), layer.bias)
+        self.is_mixed = under_autocast(layer.weight)
         # By call, so that what a backward pass left without reaching the weights is not counted twice.
         self.inputs: dict[int, Tensor] = {}
         self.gradients: dict[int, Tensor] = {}
+
+    def output(self, inputs: Tensor) -> Tensor:
+        """In the type that the plain layer would give."""
+        product = self.forward(inputs)
+        return product if self.is_mixed else product.to(inputs.dtype)
 
     def backward(self, call: int, inputs: Tensor, gradient: Tensor) -> Tensor:
         """The gradient of one call's `inputs`. That of the weights is left to `_Gather`."""
@@ -64,6 +84,25 @@ def uses_of(layer: nn.Linear) -> tuple[Uses, Tensor]:
     return reused(layer, begin)
 
 
+def add_product(total: Tensor, layer: nn.Linear, inputs: Tensor) -> Tensor:
+    """`total` [N,·] += `layer(inputs)` for a layer without a bias, in place and in one kernel."""
+    calls, link = uses_of(layer)
+    return _Add.apply(total, inputs, link, calls) if torch.is_grad_enabled() else calls.forward(inputs, total)
+
+
+class _Add(torch.autograd.Function):
+    @staticmethod
+    def forward(ctx: Any, total: Tensor, inputs: Tensor, link: Tensor, calls: Uses) -> Tensor:
+        ctx.calls = calls
+        ctx.save_for_backward(inputs)
+        ctx.mark_dirty(total)
+        return calls.forward(inputs, onto=total)
+
+    @staticmethod
+    def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor, Tensor, None, None]:
+        return gradient, ctx.calls.backward(id(ctx), *ctx.saved_tensors, gradient), None, None
+
+
 class _Call(torch.autograd.Function):
     """y = W x + b."""
 
@@ -71,7 +110,7 @@ class _Call(torch.autograd.Function):
     def forward(ctx: Any, inputs: Tensor, link: Tensor, calls: Uses) -> Tensor:
         ctx.calls = calls
         ctx.save_for_backward(inputs)
-        return calls.forward(inputs).to(inputs.dtype)
+        return calls.output(inputs)
 
     @staticmethod
     def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor, None, None]:
@@ -84,6 +123,7 @@ class _Gather(torch.autograd.Function):
     @staticmethod
     def forward(ctx: Any, weight: Tensor, bias: Tensor | None, calls: Uses) -> Tensor:
         ctx.calls = calls
+        ctx.set_materialize_grads(False)
         return weight.new_empty(0)
 
     @staticmethod
@@ -99,3 +139,10 @@ def _drain(by_call: dict[int, Tensor]) -> Tensor:
 
 
 LINEAR = FastPath("linear", nn.Linear, FastLinear, serves=lambda layer: is_stock(layer, nn.Linear))
+
+
+def time_loop_path(network: nn.Module) -> FastPath:
+    """`LINEAR` for a GPU, where only a layer that is called many times gains."""
+    decoders = [each for each in network.modules() if isinstance(each, RecurrentDecoder)]
+    layers = {layer for decoder in decoders for layer in decoder.modules()}
+    return replace(LINEAR, serves=lambda layer: layer in layers and LINEAR.serves(layer))

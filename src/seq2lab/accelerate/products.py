@@ -1,6 +1,7 @@
-"""Matrix products on a CPU, by a weight that is laid out for them once.
+"""Matrix products by a weight that is cast and laid out for them once.
 
-torch's products rearrange the weight at every call, which in the time loop takes a third of their time.
+On a CPU, torch's products rearrange the weight at every call, which in the time loop takes a third of
+their time.
 """
 
 from collections.abc import Iterator
@@ -31,8 +32,15 @@ def products_in_bfloat16() -> Iterator[None]:
         _in_bfloat16.reset(token)
 
 
+def under_autocast(tensor: Tensor) -> bool:
+    device = tensor.device.type
+    return device != "meta" and torch.is_autocast_enabled(device) and tensor.dtype is not torch.float64
+
+
 def working_copy(weight: Tensor) -> Tensor:
     """`weight` in the type in which to multiply by it."""
+    if under_autocast(weight):
+        return weight.detach().to(torch.get_autocast_dtype(weight.device.type))
     return weight.detach().to(torch.bfloat16 if _in_bfloat16.get() else weight.dtype)
 
 
@@ -42,10 +50,11 @@ class Factor:
     def __init__(self, weight: Tensor, bias: Tensor | None = None) -> None:
         self.weight = weight = weight.detach()
         self.columns, self.depth = weight.shape
-        bias = weight.new_zeros(self.columns) if bias is None else bias.detach().to(weight.dtype)
-        self.bias = bias.contiguous()
+        self.bias = None if bias is None else bias.detach().to(weight.dtype).contiguous()
         self.panels = None
-        if bias.shape == (self.columns,) and kernels.can_handle(weight, bias):
+        fits = self.bias is None or (self.bias.shape == (self.columns,) and self.bias.is_cpu)
+        if fits and kernels.can_handle(weight):
+            self.start = weight.new_zeros(self.columns) if self.bias is None else self.bias
             self.panels = weight.new_empty((self.columns + WIDEST_PANEL) * self.depth)
             kernels.call("pack", weight, *weight.T.stride(), self.depth, self.columns, self.panels)
 
@@ -56,12 +65,14 @@ class Factor:
         rows, depth = inputs.shape
         fits = inputs.is_cpu and depth == self.depth and (onto is None or self._can_write(onto, rows))
         if self.panels is None or not fits:  # torch will say what is wrong, if anything is
+            if onto is not None and onto.dtype is inputs.dtype:
+                return onto.addmm_(inputs.detach(), self.weight.T)
             product = functional.linear(inputs.detach(), self.weight, self.bias if onto is None else None)
             return product if onto is None else onto.add_(product)
         transposed = not inputs.is_contiguous() and inputs.T.is_contiguous()
         inputs = inputs if transposed else inputs.contiguous()
         result = inputs.new_empty(rows, self.columns) if onto is None else onto
-        start = (self.bias, 0) if onto is None else (onto, self.columns)
+        start = (self.start, 0) if onto is None else (onto, self.columns)
         kernels.call("multiply", inputs, transposed, self.panels, *start, result, rows, depth, self.columns)
         return result
 

@@ -76,6 +76,7 @@ class TrainerSettings:
     devices: Annotated[Count | Literal[-1], BeforeValidator(_count_devices)]
     num_nodes: Count
     precision: Annotated[Literal["32-true", "bf16-mixed", "16-mixed"], BeforeValidator(_spell_precision)]
+    cuda_graphs: bool
     flags: dict[str, Any]
 
     def __post_init__(self) -> None:

@@ -119,11 +119,11 @@ class RecurrentEncoder(Encoder):
         """C: the mean of the states, or each direction's state after it has read the whole sentence."""
         if self.summary == "mean":
             return states.sum(1) / lengths[:, None]
-        rows = torch.arange(len(states), device=states.device)
+        last = (lengths - 1)[:, None, None]
         directions = zip(states.chunk(len(self.from_right), -1), self.from_right, strict=True)
         return torch.cat(
-            [own[:, 0] if from_right else own[rows, lengths - 1] for own, from_right in directions], -1
-        )
+            [own[:, :1] if from_right else own.take_along_dim(last, 1) for own, from_right in directions], -1
+        ).squeeze(1)
 
 
 def reverse(sequences: Tensor, lengths: Tensor) -> Tensor:

@@ -59,11 +59,13 @@ class Seq2Seq(nn.Module):
         features, weights, _ = self.decoder(shift_right(target), self.start(source).decoder)
         return features, weights
 
-    def loss(self, source: Tensor, target: Tensor, smoothing: float = 0.0, sampling: float = 0.0) -> Loss:
+    def loss(
+        self, source: Tensor, target: Tensor, smoothing: float = 0.0, sampling: Tensor | float = 0.0
+    ) -> Loss:
         encoded = self.encoder(source)
         state = self.decoder.start(encoded)
         inputs = shift_right(target)
-        if sampling > 0:
+        if isinstance(sampling, Tensor) or sampling > 0:
             inputs = self.mix_in_samples(inputs, SearchState(source, state), sampling)
         features, weights, _ = self.decoder(inputs, state)
         total, nll = self.output.loss(features, weights, source, target, smoothing)
@@ -93,7 +95,7 @@ class Seq2Seq(nn.Module):
         return [module for module in self.modules() if hasattr(type(module), "loss_terms")]
 
     @torch.no_grad()
-    def mix_in_samples(self, inputs: Tensor, state: SearchState, share: float) -> Tensor:
+    def mix_in_samples(self, inputs: Tensor, state: SearchState, share: Tensor | float) -> Tensor:
         """Scheduled sampling (Bengio et al. 2015): swap each of `inputs` [B,T] for the model's own draw
         with probability `share`. No gradient flows through a draw, so they are all made beforehand."""
         mixed = [inputs[:, 0]]

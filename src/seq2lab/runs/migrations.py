@@ -31,6 +31,7 @@ _LATER_SETTINGS: dict[str, Any] = {
     "loss.coverage": 0.0,
     "loss.doubly_stochastic": 0.0,
     "tokenizer.sampling": 0.0,
+    "trainer.cuda_graphs": False,
     "validation.select_by": None,
     "data.autoencode": False,
     **{f"data.{name}": None for name in PATH_SETTINGS if name.endswith(("_source", "_target"))},

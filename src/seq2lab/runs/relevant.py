@@ -16,7 +16,7 @@ IRRELEVANT = (
     *("trainer.accelerator", "trainer.micro_batch_tokens", "trainer.checkpoint_minutes"),
     *("trainer.log_every_n_steps", "trainer.profiler", "trainer.detect_anomaly", "trainer.benchmark"),
     *("trainer.deterministic", "trainer.num_sanity_val_steps", "trainer.enable_progress_bar"),
-    *("trainer.enable_model_summary", "trainer.enable_autolog_hparams"),
+    *("trainer.enable_model_summary", "trainer.enable_autolog_hparams", "trainer.cuda_graphs"),
 )
 # Lightning's callbacks that only watch or save. Any other callback may change the weights, and so counts.
 IRRELEVANT_CALLBACKS = (

@@ -10,16 +10,14 @@ from torch import Tensor
 from torch.utils.checkpoint import checkpoint
 from torchmetrics import MeanMetric
 
-from seq2lab import fast_paths
 from seq2lab.accelerate import weights_reused
 from seq2lab.accelerate.products import products_in_bfloat16
 from seq2lab.config.schema import Settings
 from seq2lab.data.tokenizer import PAD
 from seq2lab.models.attention_terms import AttentionTerms
 from seq2lab.models.seq2seq import Loss, Seq2Seq
-from seq2lab.threads import adapt_to_load
 from seq2lab.training.data import Batch, ValidationBatch
-from seq2lab.training.optimizers import build_optimizer, keep_settings
+from seq2lab.training.optimizers import build_optimizer, fastest_form, keep_settings
 from seq2lab.training.schedulers import Constant, build_scheduler
 
 
@@ -38,15 +36,15 @@ class Seq2SeqModule(lightning.LightningModule):
         self.optimizer_config = settings.optimizer
         self.scheduler_config = settings.scheduler
         self.precision = settings.trainer.precision
-        # With float16, Lightning would leave the gradients scaled for a fused optimizer, and spoil clipping.
-        is_adamw = settings.optimizer.get("name") == "adamw" and self.precision != "16-mixed"
-        has_chosen = settings.optimizer.keys() & {"fused", "foreach"}
-        self.fuses_adamw = is_adamw and fast_paths.enabled("adamw") and not has_chosen
+        self.optimizer_speed = fastest_form(settings.optimizer, settings.trainer)
         self.validation_loss = MeanMetric(nan_strategy=torch.inf)  # by default it would skip a NaN
         self.gradient_norm = torch.zeros(())  # of the last step, before clipping
 
+    @property
+    def fast_paths(self) -> list[str]:
+        return ["adamw"] if self.optimizer_speed else []
+
     def training_step(self, batch: Batch) -> dict[str, Any]:
-        adapt_to_load()
         *others, last = batch.micro_batches()
         # Checkpointed parts are computed again in the backward pass, so only one is in memory at a time.
         parts = [checkpoint(self.loss, *part, use_reentrant=False) for part in others] + [self.loss(*last)]
@@ -56,7 +54,8 @@ class Seq2SeqModule(lightning.LightningModule):
 
     def loss(self, source: Tensor, target: Tensor) -> Loss:
         """Sums over the target tokens. The share of scheduled sampling rises linearly over the run."""
-        sampling = self.loss_settings.scheduled_sampling * self.global_step / self.total_steps
+        final_share = self.loss_settings.scheduled_sampling
+        sampling = final_share * self.global_step / self.total_steps if final_share else 0.0
         in_bfloat16 = self.device.type == "cpu" and self.precision == "bf16-mixed"
         with weights_reused(), products_in_bfloat16() if in_bfloat16 else nullcontext():
             return self.network.loss(source, target, self.loss_settings.label_smoothing, sampling)
@@ -70,8 +69,7 @@ class Seq2SeqModule(lightning.LightningModule):
         self.log("val/loss", self.validation_loss)
 
     def configure_optimizers(self) -> OptimizerLRScheduler:
-        fused = {"fused": True} if self.fuses_adamw else {}
-        optimizer = build_optimizer(self.network, self.optimizer_config | fused)
+        optimizer = build_optimizer(self.network, self.optimizer_config | self.optimizer_speed)
         scheduler = build_scheduler(optimizer, self.scheduler_config, self.optimizer_config, self.total_steps)
         if isinstance(scheduler["scheduler"], Constant):
             keep_settings(optimizer, self.optimizer_config)

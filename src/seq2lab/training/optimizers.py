@@ -4,6 +4,8 @@ from typing import Any
 
 from torch import nn, optim
 
+from seq2lab import fast_paths
+from seq2lab.config.schema import TrainerSettings
 from seq2lab.errors import UserError
 from seq2lab.runs.relevant import SCHEDULER_KEYS
 from seq2lab.settings import NonNegative, Positive, Rate, check, split_name
@@ -44,6 +46,18 @@ def build_optimizer(network: nn.Module, config: dict[str, Any]) -> optim.Optimiz
     if "weight_decay" in vectors:
         vectors["weight_decay"] = 0.0
     return optimizer
+
+
+def fastest_form(config: dict[str, Any], trainer: TrainerSettings) -> dict[str, bool]:
+    """The option that makes torch update all weights in one kernel, where that is right and not yet chosen.
+
+    Without it, torch takes its `foreach` form on a GPU.
+    """
+    name = config.get("name")
+    gains = name == "adamw" or (trainer.cuda_graphs and name in ("adam", "sgd"))
+    # With float16, Lightning would leave the gradients scaled for a fused optimizer, and spoil clipping.
+    is_right = trainer.precision != "16-mixed" and not config.keys() & {"fused", "foreach"}
+    return {"fused": True} if gains and is_right and fast_paths.enabled("adamw") else {}
 
 
 def keep_settings(optimizer: optim.Optimizer, config: dict[str, Any]) -> None:

@@ -21,6 +21,7 @@ from seq2lab.training.choices import check_choices, torch_flags_restored
 from seq2lab.training.claim import claim_folder
 from seq2lab.training.data import ParallelData
 from seq2lab.training.endings import endings_explained
+from seq2lab.training.graphed_module import GraphedModule
 from seq2lab.training.messages import lightning_quiet, only_rank_zero_prints
 from seq2lab.training.module import Seq2SeqModule
 from seq2lab.training.result import score_and_report
@@ -65,7 +66,8 @@ def fit(trainer: Trainer, start: Start) -> dict[str, Any]:
     settings, schedule, network = start.settings, start.schedule, start.model.network
     device = trainer.strategy.root_device
     fast_paths = speed_up(network.to(device))
-    module = Seq2SeqModule(network, settings, schedule.total_steps)
+    kind = GraphedModule if settings.trainer.cuda_graphs else Seq2SeqModule
+    module = kind(network, settings, schedule.total_steps)
     data = ParallelData(start.corpus, start.model.source, settings.trainer, schedule, settings.seed)
     parameters = sum(parameter.numel() for parameter in network.parameters())
     throughput, best = _restored(Throughput, trainer, start), _restored(BestModel, trainer, start)
@@ -92,7 +94,7 @@ def fit(trainer: Trainer, start: Start) -> dict[str, Any]:
         "tokens_per_second": throughput.tokens / throughput.seconds,
         "parameters": parameters,
         "model_code": start.facts.get("model_code"),
-        "fast_paths": sorted([*fast_paths, "adamw"] if module.fuses_adamw else fast_paths),
+        "fast_paths": sorted([*fast_paths, *module.fast_paths]),
         "device": str(device),
         "threads": torch.get_num_threads(),
     }

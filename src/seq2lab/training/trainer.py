@@ -20,6 +20,7 @@ from seq2lab.training.callbacks.beam_search import BeamSearchValidation
 from seq2lab.training.callbacks.divergence import DivergenceCheck
 from seq2lab.training.callbacks.intervals import Intervals
 from seq2lab.training.callbacks.last_checkpoint import LastCheckpoint
+from seq2lab.training.callbacks.load import AdaptToLoad
 from seq2lab.training.callbacks.patience import Patience
 from seq2lab.training.callbacks.progress import StepBar, ValidationReport
 from seq2lab.training.callbacks.samples import Samples
@@ -71,6 +72,7 @@ def build_trainer(
         Intervals(schedule, options.log_every_n_steps),
         *([] if options.is_trial else [last]),
         SeedEachBatch(settings.seed),
+        AdaptToLoad(),
         TrainingLoss(),
         throughput,
         DivergenceCheck(),

@@ -35,7 +35,7 @@ def padded_size(size: int) -> int:
 class Graph(NamedTuple):
     """`replay` reads `inputs` and overwrites `outputs`."""
 
-    inputs: list[Tensor]
+    inputs: list[list[Tensor]]  # by type
     replay: Callable[[], None]
     outputs: Any
 
@@ -69,18 +69,18 @@ class Graphs(Generic[T]):
     def __call__(self, *arguments: Any) -> T:
         leaves, structure = tree_flatten(arguments)
         if not self.why_eager:
-            self.give_up(_unknown_object(leaves) or (self._state and self._state.change()))
+            self.give_up(_unknown_object(leaves) or self._change())
         if self.why_eager:
             return self.function(*arguments)
         shapes = ((each.shape, each.dtype) if isinstance(each, Tensor) else each for each in leaves)
         key = (str(structure), *shapes, *_modes(self.device))
         if graph := self._graphs.get(key):
-            if graph.inputs:
-                torch._foreach_copy_(graph.inputs, _tensors(leaves))
+            for buffers, given in zip(graph.inputs, _by_type(leaves), strict=True):
+                torch._foreach_copy_(buffers, given)
             graph.replay()
             self.replays += 1
             return _copy(graph.outputs)
-        if len(self) >= MOST_GRAPHS or not self._backend.has_room():
+        if self._is_full():
             return self.function(*arguments)
         return self._capture(key, arguments) if key in self._signatures else self._warm_up(key, arguments)
 
@@ -91,13 +91,19 @@ class Graphs(Generic[T]):
             self.why_eager, self._state = reason, None
             self._graphs.clear()
 
+    def _change(self) -> str | None:
+        return self._state.change() if self._state else None
+
+    def _is_full(self) -> bool:
+        return len(self) >= MOST_GRAPHS or not self._backend.has_room()
+
     def _warm_up(self, key: Hashable, arguments: tuple[Any, ...]) -> T:
         """An eager call, which shows whether a capture would fail before one is tried."""
         trace = Trace(self.device)
         result, problem = self._backend.warm_up(partial(trace.run, self.function, _copy(arguments)))
         if self._state is None:  # the first call of all may set things up, such as an optimizer's moments
             self._state = PythonState(self.uses, self.device)
-            self.give_up(self._state.hook)
+            self.give_up(self._state.obstacle)
         else:
             self._signatures[key] = trace.signature
             self.give_up(trace.problem or problem or _unknown_object(tree_leaves(result)))
@@ -110,11 +116,15 @@ class Graphs(Generic[T]):
         except CaptureFailed as failure:
             self.give_up(f"the capture failed ({failure})")
             return self.function(*arguments)
-        self._graphs[key] = Graph(_tensors(tree_leaves(inputs)), replay, outputs)
+        self._graphs[key] = Graph(_by_type(tree_leaves(inputs)), replay, outputs)
         result = _copy(outputs)
-        self.give_up(trace.problem or (self._state and self._state.change()))
+        self.give_up(trace.problem or self._change())
         if trace.signature != self._signatures.pop(key):
             self.give_up("its operations differ from one call to the next")
+        if self._is_full() and not self.why_eager:
+            log.info(
+                "%s has room for no more than its %d graphs. Other shapes run eagerly.", self.name, len(self)
+            )
         return result
 
 
@@ -128,8 +138,13 @@ def _unknown_object(leaves: list[Any]) -> str | None:
     return f"it hands on a {unknown[0]}, where a graph takes only tensors in tuples" if unknown else None
 
 
-def _tensors(leaves: list[Any]) -> list[Tensor]:
-    return [each for each in leaves if isinstance(each, Tensor)]
+def _by_type(leaves: list[Any]) -> list[list[Tensor]]:
+    """The tensors in groups that one kernel can copy."""
+    groups: dict[torch.dtype, list[Tensor]] = {}
+    for each in leaves:
+        if isinstance(each, Tensor):
+            groups.setdefault(each.dtype, []).append(each)
+    return list(groups.values())
 
 
 def _copy(tree: T) -> T:

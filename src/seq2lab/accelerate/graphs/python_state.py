@@ -18,7 +18,7 @@ from torch import Tensor, nn
 
 _LIBRARIES = {*sys.stdlib_module_names, "torch", "numpy", "lightning", "transformers"} - {"__main__"}
 _PLAIN = (type(None), bool, int, float, str, bytes)
-_PICKLED = (np.ndarray, np.random.Generator, np.random.RandomState, random.Random)
+_PICKLED = (np.ndarray, np.random.Generator, np.random.RandomState, random.Random, bytearray)
 _HOOKS = (
     *("forward_hooks", "forward_pre_hooks", "backward_hooks", "backward_pre_hooks"),
     *("post_accumulate_grad_hooks", "step_pre_hooks", "step_post_hooks"),
@@ -33,15 +33,18 @@ class PythonState:
 
     def __init__(self, roots: Iterable[Any], device: torch.device) -> None:
         self.device = device
-        self.hook: str | None = None  # names one, if there is any
+        # Without a backward pass, a tensor's gradient is none of a graph's concern.
+        self._facts = _addresses if torch.is_grad_enabled() else Tensor.data_ptr
+        self.obstacle: str | None = None  # a hook, or state that cannot be watched
         # Each place has a name, its present values, and the values that it had.
         self._containers: list[tuple[str, Any, list[Any]]] = []
         self._readers: list[tuple[str, Callable[[], Any], Any]] = []
+        self._tensors: list[tuple[str, Tensor, Any]] = []
         hooks = {name: each for name, each in vars(nn.modules.module).items() if name.endswith(_HOOKS)}
-        waiting = deque([*hooks.items(), *((type(root).__name__, root) for root in roots)])
+        waiting = [*hooks.items(), *((type(root).__name__, root) for root in roots)][::-1]
         seen: dict[int, Any] = {}
         while waiting:
-            name, value = waiting.popleft()
+            name, value = waiting.pop()
             if not isinstance(value, (*_PLAIN, logging.Logger, ModuleType)) and id(value) not in seen:
                 seen[id(value)] = value
                 waiting.extend(self._watch(name, value))
@@ -55,15 +58,24 @@ class PythonState:
             for name, values, old in self._containers:
                 if len(values) != len(old) or not all(map(_same, values, old)):
                     return f"the Python state of {name} changes"
-        changed = (name for name, read, old in self._readers if not _same(read(), old))
-        return next((f"{name} changes" for name in changed), None)
+        changed = [
+            f"the memory or the gradient of {name}"
+            for name, tensor, old in self._tensors
+            if self._facts(tensor) != old
+        ]
+        changed += [name for name, read, old in self._readers if not _same(read(), old)]
+        return f"{changed[0]} changes" if changed else None
 
     def _watch(self, name: str, value: Any) -> Iterable[tuple[str, Any]]:
         """Note `value` as it is now. Gives what it leads to."""
         if name.endswith(_HOOKS) and value:
-            self.hook = self.hook or f"{name.partition('.')[0]} has a hook"
+            self.obstacle = self.obstacle or f"{name.partition('.')[0]} has a hook"
+        if isinstance(value, Iterator):
+            self.obstacle = self.obstacle or f"{name} is an iterator, whose state cannot be watched"
         if isinstance(value, Tensor):
-            self._read(name, partial(_tensor_facts, value, value.device.type != self.device.type))
+            self._tensors.append((name.replace("._parameters", ""), value, self._facts(value)))
+            if value.device.type != self.device.type:  # a graph holds the value of a number on the host
+                self._read(name, lambda: None if value.dim() else value.item())
             return [(f"{name}._{kind}", getattr(value, f"_{kind}", None)) for kind in _HOOKS]
         if isinstance(value, _PICKLED):
             self._read(name, partial(pickle.dumps, value))
@@ -111,18 +123,20 @@ class PythonState:
         return self._readers[-1][2]
 
 
-def _tensor_facts(tensor: Tensor, is_on_host: bool) -> tuple[Any, ...]:
-    """A graph holds the address of a tensor on its device, but the value of one on the host."""
-    gradient = tensor.grad if tensor.is_leaf else None
-    place = tensor.tolist() if is_on_host and not tensor.dim() else tensor.data_ptr()
-    has_hooks = bool(tensor._backward_hooks or tensor._post_accumulate_grad_hooks)
-    return place, tensor.requires_grad, None if gradient is None else gradient.data_ptr(), has_hooks
+def _addresses(tensor: Tensor) -> Any:
+    """A graph holds the addresses of a tensor and of its gradient. Their contents may change."""
+    if not (tensor.requires_grad and tensor.is_leaf):
+        return tensor.data_ptr()
+    gradient, has_hooks = tensor.grad, bool(tensor._backward_hooks or tensor._post_accumulate_grad_hooks)
+    return tensor.data_ptr(), None if gradient is None else gradient.data_ptr(), has_hooks
 
 
 def _same(new: Any, old: Any) -> bool:
+    if new is old:
+        return True
     if isinstance(old, tuple) and isinstance(new, tuple):
         return len(new) == len(old) and all(map(_same, new, old))
-    return new is old or (type(new) is type(old) and isinstance(old, _PLAIN) and new == old)
+    return type(new) is type(old) and isinstance(old, _PLAIN) and new == old
 
 
 def _names(code: CodeType) -> Iterator[str]:

@@ -2,7 +2,9 @@
 
 import random
 import traceback
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager, nullcontext
+from functools import cache
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -11,15 +13,17 @@ import torch
 from torch import Tensor
 from torch.overrides import TorchFunctionMode
 from torch.utils._python_dispatch import TorchDispatchMode
-from torch.utils._pytree import tree_leaves
+
+from seq2lab.accelerate.reuse import nothing_reused
 
 T = TypeVar("T")
 
 aten = torch.ops.aten
 READS = "reads a tensor's value on the host"
 # On a CPU these reach a tensor's memory without any operation.
-_READING_METHODS = {"tolist", "numpy", "cpu", "__array__", "__repr__"}
+_READING_METHODS = {"tolist", "numpy", "cpu", "__array__", "__repr__", "data_ptr"}
 _INDEXING = {aten.index, aten.index_put, aten.index_put_, aten._index_put_impl_}
+_COPYING = {aten._to_copy, aten.copy_}
 
 
 class Trace(TorchDispatchMode):
@@ -33,7 +37,8 @@ class Trace(TorchDispatchMode):
 
     def run(self, function: Callable[..., T], arguments: tuple[Any, ...]) -> T:
         before = _python_generators()
-        with _Methods(self), self:
+        methods = _Methods(self) if self.device.type == "cpu" else nullcontext()
+        with _without_caches(), methods, self:
             result = function(*arguments)
         if _python_generators() != before:
             self.problem = self.problem or "it draws random numbers with Python or NumPy, and not with torch"
@@ -48,13 +53,12 @@ class Trace(TorchDispatchMode):
 
     def __torch_dispatch__(self, operation: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
         result = operation(*args, **kwargs or {})
-        if operation.namespace != "profiler":
-            given = tree_leaves((args, kwargs))
-            self.note(self._problem(operation, given, tree_leaves(result)))
-            described = [each.shape if isinstance(each, Tensor) else str(each) for each in given]
+        given = _flat([*args, *kwargs.values()] if kwargs else args)
+        if _may_be_a_problem(operation):
+            self.note(self._problem(operation, given, _flat([result])))
             if operation is aten.lift_fresh.default and not self.problem:
-                described.append(str(result.item()))
-            self.signature = hash((self.signature, operation, *described))
+                given.append(result.item())
+        self.signature = hash((self.signature, id(operation), *map(_described, given)))
         return result
 
     def _problem(self, operation: Any, given: list[Any], results: list[Any]) -> str | None:
@@ -70,13 +74,47 @@ class Trace(TorchDispatchMode):
             return f"calls {name.__name__}, whose shape depends on values"
         if name is aten.lift_fresh:  # one number on the host is an argument of a kernel, like any other
             return None if tensors[0].is_cpu and not tensors[0].dim() else "makes a tensor of Python's data"
+        if name in _COPYING:
+            crosses = len(devices | {each.device.type for each in tensors}) > 1
+            return "copies between the host and the device" if crosses else None
         if any(isinstance(each, torch.Generator) for each in given):
             return "draws from a generator of its own"
-        if devices and self.device.type not in devices and torch.Tag.nondeterministic_seeded in tags:
-            return "draws random numbers on the host"
-        if name in (aten._to_copy, aten.copy_) and len(devices | {each.device.type for each in tensors}) > 1:
-            return "copies between the host and the device"
-        return None
+        return "draws random numbers on the host" if devices and self.device.type not in devices else None
+
+
+@contextmanager
+def _without_caches() -> Iterator[None]:
+    """A graph would go on using what was cast or derived from the weights before its capture."""
+    caches = torch.is_autocast_cache_enabled()
+    torch.set_autocast_cache_enabled(False)
+    try:
+        with nothing_reused():
+            yield
+    finally:
+        torch.set_autocast_cache_enabled(caches)
+
+
+@cache
+def _may_be_a_problem(operation: Any) -> bool:
+    tags = {
+        torch.Tag.data_dependent_output,
+        torch.Tag.dynamic_output_shape,
+        torch.Tag.nondeterministic_seeded,
+    }
+    names = {*_INDEXING, *_COPYING, aten.is_nonzero, aten.lift_fresh}
+    return operation.overloadpacket in names or not tags.isdisjoint(operation.tags)
+
+
+def _flat(values: Iterable[Any]) -> list[Any]:
+    """No operation takes or gives a list of lists."""
+    return [each for value in values for each in (value if isinstance(value, list | tuple) else (value,))]
+
+
+def _described(argument: Any) -> Any:
+    if isinstance(argument, Tensor):
+        return argument.shape
+    # Other objects, such as the storage that cuDNN's RNNs pass, may be too large to spell out.
+    return repr(argument) if isinstance(argument, int | float | str | torch.dtype) else type(argument)
 
 
 class _Methods(TorchFunctionMode):
@@ -85,8 +123,7 @@ class _Methods(TorchFunctionMode):
         self.trace = trace
 
     def __torch_function__(self, function: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
-        name = getattr(function, "__name__", None)
-        if name in _READING_METHODS or (name == "data_ptr" and self.trace.device.type == "cpu"):
+        if getattr(function, "__name__", None) in _READING_METHODS:
             self.trace.note(READS)
         return function(*args, **kwargs or {})
 
