@@ -1,6 +1,5 @@
 defaults:
   - _self_
-  - task: translation
   - model/encoder: bilstm
   - model/attention: concat  # before the decoder, which may choose another
   - model/decoder: bahdanau
@@ -11,6 +10,7 @@ defaults:
   - callbacks: null
   - logger: wandb
   - data: phrasebook  # also sets the size of the model and the length of training
+  - task: translation  # after the groups for which it chooses defaults
   - experiment: null
   - sweep: null
   - override hydra/job_logging: none
@@ -49,7 +49,8 @@ callbacks: {}  # add one with +callbacks.NAME._target_=package.Class
 trainer:  # add any other flag of Lightning's Trainer with +trainer.FLAG=VALUE
   max_epochs: null  # null: suited to the size of the corpus
   max_steps: null  # if given, it replaces max_epochs
-  batch_size: 64  # sentence pairs, on each device
+  batch_size: ${unless:trainer.batch_tokens,64}  # pairs, on each device
+  batch_tokens: null  # in its place: at most so many target tokens, on each device
   accumulate_grad_batches: 1
   micro_batch_tokens: auto  # a batch with more is computed in parts, with the same gradient; null: never
   gradient_clip_val: 1.0
@@ -67,6 +68,8 @@ search:
   beam_size: 5
   length_penalty: 1.0
   split_sentences: auto  # translate a line's sentences one at a time; auto: if trained on single ones
+  min_length: 0  # tokens; auto: the length that three in four training targets reach
+  no_repeat_ngram: 0  # no run of so many tokens comes twice; 0: any may
 
 validation:
   select_by: null  # what chooses the best model: one of task.metrics, or loss; null: the first metric
@@ -88,11 +91,12 @@ hydra:
   help:
     app_name: seq2lab train
     template: |
-      Train a translator. Settings are Hydra overrides, and -m runs every combination of a,b,c.
+      Train a model. Settings are Hydra overrides, and -m runs every combination of a,b,c.
 
       examples:
         seq2lab train model/attention=general trainer.max_epochs=2
         seq2lab train data=files data.train=corpus.tsv data.source_lang=en data.target_lang=fr
+        seq2lab train task=captioning
         seq2lab train -m model/attention=none,dot,general,concat
         seq2lab train sweep=bottleneck hydra/launcher=joblib
         seq2lab train resume=runs/my-run

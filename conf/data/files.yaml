@@ -14,6 +14,8 @@ data:
   test_source: null
   test_target: null
   columns: null  # a table's source and target columns, by name or number
+  features_column: null  # for transduction: a column of tags, such as N;ACC;PL
+  images: null  # for captioning: the folder of the pictures; null: that of the table
   encoding: null  # null: UTF-8, or what an XML file declares
   break_codes: true  # in a translation memory, a code for a line break reads as a space
   held_out_size: null  # null: suited to the size of the corpus

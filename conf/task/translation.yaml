@@ -1,2 +1,3 @@
 name: translation
-metrics: [bleu, chrf]  # also accuracy, error_rate, or one from a plugin
+source: sentences
+metrics: [bleu, chrf]  # also rouge1, rouge2, rougeL, cider, accuracy, error_rate, or one from a plugin

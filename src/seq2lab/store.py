@@ -2,14 +2,15 @@
 
 spec.json            format version, the network's settings, languages, defaults of the search
 weights.safetensors  the weights, with a checksum that ties them to the settings and the tokenizers
-source.spm           the SentencePiece models
-target.spm
+target.spm           the SentencePiece models
+source.spm           only for text
+backbone/            only for a pretrained encoder of pictures: a copy of its files
 """
 
 import json
 import zlib
 from collections.abc import Callable, Mapping
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -19,18 +20,25 @@ from annotated_types import Interval, MinLen
 from torch import Tensor
 from torch.overrides import TorchFunctionMode
 
+from seq2lab.accelerate import speed_up
 from seq2lab.atomic import write_atomically
 from seq2lab.data.tokenizer import Tokenizer
 from seq2lab.errors import UserError
 from seq2lab.models.build import build_network
+from seq2lab.models.picture_encoders import PictureEncoder
 from seq2lab.models.seq2seq import Seq2Seq
 from seq2lab.search.options import SearchSettings
 from seq2lab.settings import construct
-from seq2lab.sources import Source
+from seq2lab.sources import Source, SourceSpec
+from seq2lab.sources.backbone import Backbone
+from seq2lab.sources.pictures import PictureSource
 from seq2lab.sources.text import TextSource
 
-FORMAT = 2
-SPEC, WEIGHTS, TOKENIZERS = "spec.json", "weights.safetensors", ("source.spm", "target.spm")
+FORMAT = 3
+SPEC, WEIGHTS, BACKBONE = "spec.json", "weights.safetensors", "backbone"
+SOURCE_TOKENIZER, TARGET_TOKENIZER = "source.spm", "target.spm"
+
+Reader = Tokenizer | Backbone | None  # what turns a source into the encoder's input; None for plain pixels
 
 
 @dataclass(frozen=True)
@@ -38,7 +46,7 @@ class Spec:
     """What spec.json says of a model."""
 
     network: dict[str, Any]  # for `build_network`
-    source_lang: str
+    source_lang: str  # "" if unknown, which only sentences do not allow
     target_lang: str
     bleu_tokenizer: str
     search: SearchSettings
@@ -46,6 +54,7 @@ class Spec:
     synthetic: bool  # trained on generated text
     metrics: Annotated[tuple[str, ...], MinLen(1)] = ("bleu", "chrf")  # the one that chose the model first
     group_references: bool = False  # whether held-out rows with the same source were scored as one example
+    source: SourceSpec = field(default_factory=SourceSpec)
 
 
 @dataclass(frozen=True)
@@ -58,22 +67,42 @@ class Model:
     target_tokenizer: Tokenizer
 
     @property
+    def reader(self) -> Reader:
+        return self.source.backbone if isinstance(self.source, PictureSource) else self.source_tokenizer
+
+    @property
     def source_tokenizer(self) -> Tokenizer:
         """For work that only text allows."""
-        assert isinstance(self.source, TextSource)
+        if not isinstance(self.source, TextSource):
+            raise UserError("This needs a model that reads text, and this one reads pictures.")
         return self.source.tokenizer
 
+    @property
+    def tokenizers(self) -> tuple[Tokenizer | None, Tokenizer]:
+        return self.reader if isinstance(self.reader, Tokenizer) else None, self.target_tokenizer
 
-def new_model(spec: Spec, source_tokenizer: Tokenizer, target_tokenizer: Tokenizer) -> Model:
-    network = build_network(spec.network, len(source_tokenizer), len(target_tokenizer))
-    return Model(spec, network, TextSource(source_tokenizer, spec.length_factor), target_tokenizer)
+
+def new_model(spec: Spec, reader: Reader, target_tokenizer: Tokenizer) -> Model:
+    source: Source
+    if isinstance(reader, Tokenizer):
+        network = build_network(spec.network, len(reader), len(target_tokenizer))
+        source = TextSource(reader, spec.length_factor, spec.source)
+    else:
+        network = build_network(spec.network, spec.source.feature_size or 1, len(target_tokenizer))
+        if not isinstance(encoder := network.encoder, PictureEncoder):
+            raise UserError("Its sources are pictures, but its encoder reads text.")
+        source = PictureSource(spec.source, encoder.picture_size, encoder.grid, reader)
+    return Model(spec, network, source, target_tokenizer)
 
 
 def save_model(model: Model, folder: Path) -> None:
     """Within one run only the weights change, so a crash leaves the previous model whole."""
     folder.mkdir(parents=True, exist_ok=True)
-    for name, tokenizer in zip(TOKENIZERS, (model.source_tokenizer, model.target_tokenizer), strict=True):
-        write_atomically(folder / name, tokenizer.model)
+    if isinstance(reader := model.reader, Tokenizer):
+        write_atomically(folder / SOURCE_TOKENIZER, reader.model)
+    elif reader:
+        reader.copy_to(folder / BACKBONE)
+    write_atomically(folder / TARGET_TOKENIZER, model.target_tokenizer.model)
     save_weights(model, folder / WEIGHTS)
     write_atomically(folder / SPEC, json.dumps({"format": FORMAT, **asdict(model.spec)}, indent=2) + "\n")
 
@@ -82,7 +111,7 @@ def save_weights(model: Model, path: Path) -> None:
     weights = {
         name: tensor.detach().cpu().contiguous() for name, tensor in _own_tensors(model.network).items()
     }
-    checksum = _checksum(model.spec, [model.source_tokenizer.model, model.target_tokenizer.model], weights)
+    checksum = _checksum(model.spec, [each.model for each in model.tokenizers if each], weights)
     write_atomically(path, safetensors.torch.save(weights, {"checksum": checksum}))
 
 
@@ -91,12 +120,15 @@ def load_model(path: Path, weights_file: Path | None = None) -> Model:
     folder = model_folder(path)
     try:
         spec = _read_spec(folder / SPEC)
-        tokenizers = [(folder / name).read_bytes() for name in TOKENIZERS]
+        reads_text = spec.source.kind != "pictures"
+        names = [SOURCE_TOKENIZER, TARGET_TOKENIZER] if reads_text else [TARGET_TOKENIZER]
+        tokenizers = [(folder / name).read_bytes() for name in names]
         with safetensors.safe_open(weights_file or folder / WEIGHTS, "pt") as file:
             weights = {name: file.get_tensor(name) for name in file.keys()}  # noqa: SIM118 (not a dict)
             if (file.metadata() or {}).get("checksum") != _checksum(spec, tokenizers, weights):
                 raise ValueError("its weights, settings and tokenizers do not match their checksum")
-        source, target = map(Tokenizer, tokenizers)
+        reader = Tokenizer(tokenizers[0]) if reads_text else _own_backbone(folder, spec)
+        target = Tokenizer(tokenizers[-1])
     except UserError as error:
         raise UserError(f"Cannot load {folder}. {error}") from None
     except (OSError, ValueError, TypeError, RecursionError, safetensors.SafetensorError) as error:
@@ -104,7 +136,7 @@ def load_model(path: Path, weights_file: Path | None = None) -> Model:
             f"{folder} is damaged, or is not a seq2lab model: {error}. Copy the whole folder again."
         ) from None
     try:  # apart from the above, so that an error in a user's part keeps its traceback
-        model = _new_model_for(weights, spec, source, target)
+        model = _new_model_for(weights, spec, reader, target)
     except UserError as error:
         raise UserError(f"Cannot load {folder}. {error}") from None
     model.network.load_state_dict(weights, strict=False)
@@ -112,20 +144,28 @@ def load_model(path: Path, weights_file: Path | None = None) -> Model:
     return model
 
 
-def _new_model_for(weights: Mapping[str, Tensor], spec: Spec, *tokenizers: Tokenizer) -> Model:
+def _own_backbone(folder: Path, spec: Spec) -> Backbone | None:
+    if not spec.source.backbone:
+        return None
+    if (backbone := Backbone(folder / BACKBONE, speed_up)).digest != spec.source.backbone:
+        raise UserError("Its backbone is not the one that it was trained on. Copy the whole folder again.")
+    return backbone
+
+
+def _new_model_for(weights: Mapping[str, Tensor], spec: Spec, reader: Reader, target: Tokenizer) -> Model:
     # On the meta device tensors take no memory, so a spec cannot ask for more than its weights hold.
     try:
         with torch.device("meta"), _Uninitialised():
-            described = new_model(spec, *tokenizers)
+            described = new_model(spec, reader, target)
     except (RuntimeError, TypeError) as error:
         if "meta" not in str(error):
             raise
-        described = new_model(spec, *tokenizers)  # a user's constructor reads a tensor's value
+        described = new_model(spec, reader, target)  # a user's constructor reads a tensor's value
     if _shapes(weights) != _shapes(_own_tensors(described.network)):
         raise UserError(
             "Its weights do not fit the network that it describes: it is damaged, or a plugin has changed."
         )
-    return new_model(spec, *tokenizers)
+    return new_model(spec, reader, target)
 
 
 def model_folder(path: Path) -> Path:
@@ -145,7 +185,7 @@ def _read_spec(path: Path) -> Spec:
     stored = json.loads(path.read_bytes())
     if not isinstance(stored, dict) or not isinstance(version := stored.pop("format", None), int):
         raise ValueError(f"{SPEC} has no format version")
-    if version not in (1, FORMAT):
+    if not 1 <= version <= FORMAT:
         raise UserError(f"It has format {version}, and this seq2lab reads up to {FORMAT}. Upgrade seq2lab.")
     if version == 1 and isinstance(stored.get("search"), dict):
         # Format 1 does not say what the model was trained on. Most corpora hold single sentences.
@@ -178,7 +218,8 @@ def _shapes(weights: Mapping[str, Tensor]) -> dict[str, tuple[int, ...]]:
 
 
 def _checksum(spec: Spec, tokenizers: list[bytes], weights: Mapping[str, Tensor]) -> str:
-    checksum = zlib.crc32(json.dumps(spec.network, sort_keys=True).encode() + b"".join(tokenizers))
+    settings = json.dumps(spec.network, sort_keys=True) + (spec.source.backbone or "")
+    checksum = zlib.crc32(settings.encode() + b"".join(tokenizers))
     for name in sorted(weights):
         checksum = zlib.crc32(weights[name].numpy().tobytes(), checksum)
     return f"{checksum:08x}"

@@ -29,12 +29,15 @@ from seq2lab.search.forced import ForcedToken, force
 from seq2lab.search.options import BATCH_SIZE, SAMPLING, Options, choose_options
 from seq2lab.search.scoring import Hypothesis, Scoring, divisor
 from seq2lab.search.stepper import Stepper
-from seq2lab.sources.text import normalise_texts
+from seq2lab.sources.pictures import PictureSource
+from seq2lab.sources.text import TextSource, normalise_texts
 from seq2lab.store import Model, load_model
 
 EXTRA_LENGTH = 10  # tokens allowed beyond the source's length times the model's length factor
 
 CUT = "The length limit cut the translation of {lines}. A higher --max-length lets it go on."
+SOURCE_CUT = "The model read only the start of {lines}, as far as its data.max_source_tokens allows."
+NEW_TAG = "There is a tag that the model has never seen in {lines}, so the output may be wrong."
 LOST = "A number or an address of the source is missing, or spelt out, in the translation of {lines}."
 NOT_SPLIT = (
     "The model translates one sentence at a time, but there are several in {lines}. Here a line is one unit, "
@@ -93,6 +96,8 @@ class Translator:
         self.model, self.cuda_graphs = model, cuda_graphs
         self.stepper: Stepper = Ensemble(networks) if others else model.network
         self.beam = fast_beam(self.stepper, networks, cuda_graphs)
+        if isinstance(model.source, PictureSource):
+            model.source.device = self.device
 
     @classmethod
     def load(
@@ -110,6 +115,11 @@ class Translator:
     @property
     def device(self) -> torch.device:
         return next(self.model.network.parameters()).device
+
+    @property
+    def translates(self) -> bool:
+        """Whether the output is to say all that the source says, sentence by sentence."""
+        return self.model.spec.source.kind == "sentences"
 
     def translate(self, texts: Iterable[str], **options: Any) -> list[str]:
         """One translation for each text, in order; empty for a blank one. The options are `search`'s."""
@@ -136,7 +146,12 @@ class Translator:
             report_eager(chosen.search)
         lines = self.model.source.normalise(texts)
         prefixes = self._prefixes(prefix or "", len(lines))
+        if chosen.split_sentences and not self.translates:
+            raise UserError(
+                f"This model reads {self.model.spec.source.kind}, which are never split into sentences."
+            )
         gathered = notices or Notices()
+        self._note_what_is_unread(lines, gathered)
         parts = [self.sentences(line) if chosen.split_sentences else [line] for line in lines]
         for index, sentences in enumerate(parts):
             if len(sentences) > 1 and self._must_be_whole(chosen, prefixes[index]):
@@ -318,9 +333,18 @@ class Translator:
             tokens,
             proven=sentences[0].proven and all(each.proven for each in sentences),
             cut=any(each.cut for each in sentences),
-            lost=tuple(lost_in_translation(line, text)),
+            lost=tuple(lost_in_translation(line, text)) if self.translates else (),
             sentences=len(sentences),
         )
+
+    def _note_what_is_unread(self, lines: Sequence[str], notices: Notices) -> None:
+        if isinstance(source := self.model.source, TextSource):
+            for notice, indices in (
+                (SOURCE_CUT, source.cut(lines)),
+                (NEW_TAG, source.with_unknown_tags(lines)),
+            ):
+                for index in indices:
+                    notices.add(notice, index)
 
     def _must_be_whole(self, options: Options, prefix: str) -> bool:
         """An n-best list ranks whole lines, and a prefix of several sentences belongs to no one of them."""
@@ -348,6 +372,7 @@ def choose_device(name: str | None) -> torch.device:
     return torch.device(name)
 
 
-def _vocabularies(model: Model) -> tuple[bytes, bytes, str]:
+def _vocabularies(model: Model) -> tuple[object, ...]:
     """What the members of an ensemble must share."""
-    return model.source_tokenizer.model, model.target_tokenizer.model, base_language(model.spec.target_lang)
+    source, language = model.spec.source, base_language(model.spec.target_lang)
+    return model.source.fingerprint, source.kind, source.max_tokens, model.target_tokenizer.model, language

@@ -36,11 +36,17 @@ def register(arguments: Sequence[str] = ()) -> None:
     name = slurm.run_name(list(arguments), Path("runs")) or new_folder_name()
     OmegaConf.register_new_resolver("run_name", lambda: name, replace=True)
     OmegaConf.register_new_resolver("only_for", _only_for, replace=True)
+    OmegaConf.register_new_resolver("unless", _unless, replace=True)
 
 
 def _only_for(group: str, option: str, value: Any, *, _root_: DictConfig) -> Any:
     """${only_for:optimizer,adamw,0.3} is 0.3 with AdamW, and null with any other optimizer."""
     return value if OmegaConf.select(_root_, f"{group}.name", default=None) == option else None
+
+
+def _unless(key: str, value: Any, *, _root_: DictConfig) -> Any:
+    """${unless:trainer.batch_tokens,64} is 64, or null once that key is set."""
+    return value if OmegaConf.select(_root_, key, default=None) is None else None
 
 
 class Composer:

@@ -23,7 +23,9 @@ def resolved(composed: DictConfig, context: Any, line: CommandLine, folder: Path
         return config
     asked = [each.key_or_group.replace("/", ".") for each in parse(lines)]
     if "experiment" in asked:
-        usual = line.composer.compose([f"data={context.runtime.choices['data']}"])
+        usual = line.composer.compose(
+            [f"{group}={context.runtime.choices[group]}" for group in ("task", "data")]
+        )
         asked += _set_by_experiment(config, as_plain(usual))
     return _with_earlier_model(config, asked)
 
@@ -58,9 +60,16 @@ def _with_earlier_model(config: dict[str, Any], asked: list[str]) -> dict[str, A
     path = Path(str(config["init_from"])).expanduser().absolute()
     composed = flatten(config)
     model = load_model(path)
-    source, target = model.source_tokenizer, model.target_tokenizer
-    size, shared = max(len(source), len(target)), source.model == target.model
-    tokenizer = config["tokenizer"] | {"name": source.kind, "vocab_size": size, "shared": shared}
+    if (kind := model.spec.source.kind) != (now := config["task"].get("source")) and "pictures" in (
+        kind,
+        now,
+    ):
+        raise UserError(
+            f"The model of init_from reads {kind}, and this task gives it {now}. Choose its task."
+        )
+    source, target = model.tokenizers
+    size, shared = max(len(source or target), len(target)), bool(source and source.model == target.model)
+    tokenizer = config["tokenizer"] | {"name": (source or target).kind, "vocab_size": size, "shared": shared}
     inherited = {"model": model.spec.network, "tokenizer": tokenizer}
     config = config | {"init_from": str(path), **inherited}
     stored = flatten(inherited)

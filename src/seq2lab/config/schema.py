@@ -8,7 +8,10 @@ import torch
 from annotated_types import Ge, Interval, MinLen
 from pydantic import BeforeValidator
 
-from seq2lab.data.corpora import CORPORA, Corpus
+from seq2lab.config.pairings import check_pairings, corpus_class
+from seq2lab.data.batching import StepSize
+from seq2lab.data.corpora import Corpus
+from seq2lab.data.kinds import SourceKind
 from seq2lab.data.pairs import Pair, examples
 from seq2lab.data.tokenizer import SPECIAL_IDS, TokenizerSettings
 from seq2lab.errors import UserError, suggest
@@ -64,7 +67,8 @@ class TrainerSettings:
 
     max_epochs: Positive | None
     max_steps: Annotated[int, Ge(-1)] | None
-    batch_size: Count
+    batch_size: Count | None
+    batch_tokens: Count | None
     accumulate_grad_batches: Count
     micro_batch_tokens: Count | Literal["auto"] | None
     gradient_clip_val: NonNegative | None
@@ -82,6 +86,10 @@ class TrainerSettings:
     def __post_init__(self) -> None:
         if self.val_check_interval and self.flags.get("check_val_every_n_epoch"):
             raise UserError("Give trainer.val_check_interval or trainer.check_val_every_n_epoch, not both.")
+        if bool(self.batch_size) == bool(self.batch_tokens):
+            raise UserError(
+                "Give either trainer.batch_size or trainer.batch_tokens, and set the other to null."
+            )
         if self.max_steps == 0:
             raise UserError("trainer.max_steps cannot be 0. It must be at least 1.")
         if self.devices == -1:  # as in Lightning, the CPU is one device
@@ -96,11 +104,14 @@ class TrainerSettings:
     @property
     def most_tokens(self) -> int | None:
         """On the longer side of a micro-batch, padding included."""
-        return self.batch_size * 128 if self.micro_batch_tokens == "auto" else self.micro_batch_tokens
+        if self.micro_batch_tokens != "auto":
+            return self.micro_batch_tokens
+        return 128 * self.batch_size if self.batch_size else 16 * (self.batch_tokens or 0)
 
     @property
-    def pairs_per_step(self) -> int:
-        return self.batch_size * self.accumulate_grad_batches * self.devices * self.num_nodes
+    def step_size(self) -> StepSize:
+        shares = self.accumulate_grad_batches * self.devices * self.num_nodes
+        return StepSize(self.batch_size, self.batch_tokens, shares)
 
 
 TRAINER_KEYS = [each.name for each in fields(TrainerSettings) if each.name != "flags"]
@@ -135,6 +146,7 @@ class TaskSettings:
     """The `task` section."""
 
     name: str
+    source: SourceKind
     metrics: Annotated[list[str], MinLen(1), BeforeValidator(_refuse_a_bare_name)]
 
 
@@ -181,7 +193,7 @@ class Settings:
     def scorer(self, pairs: Sequence[Pair] = ()) -> Scorer:
         """The task's metrics, for these held-out pairs."""
         given = examples((pair[:2] for pair in pairs), self.corpus.group_references)
-        return Scorer(self.task.metrics, given, self.corpus.output_lang, self.validation.bleu_tokenizer)
+        return Scorer(self.task.metrics, given, self.corpus.languages[1], self.validation.bleu_tokenizer)
 
     @property
     def select_by(self) -> str:
@@ -223,8 +235,10 @@ def _settings(
 ) -> Settings:
     if init_from == "":
         raise UserError("init_from is empty. Name a run's folder, or leave it out.")
-    corpus_name, data = split_name(data, "data", CORPORA)
-    corpus = construct(CORPORA[corpus_name], data, "data")
+    network = _network(model)
+    check_pairings(task.source, network, tokenizer, search, loss.coverage or loss.doubly_stochastic)
+    corpus_name, data = split_name(data, "data")
+    corpus = construct(corpus_class(corpus_name, task.source), data, "data", source_kind=task.source)
     for name, section in {"optimizer": optimizer, "scheduler": scheduler, "logger": logger}.items():
         if not (isinstance(section, dict) and "_target_" in section):
             if isinstance(section, dict) and "name" not in section:
@@ -237,7 +251,7 @@ def _settings(
     return Settings(
         seed=seed,
         init_from=init_from,
-        network=_network(model),
+        network=network,
         corpus=corpus.absolute(),
         tokenizer=tokenizer,
         trainer=_trainer(trainer),

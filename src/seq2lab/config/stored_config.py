@@ -16,7 +16,7 @@ from seq2lab.runs.relevant import SCHEDULER_KEYS
 
 # An option of these fills one section. The others also set defaults elsewhere, and a stored config has none.
 _SELF_CONTAINED = (
-    *("task", "tokenizer", "model/encoder", "model/attention", "model/output"),
+    *("tokenizer", "model/encoder", "model/attention", "model/output"),
     *("callbacks", "logger", "optimizer", "scheduler"),
 )
 

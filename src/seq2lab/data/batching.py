@@ -1,7 +1,7 @@
 """Which pairs share a batch, and in what order. The seed decides, so any step can be found again."""
 
-import math
 from collections.abc import Sequence
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -22,6 +22,25 @@ def pad(rows: Sequence[Sequence[int] | NDArray[np.int32]]) -> NDArray[np.int64]:
     return padded
 
 
+class StepSize(NamedTuple):
+    """A step has `shares` batches, one for each device and accumulation, of so many `pairs` or `tokens`."""
+
+    pairs: int | None
+    tokens: int | None = None  # the most in the targets, with end tokens and padding; but at least one pair
+    shares: int = 1
+
+    def starts(self, target_lengths: Indices) -> Sequence[int]:
+        """Where each step of an epoch begins, once the pairs are sorted by length. No seed changes that."""
+        if self.pairs:
+            return range(0, len(target_lengths), self.pairs * self.shares)
+        assert self.tokens
+        ascending, starts = np.sort(target_lengths), [len(target_lengths)]
+        while end := starts[-1]:
+            rows = max(1, self.tokens // (int(ascending[end - 1]) + 1))
+            starts.append(max(0, end - rows * self.shares))
+        return starts[:0:-1]
+
+
 class BatchPlan:
     """An endless sequence of batches, in which each epoch holds every pair once.
 
@@ -30,12 +49,13 @@ class BatchPlan:
     divided by the same `mean_tokens`, so a token of a short sentence counts no more than any other.
     """
 
-    def __init__(self, source_lengths: Indices, target_lengths: Indices, batch_size: int, seed: int) -> None:
+    def __init__(self, source_lengths: Indices, target_lengths: Indices, size: StepSize, seed: int) -> None:
         self.source_lengths = source_lengths
         self.target_lengths = target_lengths
-        self.batch_size = batch_size
+        self.size = size
         self.seed = seed
-        self.steps_per_epoch = math.ceil(len(source_lengths) / batch_size)
+        self._starts = size.starts(target_lengths)
+        self.steps_per_epoch = len(self._starts)
         self.mean_tokens = float((target_lengths + 1).sum()) / self.steps_per_epoch  # with end tokens
         self._epoch = -1
         self._batches: list[Indices] = []
@@ -49,11 +69,14 @@ class BatchPlan:
     def _plan(self, epoch: int) -> list[Indices]:
         random = np.random.default_rng([self.seed, epoch])
         order = random.permutation(len(self.source_lengths))
-        pool = np.arange(len(order)) // (self.batch_size * POOL_BATCHES)
         source, target = self.source_lengths[order], self.target_lengths[order]
+        if self.size.pairs:
+            pool = np.arange(len(order)) // (self.size.pairs * self.size.shares * POOL_BATCHES)
+        else:  # one pool, as `starts` assumes. The noise gives a pair other neighbours in each epoch.
+            pool, source = np.zeros_like(order), source * random.integers(90, 111, len(order))
         # The source length runs up and down in turn, so a batch that spans two target lengths is even too.
         order = order[np.lexsort((np.where(target % 2, source, -source), target, pool))]
-        batches = np.split(order, range(self.batch_size, len(order), self.batch_size))
+        batches = np.split(order, self._starts[1:])
         batches.sort(key=lambda batch: self.target_lengths[batch[0]])
         # Any few multiples in a row of the golden ratio spread evenly over [0, 1), and so over the lengths.
         spread = (random.random() + np.arange(len(batches)) * GOLDEN_RATIO) % 1

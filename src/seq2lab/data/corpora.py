@@ -1,4 +1,4 @@
-"""The choices of `data=`. Each is settings alone, and reads nothing until it is asked for its pairs."""
+"""A corpus, and a user's own. Each is settings alone, and reads nothing until it is asked for its pairs."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterable
@@ -9,17 +9,16 @@ from typing import Annotated, Any, ClassVar
 
 from pydantic import BeforeValidator
 
-from seq2lab.data import multi30k
 from seq2lab.data.filters import Filters, MaxLength, MaxRatio
+from seq2lab.data.kinds import SourceKind
 from seq2lab.data.lines import check_encoding
 from seq2lab.data.overlap import OverlapBy
 from seq2lab.data.pairs import Pair
 from seq2lab.data.patterns import user_path
-from seq2lab.data.phrasebook import generate
 from seq2lab.data.readers import read_shards
 from seq2lab.data.readers.locations import Named, Shard, find_shards
 from seq2lab.data.readers.request import Request
-from seq2lab.errors import UserError, suggest
+from seq2lab.errors import UserError
 from seq2lab.settings import Count, Natural
 
 
@@ -38,7 +37,20 @@ Language = Annotated[str, BeforeValidator(_language_code)]
 Paths = str | list[str] | None
 
 _SPLITS = ("train", "valid", "test")
-PATH_SETTINGS = (*(split + side for split in _SPLITS for side in ("", "_source", "_target")), "root")
+PATH_SETTINGS = (
+    *(split + side for split in _SPLITS for side in ("", "_source", "_target")),
+    "root",
+    "images",
+)
+
+_EXAMPLES = {
+    "sentences": "For example: data=files data.train=corpus.tsv data.source_lang=en data.target_lang=fr",
+    "documents": "Give it a table of documents and summaries, such as data.train=news.jsonl with the keys "
+    "article and summary. For CNN/Daily Mail: experiment=cnndm data.root=FOLDER",
+    "symbols": "Give it a table with a string and its answer in each row, such as data.train=lexicon.tsv, "
+    "and for a column of tags data.features_column=3. For CMUdict: experiment=cmudict data.root=FOLDER",
+    "pictures": "Give it a table of file names and captions: data.train=captions.csv data.images=FOLDER",
+}
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -47,8 +59,10 @@ class Corpus(ABC):
 
     synthetic: ClassVar[bool] = False
 
-    source_lang: Language
-    target_lang: Language
+    source_kind: SourceKind = "sentences"  # no setting of `data`: it is task.source
+    source_lang: Language = ""
+    target_lang: Language = ""
+    max_source_tokens: Count | None = None  # a longer document is cut
     split_seed: Natural = 0
     max_length: MaxLength = "auto"
     max_ratio: MaxRatio = "auto"
@@ -58,10 +72,23 @@ class Corpus(ABC):
     group_references: bool = False  # held-out rows with the same source are scored as one example
     autoencode: bool = False  # read the pairs as usual, then make each source its own target
 
+    def __post_init__(self) -> None:
+        if self.max_source_tokens and self.source_kind != "documents":
+            raise UserError("data.max_source_tokens cuts documents. Remove it, or add task=summarisation.")
+        if self.autoencode and (self.source_kind == "pictures" or self.has_tags):
+            raise UserError("data.autoencode needs sources that are plain text. Remove it.")
+
     @property
-    def output_lang(self) -> str:
-        """The language that the model is to write."""
-        return self.source_lang if self.autoencode else self.target_lang
+    def has_tags(self) -> bool:
+        return False
+
+    @property
+    def languages(self) -> tuple[str, str]:
+        """What the model reads and writes; "" if unknown. For a summary or a caption, one code is enough."""
+        source, target = self.source_lang, self.source_lang if self.autoencode else self.target_lang
+        if self.source_kind in ("documents", "pictures"):
+            return source or target, target or source
+        return source, target
 
     def files(self) -> dict[str, list[Path]]:
         """The files that each given split is read from, the source's first."""
@@ -79,7 +106,7 @@ class Corpus(ABC):
         return parts
 
     def filters(self) -> Filters:
-        return Filters(self.max_length, self.max_ratio, self.drop_markup)
+        return Filters(self.max_length, self.max_ratio, self.drop_markup, self.source_kind)
 
     def test_names(self) -> dict[str, str]:
         """What to call each test set, if there are several."""
@@ -90,72 +117,11 @@ class Corpus(ABC):
         paths = {name: _absolute(value) for name, value in vars(self).items() if name in PATH_SETTINGS}
         return replace(self, **paths)
 
-    def _check_languages(self, name: str, known: tuple[str, ...]) -> None:
-        for setting, code in (("source_lang", self.source_lang), ("target_lang", self.target_lang)):
-            if code not in known:
-                raise UserError(f"data.{setting} cannot be {code!r} with data={name}. {suggest(code, known)}")
-
-
-@dataclass(frozen=True, kw_only=True)
-class Phrasebook(Corpus):
-    """English and French from a grammar. One language on both sides makes an autoencoder's corpus."""
-
-    synthetic: ClassVar[bool] = True
-
-    source_lang: Language = "en"
-    target_lang: Language = "fr"
-    overlap_by: OverlapBy = "source"  # as the grammar draws its sets
-    train_size: Count = 40_000
-    held_out_size: Count = 500
-
-    def __post_init__(self) -> None:
-        self._check_languages("phrasebook", ("en", "fr"))
-
-    def read(self) -> dict[str, Iterable[Pair]]:
-        source, target = (("en", "fr").index(code) for code in (self.source_lang, self.target_lang))
-        splits: dict[str, Iterable[Pair]] = {}
-        for split, examples in generate(self.split_seed, self.train_size, self.held_out_size).items():
-            sides = [(example.source, example.target) for example in examples]
-            splits[split] = [Pair(both[source], both[target], line) for line, both in enumerate(sides, 1)]
-        return splits
-
-
-@dataclass(frozen=True, kw_only=True)
-class Multi30k(Corpus):
-    """Image captions, tested on the 2016 set. Downloaded, unless `root` names a local copy."""
-
-    source_lang: Language = "de"
-    target_lang: Language = "en"
-    drop_overlap: bool = False  # the published split stays as it is, so that scores compare
-    root: str | None = None
-
-    def __post_init__(self) -> None:
-        self._check_languages("multi30k", multi30k.LANGUAGES)
-
-    def files(self) -> dict[str, list[Path]]:
-        return self._as_files().files()
-
-    def read(self) -> dict[str, Iterable[Pair]]:
-        return self._as_files().read()
-
-    def _as_files(self) -> "Files":
-        source, target = self.source_lang, self.target_lang
-        folder = user_path(self.root) if self.root else multi30k.download([source, target])
-        if not folder.is_dir():
-            raise UserError(
-                f"data.root is {folder}, which is not a folder. "
-                f"Name the folder that holds Multi30k's train.{self.source_lang}.gz."
-            )
-        paths: dict[str, Any] = {split: str(folder / prefix) for split, prefix in multi30k.PREFIXES.items()}
-        return Files(source_lang=source, target_lang=target, reuse_column=True, **paths)
-
 
 @dataclass(frozen=True, kw_only=True)
 class Files(Corpus):
     """A user's corpus. Each split is tables or prefixes of aligned files, or has its two sides named."""
 
-    source_lang: Language = ""
-    target_lang: Language = ""
     train: Paths = None
     valid: str | None = None
     test: Paths = None  # each of a list is a set of its own
@@ -166,6 +132,8 @@ class Files(Corpus):
     test_source: Paths = None
     test_target: Paths = None
     columns: list[str | int] | None = None
+    features_column: str | int | None = None  # of tags, for symbols
+    images: str | None = None  # the folder of a caption table's pictures
     encoding: str | None = None  # None: UTF-8, or what an XML file declares
     break_codes: bool = True  # in a translation memory, a code for a line break reads as a space
     held_out_size: Count | None = None  # None: suited to the size of the corpus
@@ -173,17 +141,25 @@ class Files(Corpus):
     reuse_column: bool = False  # one column or file may be both sides even beside another, as in 0.3.0
 
     def __post_init__(self) -> None:
+        super().__post_init__()
         train, valid, test = map(self._named, _SPLITS)
-        needed = {"train": train, "source_lang": self.source_lang, "target_lang": self.target_lang}
+        needed: dict[str, object] = {"train": train}
+        if self.source_kind == "sentences":
+            needed |= {"source_lang": self.source_lang, "target_lang": self.target_lang}
         if missing := [f"data.{name}" for name, value in needed.items() if not value]:
-            raise UserError(
-                f"data=files needs {' and '.join(missing)}. "
-                "For example: data=files data.train=corpus.tsv data.source_lang=en data.target_lang=fr"
-            )
+            raise UserError(f"data=files needs {' and '.join(missing)}. {_EXAMPLES[self.source_kind]}")
+        if self.has_tags and self.source_kind != "symbols":
+            raise UserError("data.features_column is for task=transduction. Add that, or remove it.")
+        if self.images and self.source_kind != "pictures":
+            raise UserError("data.images is for task=captioning. Add that, or remove it.")
         if self.held_out_size and valid and test:
             raise UserError("With data.valid and data.test nothing is held out. Remove data.held_out_size.")
         check_encoding(self.encoding)
         self._request()  # refuses impossible columns
+
+    @property
+    def has_tags(self) -> bool:
+        return self.features_column is not None
 
     def files(self) -> dict[str, list[Path]]:
         return {split: list(chain(*shards)) for split, shards in self._shards().items()}
@@ -204,9 +180,16 @@ class Files(Corpus):
         return dict(zip(sets, names, strict=True)) if len(sets) > 1 else {}
 
     def _request(self) -> Request:
-        may_copy = self.autoencode or self.reuse_column
-        columns = self.columns or ()
-        return Request(self.source_lang, self.target_lang, columns, self.encoding, self.break_codes, may_copy)
+        languages = (self.source_lang, self.target_lang) if self.autoencode else self.languages
+        return Request(
+            *languages,
+            columns=self.columns or (),
+            encoding=self.encoding,
+            break_codes=self.break_codes,
+            autoencode=self.autoencode or self.reuse_column,
+            kind=self.source_kind,
+            tags_column=self.features_column,
+        )
 
     def _named(self, split: str) -> list[Named]:
         whole, sources, targets = (
@@ -234,6 +217,3 @@ class Files(Corpus):
             name: [shard for each in named for shard in find_shards(self._request(), each)]
             for name, named in self._sets().items()
         }
-
-
-CORPORA: dict[str, type[Corpus]] = {"phrasebook": Phrasebook, "multi30k": Multi30k, "files": Files}

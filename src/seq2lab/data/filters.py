@@ -8,11 +8,13 @@ from typing import Annotated, Literal
 import numpy as np
 from annotated_types import Ge
 
+from seq2lab.data.kinds import SourceKind
 from seq2lab.data.languages import length
 from seq2lab.data.overlap import Mask
 from seq2lab.settings import Count
 
 MAX_LENGTH = 100
+MAX_SUMMARY_LENGTH = 1000
 MAX_RATIO = 6.0
 MOST_LOST = 0.2  # the share of a corpus that limits which nobody chose may drop
 
@@ -35,13 +37,23 @@ _LONE_TAG = re.compile(r"<[^<>]*>([^<> ]*</\w+>)?")  # any other, as <date>2010<
 
 
 class Filters:
-    """Judges the N pairs of one corpus in turn, and remembers why it dropped each."""
+    """Judges the N pairs of one corpus in turn, and remembers why it dropped each.
+
+    Only a translation is about as long as its source. A document is cut later, so its length never counts.
+    """
 
     def __init__(
-        self, max_length: MaxLength = "auto", max_ratio: MaxRatio = "auto", drop_markup: bool = True
+        self,
+        max_length: MaxLength = "auto",
+        max_ratio: MaxRatio = "auto",
+        drop_markup: bool = True,
+        kind: SourceKind = "sentences",
     ) -> None:
-        self._max_length = MAX_LENGTH if max_length == "auto" else max_length
-        self._max_ratio = MAX_RATIO if max_ratio == "auto" else max_ratio
+        usual_length = MAX_SUMMARY_LENGTH if kind == "documents" else MAX_LENGTH
+        usual_ratio = MAX_RATIO if kind == "sentences" else math.inf
+        self._max_length = usual_length if max_length == "auto" else max_length
+        self._max_ratio = usual_ratio if max_ratio == "auto" else max_ratio
+        self._limits_sources = kind != "documents"
         limits = {TOO_LONG: max_length, RATIO: max_ratio}
         self._defaults = [reason for reason, limit in limits.items() if limit == "auto"]
         self._drop_markup = drop_markup
@@ -86,14 +98,17 @@ class Filters:
     def _by_size(self, source: str, target: str) -> str | None:
         if not source or not target:
             return BLANK
-        shorter, longer = sorted((length(source), length(target)))
-        by_characters = math.ceil(max(len(source), len(target)) / _CHARS_PER_WORD)
+        lengths = length(source), length(target)
+        shorter, longer = sorted(lengths)
+        words = longer if self._limits_sources else lengths[1]
+        characters = max(len(source), len(target)) if self._limits_sources else len(target)
+        by_characters = math.ceil(characters / _CHARS_PER_WORD)
         # A few long words can beat the average, hence the floor under a small `max_length`.
-        too_long = longer > self._max_length or by_characters > max(self._max_length, 20)
+        too_long = words > self._max_length or by_characters > max(self._max_length, 20)
         # The end of the sentence counts too, so that "Cheers!" may take a whole phrase to translate.
         reason = TOO_LONG if too_long else RATIO if longer + 1 > self._max_ratio * (shorter + 1) else None
         if reason in self._defaults:
-            self._needed_length = max(self._needed_length, longer, by_characters)
+            self._needed_length = max(self._needed_length, words, by_characters)
             self._needed_ratio = max(self._needed_ratio, math.ceil((longer + 1) / (shorter + 1)))
         return reason
 

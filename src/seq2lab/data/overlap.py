@@ -16,6 +16,7 @@ import numpy as np
 import regex
 from numpy.typing import NDArray
 
+from seq2lab.data.kinds import SourceKind
 from seq2lab.data.languages import length
 from seq2lab.data.lines import clean
 from seq2lab.data.pairs import Pair
@@ -90,7 +91,9 @@ class Rule:
     labels: Hashes = field(default_factory=lambda: NO_HASHES)  # single targets that do not count
 
     @classmethod
-    def suited_to(cls, train: Fingerprints, usable: Mask) -> "Rule":
+    def suited_to(cls, train: Fingerprints, usable: Mask, kind: SourceKind = "sentences") -> "Rule":
+        if kind in ("symbols", "pictures"):  # two words may sound alike, and two pictures have one caption
+            return cls(words=True, shared_targets=True)
         if not usable.any():
             return cls()
         source_words, target_words = train.are_words()[usable].mean(0) >= _WORD_SHARE

@@ -48,7 +48,11 @@ def examples(rows: Iterable[Sequence[str]], grouped: bool) -> dict[int, Example]
 
 def show_pairs(pairs: Iterable[Iterable[str]], languages: Sequence[str]) -> list[str]:
     """A line for each side of each pair, after its language's name, for a check of the direction."""
-    names = [printable(language_name(code)) + ":" for code in languages]
+    names = (
+        [f"{printable(language_name(code))}:" for code in languages]
+        if all(languages)
+        else ["Source:", "Target:"]
+    )
     width = max(map(len, names))
     return [
         f"  {name:<{width}} {printable(text[:_SHOWN_CHARS])}{'...' if len(text) > _SHOWN_CHARS else ''}"
@@ -57,6 +61,6 @@ def show_pairs(pairs: Iterable[Iterable[str]], languages: Sequence[str]) -> list
     ]
 
 
-def progress(pairs: Iterable[T], doing: str, total: int | None = None) -> Iterable[T]:
+def progress(pairs: Iterable[T], doing: str, total: int | None = None, unit: str = "pairs") -> Iterable[T]:
     """Counts the pairs on a terminal, once a pass over them has taken two seconds."""
-    return tqdm(pairs, doing, total, unit=" pairs", delay=2, leave=False, disable=None)
+    return tqdm(pairs, doing, total, unit=f" {unit}", delay=2, leave=False, disable=None)

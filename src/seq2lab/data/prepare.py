@@ -6,9 +6,10 @@ import logging
 import math
 import random
 from array import array
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import asdict, dataclass, replace
 from itertools import chain, islice
+from operator import itemgetter
 from pathlib import Path
 from typing import Any
 
@@ -21,20 +22,23 @@ from seq2lab.data.cache import cached, file_digest
 from seq2lab.data.compression import on_disk
 from seq2lab.data.corpora import PATH_SETTINGS, Corpus
 from seq2lab.data.languages import is_unsegmented
+from seq2lab.data.lines import clean
 from seq2lab.data.overlap import NO_HASHES, Hashes
-from seq2lab.data.pairs import SHOWN_PAIRS, Pair, examples, progress, show_pairs
-from seq2lab.data.splits import Splits, describe_dropped, split
+from seq2lab.data.pairs import SHOWN_PAIRS, Pair, progress, show_pairs
+from seq2lab.data.pictures.album import Album, Picture, Pictures
+from seq2lab.data.reading import Reading
+from seq2lab.data.report import describe_splits, describe_tokenizers
+from seq2lab.data.splits import Splits, split
 from seq2lab.data.tokenizer import Tokenizer, TokenizerSettings
-from seq2lab.data.vocabulary import learn_tokenizer
+from seq2lab.data.vocabulary import LONGEST, learn_tokenizer
 from seq2lab.errors import UserError
 
 log = logging.getLogger(__name__)
 
 SAMPLE_BYTES = 20_000_000  # of text, both sides together, that the tokenizers learn from
-_SIDES = ("source", "target")
 _CHUNK = 2000  # pairs tokenised at a time
 
-Tokenizers = tuple[Tokenizer, Tokenizer]  # the source's and the target's
+Tokenizers = tuple[Tokenizer | None, Tokenizer]  # the source's, unless that is a picture, and the target's
 
 
 class Sentences:
@@ -57,9 +61,9 @@ class Sentences:
 class Prepared:
     """A corpus ready for training."""
 
-    source_tokenizer: Tokenizer
+    source_tokenizer: Tokenizer | None  # None for pictures
     target_tokenizer: Tokenizer
-    train_source: Sentences
+    train_source: Sentences | Pictures
     train_target: Sentences
     sets: dict[str, list[Pair]]  # "valid", "test", "test-2" and so on: raw text, each side on one line
     corpus_hash: str  # of the text of training, "valid" and "test", whatever its paths, format and tokenizer
@@ -69,6 +73,11 @@ class Prepared:
     seen_earlier: dict[str, int]  # for each set, the pairs that the earlier model is known to have seen
     report: list[str]  # lines for the terminal
     sampling: float = 0.0  # how training is to cut its pairs anew; the ids above are the usual cut
+    pictures: Sequence[Picture] = ()  # of all the splits
+
+    @property
+    def tokenizers(self) -> Tokenizers:
+        return self.source_tokenizer, self.target_tokenizer
 
     @property
     def valid(self) -> list[Pair]:
@@ -90,18 +99,33 @@ def prepare(
     To fine-tune a model, give its `tokenizers`, and as `earlier` the hashes of what it has trained on.
     """
     if tokenizers:  # their kind is the one that has to allow sampling
-        tokenizer = replace(tokenizer, name=tokenizers[0].kind)
-    key = _cache_key(corpus, replace(tokenizer, sampling=0.0), tokenizers, earlier)
-    folder = cached(key, lambda empty: _build(empty, corpus, tokenizer, tokenizers, earlier))
+        tokenizer = replace(tokenizer, name=tokenizers[1].kind)
+    album = Album(corpus.pairs()) if corpus.source_kind == "pictures" else None
+    key = _cache_key(corpus, album, replace(tokenizer, sampling=0.0), tokenizers, earlier)
+    folder = cached(key, lambda empty: _build(empty, corpus, album, tokenizer, tokenizers, earlier))
     summary = json.loads((folder / "summary.json").read_bytes())
+    sets = {name: [Pair(*fields) for fields in pairs] for name, pairs in summary.pop("sets").items()}
+    shown = [Pair(*sides) for sides in summary.pop("shown")]
+    sources: Sentences | Pictures
+    if album:
+        sources = Pictures(
+            [album.by_digest[digest] for digest in (folder / "source.digests").read_text().split()]
+        )
+        sets = {name: album.with_paths(pairs) for name, pairs in sets.items()}
+        shown = [pair._replace(source=Path(pair.source).name) for pair in album.with_paths(shown)]
+    else:
+        sources = _sentences(folder, "source")
+    languages = corpus.languages if corpus.source_kind == "sentences" else ("", "")
+    summary["report"] += show_pairs((pair[:2] for pair in shown), languages)
     return Prepared(
-        source_tokenizer=Tokenizer((folder / "source.model").read_bytes()),
+        source_tokenizer=None if album else Tokenizer((folder / "source.model").read_bytes()),
         target_tokenizer=Tokenizer((folder / "target.model").read_bytes()),
-        train_source=_sentences(folder, "source"),
+        train_source=sources,
         train_target=_sentences(folder, "target"),
-        sets={name: [Pair(*fields) for fields in pairs] for name, pairs in summary.pop("sets").items()},
+        sets=sets,
         trained_on=np.memmap(folder / "trained_on.hashes", dtype=np.uint64, mode="r"),
         sampling=tokenizer.sampling,
+        pictures=list(album.by_digest.values()) if album else (),
         **summary,
     )
 
@@ -112,9 +136,17 @@ def _sentences(folder: Path, side: str) -> Sentences:
 
 
 def _cache_key(
-    corpus: Corpus, settings: TokenizerSettings, tokenizers: Tokenizers | None, earlier: Hashes
+    corpus: Corpus,
+    album: Album | None,
+    settings: TokenizerSettings,
+    tokenizers: Tokenizers | None,
+    earlier: Hashes,
 ) -> str:
-    files = {name: [_fingerprint(path) for path in paths] for name, paths in corpus.files().items()}
+    files = (
+        album.digest
+        if album
+        else {name: list(map(_fingerprint, paths)) for name, paths in corpus.files().items()}
+    )
     # This package's code is the version of the format: a change to a reader, a filter or the
     # phrasebook's grammar can then never meet an entry that was built without it.
     code = [file_digest(path) for path in sorted(Path(__file__).parent.rglob("*.py"))]
@@ -123,7 +155,9 @@ def _cache_key(
         {name: bool(value) if name in PATH_SETTINGS else value for name, value in asdict(corpus).items()},
         files,
         hashlib.sha256(earlier.tobytes()).hexdigest(),
-        [hashlib.sha256(each.model).hexdigest() for each in tokenizers] if tokenizers else asdict(settings),
+        [hashlib.sha256(each.model).hexdigest() for each in tokenizers if each]
+        if tokenizers
+        else asdict(settings),
         code,
         sentencepiece.__version__,
     )[:32]
@@ -145,14 +179,28 @@ def _digest(*values: object) -> str:
 
 
 def _build(
-    folder: Path, corpus: Corpus, settings: TokenizerSettings, given: Tokenizers | None, earlier: Hashes
+    folder: Path,
+    corpus: Corpus,
+    album: Album | None,
+    settings: TokenizerSettings,
+    given: Tokenizers | None,
+    earlier: Hashes,
 ) -> None:
     log.info("Preparing the corpus. Later runs will find it in the cache.")
-    splits = split(corpus, folder / "train.txt", earlier)
-    tokenizers = given or _learn_tokenizers(splits, settings, corpus.split_seed)
-    for index, side in enumerate(_SIDES):
-        texts = (pair[index] for pair in progress(splits.train(), f"Tokenising {side}s", splits.train_size))
-        _tokenise(texts, tokenizers[index], folder / side)
+    splits = split(corpus, folder / "train.txt", earlier, (lambda: album.pairs) if album else None)
+    reading = Reading(corpus.max_source_tokens, corpus.has_tags)
+    tokenizers = given or _learn_tokenizers(corpus, splits, settings, reading)
+    sources, targets = (
+        map(itemgetter(side), progress(splits.train(), "Tokenising", splits.train_size)) for side in (0, 1)
+    )
+    cut: dict[str, int] = {}
+    if tokenizer := tokenizers[0]:
+        cut["train"] = _tokenise(sources, tokenizer, reading, folder / "source")
+        for name, pairs in splits.sets.items():
+            cut[name] = len(reading.encode(tokenizer, [clean(pair.source) for pair in pairs])[1])
+    else:
+        (folder / "source.digests").write_text("\n".join(sources))
+    _tokenise(targets, tokenizers[1], Reading(), folder / "target")
     train_hash = hashlib.sha256()
     for source, target in splits.train():
         train_hash.update(f"{source}\t{target}\n".encode())
@@ -169,24 +217,32 @@ def _build(
             "drawn": splits.held_out,
             "dropped": splits.dropped,
             "overlap": splits.overlap,
+            **({"cut": cut} if reading.max_tokens else {}),
         },
         "seen_earlier": splits.seen_earlier,
         "report": [
-            *_describe_splits(corpus, splits),
-            *_describe_tokenizers(tokenizers, None if given else settings),
-            *show_pairs(islice(splits.train(), SHOWN_PAIRS), (corpus.source_lang, corpus.output_lang)),
+            *describe_splits(corpus, splits, cut),
+            *describe_tokenizers(tokenizers, None if given else settings),
         ],
+        "shown": list(islice(splits.train(), SHOWN_PAIRS)),
     }
     (folder / "summary.json").write_text(json.dumps(summary), encoding="utf-8")
     remove(splits.spool)
 
 
-def _learn_tokenizers(splits: Splits, settings: TokenizerSettings, seed: int) -> Tokenizers:
+def _learn_tokenizers(
+    corpus: Corpus, splits: Splits, settings: TokenizerSettings, reading: Reading
+) -> Tokenizers:
     share = min(1.0, SAMPLE_BYTES / splits.spool.stat().st_size)
     size = math.ceil(share * splits.train_size)
-    chosen = set(random.Random(seed).sample(range(splits.train_size), size))
+    chosen = set(random.Random(corpus.split_seed).sample(range(splits.train_size), size))
     sample = [pair for index, pair in enumerate(splits.train()) if index in chosen]
-    sources, targets = [source for source, _ in sample], [target for _, target in sample]
+    sources = [] if corpus.source_kind == "pictures" else [reading.text(source) for source, _ in sample]
+    targets = [target for _, target in sample]
+    if corpus.source_kind == "documents":  # a tokenizer learns only from the start of a long text
+        sources = [
+            text[start : start + LONGEST] for text in sources for start in range(0, len(text), LONGEST)
+        ]
     if settings.name == "word" and (is_unsegmented(sources) or is_unsegmented(targets)):
         raise UserError(
             "tokenizer=word needs spaces between words, and this text has none. "
@@ -199,53 +255,17 @@ def _learn_tokenizers(splits: Splits, settings: TokenizerSettings, seed: int) ->
     if settings.shared:
         both = learn(sources + targets)
         return both, both
-    return learn(sources), learn(targets)
+    return learn(sources) if sources else None, learn(targets)
 
 
-def _tokenise(texts: Iterator[str], tokenizer: Tokenizer, side: Path) -> None:
-    """Write the files SIDE.model, SIDE.tokens and SIDE.lengths."""
+def _tokenise(texts: Iterator[str], tokenizer: Tokenizer, reading: Reading, side: Path) -> int:
+    """Write the files SIDE.model, SIDE.tokens and SIDE.lengths. Returns how many texts were cut."""
     side.with_suffix(".model").write_bytes(tokenizer.model)
+    all_cut = 0
     with side.with_suffix(".tokens").open("wb") as tokens, side.with_suffix(".lengths").open("wb") as lengths:
-        while rows := tokenizer.encode(list(islice(texts, _CHUNK))):
+        while chunk := list(islice(texts, _CHUNK)):
+            rows, cut = reading.encode(tokenizer, chunk)
             tokens.write(array("i", chain.from_iterable(rows)))
             lengths.write(array("i", map(len, rows)))
-
-
-def _describe_splits(corpus: Corpus, splits: Splits) -> list[str]:
-    note = {name: " (held out)" if name in splits.held_out else "" for name in ("valid", "test")}
-    tests = " + ".join(f"{len(pairs):,}" for name, pairs in splits.sets.items() if name != "valid")
-    lines = [
-        f"{'Synthetic pairs' if corpus.synthetic else 'Pairs'}: {splits.train_size:,} training, "
-        f"{len(splits.sets['valid']):,} validation{note['valid']}, {tests} test{note['test']}"
-    ]
-    for name, pairs in splits.sets.items():
-        if (count := len(examples((pair[:2] for pair in pairs), corpus.group_references))) < len(pairs):
-            lines.append(f"The {name} set has {count:,} sources, each scored against all its references.")
-    if splits.dropped:
-        lines.append(describe_dropped(splits.dropped))
-    lines += [
-        f"Training pairs {reason.replace(' is in ', ' is also in ')}: {count:,}"
-        for reason, count in splits.overlap.items()
-    ]
-    if splits.held_out and not corpus.drop_overlap:
-        lines.append(
-            "data.drop_overlap=false is for sets that you give. A drawn set never overlaps with training."
-        )
-    if corpus.overlap_by == "both_sides" and (exception := splits.rule.describe()):
-        lines.append(exception)
-    return lines
-
-
-def _describe_tokenizers(tokenizers: Tokenizers, settings: TokenizerSettings | None) -> list[str]:
-    """`settings` is None for tokenizers that were not learnt from this corpus."""
-    sizes = {side: len(tokenizer) for side, tokenizer in zip(_SIDES, tokenizers, strict=True)}
-    if settings and settings.shared:
-        sizes = {"shared": sizes["source"]}
-    origin = settings.name if settings else "the earlier model's"
-    lines = [f"Vocabulary ({origin}): " + ", ".join(f"{size:,} {side}" for side, size in sizes.items())]
-    asked = settings.vocab_size if settings else None
-    for side, size in sizes.items():
-        if asked and size != asked:
-            fault = "too large for this corpus" if size < asked else "too small for this alphabet"
-            lines.append(f"tokenizer.vocab_size={asked} is {fault}: the {side} vocabulary has {size:,}")
-    return lines
+            all_cut += len(cut)
+    return all_cut

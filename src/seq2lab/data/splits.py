@@ -7,7 +7,7 @@ Holding out whole groups of linked pairs instead would favour large groups, and 
 
 from array import array
 from collections import defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from itertools import chain, compress, islice
 from pathlib import Path
@@ -18,7 +18,8 @@ import numpy as np
 from seq2lab.data import overlap
 from seq2lab.data.corpora import Corpus, Files
 from seq2lab.data.filters import BLANK, MARKUP, Filters
-from seq2lab.data.lines import MAX_SENTENCE_CHARS, clean, too_long
+from seq2lab.data.kinds import most_characters
+from seq2lab.data.lines import clean, too_long
 from seq2lab.data.overlap import NO_HASHES, Fingerprints, Hashes, Mask, Rule, either_side, overlaps, rank
 from seq2lab.data.pairs import Pair, progress
 from seq2lab.errors import UserError
@@ -26,6 +27,8 @@ from seq2lab.errors import UserError
 MOST_HELD_OUT = 1000
 _HELD_OUT_SHARE = 0.05
 _CANDIDATES = 5  # for each pair to draw, since validation passes over those that overlap with the test set
+
+Read = Callable[[], Mapping[str, Iterable[Pair]]]
 
 
 @dataclass(frozen=True)
@@ -63,16 +66,17 @@ class _Scan(NamedTuple):
     drawable: Mask  # [N]
 
 
-def split(corpus: Corpus, spool: Path, earlier: Hashes = NO_HASHES) -> Splits:
-    """Read the corpus, leaving its training pairs in the file `spool`.
+def split(corpus: Corpus, spool: Path, earlier: Hashes = NO_HASHES, read: Read | None = None) -> Splits:
+    """Read the corpus, leaving its training pairs in the file `spool`. `read` replaces `corpus.pairs`.
 
     `earlier` is the `trained_on` of a model that is to be fine-tuned. What that has seen is not drawn.
     """
-    parts = corpus.pairs()
+    read = read or corpus.pairs
+    parts = read()
     sets = {name: _given_set(corpus, name, pairs) for name, pairs in parts.items() if name != "train"}
     scan = _scan(corpus, parts["train"], spool)
     usable = scan.filters.having(None)
-    rule = Rule.suited_to(scan.fingerprints, usable)
+    rule = Rule.suited_to(scan.fingerprints, usable, corpus.source_kind)
     if corpus.overlap_by == "both_sides":
         keys, given = rule.keys(scan.fingerprints), rule.keys(Fingerprints(chain(*sets.values())))
         seen = rule.seen(scan.fingerprints, earlier)
@@ -84,7 +88,7 @@ def split(corpus: Corpus, spool: Path, earlier: Hashes = NO_HASHES) -> Splits:
 
     taken = np.zeros_like(usable)
     if held_out := [name for name in ("test", "valid") if name not in sets]:
-        for name, drawn in _draw(corpus, held_out, scan, keys, ~either_side(with_given), seen).items():
+        for name, drawn in _draw(corpus, read, held_out, scan, keys, ~either_side(with_given), seen).items():
             sets[name] = [_on_one_line(pair) for pair in drawn.values()]
             taken[list(drawn)] = True
 
@@ -130,7 +134,7 @@ def _scan(corpus: Corpus, pairs: Iterable[Pair], spool: Path) -> _Scan:
             ranks.append(rank(source, corpus.split_seed, corpus.overlap_by))
             file.write("\n" if reason else f"{source}\t{target}\n")
             # Pairs too long to train on take part too, or the held-out sets would be easier than real text.
-            fits = max(len(pair.source), len(source)) <= MAX_SENTENCE_CHARS
+            fits = max(len(pair.source), len(source)) <= most_characters(corpus.source_kind)
             drawable.append(fits and reason not in (BLANK, MARKUP))
     if objection := filters.objection():
         raise UserError(objection)
@@ -142,14 +146,14 @@ def _scan(corpus: Corpus, pairs: Iterable[Pair], spool: Path) -> _Scan:
 
 
 def _draw(
-    corpus: Corpus, names: list[str], scan: _Scan, keys: Hashes, free: Mask, seen: Mask
+    corpus: Corpus, read: Read, names: list[str], scan: _Scan, keys: Hashes, free: Mask, seen: Mask
 ) -> dict[str, dict[int, Pair]]:
     """For each of the `names`, pairs that are `free` and not `seen`, by their index in the corpus."""
     asked = corpus.held_out_size if isinstance(corpus, Files) else None
     size = _held_out_size(asked, len(np.unique(keys[free & scan.filters.having(None), 0])), names)
     drawable = scan.drawable & free
     wanted = _CANDIDATES * size * len(names)
-    candidates = _candidates(corpus, scan.ranks, keys[:, 0], drawable & ~seen, wanted)
+    candidates = _candidates(corpus, read, scan.ranks, keys[:, 0], drawable & ~seen, wanted)
     size = asked or min(size, len(candidates) // len(names))
 
     sets: dict[str, dict[int, Pair]] = {}
@@ -169,7 +173,7 @@ def _draw(
 
 
 def _candidates(
-    corpus: Corpus, ranks: Hashes, sources: Hashes, drawable: Mask, size: int
+    corpus: Corpus, read: Read, ranks: Hashes, sources: Hashes, drawable: Mask, size: int
 ) -> list[dict[int, Pair]]:
     """For the `size` sources of lowest rank, in that order, one pair by its index; or with
     `group_references`, one for each translation. Reads the corpus again."""
@@ -177,7 +181,7 @@ def _candidates(
     chosen = distinct[np.argsort(ranks[drawable][first], kind="stable")[:size]]
     wanted = (drawable & overlaps(sources, chosen)).tobytes()
     found: dict[int, dict[object, tuple[int, int, Pair]]] = defaultdict(dict)
-    for index, pair in compress(enumerate(progress(corpus.pairs()["train"], "Drawing")), wanted):
+    for index, pair in compress(enumerate(progress(read()["train"], "Drawing")), wanted):
         # Among a source's translations, chance chooses: the first is the shortest in a sorted file.
         entry = (rank(clean(pair.target), int(ranks[index]), corpus.overlap_by), index, pair)
         found[int(sources[index])].setdefault((clean(pair.source), clean(pair.target)), entry)
@@ -192,8 +196,10 @@ def _candidates(
 def _given_set(corpus: Corpus, name: str, pairs: Iterable[Pair]) -> list[Pair]:
     kept = []
     for pair in pairs:
-        if len(pair.source) > MAX_SENTENCE_CHARS:
-            raise too_long(f"{_files_of(corpus, name)}, line {pair.line}", MAX_SENTENCE_CHARS)
+        if len(pair.source) > most_characters(corpus.source_kind):
+            raise too_long(
+                f"{_files_of(corpus, name)}, line {pair.line}", most_characters(corpus.source_kind)
+            )
         kept.append(_on_one_line(pair))
     if not any(clean(pair.source) and clean(pair.target) for pair in kept):
         setting = f"data.{name.partition('-')[0]}"

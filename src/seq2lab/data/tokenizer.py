@@ -11,6 +11,7 @@ from typing import Literal, NamedTuple
 from sentencepiece import SentencePieceProcessor
 
 from seq2lab.data.lines import clean
+from seq2lab.data.symbols import TAG
 from seq2lab.errors import UserError
 from seq2lab.settings import Count, Share
 
@@ -26,7 +27,7 @@ _CONTROLS = re.compile("[\x00-\x1f\x7f-\x9f\u2028\u2029]")
 _COLOUR_CODE = re.compile(r"\x1b\[[\d;:]*[mK]")
 _STAND_INS = {"Zs": " ", "Cf": ""}  # by Unicode category: spaces, and format marks
 
-Kind = Literal["unigram", "bpe", "char", "word"]
+Kind = Literal["unigram", "bpe", "char", "word", "symbols"]
 SUBWORDS = ("unigram", "bpe")
 
 
@@ -79,7 +80,7 @@ class Tokenizer:
         """SentencePiece does not say, but its pieces show it."""
         if self._whole_words:
             return "word"
-        pieces = self.pieces().values()
+        pieces = [piece for piece in self.pieces().values() if not TAG.fullmatch(piece.text)]
         if all(piece.score.is_integer() for piece in pieces):
             return "bpe"
         return "char" if all(len(piece.text) == 1 for piece in pieces) else "unigram"
@@ -114,7 +115,7 @@ class Tokenizer:
         if self._whole_words:
             # SentencePiece would merge a run of unknown words into one UNK.
             look_up = self._pieces.piece_to_id
-            return [[look_up(SPACE_MARK + word) for word in text.split(" ") if word] for text in texts]
+            return [[look_up(SPACE_MARK + word) for word in words_of(text)] for text in texts]
         return self._pieces.encode(texts, num_threads=1) if texts else []
 
     def decode(self, rows: Sequence[Sequence[int]]) -> list[str]:
@@ -131,6 +132,11 @@ class Tokenizer:
             pieces = [" <unk>" if token == UNK else self._pieces.id_to_piece(token) for token in tokens]
             labels += _spell(bytes(int(piece[1:-1], 16) for piece in pieces)) if are_bytes else pieces
         return [_readable(label.replace(SPACE_MARK, " ")) for label in labels]
+
+
+def words_of(text: str) -> list[str]:
+    """Split at spaces, and after each tag."""
+    return [word for word in TAG.sub(r"\g<0> ", text).split(" ") if word]
 
 
 def _spell(data: bytes) -> list[str]:

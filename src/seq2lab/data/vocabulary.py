@@ -4,14 +4,16 @@ import io
 from collections import Counter
 from collections.abc import Sequence
 from itertools import accumulate
+from typing import Any
 
 from sentencepiece import SentencePieceTrainer
 
-from seq2lab.data.tokenizer import BOS, EOS, PAD, SPACE_MARK, SPECIAL_IDS, UNK, Kind, Tokenizer
+from seq2lab.data.symbols import TAG, is_spaced
+from seq2lab.data.tokenizer import BOS, EOS, PAD, SPACE_MARK, SPECIAL_IDS, UNK, Kind, Tokenizer, words_of
 
 _BYTE_IDS = 256
 _THREADS = 2  # fixed, because the model's scores depend on it
-_LONGEST = 1000  # characters; SentencePiece skips sentences over 4,192 bytes
+LONGEST = 1000  # characters; SentencePiece skips sentences over 4,192 bytes
 _RESERVED = "\u2585"  # SentencePiece skips sentences that hold this too
 # A larger alphabet (Chinese, or text from the web) leaves its rarest characters to the byte pieces.
 _SMALL_ALPHABET = 500
@@ -23,8 +25,17 @@ def learn_tokenizer(texts: Sequence[str], kind: Kind, vocab_size: int | None, co
     """A tokenizer for cleaned `texts`, which are a sample from a corpus of `corpus_size` pairs.
 
     Its length differs from `vocab_size` if the texts cannot fill that many ids or their alphabet needs more.
+    The kind `symbols` is `word` where spaces separate the symbols, and else `char`. Each tag is one symbol.
     """
-    texts = [text[:_LONGEST].replace(SPACE_MARK, "?").replace(_RESERVED, "?") for text in texts]
+    texts = [text[:LONGEST].replace(SPACE_MARK, "?").replace(_RESERVED, "?") for text in texts]
+    for_symbols: dict[str, Any] = {}
+    if kind == "symbols" and is_spaced(texts):
+        kind, texts = "word", [" ".join(words_of(text)) for text in texts]
+        vocab_size = vocab_size or _MOST_WORDS
+    elif kind == "symbols":
+        tags = sorted({tag for text in texts for tag in TAG.findall(text)})
+        kind, for_symbols = "char", {"add_dummy_prefix": False, "user_defined_symbols": tags}
+        vocab_size = (vocab_size or _MOST_WORDS) + len(tags)
     if kind == "word":
         coverage, size = 1.0, _word_vocabulary_size(texts, vocab_size)
     else:
@@ -51,6 +62,7 @@ def learn_tokenizer(texts: Sequence[str], kind: Kind, vocab_size: int | None, co
         unk_surface=" <unk>",
         num_threads=_THREADS,
         minloglevel=2,
+        **for_symbols,
     )
     return Tokenizer(model.getvalue())
 

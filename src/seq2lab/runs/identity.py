@@ -21,11 +21,12 @@ FORMAT = 1
 TOLERANCE = 1e-8  # relative, between two behaviours; they are computed in float64
 
 # Some settings matter only through a fact. Where two runs know the fact, it is compared in their place.
-CORPUS, PARENT, STEP = "corpus", "initial_model", "pairs_per_step"
+CORPUS, PARENT, BACKBONE, STEP = "corpus", "initial_model", "backbone", "pairs_per_step"
 _SPLIT = tuple(f"trainer.{key}" for key in ("batch_size", "accumulate_grad_batches", "devices", "num_nodes"))
 _STANDS_FOR = {
     CORPUS: ("data.",),  # the same text is the same corpus, whatever the files and filters
     PARENT: ("init_from",),
+    BACKBONE: ("model.encoder.backbone",),
     STEP: _SPLIT,
     "split_lines": ("validation.whole_lines", "search.split_sentences"),
     "signature": ("validation.bleu_tokenizer",),

@@ -46,7 +46,7 @@ def relevant_settings(config: dict[str, Any]) -> dict[str, str]:
     if isinstance(interval := values.get("trainer.val_check_interval"), float):
         values["trainer.val_check_interval"] = repr(interval)  # 1.0 is an epoch, and 1 is a step
     for key, limit in (("data.max_length", MAX_LENGTH), ("data.max_ratio", MAX_RATIO)):
-        if values.get(key) == "auto":
+        if values.get(key) == "auto" and values.get("task.source") == "sentences":
             values[key] = limit
     if not values.get("validation.select_by") and isinstance(metrics := values.get("task.metrics"), list):
         values["validation.select_by"] = next(iter(metrics), None)

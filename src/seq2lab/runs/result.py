@@ -6,6 +6,7 @@ from typing import Annotated, Any
 from pydantic import AfterValidator, BaseModel
 
 from seq2lab.metrics.base import signature_key
+from seq2lab.runs.dotted import flatten
 from seq2lab.runs.folder import RunFolder
 from seq2lab.runs.migrations import upgrade_result
 from seq2lab.runs.stored import read_stored, write_stored
@@ -14,7 +15,7 @@ FORMAT = 1
 
 
 def _check_scores(scores: dict[str, Any]) -> dict[str, Any]:
-    for key, value in scores.items():
+    for key, value in flatten(scores).items():  # a summariser's baseline and new n-grams are nested
         is_text = key.endswith("signature") or key in ("name", "files", "hash")
         if not (isinstance(value, str) if is_text else type(value) in (int, float) and math.isfinite(value)):
             raise ValueError(key)

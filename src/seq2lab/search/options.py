@@ -31,6 +31,8 @@ class SearchSettings:
     beam_size: BeamSize = 5
     length_penalty: LengthPenalty = 1.0
     split_sentences: bool | Literal["auto"] = "auto"  # training replaces "auto" with its decision
+    min_length: Length | Literal["auto"] = 0  # and this one with a length that few of its targets fall below
+    no_repeat_ngram: Natural = 0
 
 
 @dataclass(frozen=True)
@@ -98,6 +100,8 @@ def choose_options(given: Mapping[str, Any], defaults: SearchSettings) -> Option
             )
 
     chosen: dict[str, Any] = asdict(defaults) | {"beam_size": max(defaults.beam_size, n_best)}
+    if "max_length" in checked:  # the model's own minimum gives way
+        chosen["min_length"] = 0 if chosen["min_length"] >= checked["max_length"] else chosen["min_length"]
     if search == "greedy":
         chosen["beam_size"] = 1
     elif search == "exact":

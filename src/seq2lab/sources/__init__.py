@@ -1,9 +1,29 @@
 """What a model reads. The translator and the training batches know a source only as a `Source`."""
 
+import os
 from collections.abc import Iterable, Sequence
-from typing import Any, Protocol
+from dataclasses import dataclass
+from typing import Annotated, Any, Protocol
 
+from annotated_types import Interval
 from torch import Tensor
+
+from seq2lab.data.kinds import SourceKind
+from seq2lab.data.lines import MAX_SENTENCE_CHARS, too_long
+from seq2lab.settings import Count, Width
+
+
+@dataclass(frozen=True)
+class SourceSpec:
+    """What a model folder says of its sources."""
+
+    kind: SourceKind = "sentences"
+    max_tokens: Count | None = None  # a longer document is cut
+    tags: bool = False  # a line is `string TAB tags`
+    # The most target tokens, where that follows from the training targets and not from the source's length.
+    output_length: Annotated[int, Interval(ge=1, le=100_000)] | None = None
+    backbone: str | None = None  # the digest of its files
+    feature_size: Width | None = None  # of that backbone
 
 
 class Source(Protocol):
@@ -11,6 +31,10 @@ class Source(Protocol):
 
     A row is what `read` makes of one item: for text, its token ids.
     """
+
+    @property
+    def fingerprint(self) -> bytes:
+        """Equal for two sources that give an encoder the same input."""
 
     def normalise(self, items: Iterable[str]) -> list[str]:
         """A user's items, checked, in the form that training saw. A blank one becomes empty."""
@@ -29,3 +53,18 @@ class Source(Protocol):
 
     def view(self, item: str) -> list[str]:
         """A label for each of the S positions that the attention weighs."""
+
+
+def check_items(items: Iterable[str], name: str, limit: int = MAX_SENTENCE_CHARS) -> list[str]:
+    """`name` is for messages, as in "Prefix 3"."""
+    if isinstance(items, str):
+        raise TypeError("Give a list of sentences, not one string.")
+    checked = []
+    for number, item in enumerate(items, 1):
+        item = os.fspath(item) if name == "Path" and isinstance(item, os.PathLike) else item
+        if not isinstance(item, str):
+            raise TypeError(f"{name} {number} is a {type(item).__name__}, not a str.")
+        if len(item) > limit:
+            raise too_long(f"{name} {number}", limit)
+        checked.append(item)
+    return checked

@@ -2,28 +2,52 @@
 
 import math
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import torch
 from torch import Tensor
 
 from seq2lab.data.batching import pad
-from seq2lab.data.lines import MAX_SENTENCE_CHARS, too_long
-from seq2lab.data.tokenizer import EOS, Tokenizer
+from seq2lab.data.kinds import most_characters
+from seq2lab.data.lines import clean, printable
+from seq2lab.data.reading import Reading
+from seq2lab.data.symbols import TAG, tags_first, with_tags
+from seq2lab.data.tokenizer import EOS, SPACE_MARK, Tokenizer
+from seq2lab.errors import UserError
+from seq2lab.sources import SourceSpec, check_items
 
 
 @dataclass(frozen=True)
 class TextSource:
-    """The `Source` whose items are sentences, and whose rows are token ids."""
+    """The `Source` whose items are sentences, documents or strings of symbols. Its rows are token ids."""
 
     tokenizer: Tokenizer
     length_factor: float  # target tokens allowed for each source token
+    spec: SourceSpec = field(default_factory=SourceSpec)
+
+    @property
+    def fingerprint(self) -> bytes:
+        return self.tokenizer.model
 
     def normalise(self, items: Iterable[str]) -> list[str]:
-        return normalise_texts(self.tokenizer, items, "Text")
+        checked = check_items(items, "Text", most_characters(self.spec.kind))
+        return list(map(self._with_tags if self.spec.tags else self.tokenizer.normalise, checked))
 
     def read(self, items: Sequence[str]) -> list[list[int]]:
-        return self.tokenizer.encode(items)
+        return self._reading.encode(self.tokenizer, items)[0]
+
+    def cut(self, items: Sequence[str]) -> list[int]:
+        """The indices of the normalised items of which `read` gives only the start."""
+        return self._reading.encode(self.tokenizer, items)[1] if self.spec.max_tokens else []
+
+    def with_unknown_tags(self, items: Sequence[str]) -> list[int]:
+        """The indices of the normalised items with a tag that training never saw."""
+        if not self.spec.tags:
+            return []
+        known = {piece.text.removeprefix(SPACE_MARK) for piece in self.tokenizer.pieces().values()}
+        return [
+            index for index, item in enumerate(items) if not known.issuperset(TAG.findall(tags_first(item)))
+        ]
 
     def collate(self, rows: Sequence[Sequence[int]]) -> Tensor:
         return torch.from_numpy(pad(rows))
@@ -32,21 +56,26 @@ class TextSource:
         return len(row)
 
     def output_limit(self, row: Sequence[int]) -> int:
-        return math.ceil(self.length_factor * len(row))
+        return self.spec.output_length or math.ceil(self.length_factor * len(row))
 
     def view(self, item: str) -> list[str]:
         return self.tokenizer.labels([*self.read([item])[0], EOS])
 
+    @property
+    def _reading(self) -> Reading:
+        return Reading(self.spec.max_tokens, self.spec.tags)
 
-def normalise_texts(tokenizer: Tokenizer, texts: Iterable[str], kind: str) -> list[str]:
-    """`kind` names a text in messages, as in "Prefix 3"."""
-    if isinstance(texts, str):
-        raise TypeError("Give a list of sentences, not one string.")
-    cleaned = []
-    for number, text in enumerate(texts, 1):
-        if not isinstance(text, str):
-            raise TypeError(f"{kind} {number} is a {type(text).__name__}, not a str.")
-        if len(text) > MAX_SENTENCE_CHARS:
-            raise too_long(f"{kind} {number}", MAX_SENTENCE_CHARS)
-        cleaned.append(tokenizer.normalise(text))
-    return cleaned
+    def _with_tags(self, item: str) -> str:
+        string, tab, tags = item.partition("\t")
+        if clean(item) and (not tab or "\t" in tags.strip()):
+            raise UserError(
+                f"This model reads a string, one tab and its tags, as in Haus<TAB>N;DAT;PL, but was given "
+                f"'{printable(item[:60])}'."
+            )
+        string = self.tokenizer.normalise(string)
+        return string and with_tags(string, tags)
+
+
+def normalise_texts(tokenizer: Tokenizer, texts: Iterable[str], name: str) -> list[str]:
+    """`name` is for messages, as in "Prefix 3"."""
+    return [tokenizer.normalise(text) for text in check_items(texts, name)]

@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from seq2lab.config.schema import Settings, read_settings
+from seq2lab.data.batching import Indices
 from seq2lab.data.prepare import prepare
 from seq2lab.errors import UserError
 from seq2lab.runs.dotted import with_value
@@ -20,7 +21,7 @@ from seq2lab.training.schedule import Schedule
 
 def survey(jobs: list[SweepJob], shape: Callable[[dict[str, Any]], tuple[int, int]]) -> list[SweepJob]:
     """`shape` gives a config's devices and nodes under the launcher. Raises if no job can run."""
-    corpora: dict[str, tuple[str, int]] = {}
+    corpora: dict[str, tuple[str, Indices]] = {}
     checked = []
     for job in jobs:
         try:
@@ -32,8 +33,8 @@ def survey(jobs: list[SweepJob], shape: Callable[[dict[str, Any]], tuple[int, in
             with lightning_quiet(), torch_flags_restored():
                 check_choices(settings, job.folder)
             key = repr((settings.corpus, settings.tokenizer, settings.init_from))
-            corpus_hash, pairs = corpora[key] = corpora.get(key) or _corpus(settings)
-            steps = Schedule.create(settings.trainer, pairs).total_steps
+            corpus_hash, lengths = corpora[key] = corpora.get(key) or _corpus(settings)
+            steps = Schedule.create(settings.trainer, lengths).total_steps
             checked.append(
                 replace(job, config=config, identity=Identity.of(config, corpus_hash), steps=steps)
             )
@@ -45,9 +46,9 @@ def survey(jobs: list[SweepJob], shape: Callable[[dict[str, Any]], tuple[int, in
     return checked
 
 
-def _corpus(settings: Settings) -> tuple[str, int]:
-    """Its hash, and its number of training pairs."""
+def _corpus(settings: Settings) -> tuple[str, Indices]:
+    """Its hash, and the lengths of its training targets."""
     model = load_model(Path(settings.init_from)) if settings.init_from else None
-    tokenizers = (model.source_tokenizer, model.target_tokenizer) if model else None
+    tokenizers = model.tokenizers if model else None
     corpus = prepare(settings.corpus, settings.tokenizer, tokenizers, from_parent(settings.init_from).hashes)
-    return corpus.corpus_hash, len(corpus.train_source)
+    return corpus.corpus_hash, corpus.train_target.lengths

@@ -8,6 +8,7 @@ import math
 import random
 import warnings
 from collections import UserList
+from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import replace
 from typing import Any
@@ -25,6 +26,7 @@ from seq2lab.data.prepare import Prepared, Sentences
 from seq2lab.data.tokenizer import SPECIAL_IDS
 from seq2lab.models.build import build_network
 from seq2lab.sources import Source
+from seq2lab.sources.pictures import PictureSource
 from seq2lab.training.data import ParallelData
 from seq2lab.training.module import Seq2SeqModule
 from seq2lab.training.schedule import Schedule
@@ -47,11 +49,18 @@ def measure_behaviour(settings: Settings, corpus: Prepared, source: Source) -> t
 
 
 def _train(settings: Settings, corpus: Prepared, source: Source) -> tuple[float, ...]:
-    step = {"batch_size": BATCH_SIZE, "accumulate_grad_batches": 1, "devices": 1, "num_nodes": 1}
+    step = {
+        "batch_size": BATCH_SIZE,
+        "batch_tokens": None,
+        "accumulate_grad_batches": 1,
+        "devices": 1,
+        "num_nodes": 1,
+    }
     options = replace(settings.trainer, **step, micro_batch_tokens=None, precision="32-true", flags={})  # type: ignore[arg-type]
     settings = replace(settings, trainer=options, optimizer=OPTIMIZER, scheduler={"name": "linear"})
     sides = _sentences(SOURCE_LENGTHS, stride=3), _sentences(TARGET_LENGTHS, stride=5)
     corpus = replace(corpus, train_source=sides[0], train_target=sides[1], sampling=0.0)
+    source = _FixedPictures(source) if isinstance(source, PictureSource) else source
     data = ParallelData(corpus, source, options, Schedule(STEPS, STEPS, STEPS), seed=0)
     batches = UserList(batch for step in range(STEPS) for batch in data.batches(step, rank=0, ranks=1))
     recorder = _Recorder()
@@ -106,6 +115,21 @@ def _narrowed(network: dict[str, Any]) -> dict[str, Any]:
         return part | {key: unit * (1 + sizes.index(part[key])) for key in keys if part.get(key) in sizes}
 
     return narrow({name: narrow(part) if isinstance(part, dict) else part for name, part in network.items()})
+
+
+class _FixedPictures(PictureSource):
+    """Stands in for a run's pictures: each row of token ids becomes a fixed pattern of pixels or features."""
+
+    def __init__(self, real: PictureSource) -> None:
+        super().__init__(real.spec, real.picture_size, real.grid, real.backbone)
+
+    def collate(self, rows: Sequence[Any]) -> Tensor:
+        shape = (1 + self.grid**2, VOCAB_SIZE) if self.backbone else (3, self.picture_size, self.picture_size)
+        positions = torch.arange(math.prod(shape), dtype=torch.float64).view(shape)
+        return torch.stack([positions * int(sum(row)) % 101 / 101 for row in rows])
+
+    def cost(self, row: Any) -> int:
+        return 1
 
 
 class _Recorder(Callback):

@@ -58,10 +58,12 @@ class ParallelData(lightning.LightningDataModule):
         super().__init__()
         self.corpus, self.source, self.settings, self.schedule = corpus, source, settings, schedule
         self.plan = BatchPlan(
-            corpus.train_source.lengths, corpus.train_target.lengths, settings.pairs_per_step, seed
+            corpus.train_source.lengths, corpus.train_target.lengths, settings.step_size, seed
         )
-        tokenizers = (corpus.source_tokenizer, corpus.target_tokenizer) if corpus.sampling else ()
-        self.samplers = [new_sampler(tokenizer, corpus.sampling) for tokenizer in tokenizers]
+        self.samplers = [
+            new_sampler(each, corpus.sampling) if each and corpus.sampling else None
+            for each in corpus.tokenizers
+        ]
 
     def train_dataloader(self) -> "Epoch":
         return Epoch(self)
@@ -102,8 +104,9 @@ class ParallelData(lightning.LightningDataModule):
             [side[pair] for pair in pairs] for side in (self.corpus.train_source, self.corpus.train_target)
         ]
         random = Random(f"{self.plan.seed} {step}")
-        for sampler, side in zip(self.samplers, sides, strict=False):
-            side[:] = [sampler.sample(row.tolist(), random) for row in side]
+        for sampler, side in zip(self.samplers, sides, strict=True):
+            if sampler:
+                side[:] = [sampler.sample(row.tolist(), random) for row in side]
         return list(zip(*sides, strict=True))
 
     def _micro_batches(self, rows: Rows) -> Iterator[tuple[Tensor, int, int]]:

@@ -8,7 +8,7 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from seq2lab.config.job import Job
-from seq2lab.config.schema import Settings
+from seq2lab.config.schema import Settings, TrainerSettings
 from seq2lab.config.user_code import naming_overrides
 from seq2lab.errors import UserError, is_out_of_memory
 from seq2lab.runs import slurm
@@ -52,13 +52,7 @@ def endings_explained(job: Job, settings: Settings) -> Iterator[None]:
             ) from None
         if not is_out_of_memory(error):
             raise
-        # The step keeps its pairs, so the run stays the same run.
-        size, accumulation = settings.trainer.batch_size, settings.trainer.accumulate_grad_batches
-        parts = next((count for count in range(2, size + 1) if size % count == 0), 1)
-        smaller = (
-            f"trainer.batch_size={size // parts}",
-            f"trainer.accumulate_grad_batches={accumulation * parts}",
-        )
+        smaller = _smaller_batches(settings.trainer)
         raise UserError(f"The device is out of memory. With smaller batches, {remedy(*smaller)}") from None
     except OSError as error:
         if errno.errorcode.get(error.errno or 0) not in ("ENOSPC", "EDQUOT", "EFBIG"):
@@ -67,3 +61,14 @@ def endings_explained(job: Job, settings: Settings) -> Iterator[None]:
             f"Cannot write to {folder.path}: {error.strerror}. Nothing saved earlier is harmed. "
             f"Make room, then {remedy()}"
         ) from None
+
+
+def _smaller_batches(trainer: TrainerSettings) -> list[str]:
+    """Overrides under which a step keeps its pairs, so that the run stays the same run."""
+    if not (size := trainer.batch_size):
+        return [
+            f"trainer.micro_batch_tokens={max(1, (trainer.most_tokens or trainer.batch_tokens or 0) // 2)}"
+        ]
+    parts = next((count for count in range(2, size + 1) if size % count == 0), 1)
+    accumulation = trainer.accumulate_grad_batches * parts
+    return [f"trainer.batch_size={size // parts}", f"trainer.accumulate_grad_batches={accumulation}"]

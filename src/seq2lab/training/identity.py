@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 from seq2lab.config.files import optimizer_defaults
 from seq2lab.models.build import GIVEN, settings_of
-from seq2lab.runs.identity import Identity, Stage, identity_at_start, write_identity
+from seq2lab.runs.identity import BACKBONE, Identity, Stage, identity_at_start, write_identity
 from seq2lab.runs.relevant import spell
 from seq2lab.training.behaviour import measure_behaviour
 
@@ -36,6 +36,8 @@ def record_identity(start: "Start") -> str:
             identity = replace(identity, stages=[*identity.stages, stage])
     else:
         identity = Identity.of(config, start.corpus.corpus_hash)
+        if backbone := start.model.spec.source.backbone:
+            identity.facts[BACKBONE] = backbone
         identity = replace(identity, stages=[stage], defaults=_defaults(config))
     write_identity(folder, identity)
     return identity.until(start.schedule.total_steps).code

@@ -1,38 +1,70 @@
 """What a new model's folder will say of it, from the run's settings and its corpus."""
 
+import math
 from dataclasses import replace
 
+import numpy as np
+
 from seq2lab.config.schema import Settings
-from seq2lab.data.prepare import Prepared
+from seq2lab.data.prepare import Prepared, Sentences
 from seq2lab.data.sentences import split_sentences
 from seq2lab.metrics.bleu import bleu_tokenizer
-from seq2lab.store import Spec
+from seq2lab.search.options import SearchSettings
+from seq2lab.sources import SourceSpec
+from seq2lab.sources.backbone import Backbone
+from seq2lab.store import Reader, Spec
 
 SAMPLED_SOURCES = 1000
 # Corpora of sentences have some longer lines too: about a tenth in TED's talks.
 MOST_WITH_SEVERAL = 0.2
+# Where the source's length says nothing of the output's, these quantiles of the training targets bound it.
+SHORTEST, LONGEST = 0.25, 0.99
 
 
-def model_spec(settings: Settings, corpus: Prepared) -> Spec:
+def model_spec(settings: Settings, corpus: Prepared, reader: Reader) -> Spec:
     # Spelt in characters, English is several times as long as Chinese, so no one factor suits all corpora.
-    ratio = float(corpus.train_target.lengths.sum() / corpus.train_source.lengths.sum())
-    search = settings.search
-    if search.split_sentences == "auto":
-        search = replace(search, split_sentences=_has_single_sentences(corpus, settings.corpus.source_lang))
+    ratio = float(corpus.train_target.lengths.sum() / max(1, corpus.train_source.lengths.sum()))
+    source_lang, target_lang = settings.corpus.languages
     return Spec(
         network=settings.network,
-        source_lang=settings.corpus.source_lang,
-        target_lang=settings.corpus.output_lang,
-        bleu_tokenizer=settings.validation.bleu_tokenizer or bleu_tokenizer(settings.corpus.output_lang),
-        search=search,
+        source_lang=source_lang,
+        target_lang=target_lang,
+        bleu_tokenizer=settings.validation.bleu_tokenizer or bleu_tokenizer(target_lang),
+        search=_search(settings, corpus),
         length_factor=min(100.0, round(2 * max(1.0, ratio), 2)),
         synthetic=settings.corpus.synthetic,
         metrics=tuple(sorted(settings.task.metrics, key=lambda name: name != settings.select_by)),
         group_references=settings.corpus.group_references,
+        source=_source(settings, corpus, reader),
     )
 
 
+def _source(settings: Settings, corpus: Prepared, reader: Reader) -> SourceSpec:
+    data = settings.corpus
+    spec = SourceSpec(data.source_kind, data.max_source_tokens, data.has_tags)
+    if data.source_kind in ("documents", "pictures"):
+        spec = replace(spec, output_length=math.ceil(np.quantile(corpus.train_target.lengths, LONGEST)))
+    if isinstance(reader, Backbone):
+        size = reader.feature_size(settings.network["encoder"]["picture_size"])
+        spec = replace(spec, backbone=reader.digest, feature_size=size)
+    return spec
+
+
+def _search(settings: Settings, corpus: Prepared) -> SearchSettings:
+    """With a decision in place of each "auto"."""
+    search = settings.search
+    if search.split_sentences == "auto":
+        translates = settings.corpus.source_kind == "sentences"
+        search = replace(
+            search, split_sentences=translates and _has_single_sentences(corpus, settings.corpus.source_lang)
+        )
+    if search.min_length == "auto":
+        search = replace(search, min_length=int(np.quantile(corpus.train_target.lengths, SHORTEST)))
+    return search
+
+
 def _has_single_sentences(corpus: Prepared, language: str) -> bool:
+    assert corpus.source_tokenizer and isinstance(corpus.train_source, Sentences)
     size = len(corpus.train_source)
     indices = {rank * size // SAMPLED_SOURCES for rank in range(SAMPLED_SOURCES)}
     sources = corpus.source_tokenizer.decode([corpus.train_source[index].tolist() for index in indices])

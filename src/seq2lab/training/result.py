@@ -11,7 +11,9 @@ from seq2lab.analysis.lengths import length_buckets
 from seq2lab.atomic import write_atomically
 from seq2lab.commands import command, plugin_options
 from seq2lab.data.lines import printable
+from seq2lab.metrics.extracts import extract_figures, extract_lines
 from seq2lab.metrics.scorer import Scorer
+from seq2lab.runs.dotted import flatten
 from seq2lab.runs.result import write_result
 from seq2lab.tracking.wandb_run import WandbRun
 from seq2lab.training.distributed import rank
@@ -21,6 +23,13 @@ from seq2lab.translator import Translator
 
 LIBRARIES = ("torch", "lightning", "sentencepiece", "sacrebleu")
 SAMPLES, SAMPLE_CHARS = 3, 300
+# For each kind of source: what an output is called, the command that writes one, and how to offer that.
+WORDS = {
+    "sentences": ("translation", "translate", "Translate your own sentences"),
+    "documents": ("summary", "translate", "Summarise your own documents, one on each line"),
+    "symbols": ("output", "translate", "Try your own strings"),
+    "pictures": ("caption", "caption", "Caption a picture"),
+}
 
 
 def score_and_report(start: Start, figures: dict[str, Any], wandb: WandbRun | None) -> dict[str, Any] | None:
@@ -37,7 +46,8 @@ def score_and_report(start: Start, figures: dict[str, Any], wandb: WandbRun | No
         sides = {"src": [pair.source for pair in pairs], "ref": [pair.target for pair in pairs]}
         for kind, lines in (sides | {"hyp": texts[name]}).items():
             write_atomically(folder.text(name, kind), "".join(line + "\n" for line in lines))
-        scores[name] = settings.scorer(pairs).scores(texts[name])
+        scorer = settings.scorer(pairs)
+        scores[name] = scorer.scores(texts[name]) | extract_figures(scorer, texts[name])
     result = {**figures, "select_by": settings.select_by, "valid": scores["valid"], "test": scores["test"]}
     if names := settings.corpus.test_names():
         result["test_sets"] = [
@@ -71,7 +81,9 @@ def _finish(run: WandbRun, result: dict[str, Any], hypotheses: list[str], scorer
     run.log_lengths(metric.name, points)
     sets = {split: result[split] for split in ("valid", "test")}
     sets |= {f"test_{number}": each for number, each in enumerate(result.get("test_sets", []), 1)}
-    summary = {f"{split}/{name}": value for split, each in sets.items() for name, value in each.items()}
+    summary = {
+        f"{split}/{name}": value for split, each in sets.items() for name, value in flatten(each).items()
+    }
     summary |= {name: result[name] for name in ("parameters", "best_step", "tokens_per_second")}
     run.finish(summary, exit_code=0)
 
@@ -88,19 +100,22 @@ def _summary(result: dict[str, Any], start: Start, hypotheses: list[str], scorer
             f"  {printable(each['name'])}: {scorer.summary(each)} ({each['files']}.hyp)"
             for each in result.get("test_sets", [])
         ),
+        *extract_lines(scorer, test),
         *(f"{metric.label} signature: {metric.signature}" for metric in scorer.metrics.values()),
     ]
+    output, command_name, advice = WORDS[start.settings.task.source]
     for index in spread_by_length(start.corpus.test, SAMPLES):
         pair = start.corpus.test[index]
-        sides = {"source": pair.source, "reference": pair.target, "translation": hypotheses[index]}
+        sides = {"source": pair.source, "reference": pair.target, output: hypotheses[index]}
         lines += ["", *(f"  {name:<12}{_excerpt(text)}" for name, text in sides.items())]
     plugins = plugin_options(start.config.get("plugins", []))
-    translate = command("seq2lab", "translate", start.folder.path, *plugins)
-    return "\n".join([*lines, "", f"Translate your own sentences: {translate}"])
+    pictures = [start.corpus.test[0].source] if command_name == "caption" else []
+    use = command("seq2lab", command_name, start.folder.path, *pictures, *plugins)
+    return "\n".join([*lines, "", f"{advice}: {use}"])
 
 
 def _excerpt(text: str) -> str:
-    return printable(text[:SAMPLE_CHARS]) + ("..." if len(text) > SAMPLE_CHARS else "")
+    return printable(text[:SAMPLE_CHARS].replace("\t", "  ")) + ("..." if len(text) > SAMPLE_CHARS else "")
 
 
 def _commit() -> str | None:

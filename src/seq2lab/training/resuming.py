@@ -6,6 +6,7 @@ from seq2lab.config.schema import Settings
 from seq2lab.data.prepare import Prepared
 from seq2lab.errors import UserError
 from seq2lab.runs.folder import RunFolder
+from seq2lab.store import Spec
 from seq2lab.training.schedule import Schedule
 from seq2lab.training.schedulers import plateau_class
 
@@ -20,23 +21,28 @@ FIXED = {
     "optimizer": "The optimizer, or a setting of it that its scheduler has stored, has changed",
     "scheduler": "The scheduler, or a setting that it has stored, has changed",
     "pairs_per_step": "Batch size × accumulation × devices has gone from {} to {}",
+    "backbone": "The backbone's files have changed",
+    "max_source_tokens": "data.max_source_tokens has gone from {} to {}",
 }
 
 
-def checkpoint_facts(settings: Settings, corpus: Prepared, schedule: Schedule) -> dict[str, Any]:
+def checkpoint_facts(settings: Settings, corpus: Prepared, schedule: Schedule, spec: Spec) -> dict[str, Any]:
     trainer, flags = settings.trainer, settings.trainer.flags
+    pairs, tokens, shares = trainer.step_size
     sections = {"optimizer": settings.optimizer, "scheduler": settings.scheduler}
     # A scheduler that `_target_` names keeps rates in its own state. Under ours, only the choice is fixed.
     if "name" in settings.scheduler or plateau_class(settings.scheduler):
         sections = {key: section.get("name") or section["_target_"] for key, section in sections.items()}
     return sections | {
         "corpus_hash": corpus.corpus_hash,
-        "tokenizers": [corpus.source_tokenizer.model, corpus.target_tokenizer.model],
+        "tokenizers": [each.model for each in corpus.tokenizers if each],
+        "max_source_tokens": settings.corpus.max_source_tokens,
         "network": settings.network,
         "seed": settings.seed,
         "select_by": settings.select_by,
         "group_references": settings.corpus.group_references,
-        "pairs_per_step": trainer.pairs_per_step,
+        "pairs_per_step": pairs * shares if pairs else f"{tokens} tokens × {shares}",
+        "backbone": spec.source.backbone,
         "total_steps": schedule.total_steps,
         "epoch_limits": [flags.get("limit_train_batches"), flags.get("overfit_batches")],
         "stopping": [schedule.total_steps, trainer.patience, flags.get("max_time"), settings.callbacks],

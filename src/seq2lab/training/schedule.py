@@ -4,6 +4,7 @@ import math
 from dataclasses import dataclass
 
 from seq2lab.config.schema import TrainerSettings
+from seq2lab.data.batching import Indices
 
 
 @dataclass(frozen=True)
@@ -15,8 +16,9 @@ class Schedule:
     validate_every: int
 
     @classmethod
-    def create(cls, trainer: TrainerSettings, pairs: int) -> "Schedule":
-        epoch, flags = math.ceil(pairs / trainer.pairs_per_step), trainer.flags
+    def create(cls, trainer: TrainerSettings, target_lengths: Indices) -> "Schedule":
+        pairs, flags = len(target_lengths), trainer.flags
+        epoch = len(trainer.step_size.starts(target_lengths))
         if limit := flags.get("overfit_batches") or flags.get("limit_train_batches"):
             # As in Lightning, a float is a share of the epoch and an integer is a number of batches.
             steps = limit * epoch if isinstance(limit, float) else limit / trainer.accumulate_grad_batches

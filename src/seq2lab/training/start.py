@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 import torch
 
+from seq2lab.accelerate import speed_up
 from seq2lab.config.job import Job
 from seq2lab.config.schema import Settings, read_settings
 from seq2lab.data.overlap import Hashes
@@ -18,7 +19,9 @@ from seq2lab.errors import UserError
 from seq2lab.runs import slurm
 from seq2lab.runs.folder import RunFolder
 from seq2lab.runs.trained_on import Inherited, as_begun, from_parent, write_trained_on
-from seq2lab.store import Model, load_model, new_model
+from seq2lab.sources.backbone import Backbone, find_backbone
+from seq2lab.sources.pictures import PictureSource
+from seq2lab.store import BACKBONE, SPEC, Model, load_model, new_model
 from seq2lab.training.checkpoints import read_checkpoint, set_position
 from seq2lab.training.distributed import gather, on_rank_zero, rank
 from seq2lab.training.identity import record_identity
@@ -57,10 +60,11 @@ class Start:
         return self.saved.get("has_ended", False) and self.saved["stopping"] == self.facts["stopping"]
 
 
-def begin(job: Job) -> Start:
+def begin(job: Job, accelerator: str) -> Start:
     """A new run writes its config at once, to be resumable. A resumed one waits until its changes pass."""
     settings, folder = read_settings(job.config), RunFolder(Path(job.folder))
     data = {"name": job.config["data"]["name"], **asdict(settings.corpus)}  # with absolute paths
+    del data["source_kind"]
     job, is_trial = replace(job, config=job.config | {"data": data}), settings.trainer.is_trial
     if is_trial and job.resuming and not job.continues:
         raise UserError("trainer.fast_dev_run tries out a new run. Leave out resume=.")
@@ -70,9 +74,9 @@ def begin(job: Job) -> Start:
         if not all(gather(folder.path.exists())):
             raise UserError(f"Not every node sees {folder.path}. Put hydra.run.dir on a shared file system.")
         # Rank 0 goes first, and leaves the prepared corpus in the cache for the others.
-        start = _starting_point(job, settings, folder) if rank() == 0 else None
+        start = _starting_point(job, settings, folder, accelerator) if rank() == 0 else None
         first_hash = gather(start and start.corpus.corpus_hash)[0]
-        start = start or _starting_point(job, settings, folder)
+        start = start or _starting_point(job, settings, folder, accelerator)
         if start.corpus.corpus_hash != first_hash:
             raise UserError("The nodes have different corpora under the same name. Give all the same files.")
     except UserError:
@@ -90,7 +94,7 @@ def begin(job: Job) -> Start:
     return start
 
 
-def _starting_point(job: Job, settings: Settings, folder: RunFolder) -> Start:
+def _starting_point(job: Job, settings: Settings, folder: RunFolder, accelerator: str) -> Start:
     if folder.has_lost_checkpoint():
         raise UserError(
             f"{folder.checkpoint} is gone, and starting again would overwrite the run's model. "
@@ -99,18 +103,20 @@ def _starting_point(job: Job, settings: Settings, folder: RunFolder) -> Start:
     checkpoint = read_checkpoint(folder.checkpoint) if folder.checkpoint.exists() else {}
     earlier = load_model(Path(settings.init_from)) if settings.init_from and not checkpoint else None
     inherited = as_begun(folder, settings.init_from) if checkpoint else from_parent(settings.init_from)
+    backbone = _backbone(settings, folder if checkpoint else None, earlier)
     if checkpoint:
         corpus = _corpus_of(checkpoint["seq2lab"], settings, inherited.hashes)
     elif earlier:
-        tokenizers = earlier.source_tokenizer, earlier.target_tokenizer
-        corpus = prepare(settings.corpus, settings.tokenizer, tokenizers, inherited.hashes)
+        corpus = prepare(settings.corpus, settings.tokenizer, earlier.tokenizers, inherited.hashes)
     else:
         corpus = prepare(settings.corpus, settings.tokenizer)
 
     for pairs in corpus.sets.values() if settings.validation.check_metrics else ():
         settings.scorer(pairs).refuse_unsuitable("'task.metrics=[accuracy,error_rate]'")
-    schedule = Schedule.create(settings.trainer, len(corpus.train_source))
-    facts = checkpoint_facts(settings, corpus, schedule) | {"name": job.name, "group": job.group}
+    schedule = Schedule.create(settings.trainer, corpus.train_target.lengths)
+    reader = corpus.source_tokenizer or backbone
+    spec = model_spec(settings, corpus, reader)
+    facts = checkpoint_facts(settings, corpus, schedule, spec) | {"name": job.name, "group": job.group}
     if checkpoint:
         refuse_changes(checkpoint, facts, folder, bool(settings.init_from))
         saved, patience = checkpoint["seq2lab"], checkpoint["callbacks"]["Patience"]
@@ -121,11 +127,15 @@ def _starting_point(job: Job, settings: Settings, folder: RunFolder) -> Start:
         set_position(checkpoint, schedule.steps_per_epoch, settings.trainer.accumulate_grad_batches)
     for seed in (random.seed, np.random.seed, torch.manual_seed):
         seed(settings.seed)
-    model = new_model(model_spec(settings, corpus), corpus.source_tokenizer, corpus.target_tokenizer)
+    model = new_model(spec, reader, corpus.target_tokenizer)
+    if isinstance(model.source, PictureSource):
+        model.source.device = torch.device(accelerator)
+        model.source.fill_cache(corpus.pictures)
     if earlier:
         model.network.load_state_dict(earlier.network.state_dict())
         before, now = ((each.spec.source_lang, each.spec.target_lang) for each in (earlier, model))
-        log.info("Fine-tuning a %s to %s model on %s to %s.", *before, *now)
+        if settings.corpus.source_kind == "sentences":
+            log.info("Fine-tuning a %s to %s model on %s to %s.", *before, *now)
     else:
         model.network.output.init_bias_from_counts(_target_counts(corpus))
     if settings.init_from:
@@ -156,10 +166,23 @@ def _corpus_of(saved: dict[str, Any], settings: Settings, earlier: Hashes) -> Pr
     """The corpus under the checkpoint's tokenizers: as a rule, what the first start left in the cache."""
     if not settings.init_from:
         corpus = prepare(settings.corpus, settings.tokenizer)
-        if [corpus.source_tokenizer.model, corpus.target_tokenizer.model] == saved["tokenizers"]:
+        if [each.model for each in corpus.tokenizers if each] == saved["tokenizers"]:
             return corpus
-    source, target = map(Tokenizer, saved["tokenizers"])
-    return prepare(settings.corpus, settings.tokenizer, (source, target), earlier)
+    *source, target = map(Tokenizer, saved["tokenizers"])
+    return prepare(settings.corpus, settings.tokenizer, (source[0] if source else None, target), earlier)
+
+
+def _backbone(settings: Settings, resumed: RunFolder | None, earlier: Model | None) -> Backbone | None:
+    """That of a pretrained encoder. Once a model has a copy of it, the name is not looked up again."""
+    if "backbone" not in settings.network["encoder"]:
+        return None
+    if earlier and isinstance(earlier.reader, Backbone):
+        return earlier.reader
+    has_a_copy = resumed and (resumed.model / SPEC).is_file()
+    name = (
+        str(resumed.model / BACKBONE) if resumed and has_a_copy else settings.network["encoder"]["backbone"]
+    )
+    return Backbone(find_backbone(str(name)), speed_up)
 
 
 def _target_counts(corpus: Prepared) -> torch.Tensor:

@@ -50,7 +50,7 @@ def train(job: Job) -> dict[str, Any] | None:
         signals = stack.enter_context(Signals())
         stack.enter_context(endings_explained(claimed, asked))
 
-        start = begin(claimed)
+        start = begin(claimed, accelerator)
         wandb = stack.enter_context(wandb_run(start))
         trainer = build_trainer(start, accelerator, cluster, signals, wandb)
         with signals.deferred():

@@ -51,7 +51,9 @@ def _open(request: Request, shard: Shard) -> tuple[Iterator[Pair], Direction | N
     """Read the first rows, by which the layout is settled."""
     request, direction = replace(request, path=shard[0]), None
     if len(shard) == 2:
-        rows = enumerate(read_parallel(shard, request.encoding), 1)
+        if request.tags_column is not None:
+            raise UserError("data.features_column needs a table, and two aligned files have no third column.")
+        rows = enumerate(read_parallel(shard, request.encoding, request.most_characters), 1)
         pairs: Iterator[Pair] = (Pair(source, target, line) for line, (source, target) in rows)
         first = list(islice(pairs, SAMPLE))
         check_files(request, shard, first)

@@ -1,20 +1,24 @@
 """Picks the source and the target out of any reader's rows, or refuses where the evidence is not decisive."""
 
 from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import replace
 from functools import lru_cache
 from itertools import chain, islice
 
 from seq2lab.data.languages import is_language, language_name
-from seq2lab.data.lines import BOM, MAX_LINE_CHARS, printable, too_long
+from seq2lab.data.lines import BOM, clean, printable, too_long
 from seq2lab.data.pairs import Pair
 from seq2lab.data.readers import names
 from seq2lab.data.readers.cells import Column, is_credit, kinds_of, names_languages
 from seq2lab.data.readers.direction import Direction, check_scripts, contradicts, find_direction
 from seq2lab.data.readers.names import fold, listing
 from seq2lab.data.readers.request import SAMPLE, SIDES, SOURCE, TARGET, Request, Row, setting
+from seq2lab.data.symbols import with_tags
 from seq2lab.errors import UserError
 
 _CHOOSE = f"Choose the columns with {setting('SOURCE', 'TARGET')}."
+_TAGS_OR_CHOOSE = f"If one holds tags, name it, as in data.features_column=3. Otherwise c{_CHOOSE[1:]}"
+_TAG_NAMES = ("tags", "tag", "features", "feats", "msd")
 
 
 def pick_pairs(request: Request, rows: Iterable[Row]) -> tuple[Iterator[Pair], Direction | None]:
@@ -23,9 +27,13 @@ def pick_pairs(request: Request, rows: Iterable[Row]) -> tuple[Iterator[Pair], D
     sample = list(islice(rows, SAMPLE))
     if not sample:
         return iter(()), None
+    if request.tags_column is not None:
+        return _pick_with_tags(request, sample, rows)
     table = _Table(request, sample)
     unnamed = not request.columns and all(map(str.isdigit, table.columns))
     texts, labels = table.choose_by_content() if unnamed else table.choose_by_name()
+    if request.kind == "symbols" and not request.columns:
+        table.refuse_unused_tags(texts)
     rows = chain(sample, rows)
     pairs = _by_labels(request, rows, texts, labels) if labels else _by_names(table, rows, texts)
     first = list(islice(pairs, len(sample)))
@@ -33,6 +41,34 @@ def pick_pairs(request: Request, rows: Iterable[Row]) -> tuple[Iterator[Pair], D
         shown = texts if request.number(SOURCE) is None else list(map(str, request.columns))
         check_scripts(request, list(zip(*first, strict=True))[:2], shown, table.columns.values())
     return chain(first, pairs), table.direction
+
+
+def _pick_with_tags(
+    request: Request, sample: list[Row], rest: Iterable[Row]
+) -> tuple[Iterator[Pair], Direction | None]:
+    """The two sides are chosen as if the column of tags were blank. Each source then gets its row's tags."""
+    seen = list(dict.fromkeys(name for _, cells in sample for name in cells))
+    wanted = str(request.tags_column)
+    found = replace(request, columns=[wanted, wanted]).find(seen)[SOURCE]
+    if found is None or found in (request.find(seen) if request.columns else ()):
+        raise UserError(
+            f"{request.path} has no column {printable(wanted)} beside the source and the target; it has "
+            f"{listing(seen)}. Give data.features_column the name of the tags' column, or its number from 1."
+        )
+    column, tags = seen[found], {}
+
+    def without_tags() -> Iterator[Row]:
+        for line, cells in chain(sample, rest):
+            value = cells.get(column)
+            tags[line] = ";".join(map(str, value)) if isinstance(value, list) else _shown(value)
+            yield line, cells | {column: ""}
+
+    def tagged(pair: Pair) -> Pair:
+        own = tags.pop(pair.line)
+        return pair._replace(source=with_tags(pair.source, own)) if clean(pair.source) else pair
+
+    pairs, _ = pick_pairs(replace(request, tags_column=None), without_tags())
+    return map(tagged, pairs), None
 
 
 class _Table:
@@ -95,6 +131,8 @@ class _Table:
         texts = [
             name for name, kind in self.kinds.items() if kind != "blank" and not is_credit(columns[name])
         ]
+        if len(texts) > 2 and request.kind == "symbols":
+            raise UserError(f"{request.path} has the columns {listing(texts)}. {_TAGS_OR_CHOOSE}")
         if len(texts) > 2:
             labels = [name for name in texts if len(columns[name]) > 1 and names_languages(columns[name])]
             texts = [name for name in texts if name in self.texts and name not in labels]
@@ -108,6 +146,8 @@ class _Table:
                     f"{_CHOOSE} If a sentence holds the separator, put it in double quotes."
                 )
             texts = fitting
+        if len(texts) == 2 and request.kind == "documents" and request.one_language:
+            return sorted(texts, key=lambda name: -sum(map(len, columns[name]))), []  # summaries are shorter
         if len(texts) == 2:
             self.direction = find_direction(request, {name: columns[name] for name in texts})
             return texts[::-1] if self.direction.backward else texts, []
@@ -118,6 +158,15 @@ class _Table:
             f"translation (or a comma, in a .csv file), choose the columns with {setting(1, 2)}, or use two "
             "aligned files, PREFIX.LANG."
         )
+
+    def refuse_unused_tags(self, chosen: Sequence[str]) -> None:
+        """Without its tags, a lemma has many forms, and the model would learn to guess among them."""
+        for name, column in self.columns.items():
+            has_lists = sum(";" in cell for cell in column) * 2 > len(column)
+            if name not in chosen and self.kinds[name] != "blank" and (fold(name) in _TAG_NAMES or has_lists):
+                raise UserError(
+                    f"{self.request.path} also has the column {printable(name)}. {_TAGS_OR_CHOOSE}"
+                )
 
     def _find(self, without: set[str]) -> list[str | None]:
         usable = [name for name in self.columns if name not in without]
@@ -212,10 +261,12 @@ def _shown(value: object) -> str:
 
 def _text(request: Request, line: int, cells: dict[str, object], name: str | None) -> str:
     value = None if name is None else cells.get(name)
-    if isinstance(value, str) and len(value) <= MAX_LINE_CHARS:
+    if isinstance(value, str) and len(value) <= request.most_characters:
         return value.lstrip(BOM)
     if isinstance(value, str):
-        raise too_long(f"{request.path}, line {line}")
+        raise too_long(f"{request.path}, line {line}", request.most_characters)
+    if request.kind == "documents" and isinstance(value, list) and all(isinstance(s, str) for s in value):
+        return " ".join(value)  # its sentences or paragraphs
     if isinstance(value, list | dict | bytes):
         raise UserError(
             f"{request.path}, line {line}: {printable(str(name))} is not text. Give it one sentence."

@@ -8,7 +8,7 @@ from contextlib import suppress
 from itertools import chain, islice
 
 from seq2lab.data.compression import extension
-from seq2lab.data.lines import MAX_LINE_CHARS, read_lines, too_long
+from seq2lab.data.lines import read_lines, too_long
 from seq2lab.data.readers.grid import TITLE_ROWS, GridRow, named_rows, names_both_sides
 from seq2lab.data.readers.request import SAMPLE, Request, Row
 from seq2lab.errors import UserError
@@ -18,7 +18,8 @@ _QUOTED_CELL = re.compile(r'(?<![^\t\n])"((?:[^"]|"")*)"(?![^\t\n])')
 
 
 def read_delimited(request: Request, separator: str = "") -> Iterator[Row]:
-    rest = read_lines(request.path, request.encoding)
+    csv.field_size_limit(max(csv.field_size_limit(), request.most_characters + 1))
+    rest = read_lines(request.path, request.encoding, request.most_characters)
     head = list(islice(rest, 200))
     if head and (declared := re.fullmatch(r'"?sep=(.)"?\W*', head[0], re.I)):  # Excel's convention
         separator, head[0] = declared[1], ""
@@ -50,8 +51,8 @@ def _quoted_rows(request: Request, lines: Iterable[str], separator: str, first: 
     line = first
     try:
         for cells in reader:
-            if max(map(len, cells), default=0) > MAX_LINE_CHARS:
-                raise too_long(f"{request.path}, line {line}")
+            if max(map(len, cells), default=0) > request.most_characters:
+                raise too_long(f"{request.path}, line {line}", request.most_characters)
             yield line, cells
             line = first + reader.line_num
     except csv.Error:

@@ -45,13 +45,14 @@ def _find_files(request: Request, path: Path) -> Shard:
             remedy = "Name both: data.train_source and data.train_target."
             request.allow_copying(files[0].name, others, remedy)
         return files
-    expected = f"{path}.{request.source_lang} and {path}.{request.target_lang}"
+    source, target = request.endings
+    expected = f"{path}.{source} and {path}.{target}"
     if found := [file.name for file in _by_ending(path).values()]:
         raise UserError(f"Expected {expected}, but found {listing(found)}. Check the path and the languages.")
     if path.is_dir():
         raise UserError(
             f"{path} is a folder. Name a table in it, or the start that two aligned files share, "
-            f"such as {path / 'train'} for train.{request.source_lang} and train.{request.target_lang}."
+            f"such as {path / 'train'} for train.{source} and train.{target}."
         )
     raise UserError(f"There is no file {path}, nor {expected}. Check the path.")
 

@@ -46,6 +46,18 @@ def rank(name: str, languages: tuple[str, str], side: int) -> int | None:
     return 3 if translated or base_language(code) in map(base_language, (" ".join(words), language)) else None
 
 
+def rank_by_role(name: str, side: int, usual: Sequence[str]) -> int | None:
+    """How well a name such as "src", "summary" or "article_text" fits a side with these `usual` names."""
+    words = [word for word in _words(name.rpartition(".")[2]) if len(word) != 2 or not is_language(word)]
+    words = [word for word in words if word not in _FILLERS] or words
+    if len(words) != 1:
+        return None
+    if words[0] in usual:
+        return BY_ROLE + usual.index(words[0])
+    # Beside "article", a column "source" more likely says where that is from.
+    return BY_ROLE + len(usual) if words[0] in _ROLES[side] else None
+
+
 def language_of(name: str) -> str:
     """The language that a name such as "text_fr" or "French" stands for, or "" if it says more or less."""
     words = " ".join(word for word in _words(name.rpartition(".")[2]) if word not in _FILLERS)

@@ -6,9 +6,10 @@ from collections.abc import Container, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
+from seq2lab.data.kinds import COLUMN_NAMES, SourceKind, most_characters
 from seq2lab.data.languages import base_language
-from seq2lab.data.lines import printable
-from seq2lab.data.readers.names import BY_ROLE, fold, language_of, listing, rank, rank_as
+from seq2lab.data.lines import MAX_LINE_CHARS, printable
+from seq2lab.data.readers.names import BY_ROLE, fold, language_of, listing, rank, rank_as, rank_by_role
 from seq2lab.errors import UserError
 
 log = logging.getLogger(__name__)
@@ -23,12 +24,14 @@ Row = tuple[int, dict[str, object]]  # what every reader yields: a line's number
 class Request:
     """The settings that say what to take from a file."""
 
-    source_lang: str
+    source_lang: str  # "" if unknown, which only sentences do not allow
     target_lang: str
     columns: Sequence[str | int] = ()  # a table's source and target, by name or by number from 1
     encoding: str | None = None  # None: what XML declares, and else UTF-8
     break_codes: bool = True  # whether a memory's code for a line break reads as a space
     autoencode: bool = False  # whether one column or file may serve as both sides
+    kind: SourceKind = "sentences"
+    tags_column: str | int | None = None
     path: Path = Path()  # the file that is being read
 
     def __post_init__(self) -> None:
@@ -48,7 +51,18 @@ class Request:
     @property
     def may_copy(self) -> bool:
         """Whether one column or file could be both sides."""
-        return self.one_language or self.autoencode
+        return (self.one_language and self.kind == "sentences") or self.autoencode
+
+    @property
+    def most_characters(self) -> int:
+        """In a line or a cell."""
+        return max(MAX_LINE_CHARS, most_characters(self.kind))
+
+    @property
+    def endings(self) -> tuple[str, str]:
+        """Of two aligned files, for messages."""
+        by_language = self.kind == "sentences" or (all(self.languages) and not self.one_language)
+        return self.languages if by_language else ("source", "target")
 
     def number(self, side: int) -> int | None:
         """The position, from 0, of a column that the user gave by its number."""
@@ -61,7 +75,7 @@ class Request:
 
     def is_named(self, name: str, side: int) -> bool:
         """Whether a name is that side's language or the user's choice, and more than just its role."""
-        return self.matches(name, side) and self._rank(name, side) != BY_ROLE
+        return self.matches(name, side) and (self._rank(name, side) or 0) < BY_ROLE
 
     def find(self, names: Sequence[str], doubtful: Container[int] = ()) -> tuple[int | None, int | None]:
         """The positions of the source and the target among `names`; None for a side that is not there.
@@ -87,10 +101,11 @@ class Request:
 
     def missing(self, names: Sequence[str]) -> UserError:
         """The error for a table whose column `names` do not answer to this request."""
-        wanted = " and ".join(map(str, self.columns or self.languages))
+        wanted = " and ".join(map(str, self.columns or self.endings))
+        check = "Check the languages, or name" if self.kind == "sentences" else "Name"
         return UserError(
-            f"{self.path} does not have both {wanted}; it has {listing(names) or 'no columns'}. Check the "
-            f"languages, or name the columns with {setting('SOURCE', 'TARGET')}."
+            f"{self.path} does not have both {wanted}; it has {listing(names) or 'no columns'}. "
+            f"{check} the columns with {setting('SOURCE', 'TARGET')}."
         )
 
     def _find(self, names: Sequence[str], side: int, doubtful: Container[int]) -> int | None:
@@ -104,14 +119,19 @@ class Request:
         best = [i for i in ranks if ranks[i] == min(ranks.values())]
         if len(best) > 1:
             raise UserError(
-                f"{self.path} has more than one match for {(self.columns or self.languages)[side]}: "
+                f"{self.path} has more than one match for {(self.columns or self.endings)[side]}: "
                 f"{listing([names[i] for i in best])}. Give the language's full code, or choose with "
                 f"{setting('SOURCE', 'TARGET')}."
             )
         return best[0] if best else None
 
     def _rank(self, name: str, side: int) -> int | None:
-        return rank_as(name, str(self.columns[side])) if self.columns else rank(name, self.languages, side)
+        if self.columns:
+            return rank_as(name, str(self.columns[side]))
+        if self.kind not in COLUMN_NAMES:
+            return rank(name, self.languages, side)
+        by_language = rank(name, self.languages, side) if self.endings == self.languages else None
+        return rank_by_role(name, side, COLUMN_NAMES[self.kind][side]) if by_language is None else by_language
 
 
 def setting(source: str | int, target: str | int) -> str:

@@ -1,0 +1,7 @@
+# @package _global_
+# The CMU Pronouncing Dictionary: English words and their phonemes. See docs/transduction.md.
+data:
+  name: cmudict
+  root: null  # a folder with train.tsv, valid.tsv and test.tsv
+  split_seed: 0
+  drop_overlap: false  # the published split stays as it is

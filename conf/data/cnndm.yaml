@@ -1,0 +1,7 @@
+# @package _global_
+# CNN/Daily Mail: news articles and their highlights (Hermann et al. 2015). See docs/summarisation.md.
+data:
+  name: cnndm
+  root: null  # a folder with train.jsonl, valid.jsonl and test.jsonl
+  split_seed: 0
+  drop_overlap: false  # the published split stays as it is

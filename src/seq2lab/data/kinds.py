@@ -1,0 +1,32 @@
+"""The kinds of source that a task can choose with `task.source`.
+
+sentences  are translated: they need language codes, and the output is about as long as they are
+documents  are summarised: of any length, cut to a number of tokens, and never split into sentences
+symbols    are short strings such as words, perhaps with tags
+pictures   are named by their paths
+"""
+
+from typing import Literal
+
+from seq2lab.data.lines import MAX_SENTENCE_CHARS
+
+SourceKind = Literal["sentences", "documents", "symbols", "pictures"]
+
+MAX_DOCUMENT_CHARS = 10_000_000
+
+# What tables call the source's and the target's column, besides "source" and "target". The first found wins.
+COLUMN_NAMES: dict[SourceKind, tuple[tuple[str, ...], tuple[str, ...]]] = {
+    "documents": (
+        ("article", "document", "dialogue", "report", "story", "text", "content", "body"),
+        ("summary", "highlights", "abstract", "headline", "title"),
+    ),
+    "symbols": (
+        ("lemma", "word", "spelling", "graphemes", "grapheme", "orthography"),
+        ("form", "inflection", "pronunciation", "phonemes", "phoneme", "phones", "ipa", "transliteration"),
+    ),
+}
+
+
+def most_characters(kind: SourceKind) -> int:
+    """In one source that a model is to read."""
+    return MAX_DOCUMENT_CHARS if kind == "documents" else MAX_SENTENCE_CHARS

@@ -1,0 +1,55 @@
+"""What training says of a prepared corpus, as lines for the terminal."""
+
+from collections.abc import Sequence
+
+from seq2lab.data.corpora import Corpus
+from seq2lab.data.pairs import examples
+from seq2lab.data.splits import Splits, describe_dropped
+from seq2lab.data.tokenizer import Tokenizer, TokenizerSettings
+
+
+def describe_splits(corpus: Corpus, splits: Splits, cut: dict[str, int]) -> list[str]:
+    """`cut` counts, for each split, the sources that were longer than data.max_source_tokens."""
+    note = {name: " (held out)" if name in splits.held_out else "" for name in ("valid", "test")}
+    tests = " + ".join(f"{len(pairs):,}" for name, pairs in splits.sets.items() if name != "valid")
+    lines = [
+        f"{'Synthetic pairs' if corpus.synthetic else 'Pairs'}: {splits.train_size:,} training, "
+        f"{len(splits.sets['valid']):,} validation{note['valid']}, {tests} test{note['test']}"
+    ]
+    for name, pairs in splits.sets.items():
+        if (count := len(examples((pair[:2] for pair in pairs), corpus.group_references))) < len(pairs):
+            lines.append(f"The {name} set has {count:,} sources, each scored against all its references.")
+    if any(cut.values()):
+        counts = ", ".join(f"{count:,} in {name}" for name, count in cut.items())
+        lines.append(f"Sources cut to data.max_source_tokens={corpus.max_source_tokens}: {counts}")
+    if splits.dropped:
+        lines.append(describe_dropped(splits.dropped))
+    lines += [
+        f"Training pairs {reason.replace(' is in ', ' is also in ')}: {count:,}"
+        for reason, count in splits.overlap.items()
+    ]
+    if splits.held_out and not corpus.drop_overlap:
+        lines.append(
+            "data.drop_overlap=false is for sets that you give. A drawn set never overlaps with training."
+        )
+    is_text = corpus.source_kind != "pictures"
+    if is_text and corpus.overlap_by == "both_sides" and (exception := splits.rule.describe()):
+        lines.append(exception)
+    return lines
+
+
+def describe_tokenizers(
+    tokenizers: Sequence[Tokenizer | None], settings: TokenizerSettings | None
+) -> list[str]:
+    """`settings` is None for tokenizers that were not learnt from this corpus."""
+    sizes = {side: len(each) for side, each in zip(("source", "target"), tokenizers, strict=True) if each}
+    if settings and settings.shared:
+        sizes = {"shared": sizes["source"]}
+    origin = settings.name if settings else "the earlier model's"
+    lines = [f"Vocabulary ({origin}): " + ", ".join(f"{size:,} {side}" for side, size in sizes.items())]
+    asked = settings.vocab_size if settings else None
+    for side, size in sizes.items():
+        if asked and size != asked:
+            fault = "too large for this corpus" if size < asked else "too small for this alphabet"
+            lines.append(f"tokenizer.vocab_size={asked} is {fault}: the {side} vocabulary has {size:,}")
+    return lines

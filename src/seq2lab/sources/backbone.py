@@ -1,0 +1,163 @@
+"""A frozen, pretrained network that turns pictures into features, loaded through `transformers`.
+
+Only its settings and its safetensors weights are read, so no code of its own ever runs.
+"""
+
+import hashlib
+import json
+import math
+import shutil
+from collections.abc import Callable
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+
+from seq2lab.atomic import atomic_file
+from seq2lab.data.cache import file_digest
+from seq2lab.errors import UserError
+
+CONFIG, PREPROCESSOR = "config.json", "preprocessor_config.json"
+FILES = (
+    CONFIG,
+    PREPROCESSOR,
+    "model.safetensors",
+    "model-*-of-*.safetensors",
+    "model.safetensors.index.json",
+)
+IMAGENET = {"image_mean": [0.485, 0.456, 0.406], "image_std": [0.229, 0.224, 0.225]}
+NOT_INSTALLED = "model/encoder=pretrained needs transformers. In seq2lab's folder: pip install '.[vision]'"
+
+
+class Backbone:
+    """The backbone whose files are in `folder`. `speed_up` may give its modules faster classes."""
+
+    def __init__(self, folder: Path, speed_up: Callable[[nn.Module], object] = id) -> None:
+        self.folder, self.speed_up = folder, speed_up
+        self.files = sorted(path for pattern in FILES for path in folder.glob(pattern))
+        if not (folder / CONFIG).is_file() or not any(path.suffix == ".safetensors" for path in self.files):
+            raise UserError(
+                f"{folder} is no backbone: it needs {CONFIG} and model.safetensors, as save_pretrained "
+                "writes them. Weights in other formats can run code, and are not read."
+            )
+        contents = [(path.name, file_digest(path)) for path in self.files]
+        self.digest = hashlib.sha256(json.dumps(contents).encode()).hexdigest()
+
+    def copy_to(self, folder: Path) -> None:
+        if folder.is_dir() and _holds(folder, self.digest):
+            return
+        shutil.rmtree(folder, ignore_errors=True)
+        folder.mkdir()
+        for path in self.files:
+            with path.open("rb") as original, atomic_file(folder / path.name) as copy:
+                shutil.copyfileobj(original, copy)
+
+    def feature_size(self, picture_size: int) -> int:
+        """F. This also tries the backbone out."""
+        pixels = torch.linspace(0, 1, 3 * picture_size**2).view(1, 3, picture_size, picture_size)
+        try:
+            first, second = self.features(pixels, 2), self.features(pixels, 2)
+        except (ValueError, TypeError, RuntimeError, AttributeError) as error:
+            raise UserError(
+                f"The backbone cannot encode a picture of {picture_size} pixels ({_first_line(error)}). "
+                "Change model.encoder.picture_size, or choose a backbone such as facebook/dinov2-small."
+            ) from None
+        if not torch.allclose(first, second, atol=1e-3):
+            raise UserError("The backbone hides or shuffles patches at random. Choose another.")
+        return first.shape[-1]
+
+    @torch.no_grad()
+    def features(self, pixels: Tensor, grid: int) -> Tensor:
+        """From `pixels` [B,3,P,P] between 0 and 1: the whole picture's vector, then the cells', [B,1+S,F].
+
+        The processor's own resizing is not used, because it crops, and the maps would not fit the picture.
+        """
+        mean, deviation = (torch.tensor(self._statistics[key]).view(-1, 1, 1) for key in IMAGENET)
+        pixels = (pixels - mean.to(pixels)) / deviation.to(pixels)
+        states = self._network.to(pixels.device)(pixel_values=pixels).last_hidden_state
+        if states.dim() == 4:  # a CNN gives [B,F,h,w]
+            whole, cells = states.mean((2, 3)), states
+        else:  # a Transformer gives [B,N,F]: perhaps a class token and registers, then a square of patches
+            side = math.isqrt(states.shape[1])
+            whole = states[:, 0] if states.shape[1] > side**2 else states.mean(1)
+            cells = states[:, -(side**2) :].mT.unflatten(-1, (side, side))
+        pooled = nn.functional.adaptive_avg_pool2d(cells.cpu(), grid).flatten(2).mT
+        return torch.cat([whole.cpu()[:, None], pooled], 1)
+
+    @cached_property
+    def _statistics(self) -> dict[str, Any]:
+        """The mean and the standard deviation of each colour, as the backbone was trained."""
+        path = self.folder / PREPROCESSOR
+        stored = json.loads(path.read_bytes()) if path.is_file() else {}
+        if stored.get("do_normalize") is False:
+            return {"image_mean": 0.0, "image_std": 1.0}
+        return {key: stored.get(key) or usual for key, usual in IMAGENET.items()}
+
+    @cached_property
+    def _network(self) -> nn.Module:
+        try:
+            import transformers
+        except ImportError:
+            raise UserError(NOT_INSTALLED) from None
+        transformers.logging.set_verbosity_error()  # it would list the weights of the unused classifier
+        transformers.logging.disable_progress_bar()
+        safely: dict[str, Any] = {
+            "trust_remote_code": False,
+            "use_safetensors": True,
+            "local_files_only": True,
+        }
+        # Loading must not shift the draws of a run, nor make tensors that only inference can use.
+        with torch.random.fork_rng(devices=[]), torch.inference_mode(False):
+            try:
+                network, report = transformers.AutoModel.from_pretrained(
+                    self.folder,
+                    dtype=torch.float32,
+                    attn_implementation=None,
+                    output_loading_info=True,
+                    **safely,
+                )
+            except Exception as error:  # a stranger's files can fail in any way
+                raise UserError(
+                    f"Cannot load the backbone in {self.folder}: {_first_line(error)} It must be whole, and "
+                    "of a kind that transformers has built in, since no code of a backbone's own is run."
+                ) from None
+        # transformers fills what is missing with random numbers, which would differ at each loading.
+        if missing := [
+            name for name in report["missing_keys"] if not name.endswith("_tracked") and "pooler" not in name
+        ]:
+            raise UserError(f"The backbone in {self.folder} lacks the weight {min(missing)}. Save it whole.")
+        network = getattr(network, "vision_model", network).eval().requires_grad_(False)  # half of CLIP
+        self.speed_up(network)
+        return network
+
+
+def find_backbone(name: str) -> Path:
+    """The folder that `name` is, or that holds the download of the model of that name on Hugging Face."""
+    if (folder := Path(name).expanduser()).is_dir():
+        return folder.absolute()
+    if name.startswith(("/", ".", "~")) or name.count("/") > 1 or "\\" in name:
+        raise UserError(f"There is no folder {name}. Check model.encoder.backbone.")
+    try:
+        from huggingface_hub import snapshot_download
+    except ImportError:
+        raise UserError(NOT_INSTALLED) from None
+    try:
+        return Path(snapshot_download(name, allow_patterns=list(FILES)))
+    except Exception as error:  # the errors of its HTTP library have no common class
+        raise UserError(
+            f"The backbone {name} is no folder, and cannot be downloaded: {_first_line(error)} Check "
+            "model.encoder.backbone. Without a network, give it a folder that holds a copy."
+        ) from None
+
+
+def _holds(folder: Path, digest: str) -> bool:
+    try:
+        return Backbone(folder).digest == digest
+    except UserError:
+        return False
+
+
+def _first_line(error: Exception) -> str:
+    return str(error).strip().partition("\n")[0]

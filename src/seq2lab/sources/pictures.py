@@ -1,0 +1,115 @@
+"""Pictures as a source."""
+
+import hashlib
+import logging
+from collections.abc import Iterable, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+from torch import Tensor
+from tqdm import tqdm
+
+from seq2lab.data.cache import file_digest, locked, writing_to
+from seq2lab.data.pictures import files
+from seq2lab.data.pictures.album import Picture
+from seq2lab.errors import UserError
+from seq2lab.sources import SourceSpec, check_items
+from seq2lab.sources.backbone import Backbone
+from seq2lab.sources.feature_cache import FeatureCache
+
+log = logging.getLogger(__name__)
+
+AT_ONCE = {"cpu": 4, "other": 64}  # pictures in one pass of the backbone
+
+
+class PictureSource:
+    """The `Source` whose items are paths. The encoder gets the pixels, or what a `backbone` makes of them.
+
+    Training fills a cache with those. Captioning reads that cache, but never adds to it.
+    """
+
+    def __init__(self, spec: SourceSpec, picture_size: int, grid: int, backbone: Backbone | None) -> None:
+        self.spec, self.picture_size, self.grid, self.backbone = spec, picture_size, grid, backbone
+        self.device = torch.device("cpu")  # on which the backbone runs
+
+    @property
+    def fingerprint(self) -> bytes:
+        return f"{self.picture_size} {self.grid} {self.spec.backbone}".encode()
+
+    def normalise(self, items: Iterable[str]) -> list[str]:
+        paths = [item.strip().strip('"') for item in check_items(items, "Path")]  # Windows copies with quotes
+        return [path and str(Path(path).expanduser()) for path in paths]
+
+    def read(self, items: Sequence[str]) -> list[Picture | None]:
+        pictures = {item: Picture.at(Path(item)) for item in dict.fromkeys(items) if item}
+        return [pictures.get(item) for item in items]
+
+    def collate(self, rows: Sequence[Picture]) -> Tensor:
+        """Pixels [B,3,P,P] from 0 to 1, or features [B,1+S,F]."""
+        if not all(rows):
+            raise UserError("A line is blank where a picture's path should be. Remove it.")
+        new = [picture for picture in dict.fromkeys(rows) if picture.digest not in self._cache]
+        computed = {picture: array for part in self._parts(new) for picture, array in self._compute(part)}
+        arrays = [
+            computed[picture] if picture in computed else self._cache[picture.digest] for picture in rows
+        ]
+        batch = torch.from_numpy(np.stack(arrays)).float()
+        return batch if self.backbone else batch / 255
+
+    def cost(self, row: Picture | None) -> int:
+        return self.grid**2 if row else 0
+
+    def output_limit(self, row: Picture) -> int:
+        return self.spec.output_length or 0
+
+    def view(self, item: str) -> list[str]:
+        cells = range(1, self.grid + 1)
+        return [f" row {row}, column {column}" for row in cells for column in cells]
+
+    def fill_cache(self, pictures: Sequence[Picture]) -> None:
+        """Jobs that start together take turns, so each picture is computed once."""
+        cache = self._cache
+        if all(picture.digest in cache for picture in pictures):
+            return
+        with writing_to(cache.folder), locked(cache.folder, "Waiting for another job to read the pictures."):
+            new = [picture for picture in pictures if picture.digest not in cache]
+            what, size = "features" if self.backbone else "pixels", len(new) * cache.bytes_each / 1e6
+            log.info(
+                f"Caching the {what} of {len(new):,} of the {len(pictures):,} pictures ({size:,.0f} MB)."
+            )
+            done = len(pictures) - len(new)
+            with tqdm(desc="Pictures", total=len(pictures), initial=done, leave=False, disable=None) as bar:
+                for part in self._parts(new):
+                    for picture, array in self._compute(part):
+                        cache[picture.digest] = array
+                    bar.update(len(part))
+
+    def _parts(self, pictures: Sequence[Picture]) -> list[Sequence[Picture]]:
+        size = AT_ONCE["cpu" if self.backbone and self.device.type == "cpu" else "other"]
+        return [pictures[start : start + size] for start in range(0, len(pictures), size)]
+
+    def _compute(self, pictures: Sequence[Picture]) -> Iterable[tuple[Picture, NDArray[Any]]]:
+        """Rounded as in the cache, so that a caption does not depend on whether the picture is there."""
+        with ThreadPoolExecutor(torch.get_num_threads()) as pool:
+            arrays = np.stack(
+                list(pool.map(lambda each: files.pixels(each.path, self.picture_size), pictures))
+            )
+        if self.backbone:
+            with torch.autocast(self.device.type, enabled=False):
+                features = self.backbone.features(torch.from_numpy(arrays).to(self.device) / 255, self.grid)
+            arrays = features.half().numpy()
+        return zip(pictures, arrays, strict=True)
+
+    @cached_property
+    def _cache(self) -> FeatureCache:
+        # The code is part of the key, so that an edit to it never meets features from before.
+        code = [file_digest(Path(path)) for path in (files.__file__, Path(__file__).with_name("backbone.py"))]
+        key = hashlib.sha256(self.fingerprint + " ".join(code).encode()).hexdigest()[:32]
+        if self.backbone:
+            return FeatureCache(key, (1 + self.grid**2, self.spec.feature_size or 0), np.float16)
+        return FeatureCache(key, (3, self.picture_size, self.picture_size), np.uint8)
