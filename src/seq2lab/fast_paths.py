@@ -22,6 +22,7 @@ FAST_PATHS = (
     "loss",
     "dropout",
     "additive",
+    "memory",
     "adamw",
     "table",
     "multihead",

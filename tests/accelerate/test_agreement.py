@@ -125,7 +125,7 @@ def test_an_edit_that_shows_only_sometimes_counts_too(path, owner, name, old, ne
         ("multihead", MultiheadAttention, "remember", "self.W_k(states)", "self.W_k(states).tanh()"),
         ("multihead", Heads, "extended", "more.keys], 2)", "more.keys], 2)[:, :, -100:]"),
         ("coverage", CoverageAttention, "attend", "(coverage + weights)", "(coverage / 2 + weights)"),
-        ("copy", CopyOutput, "mixture", "torch.sigmoid(-logit) * weights", "weights"),
+        ("copy", CopyOutput, "parts", "torch.sigmoid(-logit) * weights", "weights"),
     ],
 )
 def test_an_edit_ends_a_fast_path_of_the_search(path, owner, name, old, new, monkeypatch):

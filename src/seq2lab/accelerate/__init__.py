@@ -18,6 +18,7 @@ from seq2lab.accelerate.graphed_beam import GraphedBeam
 from seq2lab.accelerate.linear import LINEAR, time_loop_path
 from seq2lab.accelerate.loss import LOSS
 from seq2lab.accelerate.lstm import LSTM
+from seq2lab.accelerate.memory import MEMORY
 from seq2lab.accelerate.multihead import MULTIHEAD
 from seq2lab.accelerate.reuse import weights_reused
 from seq2lab.accelerate.table import TABLE
@@ -29,7 +30,7 @@ __all__ = ["fast_beam", "speed_up", "weights_reused"]
 
 ON_ANY_DEVICE = [TABLE]
 ON_A_GPU = [cells.FUSED_LSTM, cells.FUSED_GRU]
-ON_A_CPU = [ADDITIVE, LOSS, LINEAR, COPY]
+ON_A_CPU = [ADDITIVE, MEMORY, LOSS, LINEAR, COPY]
 WITH_KERNELS = [ENCODER, LSTM, DROPOUT, MULTIHEAD, COVERAGE]
 
 

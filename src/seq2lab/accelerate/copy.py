@@ -43,7 +43,7 @@ COPY = FastPath(
     "copy",
     copy.CopyOutput,
     FastCopyOutput,
-    ("forward", "mixture"),
-    ("mixture", "scatter_add", "expand_as", "clamp", "TINY", "vocabulary", "gate", "to"),
+    ("forward", "parts"),
+    ("parts", "scatter_add", "expand_as", "clamp", "TINY", "vocabulary", "gate", "to"),
     _probe,
 )

@@ -155,7 +155,8 @@ class Files(Corpus):
         if self.held_out_size and valid and test:
             raise UserError("With data.valid and data.test nothing is held out. Remove data.held_out_size.")
         check_encoding(self.encoding)
-        self._request()  # refuses impossible columns
+        if self.source_kind != "pictures":  # a picture may have several columns of captions
+            self._request()  # refuses impossible columns
 
     @property
     def has_tags(self) -> bool:

@@ -3,6 +3,7 @@
 import torch
 from torch import Tensor, nn
 
+from seq2lab.data.tokenizer import PAD
 from seq2lab.models.embedding import Embedding
 from seq2lab.models.output import OutputLayer, SoftmaxOutput
 from seq2lab.registry import register
@@ -28,22 +29,41 @@ class CopyOutput(OutputLayer):
         self.gate = nn.Linear(feature_size, 1)
 
     def forward(self, features: Tensor, weights: Tensor | None, source: Tensor) -> Tensor:
-        generated, copied = self.mixture(features, weights)
-        return generated.scatter_add(-1, source[:, None].expand_as(copied), copied).clamp(min=TINY).log()
+        log_vocabulary, g, copying = self.parts(features, weights)
+        mixed = (g * log_vocabulary.exp()).scatter_add(-1, source[:, None].expand_as(copying), copying)
+        return mixed.clamp(min=TINY).log()
 
-    def mixture(self, features: Tensor, weights: Tensor | None) -> tuple[Tensor, Tensor]:
-        """The probability of generating each token [B,Q,V], and of copying each position [B,Q,S]."""
-        assert weights is not None
-        vocabulary = self.vocabulary(features).exp()
-        logit, weights = self.gate(features).to(vocabulary.dtype), weights.to(vocabulary.dtype)
-        weights = weights / weights.sum(-1, keepdim=True)  # those of local attention sum to less than 1
-        return torch.sigmoid(logit) * vocabulary, torch.sigmoid(-logit) * weights
+    def loss(
+        self, features: Tensor, weights: Tensor | None, source: Tensor, target: Tensor, smoothing: float
+    ) -> tuple[Tensor, Tensor]:
+        """This needs p only at the target's tokens. Label smoothing acts on p_vocabulary alone."""
+        log_vocabulary, g, copying = self.parts(features, weights)
+        generated, copied = at_target(log_vocabulary, g, copying, source, target)
+        real = target != PAD
+        nll = -((generated + copied).clamp(min=TINY).log() * real).sum()
+        uniform = -(log_vocabulary.mean(-1) * real).sum() if smoothing else 0
+        return (1 - smoothing) * nll + smoothing * uniform, nll.detach()
 
     def copied_share(self, features: Tensor, weights: Tensor, source: Tensor, target: Tensor) -> Tensor:
         """For each token of `target` [B,T], the share of its probability that comes from copying."""
-        generated, copied = self.mixture(features, weights)
-        by_copying = (copied * (source[:, None] == target[..., None])).sum(-1)
-        return by_copying / (by_copying + generated.gather(-1, target[..., None])[..., 0]).clamp(min=TINY)
+        generated, copied = at_target(*self.parts(features, weights), source, target)
+        return copied / (generated + copied).clamp(min=TINY)
+
+    def parts(self, features: Tensor, weights: Tensor | None) -> tuple[Tensor, Tensor, Tensor]:
+        """log p_vocabulary [B,Q,V], g [B,Q,1], and (1 - g) · weights [B,Q,S]."""
+        assert weights is not None
+        log_vocabulary = self.vocabulary(features)
+        logit, weights = self.gate(features).to(log_vocabulary.dtype), weights.to(log_vocabulary.dtype)
+        weights = weights / weights.sum(-1, keepdim=True)  # those of local attention sum to less than 1
+        return log_vocabulary, torch.sigmoid(logit), torch.sigmoid(-logit) * weights
 
     def init_bias_from_counts(self, counts: Tensor) -> None:
         self.vocabulary.init_bias_from_counts(counts)
+
+
+def at_target(
+    log_vocabulary: Tensor, g: Tensor, copying: Tensor, source: Tensor, target: Tensor
+) -> tuple[Tensor, Tensor]:
+    """The probability of generating each token of `target` [B,T], and that of copying it."""
+    generated = g * log_vocabulary.gather(-1, target[..., None]).exp()
+    return generated[..., 0], (copying * (source[:, None] == target[..., None])).sum(-1)

@@ -8,6 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from seq2lab.data.cache import file_digest
+from seq2lab.data.lines import clean
 from seq2lab.data.pairs import Pair, progress
 from seq2lab.data.pictures.files import check_picture
 from seq2lab.errors import UserError
@@ -46,10 +47,16 @@ class Album:
 
     def __init__(self, splits: Mapping[str, Iterable[Pair]]) -> None:
         given = {name: list(pairs) for name, pairs in splits.items()}
-        by_path = _identify([pair.source for pairs in given.values() for pair in pairs])
+        by_path = _identify([pair.source for pairs in given.values() for pair in pairs if clean(pair.target)])
         self.by_digest = {picture.digest: picture for picture in reversed(by_path.values())}
+        # A picture without any caption cannot be scored. In training it stays, to be counted as blank.
+        digests = {path: picture.digest for path, picture in by_path.items()}
         self.pairs = {
-            name: [pair._replace(source=by_path[pair.source].digest) for pair in pairs]
+            name: [
+                pair._replace(source=digests.get(pair.source, ""))
+                for pair in pairs
+                if name == "train" or clean(pair.target)
+            ]
             for name, pairs in given.items()
         }
         self.digest = hashlib.sha256(repr(self.pairs).encode()).hexdigest()

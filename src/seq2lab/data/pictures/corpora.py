@@ -92,7 +92,11 @@ class CaptionFiles(Files):
                 if len(parts) == 1:
                     splits[name] += parts.popitem()[1]
                     continue
-                splits[name] += parts.get(name.partition("-")[0], [])
+                if (own := name.partition("-")[0]) not in parts:
+                    raise UserError(
+                        f"{table} has only the splits {', '.join(parts)}. Give data.{own} another table."
+                    )
+                splits[name] += parts[own]
                 for other in parts.keys() - given.keys() if name == "train" else ():
                     splits.setdefault(other, []).extend(parts[other])
         return dict(sorted(splits.items(), key=lambda item: item[0] != "valid"))
