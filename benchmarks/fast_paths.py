@@ -25,7 +25,7 @@ from tqdm import trange
 from training_step import TrainingStep
 from workload import Workload
 
-from seq2lab.data.batching import BatchPlan, pad
+from seq2lab.data.batching import BatchPlan, StepSize, pad
 from seq2lab.data.notices import Notices
 from seq2lab.errors import UserError
 from seq2lab.fast_paths import FAST_PATHS
@@ -47,7 +47,9 @@ class Variant:
         self.translator = Translator.load(model, "cpu")
         self.step = TrainingStep(self.translator.model.network, config)
         sides = corpus.train_source, corpus.train_target
-        plan = BatchPlan(sides[0].lengths, sides[1].lengths, config["trainer"]["batch_size"], config["seed"])
+        plan = BatchPlan(
+            sides[0].lengths, sides[1].lengths, StepSize(config["trainer"]["batch_size"]), config["seed"]
+        )
         self.batches = [
             [torch.from_numpy(pad([side[row] for row in plan.batch(step)])) for side in sides]
             for step in range(TRAINING_BATCHES)

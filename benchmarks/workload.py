@@ -13,7 +13,7 @@ import numpy as np
 from measure import Usage
 from omegaconf import OmegaConf
 
-from seq2lab.data.corpora import Multi30k
+from seq2lab.data.built_in import Multi30k
 from seq2lab.data.multi30k import PREFIXES
 from seq2lab.data.prepare import Prepared, prepare
 from seq2lab.data.tokenizer import TokenizerSettings

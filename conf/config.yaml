@@ -73,6 +73,7 @@ search:
 
 validation:
   select_by: null  # what chooses the best model: one of task.metrics, or loss; null: the first metric
+  budget: 0.1  # about this share of the time; a larger set is sampled until the end. null: always all of it
   samples: 8  # rows in the table of translations
   maps: 3  # sentences whose attention is drawn
   snapshots: 5  # validations whose weights are kept

@@ -145,7 +145,9 @@ def test_the_textbook_model_has_nothing_modern():
 def test_a_users_corpus_does_not_get_the_phrasebooks_model():
     own, phrasebook = settings(*FILES), settings()
     assert own.network["embedding_size"] > phrasebook.network["embedding_size"]
-    epochs = [Schedule.create(own.trainer, pairs).total_steps * 64 / pairs for pairs in (1280, 32_000, 10**6)]
+    epochs = [
+        Schedule.create(own.trainer, [1] * pairs).total_steps * 64 / pairs for pairs in (1280, 32_000, 10**6)
+    ]
     assert epochs[0] > epochs[1] > epochs[2] >= 2
 
 
@@ -184,5 +186,5 @@ def test_a_comma_makes_a_sweep_unless_it_is_part_of_a_files_name(tmp_path):
 
 def test_epochs_become_optimizer_steps_and_the_last_one_validates():
     overrides = ["trainer.max_epochs=3", "trainer.batch_size=5", "trainer.accumulate_grad_batches=2"]
-    schedule = Schedule.create(settings(*overrides, "trainer.val_check_interval=0.4").trainer, pairs=95)
+    schedule = Schedule.create(settings(*overrides, "trainer.val_check_interval=0.4").trainer, [1] * 95)
     assert [step for step in range(31) if schedule.validates_at(step)] == [*range(4, 30, 4), 30]

@@ -93,7 +93,7 @@ FILES = ["data=files", "data.source_lang=fr"]
 def test_the_autoencoders_targets_are_its_sources_in_any_corpus(data, language, folder):
     settings = read_settings(compose(["experiment=autoencoder", *(each.format(folder) for each in data)]))
     corpus = prepare(settings.corpus, settings.tokenizer)
-    assert settings.corpus.output_lang == language
+    assert settings.corpus.languages[1] == language
     assert all(pair.source == pair.target for pair in corpus.valid + corpus.test)
     assert corpus.train_source.tokens.tolist() == corpus.train_target.tokens.tolist()
     if not settings.corpus.synthetic:

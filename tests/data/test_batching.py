@@ -1,14 +1,14 @@
 import numpy as np
 import pytest
 
-from seq2lab.data.batching import BatchPlan, batches_by_length, pad
+from seq2lab.data.batching import BatchPlan, StepSize, batches_by_length, pad
 from seq2lab.data.tokenizer import EOS, PAD
 
 
 def plan(pairs, batch_size, seed=0):
     random = np.random.default_rng(pairs)
     source = random.integers(1, 30, pairs)
-    return BatchPlan(source, source + random.integers(0, 5, pairs), batch_size, seed)
+    return BatchPlan(source, source + random.integers(0, 5, pairs), StepSize(batch_size), seed)
 
 
 def test_rows_are_ended_then_padded():

@@ -2,7 +2,8 @@ from dataclasses import asdict
 
 import pytest
 
-from seq2lab.data.corpora import CORPORA, Files, Multi30k, Phrasebook
+from seq2lab.data.built_in import TEXT_CORPORA, Multi30k, Phrasebook
+from seq2lab.data.corpora import Files
 from seq2lab.errors import UserError
 from seq2lab.settings import construct
 
@@ -28,7 +29,7 @@ FILES = {"train": "corpus", "source_lang": "en", "target_lang": "fr"}
 )
 def test_senseless_settings_are_refused(name, settings, message):
     with pytest.raises(UserError, match=message):
-        construct(CORPORA[name], settings, "data")
+        construct(TEXT_CORPORA[name], settings, "data")
 
 
 def test_norwegian_survives_yaml():

@@ -7,7 +7,8 @@ import numpy as np
 import pytest
 
 from seq2lab.data import prepare as preparing
-from seq2lab.data.corpora import Files, Phrasebook
+from seq2lab.data.built_in import Phrasebook
+from seq2lab.data.corpora import Files
 from seq2lab.data.prepare import prepare
 from seq2lab.data.tokenizer import TokenizerSettings
 from seq2lab.errors import UserError

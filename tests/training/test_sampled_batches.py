@@ -5,7 +5,7 @@ import pytest
 from interruptions import AWKWARD, outcome, output, posix_only, rows, signalled, started, train
 from seq2lab.config.files import compose
 from seq2lab.config.schema import read_settings
-from seq2lab.data.corpora import Phrasebook
+from seq2lab.data.built_in import Phrasebook
 from seq2lab.data.prepare import prepare
 from seq2lab.data.tokenizer import PAD, TokenizerSettings
 from seq2lab.sources.text import TextSource
@@ -26,7 +26,9 @@ def data(kind, sampling, accumulation=1, ranks=1):
     }
     settings = read_settings(compose([f"trainer.{key}={value}" for key, value in shape.items()])).trainer
     source = TextSource(corpus.source_tokenizer, 2.0)
-    return ParallelData(corpus, source, settings, Schedule.create(settings, PAIRS), seed=1)
+    return ParallelData(
+        corpus, source, settings, Schedule.create(settings, corpus.train_target.lengths), seed=1
+    )
 
 
 def whole(data, step):

@@ -21,7 +21,8 @@ from seq2lab.cli.translating import (
     search_options,
     translate_lines,
 )
-from seq2lab.data.lines import MAX_SENTENCE_CHARS, clean, read_parallel, too_long
+from seq2lab.data.kinds import most_characters
+from seq2lab.data.lines import MAX_LINE_CHARS, clean, read_parallel, too_long
 from seq2lab.data.notices import Notices
 from seq2lab.data.pairs import Example, examples
 from seq2lab.errors import UserError
@@ -73,9 +74,9 @@ def run(args: argparse.Namespace) -> None:
     if args.hypothesis and (options or args.device or args.cuda_graphs):
         option = "--" + next(iter(options), "device" if args.device else "cuda_graphs").replace("_", "-")
         raise UserError(f"{option} is for translating, and --hypothesis is translated already. Leave it out.")
-    lines, rows = _read(args)
     translator = load_translator(args) if args.runs else None
     spec = translator.model.spec if translator else None
+    lines, rows = _read(args, most_characters(spec.source.kind if spec else "documents"))
     names = asked or (spec.metrics if spec else DEFAULT_METRICS)
     if args.tokenize and "bleu" not in names:
         raise UserError("--tokenize is for BLEU. Add bleu to --metrics, or leave it out.")
@@ -115,19 +116,20 @@ def _bleu_tokenizer(args: argparse.Namespace, spec: "Spec | None", names: tuple[
     return named_tokenizer(spec.target_lang, spec.bleu_tokenizer) if spec and not args.target_lang else None
 
 
-def _read(args: argparse.Namespace) -> tuple[list[str], list[tuple[str, ...]]]:
+def _read(args: argparse.Namespace, source_limit: int) -> tuple[list[str], list[tuple[str, ...]]]:
     """The lines to translate or to score, and for each a row of its source, if known, and its references."""
     first = args.input or args.hypothesis
     last = [args.hypothesis] if args.input and args.hypothesis else []
     role = "src" if args.input else "hyp"
-    rows = list(read_parallel([first, *args.reference, *last], args.encoding, first=role))
+    limit = max(MAX_LINE_CHARS, source_limit if args.input else 0)
+    rows = list(read_parallel([first, *args.reference, *last], args.encoding, limit, role))
     if not rows:
         raise UserError(f"{first} is empty, so there is nothing to score.")
     if last:
         return [row[-1] for row in rows], [row[:-1] for row in rows]
     for number, row in enumerate(rows, 1):
-        if args.runs and len(row[0]) > MAX_SENTENCE_CHARS:
-            raise too_long(f"{first}, line {number}", MAX_SENTENCE_CHARS)
+        if args.runs and len(row[0]) > source_limit:
+            raise too_long(f"{first}, line {number}", source_limit)
     return [row[0] for row in rows], rows
 
 

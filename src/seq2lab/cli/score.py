@@ -19,7 +19,8 @@ from seq2lab.cli.translating import (
     search_options,
 )
 from seq2lab.cli.windows import full_windows, window_size
-from seq2lab.data.lines import MAX_SENTENCE_CHARS, printable, read_parallel
+from seq2lab.data.kinds import most_characters
+from seq2lab.data.lines import printable, read_parallel
 from seq2lab.data.notices import Notices
 from seq2lab.search.options import BATCH_SIZE
 from seq2lab.translator import Scored
@@ -36,8 +37,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> None:
-    pairs = list(read_parallel([args.input, args.reference], args.encoding, MAX_SENTENCE_CHARS))
     translator, options = load_translator(args), search_options(args)
+    limit = most_characters(translator.model.spec.source.kind)
+    pairs = list(read_parallel([args.input, args.reference], args.encoding, limit))
     translator.score([], [], **options)  # refuses a wrong setting, even for an empty file
     notices = Notices()
     with progress_bar(len(pairs)) as bar:

@@ -1,5 +1,7 @@
 """Translate a file or standard input: one output line for each input line, in order.
 
+It serves every task. A line is a sentence, a whole document, a string of symbols or a picture's path.
+
 examples:
   seq2lab translate runs/my-run --input news.de --output news.en --beam-size 10
   seq2lab translate runs/my-run --input news.de --search exact --length-penalty 0 --json
@@ -28,9 +30,9 @@ from seq2lab.cli.translating import (
     translate_lines,
 )
 from seq2lab.data.compression import compressed
+from seq2lab.data.kinds import most_characters
 from seq2lab.data.languages import language_name
 from seq2lab.data.lines import (
-    MAX_SENTENCE_CHARS,
     clean,
     printable,
     read_lines,
@@ -43,6 +45,13 @@ from seq2lab.errors import UserError
 from seq2lab.translator import Translation
 
 log = logging.getLogger(__name__)
+
+_LINE = {
+    "sentences": "a sentence in {}",
+    "documents": "a document",
+    "symbols": "a string",
+    "pictures": "a path",
+}
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -62,20 +71,23 @@ def run(args: argparse.Namespace) -> None:
         check_output(
             args.output, "--output", [args.input, args.prefixes or args.input], args.runs, streams=True
         )
-    # A file is read through once first, so that a fault in its last line is not found an hour later.
-    total = sum(1 for _ in _lines(args)) if args.input and not is_stream(args.input) else None
-    prefixes = _prefixes(args, total) if args.prefixes else None
     translator = load_translator(args)
+    spec = translator.model.spec
+    limit = most_characters(spec.source.kind)
+    # A file is read through once first, so that a fault in its last line is not found an hour later.
+    total = sum(1 for _ in _lines(args, limit)) if args.input and not is_stream(args.input) else None
+    prefixes = _prefixes(args, total, limit) if args.prefixes else None
     if not args.input and sys.stdin.isatty():
-        language = printable(language_name(translator.model.spec.source_lang))
-        log.info(
-            "Type a sentence in %s and press Enter. Ctrl-%s ends.", language, "Z" if os.name == "nt" else "D"
-        )
+        wanted = "a string, a tab and its tags" if spec.source.tags else _LINE[spec.source.kind]
+        wanted = wanted.format(printable(language_name(spec.source_lang)))
+        log.info("Type %s and press Enter. Ctrl-%s ends.", wanted, "Z" if os.name == "nt" else "D")
     proofs: Counter[bool | None] = Counter()
     flushes = not args.output or is_stream(args.output)
     with ExitStack() as stack:
         output = _open_output(args.output, stack)
-        for source, found in translate_lines(translator, _lines(args), search_options(args), total, prefixes):
+        for source, found in translate_lines(
+            translator, _lines(args, limit), search_options(args), total, prefixes
+        ):
             line = _as_json(source, found) if args.json else "\t".join(each.text for each in found)
             output.write(line.encode() + b"\n")
             if clean(source):
@@ -86,16 +98,16 @@ def run(args: argparse.Namespace) -> None:
         log.info("Exact search proved %d of %d translations best.", proofs[True], proofs.total())
 
 
-def _lines(args: argparse.Namespace) -> Iterator[str]:
+def _lines(args: argparse.Namespace, limit: int) -> Iterator[str]:
     if args.input and not is_stream(args.input):
-        yield from read_segments(args.input, args.encoding, MAX_SENTENCE_CHARS)
+        yield from read_segments(args.input, args.encoding, limit)
         return
     if args.input:
-        lines = read_lines(args.input, args.encoding, MAX_SENTENCE_CHARS)
+        lines = read_lines(args.input, args.encoding, limit)
     else:
         # Python cannot exit while a thread waits on the buffered stream, which holds a lock.
         stdin = getattr(sys.stdin.buffer, "raw", sys.stdin.buffer)
-        lines = stream_lines(stdin, "Standard input", args.encoding, MAX_SENTENCE_CHARS)
+        lines = stream_lines(stdin, "Standard input", args.encoding, limit)
     begun = False
     for line in lines:
         if not begun and is_test_set(args.input or Path(), line):
@@ -106,11 +118,11 @@ def _lines(args: argparse.Namespace) -> Iterator[str]:
         yield line
 
 
-def _prefixes(args: argparse.Namespace, total: int | None) -> Iterator[str]:
+def _prefixes(args: argparse.Namespace, total: int | None, limit: int) -> Iterator[str]:
     if total is None or args.prefix:
         raise UserError("--prefixes needs a file as --input, and takes the place of --prefix.")
     # Aligned files may differ by blank lines at the end, and a blank line is no prefix.
-    rows = read_parallel([args.input, args.prefixes], args.encoding, MAX_SENTENCE_CHARS)
+    rows = read_parallel([args.input, args.prefixes], args.encoding, limit)
     return chain([prefix for _, prefix in rows], repeat(""))
 
 

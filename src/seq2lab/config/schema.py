@@ -155,6 +155,7 @@ class ValidationSettings:
     """The `validation` section."""
 
     select_by: str | None
+    budget: Annotated[float, Interval(gt=0, le=1)] | None
     samples: Natural
     maps: Natural
     snapshots: Natural

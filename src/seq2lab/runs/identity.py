@@ -29,6 +29,7 @@ _STANDS_FOR = {
     BACKBONE: ("model.encoder.backbone",),
     STEP: _SPLIT,
     "split_lines": ("validation.whole_lines", "search.split_sentences"),
+    "validated_whole": ("validation.budget",),
     "signature": ("validation.bleu_tokenizer",),
 }
 CORPUS_PATHS = {f"data.{name}" for name in PATH_SETTINGS}
@@ -148,6 +149,7 @@ def read_identity(folder: RunFolder) -> Identity:
     result = read_result(folder)
     identity = identity_at_start(folder, result.corpus_hash, result.model_code)
     scoring = {"split_lines": str(result.split_lines > 0)}
+    scoring |= {} if result.validated_on else {"validated_whole": "True"}
     scoring |= {"signature": result.test["signature"]} if "signature" in result.test else {}
     return replace(identity, facts=identity.facts | scoring).until(result.steps)
 

@@ -13,6 +13,7 @@ EARLIER_RULES: dict[str, Any] = {
     "search.split_sentences": True,
     "validation.whole_lines": True,
     "validation.check_metrics": False,
+    "validation.budget": None,
     # The built-in corpora are prepared as they always were, so these are only for data=files.
     "data.overlap_by": "source",
     "data.drop_overlap": True,

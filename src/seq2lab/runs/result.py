@@ -46,6 +46,7 @@ class Result(BaseModel, allow_inf_nan=False):
     threads: int | None
     test_sets: tuple[Scores, ...] = ()  # only if there are several
     split_lines: int
+    validated_on: int | None = None  # the lines that chose the best model, if they were only part of the set
 
 
 def read_result(folder: RunFolder) -> Result:

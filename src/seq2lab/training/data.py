@@ -1,6 +1,5 @@
 """The LightningDataModule. Each training batch follows from the seed and the step, so a run can resume."""
 
-from collections import UserList
 from collections.abc import Iterator, Sequence
 from random import Random
 from typing import Any, NamedTuple
@@ -50,13 +49,23 @@ class ValidationBatch(NamedTuple):
 
 
 class ParallelData(lightning.LightningDataModule):
-    """Every rank plans the same steps and takes its share, so no pair is repeated."""
+    """Every rank plans the same steps and takes its share, so no pair is repeated.
+
+    `validated` are the indices of the validation pairs to use.
+    """
 
     def __init__(
-        self, corpus: Prepared, source: Source, settings: TrainerSettings, schedule: Schedule, seed: int
+        self,
+        corpus: Prepared,
+        source: Source,
+        settings: TrainerSettings,
+        schedule: Schedule,
+        seed: int,
+        validated: Sequence[int] = (),
     ) -> None:
         super().__init__()
         self.corpus, self.source, self.settings, self.schedule = corpus, source, settings, schedule
+        self.validated = validated
         self.plan = BatchPlan(
             corpus.train_source.lengths, corpus.train_target.lengths, settings.step_size, seed
         )
@@ -68,18 +77,16 @@ class ParallelData(lightning.LightningDataModule):
     def train_dataloader(self) -> "Epoch":
         return Epoch(self)
 
-    def val_dataloader(self) -> Sequence[ValidationBatch]:
-        pairs = self.corpus.valid
+    def val_dataloader(self) -> "Validation":
+        pairs = [self.corpus.valid[index] for index in self.validated]
         sources = self.source.read(self.source.normalise([pair.source for pair in pairs]))
         targets = self.corpus.target_tokenizer.encode([clean(pair.target) for pair in pairs])
         rows, batches = list(zip(sources, targets, strict=True)), []
         # Neighbours in the file share a batch, so that limit_val_batches does not pick out one length.
         for start in range(0, len(rows), VALIDATION_BATCH_SIZE):
             for part in self._parts(rows[start : start + VALIDATION_BATCH_SIZE], VALIDATION_BATCH_TOKENS):
-                indices = [start + index for index in part]
-                shared = [rows[index] for index in indices]
-                batches.append(ValidationBatch(*self._collate(shared, rank(), world_size()), indices))
-        return UserList(batches)  # Lightning would take a plain list for several loaders
+                batches.append({self.validated[start + index]: rows[start + index] for index in part})
+        return Validation(self, batches)
 
     def batches(self, step: int, rank: int, ranks: int) -> Iterator[Batch]:
         """A rank's batches for the optimizer step after `step` finished ones: several, under accumulation."""
@@ -87,7 +94,7 @@ class ParallelData(lightning.LightningDataModule):
         tokens, shares = sum(len(target) + 1 for _, target in rows), accumulation * ranks
         for share in range(rank, shares, ranks):
             yield Batch(
-                *self._collate(rows, share, shares),
+                *self.collate(rows, share, shares),
                 parts=list(self._micro_batches(rows[share::shares])),
                 token_weight=shares / self.plan.mean_tokens,  # Lightning averages over the shares
                 step_tokens=tokens,
@@ -112,14 +119,14 @@ class ParallelData(lightning.LightningDataModule):
     def _micro_batches(self, rows: Rows) -> Iterator[tuple[Tensor, int, int]]:
         if self.settings.most_tokens and len(parts := self._parts(rows, self.settings.most_tokens)) > 1:
             for part in parts:
-                source, target = self._collate([rows[index] for index in part])
+                source, target = self.collate([rows[index] for index in part])
                 yield torch.tensor(part), source.shape[1], target.shape[1]
 
     def _parts(self, rows: Rows, most_tokens: int) -> list[list[int]]:
         lengths = [max(self.source.cost(source), len(target)) for source, target in rows]
         return batches_by_length(lengths, len(rows), most_tokens)
 
-    def _collate(self, rows: Rows, share: int = 0, shares: int = 1) -> tuple[Tensor, Tensor]:
+    def collate(self, rows: Rows, share: int = 0, shares: int = 1) -> tuple[Tensor, Tensor]:
         """A rank with no pair left must still take part, so it gets one whose target is all padding."""
         sources, targets = zip(*(rows[share::shares] or rows[:1]), strict=True)
         target = torch.from_numpy(pad(targets))
@@ -143,3 +150,17 @@ class Epoch:
         for step in range(trainer.global_step, (trainer.global_step // steps + 1) * steps):
             for batch in self.data.batches(step, rank(), world_size()):
                 yield apply_to_collection(batch, Tensor, Tensor.pin_memory) if pins else batch
+
+
+class Validation:
+    """The validation batches, each given as its rows by index. Only one at a time is in memory as tensors."""
+
+    def __init__(self, data: ParallelData, batches: list[dict[int, tuple[Any, Any]]]) -> None:
+        self.data, self.batches = data, batches
+
+    def __len__(self) -> int:
+        return len(self.batches)
+
+    def __iter__(self) -> Iterator[ValidationBatch]:
+        for rows in self.batches:
+            yield ValidationBatch(*self.data.collate([*rows.values()], rank(), world_size()), [*rows])

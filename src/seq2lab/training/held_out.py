@@ -1,6 +1,6 @@
 """Translating a validation or test set, with the work shared among the ranks."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 from seq2lab.data.notices import Notices
 from seq2lab.data.pairs import Pair
@@ -8,16 +8,23 @@ from seq2lab.training.distributed import gather, rank, world_size
 from seq2lab.translator import Translation, Translator
 
 
-def translate_all(translator: Translator, pairs: Sequence[Pair], whole_lines: bool) -> list[Translation]:
-    """Each pair's translation, in order. The shares are not padded to one size, so none counts twice."""
+def translate_all(translator: Translator, pairs: Iterable[Pair], whole_lines: bool) -> dict[str, Translation]:
+    """The translation of each distinct source. The shares are not padded to one size."""
     ranks = world_size()
     distinct = list(dict.fromkeys(pair.source for pair in pairs))
     sources = distinct[rank() :: ranks]
     # The notices are never reported: a model in training would raise them at every validation.
     found = translator.search(sources, split_sentences=False if whole_lines else None, notices=Notices())
     shares = gather([translations[0] for translations in found])
-    by_source = {source: shares[index % ranks][index // ranks] for index, source in enumerate(distinct)}
-    return [by_source[pair.source] for pair in pairs]
+    return {source: shares[index % ranks][index // ranks] for index, source in enumerate(distinct)}
+
+
+def mean_loss(translator: Translator, pairs: Sequence[Pair]) -> float:
+    """The negative log-likelihood of a reference token, as val/loss."""
+    own = pairs[rank() :: world_size()]
+    scored = translator.score([pair.source for pair in own], [pair.target for pair in own], notices=Notices())
+    sums = gather((sum(each.log_prob for each in scored), sum(len(each.tokens) for each in scored)))
+    return -sum(log_prob for log_prob, _ in sums) / sum(tokens for _, tokens in sums)
 
 
 def spread_by_length(pairs: Sequence[Pair], count: int) -> list[int]:

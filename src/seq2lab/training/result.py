@@ -14,12 +14,12 @@ from seq2lab.data.lines import printable
 from seq2lab.metrics.extracts import extract_figures, extract_lines
 from seq2lab.metrics.scorer import Scorer
 from seq2lab.runs.dotted import flatten
-from seq2lab.runs.result import write_result
+from seq2lab.runs.result import objective, write_result
 from seq2lab.tracking.wandb_run import WandbRun
 from seq2lab.training.distributed import rank
-from seq2lab.training.held_out import spread_by_length, translate_all
+from seq2lab.training.held_out import mean_loss, spread_by_length, translate_all
 from seq2lab.training.start import Start
-from seq2lab.translator import Translator
+from seq2lab.translator import Translation, Translator
 
 LIBRARIES = ("torch", "lightning", "sentencepiece", "sacrebleu")
 SAMPLES, SAMPLE_CHARS = 3, 300
@@ -32,12 +32,17 @@ WORDS = {
 }
 
 
-def score_and_report(start: Start, figures: dict[str, Any], wandb: WandbRun | None) -> dict[str, Any] | None:
-    """Scores come from the stored model, so they are those that a user of the folder will get."""
+def score_and_report(
+    start: Start, figures: dict[str, Any], known: dict[str, Translation], wandb: WandbRun | None
+) -> dict[str, Any] | None:
+    """Score the whole sets with the best model. `known` are the translations of its validation, by source."""
     folder, corpus, settings = start.folder, start.corpus, start.settings
     translator = Translator.load(folder.model, figures["device"])
-    whole_lines = settings.validation.whole_lines
-    found = {name: translate_all(translator, pairs, whole_lines) for name, pairs in corpus.sets.items()}
+    rest = (pair for pairs in corpus.sets.values() for pair in pairs if pair.source not in known)
+    known = known | translate_all(translator, rest, settings.validation.whole_lines)
+    found = {name: [known[pair.source] for pair in pairs] for name, pairs in corpus.sets.items()}
+    if figures["validated_on"] or "limit_val_batches" in settings.trainer.flags:
+        figures = figures | {"valid_loss": mean_loss(translator, corpus.valid)}
     if rank() > 0:
         return None
     texts = {name: [translation.text for translation in translations] for name, translations in found.items()}
@@ -85,6 +90,8 @@ def _finish(run: WandbRun, result: dict[str, Any], hypotheses: list[str], scorer
         f"{split}/{name}": value for split, each in sets.items() for name, value in flatten(each).items()
     }
     summary |= {name: result[name] for name in ("parameters", "best_step", "tokens_per_second")}
+    if result["validated_on"]:  # a sweep's agent reads this key, which so far is the score of a sample
+        summary[f"val/best_{result['select_by']}"] = objective(result)
     run.finish(summary, exit_code=0)
 
 
@@ -101,6 +108,11 @@ def _summary(result: dict[str, Any], start: Start, hypotheses: list[str], scorer
             for each in result.get("test_sets", [])
         ),
         *extract_lines(scorer, test),
+        *(
+            [f"On the whole validation set: {scorer.summary(result['valid'])}"]
+            if result["validated_on"]
+            else []
+        ),
         *(f"{metric.label} signature: {metric.signature}" for metric in scorer.metrics.values()),
     ]
     output, command_name, advice = WORDS[start.settings.task.source]

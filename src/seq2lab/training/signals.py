@@ -1,5 +1,6 @@
 """Signals to stop: during training they wait for the end of the step, where a checkpoint is exact."""
 
+import os
 import signal
 import threading
 from collections.abc import Iterator
@@ -8,8 +9,10 @@ from types import FrameType
 from typing import Any
 
 from seq2lab.runs import slurm
+from seq2lab.training.distributed import rank
 
 REQUEUE: int | None = getattr(signal, "SIGUSR1", None)  # what a batch script has SLURM send; not on Windows
+STOPPING = b"\nStopping once this step or validation is saved. Ctrl-C again stops at once, without saving.\n"
 
 
 class Stopped(BaseException):
@@ -54,3 +57,5 @@ class Signals:
             self.heard = number
             if not self._deferring:
                 raise Stopped(number)
+            if number == signal.SIGINT and rank() == 0:
+                os.write(2, STOPPING)  # the signal may have come in the middle of a print

@@ -28,6 +28,7 @@ from seq2lab.training.identity import record_identity
 from seq2lab.training.model_spec import model_spec
 from seq2lab.training.resuming import checkpoint_facts, refuse_changes
 from seq2lab.training.schedule import Schedule
+from seq2lab.training.validation_budget import affordable_sources, validated_rows
 
 log = logging.getLogger(__name__)
 
@@ -53,6 +54,11 @@ class Start:
     def saved(self) -> dict[str, Any]:
         """The `facts` of the checkpoint."""
         return self.checkpoint.get("seq2lab", {})
+
+    @property
+    def validated(self) -> list[int]:
+        """The indices of the pairs that validations score during training."""
+        return validated_rows(self.corpus.valid, self.facts["validation_sources"])
 
     @property
     def was_stopped_by_a_callback(self) -> bool:
@@ -117,10 +123,12 @@ def _starting_point(job: Job, settings: Settings, folder: RunFolder, accelerator
     reader = corpus.source_tokenizer or backbone
     spec = model_spec(settings, corpus, reader)
     facts = checkpoint_facts(settings, corpus, schedule, spec) | {"name": job.name, "group": job.group}
+    facts["validation_sources"] = affordable_sources(settings, schedule, len(corpus.train_source))
     if checkpoint:
         refuse_changes(checkpoint, facts, folder, bool(settings.init_from))
         saved, patience = checkpoint["seq2lab"], checkpoint["callbacks"]["Patience"]
         facts |= {key: saved[key] for key in ("name", "group")}  # a job keeps them in W&B when resumed alone
+        facts["validation_sources"] = saved.get("validation_sources")  # or its scores could not be compared
         is_lengthened = schedule.total_steps > saved["total_steps"]
         if is_lengthened and patience["waited"] >= (settings.trainer.patience or 0):
             patience["waited"] = 0  # a run that had stopped early, and is lengthened, gets its patience anew

@@ -58,7 +58,7 @@ def train(job: Job) -> dict[str, Any] | None:
         if start.settings.trainer.is_trial:
             log.info("fast_dev_run has passed. Nothing was saved.")
             return None
-        return score_and_report(start, figures, wandb)
+        return score_and_report(start, figures, _callback(BestModel, trainer).translations, wandb)
 
 
 def fit(trainer: Trainer, start: Start) -> dict[str, Any]:
@@ -68,7 +68,9 @@ def fit(trainer: Trainer, start: Start) -> dict[str, Any]:
     fast_paths = speed_up(network.to(device))
     kind = GraphedModule if settings.trainer.cuda_graphs else Seq2SeqModule
     module = kind(network, settings, schedule.total_steps)
-    data = ParallelData(start.corpus, start.model.source, settings.trainer, schedule, settings.seed)
+    data = ParallelData(
+        start.corpus, start.model.source, settings.trainer, schedule, settings.seed, start.validated
+    )
     parameters = sum(parameter.numel() for parameter in network.parameters())
     throughput, best = _restored(Throughput, trainer, start), _restored(BestModel, trainer, start)
 
@@ -89,6 +91,7 @@ def fit(trainer: Trainer, start: Start) -> dict[str, Any]:
         "epochs": steps / schedule.steps_per_epoch,
         "best_step": best.step,
         "valid_loss": best.loss,
+        "validated_on": len(start.validated) if len(start.validated) < len(start.corpus.valid) else None,
         "train_seconds": throughput.seconds,
         "train_tokens": throughput.tokens,
         "tokens_per_second": throughput.tokens / throughput.seconds,
@@ -100,9 +103,13 @@ def fit(trainer: Trainer, start: Start) -> dict[str, Any]:
     }
 
 
-def _restored(kind: type[T], trainer: Any, start: Start) -> T:
+def _callback(kind: type[T], trainer: Any) -> T:
+    return next(each for each in trainer.callbacks if isinstance(each, kind))
+
+
+def _restored(kind: type[T], trainer: Trainer, start: Start) -> T:
     """The trainer's callback of this kind, with its saved state. Lightning restores no finished run."""
-    callback = next(each for each in trainer.callbacks if isinstance(each, kind))
+    callback = _callback(kind, trainer)
     if start.step:
         callback.load_state_dict(start.checkpoint["callbacks"][callback.state_key])
     return callback

@@ -30,13 +30,17 @@ class BeamSearchValidation(Callback):
         self.model, self.all_pairs, self.new_scorer, self.whole_lines = model, pairs, new_scorer, whole_lines
         # Of the latest validation:
         self.indices: list[int] = []
-        self.translations: list[Translation] = []
+        self.by_source: dict[str, Translation] = {}
         self.scores: dict[str, float] = {}
         self.summary = ""
 
     @property
     def pairs(self) -> list[Pair]:
         return [self.all_pairs[index] for index in sorted(self.indices)]
+
+    @property
+    def translations(self) -> list[Translation]:
+        return [self.by_source[pair.source] for pair in self.pairs]
 
     def on_validation_epoch_start(self, trainer: Trainer, module: LightningModule) -> None:
         self.indices = []
@@ -48,11 +52,13 @@ class BeamSearchValidation(Callback):
 
     def on_validation_epoch_end(self, trainer: Trainer, module: LightningModule) -> None:
         pairs = self.pairs
-        self.translations = translate_all(Translator(self.model), pairs, self.whole_lines)
+        self.by_source = translate_all(Translator(self.model), pairs, self.whole_lines)
         scorer = self.new_scorer(pairs)
         found = scorer.scores([each.text for each in self.translations])
         self.summary = scorer.summary(found)
         loss = float(trainer.callback_metrics["val/loss"])
         scores = {"perplexity": perplexity(loss)} | {name: found[name] for name in scorer.metrics}
         module.log_dict({f"val/{name}": score for name, score in scores.items()})
+        if len(pairs) < len(self.all_pairs):
+            module.log("val/share_of_set", len(pairs) / len(self.all_pairs))
         self.scores = scores | {"loss": loss}

@@ -60,6 +60,6 @@ class ValidationReport(Callback):
             f"Step {step:,} of {schedule.total_steps:,} (epoch {step / schedule.steps_per_epoch:.1f}): "
             + ("synthetic validation" if search.model.spec.synthetic else "validation")
             + f" {search.summary}, perplexity {scores['perplexity']:.2f}"
-            + (f" on {seen:,} of {size:,} sentences" if seen < size else "")
+            + (f" on {seen:,} of {size:,} lines" if seen < size else "")
             + (" (best)" if self.best.step == step else "")
         )

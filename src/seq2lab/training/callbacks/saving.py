@@ -9,6 +9,7 @@ from lightning import Callback, LightningModule, Trainer
 from seq2lab.atomic import remove
 from seq2lab.store import Model, save_model, save_weights
 from seq2lab.training.callbacks.beam_search import BeamSearchValidation
+from seq2lab.translator import Translation
 
 
 class BestModel(Callback):
@@ -20,6 +21,9 @@ class BestModel(Callback):
         self.search, self.metric, self.folder = search, metric, folder
         self.sign = 1 if higher_is_better else -1
         self.score, self.loss, self.step = -self.sign * math.inf, math.inf, 0
+        self.translations: dict[
+            str, Translation
+        ] = {}  # by source, so that the end need not search them again
 
     def on_validation_epoch_end(self, trainer: Trainer, module: LightningModule) -> None:
         if trainer.sanity_checking:
@@ -27,6 +31,7 @@ class BestModel(Callback):
         score, loss = self.search.scores[self.metric], self.search.scores["loss"]
         if (self.sign * score, -loss) > (self.sign * self.score, -self.loss):
             self.score, self.loss, self.step = score, loss, trainer.global_step
+            self.translations = self.search.by_source
             if trainer.is_global_zero and self.folder:
                 save_model(self.search.model, self.folder)
         module.log(f"val/best_{self.metric}", self.score)
