@@ -26,6 +26,7 @@ FAST_PATHS = (
     "adamw",
     "table",
     "multihead",
+    "layer",
     "coverage",
     "copy",
     "topk",

@@ -23,6 +23,7 @@ from seq2lab.models.embedding import Embedding
 from seq2lab.models.encoders import RecurrentEncoder
 from seq2lab.models.multihead import Heads, MultiheadAttention
 from seq2lab.models.output import SoftmaxOutput
+from seq2lab.models.transformer_layers import DecoderLayer, Residual
 from seq2lab.search import candidates
 from seq2lab.store import load_model
 from tiny import network, result, sentences
@@ -57,10 +58,8 @@ def unedited(tmp_path_factory):
 
 def test_unedited_code_gets_every_fast_path(unedited):
     need_kernels = set() if kernels.library() else {"kernels", "encoder", "lstm", "dropout", "topk"}
-    assert (
-        set(unedited[1])
-        == set(fast_paths.FAST_PATHS) - {"collector", "cells", "multihead", "coverage", "copy"} - need_kernels
-    )
+    for_others = {"collector", "cells", "multihead", "layer", "coverage", "copy"}  # devices or models
+    assert set(unedited[1]) == set(fast_paths.FAST_PATHS) - for_others - need_kernels
 
 
 @pytest.mark.parametrize(
@@ -124,13 +123,16 @@ def test_an_edit_that_shows_only_sometimes_counts_too(path, owner, name, old, ne
         ("multihead", MultiheadAttention, "attend", " * seen.keys.shape[-1] ** -0.5", ""),
         ("multihead", MultiheadAttention, "remember", "self.W_k(states)", "self.W_k(states).tanh()"),
         ("multihead", Heads, "extended", "more.keys], 2)", "more.keys], 2)[:, :, -100:]"),
+        ("layer", Residual, "leave", "x + self.dropout", "x / 2 + self.dropout"),
+        ("layer", DecoderLayer, "forward", "self.feed_forward(x)", "x"),
         ("coverage", CoverageAttention, "attend", "(coverage + weights)", "(coverage / 2 + weights)"),
         ("copy", CopyOutput, "parts", "torch.sigmoid(-logit) * weights", "weights"),
     ],
 )
 def test_an_edit_ends_a_fast_path_of_the_search(path, owner, name, old, new, monkeypatch):
     def paths():
-        model = network("transformer", "coverage", size=32)
+        parts = ("multihead", "transformer") if path == "layer" else ("coverage", "luong")
+        model = network("transformer", *parts, size=32)
         model.output = CopyOutput(feature_size=32, embedding=model.decoder.embedding, tie_embeddings=False)
         return speed_up(model)
 

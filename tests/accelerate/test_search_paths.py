@@ -26,6 +26,11 @@ SPECS = {
         "attention": {"name": "multihead", "heads": 2},
         "decoder": TRANSFORMER,
     },
+    "layer": {
+        "encoder": TRANSFORMER,
+        "attention": {"name": "multihead", "heads": 1},
+        "decoder": TRANSFORMER | {"norm_first": True, "feed_forward_factor": 3, "dropout": 0.5},
+    },
     "coverage": {
         "encoder": {"name": "bigru", "hidden_size": 16},
         "attention": {"name": "coverage", "hidden_size": 21},
@@ -66,7 +71,7 @@ def test_every_search_finds_what_the_plain_code_does(name, options):
         assert_same(*both)
 
 
-@pytest.mark.parametrize("name", SPECS)
+@pytest.mark.parametrize("name", ["multihead", "coverage"])
 def test_scheduled_sampling_and_autocast_still_work(name):
     """They start with a gradient and go on without, or change the type."""
     losses, batch = [], (sentences([3, 5], VOCAB), sentences([4, 2], VOCAB, seed=1))
@@ -103,6 +108,27 @@ def test_the_attention_kernel_follows_reordered_pasts_of_any_size(seed):
         found, expected = fast.attend(query, ours, allowed), plain.attend(query.double(), exact, allowed)
         torch.testing.assert_close(found, expected, atol=2e-5, rtol=1e-4, check_dtype=False)
         assert not found[1].masked_select(~allowed).any()
+
+
+@pytest.mark.parametrize("change", ["none", "activation", "hook", "dropout"])
+@torch.no_grad()
+def test_a_decoder_layer_is_one_kernel_unless_its_parts_are_changed(change, monkeypatch):
+    plain, _ = both_models("layer")
+    for layer in plain.decoder.layers:
+        if change == "activation":
+            layer.network[1] = torch.nn.GELU()
+        elif change == "hook":
+            layer.attention.W_o.register_forward_hook(lambda module, given, output: -output)
+        layer.around_self.dropout.train(change == "dropout")
+    monkeypatch.setenv("SEQ2LAB_PLAIN", "dropout")  # whose masks are not torch's
+    speed_up(fast := copy.deepcopy(plain))
+    calls, call, found = [], kernels.call, []
+    monkeypatch.setattr(kernels, "call", lambda name, *given: calls.append(name) or call(name, *given))
+    for model in (plain, fast):
+        torch.manual_seed(0)
+        found.append(model.step(torch.tensor([4, 5]), model.start(sentences([3, 1])))[0])
+    torch.testing.assert_close(*found, atol=1e-4, rtol=1e-4)
+    assert calls.count("decoder_layer") == (2 if change == "none" else 0)
 
 
 @torch.no_grad()

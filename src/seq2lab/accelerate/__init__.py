@@ -12,6 +12,7 @@ from seq2lab.accelerate.agreement import agrees, fast_class
 from seq2lab.accelerate.candidates import best_candidates_by_kernel
 from seq2lab.accelerate.copy import COPY
 from seq2lab.accelerate.coverage import COVERAGE
+from seq2lab.accelerate.decoder_layer import DECODER_LAYER
 from seq2lab.accelerate.dropout import DROPOUT
 from seq2lab.accelerate.encoder import ENCODER
 from seq2lab.accelerate.graphed_beam import GraphedBeam
@@ -31,7 +32,7 @@ __all__ = ["fast_beam", "speed_up", "weights_reused"]
 ON_ANY_DEVICE = [TABLE]
 ON_A_GPU = [cells.FUSED_LSTM, cells.FUSED_GRU]
 ON_A_CPU = [ADDITIVE, MEMORY, LOSS, LINEAR, COPY]
-WITH_KERNELS = [ENCODER, LSTM, DROPOUT, MULTIHEAD, COVERAGE]
+WITH_KERNELS = [ENCODER, LSTM, DROPOUT, MULTIHEAD, DECODER_LAYER, COVERAGE]
 
 
 def speed_up(network: nn.Module) -> list[str]:

@@ -31,7 +31,8 @@ void best_candidates(int threads, const float *so_far, const float *log_probs, f
                     float sum = prefix + row[j];
                     long i = count;
                     for (; i && !(sum <= best[i - 1]) && !isnan(best[i - 1]); i--)
-                        if (i < count) best[i] = best[i - 1], parent[i] = parent[i - 1], token[i] = token[i - 1];
+                        if (i < count)
+                            best[i] = best[i - 1], parent[i] = parent[i - 1], token[i] = token[i - 1];
                     if (i < count) best[i] = sum, parent[i] = k, token[i] = j;
                 }
             }

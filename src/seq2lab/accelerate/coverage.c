@@ -4,9 +4,9 @@
 
 #include "kernels.h"
 
-void coverage_scores(int threads, const float *query, const float *keys, const float *coverage, const float *w,
-                     const float *v, const char *mask, float *scores, long sentences, long queries,
-                     long positions, long size) {
+void coverage_scores(int threads, const float *query, const float *keys, const float *coverage,
+                     const float *w, const float *v, const char *mask, float *scores, long sentences,
+                     long queries, long positions, long size) {
     PARALLEL(sentences * queries * positions * size)
     for (long row = 0; row < sentences * queries; row++)
         for (long s = 0; s < positions; s++) {
@@ -15,7 +15,8 @@ void coverage_scores(int threads, const float *query, const float *keys, const f
             float covered = coverage[row * positions + s], sum = mask[place] ? 0 : -INFINITY;
             if (mask[place])
                 VECTORISED(reduction(+ : sum))
-                for (long j = 0; j < size; j++) sum += v[j] * hyperbolic_tangent(q[j] + key[j] + covered * w[j]);
+                for (long j = 0; j < size; j++)
+                    sum += v[j] * hyperbolic_tangent(q[j] + key[j] + covered * w[j]);
             scores[row * positions + s] = sum;
         }
 }

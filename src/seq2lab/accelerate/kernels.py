@@ -8,6 +8,7 @@ import ctypes
 import logging
 import sys
 import threading
+from array import array
 from functools import cache
 
 import torch
@@ -29,15 +30,18 @@ def can_handle(*tensors: Tensor) -> bool:
     return fast_paths.enabled("kernels") and library() is not None
 
 
-def call(name: str, *arguments: Tensor | int | float) -> None:
+def call(name: str, *arguments: "Tensor | array[int] | int | float") -> None:
     """Run a kernel on torch's threads. Nothing here checks the tensors' shapes and strides."""
-    values = [
-        ctypes.c_double(each)
-        if isinstance(each, float)
-        else ctypes.c_long(each if isinstance(each, int) else each.data_ptr())
-        for each in arguments
-    ]
-    getattr(library(), name)(torch.get_num_threads(), *values)
+    getattr(library(), name)(torch.get_num_threads(), *map(_c_value, arguments))
+
+
+def _c_value(argument: "Tensor | array[int] | int | float") -> ctypes.c_long | ctypes.c_double:
+    """A tensor or an array is given by its address."""
+    if isinstance(argument, int):
+        return ctypes.c_long(argument)
+    if isinstance(argument, float):
+        return ctypes.c_double(argument)
+    return ctypes.c_long(argument.buffer_info()[0] if isinstance(argument, array) else argument.data_ptr())
 
 
 def lack_a_compiler() -> bool:

@@ -1,6 +1,7 @@
 /* Multi-head attention over keys and values that lie where they were computed. See multihead.py.
  * A head's size is a multiple of eight, and the positions are `padded` to one. */
 
+#pragma once
 #include <immintrin.h>
 #include <math.h>
 
@@ -15,6 +16,22 @@ typedef struct {
     const float *keys, *values; /* each [·,length,size] */
     long length;
 } Piece;
+
+/* What each of the rows' `count` queries looks at. */
+typedef struct {
+    long rows, heads, count, positions;
+    const char *allowed; /* [rows,count,positions], with these strides */
+    long down, across, along;
+    const long *places; /* [rows,piece_count] a row of each piece */
+    long piece_count;
+    Piece pieces[];
+} Seen;
+
+/* The sum of a vector, in each of its places. */
+INLINE eight total(eight x) {
+    x = PAIRWISE_SUMS(x, x), x = PAIRWISE_SUMS(x, x);
+    return x + HALVES(x, x, 1);
+}
 
 /* The sum of each of eight vectors, as one vector. */
 INLINE eight totals(const eight *x) {
@@ -43,8 +60,7 @@ INLINE void lowered_scores(const float *query, const float **keys, const float *
 INLINE void normalise(float *weights, long padded) {
     eight sum = {0};
     for (long s = 0; s < padded; s += 8) sum += EIGHT(weights + s);
-    sum = PAIRWISE_SUMS(sum, sum), sum = PAIRWISE_SUMS(sum, sum);
-    eight share = 1 / (sum + HALVES(sum, sum, 1));
+    eight share = 1 / total(sum);
     for (long s = 0; s < padded; s += 8) EIGHT(weights + s) *= share;
 }
 
@@ -61,11 +77,10 @@ INLINE void weighted_sum(const float *weights, const float **values, long first,
     }
 }
 
-/* `queries` and `contexts` are [rows,count,size], and `weights` is [rows,heads,count,positions].
- * `places` [rows,piece_count] names a row of each piece. `allowed` [rows,count,positions] has strides. */
-void multihead(int threads, const float *queries, const Piece *pieces, const long *places, long piece_count,
-               const char *allowed, long down, long across, long along, float *contexts, float *weights,
-               long rows, long heads, long count, long positions, long size) {
+/* `queries` and `contexts` are [rows,count,size]. `weights` is [rows,heads,count,positions], or NULL. */
+void multihead(int threads, const float *queries, const Seen *seen, float *contexts, float *weights,
+               long size) {
+    long rows = seen->rows, heads = seen->heads, count = seen->count, positions = seen->positions;
     long d = size / heads, padded = PARTS(positions, 8) * 8, all = PARTS(heads * padded, LANES) * LANES;
     float scale = 1 / sqrtf(d);
     PARALLEL(rows * count * positions * size / 16)
@@ -73,26 +88,29 @@ void multihead(int threads, const float *queries, const Piece *pieces, const lon
         const float *keys[padded], *values[padded];
         float scores[all], mask[padded];
         long s = 0;
-        for (long p = 0; p < piece_count; p++)
-            for (long t = 0; t < pieces[p].length; t++, s++) {
-                long at = (places[row * piece_count + p] * pieces[p].length + t) * size;
-                keys[s] = pieces[p].keys + at, values[s] = pieces[p].values + at;
+        for (long p = 0; p < seen->piece_count; p++) {
+            Piece piece = seen->pieces[p];
+            for (long t = 0; t < piece.length; t++, s++) {
+                long at = (seen->places[row * seen->piece_count + p] * piece.length + t) * size;
+                keys[s] = piece.keys + at, values[s] = piece.values + at;
                 for (long j = 0; j < size; j += 16) __builtin_prefetch(values[s] + j);
             }
+        }
         for (; s < padded; s++) keys[s] = keys[0], mask[s] = -INFINITY;
         memset(scores, 0, sizeof scores);
         for (long q = 0; q < count; q++) {
-            const char *is_allowed = allowed + row * down + q * across;
+            const char *allowed = seen->allowed + row * seen->down + q * seen->across;
             long at = (row * count + q) * size;
-            for (s = 0; s < positions; s++) mask[s] = is_allowed[s * along] ? 0 : -INFINITY;
+            for (s = 0; s < positions; s++) mask[s] = allowed[s * seen->along] ? 0 : -INFINITY;
             for (long h = 0; h < heads; h++)
                 lowered_scores(queries + at, keys, mask, h * d, h * d + d, scores + h * padded, padded);
             VECTORISED() for (long i = 0; i < all; i++)
                 scores[i] = scores[i] == -INFINITY ? 0 : exponential(scores[i] * scale);
             for (long h = 0; h < heads; h++) normalise(scores + h * padded, padded);
             for (long h = 0; h < heads; h++) {
-                weighted_sum(scores + h * padded, values, h * d, h * d + d, contexts + at, positions);
-                memcpy(weights + ((row * heads + h) * count + q) * positions, scores + h * padded, 4 * positions);
+                const float *own = scores + h * padded;
+                weighted_sum(own, values, h * d, h * d + d, contexts + at, positions);
+                if (weights) memcpy(weights + ((row * heads + h) * count + q) * positions, own, 4 * positions);
             }
         }
     }

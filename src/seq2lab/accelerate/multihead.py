@@ -4,6 +4,7 @@ The plain code copies each hypothesis's whole past twice at every step, to reord
 each step's keys and values stay where they were computed, and a hypothesis lists the rows of its ancestors.
 """
 
+from array import array
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
@@ -25,19 +26,37 @@ MOST_SCORES = 2**15  # of one query in all heads; the kernel keeps them on the s
 class Pieces:
     """Stands in for `Heads`. Row n's sequence is row `places[n, i]` of each piece i, one after another."""
 
-    pieces: tuple[tuple[Tensor, Tensor], ...]  # keys and values, each [·,T,H] and contiguous
+    pieces: tuple[tuple[Tensor, Tensor], ...]  # keys and values, each [·,T,H], contiguous and in float32
     places: Tensor  # [N,pieces]
     length: int
     heads: int
+
+    @classmethod
+    def of(cls, keys: Tensor, values: Tensor, heads: int) -> "Pieces":
+        return cls(((keys, values),), torch.arange(len(keys))[:, None], keys.shape[1], heads)
+
+    @property
+    def size(self) -> int:
+        return self.pieces[0][0].shape[2]
 
     def select(self, rows: Tensor) -> "Pieces":
         return Pieces(self.pieces, self.places.index_select(0, rows), self.length, self.heads)
 
     def extended(self, more: "Pieces | Heads") -> "Pieces | Heads":
-        if not isinstance(more, Pieces):
-            return Heads(self.keys, self.values).extended(more)
+        if not (isinstance(more, Pieces) and more.size == self.size):
+            return Heads(self.keys, self.values).extended(Heads(more.keys, more.values))
         places = torch.cat([self.places, more.places], 1)
         return Pieces(self.pieces + more.pieces, places, self.length + more.length, self.heads)
+
+    def described(self, allowed: Tensor, count: int) -> "array[int]":
+        """The kernel's `Seen`, for `count` queries in each row. It holds addresses, so use it at once."""
+        rows, pieces = self.places.shape
+        down, _, across, along = allowed.expand(rows, 1, count, self.length).stride()
+        facts = [rows, self.heads, count, self.length, allowed.data_ptr(), down, across, along]
+        facts += self.places.data_ptr(), pieces
+        for keys, values in self.pieces:
+            facts += keys.data_ptr(), values.data_ptr(), keys.shape[1]
+        return array("q", facts)
 
     @cached_property
     def keys(self) -> Tensor:
@@ -56,46 +75,32 @@ class FastMultiheadAttention(MultiheadAttention):
     """Multi-head attention whose steps, without a gradient, run in a C kernel."""
 
     def remember(self, states: Tensor) -> Any:
-        if (
-            torch.is_grad_enabled()
-            or torch.is_autocast_enabled("cpu")
-            or not kernels.can_handle(self.W_k.weight)
-        ):
+        if not (_is_plain_inference() and kernels.can_handle(self.W_k.weight, self.W_v.weight)):
             return super().remember(states)
-        piece = self.W_k(states).contiguous(), self.W_v(states).contiguous()
-        return Pieces((piece,), torch.arange(len(states))[:, None], states.shape[1], self.heads)
+        return Pieces.of(self.W_k(states).contiguous(), self.W_v(states).contiguous(), self.heads)
 
     def attend(self, query: Tensor, seen: Any, allowed: Tensor) -> tuple[Tensor, Tensor]:
-        if not _suits_the_kernel(query, seen, allowed):
+        if not suits_the_kernel(query, seen, allowed):
             return super().attend(query, seen, allowed)
         queries = self.W_q(query).contiguous()
         rows, count, size = queries.shape
-        for keys, values in seen.pieces:
-            if not (keys.shape == values.shape and keys.shape[2] == size and keys.dtype is torch.float32):
-                return super().attend(query, seen, allowed)
-        table = torch.tensor(
-            [(keys.data_ptr(), values.data_ptr(), keys.shape[1]) for keys, values in seen.pieces]
-        )
-        contexts, weights = torch.empty_like(queries), queries.new_empty(rows, self.heads, count, seen.length)
-        allowed = allowed.expand(rows, 1, count, seen.length)[:, 0]
-        kernels.call(
-            "multihead", queries, table, seen.places, len(table), allowed, *allowed.stride(),
-            contexts, weights, *weights.shape, size,
-        )  # fmt: skip
+        contexts, weights = torch.empty_like(queries), queries.new_empty(rows, seen.heads, count, seen.length)
+        kernels.call("multihead", queries, seen.described(allowed, count), contexts, weights, size)
         return self.W_o(contexts), weights
 
     def forward(self, query: Tensor, seen: Any, allowed: Tensor) -> Tensor:
-        if not _suits_the_kernel(query, seen, allowed):
+        if not suits_the_kernel(query, seen, allowed):
             return super().forward(query, seen, allowed)
         return FastMultiheadAttention.attend(self, query, seen, allowed)[0]
 
 
-def _suits_the_kernel(query: Tensor, seen: Any, allowed: Tensor) -> bool:
+def suits_the_kernel(query: Tensor, seen: Any, allowed: Tensor) -> bool:
+    """Whether the kernel can let `query` [B,Q,H] attend to `seen`."""
     return (
         isinstance(seen, Pieces)
-        and not (torch.is_grad_enabled() or torch.is_autocast_enabled("cpu"))
+        and _is_plain_inference()
         and kernels.can_handle(query)
-        and len(query) == len(seen.places)
+        and query.shape[::2] == (len(seen.places), seen.size)
         and query.shape[1] <= MOST_QUERIES
         and 0 < seen.length * seen.heads <= MOST_SCORES
         and allowed.dtype is torch.bool
@@ -103,12 +108,15 @@ def _suits_the_kernel(query: Tensor, seen: Any, allowed: Tensor) -> bool:
     )
 
 
+def _is_plain_inference() -> bool:
+    """Without a gradient, and without autocast."""
+    return not (torch.is_grad_enabled() or torch.is_autocast_enabled("cpu"))
+
+
 def _serves(attention: MultiheadAttention) -> bool:
     """The kernel takes eight numbers of a head at a time."""
-    layers = [getattr(attention, f"W_{letter}", None) for letter in "qkv"]
-    return all(
-        isinstance(each, nn.Linear) and each.out_features % (8 * attention.heads) == 0 for each in layers
-    )
+    sizes = {getattr(getattr(attention, f"W_{letter}", None), "out_features", 1) for letter in "qkv"}
+    return len(sizes) == 1 and sizes.pop() % (8 * attention.heads) == 0
 
 
 @torch.no_grad()
