@@ -9,7 +9,7 @@ from torch import nn
 from search_cases import assert_same
 from seq2lab import Translator
 from seq2lab.accelerate import fast_beam, speed_up, weights_reused
-from seq2lab.accelerate.graphed_beam import report_eager
+from seq2lab.accelerate.graphed_beam import GraphedBeam, report_eager
 from seq2lab.cli.main import main
 from seq2lab.models.attention import GeneralAttention
 from seq2lab.models.build import build_network
@@ -19,7 +19,7 @@ from seq2lab.search.beam import beam_search
 from seq2lab.search.ensemble import Ensemble
 from seq2lab.search.recombination import Recombination
 from seq2lab.search.scoring import Scoring
-from tiny import sentences
+from tiny import sentences, train
 
 SIZE, VOCAB = 8, 12
 MODELS = [  # encoder, attention, decoder, output, and the decoder's cell
@@ -197,6 +197,24 @@ def test_the_translator_replays_and_names_a_search_that_it_cannot(tiny_run, grap
     for _ in range(2):
         graphed.translate(texts, search="sample")
     assert sum("eagerly" in line for line in caplog.messages) == 1 and "The sample search" in caplog.text
+
+
+def test_validations_replay_the_graphs_of_the_first_with_new_weights(tmp_path, graph_device, monkeypatch):
+    search, seen = GraphedBeam.__call__, []
+
+    def checked(beam, *arguments, **options):
+        found = search(beam, *arguments, **options)
+        for both in zip(found.hypotheses(), beam.eager(*arguments, **options).hypotheses(), strict=True):
+            assert_same(*both)
+        seen.append((beam, len(beam.graphs), beam.graphs.replays, beam.graphs.why_eager))
+        return found
+
+    monkeypatch.setattr(GraphedBeam, "__call__", checked)
+    chosen = ["trainer.val_check_interval=2", "optimizer.lr=0.05", "optimizer.warmup_steps=0"]
+    train(tmp_path, "trainer.cuda_graphs=true", f"trainer.accelerator={graph_device}", *chosen)
+    first, second, test = seen
+    assert first[:2] == second[:2] == (first[0], 1) and second[2] > first[2]
+    assert second[3] is test[3] is None
 
 
 def test_the_option_says_when_there_is_no_gpu(tiny_run, tmp_path, capsys):

@@ -35,6 +35,7 @@ def test_an_operation_without_a_deterministic_form_is_named_with_a_remedy_that_w
     assert result(tmp_path / "run")["steps"] == 4
 
 
+@pytest.mark.gpu
 @pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a CUDA device")
 @pytest.mark.parametrize("model", [[], ["model/encoder=transformer", "model/decoder=transformer"]])
 def test_a_run_on_a_gpu_resumes_exactly(model, tmp_path):

@@ -29,6 +29,7 @@ def test_a_training_step_reads_no_value_and_makes_no_cpu_tensor(attention, decod
     assert all(tensor.is_meta for tensor in [loss, *gradients])
 
 
+@pytest.mark.gpu
 @needs_gpu
 @pytest.mark.parametrize(("attention", "decoder"), DECODERS)
 def test_a_gpu_step_equals_the_cpus_and_never_waits(attention, decoder):
@@ -45,6 +46,7 @@ def test_a_gpu_step_equals_the_cpus_and_never_waits(attention, decoder):
     torch.testing.assert_close(found, step(on_cpu, *batch), atol=1e-2, rtol=1e-2, check_device=False)
 
 
+@pytest.mark.gpu
 @needs_gpu
 @pytest.mark.parametrize("precision", ["32-true", "bf16-mixed", "16-mixed"])
 def test_cuda_is_the_default_and_its_model_translates_on_a_cpu(tmp_path, precision):

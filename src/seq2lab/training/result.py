@@ -37,7 +37,7 @@ def score_and_report(
 ) -> dict[str, Any] | None:
     """Score the whole sets with the best model. `known` are the translations of its validation, by source."""
     folder, corpus, settings = start.folder, start.corpus, start.settings
-    translator = Translator.load(folder.model, figures["device"])
+    translator = Translator.load(folder.model, figures["device"], cuda_graphs=settings.trainer.cuda_graphs)
     rest = (pair for pairs in corpus.sets.values() for pair in pairs if pair.source not in known)
     known = known | translate_all(translator, rest, settings.validation.whole_lines)
     found = {name: [known[pair.source] for pair in pairs] for name, pairs in corpus.sets.items()}

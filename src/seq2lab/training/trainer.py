@@ -62,7 +62,9 @@ def build_trainer(
     if settings.logger == {"name": "tensorboard"}:
         loggers.append(TensorBoardLogger(folder.tensorboard, position, start.step))
 
-    search = BeamSearchValidation(start.model, start.corpus.valid, settings.scorer, validation.whole_lines)
+    search = BeamSearchValidation(
+        start.model, start.corpus.valid, settings.scorer, validation.whole_lines, options.cuda_graphs
+    )
     best = BestModel(
         search, settings.select_by, settings.higher_is_better, None if options.is_trial else folder.model
     )

@@ -1,6 +1,7 @@
 """Validation by beam search."""
 
 from collections.abc import Callable, Sequence
+from functools import cached_property
 from typing import Any
 
 from lightning import Callback, LightningModule, Trainer
@@ -26,13 +27,20 @@ class BeamSearchValidation(Callback):
         pairs: Sequence[Pair],
         new_scorer: Callable[[Sequence[Pair]], Scorer],
         whole_lines: bool,
+        cuda_graphs: bool = False,
     ) -> None:
         self.model, self.all_pairs, self.new_scorer, self.whole_lines = model, pairs, new_scorer, whole_lines
+        self.cuda_graphs = cuda_graphs
         # Of the latest validation:
         self.indices: list[int] = []
         self.by_source: dict[str, Translation] = {}
         self.scores: dict[str, float] = {}
         self.summary = ""
+
+    @cached_property
+    def translator(self) -> Translator:
+        """One for the whole run, so that its graphs are captured only once."""
+        return Translator(self.model, cuda_graphs=self.cuda_graphs)
 
     @property
     def pairs(self) -> list[Pair]:
@@ -52,7 +60,7 @@ class BeamSearchValidation(Callback):
 
     def on_validation_epoch_end(self, trainer: Trainer, module: LightningModule) -> None:
         pairs = self.pairs
-        self.by_source = translate_all(Translator(self.model), pairs, self.whole_lines)
+        self.by_source = translate_all(self.translator, pairs, self.whole_lines)
         scorer = self.new_scorer(pairs)
         found = scorer.scores([each.text for each in self.translations])
         self.summary = scorer.summary(found)
