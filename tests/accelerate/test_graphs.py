@@ -14,7 +14,7 @@ from seq2lab.accelerate import graphs
 from seq2lab.accelerate.graphs import Graphs, padded_size
 from seq2lab.accelerate.graphs.backends import CpuBackend
 
-TEMPERATURE = 1.0
+TEMPERATURE, SPARSE = 1.0, torch.eye(2).to_sparse()
 
 
 class Part(nn.Module):
@@ -92,6 +92,7 @@ WITHIN = {
     "own random": (lambda self, x: x * (self.random.random() < 0.9), "Part.random changes"),
     "counter": (counts_calls, "state of Part changes"),
     "hidden counter": (counts_unseen, "operations differ"),
+    "sparse": (lambda self, x, table=SPARSE: x, "is a sparse tensor"),
     "iterator": (lambda self, x, calls=itertools.repeat(2): x * next(calls), "is an iterator"),  # noqa: B008
 }
 

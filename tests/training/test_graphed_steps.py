@@ -8,6 +8,7 @@ import pytest
 import torch
 from lightning import Callback, Trainer
 from lightning.fabric.plugins.environments import LightningEnvironment
+from lightning.pytorch.plugins import MixedPrecision
 from torch import nn
 
 from interruptions import AWKWARD, checkpoint, outcome, resume, signalled, train
@@ -19,7 +20,7 @@ from seq2lab.config.schema import read_settings
 from seq2lab.models.build import build_network
 from seq2lab.training.callbacks.seeding import SeedEachBatch
 from seq2lab.training.data import Batch
-from seq2lab.training.graphed_module import GraphedModule, padded
+from seq2lab.training.graphed_module import GraphedModule, obstacle, padded
 from seq2lab.training.messages import lightning_quiet
 from seq2lab.training.module import Seq2SeqModule
 from tiny import result, sentences
@@ -258,6 +259,15 @@ def test_a_run_that_cannot_have_graphs_says_why(graph_device, caplog, overrides,
     [line] = caplog.messages
     assert reason in line and "graphs" not in module.fast_paths
     assert numbers[-1, -2].item() == 0 if "callbacks" in flags else numbers[-1, -2] > 0
+
+
+def test_under_float16_the_optimizer_is_left_to_its_foreach_form():
+    settings = settings_of("trainer.precision=16-mixed")
+    module = GraphedModule(build_network(settings.network, VOCAB, VOCAB), settings, 1)
+    optimizer = module.configure_optimizers()["optimizer"]
+    assert optimizer.defaults["fused"] is None and optimizer.defaults["foreach"] is None
+    trainer = Trainer(accelerator="cpu", logger=False, plugins=[MixedPrecision("16-mixed", "cpu")])
+    assert "bf16-mixed" in obstacle(trainer, optimizer)
 
 
 def test_a_whole_run_with_graphs_resumes_exactly(graph_device, tmp_path):

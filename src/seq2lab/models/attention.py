@@ -108,4 +108,4 @@ class ConcatAttention(Attention):
         return self.U(states)
 
     def score(self, query: Tensor, keys: Tensor) -> Tensor:
-        return self.v(torch.tanh(self.W(query)[:, :, None] + keys[:, None])).squeeze(-1)
+        return self.v(torch.tanh(self.W(query).unsqueeze(2) + keys.unsqueeze(1))).squeeze(-1)

@@ -58,7 +58,7 @@ class GraphedModule(Seq2SeqModule):
         super().on_train_start()
         [self._optimizer] = self.trainer.optimizers
         self._rates = [torch.zeros((), device=self.device) for _ in self._optimizer.param_groups]
-        self._attributes: dict[str, Any] = {}
+        self._attributes: dict[str, Any] = {}  # those of this module that a step may read
         # Rows that only fill a batch would count in batch normalisation.
         self._pads_rows = not any(
             isinstance(each, nn.modules.batchnorm._BatchNorm) for each in self.modules()
@@ -73,24 +73,30 @@ class GraphedModule(Seq2SeqModule):
         if self._graphs is None:
             return super().training_step(batch)
         self._clipping = self.trainer.gradient_clip_val, self.trainer.gradient_clip_algorithm
-        if batch.parts:
-            if not self._has_named_micro_batches:
-                log.warning("Batches of more than trainer.micro_batch_tokens run eagerly, without graphs.")
-                self._has_named_micro_batches = True
-            return self._whole_step(batch)
         public = {name: value for name, value in vars(self).items() if not name.startswith("_")}
         self._attributes |= public | {"gradient_norm": None, "clipping": self._clipping}
+        with self._rates_on_device():
+            if batch.parts:
+                self._graphs.check_state()
+                self._report_micro_batches()
+                return self._whole_step(batch)
+            # The first step stays a number, because it has no scheduled sampling at all.
+            step = self.global_step and self._on_device(self.global_step)
+            outputs, self.gradient_norm = self._graphs(self._fixed(batch), step)
+        return outputs
+
+    def _fixed(self, batch: Batch) -> Batch:
+        """The batch in one of a few shapes, with the numbers that vary on the device."""
         rows = len(batch.target)
         if self._pads_rows:  # trainer.batch_size is one of the sizes
             rows = min(size for size in (padded_size(rows), self._batch_size) if size >= rows)
-        batch = padded(batch, rows)._replace(
-            step_tokens=self._on_device(batch.step_tokens), number=self._on_device(batch.number)
-        )
-        # The first step stays a number, because it has no scheduled sampling at all.
-        step = self.global_step and self._on_device(self.global_step)
-        with self._rates_on_device():
-            outputs, self.gradient_norm = self._graphs(batch, step)
-        return outputs
+        tokens, number = self._on_device(batch.step_tokens), self._on_device(batch.number)
+        return padded(batch, rows)._replace(step_tokens=tokens, number=number)
+
+    def _report_micro_batches(self) -> None:
+        if not self._has_named_micro_batches:
+            log.warning("Batches of more than trainer.micro_batch_tokens run eagerly, without graphs.")
+            self._has_named_micro_batches = True
 
     def _graphed_step(self, batch: Batch, step: Tensor) -> tuple[dict[str, Any], Tensor]:
         assert self._graphs is not None

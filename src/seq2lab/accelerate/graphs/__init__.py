@@ -68,8 +68,8 @@ class Graphs(Generic[T]):
 
     def __call__(self, *arguments: Any) -> T:
         leaves, structure = tree_flatten(arguments)
-        if not self.why_eager:
-            self.give_up(_unknown_object(leaves) or self._change())
+        self.give_up(_unknown_object(leaves))
+        self.check_state()
         if self.why_eager:
             return self.function(*arguments)
         shapes = ((each.shape, each.dtype) if isinstance(each, Tensor) else each for each in leaves)
@@ -91,8 +91,10 @@ class Graphs(Generic[T]):
             self.why_eager, self._state = reason, None
             self._graphs.clear()
 
-    def _change(self) -> str | None:
-        return self._state.change() if self._state else None
+    def check_state(self) -> None:
+        """Give up if the Python state of `uses` has changed. Each call does this first."""
+        if self._state:
+            self.give_up(self._state.change())
 
     def _is_full(self) -> bool:
         return len(self) >= MOST_GRAPHS or not self._backend.has_room()
@@ -101,6 +103,8 @@ class Graphs(Generic[T]):
         """An eager call, which shows whether a capture would fail before one is tried."""
         trace = Trace(self.device)
         result, problem = self._backend.warm_up(partial(trace.run, self.function, _copy(arguments)))
+        if self.why_eager:  # the function itself has given up
+            return result
         if self._state is None:  # the first call of all may set things up, such as an optimizer's moments
             self._state = PythonState(self.uses, self.device)
             self.give_up(self._state.obstacle)
@@ -118,7 +122,8 @@ class Graphs(Generic[T]):
             return self.function(*arguments)
         self._graphs[key] = Graph(_by_type(tree_leaves(inputs)), replay, outputs)
         result = _copy(outputs)
-        self.give_up(trace.problem or self._change())
+        self.give_up(trace.problem)
+        self.check_state()
         if trace.signature != self._signatures.pop(key):
             self.give_up("its operations differ from one call to the next")
         if self._is_full() and not self.why_eager:

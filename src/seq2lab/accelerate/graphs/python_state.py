@@ -70,8 +70,10 @@ class PythonState:
         """Note `value` as it is now. Gives what it leads to."""
         if name.endswith(_HOOKS) and value:
             self.obstacle = self.obstacle or f"{name.partition('.')[0]} has a hook"
-        if isinstance(value, Iterator):
-            self.obstacle = self.obstacle or f"{name} is an iterator, whose state cannot be watched"
+        if isinstance(value, Iterator) or (isinstance(value, Tensor) and value.layout != torch.strided):
+            kind = "a sparse tensor" if isinstance(value, Tensor) else "an iterator"
+            self.obstacle = self.obstacle or f"{name} is {kind}, whose state cannot be watched"
+            return []
         if isinstance(value, Tensor):
             self._tensors.append((name.replace("._parameters", ""), value, self._facts(value)))
             if value.device.type != self.device.type:  # a graph holds the value of a number on the host
