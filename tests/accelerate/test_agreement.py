@@ -91,7 +91,7 @@ def test_an_edited_equation_changes_the_weights(
 @pytest.mark.parametrize(
     ("path", "owner", "name", "old", "new"),
     [
-        ("additive", ConcatAttention, "score", "keys[:, None]", "keys[:, None].detach()"),
+        ("additive", ConcatAttention, "score", "keys.unsqueeze(1)", "keys.unsqueeze(1).detach()"),
         ("additive", ConcatAttention, "score", ".squeeze(-1)", ".squeeze(-1) * 1.000001"),
         ("additive", ConcatAttention, "score", ".squeeze(-1)", ".squeeze(-1) / (1 + (keys.shape[1] > 50))"),
         ("additive", ConcatAttention, "score", "(query)", "(torch.dropout(query, 0.1, self.training))"),
