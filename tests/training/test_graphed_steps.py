@@ -36,7 +36,7 @@ COMMON = (
     "trainer.cuda_graphs=true",
 )
 RANDOM = ("+optimizer.eps=1e-4", "loss.scheduled_sampling=0.9", "model.word_dropout=0.1")
-PICTURES = ("model.encoder.picture_size=8", "model.encoder.grid=2")
+PICTURES = ("task=captioning", "model.encoder.picture_size=8", "model.encoder.grid=2")
 MODELS = {
     "bilstm concat bahdanau softmax": (),
     "bigru coverage luong copy": ("model.decoder.cell=gru", "model.share_embeddings=true", "loss.coverage=1"),
