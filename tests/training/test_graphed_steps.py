@@ -157,9 +157,9 @@ def test_other_optimizers_and_precisions_are_replayed(graph_device, overrides, f
     assert trains_as_eager(settings, graph_device, **flags) == 5
 
 
-def test_more_rows_than_the_batch_size_are_padded_too(graph_device):
-    settings = settings_of("trainer.batch_size=2", "model.dropout=0", "+optimizer.eps=1e-4")
-    assert trains_as_eager(settings, graph_device) == 3  # three and four rows share a graph
+def test_a_varying_number_of_rows_shares_one_graph(graph_device):
+    settings = settings_of("trainer.batch_size=null", "trainer.batch_tokens=200", *RANDOM)
+    assert trains_as_eager(settings, graph_device) == 5
 
 
 def test_a_replayed_step_makes_under_thirty_calls(graph_device):

@@ -39,7 +39,7 @@ class GraphedModule(Seq2SeqModule):
 
     def __init__(self, network: Seq2Seq, settings: Settings, total_steps: int) -> None:
         super().__init__(network, settings, total_steps)
-        self._batch_size = settings.trainer.batch_size
+        self._batch_size = settings.trainer.batch_size or 0  # there is none under trainer.batch_tokens
         self._graphs: Graphs[tuple[dict[str, Any], Tensor]] | None = None
         self._step_on_device: Tensor | None = None
         self._has_named_micro_batches = False
