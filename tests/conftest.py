@@ -1,6 +1,7 @@
 import gc
 import os
 import sys
+from functools import cache
 
 import pytest
 from hydra.core.config_store import ConfigStore
@@ -8,6 +9,7 @@ from sweep_jobs import start_job
 
 from seq2lab import registry
 from seq2lab.plugins import is_loaded
+from task_runs import train_task
 from tiny import train
 
 
@@ -36,6 +38,12 @@ def isolated_environment(tmp_path_factory):
 def tiny_run(tmp_path_factory):
     """The folder of a finished, barely trained English to French run. Copy it before changing it."""
     return train(tmp_path_factory.mktemp("tiny") / "run", "trainer.max_steps=60", "optimizer.lr=0.02")
+
+
+@pytest.fixture(scope="session")
+def run_of(tmp_path_factory):
+    """`run_of("captioning")` is like `tiny_run`, for another task. It is trained at its first use."""
+    return cache(lambda task: train_task(task, tmp_path_factory.mktemp(task) / "run"))
 
 
 @pytest.fixture(params=["cpu", pytest.param("cuda", marks=pytest.mark.gpu)])

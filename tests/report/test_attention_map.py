@@ -8,7 +8,8 @@ from matplotlib.backends.backend_agg import FigureCanvasAgg
 from matplotlib.image import imread
 
 from seq2lab.report import fonts
-from seq2lab.report.attention_map import attention_figure, save_attention_map
+from seq2lab.report.attention_map import attention_figure
+from seq2lab.report.maps import save_map
 
 # Matplotlib warns of every character that it has no glyph for.
 pytestmark = pytest.mark.filterwarnings("error")
@@ -83,7 +84,7 @@ def test_a_chinese_source_piece_reads_downwards():
 def test_saving_writes_the_figure_and_leaves_matplotlib_as_it_was(tmp_path, source, target):
     before = matplotlib.rcParams.copy()
     path = tmp_path / "new folder" / "map.png"
-    save_attention_map(path, source, target, np.zeros((len(target), len(source))))
+    save_map(path, attention_figure(source, target, np.zeros((len(target), len(source)))))
     assert np.array_equal((imread(path)[..., :3] * 255).round(), drawn(source, target)[0])
     assert matplotlib.rcParams.copy() == before
 

@@ -1,5 +1,6 @@
 """What a stand-in for W&B receives of a user's own corpus, unasked and asked, and the rule behind it."""
 
+import os
 import re
 import socket
 import sys
@@ -7,14 +8,16 @@ from pathlib import Path
 
 import pytest
 import yaml
+from PIL import Image
 
 from made_up_runs import make_sweep
 from seq2lab.cli.main import main
 from seq2lab.commands import command
 from seq2lab.config.files import CONF
 from seq2lab.tracking.privacy import WITHHELD, Privacy, public_config, public_scores
+from task_runs import train_task
 from tiny import result, train
-from wandb_records import KEY, paste, received, stand_in
+from wandb_records import KEY, paste, read_run, received, stand_in
 
 server = pytest.fixture(stand_in, name="server")
 PHRASEBOOK = {"data": {"name": "phrasebook"}, "model": {"attention": {"name": "dot"}}, "seed": 1}
@@ -78,6 +81,39 @@ def test_the_phrasebook_sends_its_text_and_no_path(tmp_path, server, monkeypatch
     assert not list(folder.glob("wandb/offline-run-*"))
 
 
+def test_the_shapes_send_their_pictures_and_no_path(tmp_path, server, monkeypatch):
+    monkeypatch.setenv("WANDB_API_KEY", KEY)
+    folder = train_task(
+        "captioning", tmp_path / "run", "logger=wandb", "validation.maps=1", "trainer.max_steps=2"
+    )
+    assert next(folder.glob("attention/*step*.png")).read_bytes() in received(server)
+    assert b'["picture","reference","caption"]' in received(server)
+    assert b"reference_length" in received(server) and WITHHELD.encode() not in received(server)
+    for private in (tmp_path.name, os.environ["SEQ2LAB_CACHE"]):
+        assert private.encode() not in received(server)
+
+
+def test_a_users_pictures_wait_in_the_offline_log(tmp_path, server, monkeypatch):
+    monkeypatch.setenv("WANDB_API_KEY", KEY)
+    for number in range(8):
+        Image.new("RGB", (900, 300), (30 * number, 0, 0)).save(tmp_path / f"secret{number}.png")
+    rows = "".join(f"secret{number}.png,a secretword of kind {number}\n" for number in range(8))
+    (tmp_path / "captions.csv").write_text("file_name,caption\n" + rows, encoding="utf-8")
+    data = [
+        "task=captioning",
+        "data=files",
+        f"data.train={tmp_path / 'captions.csv'}",
+        "data.held_out_size=2",
+    ]
+    folder = train(tmp_path / "run", "logger=wandb", "validation.maps=1", "trainer.max_steps=1", data=data)
+    assert PICTURE not in received(server) and b"secret" not in received(server)
+    (waiting,) = folder.glob("wandb/offline-run-*")
+    assert next(waiting.glob("files/media/images/val/*.png"))
+    (table,) = [each for each in read_run(folder).artifacts if "samples" in each["name"]]
+    pictures = [each["local_path"] for each in table["manifest"]["contents"] if each["path"].endswith(".png")]
+    assert [Image.open(path).size for path in pictures] == [(256, 85)] * 2
+
+
 @pytest.mark.parametrize("corpus", ["files", "phrasebook"])
 def test_a_comparison_follows_the_same_rule(tmp_path, server, monkeypatch, corpus):
     monkeypatch.setenv("WANDB_API_KEY", KEY)
@@ -107,6 +143,8 @@ def test_a_comparison_follows_the_same_rule(tmp_path, server, monkeypatch, corpu
     [
         (PHRASEBOOK, True),
         ({"data": {"name": "multi30k", "root": "/data/multi30k"}, "resume": "runs/a"}, True),
+        ({"data": {"name": "shapes"}}, True),
+        *(({"data": {"name": name}}, False) for name in ("flickr8k", "cnndm", "cmudict")),
         (OWN, False),
         (PHRASEBOOK | {"init_from": "letters"}, False),
         ({"data": {"name": "multi30k", "test": ["mine.tsv"]}}, False),
@@ -131,12 +169,17 @@ def test_only_listed_settings_keep_their_text():
         "model": {"encoder": {"name": "bilstm", "backbone": WITHHELD, "cell": WITHHELD}},
     }
     scores = {"test/bleu": 1.0, "test_2/bleu": 2.0, "test/signature": "tok:13a", "parameters": 5}
+    scores |= {"test/first_sentences.rouge1": 40.0, "valid/new_ngrams.2": 3.0}
     assert public_scores(scores | {"test_2/name": "letters", "test/letters/bleu": 2.0}) == scores
 
 
-@pytest.mark.parametrize("corpus", sorted(path.stem for path in CONF.glob("data/*.yaml")))
-def test_no_default_is_withheld(corpus, capsys):
-    main(["train", f"data={corpus}", "--cfg", "job", "--resolve"])
+@pytest.mark.parametrize(
+    "choice",
+    [f"{group}={path.stem}" for group in ("data", "task") for path in sorted(CONF.glob(f"{group}/*.yaml"))]
+    + ["experiment=flickr8k"],
+)
+def test_no_default_is_withheld(choice, capsys):
+    main(["train", choice, "--cfg", "job", "--resolve"])
     config = yaml.safe_load(capsys.readouterr().out)
     assert public_config(config) == config
 

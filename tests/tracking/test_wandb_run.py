@@ -13,13 +13,14 @@ import pytest
 from PIL import Image
 from wandb.sdk.lib.config_util import save_config_file_from_dict
 
-from seq2lab.tracking import wandb_delivery, wandb_run
+from seq2lab.tracking import SampleTable, wandb_delivery, wandb_run
 from seq2lab.tracking.wandb_labels import variant
 from seq2lab.tracking.wandb_run import WandbRun, WandbSettings
 from seq2lab.tracking.wandb_worker import logged_in
 from wandb_records import KEY, paste, read_run, received, stand_in
 
 CONFIG = {"data": {"name": "phrasebook"}, "model": {"attention": {"name": "dot"}, "dropout": 0.1}}
+COLUMNS = ("source", "reference", "translation")
 posix = pytest.mark.skipif(os.name == "nt", reason="needs a POSIX shell, pgrep or signals")
 server = pytest.fixture(stand_in, name="server", autouse=True)
 
@@ -53,7 +54,7 @@ def test_an_offline_run_holds_everything_and_is_continued(tmp_path, server, capl
     run = start(folder, mode="online", tags="a, b," + "c" * 70)
     run.log(10, {"train/loss": 2.5})
     run.log(20, {"val/bleu": 30.0})
-    run.log_samples(20, [("Hi\n<b>", "你好", "Salut")], [(picture, "first")])
+    run.log_samples(20, SampleTable(COLUMNS, [("Hi\n<b>", "你好", "Salut")]), [(picture, "first")])
     run.finish({}, exit_code=143)
     assert read_run(folder).exit_code == 143
     (line,) = caplog.messages
@@ -124,7 +125,7 @@ def test_after_a_lost_network_the_printed_command_sends_each_row_once(tmp_path, 
     server.status = 503
     run.log(2, {"train/loss": 2.0})
     run.log(3, {"train/loss": 3.25})
-    run.log_samples(3, [], [(tmp_path / "map.png", "a map")])
+    run.log_samples(3, SampleTable(COLUMNS, []), [(tmp_path / "map.png", "a map")])
     run.finish({"test/bleu": 9.0}, exit_code=0, seconds=0.3)
     server.status = 200
     server.requests.clear()
@@ -179,7 +180,7 @@ def test_the_last_result_stands_alone_even_if_an_earlier_is_uploaded_later(tmp_p
     monkeypatch.setenv("WANDB_API_KEY", KEY)
     for mode, points in [("offline", [(3, 10.0), (8, 5.0)]), ("auto", [(3, 20.0), (8, 15.0), (20, 1.0)])]:
         run = start(tmp_path / "run", mode=mode)
-        run.log_lengths("bleu", points)
+        run.log_lengths("bleu", "source", points)
         run.finish({"test/bleu": points[0][1]}, exit_code=0)
     (kept,) = server.runs.values()
     assert (kept.summary["by_length"]["nrows"], kept.summary["test/bleu"]) == (3, 20)
@@ -223,7 +224,7 @@ def test_an_agents_run_joins_its_sweep_and_keeps_its_names_when_resumed(tmp_path
         run = start(tmp_path / "run", project="ignored")
         server.answers.clear()  # The table will fail, which must not cost the sweep its score.
         run.log(1, {"val/best_bleu": 12.5})
-        run.log_samples(1, [("Hi", "Salut", "Salut")], [])
+        run.log_samples(1, SampleTable(COLUMNS, [("Hi", "Salut", "Salut")]), [])
         run.finish({}, exit_code=0)
     asked = next(json.loads(body)["variables"] for body in server.requests if b"upsertBucket" in body)
     assert (asked["sweep"], asked["name"], asked["project"]) == ("s1", "chosen", "tuning")

@@ -1,14 +1,17 @@
 """Buckets of sources by their length, with widths that suit the corpus."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from itertools import count
 from typing import NamedTuple
 
 import numpy as np
 
+from seq2lab.data.kinds import SourceKind
 from seq2lab.data.languages import length
 from seq2lab.data.lines import clean
+from seq2lab.data.pairs import Example
+from seq2lab.data.symbols import is_spaced
 
 MOST_BUCKETS = 8
 
@@ -26,6 +29,31 @@ class Bucket(NamedTuple):
 
     def describe(self) -> dict[str, int]:
         return {"shortest": self.shortest, "longest": self.longest, "sentences": len(self.indices)}
+
+
+class Lengths(NamedTuple):
+    """A set's examples in buckets."""
+
+    side: str  # whose length counts: "source" or "reference"
+    unit: str
+    buckets: list[Bucket]
+
+
+def measured_side(kind: SourceKind) -> str:
+    """A picture has no length."""
+    return "reference" if kind == "pictures" else "source"
+
+
+def by_length(examples: Iterable[Example], kind: SourceKind) -> Lengths:
+    """A picture has the length of its middle reference. A string's tags do not count."""
+    if kind == "pictures":
+        texts = [sorted(each.references, key=length)[len(each.references) // 2] for each in examples]
+    else:
+        texts = [each.source.partition("\t")[0] if kind == "symbols" else each.source for each in examples]
+    unit = length_unit(texts)
+    if kind == "symbols" and unit == "words" and is_spaced(texts):
+        unit = "symbols"
+    return Lengths(measured_side(kind), unit, length_buckets(texts))
 
 
 def length_buckets(sources: Sequence[str]) -> list[Bucket]:

@@ -21,6 +21,7 @@ from seq2lab.plugins import load_plugins
 COMMANDS = {
     "train": "train a model; takes Hydra overrides",
     "translate": "translate a file or standard input",
+    "caption": "describe pictures, and draw where the model looked",
     "evaluate": "score translations with BLEU, chrF or other metrics",
     "score": "say how likely a model finds given translations, token by token",
     "diagnose": "say whether the search or the model is to blame for wrong translations",

@@ -1,4 +1,4 @@
-"""What may leave the machine unasked: numbers, seq2lab's own words, and the text of the built-in corpora.
+"""What may leave the machine unasked: numbers, seq2lab's own words, and three of the built-in corpora.
 
 Everything here is an allow-list, so a new setting or corpus is private until it is added.
 """
@@ -11,7 +11,7 @@ from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
-PUBLIC_CORPORA = ("phrasebook", "multi30k")
+PUBLIC_CORPORA = ("phrasebook", "multi30k", "shapes")
 WITHHELD = "(withheld)"
 
 _WORD = r"[\w-]+"
@@ -23,14 +23,15 @@ PUBLIC_SETTINGS = {
     r".*\.(monitor|mode|interval)": r"min|max|step|epoch|(train|val)/\w+",
     r"model\.(\w+\.)?(cell|summary|deep_output)": _WORD,
     r"trainer\.(accelerator|precision)": _WORD,
-    r"validation\.(bleu_tokenizer|select_by)|task\.(name|metrics)": _WORD,
+    r"validation\.(bleu_tokenizer|select_by)|task\.(name|source|metrics)": _WORD,
+    r"model\.encoder\.backbone": r"facebook/dinov2-small|microsoft/resnet-50",  # another may be the user's
     r"data\.(source|target)_lang": _LANGUAGE,
     r"data\.(encoding|overlap_by)": _WORD,
     r"logger\.(name|mode|entity|project|group|tags)": r".*",  # typed for W&B
-    r".*": "auto",
+    r".*": "auto|",
 }
 # Test sets go by their numbers, since their names are those of a user's files.
-_PUBLIC_SCORE = r"((train|val|valid|test)(_\d+)?/)?\w+"
+_PUBLIC_SCORE = r"((train|val|valid|test)(_\d+)?/)?((first_sentences|new_ngrams)\.)?\w+"
 # Names that seq2lab makes up: a default folder's, and those of runs without a variant.
 _GENERATED_NAME = (
     r"\d{4}-\d\d-\d\d_\d\d-\d\d-\d\d_[0-9a-f]{4}|slurm-[\d_]+_[0-9a-f]{8}(-\d+)?|base|comparison"

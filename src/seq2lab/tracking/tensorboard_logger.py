@@ -8,7 +8,7 @@ from lightning.pytorch import loggers
 from matplotlib.image import imread
 
 from seq2lab.errors import UserError
-from seq2lab.tracking import Position
+from seq2lab.tracking import Position, SampleTable
 
 
 class TensorBoardLogger(loggers.TensorBoardLogger):
@@ -27,12 +27,20 @@ class TensorBoardLogger(loggers.TensorBoardLogger):
         row = {**metrics, **self.position()}
         super().log_metrics(row, int(row.pop("step")))
 
-    def log_samples(self, samples: Sequence[tuple[str, str, str]], maps: Sequence[tuple[Path, str]]) -> None:
+    def log_samples(self, samples: SampleTable, maps: Sequence[tuple[Path, str]]) -> None:
         step = int(self.position()["step"])
-        for number, (path, _) in enumerate(maps, 1):
-            self.experiment.add_image(
-                f"val/attention/{number}", imread(path)[..., :3], step, dataformats="HWC"
+        pictures = {f"val/attention/{number}": path for number, (path, _) in enumerate(maps, 1)}
+        texts = []
+        for number, (source, references, output) in enumerate(samples.rows, 1):
+            if isinstance(source, Path):  # a text cannot hold a picture, and so names it
+                pictures[f"val/pictures/{number}"] = source
+                source = f"val/pictures/{number}"
+            cells = zip(samples.columns, (source, references, output), strict=True)
+            texts.append(
+                "\n".join(f"{column}: {line}" for column, cell in cells for line in cell.split("\n"))
             )
-        if samples:  # TensorBoard reads Markdown, but not inside <pre>
-            text = "\n\n".join("\n".join(sample) for sample in samples)
-            self.experiment.add_text("val/samples", f"<pre>{html.escape(text)}</pre>", step)
+        for name, path in pictures.items():
+            self.experiment.add_image(name, imread(path)[..., :3], step, dataformats="HWC")
+        if texts:  # TensorBoard reads Markdown, but not inside <pre>
+            text = html.escape("\n\n".join(texts))
+            self.experiment.add_text("val/samples", f"<pre>{text}</pre>", step)

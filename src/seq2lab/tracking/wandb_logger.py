@@ -6,7 +6,7 @@ from typing import Any
 
 from lightning.pytorch.loggers import Logger
 
-from seq2lab.tracking import Position
+from seq2lab.tracking import Position, SampleTable
 from seq2lab.tracking.wandb_run import WandbRun
 
 
@@ -24,7 +24,9 @@ class WandbLogger(Logger):
 
     def log_metrics(self, metrics: Mapping[str, float], step: int | None = None) -> None:
         row = {**metrics, **self.position()}
+        if "val/loss" in row:  # the dashboard shows this for every run, beside the validation curves
+            row.setdefault("val/share_of_set", 1.0)
         self.run.log(int(row.pop("step")), row)
 
-    def log_samples(self, samples: Sequence[tuple[str, str, str]], maps: Sequence[tuple[Path, str]]) -> None:
+    def log_samples(self, samples: SampleTable, maps: Sequence[tuple[Path, str]]) -> None:
         self.run.log_samples(int(self.position()["step"]), samples, maps)

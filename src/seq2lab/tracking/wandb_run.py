@@ -16,6 +16,7 @@ from typing import Any, Literal
 import yaml
 
 from seq2lab.atomic import write_atomically
+from seq2lab.tracking import SampleTable
 from seq2lab.tracking.privacy import Privacy, public_config, public_scores
 from seq2lab.tracking.wandb_delivery import Delivery
 from seq2lab.tracking.wandb_labels import agent_labels, variant
@@ -100,22 +101,23 @@ class WandbRun:
         self._latest |= values
         self.send("row", private=False, values=values)
 
-    def log_samples(
-        self, step: int, samples: Sequence[tuple[str, str, str]], maps: Sequence[tuple[Path, str]]
-    ) -> None:
-        """`samples` are (source, reference, translation), and `maps` PNG files with their captions."""
+    def log_samples(self, step: int, samples: SampleTable, maps: Sequence[tuple[Path, str]]) -> None:
+        """`maps` are PNG files with their captions."""
+        rows = [
+            [{"image": str(cell.resolve())} if isinstance(cell, Path) else cell for cell in row]
+            for row in samples.rows
+        ]
         # A row of their own: they may be private, and a table that the service refuses loses its whole row.
-        tables = {"val/samples": (["source", "reference", "translation"], list(samples))} if samples else {}
+        tables = {"val/samples": (list(samples.columns), rows)} if rows else {}
         images = {"val/attention": [(str(path.resolve()), caption) for path, caption in maps]} if maps else {}
         if tables or images:
             private = not self._privacy.text_is_public
             self.send("row", private=private, values={STEP: step}, tables=tables, images=images)
 
-    def log_lengths(self, metric: str, points: Sequence[tuple[float, float]]) -> None:
-        """The test score by source length. It is in the summary, where a later result replaces it."""
-        self.send(
-            "summary", private=False, tables={LENGTHS: (("source_length", f"test_{metric}"), list(points))}
-        )
+    def log_lengths(self, metric: str, side: str, points: Sequence[tuple[float, float]]) -> None:
+        """The test score by the length of a `side`. In the summary, a later result replaces it."""
+        columns = (f"{side}_length", f"test_{metric}")
+        self.send("summary", private=False, tables={LENGTHS: (columns, list(points))})
 
     def send(self, kind: str, *, private: bool, **content: Any) -> None:
         """Hand plain values to one of the worker's `WRITERS`. What is private is uploaded only on request."""

@@ -195,12 +195,16 @@ def _with_media(
     images: dict[str, list[tuple[str, str]]] | None = None,
     pages: dict[str, str] | None = None,
 ) -> dict[str, Any]:
-    """A table is its columns and rows, an image its file and caption, and a page its HTML."""
+    """A table is its columns and rows, an image its file and caption, and a page its HTML.
+
+    A cell that shows a picture is {"image": FILE}.
+    """
     import wandb
 
     content = dict(values or {})
     for key, (columns, rows) in (tables or {}).items():
-        content[key] = wandb.Table(columns, rows, allow_mixed_types=True)
+        cells = [[wandb.Image(c["image"]) if isinstance(c, dict) else c for c in row] for row in rows]
+        content[key] = wandb.Table(columns, cells, allow_mixed_types=True)
     for key, files in (images or {}).items():
         content[key] = [wandb.Image(path, caption=caption) for path, caption in files]
     for key, page in (pages or {}).items():  # `inject` would make the page fetch W&B's style sheet.

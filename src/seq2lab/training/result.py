@@ -7,9 +7,10 @@ from pathlib import Path
 from typing import Any
 
 from seq2lab import __version__
-from seq2lab.analysis.lengths import length_buckets
+from seq2lab.analysis.lengths import by_length
 from seq2lab.atomic import write_atomically
 from seq2lab.commands import command, plugin_options
+from seq2lab.data.kinds import SourceKind
 from seq2lab.data.lines import printable
 from seq2lab.metrics.extracts import extract_figures, extract_lines
 from seq2lab.metrics.scorer import Scorer
@@ -73,17 +74,19 @@ def score_and_report(
     scorer = settings.scorer(corpus.test)
     print(_summary(result, start, texts["test"], scorer), flush=True)
     if wandb:
-        _finish(wandb, result, texts["test"], scorer)
+        _finish(wandb, result, texts["test"], scorer, settings.task.source)
     return result
 
 
-def _finish(run: WandbRun, result: dict[str, Any], hypotheses: list[str], scorer: Scorer) -> None:
-    """Give W&B the final scores, and the test's score by source length."""
+def _finish(
+    run: WandbRun, result: dict[str, Any], hypotheses: list[str], scorer: Scorer, kind: SourceKind
+) -> None:
+    """Give W&B the final scores, and the test's score by length."""
     metric = scorer.metrics.get(result["select_by"]) or next(iter(scorer.metrics.values()))
     rows = scorer.statistics(metric.name, hypotheses)
-    buckets = length_buckets([example.source for example in scorer.examples.values()])
+    side, _, buckets = by_length(scorer.examples.values(), kind)
     points = [((b.shortest + b.longest) / 2, float(metric.score(rows[b.indices].sum(0)))) for b in buckets]
-    run.log_lengths(metric.name, points)
+    run.log_lengths(metric.name, side, points)
     sets = {split: result[split] for split in ("valid", "test")}
     sets |= {f"test_{number}": each for number, each in enumerate(result.get("test_sets", []), 1)}
     summary = {

@@ -136,7 +136,8 @@ def wandb_run(start: Start) -> Iterator[WandbRun | None]:
         name=start.facts["name"],
         config=start.config,
         default_group=start.facts["group"],
-        tags=["synthetic"] if settings.corpus.synthetic else [],
+        tags=["synthetic"] * settings.corpus.synthetic
+        + ["validated-on-a-sample"] * (len(start.validated) < len(start.corpus.valid)),
     )
     try:
         yield run

@@ -1,13 +1,21 @@
-"""Sample translations and attention maps of the same few sentences at each validation."""
+"""Sample outputs and attention maps of the same few sources at each validation."""
 
 from pathlib import Path
 
 from lightning import Callback, LightningModule, Trainer
 
-from seq2lab.report.attention_map import save_attention_map
+from seq2lab.analysis.wording import NOUNS
+from seq2lab.atomic import atomic_file
+from seq2lab.data.pairs import Pair
+from seq2lab.report.maps import map_figure, save_map
+from seq2lab.report.sources import excerpt, thumbnail
+from seq2lab.tracking import SampleTable
 from seq2lab.training.callbacks.beam_search import BeamSearchValidation
 from seq2lab.training.held_out import spread_by_length
 from seq2lab.translator import Translator
+
+THUMBNAIL_SIZE = 256
+CAPTION_CHARS = 120  # of a document, under its map
 
 
 class Samples(Callback):
@@ -15,27 +23,57 @@ class Samples(Callback):
 
     def __init__(self, search: BeamSearchValidation, samples: int, maps: int, folder: Path) -> None:
         self.search, self.samples, self.maps, self.folder = search, samples, maps, folder
+        self.kind = search.model.spec.source.kind
 
     def on_validation_epoch_end(self, trainer: Trainer, module: LightningModule) -> None:
         if not trainer.is_global_zero or trainer.sanity_checking:
             return
-        pairs, translations = self.search.pairs, self.search.translations
-        shown = spread_by_length(pairs, self.samples)
-        rows = [(pairs[index].source, pairs[index].target, translations[index].text) for index in shown]
-        maps = [self._draw(index, trainer.global_step) for index in spread_by_length(pairs, self.maps)]
-        for logger in trainer.loggers:
-            if hasattr(logger, "log_samples"):
-                logger.log_samples(rows, [drawn for drawn in maps if drawn])
+        maps = [self._draw(line, source, trainer.global_step) for line, source in self._chosen(self.maps)]
+        if loggers := [logger for logger in trainer.loggers if hasattr(logger, "log_samples")]:
+            columns = (
+                "picture" if self.kind == "pictures" else "source",
+                "reference",
+                NOUNS[self.kind].output,
+            )
+            table = SampleTable(columns, [self._row(*each) for each in self._chosen(self.samples)])
+            for logger in loggers:
+                logger.log_samples(table, [drawn for drawn in maps if drawn])
 
-    def _draw(self, index: int, step: int) -> tuple[Path, str] | None:
+    def _chosen(self, count: int) -> list[tuple[int, str]]:
+        """Up to `count` different sources with their lines, from short to long (pictures by caption)."""
+        first: dict[str, Pair] = {}
+        for index in sorted(self.search.indices):
+            pair = self.search.all_pairs[index]
+            first.setdefault(pair.source, pair._replace(line=index + 1))
+        pairs = list(first.values())
+        measured = [pair.turned() for pair in pairs] if self.kind == "pictures" else pairs
+        return [(pairs[index].line, pairs[index].source) for index in spread_by_length(measured, count)]
+
+    def _row(self, line: int, source: str) -> tuple[str | Path, str, str]:
+        references = dict.fromkeys(pair.target for pair in self.search.pairs if pair.source == source)
+        shown: str | Path = excerpt(source) if self.kind == "documents" else source
+        if self.kind == "pictures":
+            shown = self._thumbnail(line, source)
+        return shown, "\n".join(references), self.search.by_source[source].text
+
+    def _thumbnail(self, line: int, source: str) -> Path:
+        """Loggers get a small, upright copy, without the photo's path, place or date."""
+        path = self.folder / f"line-{line}.png"
+        if not path.exists():
+            self.folder.mkdir(exist_ok=True)
+            with atomic_file(path) as file:
+                thumbnail(Path(source), THUMBNAIL_SIZE).save(file, "png")
+        return path
+
+    def _draw(self, line: int, source: str, step: int) -> tuple[Path, str] | None:
         """The map's file and its caption, if the model has attention."""
-        translator, line = Translator(self.search.model), sorted(self.search.indices)[index] + 1
-        source, translation = self.search.pairs[index].source, self.search.translations[index]
+        translator, translation = Translator(self.search.model), self.search.by_source[source]
         tokens = translation.tokens
         if translation.sentences > 1:
             source, tokens = translator.first_sentence(source)
         if not (found := translator.attention_map(source, tokens)):
             return None
         path = self.folder / f"line-{line}-step-{step:08d}.png"
-        save_attention_map(path, *found, title=f"Validation line {line}, step {step:,}")
-        return path, source
+        save_map(path, map_figure(self.kind, source, *found, f"Validation line {line}, step {step:,}"))
+        captions = {"pictures": translation.text, "documents": excerpt(source, CAPTION_CHARS)}
+        return path, captions.get(self.kind, source)

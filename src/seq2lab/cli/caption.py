@@ -1,0 +1,137 @@
+"""Describe pictures: a line for each, with its path, a tab and its caption.
+
+A folder stands for the pictures in it, without its subfolders. A picture that cannot be read is named, and
+the others are still captioned.
+
+examples:
+  seq2lab caption runs/my-run dog.jpg holiday/
+  seq2lab caption runs/my-run dog.jpg --maps maps --beam-size 5
+"""
+
+import argparse
+import hashlib
+import logging
+import os
+import re
+from collections import deque
+from collections.abc import Iterator, Sequence
+from itertools import count
+from pathlib import Path
+
+from natsort import natsorted
+from PIL import Image
+
+from seq2lab.cli.outputs import refuse_own_file
+from seq2lab.cli.translating import add_search_arguments, json_line, search_options, translate_lines
+from seq2lab.data.lines import printable
+from seq2lab.data.pictures.files import is_picture_name, open_picture
+from seq2lab.errors import UserError
+from seq2lab.translator import Translation, Translator
+
+log = logging.getLogger(__name__)
+
+MARK = "seq2lab map of"  # a key in a map's header; its value stands for the picture's path
+_MAP_NAME = re.compile(r".*-map(-\d+)?\.png", re.S)
+_LONGEST_STEM = 50  # characters, which even at four bytes each leave a file's name room for the rest
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument
+    add("run", type=Path, metavar="RUN", help="a run folder or a model folder")
+    add("pictures", nargs="+", type=Path, metavar="PICTURE", help="a picture, or a folder of them")
+    add("--maps", type=Path, metavar="DIR", help="draw where the model looked for each word, as NAME-map.png")
+    add("--n-best", type=int, metavar="N", help="so many captions a picture, separated by tabs")
+    add("--json", action="store_true", help="a JSON object a picture, with scores")
+    add_search_arguments(parser)
+
+
+def run(args: argparse.Namespace) -> None:
+    translator = Translator.load(args.run, args.device, cuda_graphs=args.cuda_graphs)
+    if (kind := translator.model.spec.source.kind) != "pictures":
+        raise UserError(f"This model reads {kind}. Use seq2lab translate, or train with task=captioning.")
+    paths = [path for given in args.pictures for path in _pictures_in(given)]
+    if args.maps:
+        _check_folder(args.maps, paths, args.run)
+    waiting: deque[Path] = deque()
+
+    def readable() -> Iterator[str]:
+        for path in paths:
+            if _is_readable(path):
+                waiting.append(path)
+                yield str(path.absolute())
+
+    done = 0
+    for item, captions in translate_lines(translator, readable(), search_options(args), len(paths)):
+        path, done = waiting.popleft(), done + 1
+        drawn = _draw(translator, item, captions[0], path, args.maps) if args.maps else None
+        plain = "\t".join([printable(str(path)), *(caption.text for caption in captions)])
+        print(_as_json(path, captions, drawn) if args.json else plain, flush=True)
+    if args.maps and done:
+        log.info("Wrote %s to %s.", "1 map" if done == 1 else f"{done:,} maps", printable(str(args.maps)))
+    if done < len(paths):
+        raise UserError(f"{len(paths) - done:,} of {len(paths):,} could not be captioned.")
+
+
+def _pictures_in(given: Path) -> list[Path]:
+    """A folder without any stays in the list, to be named as a fault."""
+    if not given.is_dir():
+        return [given]
+    inside = (path for path in given.iterdir() if is_picture_name(path) and not path.is_dir())
+    return natsorted((path for path in inside if not _mark_of(path)), key=str) or [given]
+
+
+def _is_readable(path: Path) -> bool:
+    """Only decoding shows that a picture is whole, and one that is not would end its batch."""
+    try:
+        if path.is_dir():
+            raise UserError(f"There is no picture in {printable(str(path))}. Subfolders are not searched.")
+        open_picture(path, 8)
+    except UserError as fault:
+        log.error("Error: %s", fault)
+        return False
+    return True
+
+
+def _check_folder(folder: Path, pictures: Sequence[Path], run: Path) -> None:
+    if any(path.exists() and not path.is_dir() for path in (folder, *folder.parents)):
+        raise UserError(f"Cannot make the folder {folder}: a file is in the way. Give --maps another.")
+    for path in (folder, *(_map_path(picture, folder) for picture in pictures if folder.is_dir())):
+        refuse_own_file(path, "--maps", [run])
+
+
+def _draw(translator: Translator, item: str, caption: Translation, picture: Path, folder: Path) -> Path:
+    from seq2lab.report.maps import map_figure, save_map  # matplotlib is slow to import
+
+    if not (found := translator.attention_map(item, caption.tokens)):
+        raise UserError("This model has no attention, so there are no maps. Leave out --maps.")
+    path, title = _map_path(picture, folder), str(Path(*picture.parts[-2:]))
+    save_map(path, map_figure("pictures", item, *found, title), {MARK: _mark_for(picture)})
+    return path
+
+
+def _map_path(picture: Path, folder: Path) -> Path:
+    """The first name that is free, or that holds an earlier map of this very picture."""
+    endings = (f"-{number}" if number > 1 else "" for number in count(1))
+    paths = (folder / f"{picture.stem[:_LONGEST_STEM]}-map{ending}.png" for ending in endings)
+    return next(path for path in paths if not os.path.lexists(path) or _mark_of(path) == _mark_for(picture))
+
+
+def _mark_for(picture: Path) -> str:
+    return hashlib.sha256(os.fsencode(os.path.realpath(picture))).hexdigest()
+
+
+def _mark_of(path: Path) -> str | None:
+    """None for any file but a map that this command drew."""
+    if not (_MAP_NAME.fullmatch(path.name) and path.is_file()):
+        return None
+    try:
+        with Image.open(path, formats=["PNG"]) as image:
+            return image.info.get(MARK)
+    except (OSError, ValueError, Image.DecompressionBombError):
+        return None
+
+
+def _as_json(path: Path, captions: Sequence[Translation], drawn: Path | None) -> str:
+    proof = {} if captions[0].proven is None else {"proven": captions[0].proven}
+    hypotheses = [{"text": c.text, "log_prob": c.log_prob, "score": c.score, "cut": c.cut} for c in captions]
+    return json_line({"source": str(path), **proof, "hypotheses": hypotheses, "map": drawn and str(drawn)})

@@ -1,0 +1,60 @@
+"""Sources as tables and pages show them: the start of a document, and a small copy of a picture."""
+
+import base64
+import io
+from collections.abc import Mapping
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+from PIL import Image
+
+from seq2lab.data.kinds import SourceKind
+from seq2lab.data.pictures.files import open_picture
+from seq2lab.errors import UserError
+
+EXCERPT = 600  # characters
+
+
+def excerpt(text: str, longest: int = EXCERPT) -> str:
+    """The start of `text`, to the end of a word if there is one near."""
+    if len(text) <= longest:
+        return text
+    end = text.rfind(" ", int(0.8 * longest), longest + 1)
+    return text[: end if end > 0 else longest] + " …"
+
+
+def thumbnail(path: Path, size: int) -> Image.Image:
+    """The upright picture, within a square of `size` pixels. It has none of the file's metadata."""
+    picture = open_picture(path, size)
+    picture.thumbnail((size, size))
+    return picture
+
+
+def picture_url(picture: Image.Image) -> str:
+    """As JPEG, or as PNG where that is smaller, as it is for drawings."""
+    files = {"jpeg": io.BytesIO(), "png": io.BytesIO()}
+    for kind, file in files.items():
+        picture.save(file, kind, quality=82, compress_level=2)
+    return min((data_url(kind, file.getvalue()) for kind, file in files.items()), key=len)
+
+
+def data_url(kind: str, content: bytes) -> str:
+    # As an image, an SVG file can run nothing and fetch nothing.
+    return f"data:image/{kind};base64,{base64.b64encode(content).decode()}"
+
+
+def for_a_page(example: Mapping[str, Any], kind: SourceKind, picture_size: int | None) -> dict[str, Any]:
+    """`example` with its "source" made short. A picture keeps only its name, since pages are passed on.
+
+    It gains a "picture", if a `picture_size` is given and the file is still there.
+    """
+    shown, source = dict(example), example["source"]
+    if kind == "documents":
+        shown["source"] = excerpt(source)
+    elif kind == "pictures":
+        shown["source"] = Path(source).name
+        if picture_size:
+            with suppress(UserError):
+                shown["picture"] = picture_url(thumbnail(Path(source), picture_size))
+    return shown
