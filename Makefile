@@ -3,7 +3,7 @@ PYTHON ?= python3
 PY := .venv/bin/python
 READY := .venv/.ready
 
-.PHONY: train test lint bench
+.PHONY: train test lint bench gpu
 
 train: $(READY)
 	$(PY) train.py $(ARGS)
@@ -20,6 +20,10 @@ lint: $(READY)
 # make bench CORPUS=folder/of/multi30k
 bench: $(READY)
 	$(PY) benchmarks/speed.py "$(CORPUS)" $(ARGS)
+
+# It installs nothing, as a GPU's node may have no network: it takes .venv if there is one, and else PYTHON.
+gpu:
+	PYTHONPATH="$(CURDIR)/src" $(if $(wildcard $(PY)),$(PY),$(PYTHON)) benchmarks/gpu.py $(ARGS)
 
 $(READY): pyproject.toml constraints.txt
 	$(PYTHON) -m venv .venv

@@ -3,7 +3,7 @@
 All variants do the same batches in every round, in shuffled order. A gain is the median, over the rounds,
 of a variant's time over the default's. Fast paths overlap, so their gains do not multiply to that of all.
 Names that are joined by commas are turned off together.
-It uses the model that speed.py keeps, and trains it if it is missing.
+Without --model it uses the model that speed.py keeps, and trains it if it is missing.
 
 example:
   python benchmarks/fast_paths.py multi30k/data/task1/raw --only loss lstm,encoder,dropout
@@ -25,6 +25,7 @@ from tqdm import trange
 from training_step import TrainingStep
 from workload import Workload
 
+from seq2lab.accelerate import speed_up
 from seq2lab.data.batching import BatchPlan, StepSize, pad
 from seq2lab.data.notices import Notices
 from seq2lab.errors import UserError
@@ -92,7 +93,8 @@ def main() -> None:
     # `collector` acts while a command starts, which is not timed here.
     add, names = parser.add_argument, [name for name in (*FAST_PATHS, "all") if name != "collector"]
     add("corpus", type=Path, metavar="CORPUS_FOLDER", help="Multi30k's data/task1/raw")
-    add("--only", nargs="+", default=names, metavar="NAME", help=", ".join(names))
+    add("--only", nargs="+", metavar="NAME", help=f"of {', '.join(names)}; default: those in use")
+    add("--model", type=Path, metavar="RUN", help="another model of Multi30k, such as a Transformer")
     add("--rounds", type=int, default=7, metavar="N", help="default: 7")
     add("--threads", type=int, default=1, metavar="N", help="default: 1")
     add("--search-steps", type=int, metavar="N", help="that train the model; default: an epoch")
@@ -100,15 +102,17 @@ def main() -> None:
     args = parser.parse_args()
     if min(args.rounds, args.threads) < 1:
         parser.error("give at least one round and one thread")
-    if unknown := set(",".join(args.only).split(",")) - set(names):
+    if unknown := set(",".join(args.only or names).split(",")) - set(names):
         parser.error(f"--only cannot name {', '.join(unknown)}")
 
     facts = machine() | {"threads": args.threads}
     workload = Workload(args.corpus)
     steps = args.search_steps or workload.epoch_steps
-    model = Ours("seq2lab", workload, "cpu").kept_model(steps, args.threads)
+    model = args.model or Ours("seq2lab", workload, "cpu").kept_model(steps, args.threads)
     torch.set_num_threads(args.threads)
-    found = gains([*dict.fromkeys(args.only), AGAIN], workload, model, args.rounds)
+    in_use = [*speed_up(Translator.load(model, "cpu").model.network), "adamw", "all"]
+    chosen = args.only or [name for name in names if name in in_use]
+    found = gains([*dict.fromkeys(chosen), AGAIN], workload, model, args.rounds)
     if args.json:
         print(json.dumps({"machine": facts, "gains_in_percent": found}, indent=2))
         return

@@ -1,12 +1,15 @@
 """seq2lab, run through train.py and `seq2lab translate`."""
 
+import csv
 import json
 import sys
 from collections.abc import Sequence
 from pathlib import Path
 
 from measure import Usage, progress, run
-from workload import CHECKOUT, HOME, Trained, Workload, emptied, read_lines, write_lines
+from workload import CHECKOUT, EARLY_STEPS, HOME, Trained, Workload, emptied, read_lines, write_lines
+
+TRANSFORMER = "experiment=multi30k_transformer"
 
 
 class Ours:
@@ -36,8 +39,18 @@ class Ours:
             self.train_to_keep(steps, threads)
         return self._kept(steps) / "run" / "model"
 
+    def kept_transformer(self, threads: int) -> Path:
+        folder = self.workload.model_folder("transformer", TRANSFORMER)
+        if not (folder / "run" / "result.json").exists():
+            progress(f"Training {TRANSFORMER}, once")
+            command = [sys.executable, CHECKOUT / "train.py", TRANSFORMER, f"data.root={self.workload.root}"]
+            command += [f"hydra.run.dir={emptied(folder) / 'run'}", f"trainer.accelerator={self.device}"]
+            run([*command, "logger=csv"], folder / "train.log", threads, self.variables)
+        return folder / "run" / "model"
+
     def _kept(self, steps: int) -> Path:
-        return self.workload.model_folder("seq2lab", [self.workload.config, steps])
+        sections = [self.workload.config[name] for name in ("model", "loss", "optimizer", "trainer")]
+        return self.workload.model_folder("seq2lab", [sections, steps])
 
     def _train(self, script: list[Path], root: Path, folder: Path, steps: int, threads: int) -> Trained:
         run_folder = emptied(folder) / "run"
@@ -50,11 +63,16 @@ class Ours:
             f"trainer.max_steps={steps}",
             # Once an epoch, as in a run of full length. Left alone, a short run validates five times.
             f"trainer.val_check_interval={self.workload.epoch_steps}",
+            f"trainer.log_every_n_steps={min(steps, EARLY_STEPS)}",
             *self.overrides,
         ]
         usage = run([sys.executable, *script, *overrides], folder / "train.log", threads, self.variables)
         result = json.loads((run_folder / "result.json").read_bytes())
-        return Trained(run_folder / "model", result["tokens_per_second"], result["train_seconds"], usage)
+        with (run_folder / "metrics.csv").open(encoding="utf-8") as file:
+            early = float(next(csv.DictReader(file))["train/tokens_per_second"])
+        return Trained(
+            run_folder / "model", result["tokens_per_second"], early, result["train_seconds"], usage
+        )
 
     def translate(
         self, model: Path, lines: list[str], beam: int, batch_size: int, threads: int
@@ -62,6 +80,6 @@ class Ours:
         folder = emptied(HOME / "scratch")
         command = [sys.executable, "-m", "seq2lab", "translate", model, "--device", self.device]
         command += ["--input", write_lines(folder / "source", lines), "--output", folder / "output"]
-        command += ["--beam-size", beam, "--batch-size", batch_size]
+        command += ["--beam-size", beam, "--batch-size", batch_size, "--no-split-sentences"]
         usage = run(command, folder / "translate.log", threads, self.variables)
         return read_lines(folder / "output"), usage

@@ -1,13 +1,15 @@
-"""seq2lab beside OpenNMT-py on the reference workload, through the commands of both, in turn.
+"""seq2lab beside OpenNMT-py and CTranslate2, through the commands of each, in turn.
 
 parts:
-  train     target tokens a second, peak memory and start-up, also with model/decoder=bahdanau
-  overhead  the share of a whole run that goes to logging and checkpoints
-  search    beam 1 and 5 on the test set, the time for one line, and BLEU against the plain search
-  setup     times nothing: installs the peer, and trains the models that `search` needs
-  full      only if named: the peer's ten epochs, really run, and their BLEU
+  train        the reference workload: target tokens a second, peak memory and start-up
+  bahdanau     the same training with model/decoder=bahdanau
+  overhead     the share of a whole run that goes to logging and checkpoints
+  search       beam 1 and 5 on the test set, the time for one line, and BLEU against the plain search
+  transformer  beam 5 beside CTranslate2, with the same weights
+  setup        times nothing: installs OpenNMT-py, and trains the models that `search` needs
+  full         only if named: OpenNMT-py's ten epochs, really run, and their BLEU
 
-The peer's venv, the models and the last results (speed.json) are kept in .bench/. For Linux and macOS.
+The others' venvs, the models and the last results (speed.json) are kept in .bench/. For Linux and macOS.
 
 example:
   python benchmarks/speed.py multi30k/data/task1/raw --only train --threads 1
@@ -18,30 +20,33 @@ import json
 import subprocess
 import sys
 from collections.abc import Iterator, Sequence
+from functools import cached_property
 from pathlib import Path
 from typing import TypeVar
 
 import overhead
 import sacrebleu
+from ctranslate import CTranslate2
 from figures import Figures
 from measure import describe, machine, run
+from opennmt import OpenNMT
 from ours import Ours
-from peer import Peer
-from workload import FEW, HOME, Workload
+from workload import EARLY_STEPS, FEW, HOME, Workload
 
+from seq2lab.data.tokenizer import Tokenizer
 from seq2lab.errors import UserError
 
 T = TypeVar("T")
-Side = Ours | Peer
-PARTS = ("setup", "overhead", "train", "search", "full")  # in the order in which they run
+Side = Ours | OpenNMT | CTranslate2
+PARTS = ("setup", "overhead", "train", "bahdanau", "search", "transformer", "full")  # in their order
 EPOCHS = 10
 NOTES = f"""\
 A ratio is seq2lab's median over the other's. Tokens are real target pieces and each sentence's end token.
-Training speed includes batching. The peer's leaves out its first step, and seq2lab's does not.
+Training speed includes batching. OpenNMT-py's leaves out its first step, and seq2lab's does not.
 Outside its steps, a timed seq2lab run starts W&B offline, validates and tests on {FEW} pairs, draws maps
-and saves; the peer only saves. Memory is peak resident memory; that of helpers (W&B's) is sampled.
-Each side searches with its own model, and both outputs are counted by cutting their text into pieces again.
-"Net" takes off the median time for one line. The peer's times leave out SentencePiece."""
+and saves; OpenNMT-py only saves. Memory is peak resident memory; that of helpers (W&B's) is sampled.
+OpenNMT-py searches with its own model, and all outputs are counted by cutting their text into pieces again.
+"Net" takes off the median time for one line. The others' times leave out SentencePiece."""
 
 
 class Benchmark:
@@ -50,12 +55,21 @@ class Benchmark:
         self.workload = workload = Workload(args.corpus)
         self.ours = Ours("seq2lab", workload, args.device)
         self.plain = Ours("seq2lab, plain", workload, args.device, plain="all")
-        self.other: Side = Peer(workload, args.device) if args.against == "peer" else self.plain
-        self.figures = Figures(self.ours.name, self.other.name)
+        self.facts = machine() | ({"GPU": _gpu()} if args.device == "cuda" else {})
+        self.figures = Figures(self.ours.name, OpenNMT.name if args.against == "peer" else self.plain.name)
+        self.transformer_figures = Figures(self.ours.name, CTranslate2.name)
         self.search_steps = args.search_steps or workload.epoch_steps
         self.most_threads = max(args.threads)
         self.sources = [pair.source for pair in workload.corpus.test[: args.sentences]]
         self.references = [pair.target for pair in workload.corpus.test[: args.sentences]]
+
+    @cached_property
+    def other(self) -> Ours | OpenNMT:
+        if self.args.against == "plain":
+            return self.plain
+        peer = OpenNMT(self.workload, self.args.device)
+        self.facts |= peer.versions()
+        return peer
 
     def setup(self) -> dict[Side, Path]:
         sides = self.ours, self.other
@@ -78,42 +92,64 @@ class Benchmark:
 
     def train(self) -> None:
         self.workload.training_only()
-        bahdanau = Ours("bahdanau", self.workload, self.args.device, overrides=["model/decoder=bahdanau"])
-        add, ours = self.figures.add, self.ours.name
+        add = self.figures.add
         for threads in self.args.threads:
             label = f"Training, {_threads(threads)}"
-            speed, other_decoder = f"{label}: tokens/s", f"{label}: tokens/s with bahdanau"
-            for side in self._in_turn([self.other, self.ours, bahdanau]):
+            speed = f"{label}: tokens/s over {self.args.steps:,} steps"
+            for side in self._in_turn([self.other, self.ours]):
                 trained = side.train(HOME / "scratch", self.args.steps, threads)
-                if side is bahdanau:
-                    add(other_decoder, ours, trained.tokens_per_second)
-                    continue
                 usage = trained.usage
                 add(speed, side.name, trained.tokens_per_second)
+                add(
+                    f"{label}: tokens/s over the first {EARLY_STEPS}",
+                    side.name,
+                    trained.early_tokens_per_second,
+                )
                 add(f"{label}: peak memory, MB", side.name, usage.megabytes)
                 add(f"{label}: with helpers, MB", side.name, usage.megabytes + usage.helper_megabytes)
                 add(f"{label}: start-up and finish, s", side.name, usage.seconds - trained.step_seconds)
-            median = self.figures.median
-            add(
-                f"{label}: bahdanau, % of luong",
-                ours,
-                100 * median(other_decoder, ours) / median(speed, ours),
-            )
             for name in self.figures.sides:
-                seconds = EPOCHS * self.workload.epoch_tokens / median(speed, name)
+                seconds = EPOCHS * self.workload.epoch_tokens / self.figures.median(speed, name)
                 add(f"{label}: {EPOCHS * self.workload.epoch_steps:,} steps, projected, s", name, seconds)
+
+    def bahdanau(self) -> None:
+        self.workload.training_only()
+        side = Ours(self.ours.name, self.workload, self.args.device, overrides=["model/decoder=bahdanau"])
+        for threads in self.args.threads:
+            for _ in range(self.args.repeats):
+                speed = side.train(HOME / "scratch", self.args.steps, threads).tokens_per_second
+                self.figures.add(f"Training, {_threads(threads)}: tokens/s with bahdanau", side.name, speed)
 
     def search(self) -> None:
         models = self.setup()
+        self._search(self.figures, models, beams=(1, 5))
+        if self.other is not self.plain:
+            bleu = self._test(self.plain, models[self.ours])
+            self.figures.add("Beam 5: BLEU with SEQ2LAB_PLAIN=all", self.ours.name, bleu)
+
+    def transformer(self) -> None:
+        run_folder, peer = self.args.transformer, CTranslate2(self.args.device)
+        model = run_folder / "model" if run_folder else self.ours.kept_transformer(self.most_threads)
+        peer.convert(model)
+        self.facts |= peer.versions()
+        texts = self._search(self.transformer_figures, {self.ours: model, peer: model}, beams=(5,))
+        same = sum(a == b for a, b in zip(*texts.values(), strict=True)) / len(self.sources)
+        self.transformer_figures.add("Beam 5: the same translation, %", self.ours.name, 100 * same)
+
+    def _search(
+        self, figures: Figures, models: dict[Side, Path], beams: Sequence[int]
+    ) -> dict[Side, list[str]]:
+        """Returns the last translations of each side."""
+        tokenizer, texts = Tokenizer((models[self.ours] / "target.spm").read_bytes()), {}
         for threads in self.args.threads:
-            start_ups = self._one_line(models, threads)
-            for beam in (1, 5):
+            start_ups = self._one_line(figures, models, threads)
+            for beam in beams:
                 label = f"Beam {beam}, {_threads(threads)}"
-                for side in self._in_turn([self.other, self.ours]):
-                    texts, usage = side.translate(
+                for side in self._in_turn(list(models)):
+                    texts[side], usage = side.translate(
                         models[side], self.sources, beam, self.args.batch_size, threads
                     )
-                    tokens = sum(len(row) + 1 for row in self.workload.corpus.target_tokenizer.encode(texts))
+                    tokens = sum(len(row) + 1 for row in tokenizer.encode(texts[side]))
                     net = usage.seconds - start_ups[side]
                     found = {
                         f"{label}: tokens/s, whole command": tokens / usage.seconds,
@@ -121,26 +157,23 @@ class Benchmark:
                         **({f"{label}: tokens/s, net": tokens / net} if net > 0 else {}),
                         f"{label}: whole command, s": usage.seconds,
                         f"{label}: peak memory, MB": usage.megabytes,
-                        f"Beam {beam}: tokens in a translation": tokens / len(texts),
-                        f"Beam {beam}: BLEU": self._bleu(texts),
+                        f"Beam {beam}: tokens in a translation": tokens / len(self.sources),
+                        f"Beam {beam}: BLEU": self._bleu(texts[side]),
                     }
                     for name, value in found.items():
-                        self.figures.add(name, side.name, value)
-        if self.other is not self.plain:
-            bleu = self._test(self.plain, models[self.ours])
-            self.figures.add("Beam 5: BLEU with SEQ2LAB_PLAIN=all", self.ours.name, bleu)
+                        figures.add(name, side.name, value)
+        return texts
 
-    def _one_line(self, models: dict[Side, Path], threads: int) -> dict[Side, float]:
-        label, ours = f"One line, {_threads(threads)}", self.ours.name
+    def _one_line(self, figures: Figures, models: dict[Side, Path], threads: int) -> dict[Side, float]:
+        label, ours, median = f"One line, {_threads(threads)}", self.ours.name, figures.median
         line, torch = f"{label}: s", f"{label}: `import torch` alone, s"
-        for side in self._in_turn([self.other, self.ours]):
+        for side in self._in_turn(list(models)):
             _, usage = side.translate(models[side], self.sources[:1], 5, self.args.batch_size, threads)
-            self.figures.add(line, side.name, usage.seconds)
+            figures.add(line, side.name, usage.seconds)
             if side is self.ours:
                 usage = run([sys.executable, "-c", "import torch"], HOME / "import.log", threads, {})
-                self.figures.add(torch, ours, usage.seconds)
-        median = self.figures.median
-        self.figures.add(f"{label}: beyond `import torch`, s", ours, median(line, ours) - median(torch, ours))
+                figures.add(torch, ours, usage.seconds)
+        figures.add(f"{label}: beyond `import torch`, s", ours, median(line, ours) - median(torch, ours))
         return {side: median(line, side.name) for side in models}
 
     def full(self) -> None:
@@ -178,37 +211,40 @@ def parse_arguments() -> argparse.Namespace:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     add = parser.add_argument
     add("corpus", type=Path, metavar="CORPUS_FOLDER", help="Multi30k's data/task1/raw")
-    add("--only", nargs="+", choices=PARTS, default=["train", "overhead", "search"], metavar="PART")
+    add("--only", nargs="+", choices=PARTS, default=PARTS[1:-1], metavar="PART")
     add("--threads", nargs="+", type=int, default=[1, 2], metavar="N", help="default: 1 2")
     add("--repeats", type=int, default=3, metavar="N", help="default: 3")
-    add("--steps", type=int, default=100, metavar="N", help="of a timed training run; default: 100")
+    add("--steps", type=int, default=300, metavar="N", help="of a timed training run; default: 300")
     add("--search-steps", type=int, metavar="N", help="that train the searching models; default: an epoch")
+    add("--transformer", type=Path, metavar="RUN", help="default: it trains multi30k_transformer, once")
     add("--sentences", type=int, metavar="N", help="to translate; default: the whole test set")
     add("--batch-size", type=int, default=64, metavar="N", help="of the search, on both sides; default: 64")
-    add("--against", choices=["peer", "plain"], default="peer", help="plain is SEQ2LAB_PLAIN=all")
+    add("--against", choices=["peer", "plain"], default="peer", help="OpenNMT-py, or SEQ2LAB_PLAIN=all")
     add("--device", choices=["cpu", "cuda"], default="cpu", help="cuda has never been run")
     add("--json", action="store_true", help="print JSON, with every sample, in place of the table")
     args = parser.parse_args()
     if min(args.steps, args.search_steps or 2) < 2 or min(args.repeats, *args.threads) < 1:
         parser.error("give at least two steps, one repeat and one thread")
     if "full" in args.only and args.against != "peer":
-        parser.error("the part `full` trains the peer, so leave out --against plain")
+        parser.error("the part `full` trains OpenNMT-py, so leave out --against plain")
     return args
 
 
 def main() -> None:
     args = parse_arguments()
-    facts = machine() | ({"GPU": _gpu()} if args.device == "cuda" else {})
     benchmark = Benchmark(args)
-    if isinstance(benchmark.other, Peer):
-        facts |= benchmark.other.versions()
     for part in PARTS:
         if part in args.only:
             getattr(benchmark, part)()
-    if rows := benchmark.figures.rows():
-        report = json.dumps({"machine": facts, "options": vars(args), "figures": rows}, indent=2, default=str)
+    found = {"figures": benchmark.figures, "transformer": benchmark.transformer_figures}
+    if found := {name: figures for name, figures in found.items() if figures.samples}:
+        rows = {name: figures.rows() for name, figures in found.items()}
+        report = json.dumps(
+            {"machine": benchmark.facts, "options": vars(args), **rows}, indent=2, default=str
+        )
         (HOME / "speed.json").write_text(report + "\n", encoding="utf-8")
-        print(report if args.json else "\n".join([describe(facts), benchmark.figures.table(), NOTES]))
+        tables = [figures.table() for figures in found.values()]
+        print(report if args.json else "\n".join([describe(benchmark.facts), *tables, NOTES]))
 
 
 if __name__ == "__main__":

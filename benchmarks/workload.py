@@ -21,12 +21,14 @@ from seq2lab.data.tokenizer import TokenizerSettings
 CHECKOUT = Path(__file__).resolve().parents[1]
 HOME = CHECKOUT / ".bench"
 FEW = 16  # validation and test pairs of a run that is only timed
+EARLY_STEPS = 50  # whose speed is shown apart, as that of a short run
 
 
 @dataclass(frozen=True)
 class Trained:
     model: Path
     tokens_per_second: float  # real target tokens, each sentence's end token among them
+    early_tokens_per_second: float
     step_seconds: float  # from the start of the first step to the end of the last
     usage: Usage
 

@@ -5,7 +5,6 @@ It gets text that is already cut into seq2lab's pieces, and it never validates, 
 
 import json
 import re
-import sys
 from collections.abc import Iterable, Sequence
 from datetime import datetime
 from importlib.metadata import version
@@ -14,7 +13,8 @@ from typing import Any
 
 from measure import Usage, progress, run
 from sentencepiece import SentencePieceProcessor
-from workload import HOME, Trained, Workload, emptied, read_lines, write_lines
+from venvs import PIP, install
+from workload import EARLY_STEPS, HOME, Trained, Workload, emptied, read_lines, write_lines
 
 from seq2lab.data.lines import clean
 from seq2lab.data.tokenizer import SPECIAL_IDS, Tokenizer
@@ -25,8 +25,6 @@ NEEDS = (
     *("spacy", "fasttext-wheel", "pyonmttok", "configargparse", "rapidfuzz", "pyahocorasick"),
     *("ctranslate2", "tensorboard", "six", "sacrebleu", "pyyaml"),
 )
-VENV = HOME / "venv"
-BIN = VENV / "bin"
 VARIABLES = {"TORCH_FORCE_NO_WEIGHTS_ONLY_LOAD": "1"}  # its checkpoints are pickles
 SETTINGS = {
     "encoder_type": "brnn",
@@ -53,29 +51,17 @@ SETTINGS = {
 }
 
 
-def install() -> None:
-    torch = f"torch=={version('torch').partition('+')[0]}"
-    receipt, wanted = VENV / "installed.txt", f"{torch} OpenNMT-py=={RELEASE}"
-    if receipt.exists() and receipt.read_text(encoding="utf-8") == wanted:
-        return
-    progress(f"Installing {wanted} in {VENV}")
-    pip = [BIN / "python", "-m", "pip", "install", "--no-compile"]
-    for command in (
-        [sys.executable, "-m", "venv", VENV],
-        [*pip, torch, *NEEDS],
-        [*pip, "--no-deps", f"OpenNMT-py=={RELEASE}"],
-        # This compiles the modules that it uses, so that no timed run has to.
-        [BIN / "python", "-c", "import onmt.bin.train, onmt.bin.translate, torch._dynamo"],
-    ):
-        run(command, HOME / "install.log", 1, {})
-    receipt.write_text(wanted, encoding="utf-8")
-
-
-class Peer:
+class OpenNMT:
     name = "OpenNMT-py"
 
     def __init__(self, workload: Workload, device: str) -> None:
-        install()
+        self.bin = install(
+            "venv",
+            [*PIP, f"torch=={version('torch').partition('+')[0]}", *NEEDS],
+            [*PIP, "--no-deps", f"OpenNMT-py=={RELEASE}"],
+            # This compiles the modules that it uses, so that no timed run has to.
+            ["-c", "import onmt.bin.train, onmt.bin.translate, torch._dynamo"],
+        )
         self.workload = workload
         self.on_gpu = device == "cuda"
         self.data = emptied(HOME / "pieces")
@@ -90,20 +76,23 @@ class Peer:
             write_lines(self.data / f"train.{side}", _spelt(tokenizer, rows))
 
     def versions(self) -> dict[str, str]:
-        [torch] = VENV.glob("lib/*/site-packages/torch-*.dist-info")
+        [torch] = self.bin.parent.glob("lib/*/site-packages/torch-*.dist-info")
         return {self.name: f"{RELEASE} on {torch.stem}"}
 
     def train(self, folder: Path, steps: int, threads: int) -> Trained:
         config, log = emptied(folder) / "config.yaml", folder / "train.log"
         config.write_text(json.dumps(self._config(folder, steps)), encoding="utf-8")
-        usage = run([BIN / "onmt_train", "-config", config], log, threads, VARIABLES)
+        usage = run([self.bin / "onmt_train", "-config", config], log, threads, VARIABLES)
         start, ends, tokens = _read_log(log, steps)
-        # Before its first step it reads and sorts a whole epoch. The other steps bear only their share of
-        # that, since a long run does it once an epoch.
-        share = min(1.0, (steps - 1) / self.workload.epoch_steps)
-        seconds = ends[-1] - ends[0] + share * (ends[0] - start)
+
+        def speed(count: int) -> float:
+            # Before its first step it reads and sorts a whole epoch. The other steps bear only their share
+            # of that, since a long run does it once an epoch.
+            share = min(1.0, (count - 1) / self.workload.epoch_steps)
+            return sum(tokens[1:count]) / (ends[count - 1] - ends[0] + share * (ends[0] - start))
+
         model = (folder / f"model_step_{steps}.pt").rename(folder / "model.pt")
-        return Trained(model, sum(tokens[1:]) / seconds, ends[-1] - start, usage)
+        return Trained(model, speed(steps), speed(min(steps, EARLY_STEPS)), ends[-1] - start, usage)
 
     def _config(self, folder: Path, steps: int) -> dict[str, Any]:
         files = {f"path_{side}": str(self.data / f"train.{side}") for side in ("src", "tgt")}
@@ -132,7 +121,7 @@ class Peer:
         folder, corpus = emptied(HOME / "scratch"), self.workload.corpus
         rows = corpus.source_tokenizer.encode([clean(line) for line in lines])
         source = write_lines(folder / "source", _spelt(corpus.source_tokenizer, rows))
-        command = [BIN / "onmt_translate", "-model", model, "-src", source, "-output", folder / "output"]
+        command = [self.bin / "onmt_translate", "-model", model, "-src", source, "-output", folder / "output"]
         command += ["-beam_size", beam, "-batch_size", batch_size, "-length_penalty", "avg"]
         command += ["-gpu", 0 if self.on_gpu else -1]
         usage = run(command, folder / "translate.log", threads, VARIABLES)

@@ -1,0 +1,48 @@
+"""CTranslate2 in a venv of its own, with the weights of a seq2lab Transformer, in float32.
+
+It reads and writes token ids, so it does not pay for SentencePiece.
+"""
+
+import json
+from pathlib import Path
+
+from measure import Usage, run
+from venvs import PIP, install
+from workload import HOME, emptied, read_lines, write_lines
+
+from seq2lab.data.tokenizer import SPECIAL_IDS, Tokenizer
+
+RELEASE = "4.9.5"
+COMMANDS = Path(__file__).with_name("ctranslate2_commands.py")
+
+
+class CTranslate2:
+    name = "CTranslate2"
+
+    def __init__(self, device: str) -> None:
+        self.device = device
+        packages = [*PIP, f"ctranslate2=={RELEASE}", "safetensors"]
+        self.command = [install("ctranslate2", packages, ["-c", "import ctranslate2"]) / "python", COMMANDS]
+
+    def versions(self) -> dict[str, str]:
+        return {self.name: RELEASE}
+
+    def convert(self, model: Path) -> None:
+        run([*self.command, "convert", model, emptied(HOME / "converted")], HOME / "convert.log", 1, {})
+
+    def translate(
+        self, model: Path, lines: list[str], beam: int, batch_size: int, threads: int
+    ) -> tuple[list[str], Usage]:
+        """`model` is the folder that was converted last."""
+        folder = emptied(HOME / "scratch")
+        source, target = (Tokenizer((model / f"{side}.spm").read_bytes()) for side in ("source", "target"))
+        rows = source.encode([source.normalise(line) for line in lines])
+        write_lines(
+            folder / "source",
+            [" ".join(str(token) if token >= SPECIAL_IDS else "<unk>" for token in row) for row in rows],
+        )
+        penalty = json.loads((model / "spec.json").read_bytes())["search"]["length_penalty"]
+        command = [*self.command, "translate", HOME / "converted", folder / "source", folder / "output"]
+        command += [beam, batch_size, threads, self.device, penalty]
+        usage = run(command, folder / "translate.log", threads, {})
+        return target.decode([list(map(int, line.split())) for line in read_lines(folder / "output")]), usage
