@@ -11,4 +11,4 @@ model:
   dropout: 0.0
 
 trainer:
-  max_epochs: 12
+  max_epochs: 6

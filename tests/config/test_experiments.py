@@ -10,6 +10,7 @@ from seq2lab.config.schema import read_settings
 from seq2lab.data.multi30k import PREFIXES
 from seq2lab.data.prepare import prepare
 from seq2lab.store import load_model
+from task_corpora import SHAPES, backbone, lexicon, news, photos, pretrained, write, write_news
 from tiny import result, train
 
 EXPERIMENTS = sorted(path.stem for path in (CONF / "experiment").glob("*.yaml"))
@@ -23,7 +24,7 @@ TEXT = {code: [f"{a} {b} {a} {b}" for a in words for b in words] for code, words
 
 @pytest.fixture(scope="module")
 def folder(tmp_path_factory):
-    """Synthetic files under Multi30k's names, and tables of the same text."""
+    """Synthetic files under the names of the public corpora, and tables of Multi30k's stand-in."""
     folder = tmp_path_factory.mktemp("corpora")
     for code, lines in TEXT.items():
         for prefix, part in zip(PREFIXES.values(), (lines[4:], lines[:2], lines[2:4]), strict=True):
@@ -33,13 +34,24 @@ def folder(tmp_path_factory):
     (folder / "roles.tsv").write_text("source\ttarget\n" + table, encoding="utf-8")
     (folder / "languages.tsv").write_text("fr\ten\n" + table, encoding="utf-8")
     (folder / "alone.txt").write_text("\n".join(TEXT["fr"]), encoding="utf-8")
+    captions = photos(folder / "images", 6)
+    write(folder / "Flickr8k.token.txt", [row.replace("\t", "#0\t") for row in captions])
+    for index, (split, flickr) in enumerate({"train": "train", "valid": "dev", "test": "test"}.items()):
+        write_news(folder / f"{split}.jsonl", news()[index::3])
+        write(folder / f"{split}.tsv", lexicon()[index::3])
+        write(folder / f"Flickr_8k.{flickr}Images.txt", [row.split()[0] for row in captions[2 * index :: 6]])
+    backbone(folder / "backbone")
     return folder
 
 
 @pytest.mark.parametrize("name", EXPERIMENTS)
 def test_an_experiment_runs(name, folder, tmp_path):
-    on_multi30k = compose([f"experiment={name}"])["data"]["name"] == "multi30k"
-    data = [f"data.root={folder}"] if on_multi30k else COUNTING
+    data = {
+        "shapes": SHAPES[1:],
+        "files": [f"data.train={folder / 'train.jsonl'}"],
+        "phrasebook": COUNTING,
+        "flickr8k": [f"data.root={folder}", *pretrained(folder / "backbone")],
+    }.get(compose([f"experiment={name}"])["data"]["name"], [f"data.root={folder}"])
     run = train(tmp_path / "run", f"experiment={name}", "trainer.max_steps=2", data=data)
     assert result(run)["steps"] == 2
     if name == "autoencoder":

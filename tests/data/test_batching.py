@@ -62,3 +62,19 @@ def test_mean_tokens_is_the_mean_over_an_epochs_steps():
 def test_search_batches_keep_both_limits_and_take_an_overlong_sentence_alone():
     lengths = [3, 500, 9, 9, 1, 9, 2, 2]
     assert batches_by_length(lengths, most_rows=3, most_tokens=20) == [[1], [2, 3], [5, 0], [6, 7, 4]]
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_batches_by_tokens_fit_on_each_device_and_every_epoch_has_each_pair_once(seed):
+    random = np.random.default_rng(seed)
+    source, target = random.integers(1, 400, 500), random.integers(1, 90, 500)
+    tokens, shares = int(random.integers(91, 600)), int(random.integers(1, 4))
+    batches = BatchPlan(source, target, StepSize(None, tokens, shares), seed)
+    steps = range(batches.steps_per_epoch)
+    epochs = [[batches.batch(epoch * len(steps) + step) for step in steps] for epoch in range(2)]
+    for epoch in epochs:
+        assert sorted(np.concatenate(epoch)) == list(range(500))
+        parts = [target[batch[share::shares]] for batch in epoch for share in range(shares)]
+        assert max(len(part) * (part.max(initial=0) + 1) for part in parts) <= tokens
+    assert batches.mean_tokens > 0.6 * tokens * shares
+    assert {frozenset(batch) for batch in epochs[0]} != {frozenset(batch) for batch in epochs[1]}

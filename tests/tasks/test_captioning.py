@@ -1,0 +1,155 @@
+import json
+import shutil
+from pathlib import Path
+
+import pytest
+import torch
+
+from interruptions import Crash, outcome, posix_only, refusal, resume, signalled
+from seq2lab import Translator
+from seq2lab.analysis.comparison import compare
+from seq2lab.data.pictures.corpora import CaptionFiles
+from seq2lab.data.prepare import prepare
+from seq2lab.data.tokenizer import TokenizerSettings
+from seq2lab.errors import UserError
+from seq2lab.sources.backbone import Backbone
+from task_corpora import SHAPES, backbone, photos, pretrained, write
+from tiny import result, train
+
+
+def lines(path):
+    return path.read_text(encoding="utf-8").splitlines()
+
+
+def own_data(folder):
+    table = write(folder / "captions.tsv", photos(folder / "photos"))
+    return ["task=captioning", "data=files", f"data.train={table}", f"data.images={folder / 'photos'}"]
+
+
+@pytest.fixture(autouse=True)
+def offline(monkeypatch):
+    monkeypatch.setenv("HF_HUB_OFFLINE", "1")
+
+
+@pytest.fixture(scope="module")
+def captioner(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("photos")
+    data = [*own_data(folder), "data.held_out_size=3"]
+    return train(folder / "run", *pretrained(backbone(folder / "tiny")), data=data)
+
+
+@posix_only
+def test_the_shapes_resume_exactly_and_their_seeds_are_pooled(tmp_path):
+    settings = ["trainer.max_steps=8", "model.dropout=0.1", "model.encoder.channels=4"]
+    unbroken = train(tmp_path / "unbroken", *settings, data=SHAPES)
+    with signalled(6):
+        train(tmp_path / "stopped", *settings, data=SHAPES)
+    assert outcome(resume(tmp_path / "stopped")) == outcome(unbroken)
+    assert result(unbroken)["synthetic"] and {"bleu", "cider"} <= result(unbroken)["test"].keys()
+    other = train(tmp_path / "other", *settings, "seed=2", data=SHAPES)
+    assert [group["n"] for group in compare([unbroken, other])["groups"]] == [2]
+
+
+def test_a_picture_is_on_one_side_of_the_split_even_under_two_names(tmp_path):
+    rows = photos(tmp_path)
+    for path in list(tmp_path.glob("*.png")):
+        shutil.copy(path, tmp_path / f"copy of {path.name}")
+    table = write(tmp_path / "captions.tsv", [*rows, *(f"copy of {row} too" for row in rows)])
+    corpus = prepare(CaptionFiles(source_kind="pictures", train=str(table), held_out_size=5), TokenizerSettings("bpe"))
+    trained = {corpus.train_source[index].path.read_bytes() for index in range(len(corpus.train_source))}
+    valid, test = ({Path(pair.source).read_bytes() for pair in pairs} for pairs in (corpus.valid, corpus.test))
+    assert (len(trained), len(valid), len(test), len(trained | valid | test)) == (14, 5, 5, 24)
+    assert len(corpus.test) == 5 * 4
+
+
+def test_missing_and_broken_pictures_are_named(tmp_path):
+    data = own_data(tmp_path)
+    (tmp_path / "photos/train-00002.png").unlink()
+    (tmp_path / "photos/train-00005.png").write_text("no picture")
+    said = refusal(lambda: train(tmp_path / "run", data=data))
+    assert "2 of the corpus's 24" in said and "train-00002.png" in said and "train-00005.png" in said
+    assert "data.images" in refusal(lambda: train(tmp_path / "run", data=data[:-1]))
+
+
+def test_a_changed_picture_is_another_corpus(tmp_path):
+    corpus = CaptionFiles(source_kind="pictures", train=str(write(tmp_path / "c.tsv", photos(tmp_path))))
+    before = prepare(corpus, TokenizerSettings("bpe")).corpus_hash
+    with (tmp_path / "train-00001.png").open("ab") as file:
+        file.write(b"\0")
+    assert prepare(corpus, TokenizerSettings("bpe")).corpus_hash != before
+
+
+def test_a_copied_model_folder_captions_without_corpus_backbone_or_cache(captioner, tmp_path, monkeypatch):
+    paths = lines(captioner / "test.src")
+    cached = Translator.load(captioner).search(paths)
+    assert [found.text for [found] in cached] == lines(captioner / "test.hyp")
+    copies = [shutil.copy(path, tmp_path) for path in paths]
+    model = shutil.copytree(captioner / "model", tmp_path / "model")
+    monkeypatch.setenv("SEQ2LAB_CACHE", str(tmp_path / "cache"))
+    hidden = (captioner.parent / "tiny").rename(tmp_path / "hidden")
+    try:
+        found = Translator.load(model).search([*map(Path, copies), ""])
+    finally:
+        hidden.rename(captioner.parent / "tiny")
+    assert [each.log_prob for [each] in found[:-1]] == pytest.approx([each.log_prob for [each] in cached], abs=1e-3)
+    assert found[-1][0].text == "" and not (tmp_path / "cache/features").exists()
+
+
+def test_a_model_refuses_other_backbone_weights(captioner, tmp_path):
+    model = shutil.copytree(captioner / "model", tmp_path / "model")
+    backbone(model / "backbone", seed=1)
+    with pytest.raises(UserError, match="not the one that it was trained on"):
+        Translator.load(model)
+
+
+def test_fine_tuning_keeps_the_backbone_and_text_is_refused(captioner, tmp_path):
+    tuned = train(tmp_path / "tuned", f"init_from={captioner}", data=SHAPES)
+    assert Translator.load(tuned).model.spec.source.backbone == Backbone(captioner.parent / "tiny").digest
+    assert "reads pictures" in refusal(lambda: train(tmp_path / "text", f"init_from={captioner}"))
+
+
+def test_features_are_computed_once_and_a_kill_loses_no_finished_one(tmp_path, monkeypatch):
+    settings = [*pretrained(backbone(tmp_path / "tiny", "resnet")), "data.held_out_size=3"]
+    original, batches = Backbone.features, []
+
+    def counted(self, pixels, grid):
+        if len(pixels) > 1:  # not the trial with one picture
+            batches.append(len(pixels))
+            if len(batches) == 3:
+                raise Crash
+        return original(self, pixels, grid)
+
+    monkeypatch.setattr(Backbone, "features", counted)
+    with pytest.raises(Crash):
+        train(tmp_path / "killed", *settings, data=own_data(tmp_path))
+    for name in ("second", "third"):
+        train(tmp_path / name, *settings, data=own_data(tmp_path))
+    assert sum(batches) - batches[2] == 24
+
+
+@pytest.mark.parametrize("kind", ["dinov2", "resnet"])
+def test_the_cells_are_the_backbones_own_row_by_row(kind, tmp_path):
+    import transformers
+
+    folder = backbone(tmp_path, kind)
+    (folder / "preprocessor_config.json").write_text(json.dumps({"image_mean": [0.1] * 3, "image_std": [2] * 3}))
+    pixels = torch.rand(2, 3, 32, 32)
+    states = transformers.AutoModel.from_pretrained(folder)((pixels - 0.1) / 2).last_hidden_state.detach()
+    cells = states[:, 1:].mT.reshape(2, 12, 4, 4) if kind == "dinov2" else states
+    half, found = cells.shape[-1] // 2, Backbone(folder).features(pixels, 2)
+    torch.testing.assert_close(found[:, 2], cells[..., :half, half:].mean((2, 3)))  # the top right
+    torch.testing.assert_close(found[:, 0], states[:, 0] if kind == "dinov2" else states.mean((2, 3)))
+
+
+def test_a_backbones_own_code_never_runs(tmp_path):
+    folder = backbone(tmp_path / "tiny")
+    (folder / "own.py").write_text(f"open({str(tmp_path / 'ran')!r}, 'w')")
+    config = json.loads((folder / "config.json").read_bytes())
+    config |= {"model_type": "own", "auto_map": {"AutoConfig": "own.Config", "AutoModel": "own.Model"}}
+    (folder / "config.json").write_text(json.dumps(config))
+    with pytest.raises(UserError, match="no code of a backbone's own"):
+        Backbone(folder).feature_size(32)
+    assert not (tmp_path / "ran").exists()
+    (folder / "model.safetensors").rename(folder / "pytorch_model.bin")
+    with pytest.raises(UserError, match="can run code"):
+        Backbone(folder)
