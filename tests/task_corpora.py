@@ -38,7 +38,9 @@ def news(size=60):
     dice, records = Random(0), []
     for _ in range(size):
         first = f"{word(dice, 'bdgklmnprstaeiou').title()} {dice.choice(['wins', 'sings', 'leaves'])} today."
-        rest = dice.sample(["It rained.", "Many came.", "Nobody knew why.", "The town slept."], dice.randint(1, 3))
+        rest = dice.sample(
+            ["It rained.", "Many came.", "Nobody knew why.", "The town slept."], dice.randint(1, 3)
+        )
         records.append({"article": " ".join([first, *rest]), "summary": first})
     return records
 
@@ -51,7 +53,11 @@ def photos(folder, size=24):
     """Pictures in `folder`, and the rows of a table that gives each two captions."""
     pairs = write_scenes(folder, 0, size, 0)["train"]
     names = [f"train-{number:05}.png" for number in range(1, size + 1)]
-    return [f"{name}\t{start}{pair.target}" for name, pair in zip(names, pairs, strict=True) for start in ("", "it is ")]
+    return [
+        f"{name}\t{start}{pair.target}"
+        for name, pair in zip(names, pairs, strict=True)
+        for start in ("", "it is ")
+    ]
 
 
 def backbone(folder, kind="dinov2", seed=0):
@@ -62,7 +68,9 @@ def backbone(folder, kind="dinov2", seed=0):
         sizes = {"hidden_size": 12, "num_hidden_layers": 1, "num_attention_heads": 2}
         network = transformers.Dinov2Model(transformers.Dinov2Config(**sizes, image_size=32, patch_size=8))
     else:
-        config = transformers.ResNetConfig(embedding_size=4, hidden_sizes=[12], depths=[1], layer_type="basic")
+        config = transformers.ResNetConfig(
+            embedding_size=4, hidden_sizes=[12], depths=[1], layer_type="basic"
+        )
         network = transformers.ResNetForImageClassification(config)
     network.save_pretrained(folder)
     return folder

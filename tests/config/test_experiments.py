@@ -14,6 +14,7 @@ from task_corpora import SHAPES, backbone, lexicon, news, photos, pretrained, wr
 from tiny import result, train
 
 EXPERIMENTS = sorted(path.stem for path in (CONF / "experiment").glob("*.yaml"))
+OF_OTHER_TASKS = ("cmudict", "cnndm", "flickr8k", "see2017", "xu2015")
 NUMBERS = {
     "en": ["one", "two", "three", "four"],
     "de": ["eins", "zwei", "drei", "vier"],
@@ -77,7 +78,7 @@ def test_a_papers_preset_has_its_parts_and_leaves_the_corpus_alone(name, parts, 
     assert (config["data"], config["tokenizer"]) == (usual["data"], usual["tokenizer"])
 
 
-@pytest.mark.parametrize("name", EXPERIMENTS)
+@pytest.mark.parametrize("name", [name for name in EXPERIMENTS if name not in OF_OTHER_TASKS])
 @pytest.mark.parametrize("decoder", ["plain", "bahdanau", "luong"])
 def test_an_experiment_takes_any_recurrent_decoder(name, decoder):
     network = read_settings(compose([f"experiment={name}", f"model/decoder={decoder}"])).network

@@ -80,8 +80,12 @@ def test_a_beam_scores_as_forcing_does_and_exact_search_is_brute_force(parts):
         source = alone(SOURCE, row)
         expected = forced(plain, source, [each.tokens for each in beams[row]])
         assert [each.log_prob for each in beams[row]] == pytest.approx(expected, abs=1e-4)
-        every = [list(tokens) for length in range(limit) for tokens in itertools.product(WORDS, repeat=length)]
-        scores = [p / (len(tokens) + 1) for tokens, p in zip(every, forced(plain, source, every), strict=True)]
+        every = [
+            list(tokens) for length in range(limit) for tokens in itertools.product(WORDS, repeat=length)
+        ]
+        scores = [
+            p / (len(tokens) + 1) for tokens, p in zip(every, forced(plain, source, every), strict=True)
+        ]
         assert bests[row][0].tokens == every[scores.index(max(scores))]
 
 

@@ -55,9 +55,13 @@ def test_a_picture_is_on_one_side_of_the_split_even_under_two_names(tmp_path):
     for path in list(tmp_path.glob("*.png")):
         shutil.copy(path, tmp_path / f"copy of {path.name}")
     table = write(tmp_path / "captions.tsv", [*rows, *(f"copy of {row} too" for row in rows)])
-    corpus = prepare(CaptionFiles(source_kind="pictures", train=str(table), held_out_size=5), TokenizerSettings("bpe"))
+    corpus = prepare(
+        CaptionFiles(source_kind="pictures", train=str(table), held_out_size=5), TokenizerSettings("bpe")
+    )
     trained = {corpus.train_source[index].path.read_bytes() for index in range(len(corpus.train_source))}
-    valid, test = ({Path(pair.source).read_bytes() for pair in pairs} for pairs in (corpus.valid, corpus.test))
+    valid, test = (
+        {Path(pair.source).read_bytes() for pair in pairs} for pairs in (corpus.valid, corpus.test)
+    )
     assert (len(trained), len(valid), len(test), len(trained | valid | test)) == (14, 5, 5, 24)
     assert len(corpus.test) == 5 * 4
 
@@ -91,7 +95,9 @@ def test_a_copied_model_folder_captions_without_corpus_backbone_or_cache(caption
         found = Translator.load(model).search([*map(Path, copies), ""])
     finally:
         hidden.rename(captioner.parent / "tiny")
-    assert [each.log_prob for [each] in found[:-1]] == pytest.approx([each.log_prob for [each] in cached], abs=1e-3)
+    assert [each.log_prob for [each] in found[:-1]] == pytest.approx(
+        [each.log_prob for [each] in cached], abs=1e-3
+    )
     assert found[-1][0].text == "" and not (tmp_path / "cache/features").exists()
 
 
@@ -132,7 +138,9 @@ def test_the_cells_are_the_backbones_own_row_by_row(kind, tmp_path):
     import transformers
 
     folder = backbone(tmp_path, kind)
-    (folder / "preprocessor_config.json").write_text(json.dumps({"image_mean": [0.1] * 3, "image_std": [2] * 3}))
+    (folder / "preprocessor_config.json").write_text(
+        json.dumps({"image_mean": [0.1] * 3, "image_std": [2] * 3})
+    )
     pixels = torch.rand(2, 3, 32, 32)
     states = transformers.AutoModel.from_pretrained(folder)((pixels - 0.1) / 2).last_hidden_state.detach()
     cells = states[:, 1:].mT.reshape(2, 12, 4, 4) if kind == "dinov2" else states

@@ -48,14 +48,20 @@ def test_a_senseless_pairing_is_refused(overrides, remedy):
 
 @pytest.mark.parametrize(
     ("overrides", "size"),
-    [(NEWS, (None, 1500)), (f"{NEWS} trainer.batch_size=4", (4, None)), ("trainer.batch_tokens=99", (None, 99))],
+    [
+        (NEWS, (None, 1500)),
+        (f"{NEWS} trainer.batch_size=4", (4, None)),
+        ("trainer.batch_tokens=99", (None, 99)),
+    ],
 )
 def test_the_size_of_batch_that_is_typed_takes_the_place_of_the_other(overrides, size):
     assert read_settings(compose(overrides.split())).trainer.step_size[:2] == size
 
 
 @pytest.mark.parametrize("task", [NEWS, PICTURES, "task=transduction data.train=absent"])
-@pytest.mark.parametrize("choice", ["model/decoder=transformer", "model/attention=coverage", "model/attention=dot"])
+@pytest.mark.parametrize(
+    "choice", ["model/decoder=transformer", "model/attention=coverage", "model/attention=dot"]
+)
 def test_a_typed_part_wins_over_the_tasks(task, choice):
     group, _, name = choice.removeprefix("model/").partition("=")
     assert read_settings(compose([*task.split(), choice])).network[group]["name"] == name

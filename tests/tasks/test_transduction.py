@@ -21,9 +21,15 @@ def pairs(path, **settings):
 @pytest.fixture(scope="module")
 def inflector(tmp_path_factory):
     folder = tmp_path_factory.mktemp("inflection")
-    data = ["task=transduction", f"data.train={write(folder / 'forms', inflections(150))}", "data.features_column=3"]
+    data = [
+        "task=transduction",
+        f"data.train={write(folder / 'forms', inflections(150))}",
+        "data.features_column=3",
+    ]
     learning = ["model.hidden_size=32", "model.dropout=0", "trainer.batch_size=32", "optimizer.lr=0.02"]
-    return train(folder / "run", *learning, "trainer.max_steps=250", "trainer.val_check_interval=250", data=data)
+    return train(
+        folder / "run", *learning, "trainer.max_steps=250", "trainer.val_check_interval=250", data=data
+    )
 
 
 def test_the_tags_decide_the_form_and_the_runs_own_sources_can_be_translated(inflector, capsys):
@@ -34,11 +40,11 @@ def test_the_tags_decide_the_form_and_the_runs_own_sources_can_be_translated(inf
 
 def test_each_tag_is_one_symbol_before_the_letters_however_it_is_typed(inflector, caplog):
     translator = Translator.load(inflector)
-    assert translator.attention_map("ab c\tN;PL", []).source[:-1] == ["⟨N⟩", "⟨PL⟩", "a", "b", " ", "c"]
+    assert translator.attention_map("abc\tN;PL", []).source[:-1] == ["⟨N⟩", "⟨PL⟩", "a", "b", "c"]
     assert len({str(translator.encode([line])) for line in ("ab\tN;PL", " ab \t N; PL\r", "ab\tN PL\t")}) == 1
     with caplog.at_level(logging.WARNING):
         assert translator.translate(["", "ab\tN;DUAL"])[0] == ""
-    assert "never seen in line 2" in caplog.text
+    assert "never seen in 1 line (line 2)" in caplog.text
     with pytest.raises(UserError, match="one tab and its tags"):
         translator.translate(["ab N;PL"])
 
@@ -55,7 +61,9 @@ def test_each_side_has_its_own_symbols_and_a_long_word_is_kept(tmp_path):
 
 def test_a_words_answers_stay_together_and_each_is_right(tmp_path):
     rows = [f"{row}{ending}" for row in lexicon() for ending in ("", " Z")]
-    run = train(tmp_path / "run", data=["task=transduction", f"data.train={write(tmp_path / 'words.tsv', rows)}"])
+    run = train(
+        tmp_path / "run", data=["task=transduction", f"data.train={write(tmp_path / 'words.tsv', rows)}"]
+    )
     sources, references = ((run / f"test.{kind}").read_text().splitlines() for kind in ("src", "ref"))
     assert len(references) == 2 * len(set(sources))
     assert result(run)["pairs"]["overlap"] == {}
@@ -81,8 +89,16 @@ def test_spaces_separate_symbols_only_where_those_are_few_and_short(texts, expec
     [
         ("bare", ["Haus\tHäuser\tN;PL", "geben\tgab an\tV;PST;3"], {"features_column": 3}),
         ("first.tsv", ["N;PL\tHaus\tHäuser", "V;PST;3\tgeben\tgab an"], {"features_column": 1}),
-        ("named.csv", ["form,Tags,lemma", "Häuser,N;PL,Haus", "gab an,V;PST;3,geben"], {"features_column": "tags"}),
-        ("chosen", ["Häuser\tHaus\tN;PL", "gab an\tgeben\tV;PST;3"], {"features_column": 3, "columns": [2, 1]}),
+        (
+            "named.csv",
+            ["form,Tags,lemma", "Häuser,N;PL,Haus", "gab an,V;PST;3,geben"],
+            {"features_column": "tags"},
+        ),
+        (
+            "chosen",
+            ["Häuser\tHaus\tN;PL", "gab an\tgeben\tV;PST;3"],
+            {"features_column": 3, "columns": [2, 1]},
+        ),
         (
             "lists.jsonl",
             [

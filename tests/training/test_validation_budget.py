@@ -14,7 +14,12 @@ from seq2lab.training.validation_budget import affordable_sources, validated_row
 from tiny import result, train
 
 LARGE = ["data.train_size=300", "data.held_out_size=130"]
-SHORT = ["trainer.max_steps=40", "trainer.val_check_interval=20", "optimizer.lr=0.02", "search.beam_size=1"]
+SHORT = [
+    "trainer.max_steps=4",
+    "trainer.val_check_interval=2",
+    "search.beam_size=1",
+    "validation.select_by=loss",
+]
 
 
 def lines(path):
@@ -58,7 +63,9 @@ def test_the_result_is_of_the_whole_sets_and_nothing_is_searched_twice(tmp_path,
     translator, sources, references = Translator.load(run), lines(run / "valid.src"), lines(run / "valid.ref")
     found = result(run)
     assert (found["validated_on"], translator.translate(sources)) == (100, lines(run / "valid.hyp"))
-    assert found["valid"]["chrf"] == pytest.approx(sacrebleu.corpus_chrf(lines(run / "valid.hyp"), [references]).score)
+    assert found["valid"]["chrf"] == pytest.approx(
+        sacrebleu.corpus_chrf(lines(run / "valid.hyp"), [references]).score
+    )
     whole = train(tmp_path / "whole", *SHORT, "validation.budget=null", data=LARGE)
     assert (result(whole)["validated_on"], result(whole)["best_step"]) == (None, found["best_step"])
     assert math.isclose(found["valid_loss"], result(whole)["valid_loss"], rel_tol=1e-5)
@@ -66,9 +73,9 @@ def test_the_result_is_of_the_whole_sets_and_nothing_is_searched_twice(tmp_path,
 
 @posix_only
 def test_a_resumed_run_keeps_its_sample(tmp_path):
-    unbroken = train(tmp_path / "unbroken", *SHORT, data=LARGE)
-    with signalled(30):
-        train(tmp_path / "stopped", *SHORT, data=LARGE)
+    unbroken = train(tmp_path / "unbroken", *SHORT, "validation.budget=1", data=LARGE)
+    with signalled(3):
+        train(tmp_path / "stopped", *SHORT, "validation.budget=1", data=LARGE)
     assert outcome(resume(tmp_path / "stopped")) == outcome(unbroken)
-    resume(unbroken, "trainer.max_steps=200", "trainer.val_check_interval=200")
+    resume(unbroken, "trainer.max_steps=20", "trainer.val_check_interval=20")  # which would afford 160
     assert result(unbroken)["validated_on"] == 100
