@@ -12,6 +12,7 @@ _MODULES = {
     "check": "contract",
     "Attention": "models.attention",
     "Encoder": "models.encoders",
+    "PictureEncoder": "models.picture_encoders",
     "Encoded": "models.encoders",
     "Decoder": "models.decoders",
     "RecurrentDecoder": "models.decoders",

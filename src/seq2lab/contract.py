@@ -16,6 +16,7 @@ from seq2lab.models.build import build_network, can_use, settings_of
 from seq2lab.models.decoders import Decoder
 from seq2lab.models.encoders import Encoded, Encoder
 from seq2lab.models.output import OutputLayer
+from seq2lab.models.picture_encoders import PatternEncoder, PictureEncoder
 from seq2lab.models.seq2seq import ForwardPass, Seq2Seq, shift_right
 from seq2lab.registry import lookup, name_of
 from seq2lab.search.beam import beam_search
@@ -68,6 +69,13 @@ def _specs(kind: str, name: str, settings: dict[str, Any]) -> Iterator[dict[str,
 
 def check_network(network: Seq2Seq) -> None:
     """All the checks, on a network with vocabularies of VOCAB tokens. The last one trains it."""
+    if isinstance(pictures := network.encoder, PictureEncoder):
+        network.encoder = PatternEncoder(pictures)
+        cells = network.encoder(SOURCE).mask.shape[1]
+        _require(
+            cells == pictures.grid**2,
+            f"It gives {cells} states, but its maps need one for each cell of its grid.",
+        )
     network.eval()
     with torch.no_grad():
         _check_encoder(network.encoder)

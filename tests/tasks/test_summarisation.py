@@ -42,7 +42,11 @@ def test_a_long_document_is_cut_and_counted_and_never_split(summariser, tmp_path
     assert len(*translator.encode([LONG])) == 30
     with caplog.at_level(logging.WARNING):
         [[_], [found]] = translator.search(["Al wins 12 today.", f"Bram wins today. {LONG}"])
-    assert found.sentences == 1 and "only the start of 1 line (line 2)" in caplog.text and "number" not in caplog.text
+    assert (
+        found.sentences == 1
+        and "only the start of 1 line (line 2)" in caplog.text
+        and "number" not in caplog.text
+    )
     main(["translate", str(summariser), "--input", str(write(tmp_path / "in", [f"Bram wins today. {LONG}"]))])
     assert capsys.readouterr().out == f"{found.text}\n"
     with pytest.raises(UserError, match="never split"):

@@ -1,5 +1,6 @@
 """Encoders of pictures. Their S positions are the cells of a square grid, row by row."""
 
+import math
 from itertools import pairwise
 from typing import Annotated
 
@@ -25,6 +26,11 @@ class PictureEncoder(Encoder):
     def __init__(self, picture_size: PictureSize, grid: Grid) -> None:
         super().__init__()
         self.picture_size, self.grid = picture_size, grid
+
+    @property
+    def source_shape(self) -> tuple[int, ...]:
+        """Of one picture."""
+        return 3, self.picture_size, self.picture_size
 
     @staticmethod
     def encoded(states: Tensor) -> Encoded:
@@ -100,6 +106,24 @@ class PretrainedEncoder(PictureEncoder):
         self.dropout = nn.Dropout(dropout)
         self.norm = nn.LayerNorm(hidden_size)
 
+    @property
+    def source_shape(self) -> tuple[int, ...]:
+        return 1 + self.grid**2, self.W.in_features
+
     def forward(self, source: Tensor) -> Encoded:
         features = self.dropout(source)
         return self.encoded(self.norm(self.W(features[:, 1:]) + self.U(features[:, :1])))
+
+
+class PatternEncoder(Encoder):
+    """Lets a picture encoder read rows of token ids, each as a fixed pattern, for checks made for text."""
+
+    def __init__(self, encoder: PictureEncoder) -> None:
+        super().__init__()
+        self.encoder, self.size = encoder, encoder.size
+
+    def forward(self, source: Tensor) -> Encoded:
+        shape = self.encoder.source_shape
+        numbers = (source.sum(1, keepdim=True) * (1 + torch.arange(math.prod(shape)))) % 101
+        shades = numbers + source.sum(1, keepdim=True) % 7 * 100
+        return self.encoder((shades.to(next(self.parameters())) / 700).unflatten(1, shape))

@@ -8,7 +8,6 @@ import math
 import random
 import warnings
 from collections import UserList
-from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import replace
 from typing import Any
@@ -25,8 +24,8 @@ from seq2lab.config.schema import Settings
 from seq2lab.data.prepare import Prepared, Sentences
 from seq2lab.data.tokenizer import SPECIAL_IDS
 from seq2lab.models.build import build_network
-from seq2lab.sources import Source
-from seq2lab.sources.pictures import PictureSource
+from seq2lab.models.picture_encoders import PatternEncoder, PictureEncoder
+from seq2lab.sources.text import TextSource
 from seq2lab.training.data import ParallelData
 from seq2lab.training.module import Seq2SeqModule
 from seq2lab.training.schedule import Schedule
@@ -37,18 +36,18 @@ SOURCE_LENGTHS, TARGET_LENGTHS = (2, 5, 3, 24, 1, 4, 6, 3, 7), (3, 4, 1, 5, 2, 4
 OPTIMIZER = {"name": "adamw", "lr": 0.01, "embedding_lr_factor": 3.0, "weight_decay": 0.1, "decay_share": 1.0}
 
 
-def measure_behaviour(settings: Settings, corpus: Prepared, source: Source) -> tuple[float, ...]:
+def measure_behaviour(settings: Settings, corpus: Prepared) -> tuple[float, ...]:
     """Each step's loss and gradient norm, the norm of the weights after it, and a loss under larger weights.
 
     Of the run's settings only the network and the loss count, since resuming cannot change those.
     """
     if (smaller := _narrowed(settings.network)) != settings.network:
         with suppress(Exception):  # a part may need sizes in a fixed ratio
-            return _train(replace(settings, network=smaller), corpus, source)
-    return _train(settings, corpus, source)
+            return _train(replace(settings, network=smaller), corpus)
+    return _train(settings, corpus)
 
 
-def _train(settings: Settings, corpus: Prepared, source: Source) -> tuple[float, ...]:
+def _train(settings: Settings, corpus: Prepared) -> tuple[float, ...]:
     step = {
         "batch_size": BATCH_SIZE,
         "batch_tokens": None,
@@ -60,8 +59,9 @@ def _train(settings: Settings, corpus: Prepared, source: Source) -> tuple[float,
     settings = replace(settings, trainer=options, optimizer=OPTIMIZER, scheduler={"name": "linear"})
     sides = _sentences(SOURCE_LENGTHS, stride=3), _sentences(TARGET_LENGTHS, stride=5)
     corpus = replace(corpus, train_source=sides[0], train_target=sides[1], sampling=0.0)
-    source = _FixedPictures(source) if isinstance(source, PictureSource) else source
-    data = ParallelData(corpus, source, options, Schedule(STEPS, STEPS, STEPS), seed=0)
+    data = ParallelData(
+        corpus, TextSource(corpus.target_tokenizer, 1.0), options, Schedule(STEPS, STEPS, STEPS), seed=0
+    )
     batches = UserList(batch for step in range(STEPS) for batch in data.batches(step, rank=0, ranks=1))
     recorder = _Recorder()
     with isolate_rng(include_cuda=False), warnings.catch_warnings(), _Portable():
@@ -85,6 +85,8 @@ def _train(settings: Settings, corpus: Prepared, source: Source) -> tuple[float,
             seed(0)
         with trainer.init_module():
             network = build_network(settings.network, VOCAB_SIZE, VOCAB_SIZE)
+        if isinstance(network.encoder, PictureEncoder):
+            network.encoder = PatternEncoder(network.encoder)
         trainer.fit(Seq2SeqModule(network, settings, STEPS), batches)
         if not all(map(math.isfinite, recorder.numbers)):
             raise ValueError("the loss is not finite")
@@ -115,21 +117,6 @@ def _narrowed(network: dict[str, Any]) -> dict[str, Any]:
         return part | {key: unit * (1 + sizes.index(part[key])) for key in keys if part.get(key) in sizes}
 
     return narrow({name: narrow(part) if isinstance(part, dict) else part for name, part in network.items()})
-
-
-class _FixedPictures(PictureSource):
-    """Stands in for a run's pictures: each row of token ids becomes a fixed pattern of pixels or features."""
-
-    def __init__(self, real: PictureSource) -> None:
-        super().__init__(real.spec, real.picture_size, real.grid, real.backbone)
-
-    def collate(self, rows: Sequence[Any]) -> Tensor:
-        shape = (1 + self.grid**2, VOCAB_SIZE) if self.backbone else (3, self.picture_size, self.picture_size)
-        positions = torch.arange(math.prod(shape), dtype=torch.float64).view(shape)
-        return torch.stack([positions * int(sum(row)) % 101 / 101 for row in rows])
-
-    def cost(self, row: Any) -> int:
-        return 1
 
 
 class _Recorder(Callback):

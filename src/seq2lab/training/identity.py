@@ -45,7 +45,7 @@ def record_identity(start: "Start") -> str:
 
 def _stage(start: "Start") -> Stage:
     try:
-        behaviour = measure_behaviour(start.settings, start.corpus, start.model.source)
+        behaviour = measure_behaviour(start.settings, start.corpus)
     except Exception as error:  # if the code is at fault, training is about to say so
         log.warning(
             "The code could not be tried on a tiny corpus in float64 (%r), so compare will pool this run "

@@ -8,7 +8,10 @@ import numpy as np
 from seq2lab.config.schema import Settings
 from seq2lab.data.prepare import Prepared, Sentences
 from seq2lab.data.sentences import split_sentences
+from seq2lab.data.tokenizer import SPECIAL_IDS
 from seq2lab.metrics.bleu import bleu_tokenizer
+from seq2lab.models.build import build_network
+from seq2lab.models.picture_encoders import PretrainedEncoder
 from seq2lab.search.options import SearchSettings
 from seq2lab.sources import SourceSpec
 from seq2lab.sources.backbone import Backbone
@@ -39,13 +42,21 @@ def model_spec(settings: Settings, corpus: Prepared, reader: Reader) -> Spec:
     )
 
 
+def pretrained_encoder(settings: Settings) -> PretrainedEncoder | None:
+    """A throw-away copy of the run's encoder, if that names a backbone."""
+    if settings.task.source != "pictures":
+        return None
+    encoder = build_network(settings.network, SPECIAL_IDS, SPECIAL_IDS).encoder
+    return encoder if isinstance(encoder, PretrainedEncoder) else None
+
+
 def _source(settings: Settings, corpus: Prepared, reader: Reader) -> SourceSpec:
     data = settings.corpus
     spec = SourceSpec(data.source_kind, data.max_source_tokens, data.has_tags)
     if data.source_kind in ("documents", "pictures"):
         spec = replace(spec, output_length=math.ceil(np.quantile(corpus.train_target.lengths, LONGEST)))
-    if isinstance(reader, Backbone):
-        size = reader.feature_size(settings.network["encoder"]["picture_size"])
+    if isinstance(reader, Backbone) and (encoder := pretrained_encoder(settings)):
+        size = reader.feature_size(encoder.picture_size)
         spec = replace(spec, backbone=reader.digest, feature_size=size)
     return spec
 

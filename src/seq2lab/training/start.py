@@ -25,7 +25,7 @@ from seq2lab.store import BACKBONE, SPEC, Model, load_model, new_model
 from seq2lab.training.checkpoints import read_checkpoint, set_position
 from seq2lab.training.distributed import gather, on_rank_zero, rank
 from seq2lab.training.identity import record_identity
-from seq2lab.training.model_spec import model_spec
+from seq2lab.training.model_spec import model_spec, pretrained_encoder
 from seq2lab.training.resuming import checkpoint_facts, refuse_changes
 from seq2lab.training.schedule import Schedule
 from seq2lab.training.validation_budget import affordable_sources, validated_rows
@@ -182,15 +182,14 @@ def _corpus_of(saved: dict[str, Any], settings: Settings, earlier: Hashes) -> Pr
 
 def _backbone(settings: Settings, resumed: RunFolder | None, earlier: Model | None) -> Backbone | None:
     """That of a pretrained encoder. Once a model has a copy of it, the name is not looked up again."""
-    if "backbone" not in settings.network["encoder"]:
+    if not (encoder := pretrained_encoder(settings)):
         return None
     if earlier and isinstance(earlier.reader, Backbone):
         return earlier.reader
     has_a_copy = resumed and (resumed.model / SPEC).is_file()
-    name = (
-        str(resumed.model / BACKBONE) if resumed and has_a_copy else settings.network["encoder"]["backbone"]
+    return Backbone(
+        resumed.model / BACKBONE if resumed and has_a_copy else find_backbone(encoder.backbone), speed_up
     )
-    return Backbone(find_backbone(str(name)), speed_up)
 
 
 def _target_counts(corpus: Prepared) -> torch.Tensor:
