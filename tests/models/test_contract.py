@@ -12,12 +12,13 @@ import torch
 
 from seq2lab.config.files import compose
 from seq2lab.config.schema import SHORTHANDS
-from seq2lab.contract import VOCAB, check_network
+from seq2lab.contract import VOCAB, check, check_network
 from seq2lab.models.build import build_network
 from seq2lab.models.cells import CELLS
 from seq2lab.registry import names
 
-ENCODERS, DECODERS = names("encoder"), names("decoder")
+OF_PICTURES = ("cnn", "pretrained")
+ENCODERS, DECODERS = [name for name in names("encoder") if name not in OF_PICTURES], names("decoder")
 # The decoders that take one attention only.
 PARTNERS = {"plain": "none", "transformer": "multihead"}
 
@@ -74,3 +75,11 @@ def test_any_two_choices_that_go_together_meet():
 
 def test_it_keeps_the_contract(network):
     check_network(network)
+
+
+@pytest.mark.parametrize(
+    ("kind", "name", "settings"),
+    [*(("encoder", name, {"picture_size": 16, "grid": 2}) for name in OF_PICTURES), ("output", "copy", {})],
+)
+def test_the_parts_of_the_other_tasks_keep_it_too(kind, name, settings):
+    check(kind, name, **settings)
