@@ -151,7 +151,7 @@ class Translator:
                 f"This model reads {self.model.spec.source.kind}, which are never split into sentences."
             )
         gathered = notices or Notices()
-        self._note_what_is_unread(lines, gathered)
+        self.note_what_is_unread(lines, gathered)
         parts = [self.sentences(line) if chosen.split_sentences else [line] for line in lines]
         for index, sentences in enumerate(parts):
             if len(sentences) > 1 and self._must_be_whole(chosen, prefixes[index]):
@@ -196,6 +196,16 @@ class Translator:
                 gathered.add(NOT_SPLIT, index)
         if notices is None:
             gathered.report()
+
+    def note_what_is_unread(self, lines: Sequence[str], notices: Notices) -> None:
+        """Name the normalised `lines` that are cut, or have a tag that the model does not know."""
+        if isinstance(source := self.model.source, TextSource):
+            for notice, indices in (
+                (SOURCE_CUT, source.cut(lines)),
+                (NEW_TAG, source.with_unknown_tags(lines)),
+            ):
+                for index in indices:
+                    notices.add(notice, index)
 
     def score(
         self,
@@ -336,15 +346,6 @@ class Translator:
             lost=tuple(lost_in_translation(line, text)) if self.translates else (),
             sentences=len(sentences),
         )
-
-    def _note_what_is_unread(self, lines: Sequence[str], notices: Notices) -> None:
-        if isinstance(source := self.model.source, TextSource):
-            for notice, indices in (
-                (SOURCE_CUT, source.cut(lines)),
-                (NEW_TAG, source.with_unknown_tags(lines)),
-            ):
-                for index in indices:
-                    notices.add(notice, index)
 
     def _must_be_whole(self, options: Options, prefix: str) -> bool:
         """An n-best list ranks whole lines, and a prefix of several sentences belongs to no one of them."""

@@ -12,6 +12,7 @@ from seq2lab.errors import UserError
 from seq2lab.search.options import SearchSettings
 from seq2lab.search.scoring import Scoring
 from seq2lab.search.table import END, Table
+from seq2lab.sources import SourceSpec
 
 # Greedy takes "a" and gets "a cat" at 0.33; the best is "the cat" at 0.36.
 TRAP = {"": {"a": 0.6, "the": 0.4}, "a": {"cat": 0.55, "dog": 0.45}, "the": {"cat": 0.9, "dog": 0.1}}
@@ -33,12 +34,15 @@ def diagnose_table(rows, references, *, limit=6, order=None, **options):
         source_lang="de", target_lang="en", bleu_tokenizer="13a", synthetic=True, search=SearchSettings(1, 0)
     )
     spec.metrics, spec.group_references = ["accuracy"], False
+    spec.source = SourceSpec()
     translator = SimpleNamespace(
         stepper=table,
-        model=SimpleNamespace(spec=spec, target_tokenizer=tokenizer),
-        encode=tokenizer.encode,
+        model=SimpleNamespace(
+            spec=spec, target_tokenizer=tokenizer, source=SimpleNamespace(normalise=list, read=list, cost=len)
+        ),
+        collate=lambda sources: table.source.expand(len(sources), -1),
         warn_of_several_sentences=list,
-        scoring=lambda sources, length_penalty: Scoring.create([limit] * len(sources), length_penalty),
+        scoring=lambda sources, **rules: Scoring.create([limit] * len(sources), **rules),
     )
     return diagnose(translator, ["Quelle"] * len(references), references, **options)
 
@@ -99,6 +103,16 @@ def test_a_reference_out_of_reach_is_no_search_error():
     assert facts(found, "verdict", "reference_score")[:2] == [("model error", None)] * 2
     assert found["sentences"][2]["reference_score"] == pytest.approx(math.log(0.27))
     assert any("could write 2 of the references" in advice for advice in found["advice"])
+
+
+@pytest.mark.parametrize(("constraint", "value"), [("min_length", 3), ("no_repeat_ngram", 1)])
+def test_a_reference_that_a_constraint_forbids_is_no_search_error(constraint, value):
+    rows = {"": {"a": 1}, "a": {"a": 0.9, "b": 0.1}, "a a": {END: 0.99, "c": 0.01}, "a b": {"c": 1}}
+    found = diagnose_table(rows, ["a a"], beam_size=2, **{constraint: value})
+    keys = "output", "verdict", "reference_score", "reference_forbidden_by"
+    assert facts(found, *keys) == [("a b c", "model error", None, constraint)]
+    assert any(f"{value} forbids 1 of the 1 references" in advice for advice in found["advice"])
+    assert not any("No search could" in advice for advice in found["advice"])
 
 
 def test_a_lead_within_rounding_error_is_none():

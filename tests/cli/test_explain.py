@@ -52,7 +52,6 @@ def test_the_greedy_path_is_seen_to_fall_however_far():
         Scoring.create([5]),
         lambda path: table.words[path[-1]],
         table.decode,
-        lambda _: None,
     )
     [beam] = explainer.beams([3])
     start, fallen = marked(beam, "greedy")

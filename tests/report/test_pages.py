@@ -1,13 +1,17 @@
 """The pages in headless Chromium. Every test also checks that the console is clean and nothing is fetched."""
 
+import io
 import json
 import shutil
 
+import numpy as np
 import pytest
+from PIL import Image
 
 from made_up_runs import make_sweep, sentences
 from seq2lab.cli.main import main
 from seq2lab.report.page import build_page
+from task_runs import document
 from tiny import train
 
 MARKUP = '</script><img src="x" onerror="alert(1)"><!-- $body &amp;'
@@ -78,8 +82,8 @@ def texts(page, selector):
 
 
 def lit(page):
-    """The opacity with which each piece of the source is really drawn."""
-    read = "piece => Number(getComputedStyle(piece).backgroundColor.match(/\\/ (.*)\\)/)?.[1] ?? 1)"
+    """The weight of each piece of the source: the square of the opacity with which it is really drawn."""
+    read = "piece => Number(getComputedStyle(piece).backgroundColor.match(/\\/ (.*)\\)/)?.[1] ?? 1) ** 2"
     return page.eval_on_selector_all("#source .piece", f"pieces => pieces.map({read})")
 
 
@@ -162,6 +166,57 @@ def test_a_model_without_attention_still_has_runners_up(visit, tmp_path):
     assert page.locator("#rivals .share").count() == 5
 
 
+def test_the_arrow_keys_scroll_a_tree_that_has_the_focus_and_no_token_is_cut(visit, explained):
+    page = visit(explained)
+    page.set_viewport_size({"width": 360, "height": 640})
+    page.keyboard.press("ArrowRight")
+    assert 0 <= page.locator("#story").bounding_box()["y"] < 600
+    page.press("#tree-window", "ArrowRight")
+    assert page.text_content("#position").startswith("Step 2 ")
+    page.keyboard.press("a")
+    assert page.eval_on_selector_all("#tree .node", "all => all.every(n => n.scrollWidth <= n.clientWidth)")
+    page.press("#output .piece:first-of-type", "b")
+    assert page.evaluate("document.activeElement.parentElement.id") == "output"
+
+
+def test_a_word_is_outlined_over_its_cell_of_a_wide_picture(visit, run_of, tmp_path):
+    Image.new("RGB", (600, 300), "white").save(tmp_path / "wide.png")
+    record = record_of(visit(explain(tmp_path, run_of("captioning"), "--picture", tmp_path / "wide.png")))
+    beam, cells = (
+        record["sentences"][0]["beams"][1],
+        {" ze": 2 * 8 + 7, "bra": 2 * 8 + 7, " ran": 56, None: 0},
+    )
+    beam["output"] = [
+        beam["output"][0] | {"label": label, "attention": np.eye(64)[cell].tolist()}
+        for label, cell in cells.items()
+    ]
+    (tmp_path / "page.html").write_text(build_page("explain", record), encoding="utf-8")
+    page = visit(tmp_path / "page.html")
+    page.set_viewport_size({"width": 360, "height": 640})
+    assert page.title().startswith("How a caption is chosen")
+    assert texts(page, "#gallery bdi") == ["zebra", "ran"]
+    pixels = np.array(Image.open(io.BytesIO(page.locator("#source .picture").screenshot())), int)
+    assert pixels.shape[1] / pixels.shape[0] == pytest.approx(2, abs=0.05)
+    yellow = np.argwhere(pixels[..., 1] - pixels[..., 2] > 80) / pixels.shape[:2] * 8
+    assert [*yellow.min(0), *yellow.max(0)] == pytest.approx([2, 7, 3, 8], abs=0.2)
+    assert page.evaluate("document.documentElement.scrollWidth") == 360
+
+
+def test_a_document_scrolls_to_the_attention_and_copied_tokens_are_marked(visit, run_of, tmp_path):
+    page = visit(explain(tmp_path, run_of("summarisation"), f"--text={document(0, 50)}", "--beam-size=1"))
+    page.set_viewport_size({"width": 360, "height": 300})
+    output = record_of(page)["sentences"][0]["beams"][0]["output"][:-1]
+    assert page.locator("#output .copied").count() == sum(token["copied"] >= 0.5 for token in output)
+    page.evaluate("byId('source').scrollTop = 9999")
+    page.locator("#output .piece").nth(1).focus()
+    heaviest = int(max(weights := output[1]["attention"], key=weights.get))
+    frame, piece = (
+        page.locator(each).bounding_box() for each in ("#source", f"#source .piece >> nth={heaviest}")
+    )
+    assert frame["y"] <= piece["y"] <= frame["y"] + frame["height"] - piece["height"]
+    assert page.evaluate("document.documentElement.scrollWidth") == 360
+
+
 def test_the_policy_stops_a_script_that_is_not_the_pages_own(browser, tmp_path):
     path = explain(tmp_path, "--demo")
     path.write_text(
@@ -196,6 +251,12 @@ def test_a_thousand_verdicts_can_be_filtered(visit, diagnosed, tmp_path):
         diagnosis["sentences"][0]
         | {"line": n, "source": f"Number {n}.", "verdict": "right" if n % 40 else "model error"}
         | {"greedy": "a big dog runs", "output": "a small cat runs", "reference_score": None}
+        | {
+            "reference": "the dog undoes it",
+            "reference_lost_after": "the dog un",
+            "reference_lost_token": "do",
+        }
+        | {"best": f"best {n}"}
         for n in range(1, 1001)
     ]
     diagnosis["verdicts"] = {"right": 975, "search error": 0, "model error": 25, "undecided": 0}
@@ -209,6 +270,9 @@ def test_a_thousand_verdicts_can_be_filtered(visit, diagnosed, tmp_path):
     page.click("#sentences .more")
     assert texts(page, "#sentences .tag") == ["model error"] * 25
     assert not page.is_visible("#sentences .more")
+    assert page.evaluate("document.activeElement.textContent").count("Number 840.") == 1
+    page.fill("#find", "best 80")
+    assert texts(page, "#sentences article:first-child dd:nth-of-type(3) mark") == ["do"]
     page.fill("#find", "number 80.")
     assert texts(page, "#sentences dd:first-of-type") == ["Number 80."]
 
@@ -238,7 +302,7 @@ def test_the_comparison_shows_its_figures_and_markup_stays_text(visit, compared)
     assert texts(page, "[data-table=scores] td:nth-child(4)") == [
         "{mean:.2f} ± {deviation:.2f}".format(**group["test_bleu"]) for group in (rival, base)
     ]
-    assert texts(page, "[data-table=differences] .tag.green") == ["better"]
+    assert texts(page, "[data-table=differences] .tag.green:visible") == ["better"]
     assert texts(page, "[data-table=left-out] tbody tr:first-child td") == ["broken seed=1", "failed", MARKUP]
     assert page.locator("img:not([src^='data:']), b").count() == 0
 

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 
 from seq2lab.analysis.explanation import Explainer, Record
+from seq2lab.analysis.wording import described
 from seq2lab.search.scoring import Scoring
 from seq2lab.search.table import END, Table
 
@@ -32,14 +33,15 @@ def explain_demo(sizes: Sequence[int], length_penalty: float) -> Record:
         scoring=Scoring.create([LIMIT], length_penalty),
         label=lambda path: f" {table.words[path[-1]]}",
         decode=table.decode,
-        attention=lambda tokens: None,
     )
     source = [_label(word) for word in SOURCE.split()]
     return {
         "about": "Why beam search beats greedy search, on a made-up model small enough to check by hand.",
+        **described("sentences"),
         "source_lang": "fr",
         "target_lang": "en",
         "beam_sizes": sizes,
+        "own_beam_size": 3,
         "length_penalty": length_penalty,
         "table": [{"after": _label(after), "next": _options(row)} for after, row in ROWS.items()],
         "sentences": [{"text": SOURCE, "source": source, "beams": explainer.beams(sizes)}],

@@ -1,4 +1,4 @@
-"""All that `seq2lab explain` shows of a sentence, as a plain record.
+"""All that `seq2lab explain` shows of a source, as a plain record.
 
 A token appears by its label, where a leading space starts a word. The end token's label is None, and a byte
 that does not yet complete a character has an empty one.
@@ -6,6 +6,7 @@ that does not yet complete a character has an empty one.
 
 import math
 from collections.abc import Callable, Sequence
+from contextlib import ExitStack
 from dataclasses import dataclass
 from typing import Any
 
@@ -15,14 +16,21 @@ from numpy.typing import NDArray
 from torch import Tensor
 
 from seq2lab.analysis.alignment.links import spell
+from seq2lab.analysis.constraints import forbidding
+from seq2lab.data.reading import Reading
 from seq2lab.data.tokenizer import EOS, Tokenizer
+from seq2lab.models.copy import CopyOutput
+from seq2lab.models.gate import GatedAttention
 from seq2lab.search.forced import ForcedToken, force
+from seq2lab.search.options import Options
 from seq2lab.search.scoring import Scoring
 from seq2lab.search.stepper import Stepper
 from seq2lab.search.trace import Candidate, Trace, trace_beam
+from seq2lab.sources.text import TextSource
 from seq2lab.translator import Translator
 
 RUNNERS_UP = 4
+HEAVIEST = 16  # weights that are kept of a token's attention to a document
 DIGITS = 5  # more would only make the page larger
 
 Record = dict[str, Any]
@@ -31,14 +39,15 @@ Prefix = tuple[int, ...]
 
 @dataclass(frozen=True)
 class Explainer:
-    """The searches of one sentence, by a network or by a table."""
+    """The searches of one source, by a network or by a table."""
 
     stepper: Stepper
-    source: Tensor  # [1,S]
+    source: Tensor  # [1,...]
     scoring: Scoring
     label: Callable[[Prefix], str]  # of the last token; those before it are there to complete a character
     decode: Callable[[list[int]], str]
-    attention: Callable[[list[int]], NDArray[np.float32] | None]  # [T,S], for an output without its end token
+    # For each token of an output and then its end token: "attention", and what else the network shows.
+    inside: Callable[[list[int]], list[Record]] = lambda tokens: [{"attention": None}] * (len(tokens) + 1)
 
     def beams(self, sizes: Sequence[int]) -> list[Record]:
         traces = {size: trace_beam(self.stepper, self.source, self.scoring, size) for size in {1, *sizes}}
@@ -66,16 +75,19 @@ class Explainer:
     def _output(self, tokens: list[int]) -> list[Record]:
         def option(index: int, token: int, log_prob: float) -> Record:
             label = self._label((*tokens[:index], token))
-            return {"label": label, "probability": round(math.exp(log_prob), DIGITS)}
+            ruled_out = forbidding(self.scoring, tokens[:index], token)
+            found = {"label": label, "probability": round(math.exp(log_prob), DIGITS)}
+            return found | ({"forbidden_by": ruled_out} if ruled_out else {})
 
-        weights = self.attention(tokens)
         return [
             {
                 **option(index, forced.token, forced.log_prob),
                 "runners_up": [option(index, *other) for other in forced.runners_up],
-                "attention": None if weights is None else weights[index].astype(float).round(DIGITS).tolist(),
+                **inside,
             }
-            for index, forced in enumerate(self._force(tokens))
+            for index, (forced, inside) in enumerate(
+                zip(self._force(tokens), self.inside(tokens), strict=True)
+            )
         ]
 
     def _tree(self, trace: Trace, greedy: list[ForcedToken]) -> list[list[Record]]:
@@ -113,27 +125,61 @@ class Explainer:
         }
 
 
-def explain_sentence(
-    translator: Translator, text: str, sizes: Sequence[int], length_penalty: float
-) -> Record:
-    """How each of the beam `sizes` translates `text`, which is not blank."""
-    model, text = translator.model, translator.model.source_tokenizer.normalise(text)
-    [source] = translator.encode([text])
-    labels, starts = _visible_pieces(spell(text, source, model.source_tokenizer))
-
-    def attention(tokens: list[int]) -> NDArray[np.float32] | None:
-        found = translator.attention_map(text, tokens)
-        return None if found is None else np.add.reduceat(found.weights, [*starts, len(source)], axis=1)
-
+def explain_source(translator: Translator, item: str, sizes: Sequence[int], options: Options) -> Record:
+    """What each of the beam `sizes` makes of `item`, which is not blank. The `options` give its scoring."""
+    model, [item] = translator.model, translator.model.source.normalise([item])
+    [row] = model.source.read([item])
+    if isinstance(model.source, TextSource):
+        text = Reading(model.spec.source.max_tokens, model.spec.source.tags).text(item)
+        labels, starts = _visible_pieces(spell(text, row, model.source.tokenizer))
+        shown, starts = [*labels, None], [*starts, len(row)]
+        is_cut = bool(model.source.cut([item]))
+    else:
+        shown, is_cut = [*model.source.view(item)], False
+        starts = list(range(len(shown)))
+    source = translator.collate([row])
     explainer = Explainer(
         stepper=model.network,
-        source=translator.collate([source]),
-        scoring=translator.scoring([source], length_penalty),
+        source=source,
+        scoring=translator.scoring(
+            [row], options.length_penalty, options.min_length, no_repeat_ngram=options.no_repeat_ngram
+        ),
         label=lambda path: _last_label(model.target_tokenizer, path),
         decode=lambda tokens: model.target_tokenizer.decode([tokens])[0],
-        attention=attention,
+        inside=lambda tokens: _inside(translator, source, tokens, starts),
     )
-    return {"text": text, "source": [*labels, None], "beams": explainer.beams(sizes)}
+    return {"text": item, "source": shown, "cut": is_cut, "beams": explainer.beams(sizes)}
+
+
+@torch.inference_mode()
+def _inside(translator: Translator, source: Tensor, tokens: list[int], starts: list[int]) -> list[Record]:
+    """Each token's attention, summed from each of the `starts` to the next; its gate; its copied share."""
+    network, target = translator.model.network, translator.tensor([tokens])
+    gates: list[Tensor] = []
+    with ExitStack() as hooks:
+        for gate in (module.w for module in network.modules() if isinstance(module, GatedAttention)):
+            hooks.enter_context(gate.register_forward_hook(lambda _, __, logits: gates.append(logits)))
+        features, weights = network(source, target)
+    if weights is None:
+        return [{"attention": None}] * target.shape[1]
+    shares = {"gate": torch.cat(gates, 1).sigmoid()} if gates else {}
+    if isinstance(network.output, CopyOutput):
+        shares["copied"] = network.output.copied_share(features, weights, source, target)
+    columns = {name: _rounded(values.flatten().cpu().numpy()) for name, values in shares.items()}
+    rows = np.add.reduceat(weights[0].float().cpu().numpy(), starts, axis=1)
+    is_long = translator.model.spec.source.kind == "documents"
+    columns["attention"] = [_heaviest(row) for row in rows] if is_long else _rounded(rows)
+    return [dict(zip(columns, values, strict=True)) for values in zip(*columns.values(), strict=True)]
+
+
+def _rounded(values: NDArray[np.float32]) -> Any:
+    return values.astype(float).round(DIGITS).tolist()
+
+
+def _heaviest(weights: NDArray[np.float32]) -> dict[int, float]:
+    """By position. All of a document's weights would make the page many times as large."""
+    positions = np.argsort(-weights)[:HEAVIEST]
+    return dict(zip(positions.tolist(), _rounded(weights[positions]), strict=True))
 
 
 def _visible_pieces(labels: Sequence[str]) -> tuple[list[str], list[int]]:

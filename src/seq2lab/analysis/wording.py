@@ -21,6 +21,11 @@ NOUNS: dict[SourceKind, Nouns] = {
 }
 
 
+def described(kind: SourceKind) -> dict[str, str]:
+    """The keys by which a record tells its pages and tables what it is about."""
+    return {"source_kind": kind, "source_noun": NOUNS[kind].source, "output_noun": NOUNS[kind].output}
+
+
 def task_in_words(kind: SourceKind, source_lang: str, target_lang: str) -> str:
     """As in "German to English" or "Captions in English". Only translation needs its languages."""
     source, target = language_name(source_lang), language_name(target_lang)

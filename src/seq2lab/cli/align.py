@@ -16,14 +16,19 @@ from pathlib import Path
 
 from seq2lab.analysis.alignment.links import align, read_side, split_words
 from seq2lab.analysis.alignment.scores import AlignmentScores, format_links, parse_links, score_links
+from seq2lab.data.kinds import most_characters
 from seq2lab.data.languages import is_unsegmented
-from seq2lab.data.lines import MAX_SENTENCE_CHARS, read_parallel
+from seq2lab.data.lines import read_parallel
 from seq2lab.errors import UserError
 from seq2lab.translator import Translator
 
 log = logging.getLogger(__name__)
 
 _TEXTS = ("input", "reference")
+_WITHOUT_WORDS = {
+    "pictures": "seq2lab caption --maps shows where it looks for each word.",
+    "symbols": "seq2lab explain shows which symbol it looks at for each of its own.",
+}
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -43,7 +48,11 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> None:
-    files = _read_files(args)
+    _check_arguments(args)
+    translator = _load(args) if args.run else None
+    files = _read_files(
+        args, most_characters(translator.model.spec.source.kind if translator else "documents")
+    )
     by_character = {name: _by_character(files[name], args, name) for name in _TEXTS if name in files}
     words = [[split_words(line, by_character[name]) for line in files[name]] for name in by_character]
     sizes = [(len(source), len(target)) for source, target in zip(*words, strict=True)] or None
@@ -52,17 +61,18 @@ def run(args: argparse.Namespace) -> None:
         for name, path, base in (("gold", args.gold, args.gold_base), ("links", args.links, args.links_base))
         if path
     }
-    if args.links:
-        found, synthetic = [sorted(links.possible) for links in parsed["links"]], False
-    else:
-        translator = Translator.load(args.run, args.device)
+    if translator:
         translator.warn_of_several_sentences(files["input"])
-        model = translator.model
-        sides = [
-            [read_side(line, tokenizer, by_character[name]) for line in files[name]]
-            for name, tokenizer in (("input", model.source_tokenizer), ("reference", model.target_tokenizer))
+        model, most = translator.model, translator.model.spec.source.max_tokens
+        sources = [read_side(s, model.source_tokenizer, by_character["input"], most) for s in files["input"]]
+        targets = [
+            read_side(t, model.target_tokenizer, by_character["reference"]) for t in files["reference"]
         ]
-        found, synthetic = align(translator, list(zip(*sides, strict=True))), model.spec.synthetic
+        if most:
+            log.info(f"The model reads the first {most:,} tokens of a document. Later words get no links.")
+        found, synthetic = align(translator, list(zip(sources, targets, strict=True))), model.spec.synthetic
+    else:
+        found, synthetic = [sorted(links.possible) for links in parsed["links"]], False
 
     if args.gold:
         _print_scores(score_links(found, parsed["gold"]), len(found), synthetic, args.json)
@@ -72,8 +82,7 @@ def run(args: argparse.Namespace) -> None:
         print(json.dumps(record, ensure_ascii=False) if args.json else format_links(links))
 
 
-def _read_files(args: argparse.Namespace) -> dict[str, list[str]]:
-    """The lines of each file that is given, by the name of its option."""
+def _check_arguments(args: argparse.Namespace) -> None:
     complete = args.input and not args.links if args.run else args.links and args.gold
     if not complete or bool(args.input) != bool(args.reference):
         raise UserError(
@@ -82,8 +91,19 @@ def _read_files(args: argparse.Namespace) -> dict[str, list[str]]:
     for name in ("gold", "links"):
         if getattr(args, f"{name}_base") is not None and not getattr(args, name):
             raise UserError(f"--{name}-base describes --{name}, which is not given. Remove it.")
+
+
+def _load(args: argparse.Namespace) -> Translator:
+    translator = Translator.load(args.run, args.device)
+    if (kind := translator.model.spec.source.kind) in _WITHOUT_WORDS:
+        raise UserError(f"align links words, and this model reads {kind}. {_WITHOUT_WORDS[kind]}")
+    return translator
+
+
+def _read_files(args: argparse.Namespace, limit: int) -> dict[str, list[str]]:
+    """The lines of each file that is given, by the name of its option."""
     paths = {name: path for name in (*_TEXTS, "gold", "links") if (path := getattr(args, name))}
-    rows = list(read_parallel(list(paths.values()), args.encoding, MAX_SENTENCE_CHARS))
+    rows = list(read_parallel(list(paths.values()), args.encoding, limit))
     return {name: [row[column] for row in rows] for column, name in enumerate(paths)}
 
 

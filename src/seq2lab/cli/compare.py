@@ -42,7 +42,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
     add = parser.add_argument_group("output").add_argument
     add("--json", action="store_true", help="print the whole comparison as JSON")
-    add("--html", type=Path, metavar="F", help="a page with plots, sentences and attention maps")
+    add("--html", type=Path, metavar="F", help="a page with plots, examples and attention maps")
     add("--figures", type=Path, metavar="DIR", help="each plot as PDF and PNG")
     for name, title in (("csv", "CSV"), ("markdown", "Markdown"), ("latex", "LaTeX")):
         add(f"--{name}", type=Path, metavar="F", help=f"the figures as {title}; - prints them")

@@ -1,7 +1,8 @@
-"""Say whether the search or the model is to blame for wrong translations, and what would help.
+"""Say whether the search or the model is to blame for wrong outputs, and what would help.
 
 Runs greedy search, beams of 2 to 64 and exact search, which takes minutes for 1,000 sentences.
---json and --html hold the verdict on every sentence. To choose settings, diagnose a validation set.
+It serves every task: --input is what seq2lab translate reads.
+--json and --html hold the verdict on every line. To choose settings, diagnose a validation set.
 
 example:
   seq2lab diagnose runs/my-run --input valid.de --reference valid.en --html diagnosis.html
@@ -12,24 +13,34 @@ import logging
 from collections.abc import Iterator
 from pathlib import Path
 
-from seq2lab.analysis.diagnosis.record import BUDGET_WITH_PENALTY, Record, diagnose
+from seq2lab.analysis.diagnosis.record import BUDGET_FOR_DOCUMENTS, BUDGET_WITH_PENALTY, Record, diagnose
+from seq2lab.analysis.wording import task_in_words
 from seq2lab.atomic import write_atomically
 from seq2lab.cli.outputs import check_output
-from seq2lab.cli.translating import RUNS_HELP, add_model_arguments, json_line, load_translator, search_options
-from seq2lab.data.languages import language_name
-from seq2lab.data.lines import MAX_SENTENCE_CHARS, printable, read_parallel
+from seq2lab.cli.translating import (
+    RUNS_HELP,
+    add_constraint_arguments,
+    add_model_arguments,
+    json_line,
+    load_translator,
+    search_options,
+)
+from seq2lab.data.kinds import most_characters
+from seq2lab.data.lines import printable, read_parallel
 from seq2lab.report.page import build_page
+from seq2lab.report.sources import excerpt, for_a_page
 from seq2lab.search.options import Options
 
 log = logging.getLogger(__name__)
 
 EXAMPLES = 3
+PICTURES, PICTURE_SIZE = 1000, 144  # that a page shows, and their longer side
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
     add("runs", nargs="+", type=Path, metavar="RUN", help=RUNS_HELP)
-    add("--input", type=Path, required=True, metavar="F", help="source sentences")
+    add("--input", type=Path, required=True, metavar="F", help="a source a line")
     add("--reference", type=Path, nargs="+", action="extend", required=True, metavar="F", help="of each")
     add("--metric", metavar="NAME", help="such as chrf or accuracy; default: the model's own")
     add("--html", type=Path, metavar="F", help="also write the diagnosis as a page")
@@ -38,47 +49,61 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--tokenize", metavar="T", help="BLEU's tokenizer, such as zh or char; default: the model's")
     add("--beam-size", type=int, metavar="K", help="the beam to diagnose; default: the model's own")
     budgets = f"{BUDGET_WITH_PENALTY} with a length penalty, {Options.budget} without"
-    add("--budget", type=int, metavar="N", help=f"exact search's prefixes a sentence; default: {budgets}")
+    budgets += f", and {BUDGET_FOR_DOCUMENTS} for documents"
+    add("--budget", type=int, metavar="N", help=f"exact search's prefixes a line; default: {budgets}")
+    add_constraint_arguments(parser)
     add_model_arguments(parser)
 
 
 def run(args: argparse.Namespace) -> None:
     if args.html:
         check_output(args.html, "--html", [args.input, *args.reference], args.runs)
-    rows = list(read_parallel([args.input, *args.reference], args.encoding, MAX_SENTENCE_CHARS))
+    translator = load_translator(args)
+    kind = translator.model.spec.source.kind
+    rows = list(read_parallel([args.input, *args.reference], args.encoding, most_characters(kind)))
     sources, references = [row[0] for row in rows], [row[1:] for row in rows]
+    if args.html and kind == "pictures":
+        check_output(args.html, "--html", map(Path, translator.model.source.normalise(sources)))
     options = {"metric": args.metric, "bleu_tokenizer": args.tokenize, **search_options(args)}
-    diagnosis = diagnose(load_translator(args), sources, references, progress=True, **options)
+    diagnosis = diagnose(translator, sources, references, progress=True, **options)
     # First, so that a page that cannot be written does not cost minutes of searching.
     print(json_line(diagnosis) if args.json else "\n".join(map(printable, _report(diagnosis))), flush=True)
     if args.html:
-        languages = " to ".join(language_name(diagnosis[side]) for side in ("source_lang", "target_lang"))
-        write_atomically(args.html, build_page("diagnosis", diagnosis | {"languages": languages}))
+        shown = [
+            for_a_page(each, kind, PICTURE_SIZE if number < PICTURES else None)
+            for number, each in enumerate(diagnosis["sentences"])
+        ]
+        task = task_in_words(kind, diagnosis["source_lang"], diagnosis["target_lang"])
+        write_atomically(args.html, build_page("diagnosis", diagnosis | {"task": task, "sentences": shown}))
         log.info("Wrote %s.", args.html)
 
 
 def _report(diagnosis: Record) -> Iterator[str]:
     sentences, plain = diagnosis["sentences"], diagnosis["without_length_penalty"]
-    label = diagnosis["metric"]["label"]
+    label, noun = diagnosis["metric"]["label"], diagnosis["source_noun"]
     scoring = f"length penalty {diagnosis['length_penalty']:g}"
     note = " (the model was trained on synthetic data)" if diagnosis["synthetic"] else ""
-    yield f"Verdicts on {len(sentences):,} sentences, for beam {diagnosis['beam_size']} with {scoring}{note}"
+    yield f"Verdicts on {len(sentences):,} {noun}s, for beam {diagnosis['beam_size']} with {scoring}{note}"
+    if given := [name for name in ("min_length", "no_repeat_ngram") if diagnosis[name]]:
+        yield "Every search keeps to " + " and ".join(f"{name}={diagnosis[name]}" for name in given)
     for verdict, count in diagnosis["verdicts"].items():
         yield f"  {verdict:<14}{count:>7,}{count / len(sentences):>8.1%}"
 
     yield from _table(f"With {scoring}", label, diagnosis["searches"], diagnosis["proven"])
     if diagnosis["length_penalty"]:
         yield from _table("Without length penalty", label, plain["searches"], plain["proven"])
-    yield f"  The empty translation is proven the likeliest for {plain['empty']:.1%}."
+    if not diagnosis["min_length"]:
+        yield f"  The empty output is proven the likeliest for {plain['empty']:.1%}."
     yield f"  {label}: {diagnosis['signature']}"
 
-    yield from ("", f"{'Source ' + diagnosis['length_unit']:<18}{label:>11}{'length':>8}{'sentences':>11}")
+    lengths = f"{diagnosis['length_side'].capitalize()} {diagnosis['length_unit']}"
+    yield from ("", f"{lengths:<18}{label:>11}{'length':>8}{noun + 's':>11}")
     for row in diagnosis["by_length"]:
         words = f"{row['shortest']} to {row['longest']}"
         yield f"  {words:<16}{row['score']:>11.2f}{row['length_ratio']:>8.3f}{row['sentences']:>11,}"
 
     differing = diagnosis["greedy_differs"]
-    yield from ("", f"Greedy and beam differ on {len(differing):,} of {len(sentences):,} sentences.")
+    yield from ("", f"Greedy and beam differ on {len(differing):,} of {len(sentences):,} {noun}s.")
     for sentence in sentences:
         if sentence["line"] in differing[:EXAMPLES]:
             yield from _example(sentence)
@@ -92,7 +117,7 @@ def _table(title: str, label: str, searches: list[Record], proven: float) -> Ite
         figures = f"{row['score']:>11.2f}{row['length_ratio']:>8.3f}{row['search_errors']:>15.1%}"
         yield f"  {row['name']:<14}{figures}{seconds}"
     caveat = "; among the rest there may be more search errors" if proven < 1 else ""
-    yield f"  Exact search proved the best translation of {proven:.1%}{caveat}."
+    yield f"  Exact search proved the best output for {proven:.1%}{caveat}."
 
 
 def _example(sentence: Record) -> Iterator[str]:
@@ -100,7 +125,7 @@ def _example(sentence: Record) -> Iterator[str]:
     fate = "out of reach" if score is None else f"{score:.3f}"
     fate += f", left the beam at step {lost_at}" if lost_at else ""
     yield f"  Line {sentence['line']}, {sentence['verdict']}. {sentence['reason']}"
-    yield f"    source     {sentence['source']}"
+    yield f"    source     {excerpt(sentence['source']).expandtabs(2)}"
     yield f"    greedy     {sentence['greedy']}"
     yield f"    beam       {sentence['output']}  ({sentence['output_score']:.3f})"
     yield f"    reference  {sentence['reference']}  ({fate})"

@@ -51,11 +51,17 @@ def add_search_arguments(parser: argparse.ArgumentParser) -> None:
     add("--top-p", type=float, metavar="P", help="draw from the fewest tokens that hold this share")
     add("--seed", type=int, metavar="N", help="default: 0")
 
-    add = parser.add_argument_group("constraints, for every search").add_argument
-    add("--min-length", type=int, metavar="N", help="in tokens")
+    add_constraint_arguments(constraints := parser.add_argument_group("constraints, for every search"))
+    add = constraints.add_argument
     add("--max-length", type=int, metavar="N", help="in tokens; default: from the length of the source")
-    add("--no-repeat-ngram", type=int, metavar="N", help="no run of N tokens comes twice")
     add("--prefix", metavar="TEXT", help="every translation begins with this")
+
+
+def add_constraint_arguments(parser: argparse._ActionsContainer) -> None:
+    """Those that a model folder stores."""
+    add = parser.add_argument
+    add("--min-length", type=int, metavar="N", help="in tokens; default: the model's own")
+    add("--no-repeat-ngram", type=int, metavar="N", help="no run of N tokens comes twice; 0 allows any")
 
 
 def search_options(args: argparse.Namespace) -> dict[str, Any]:

@@ -1,26 +1,32 @@
 """The page of `seq2lab compare`."""
 
-import base64
-import io
 from collections.abc import Mapping, Sequence
 from typing import Any
 
+import numpy as np
 from matplotlib.backends.backend_agg import FigureCanvasAgg
+from PIL import Image
 
+from seq2lab.data.kinds import SourceKind
 from seq2lab.report import comparison_tables as tables
-from seq2lab.report.attention_map import attention_figure
 from seq2lab.report.comparison_tables import Record
+from seq2lab.report.maps import map_figure
 from seq2lab.report.page import build_page
+from seq2lab.report.sources import data_url, for_a_page, picture_url
+
+PICTURE_SIZE = 280
 
 
 def render(record: Record, plots: Mapping[str, bytes], maps: Sequence[Sequence[Any]] = ()) -> str:
     """`plots` are SVG files by name.
 
-    `maps` has, for the first few examples and each group, what `attention_figure` takes or why there is none.
+    `maps` has, for the first few examples and each group, an attention map or why there is none.
     """
+    kind, examples = record["source_kind"], record["examples"]
     made = {
         "scores": tables.scores_table(record),
         "differences": tables.differences_table(record),
+        "new-ngrams": tables.new_ngrams_table(record),
         "lengths": tables.lengths_table(record, deviations=True),
         "settings": tables.settings_table(record),
         "left-out": tables.left_out_table(record),
@@ -31,20 +37,16 @@ def render(record: Record, plots: Mapping[str, bytes], maps: Sequence[Sequence[A
         "about": tables.about(record),
         "signature": tables.signature(record),
         "tables": {name: table._asdict() for name, table in made.items()},
-        "plots": {name: _data_url("svg+xml", content) for name, content in plots.items()},
-        "maps": [[_map(found) for found in row] for row in maps],
+        "plots": {name: data_url("svg+xml", content) for name, content in plots.items()},
+        "examples": [for_a_page(example, kind, PICTURE_SIZE) for example in examples],
+        "maps": [[_map(kind, examples[n]["source"], found) for found in row] for n, row in enumerate(maps)],
     }
     return build_page("comparison", shown)
 
 
-def _map(found: Any) -> dict[str, str]:
+def _map(kind: SourceKind, source: str, found: Any) -> dict[str, str]:
     if isinstance(found, str):
         return {"absent": found}
-    file = io.BytesIO()
-    FigureCanvasAgg(attention_figure(*found)).print_png(file)
-    return {"image": _data_url("png", file.getvalue())}
-
-
-def _data_url(kind: str, content: bytes) -> str:
-    # As an image, an SVG file can run nothing and fetch nothing.
-    return f"data:image/{kind};base64,{base64.b64encode(content).decode()}"
+    (canvas := FigureCanvasAgg(map_figure(kind, source, *found))).draw()
+    picture = Image.fromarray(np.asarray(canvas.buffer_rgba())).convert("RGB")
+    return {"image": picture_url(picture, lossless=kind != "pictures")}

@@ -2,7 +2,7 @@
 
 import math
 import textwrap
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from functools import partial
 from typing import Any
 
@@ -11,7 +11,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator, StrMethodFormatter
 
-from seq2lab.report.comparison_tables import Record, about, direction, main_metric, ranked, signed
+from seq2lab.report.comparison_tables import Record, about, direction, main_metric, plural, ranked, signed
 from seq2lab.report.plot_style import (
     BASELINE,
     FAINT_INK,
@@ -105,7 +105,13 @@ def seeds(record: Record) -> Figure:
         axes.vlines(spread["mean"], row - 0.36, row + 0.36, color=INK, linewidth=1, zorder=1)
     _write_beside(axes, [f"{spread['mean']:.2f}" for spread in spreads])
     axes.set_xlabel(f"Test {_label(record)}")
-    _heading(figure, [f"{about(record)}.", "Points: the seeds; upright lines and figures: their means."])
+    key = [f"{about(record)}.", "Points: the seeds; upright lines and figures: their means."]
+    if (lead := record["first_sentences"]) and (
+        score := lead["test"].get(main_metric(record)[0])
+    ) is not None:
+        axes.axvline(score, color=FAINT_INK, linewidth=1, linestyle=(0, BASELINE.dashes))
+        key.append(f"The dashed line is the {lead['label']} of each source, {score:.2f}.")
+    _heading(figure, key)
     return figure
 
 
@@ -138,10 +144,16 @@ def curves(record: Record, x: str, y: str) -> Figure | None:
     if x == "step":
         axes.xaxis.set_major_locator(MaxNLocator(6, steps=[1, 2, 5, 10], integer=True))
         axes.xaxis.set_major_formatter(StrMethodFormatter("{x:,.0f}"))
+    shares = {g["label"]: _shares(point for curve in logged(g) for point in curve) for g, _ in series}
+    key = []
+    if (distinct := set(shares.values())) != {"all"}:
+        share = distinct.pop() if len(distinct) == 1 else "the legend's share"
+        key.append(f"Scored on a sample: {share} of the validation set.")
     if _seeds(record) != "1 seed":
-        thin = "; thin lines: each seed" if len(series) <= FEW else ""
-        axes.set_title(f"Lines: the mean of {_seeds(record)}{thin}.")
-    add_legend(figure, {group["label"]: own for group, own in series})
+        key.append(f"Lines: the mean of {_seeds(record)}{'; thin lines: each seed' * (len(series) <= FEW)}.")
+    axes.set_title("\n".join(key))
+    differ = len(set(shares.values())) > 1
+    add_legend(figure, {g["label"] + f" (on {shares[g['label']]})" * differ: own for g, own in series})
     return figure
 
 
@@ -171,6 +183,13 @@ def _seeds(record: Record) -> str:
     return "1 seed" if most == 1 else f"{most} seeds" if fewest == most else f"{fewest} to {most} seeds"
 
 
+def _shares(points: Iterable[Record]) -> str:
+    """How much of the validation set was scored at the `points` of a curve."""
+    shares = sorted({point["share_of_set"] for point in points})
+    ends = ("all" if share == 1 else f"{min(99, 100 * share):.2g}%" for share in (shares[0], shares[-1]))
+    return " to ".join(dict.fromkeys(ends))
+
+
 def _heading(figure: Figure, lines: Sequence[str]) -> None:
     figure.suptitle("", fontsize=7.5, color=FAINT_INK).update(users_text(*lines, longest=100))
     figure.set_figheight(figure.get_figheight() + 0.13 * len(lines))
@@ -187,15 +206,15 @@ def _score_axis(axes: Axes, label: str) -> None:
 
 
 def _draw_counts(axes: Axes, record: Record) -> None:
-    """A bar for the number of sentences in each length bucket."""
+    """A bar for the number of examples in each length bucket."""
     positions = np.arange(len(record["buckets"]))
     counts = [bucket["sentences"] for bucket in record["buckets"]]
     bars = axes.bar(positions, counts, width=0.62, color="#c4ccd8")
     axes.bar_label(bars, [f"{count:,}" for count in counts], fontsize=7.5, color=FAINT_INK, padding=1.5)
     axes.set_xticks(positions, [bucket["label"] for bucket in record["buckets"]])
     axes.set(xlim=(-0.7, len(positions) - 0.3), ylim=(0, 1.55 * max(counts)), yticks=[])
-    axes.set_xlabel(f"Length of the source, in {record['length_unit']}")
-    axes.set_ylabel("Sentences", fontsize=7.5, color=FAINT_INK)
+    axes.set_xlabel(f"Length of the {record['length_side']}, in {record['length_unit']}")
+    axes.set_ylabel(plural(record).capitalize(), fontsize=7.5, color=FAINT_INK)
     axes.spines["left"].set_visible(False)
     axes.tick_params(axis="x", length=0)
 

@@ -1,9 +1,8 @@
 """A comparison's tables and captions as plain strings, which each output then escapes in its own way."""
 
 from collections.abc import Mapping
+from itertools import zip_longest
 from typing import Any, NamedTuple
-
-from seq2lab.data.languages import language_name
 
 Record = Mapping[str, Any]  # what `seq2lab compare --json` prints, or a part of it
 
@@ -33,14 +32,18 @@ def direction(record: Record) -> str:
     return "" if record["metrics"][0]["higher_is_better"] else " (lower is better)"
 
 
+def plural(record: Record) -> str:
+    return f"{record['source_noun']}s"
+
+
 def signature(record: Record) -> str:
     name, label = main_metric(record)
     return f"{label}: {record['signatures'][name]}"
 
 
 def about(record: Record) -> str:
-    languages = " to ".join(language_name(record[side]) for side in ("source_lang", "target_lang"))
-    return f"{languages}, {record['sentences']:,} {'synthetic ' * record['synthetic']}test sentences"
+    size = f"{record['sentences']:,} {'synthetic ' * record['synthetic']}test {record['source_noun']}s"
+    return f"{record['task']}, {size}"
 
 
 def scores_table(record: Record) -> Table:
@@ -57,6 +60,10 @@ def scores_table(record: Record) -> Table:
         ]
         for group in ranked(record)
     ]
+    if lead := record["first_sentences"]:
+        found = [lead["valid"].get(name), *(lead["test"].get(metric["name"]) for metric in record["metrics"])]
+        scores = (NOTHING if score is None else f"{score:.2f}" for score in found)
+        rows.append([f"The {lead['label']}", NOTHING, *scores, *[NOTHING] * 3])
     tests = [f"Test {metric['label']}" for metric in record["metrics"]]
     return Table(
         f"{order}; mean ± standard deviation over n seeds.",
@@ -86,10 +93,16 @@ def summary_table(record: Record) -> Table:
     if not differences.rows:
         return scores._replace(caption=f"{about(record)}. {scores.caption}")
     rows = []
-    for group, row in zip(ranked(record), scores.rows, strict=True):
-        found = group["difference"]
+    for group, row in zip_longest(ranked(record), scores.rows):  # the first sentences are no group
+        found = group and group["difference"]
         mark = "†" if found and not found["covers_seeds"] else ""
-        cell = f"{signed(found['score'])} {_interval(found)}{mark}" if found else "baseline"
+        cell = (
+            f"{signed(found['score'])} {_interval(found)}{mark}"
+            if found
+            else "baseline"
+            if group
+            else NOTHING
+        )
         rows.append([*row[:4], cell, *row[4:]])
     dagger = " † A side has one seed." if any(row[4].endswith("†") for row in rows) else ""
     return Table(
@@ -99,16 +112,31 @@ def summary_table(record: Record) -> Table:
     )
 
 
+def new_ngrams_table(record: Record) -> Table:
+    """It has no rows unless the runs were scored by ROUGE."""
+    orders = sorted({order for group in record["groups"] for order in group["new_ngrams"]})
+    rows = [
+        [group["label"], *(_spread(new[n], 1) if n in new else NOTHING for n in orders)]
+        for group in ranked(record)
+        if (new := group["new_ngrams"])
+    ]
+    caption = "The share of the test outputs' n-grams that are not in their source, in percent."
+    return Table(caption, ["Variant", *(f"New {order}-grams" for order in orders)], rows)
+
+
 def lengths_table(record: Record, deviations: bool = False) -> Table:
     def cell(spread: Record) -> str:
         return _spread(spread, 1) if deviations else f"{spread['mean']:.1f}"
 
     rows = [[group["label"], *map(cell, group["by_length"])] for group in ranked(record)]
     return Table(
-        f"Test {main_metric(record)[1]} by the length of the source; "
+        f"Test {main_metric(record)[1]} by the length of the {record['length_side']}; "
         f"mean {'± standard deviation ' * deviations}over the seeds.",
-        [f"Source {record['length_unit']}", *(bucket["label"] for bucket in record["buckets"])],
-        [*rows, ["Sentences", *(f"{bucket['sentences']:,}" for bucket in record["buckets"])]],
+        [
+            f"{record['length_side'].capitalize()} {record['length_unit']}",
+            *(bucket["label"] for bucket in record["buckets"]),
+        ],
+        [*rows, [plural(record).capitalize(), *(f"{bucket['sentences']:,}" for bucket in record["buckets"])]],
     )
 
 
@@ -146,16 +174,16 @@ def coverage(record: Record) -> str:
     """What the intervals allow for."""
     found = [group["difference"] for group in record["groups"] if group["difference"]]
     if not any(each["interval"] for each in found):
-        return "There are too few test sentences for an interval."
+        return f"There are too few test {plural(record)} for an interval."
     seeds = {each["covers_seeds"] for each in found}
     if seeds == {True}:
-        what = "the choice of seeds and of test sentences"
+        what = f"the choice of seeds and of test {plural(record)}"
     elif True in seeds:
-        what = "the choice of test sentences, and of seeds where both sides have several"
+        what = f"the choice of test {plural(record)}, and of seeds where both sides have several"
     elif any(each["seed_variance"] is not None for each in found):
-        what = "the choice of test sentences, but not fully of seeds"
+        what = f"the choice of test {plural(record)}, but not fully of seeds"
     else:
-        what = "the choice of test sentences, but not of seeds"
+        what = f"the choice of test {plural(record)}, but not of seeds"
     if len(found) == 1:
         return f"The interval covers {what}."
     return f"The intervals cover {what}, and allow for {len(found)} comparisons."
@@ -170,7 +198,8 @@ def figures_table(record: Record) -> tuple[list[str], list[list[Any]]]:
     rows += [{"variant": label, "n": 0} for label in dict.fromkeys(absent) if label not in labels]
     for row in rows:
         row["not_finished"] = absent.count(row["variant"])
-    return list(rows[0]), [[row.get(column) for column in rows[0]] for row in rows]
+    columns = list(dict.fromkeys(column for row in rows for column in row))
+    return columns, [[row.get(column) for column in columns] for row in rows]
 
 
 def signed(number: float) -> str:
@@ -185,6 +214,9 @@ def _figures(group: Record, record: Record) -> dict[str, Any]:
         row |= {name: group[name]["mean"], f"{name}_sd": group[name]["deviation"]}
     row |= {"difference": found.get("score"), "low": low, "high": high, "p_value": found.get("p_value")}
     row["outcome"] = _outcome(found) if found else "baseline"
+    lead = record["first_sentences"]["test"] if record["first_sentences"] else {}
+    row |= {f"first_sentences_{name}": lead[name] for name in group["test"] if name in lead}
+    row |= {f"new_{order}grams": spread["mean"] for order, spread in group["new_ngrams"].items()}
     row["parameters"] = group["parameters"]["mean"]
     for name in ("train_seconds", "tokens_per_second"):
         row |= {name: group[name]["mean"], f"{name}_sd": group[name]["deviation"]}

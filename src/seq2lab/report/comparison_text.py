@@ -16,6 +16,7 @@ from seq2lab.report.comparison_tables import (
     figures_table,
     left_out_table,
     lengths_table,
+    new_ngrams_table,
     scores_table,
     settings_table,
     signature,
@@ -23,6 +24,7 @@ from seq2lab.report.comparison_tables import (
 )
 
 WIDTH = 110  # of prose in the terminal; fixed, so that the output does not depend on the window
+_DETAILS = (lengths_table, settings_table, left_out_table)
 
 # Markdown's special characters, and what GitHub turns into links and emoji. An underscore inside a word needs
 # no escape, and neither does the bracket that opens an interval.
@@ -40,7 +42,7 @@ _LATEX = str.maketrans(
 def as_terminal(record: Record) -> str:
     """Without a line break at the end."""
     blocks = [_wrapped(f"{record['sweep']['name']}: {about(record)}" if record["sweep"] else about(record))]
-    for make in (scores_table, differences_table, lengths_table, settings_table, left_out_table):
+    for make in (scores_table, differences_table, new_ngrams_table, *_DETAILS):
         if (table := make(record)).rows:
             lines = ("  " + "  ".join(cells) for cells in _aligned(table, printable))
             blocks.append("\n".join([_wrapped(table.caption), *(line.rstrip() for line in lines)]))
@@ -54,7 +56,7 @@ def as_terminal(record: Record) -> str:
 def as_markdown(record: Record) -> str:
     """GitHub's dialect, without headings, so that it fits anywhere in a page."""
     blocks = []
-    for make in (summary_table, lengths_table, settings_table, left_out_table):
+    for make in (summary_table, new_ngrams_table, *_DETAILS):
         if (table := make(record)).rows:
             head, *rows = _aligned(table, _markdown)
             ends = ["-" if column in table.words else ":" for column in range(len(head))]
@@ -66,11 +68,12 @@ def as_markdown(record: Record) -> str:
 
 
 def as_latex(record: Record) -> str:
-    """Two tables for the booktabs package, with the verdict and the settings as comments."""
+    """Tables for the booktabs package, with the verdict and the settings as comments."""
     comments = [r"Needs \usepackage{booktabs}.", signature(record), *record["verdict"], *record["notes"]]
     comments += [": ".join(row) for row in settings_table(record).rows]
     lines = [f"% {printable(comment)}" for comment in comments]
-    for table in (summary_table(record), lengths_table(record, deviations=True)):
+    tables = summary_table(record), new_ngrams_table(record), lengths_table(record, deviations=True)
+    for table in (each for each in tables if each.rows):
         head, *rows = (f"    {' & '.join(cells)} \\\\" for cells in _aligned(table, _latex))
         sides = "".join("l" if column in table.words else "r" for column in range(len(table.columns)))
         lines += [r"\begin{table*}", r"  \centering\footnotesize\setlength{\tabcolsep}{4pt}"]

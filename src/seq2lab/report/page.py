@@ -16,17 +16,17 @@ from typing import Any
 PAGES = {
     "comparison": ("Which variant is better?", ["sentences.css", "sentences.js"]),
     "diagnosis": ("Is it the search or the model?", ["sentences.css", "sentences.js"]),
-    "explain": ("How a translation is chosen", ["words.js", "tree.js", "steps.js"]),
+    "explain": ("How $an_output is chosen", ["picture.js", "words.js", "tree.js", "steps.js"]),
 }
 
 
 def build_page(name: str, record: Mapping[str, Any]) -> str:
-    title, further = PAGES[name]
+    (title, further), noun = PAGES[name], record["output_noun"]
     assets = ["page.css", "page.js", *further, f"{name}.css", f"{name}.js"]
     style = "".join(_asset(each) for each in assets if each.endswith(".css"))
     script = "".join(_asset(each) for each in assets if each.endswith(".js"))
     return Template(_asset("page.html")).substitute(
-        title=title,
+        title=Template(title).substitute(an_output=f"{'an' if noun[0] in 'aeiou' else 'a'} {noun}"),
         style=style,
         style_hash=_hash(style),
         body=_asset(f"{name}.html"),

@@ -31,11 +31,11 @@ def thumbnail(path: Path, size: int) -> Image.Image:
     return picture
 
 
-def picture_url(picture: Image.Image) -> str:
+def picture_url(picture: Image.Image, lossless: bool = False) -> str:
     """As JPEG, or as PNG where that is smaller, as it is for drawings."""
-    files = {"jpeg": io.BytesIO(), "png": io.BytesIO()}
+    files = {kind: io.BytesIO() for kind in (["png"] if lossless else ["png", "jpeg"])}
     for kind, file in files.items():
-        picture.save(file, kind, quality=82, compress_level=2)
+        picture.save(file, kind, quality=82)
     return min((data_url(kind, file.getvalue()) for kind, file in files.items()), key=len)
 
 

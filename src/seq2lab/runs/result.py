@@ -40,6 +40,7 @@ class Result(BaseModel, allow_inf_nan=False):
     test: Scores
     synthetic: bool
     corpus_hash: str
+    test_hash: str | None = None
     versions: dict[str, str]
     commit: str | None
     model_code: str

@@ -6,23 +6,26 @@ from importlib.util import find_spec
 from typing import Any
 
 from seq2lab.commands import command
+from seq2lab.data.kinds import SourceKind
 from seq2lab.errors import UserError
 from seq2lab.metrics.base import Metric
 from seq2lab.tracking.wandb_worker import PROJECT, allowed_mode, logged_in, reason
 
 
-def describe(metric: Metric) -> dict[str, Any]:
+def describe(metric: Metric, kind: SourceKind) -> dict[str, Any]:
     """The view as W&B would be sent it. This needs no account and no network."""
     _prepare()
     from seq2lab.tracking.dashboard_panels import workspace
 
     # The library has no public way to serialise a workspace without saving it.
     return (
-        workspace("", "", metric)._to_model().spec.model_dump(mode="json", by_alias=True, exclude_none=True)
+        workspace("", "", metric, kind)
+        ._to_model()
+        .spec.model_dump(mode="json", by_alias=True, exclude_none=True)
     )
 
 
-def create(entity: str | None, project: str | None, metric: Metric) -> str:
+def create(entity: str | None, project: str | None, metric: Metric, kind: SourceKind) -> str:
     """Save a new view, and return its address. The defaults are those of a training run."""
     _prepare()
     import wandb
@@ -36,7 +39,7 @@ def create(entity: str | None, project: str | None, metric: Metric) -> str:
         entity = entity or user.entity or wandb.Api().default_entity
         if not entity:
             raise UserError("Your W&B account has no default team. Name one with --entity.")
-        return workspace(entity, project, metric).save().url
+        return workspace(entity, project, metric, kind).save().url
     except wandb.errors.AuthenticationError as error:
         raise UserError(
             f"W&B did not let you in ({reason(error)}). "

@@ -5,6 +5,8 @@ from typing import Any
 import wandb_workspaces.reports.v2 as wr
 import wandb_workspaces.workspaces as ws
 
+from seq2lab.analysis.lengths import measured_side
+from seq2lab.data.kinds import SourceKind
 from seq2lab.metrics.base import Metric
 from seq2lab.tracking.wandb_run import LENGTHS
 from seq2lab.tracking.wandb_worker import STEP
@@ -16,22 +18,27 @@ SETTINGS = (
     "model.encoder.name",
     "model.attention.name",
     "model.decoder.name",
-    "model.reverse_source",
     "model.hidden_size",
     "model.dropout",
     "optimizer.lr",
-    "trainer.batch_size",
 )
+FURTHER_SETTINGS: dict[SourceKind, tuple[str, ...]] = {
+    "sentences": ("model.reverse_source", "trainer.batch_size"),
+    "documents": ("model.output.name", "loss.coverage", "trainer.batch_tokens"),
+    "symbols": ("model.encoder.layers", "trainer.batch_size"),
+    "pictures": ("model.encoder.grid", "model.context_gate", "trainer.batch_size"),
+}
+SCORED = "on the scored share of the set"  # a large validation set is sampled until training ends
 
 
-def workspace(entity: str, project: str, metric: Metric) -> ws.Workspace:
+def workspace(entity: str, project: str, metric: Metric, kind: SourceKind) -> ws.Workspace:
     return ws.Workspace(
         entity=entity,
         project=project,
         name="seq2lab",
         sections=[
             ws.Section(name=name, panels=panels, is_open=True)
-            for name, panels in _panels(metric.name, metric.label).items()
+            for name, panels in _panels(metric.name, metric.label, kind).items()
         ],
         settings=ws.WorkspaceSettings(x_axis=STEP, max_runs=MOST_LINES),
         # The panels follow this grouping. By variant alone, two sweeps on different corpora would be pooled.
@@ -39,20 +46,22 @@ def workspace(entity: str, project: str, metric: Metric) -> ws.Workspace:
     )
 
 
-def _panels(name: str, label: str) -> dict[str, list[Any]]:
-    axes: list[Any] = [*map(wr.Config, SETTINGS), *map(wr.SummaryMetric, ["parameters", f"val/best_{name}"])]
+def _panels(name: str, label: str, kind: SourceKind) -> dict[str, list[Any]]:
+    settings, side = map(wr.Config, SETTINGS + FURTHER_SETTINGS[kind]), measured_side(kind)
+    axes: list[Any] = [*settings, *map(wr.SummaryMetric, ["parameters", f"val/best_{name}"])]
     return {
         f"{label} and loss": [
-            _lines(f"Validation {label}", f"val/{name}"),
-            _lines("Validation loss", "val/loss"),
+            _lines(f"Validation {label}, {SCORED}", f"val/{name}"),
+            _lines(f"Validation loss, {SCORED}", "val/loss"),
+            _lines("Scored share of the validation set; below 1 it is a sample", "val/share_of_set"),
             _lines("Training loss", "train/loss"),
             _bars(f"Best validation {label}", f"val/best_{name}"),
             _bars(f"Test {label}", f"test/{name}"),
             wr.CustomChart(
                 query={"summaryTable": {"tableKey": LENGTHS}},
                 chart_name="wandb/line/v0",
-                chart_fields={"x": "source_length", "y": f"test_{name}"},
-                chart_strings={"title": f"Test {label} by source length"},
+                chart_fields={"x": f"{side}_length", "y": f"test_{name}"},
+                chart_strings={"title": f"Test {label} by {side} length"},
             ),
         ],
         "Attention and samples": [
@@ -67,7 +76,7 @@ def _panels(name: str, label: str) -> dict[str, list[Any]]:
         "Speed": [
             _lines("Tokens per second", "train/tokens_per_second"),
             _bars("Tokens per second, whole run", "tokens_per_second"),
-            _lines(f"Validation {label} by training time", f"val/{name}", x="train_seconds"),
+            _lines(f"Validation {label} by training time, {SCORED}", f"val/{name}", x="train_seconds"),
         ],
         "Settings": [
             wr.ParallelCoordinatesPlot(

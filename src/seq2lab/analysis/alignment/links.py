@@ -13,7 +13,8 @@ from seq2lab.accelerate import weights_reused
 from seq2lab.analysis.alignment.scores import Link
 from seq2lab.data.languages import UNSPACED
 from seq2lab.data.lines import clean
-from seq2lab.data.tokenizer import UNK, Tokenizer
+from seq2lab.data.reading import Reading
+from seq2lab.data.tokenizer import UNK, Tokenizer, words_of
 from seq2lab.errors import UserError
 from seq2lab.search.batches import BATCH_BUDGET, in_batches
 from seq2lab.translator import Translator
@@ -40,13 +41,17 @@ def split_words(text: str, by_character: bool = False) -> list[str]:
 
 def spell(text: str, tokens: Sequence[int], tokenizer: Tokenizer) -> list[str]:
     """Labels for the `tokens` of a cleaned `text` that spell it, even where the tokenizer lacks a word."""
-    # Only whole-word tokenizers have unknown tokens.
-    return [f" {word}" for word in text.split(" ")] if UNK in tokens else tokenizer.labels(tokens)
+    if UNK in tokens:  # only whole-word tokenizers have unknown tokens
+        return [f" {word}" for word in words_of(text)[: len(tokens)]]
+    return tokenizer.labels(tokens)
 
 
-def read_side(text: str, tokenizer: Tokenizer, by_character: bool = False) -> Side:
+def read_side(
+    text: str, tokenizer: Tokenizer, by_character: bool = False, max_tokens: int | None = None
+) -> Side:
+    """Of a document, the model reads only the first `max_tokens`. The words after them get no links."""
     words, text = split_words(text, by_character), tokenizer.normalise(text)
-    [tokens] = tokenizer.encode([text])
+    [tokens], _ = Reading(max_tokens).encode(tokenizer, [text])
     word_of_letter = [index for index, word in enumerate(words) for _ in tokenizer.normalise(word)]
     owners: list[list[int]] = []
     done = 0

@@ -92,7 +92,7 @@ def _left_out(jobs: Sequence[Job], groups: Sequence[Group]) -> list[dict[str, An
     for group in groups:
         originals = {run.seed: run.job.folder for run in group.runs}
         for copy in group.copies:
-            cause = f"It has the settings, seed and translations of {originals[copy.seed]}."
+            cause = f"It has the settings, seed and outputs of {originals[copy.seed]}."
             found.append((copy.job, group.label, "duplicate", cause))
     return [
         {"folder": str(job.folder), "name": job.name, "variant": variant, "status": status, "cause": cause}

@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import TypeVar
 
 from seq2lab.analysis.comparison.runs import Run
+from seq2lab.analysis.wording import NOUNS
 from seq2lab.data.lines import printable
 from seq2lab.errors import UserError
 from seq2lab.runs.identity import Identity
@@ -47,7 +48,9 @@ class Group:
 
 
 def refuse_incomparable(runs: Sequence[Run]) -> None:
-    if len(kinds := partition(runs, lambda run: run.test_set)) > 1:
+    # Only its hash tells which pictures a set has.
+    kinds = partition(runs, lambda run: (run.test_set, run.kind == "pictures" and run.result.test_hash))
+    if len(kinds) > 1:
         first, second = (kind[0] for kind in kinds[:2])
         sets = f"{len(kinds)} different test sets" if len(kinds) > 2 else "different test sets"
         raise UserError(
@@ -81,10 +84,18 @@ def partition(items: Iterable[T], key: Callable[[T], Hashable]) -> list[list[T]]
 
 def _how_they_differ(first: Run, second: Run) -> str:
     def describe(run: Run) -> str:
-        return f"{len(run.hypotheses):,} sentences of {printable(' to '.join(run.languages))}"
+        size = len(set(run.test_sources)) if run.kind == "pictures" else len(run.test_sources)
+        languages = f" of {printable(' to '.join(run.languages))}" if all(run.languages) else ""
+        return f"{size:,} {NOUNS[run.kind].source}s{languages}"
 
+    if first.task != second.task:
+        return printable(
+            f"{first.job.folder} has task={first.task}, and {second.job.folder} has task={second.task}"
+        )
     if describe(first) != describe(second):
         return f"{first.job.folder} has {describe(first)}, and {second.job.folder} has {describe(second)}"
+    if first.test_set == second.test_set:
+        return f"{first.job.folder} and {second.job.folder} have the same captions, but other pictures"
     pairs = zip(zip(*first.test_set, strict=True), zip(*second.test_set, strict=True), strict=True)
     line = next(number for number, (one, other) in enumerate(pairs, 1) if one != other)
     return f"{first.job.folder} and {second.job.folder} differ at line {line:,} of test.src or test.ref"

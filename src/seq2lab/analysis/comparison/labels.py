@@ -23,7 +23,9 @@ _SET_THE_ATTENTION = ("plain", "transformer")  # decoders
 _OVERRULED_BY = {
     "trainer.max_epochs": "trainer.max_steps",
     "search.split_sentences": "validation.whole_lines",
+    "task.source": "task.name",
 }
+_EITHER_OR = ("trainer.batch_size", "trainer.batch_tokens")  # a label names only the one that is set
 _CHOICES = (".name", "._target_")
 # A label leaves out the names of these sections, and gives their settings first.
 _OBVIOUS_SECTIONS = ("model.", "loss.", "optimizer.", "trainer.", "search.")
@@ -57,6 +59,8 @@ def differing_settings(groups: Sequence[Group]) -> list[dict[str, str]]:
         options = {_option(key, each) for each in identities if key in each.settings}
         values = [each.settings.get(key) or each.facts.get(key, "unset")[:10] for each in identities]
         for each, value, own in zip(identities, _shortened(key, values), described, strict=True):
+            if key in _EITHER_OR and each.settings.get(key, "null") == "null":
+                continue
             if key in each.settings | each.facts:
                 own[_short_name(key)] = value
             elif key.endswith(_CHOICES) or _option(key, each) in options:

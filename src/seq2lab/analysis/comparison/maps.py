@@ -14,17 +14,21 @@ log = logging.getLogger(__name__)
 
 MAPS = 16  # in all, as a rule: each takes time to draw, and room in the page
 FEWEST_EXAMPLES = 2
-MOST_TOKENS = 120  # beyond this no label could be read
+MOST_TOKENS = 120  # beyond this no label of a matrix could be read
 
-# The labels of the source and of the translation with the weights [T,S], or why there are none.
+# The labels of the source and of the output with the weights [T,S], or why there are none.
 Map = tuple[list[str], list[str], Any] | str
 
 
 def attention_maps(record: Mapping[str, Any]) -> list[list[Map]]:
     """For each of the first few examples, the map of each group's best run."""
     groups = record["groups"]
-    examples = record["examples"][: max(FEWEST_EXAMPLES, MAPS // len(groups))]
+    most = MAPS // 2 if record["source_kind"] in ("documents", "pictures") else MAPS  # these are larger
+    examples = record["examples"][: max(FEWEST_EXAMPLES, most // len(groups))]
     if not examples:
+        return []
+    if record["source_kind"] == "pictures" and not all(Path(each["source"]).is_file() for each in examples):
+        log.warning("The page has no attention maps, as the pictures are no longer where test.src says.")
         return []
     columns = []
     for index, group in enumerate(groups):
@@ -46,11 +50,12 @@ def _maps_of(run: Path, pairs: Sequence[tuple[str, str]]) -> list[Map]:
     translator = Translator.load(run, "cpu")
     splits_lines = read_result(RunFolder(run)).split_lines > 0
     maps: list[Map] = []
-    for source, translation in pairs:
-        [tokens] = translator.model.target_tokenizer.encode([clean(translation)])
+    for source, output in pairs:
+        [tokens] = translator.model.target_tokenizer.encode([clean(output)])
         if splits_lines and len(translator.sentences(source)) > 1:
             source, tokens = translator.first_sentence(source)
-        if max(len(tokens), len(translator.encode([source])[0])) > MOST_TOKENS:
+        is_matrix = translator.model.spec.source.kind in ("sentences", "symbols")
+        if is_matrix and max(len(tokens), len(translator.encode([source])[0])) > MOST_TOKENS:
             maps.append(f"No map of more than {MOST_TOKENS} tokens is drawn.")
         else:
             maps.append(translator.attention_map(source, tokens) or "This model has no attention.")

@@ -8,17 +8,27 @@ from seq2lab.analysis.comparison.groups import Group, partition
 from seq2lab.analysis.comparison.pooling import code_is_known_to_differ
 from seq2lab.analysis.comparison.runs import Run
 from seq2lab.analysis.comparison.verdict import listed
+from seq2lab.analysis.wording import NOUNS
 from seq2lab.metrics.base import Metric
 from seq2lab.runs.identity import PARENT, STEP
 
 
 def notes(groups: Sequence[Group], metric: Metric) -> Iterator[str]:
     runs = [run for group in groups for run in group.runs]
+    if len(tasks := partition(groups, lambda group: group.runs[0].task)) > 1:
+        named = "; ".join(f"{alike[0].runs[0].task} for {listed(alike)}" for alike in tasks)
+        yield f"The runs share a test set but not a task ({named}), so many of their defaults differ too."
     yield from _on_settings(groups)
     yield from _on_code(groups)
     yield from _on_runs_kept_apart(groups)
     yield from _on_corpora(groups, runs)
     yield from _on_other_test_sets(groups, metric)
+    if sampled := [group for group in groups if any(run.result.validated_on for run in group.runs)]:
+        who = "the runs" if len(sampled) == len(groups) else listed(sampled)
+        yield (
+            f"During training, {who} scored only a sample of the validation set, for the curves and to "
+            "choose the best model. The tables have the scores of the whole set."
+        )
     threads = {run.result.threads for run in runs} - {None}
     alike_steps = partition(runs, lambda run: (run.job.variant, run.identity.facts[STEP]))
     if any(len({run.identity.split for run in alike}) > 1 for alike in alike_steps):
@@ -98,8 +108,8 @@ def _on_corpora(groups: Sequence[Group], runs: Sequence[Run]) -> Iterator[str]:
         corpora = {group.runs[0].result.corpus_hash for group in lenient}
         if lenient and any(run.result.corpus_hash not in corpora for run in runs):
             yield (
-                f"With {key}={value}, {listed(lenient)} may have trained on test sentences that the other "
-                "variants did not see, which raises a score."
+                f"With {key}={value}, {listed(lenient)} may have trained on test "
+                f"{NOUNS[runs[0].kind].source}s that the other variants did not see, which raises a score."
             )
 
 

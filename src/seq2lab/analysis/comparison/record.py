@@ -15,10 +15,11 @@ from seq2lab.analysis.comparison.groups import Group
 from seq2lab.analysis.comparison.intervals import CONFIDENCE, difference
 from seq2lab.analysis.comparison.labels import differing_settings, says_all
 from seq2lab.analysis.comparison.notes import notes
-from seq2lab.analysis.comparison.runs import read_curve
+from seq2lab.analysis.comparison.runs import Run, read_curve
 from seq2lab.analysis.comparison.scores import Scores
 from seq2lab.analysis.comparison.verdict import verdict
-from seq2lab.analysis.lengths import Bucket, length_buckets, length_unit
+from seq2lab.analysis.lengths import Bucket, by_length
+from seq2lab.analysis.wording import described, task_in_words
 from seq2lab.data.languages import length
 from seq2lab.metrics.base import signature_key
 from seq2lab.metrics.significance import scores_of
@@ -43,21 +44,24 @@ def compare(
     choice = choose(paths, only, baseline, names or {}, pool_code)
     groups, first = choice.groups, choice.baseline.runs[0]
     scores = Scores(groups, first, metric)
-    sources = [example.source for example in scores.test.examples.values()]
-    buckets = length_buckets(sources)
+    side, unit, buckets = by_length(scores.test.examples.values(), first.kind)
     record = {
         "format": FORMAT,
         "sweep": choice.sweep,  # if all the runs come from one
+        "task": task_in_words(first.kind, *first.languages),
+        **described(first.kind),
         "source_lang": first.languages[0],
         "target_lang": first.languages[1],
         "synthetic": first.result.synthetic,
-        "sentences": len(sources),
+        "sentences": len(scores.test.examples),  # or documents, strings or pictures
         "metrics": [each.describe() for each in scores.shown.values()],
         "signatures": {name: each.signature for name, each in scores.shown.items()},
         "confidence": CONFIDENCE,
         "baseline": choice.baseline.label,
         "best": next((group.label for group, rank in scores.ranks.items() if rank == 1), None),
-        "length_unit": length_unit(sources),
+        "first_sentences": _first_sentences(first, is_ranked=bool(scores.ranks)),
+        "length_side": side,
+        "length_unit": unit,
         "buckets": [{"label": bucket.label, **bucket.describe()} for bucket in buckets],
         "groups": list(_summaries(groups, choice.baseline, scores, buckets)),  # in the order given
         "left_out": choice.left_out,
@@ -87,6 +91,7 @@ def _summaries(
             "n": len(group.runs),
             "valid": splits["valid"],  # by metric
             "test": splits["test"],
+            "new_ngrams": _new_ngrams([result.test.get("new_ngrams", {}) for result in results]),
             "parameters": _spread(result.parameters for result in results),
             "train_seconds": _spread(result.train_seconds for result in results),
             "tokens_per_second": _spread(result.tokens_per_second for result in results),
@@ -101,12 +106,28 @@ def _summaries(
                     "seed": run.seed,
                     "steps": run.result.steps,
                     "device": run.result.device,
+                    "validated_on": run.result.validated_on,  # lines, if the curve is only of a sample
                     "curve": read_curve(run, scores.name),
                 }
                 for run in group.runs
             ],
             **{f"{split}_{name}": splits[split][name] for split in splits for name in scores.shown},
         }
+
+
+def _first_sentences(run: Run, is_ranked: bool) -> dict[str, Any] | None:
+    """The scores of the sources' first sentences, which a run stores if one of its metrics is a ROUGE."""
+    if not (test := run.result.test.get("first_sentences")):
+        return None
+    label = "first sentence" if test["count"] == 1 else f"first {test['count']} sentences"
+    valid = run.result.valid.get("first_sentences", {})
+    is_alike = is_ranked and valid.get("count") == test["count"]
+    return {"label": label, "valid": valid if is_alike else {}, "test": test}
+
+
+def _new_ngrams(runs: Sequence[Mapping[str, float]]) -> dict[str, Any]:
+    """By order: the share, times 100, of the test outputs' n-grams that are not in their source."""
+    return {n: _spread(run[n] for run in runs) for n in runs[0] if all(n in run for run in runs)}
 
 
 def _spread(numbers: Iterable[float]) -> dict[str, Any]:
@@ -117,17 +138,17 @@ def _spread(numbers: Iterable[float]) -> dict[str, Any]:
 
 
 def _examples(groups: Sequence[Group], scores: Scores) -> Iterator[dict[str, Any]]:
-    """The test sentences on which the groups differ most. A group's output is that of its best run."""
+    """The test examples on which the groups differ most. A group's output is that of its best run."""
     each_run = {group: scores.samples[group].example_scores() for group in groups}
     means = np.array([each_run[group].mean(0) for group in groups])  # [groups,N]
     shown = np.array([each_run[group][group.runs.index(scores.best[group])] for group in groups])
     # The gap must be there both over the seeds and in the outputs that the reader sees. One word changes the
-    # score of a short sentence a lot, so short ones count for less.
+    # score of a short output a lot, so short ones count for less.
     lengths = [length(references[0]) for references in scores.test.references]
     gaps = np.minimum(np.ptp(means, axis=0), np.ptp(shown, axis=0)) * np.sqrt(lengths)
     examples = list(scores.test.examples.items())
     for index in np.argsort(-gaps, kind="stable")[: min(EXAMPLES, np.count_nonzero(gaps > 1e-6))]:
-        row, (source, references) = examples[index]
+        row, (_, references) = examples[index]
         outputs = [
             {"text": scores.best[group].hypotheses[row], "score": own, "mean_score": mean}
             | {scores.name: own, f"mean_{scores.name}": mean}
@@ -137,7 +158,7 @@ def _examples(groups: Sequence[Group], scores: Scores) -> Iterator[dict[str, Any
         ]
         yield {
             "line": row + 1,
-            "source": source,
+            "source": groups[0].runs[0].test_sources[row],
             "reference": references[0],
             "references": list(references),
             "outputs": outputs,  # in the order of the groups

@@ -1,12 +1,14 @@
-"""Reading a finished run: its result, its config, its translations and its learning curve."""
+"""Reading a finished run: its result, its config, its outputs and its learning curve."""
 
 import csv
 import math
 import re
 from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import get_args
 
 from seq2lab.analysis.comparison.jobs import Job
+from seq2lab.data.kinds import SourceKind
 from seq2lab.data.lines import read_lines
 from seq2lab.errors import UserError
 from seq2lab.metrics.base import signature_key
@@ -14,6 +16,8 @@ from seq2lab.runs.folder import RunFolder
 from seq2lab.runs.identity import STEP, Identity, read_identity
 from seq2lab.runs.result import Result, read_result
 from seq2lab.runs.stored import RESTORE
+
+Texts = tuple[tuple[str, ...], ...]
 
 
 @dataclass(frozen=True, eq=False)
@@ -23,8 +27,9 @@ class Run:
     job: Job
     result: Result
     identity: Identity
-    valid_set: tuple[tuple[str, ...], ...]  # the sources and the references
-    test_set: tuple[tuple[str, ...], ...]
+    valid_set: Texts  # the sources and the references; see `_comparable`
+    test_set: Texts
+    test_sources: tuple[str, ...]  # as in test.src
     hypotheses: tuple[str, ...]
 
     @property
@@ -32,9 +37,18 @@ class Run:
         return self.identity.seed
 
     @property
+    def task(self) -> str:
+        return self.identity.settings.get("task.name", "translation")
+
+    @property
+    def kind(self) -> SourceKind:
+        return _kind(self.identity)
+
+    @property
     def languages(self) -> tuple[str, str]:
         settings = self.identity.settings
-        source, target = settings["data.source_lang"], settings["data.target_lang"]
+        codes = (settings[f"data.{side}_lang"] for side in ("source", "target"))
+        source, target = ("" if code == "null" else code for code in codes)
         return source, source if settings.get("data.autoencode") == "true" else target
 
     @property
@@ -71,7 +85,9 @@ def read_run(job: Job) -> Run:
     _present(folder.config)
     *test_set, hypotheses = _read_aligned([folder.text("test", kind) for kind in ("src", "ref", "hyp")])
     valid_set = _read_aligned([folder.text("valid", kind) for kind in ("src", "ref")])
-    return Run(job, read_result(folder), read_identity(folder), tuple(valid_set), tuple(test_set), hypotheses)
+    result, identity = read_result(folder), read_identity(folder)
+    valid, test = (_comparable(texts, _kind(identity)) for texts in (valid_set, test_set))
+    return Run(job, result, identity, valid, test, test_set[0], hypotheses)
 
 
 def read_outputs(run: Run, split: str) -> tuple[str, ...]:
@@ -85,12 +101,27 @@ def read_curve(run: Run, metric: str) -> list[dict[str, float | None]]:
     try:
         for row in csv.DictReader(read_lines(RunFolder(run.job.folder).metrics)):
             point = {key: float(row[column] or "nan") for key, column in columns.items()}
+            point["share_of_set"] = float(row.get("val/share_of_set") or 1)
             score = float(logged) if (logged := row.get(f"val/{metric}")) else None
             if math.isfinite(sum(point.values()) + (score or 0)):
                 points.append({**point, "score": score, metric: score})
     except (UserError, csv.Error, KeyError, ValueError):
         return []
     return points
+
+
+def _kind(identity: Identity) -> SourceKind:
+    kind = identity.settings.get("task.source")
+    return next((each for each in get_args(SourceKind) if each == kind), "sentences")
+
+
+def _comparable(texts: list[tuple[str, ...]], kind: SourceKind) -> Texts:
+    """Pictures get numbers in place of their paths, which differ from one machine to the next."""
+    sources, references = texts
+    if kind == "pictures":
+        numbers = {path: str(number) for number, path in enumerate(dict.fromkeys(sources))}
+        sources = tuple(numbers[path] for path in sources)
+    return sources, references
 
 
 def _present(path: Path) -> Path:

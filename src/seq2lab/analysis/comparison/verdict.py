@@ -22,7 +22,7 @@ def verdict(record: Record) -> Iterator[str]:
         yield _ranking(groups, metric)
         yield (
             f"There is no measurable difference: an interval needs at least {FEWEST_SENTENCES} test "
-            f"sentences, and there are {record['sentences']}."
+            f"{record['source_noun']}s, and there are {record['sentences']}."
         )
     else:
         yield _ranking(groups, metric)
@@ -32,6 +32,8 @@ def verdict(record: Record) -> Iterator[str]:
         for alike in by_outcome if len(rivals) > 3 else [[group] for group in rivals]:
             yield _finding(alike, baseline, metric)
         yield from _caveats(groups, baseline)
+    if metric["name"] in (lead := record["first_sentences"] or {}).get("test", {}):
+        yield _against_the_lead(groups, lead, metric)
     if counts := Counter(job["status"] for job in record["left_out"] if job["status"] != "duplicate"):
         kinds = ", ".join(f"{count} {status}" for status, count in counts.items())
         bias = " A variant looks better without its failures." if "failed" in counts else ""
@@ -51,6 +53,14 @@ def _ranking(groups: Sequence[Record], metric: Record) -> str:
     score = groups[0]["valid"][metric["name"]]["mean"]
     most = "highest" if metric["higher_is_better"] else "lowest"
     return f"On validation, {_have(first)} the {most} {metric['label']}, {score:.2f}."
+
+
+def _against_the_lead(groups: Sequence[Record], lead: Record, metric: Record) -> str:
+    score = lead["test"][metric["name"]]
+    above = [group["label"] for group in groups if group["test"][metric["name"]]["mean"] > score]
+    outcome = f"{_have(above)} a higher mean, which was not tested" if above else "No variant scores higher"
+    copying = f"Copying the {lead['label']} of each source"
+    return f"{copying} scores {score:.2f} {metric['unit']} on the test set. {outcome}."
 
 
 def _finding(groups: Sequence[Record], baseline: str, metric: Record) -> str:

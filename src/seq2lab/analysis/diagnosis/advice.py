@@ -1,8 +1,9 @@
 """Advice in plain words, each piece from the figures of a diagnosis.
 
-A beam is recommended only for a better score. Fewer search errors can well mean worse translations.
+A beam is recommended only for a better score. Fewer search errors can well mean worse outputs.
 """
 
+from collections import Counter
 from collections.abc import Iterator, Mapping
 from typing import Any
 
@@ -20,7 +21,7 @@ STEEP_CHANGE = 0.25  # of the larger of two scores
 
 def advise(diagnosis: Diagnosis) -> list[str]:
     if diagnosis["verdicts"]["right"] == len(diagnosis["sentences"]):
-        return ["Every output is its reference, so this set shows no fault. Try harder sentences."]
+        return ["Every output is its reference, so this set shows no fault. Try a harder one."]
     return [*_on_the_beam(diagnosis), *_on_length(diagnosis), *_on_the_evidence(diagnosis)]
 
 
@@ -40,7 +41,7 @@ def _on_the_beam(diagnosis: Diagnosis) -> Iterator[str]:
     elif leads[top] >= LARGE_GAIN:
         yield (
             f"Beam {top} {wins} {leads[top]:.1f} {unit} over beam {width}, but that may be chance: "
-            "diagnose more sentences before you change it."
+            f"diagnose more {diagnosis['source_noun']}s before you change it."
         )
     elif width < max(beams):
         yield f"Beams above {width} are no better beyond chance: improve the model."
@@ -71,40 +72,55 @@ def _on_length(diagnosis: Diagnosis) -> Iterator[str]:
         remedy = (
             f"try a --length-penalty above {penalty:g}" if lengthens or untried else "look for lost words"
         )
+        remedy += f", or a --min-length above {diagnosis['min_length']}" if diagnosis["min_length"] else ""
         yield f"Outputs are {1 - ratio:.0%} shorter than the references{regardless}: {remedy}."
     elif ratio > 1 + LENGTH_SLACK:
         remedy = f"try a --length-penalty below {penalty:g}" if lengthens else "look for repeated words"
+        remedy += f", or a --min-length below {diagnosis['min_length']}" if diagnosis["min_length"] else ""
         yield f"Outputs are {ratio - 1:.0%} longer than the references{regardless}: {remedy}."
 
     if empty := diagnosis["without_length_penalty"]["empty"]:
         remedy = "keep the length penalty" if penalty else "try a length penalty or --min-length"
-        yield f"For {empty:.1%} of sentences the likeliest translation is the empty one: {remedy}."
+        noun, output = diagnosis["source_noun"], diagnosis["output_noun"]
+        yield f"For {empty:.1%} of {noun}s the likeliest {output} is the empty one: {remedy}."
 
     buckets = [bucket for bucket in diagnosis["by_length"] if bucket["sentences"] >= FAIR_BUCKET]
     first, last = (buckets[0]["score"], buckets[-1]["score"]) if buckets else (0, 0)
     if _sign(diagnosis) * (first - last) > max(LARGE_GAIN, STEEP_CHANGE * max(first, last)):
+        remedy = {"sentences": ", or split them", "documents": ", or with a higher data.max_source_tokens"}
         yield (
-            f"From sources of up to {buckets[0]['longest']} {diagnosis['length_unit']} to those of "
-            f"{buckets[-1]['shortest']} to {buckets[-1]['longest']}, {diagnosis['metric']['label']} "
-            f"{'falls' if last < first else 'rises'} from {first:.1f} to {last:.1f}: "
-            "train on more long ones, or split them."
+            f"From {diagnosis['length_side']}s of up to {buckets[0]['longest']} {diagnosis['length_unit']} "
+            f"to those of {buckets[-1]['shortest']} to {buckets[-1]['longest']}, "
+            f"{diagnosis['metric']['label']} {'falls' if last < first else 'rises'} "
+            f"from {first:.1f} to {last:.1f}: "
+            f"train on more long ones{remedy.get(diagnosis['source_kind'], '')}."
         )
 
 
 def _on_the_evidence(diagnosis: Diagnosis) -> Iterator[str]:
-    sentences = diagnosis["sentences"]
-    if beyond := sum(sentence["reference_score"] is None for sentence in sentences):
+    sentences, noun = diagnosis["sentences"], diagnosis["source_noun"]
+    unscored = Counter(
+        each["reference_forbidden_by"] for each in sentences if each["reference_score"] is None
+    )
+    for name in ("min_length", "no_repeat_ngram"):
+        if unscored[name]:
+            option = f"--{name.replace('_', '-')}"
+            yield (
+                f"{option} {diagnosis[name]} forbids {unscored[name]} of the {len(sentences)} references, so "
+                f"missing them is no search error. {option} 0 shows what the constraint gains or costs."
+            )
+    if beyond := unscored[None]:
         yield (
             f"No search could write {beyond} of the references: they pass the length limit, or have words "
             "outside the vocabulary. Check that the files are aligned, and prefer a subword tokenizer."
         )
     if undecided := diagnosis["verdicts"]["undecided"]:
         yield (
-            f"The verdict is undecided for {undecided} of {len(sentences)} sentences. "
+            f"The verdict is undecided for {undecided} of {len(sentences)} {noun}s. "
             f"A --budget above {diagnosis['budget']} may decide more of them."
         )
     if len(sentences) < FEW_SENTENCES:
-        yield f"A set of {len(sentences)} shows only large differences. Use 1,000 sentences."
+        yield f"A set of {len(sentences)} shows only large differences. Use 1,000 {noun}s."
 
 
 def _sign(diagnosis: Diagnosis) -> int:

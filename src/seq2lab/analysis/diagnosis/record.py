@@ -1,19 +1,23 @@
-"""The record that `seq2lab diagnose --json` prints: a verdict for each sentence, and figures for the set.
+"""The record that `seq2lab diagnose --json` prints: a verdict for each source, and figures for the set.
 
 Shares run from 0 to 1. Each `score` is repeated under its metric's name, such as `bleu`.
 """
 
 import logging
-from collections.abc import Iterator, Sequence
-from functools import partial
+from collections.abc import Callable, Iterator, Sequence
+from functools import cache, partial
 from statistics import fmean
 from typing import Any
 
+import torch
+
 from seq2lab.accelerate import weights_reused
+from seq2lab.analysis.constraints import Constraint
 from seq2lab.analysis.diagnosis.advice import SIGNIFICANT, advise
 from seq2lab.analysis.diagnosis.searches import EXACT, ByWidth, Followed, Results, Searches
 from seq2lab.analysis.diagnosis.verdicts import VERDICTS, Evidence
-from seq2lab.analysis.lengths import length_buckets, length_unit
+from seq2lab.analysis.lengths import by_length
+from seq2lab.analysis.wording import described
 from seq2lab.data.lines import clean
 from seq2lab.data.pairs import Example, examples
 from seq2lab.errors import UserError
@@ -33,6 +37,8 @@ Record = dict[str, Any]
 WIDTHS = (1, 2, 4, 8, 16, 32, 64)
 # Under a length penalty most sentences spend their whole budget, so it sets the time of a diagnosis.
 BUDGET_WITH_PENALTY = 3000
+# A step costs more over a document, and a summary is mostly too long for a proof.
+WIDEST_FOR_DOCUMENTS, BUDGET_FOR_DOCUMENTS = 16, 1000
 
 
 def diagnose(
@@ -43,18 +49,26 @@ def diagnose(
     metric: str | None = None,
     beam_size: int | None = None,
     length_penalty: float | None = None,
+    min_length: int | None = None,
+    no_repeat_ngram: int | None = None,
     budget: int | None = None,
     bleu_tokenizer: str | None = None,
     batch_size: int = BATCH_SIZE,
     progress: bool = False,
 ) -> Record:
-    """Diagnose the model's own beam and length penalty by its own metric, unless others are given.
+    """Diagnose the model's own beam, penalty and constraints by its own metric, unless others are given.
 
     Each source has one reference, or a sequence of them.
     """
     spec, tokenizer = translator.model.spec, translator.model.target_tokenizer
-    options = choose_options({"beam_size": beam_size, "length_penalty": length_penalty}, spec.search)
-    width, penalty = options.beam_size, options.length_penalty
+    constraints = {"min_length": min_length, "no_repeat_ngram": no_repeat_ngram}
+    options = choose_options(
+        {"beam_size": beam_size, "length_penalty": length_penalty} | constraints, spec.search
+    )
+    constraints = {name: getattr(options, name) for name in constraints}
+    width, penalty, kind = options.beam_size, options.length_penalty, spec.source.kind
+    widths = {width, *(each for each in WIDTHS if kind != "documents" or each <= WIDEST_FOR_DOCUMENTS)}
+    budget = BUDGET_FOR_DOCUMENTS if budget is None and kind == "documents" else budget
     plain_budget = check(Options.budget if budget is None else budget, Budget, "The budget")
     budget = BUDGET_WITH_PENALTY if budget is None and penalty else plain_budget
     given = _examples(sources, references, spec.group_references)
@@ -66,12 +80,22 @@ def diagnose(
     scorer = Scorer([name], dict(enumerate(given.values())), spec.target_lang, bleu_tokenizer)
     scorer.refuse_unsuitable("--metric accuracy or --metric error_rate.")
 
-    sources = [example.source for example in given.values()]
-    scoring = partial(translator.scoring, length_penalty=penalty)
-    encoded = translator.encode(sources)
-    searches = Searches(translator.stepper, encoded, tokenizer, scoring, batch_size, progress)
+    source = translator.model.source
+    sources = source.normalise([example.source for example in given.values()])
+    scoring = partial(translator.scoring, length_penalty=penalty, **constraints)
+    collate = _collating_once(translator) if spec.source.backbone else translator.collate
+    searches = Searches(
+        translator.stepper,
+        source.read(sources),
+        collate,
+        source.cost,
+        tokenizer,
+        scoring,
+        batch_size,
+        progress,
+    )
     with weights_reused():
-        found, plain = searches.compare(sorted({*WIDTHS, width}), budget, plain_budget)
+        found, plain = searches.compare(sorted(widths), budget, plain_budget)
         outputs = found[width].texts
         # Of several references, the one that the output equals is followed, or else the first.
         chosen = [
@@ -82,15 +106,18 @@ def diagnose(
     if not scorer.metrics[name].ignores_form:
         warn_of_mismatches(outputs, chosen, "the references", bleu_tokenizer)
 
-    evidence = _evidence(found[EXACT], [(each.text, each.score) for each in followed])
-    plain_evidence = _evidence(plain[EXACT], [(each.text, each.log_prob) for each in followed])
+    evidence = _evidence(found[EXACT], [(each.text, each.score, each.forbidden_by) for each in followed])
+    plain_evidence = _evidence(
+        plain[EXACT], [(each.text, each.log_prob, each.forbidden_by) for each in followed]
+    )
     sentences = [
-        {"line": row + 1, "source": clean(sources[index]), "reference": clean(chosen[index])}
+        {"line": row + 1, "source": sources[index], "reference": clean(chosen[index])}
         | _sentence(found, width, index, evidence[index], followed[index])
         for index, row in enumerate(given)
     ]
-    rows, buckets = scorer.statistics(name, outputs), length_buckets(sources)
+    rows, lengths = scorer.statistics(name, outputs), by_length(given.values(), kind)
     diagnosis = {
+        **described(kind),
         "source_lang": spec.source_lang,
         "target_lang": spec.target_lang,
         "synthetic": spec.synthetic,
@@ -98,6 +125,7 @@ def diagnose(
         "signature": scorer.metrics[name].signature,
         "beam_size": width,
         "length_penalty": penalty,
+        **constraints,
         "budget": budget,
         "significance": SIGNIFICANT,  # the p-value below which the advice takes a difference to be real
         "verdicts": {verdict: sum(s["verdict"] == verdict for s in sentences) for verdict in VERDICTS},
@@ -109,8 +137,9 @@ def diagnose(
             "empty": fmean(bool(best.proven) and not best.tokens for best in plain[EXACT].hypotheses),
             "searches": list(_searches(plain, width, plain_evidence, scorer)),
         },
-        "length_unit": length_unit(sources),
-        "by_length": [each.describe() | _figures(scorer, outputs, rows, each.indices) for each in buckets],
+        "length_side": lengths.side,
+        "length_unit": lengths.unit,
+        "by_length": [b.describe() | _figures(scorer, outputs, rows, b.indices) for b in lengths.buckets],
         "greedy_differs": [s["line"] for s in sentences if s["greedy"] != s["output"]],
         "advice": [],  # follows from the rest
         "sentences": sentences,
@@ -129,13 +158,21 @@ def _examples(
     given = examples(((source, *each) for source, each in zip(sources, several, strict=True)), grouped)
     kept = {row: each for row, each in given.items() if clean(each.source) and clean(each.references[0])}
     if not kept:
-        raise UserError("There is nothing to diagnose. Give at least one sentence and its reference.")
+        raise UserError("There is nothing to diagnose. Give at least one source and its reference.")
     if len(kept) < len(given):
         log.warning("Left out %d lines with a blank source or reference.", len(given) - len(kept))
     return kept
 
 
-def _evidence(exact: Results, references: Sequence[tuple[str, float | None]]) -> list[Evidence]:
+def _collating_once(translator: Translator) -> Callable[[Sequence[Any]], torch.Tensor]:
+    """Otherwise each of the searches would run the backbone again."""
+    one = cache(lambda picture: translator.collate([picture]))
+    return lambda pictures: torch.cat([one(picture) for picture in pictures])
+
+
+def _evidence(
+    exact: Results, references: Sequence[tuple[str, float | None, Constraint | None]]
+) -> list[Evidence]:
     return [
         Evidence(text, best.score, bool(best.proven), *reference)
         for text, best, reference in zip(exact.texts, exact.hypotheses, references, strict=True)
@@ -159,6 +196,8 @@ def _sentence(found: ByWidth, width: int, index: int, evidence: Evidence, follow
         "proven": evidence.proven,
         "reference_lost_at": followed.lost_at if is_wrong else None,
         "reference_lost_token": followed.lost_token if is_wrong else None,
+        "reference_lost_after": followed.lost_after if is_wrong else None,
+        "reference_forbidden_by": followed.forbidden_by,
     }
 
 
@@ -183,6 +222,8 @@ def _searches(
 def _figures(scorer: Scorer, outputs: Sequence[str], rows: Statistics, indices: Sequence[int]) -> Record:
     """Of the sentences at `indices`. The length ratio counts BLEU's tokens, or else characters."""
     [metric], sums = scorer.metrics.values(), rows[list(indices)].sum(0)
-    ratio = sum(len(outputs[i]) for i in indices) / sum(len(scorer.references[i][0]) for i in indices)
+    ratio = sum(len(outputs[i]) for i in indices) / sum(
+        fmean(map(len, scorer.references[i])) for i in indices
+    )
     ratio, score = metric.extras(sums).get("length_ratio", ratio), float(metric.score(sums))
     return {"score": score, metric.name: score, "length_ratio": ratio}

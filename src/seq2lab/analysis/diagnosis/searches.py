@@ -3,12 +3,13 @@
 import time
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
-from typing import NamedTuple, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 import torch
 from torch import Tensor
 from tqdm import tqdm
 
+from seq2lab.analysis.constraints import Constraint, broken_by
 from seq2lab.data.batching import pad
 from seq2lab.data.lines import clean
 from seq2lab.data.tokenizer import EOS, PAD, UNK, Tokenizer
@@ -22,11 +23,11 @@ from seq2lab.search.scoring import Hypothesis, Scoring, divisor
 from seq2lab.search.stepper import Stepper
 
 T = TypeVar("T")
-Rows = Sequence[Sequence[int]]
+Rows = Sequence[Any]  # what a `Source` has read
 
 
 class Results(NamedTuple):
-    """One search's translation of each sentence."""
+    """One search's output for each source."""
 
     hypotheses: list[Hypothesis]
     texts: list[str]
@@ -45,6 +46,8 @@ class Followed(NamedTuple):
     score: float | None = None
     lost_at: int | None = None  # the step, from 1, at which it fell out of the beam
     lost_token: str | None = None
+    lost_after: str | None = None  # the text before that token
+    forbidden_by: Constraint | None = None
 
 
 @dataclass(frozen=True)
@@ -53,6 +56,8 @@ class Searches:
 
     stepper: Stepper
     sources: Rows
+    collate: Callable[[Rows], Tensor]
+    cost: Callable[[Any], int]
     tokenizer: Tokenizer  # of the target
     scoring: Callable[[Rows], Scoring]  # for a batch of sources
     batch_size: int
@@ -73,8 +78,13 @@ class Searches:
 
     def follow(self, references: Sequence[str], width: int) -> list[Followed]:
         """Score the `references`, and follow them through a beam."""
-        encoded, limits = self.tokenizer.encode(references), self.scoring(self.sources).limits.tolist()
-        writable = [i for i, tokens in enumerate(encoded) if UNK not in tokens and len(tokens) < limits[i]]
+        encoded, rules = self.tokenizer.encode(references), self.scoring(self.sources)
+        limits, broken = rules.limits.tolist(), [broken_by(rules, tokens) for tokens in encoded]
+        writable = [
+            index
+            for index, tokens in enumerate(encoded)
+            if UNK not in tokens and len(tokens) < limits[index] and not broken[index]
+        ]
 
         def search(indices: list[int], source: Tensor, scoring: Scoring) -> list[Followed]:
             target = torch.from_numpy(pad([encoded[index] for index in indices])).to(source.device)
@@ -84,11 +94,15 @@ class Searches:
                 log_prob = sum(token.log_prob for token in forced)
                 score = log_prob / divisor(len(forced), scoring.length_penalty)
                 token = self.tokenizer.labels([*encoded[index], EOS])[step - 1] if step else None
-                followed.append(Followed(references[index], log_prob, score, step, token))
+                before = self.tokenizer.decode([encoded[index][: step - 1]])[0] if step else None
+                followed.append(Followed(references[index], log_prob, score, step, token, before))
             return followed
 
         found, _ = self._run("references", search, width, writable)
-        return [found.get(index, Followed(text)) for index, text in enumerate(references)]
+        return [
+            found.get(index, Followed(text, forbidden_by=broken[index]))
+            for index, text in enumerate(references)
+        ]
 
     def _beam(self, width: int) -> tuple[Results, Results]:
         """What a beam finds, and what it would find without the length penalty.
@@ -136,11 +150,10 @@ class Searches:
 
         def search_batch(batch: list[int]) -> Sequence[T]:
             sources = [self.sources[index] for index in batch]
-            scoring = self.scoring(sources)
-            return search(batch, torch.from_numpy(pad(sources)).to(scoring.limits.device), scoring)
+            return search(batch, self.collate(sources), self.scoring(sources))
 
         chosen = range(len(self.sources)) if indices is None else indices
-        lengths = {index: len(self.sources[index]) for index in chosen}
+        lengths = {index: self.cost(self.sources[index]) for index in chosen}
         started = time.perf_counter()
         bar = tqdm(desc=name, total=len(lengths), unit=" lines", mininterval=1, disable=not self.progress)
         with bar:

@@ -1,20 +1,28 @@
-"""Whether the search or the model is to blame for a wrong translation."""
+"""Whether the search or the model is to blame for a wrong output."""
 
 from typing import NamedTuple
 
+from seq2lab.analysis.constraints import Constraint
+
 VERDICTS = ("right", "search error", "model error", "undecided")
-# The same translation scores a little differently in another batch, so a smaller lead does not count.
+# The same text scores a little differently in another batch, so a smaller lead does not count.
 TOLERANCE = 1e-4
+_OUT_OF_REACH = {
+    "min_length": "The reference is shorter than the search's minimum length.",
+    "no_repeat_ngram": "The reference repeats an n-gram, which the search forbids.",
+    None: "The reference is too long, or has words that the model cannot write.",
+}
 
 
 class Evidence(NamedTuple):
-    """The two translations of a sentence that may outscore an output, with the model's scores for them."""
+    """The two texts that may outscore an output, with the model's scores for them."""
 
     best: str  # the best that any search found
     best_score: float
     proven: bool  # that nothing outscores `best`
     reference: str
     reference_score: float | None  # None if no search could write the reference
+    forbidden_by: Constraint | None = None  # if that is the reason
 
     def outscoring(self, output: str, score: float) -> list[str]:
         """Which of "reference" and "exact" are other texts than the `output`, with a higher score."""
@@ -36,7 +44,7 @@ class Evidence(NamedTuple):
         if "reference" in winners:
             return "search error", "The reference outscores the output."
         if winners:
-            return "search error", "Exact search found a translation that outscores the output."
+            return "search error", "Exact search found a text that outscores the output."
         verdict, reason = (
             "undecided",
             "Nothing found outscores the output, but exact search ran out of budget.",
@@ -45,5 +53,5 @@ class Evidence(NamedTuple):
             verdict = "model error"
             reason = "The output is proven best, and is not the reference; it may be a paraphrase."
         if self.reference_score is None:
-            reason += " The reference is too long, or has words that the model cannot write."
+            reason += f" {_OUT_OF_REACH[self.forbidden_by]}"
         return verdict, reason

@@ -13,14 +13,17 @@ const all = (selector) => [...document.querySelectorAll(selector)];
 
 function showTable(place) {
   const { caption, columns, rows, words } = record.tables[place.dataset.table];
-  const cell = (text, column) =>
-    columns[column] === "Outcome"
-      ? tag(text, OUTCOMES[text.split(" ")[0]])
-      : words.includes(column)
-        ? quoted(text)
-        : text;
+  const outcome = columns.indexOf("Outcome");
+  // On a phone the outcome stands under the name, since the last column is out of sight there.
+  const cell = (text, column, row) => {
+    const badge = outcome >= 0 && tag(row[outcome], OUTCOMES[row[outcome].split(" ")[0]]);
+    if (column === outcome) return badge;
+    if (!words.includes(column)) return text;
+    return [quoted(text), column === 0 && badge && make("div.narrow-only", badge)];
+  };
+  const kind = (column) => (column === outcome ? ".wide-only" : words.includes(column) ? ".words" : ".number");
   const made = table(
-    columns.map((heading, column) => [heading, words.includes(column) ? ".words" : ".number"]),
+    columns.map((heading, column) => [heading, kind(column)]),
     rows.map((row) => row.map(cell)),
   );
   fill(place, make("p.faint", caption), Object.assign(make("div.scrolls", made), { tabIndex: 0 }));
@@ -80,7 +83,7 @@ function exampleCard(example) {
   return make(
     "article",
     make("p.faint", `Line ${example.line}`),
-    make("dl", cardLine("Source", example.source), references, order.map(output)),
+    make("dl", sourceLine(example), references, order.map(output)),
     record.maps[number] && mapsOf(record.maps[number], number === 0),
   );
 }
@@ -89,6 +92,7 @@ fill(byId("about"), record.sweep && [quoted(record.sweep.name), " · "], record.
 for (const name of ["verdict", "notes"]) {
   fill(byId(name), record[name].map((sentence) => make("li", sentence)));
 }
+fill(byId("lengths-heading"), `By the length of the ${record.length_side}`);
 fill(byId("signature"), record.signature);
 all("[data-table]").forEach(showTable);
 all("[data-plot]").forEach(showPlot);

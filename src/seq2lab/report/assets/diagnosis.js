@@ -1,6 +1,7 @@
 // The diagnosis's figures and filters.
 
 const total = record.sentences.length;
+const noun = record.source_noun;
 const { label, higher_is_better } = record.metric;
 const heading = capital(label) + (higher_is_better ? "" : " (lower is better)");
 
@@ -46,13 +47,14 @@ function searchTable(searches) {
 }
 
 const provenNote = (share) =>
-  `Exact search proved the best translation of ${percent(share)} of the sentences` +
+  `Exact search proved the best ${record.output_noun} for ${percent(share)} of the ${noun}s` +
   (share < 1 ? ", so there may be more search errors than are shown." : ".");
 
 function showSearches() {
   const plain = record.without_length_penalty;
   fill(
     byId("searches-note"),
+    constraintsInWords(),
     provenNote(record.proven),
     ` A difference in ${label} with a p-value above ${record.significance} may be luck.`,
   );
@@ -62,17 +64,17 @@ function showSearches() {
   byId("plain").hidden = record.length_penalty === 0;
   fill(
     byId("empty"),
-    "By log-probability alone, the empty translation is the model’s proven favourite for ",
+    `By log-probability alone, the empty ${record.output_noun} is the model’s proven favourite for `,
     make("b", percent(plain.empty)),
-    " of the sentences.",
-  );
+    ` of the ${noun}s.`,
+  ).hidden = record.min_length > 0;
 }
 
 function showLengths() {
   const highest = Math.max(1, ...record.by_length.map((group) => group.score));
   const columns = [
     [capital(record.length_unit), ".name"],
-    ["Sentences", ".number"],
+    [`${capital(noun)}s`, ".number"],
     ["Length ratio", ".number"],
     [heading, ".number"],
     ["", ".chart"],
@@ -84,6 +86,7 @@ function showLengths() {
     fixed(score),
     bar(score / highest),
   ]);
+  fill(byId("lengths-heading"), `By the length of the ${record.length_side}`);
   fill(byId("lengths"), table(columns, rows));
 }
 
@@ -91,7 +94,7 @@ function showDifferences() {
   const lines = new Set(record.greedy_differs);
   fill(
     byId("differences-note"),
-    `Greedy search and beam ${record.beam_size} differ on ${lines.size.toLocaleString("en")} of ${count(total, "sentence")}.`,
+    `Greedy search and beam ${record.beam_size} differ on ${lines.size.toLocaleString("en")} of ${count(total, noun)}.`,
   );
   listCards(
     byId("differences"),
@@ -107,11 +110,11 @@ function showSentences() {
   function update() {
     const sought = byId("find").value.trim().normalize().toLowerCase();
     const holds = (each) =>
-      [each.source, each.reference, each.output].some((text) => text.toLowerCase().includes(sought));
+      [each.source, each.reference, each.output, each.best].some((text) => text.toLowerCase().includes(sought));
     const found = record.sentences.filter((each) => ["all", each.verdict].includes(verdict) && holds(each));
     fill(
       byId("matches"),
-      count(found.length, "sentence"),
+      count(found.length, noun),
       ". The numbers on the right are the model’s scores: nearer 0 is better.",
     );
     listCards(byId("sentences"), found, verdictCard, 20);
@@ -125,8 +128,8 @@ function showSentences() {
 }
 
 const about = [
-  record.languages,
-  count(total, "sentence"),
+  record.task,
+  count(total, noun),
   `beam ${record.beam_size}`,
   `length penalty ${record.length_penalty}`,
 ];

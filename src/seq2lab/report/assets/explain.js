@@ -1,6 +1,7 @@
 // What the reader has chosen, and the controls that change it.
 
-const view = { sentence: 0, size: Math.max(0, record.beam_sizes.indexOf(3)), step: 1, reveal: null };
+const ownSize = Math.max(0, record.beam_sizes.indexOf(record.own_beam_size));
+const view = { sentence: 0, size: ownSize, step: 1, reveal: null };
 const currentBeam = () => record.sentences[view.sentence].beams[view.size];
 const sizeName = (size) => (size === 1 ? "1 (greedy)" : `${size}`);
 const isOver = () => view.step === currentBeam().steps.length;
@@ -32,7 +33,7 @@ function showBeam(step) {
     ["Score", ".number"],
   ];
   const rows = sentence.beams.map((each) => [
-    sizeName(each.size),
+    [sizeName(each.size), " ", !record.table && each.size === record.own_beam_size && tag("default")],
     hypothesisText(each.text),
     percent(Math.exp(each.log_prob)),
     fixed(each.log_prob),
@@ -69,7 +70,7 @@ const chooseSentence = choices(
   record.sentences.map(({ text }) => quoted(text)),
   (place) => {
     view.sentence = place;
-    fill(byId("sentence-number"), `Sentence ${place + 1} of ${record.sentences.length}`);
+    fill(byId("sentence-number"), `${capital(record.source_noun)} ${place + 1} of ${record.sentences.length}`);
     byId("sentences").children[place].scrollIntoView({ block: "nearest", inline: "nearest" });
     showBeam(1);
   },
@@ -88,16 +89,23 @@ document.onkeydown = (event) => {
   if (event.defaultPrevented || event.ctrlKey || event.metaKey || event.altKey) return;
   const key = event.key.toLowerCase();
   const button = { arrowleft: "back", arrowright: "next", a: "all" }[key];
-  if (button) {
+  const scrolls = key !== "a" && event.target.matches(".scrolls"); // there the arrow keys are the browser's
+  if (button && !scrolls) {
     event.preventDefault();
     byId(button).click();
-    byId("tree-window").scrollIntoView({ block: "nearest" });
+    for (const part of ["tree-window", "story"]) byId(part).scrollIntoView({ block: "nearest" });
   }
   if (key === "b") chooseSize(view.size + 1);
   if (key === "s") chooseSentence(view.sentence + 1);
 };
 
+document.body.className = record.source_kind;
 fill(byId("about"), record.about);
+fill(byId("constraints"), constraintsInWords());
+if (record.source_kind === "symbols") {
+  fill(byId("words-heading"), "Symbol by symbol");
+  byId("continues").hidden = true;
+}
 byId("sentence-choice").hidden = record.sentences.length === 1;
 if (record.table) showDemoTable();
 chooseSentence(0);

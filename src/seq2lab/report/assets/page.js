@@ -64,3 +64,9 @@ function choices(group, labels, onChoice) {
   fill(group, buttons);
   return press;
 }
+
+/** What every search of a page keeps to. */
+const constraintsInWords = () => [
+  record.min_length > 0 && `An output has at least ${count(record.min_length, "token")}. `,
+  record.no_repeat_ngram > 0 && `No run of ${count(record.no_repeat_ngram, "token")} comes twice. `,
+];

@@ -1,10 +1,10 @@
-// Sentences as cards that are made a few at a time.
+// Sources and their outputs, as cards that are made a few at a time.
 
 const VERDICTS = {
   right: { colour: "green", meaning: "The output is the reference." },
   "search error": {
     colour: "orange",
-    meaning: "The model scores another translation higher, and the beam missed it.",
+    meaning: "The model scores another output higher, and the beam missed it.",
   },
   "model error": {
     colour: "violet",
@@ -43,14 +43,30 @@ function cardLine(name, text, score) {
   ];
 }
 
+function sourceLine({ source, picture }) {
+  const [name, text, score] = cardLine("Source", source);
+  if (picture) text.prepend(Object.assign(make("img.thumbnail"), { src: picture, alt: "" }));
+  return [name, text, score];
+}
+
 function lostAt({ reference_lost_at: step, reference_lost_token: token }) {
-  if (step === null) return null;
-  const what = token === "</s>" ? "its end token" : token.trim() && ["“", quoted(token.trim()), "”"];
-  return [` The reference fell out of the beam at step ${step}`, what && [", on ", what], "."];
+  const where = token === "</s>" ? "on its end token" : "where it is marked";
+  return step !== null && ` The reference fell out of the beam at step ${step}, ${where}.`;
+}
+
+/** The reference, with a mark on the token at which it fell out of the beam. */
+function markedWhereLost({ reference, reference_lost_after: before, reference_lost_token: token }) {
+  if (before === null || token === "</s>") return reference;
+  // A character that is spelt in bytes may be cut in two, and is then marked whole.
+  const head = reference.slice(0, before.replace(/\ufffd+$/, "").length);
+  const rest = reference.slice(head.length);
+  const length = Math.max(1, [...token.trim()].length);
+  const [lost] = rest.match(new RegExp(`^ ?.{0,${length}}`, "u"));
+  return [head, lost.startsWith(" ") && " ", make("mark", lost.trim()), rest.slice(lost.length)];
 }
 
 function verdictCard(sentence) {
-  const { output, reference, best } = sentence;
+  const { output, best } = sentence;
   return make(
     "article",
     make(
@@ -62,8 +78,8 @@ function verdictCard(sentence) {
     ),
     make(
       "dl",
-      cardLine("Source", sentence.source),
-      cardLine("Reference", reference, sentence.reference_score),
+      sourceLine(sentence),
+      cardLine("Reference", markedWhereLost(sentence), sentence.reference_score),
       cardLine("Output", output, sentence.output_score),
       best !== output &&
         cardLine(
@@ -75,13 +91,14 @@ function verdictCard(sentence) {
   );
 }
 
-function differenceCard({ line, source, reference, greedy, output }) {
+function differenceCard(sentence) {
+  const { line, reference, greedy, output } = sentence;
   return make(
     "article",
     make("p.faint", `Line ${line}`),
     make(
       "dl",
-      cardLine("Source", source),
+      sourceLine(sentence),
       cardLine("Reference", reference),
       cardLine("Greedy", markedAgainst(greedy, output)),
       cardLine(`Beam ${record.beam_size}`, markedAgainst(output, greedy)),
@@ -89,7 +106,7 @@ function differenceCard({ line, source, reference, greedy, output }) {
   );
 }
 
-/** Cards for the `first` few sentences, and a button that doubles their number. */
+/** Cards for the `first` few, and a button that doubles their number. */
 function listCards(list, sentences, card, first) {
   const [cards, more] = [make("div"), make("button.more")];
   more.onclick = () => {
@@ -97,6 +114,7 @@ function listCards(list, sentences, card, first) {
     cards.append(...sentences.slice(shown, 2 * shown || first).map(card));
     const left = sentences.length - cards.childElementCount;
     fill(more, `Show more (${left.toLocaleString("en")} left)`).hidden = !left;
+    if (shown) Object.assign(cards.children[shown], { tabIndex: -1 }).focus({ preventScroll: true });
   };
   fill(list, cards, more);
   more.onclick();

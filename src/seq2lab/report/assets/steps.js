@@ -1,6 +1,7 @@
 // One step of the search in words and sums, and how the search ends.
 
 const FATE_COLOURS = { kept: "blue", finished: "green", dropped: "plain" };
+const LONGEST_PREFIX = 70; // characters; the table of candidates shows the end of a longer one
 
 const withFate = (candidates, fate) => candidates.filter((candidate) => candidate.fate === fate);
 const hypothesisText = (text) => (text ? quoted(text) : sign("‹empty›"));
@@ -42,12 +43,13 @@ function candidateTable(steps, step) {
   const columns = [
     ["Prefix + token", ".text"],
     ["Token’s chance", ".number.wide-only"],
-    ["Sum of the logs", ".number.wide-only"],
+    ["Sum of the logs", ".number"],
     ["Running total", ".number"],
     ["Fate", ".tags"],
   ];
   const rows = steps[step - 1].map((each) => {
-    const prefix = prefixText(steps, step - 1, each.parent).trimStart();
+    const letters = [...prefixText(steps, step - 1, each.parent).trimStart()];
+    const prefix = [letters.length > LONGEST_PREFIX && sign("[…] "), letters.slice(-LONGEST_PREFIX).join("")];
     const token = each.label?.trim() ? each.label : [" ", tokenName(each.label)];
     return [
       make("bdi", prefix, make("b", token)),

@@ -1,7 +1,7 @@
 // The beam as a tree: a column for each step, with its candidates from the likeliest down.
 
-const NODE = { width: 84, height: 38 };
-const COLUMN = { narrowest: 120, widest: 170 };
+const NODE = { width: 84, height: 38 }; // `fitNodes` sets the width for each tree
+const GAP = { narrowest: 36, widest: 86 }; // between columns
 const ROW = 45;
 const MARGIN = { x: 6, y: 26 };
 
@@ -11,10 +11,19 @@ function svg(name, attributes) {
   return element;
 }
 
+/** Make the nodes as wide as the longest token, in whatever font the browser has. */
+function fitNodes(steps) {
+  const labels = new Set(steps.flat().map((candidate) => candidate.label));
+  const names = [sign("‹start›"), ...[...labels].map(tokenName)];
+  const trial = names.map((name) => make("div.node.best.finished", make("span", name)));
+  fill(byId("tree"), trial).style.width = "";
+  NODE.width = 2 + Math.max(58, ...trial.map((node) => node.offsetWidth));
+}
+
 /** A function from column and row to a node's corner. A short search spreads out, so its edges are clear. */
 function grid(steps) {
   const room = (byId("tree-window").clientWidth - NODE.width - 2 * MARGIN.x) / steps;
-  const pitch = Math.floor(Math.min(Math.max(room, COLUMN.narrowest), COLUMN.widest));
+  const pitch = Math.floor(NODE.width + Math.min(Math.max(room - NODE.width, GAP.narrowest), GAP.widest));
   return (column, row) => ({ x: MARGIN.x + column * pitch, y: MARGIN.y + row * ROW });
 }
 
@@ -43,7 +52,6 @@ function drawStep(candidates, step, corner) {
     const name = make("span", tokenName(candidate.label));
     const node = placed(make(`div.node.${candidate.fate}`, name, make("small", fixed(candidate.total))), to);
     node.classList.toggle("greedy", candidate.greedy);
-    node.title = name.textContent;
     nodes.push(node);
     edges.push(edge(from, to, candidate.fate));
     if (candidate.greedy) edges.push(edge(from, to, "greedy"));
@@ -54,6 +62,7 @@ function drawStep(candidates, step, corner) {
 
 /** Draw all of `steps`, and return a function that reveals the first so many. */
 function drawTree(steps) {
+  fitNodes(steps);
   const corner = grid(steps.length);
   const columns = steps.map((candidates, before) => drawStep(candidates, before + 1, corner));
   const last = corner(steps.length, Math.max(...steps.map((step) => step.length)));

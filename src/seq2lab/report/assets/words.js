@@ -3,17 +3,22 @@
 
 const LISTED_SOURCES = 5;
 
+const COPIED = 0.5; // of a token's probability, from which on it counts as copied
+const FORBIDDEN = { min_length: "too early", no_repeat_ngram: "a repeat" };
+
 const sign = (text) => make("i.sign", text);
 
-// Letters that go on with a word. Punctuation and Chinese follow without a space anyway.
-const CONTINUES = /^(?![\p{scx=Han}\p{scx=Hiragana}\p{scx=Katakana}])[\p{L}\p{M}\p{N}]/u;
+// Letters go on with a word. Punctuation and Chinese follow without a space anyway, and so do symbols.
+const UNSPACED = /^ ?[\p{scx=Han}\p{scx=Hiragana}\p{scx=Katakana}]/u;
+const continues = (label) =>
+  record.source_kind !== "symbols" && /^[\p{L}\p{M}\p{N}]/u.test(label) && !UNSPACED.test(label);
 
 /** A token on its own. */
 function tokenName(label) {
   if (label === null) return sign("‹end›");
   if (label === "") return sign("‹byte›");
   if (!label.trim()) return sign("‹space›");
-  return make("bdi", CONTINUES.test(label) && sign("…"), label.trim());
+  return make("bdi", continues(label) && sign("…"), label.trim());
 }
 
 /** Write `labels` as running text in `paragraph`, and return a span for each. */
@@ -32,32 +37,77 @@ function writePieces(paragraph, labels, text, language) {
   return pieces;
 }
 
-function shareLine(label, share, written = false) {
-  const name = make("span", tokenName(label));
+function shareLine(name, share, kind = "plain") {
+  name = make("span", name);
   name.title = name.textContent;
-  return make(
-    written ? "div.share.written" : "div.share",
-    name,
-    bar(share),
-    make("span.number", percent(share)),
+  return make(`div.share.${kind}`, name, bar(share), make("span.number", percent(share)));
+}
+
+/** Show the source, and return a function that lights it with a token's weights. */
+function showSource(sentence) {
+  const source = byId("source");
+  fill(byId("cut"), sentence.cut && " (only the start, which is all that the model reads)");
+  if (sentence.picture) {
+    const picture = pictureOf(sentence);
+    const frame = make("div.picture", picture);
+    picture.onload = () => frame.style.setProperty("--aspect", picture.naturalWidth / picture.naturalHeight);
+    fill(source, frame);
+    return (weights) => fill(frame, picture, overlay(weights));
+  }
+  const pieces = writePieces(source, sentence.source, sentence.text, record.source_lang);
+  return (weights, heaviest) => {
+    // The root makes a weak weight visible. A document's weights lack the positions that have hardly any.
+    pieces.forEach((piece, place) => piece.style.setProperty("--weight", Math.sqrt(weights[place] ?? 0)));
+    const { offsetTop, offsetHeight } = pieces[heaviest];
+    const fromTop = offsetTop - source.scrollTop;
+    if (fromTop < 0 || fromTop + offsetHeight > source.clientHeight) {
+      source.scrollTop = offsetTop - source.clientHeight / 2;
+    }
+  };
+}
+
+function showAttention(light, labels, { attention: weights, gate, copied }) {
+  const shares = Object.entries({ Copied: copied, Gate: gate }).filter(([, share]) => share !== undefined);
+  fill(
+    byId("shares"),
+    shares.map(([name, share]) => shareLine(name, share, name.toLowerCase())),
+  );
+  if (!weights) {
+    fill(byId("looked-at"), make("p.faint", "This model has no attention, so nothing lights up."));
+    return;
+  }
+  const heaviest = Object.keys(weights).sort((a, b) => weights[b] - weights[a]);
+  light(weights, heaviest[0]);
+  fill(
+    byId("looked-at"),
+    heaviest.slice(0, LISTED_SOURCES).map((place) => shareLine(tokenName(labels[place]), weights[place])),
   );
 }
 
-function showAttention(sourcePieces, labels, weights) {
-  if (!weights) {
-    fill(byId("looked-at"), make("p.faint", "This model has no attention, so no source word lights up."));
-    return;
-  }
-  sourcePieces.forEach((piece, place) => piece.style.setProperty("--weight", weights[place]));
-  const heaviest = [...weights.keys()].sort((a, b) => weights[b] - weights[a]).slice(0, LISTED_SOURCES);
+function rivalLine({ label, probability, forbidden_by }, isWritten) {
+  if (!forbidden_by) return shareLine(tokenName(label), probability, isWritten ? "written" : "plain");
+  const why = make("span.sign", FORBIDDEN[forbidden_by]);
+  return make("div.share", make("s", tokenName(label)), why, make("span.number", percent(probability)));
+}
+
+function showLegend(output) {
+  const tokens = output.slice(0, -1);
+  const copied = tokens.filter((token) => token.copied >= COPIED).length;
   fill(
-    byId("looked-at"),
-    heaviest.map((place) => shareLine(labels[place], weights[place])),
+    byId("words-legend"),
+    "copied" in output[0] && [
+      make("span.piece.copied", "Green"),
+      ` marks the ${copied} of ${count(tokens.length, "token")} whose probability came mostly from copying. `,
+    ],
+    "gate" in output[0] && "The gate is the share of the context that the decoder let through. ",
+    output.some((token) => token.runners_up.some((each) => each.forbidden_by)) &&
+      "A token that is struck out was forbidden by a constraint of the search.",
   );
 }
 
 function showWords(sentence, beam) {
-  const sourcePieces = writePieces(byId("source"), sentence.source, sentence.text, record.source_lang);
+  const hadFocus = byId("output").contains(document.activeElement);
+  const light = showSource(sentence);
   const pieces = writePieces(
     byId("output"),
     beam.output.map((token) => token.label),
@@ -71,16 +121,17 @@ function showWords(sentence, beam) {
       piece.tabIndex = other === place ? 0 : -1;
     });
     const token = beam.output[place];
-    showAttention(sourcePieces, sentence.source, token.attention);
+    showAttention(light, sentence.source, token);
     const all = [token, ...token.runners_up].sort((a, b) => b.probability - a.probability);
     fill(
       byId("rivals"),
-      all.map((each) => shareLine(each.label, each.probability, each === token)),
+      all.map((each) => rivalLine(each, each === token)),
     );
   }
 
   pieces.forEach((piece, place) => {
     piece.setAttribute("role", "button");
+    piece.classList.toggle("copied", beam.output[place].label !== null && beam.output[place].copied >= COPIED);
     piece.style.setProperty("--probability", beam.output[place].probability);
     piece.onpointerenter = piece.onfocus = piece.onclick = () => pointAt(place);
     // A click takes no focus, so that the arrow keys go on stepping the search.
@@ -94,4 +145,7 @@ function showWords(sentence, beam) {
     };
   });
   pointAt(0);
+  if (hadFocus) pieces[0].focus();
+  showLegend(beam.output);
+  showGallery(sentence, beam);
 }

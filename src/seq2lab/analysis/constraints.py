@@ -1,0 +1,24 @@
+"""Which constraint of a search rules a token out. `Scoring.constrain` applies them, but does not say why."""
+
+from collections.abc import Sequence
+from typing import Literal
+
+from seq2lab.data.tokenizer import EOS
+from seq2lab.search.scoring import Scoring
+
+Constraint = Literal["min_length", "no_repeat_ngram"]
+
+
+def forbidding(scoring: Scoring, prefix: Sequence[int], token: int) -> Constraint | None:
+    """The constraint under which `token` may not follow `prefix`, if there is one."""
+    if token == EOS:
+        return "min_length" if len(prefix) < scoring.min_length else None
+    n, tokens = scoring.no_repeat_ngram, [*prefix, token]
+    repeats = n > 0 and any(tokens[start : start + n] == tokens[-n:] for start in range(len(tokens) - n))
+    return "no_repeat_ngram" if repeats else None
+
+
+def broken_by(scoring: Scoring, tokens: Sequence[int]) -> Constraint | None:
+    """The first constraint that keeps a search from writing `tokens` and then ending."""
+    found = (forbidding(scoring, tokens[:index], token) for index, token in enumerate([*tokens, EOS]))
+    return next(filter(None, found), None)
