@@ -11,7 +11,7 @@ import torch
 
 from seq2lab import threads
 
-pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="only GNU OpenMP is adapted")
+pytestmark = pytest.mark.skipif(not threads.has_gnu_openmp(), reason="only GNU OpenMP is adapted")
 
 
 @pytest.fixture

@@ -66,7 +66,14 @@ def _seconds_of_others() -> float:
     return sum(each.user + each.nice + each.system for each in times) - time.process_time()
 
 
-_watcher = LoadWatcher() if sys.platform == "linux" and torch.backends.openmp.is_available() else None
+def has_gnu_openmp() -> bool:
+    """As pip's torch has on Linux. conda's has LLVM's OpenMP, which an idle team would not stop spinning."""
+    if sys.platform != "linux" or not torch.backends.openmp.is_available():
+        return False
+    return not hasattr(ctypes.CDLL(torch._C.__file__), "kmp_set_blocktime")
+
+
+_watcher = LoadWatcher() if has_gnu_openmp() else None
 
 
 def adapt_to_load() -> None:

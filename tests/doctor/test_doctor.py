@@ -4,6 +4,7 @@ import json
 import math
 import os
 import sys
+from contextlib import redirect_stdout
 from unittest.mock import patch
 
 import pytest
@@ -19,11 +20,20 @@ from seq2lab.doctor.trial import Measured
 
 
 def call_here(child, function, *arguments):
-    with patch.dict(os.environ):
+    with patch.dict(os.environ), redirect_stdout(None):
         return function(*arguments)
 
 
+@pytest.fixture
+def tiny_trials(monkeypatch):
+    for module in (trial, checks):
+        monkeypatch.setattr(module, "MODELS", {"lstm": ["model.hidden_size=8"]})
+    monkeypatch.setattr(trial, "ROUNDS", 3)
+    monkeypatch.setattr(trial, "SENTENCES", 2)
+
+
 @posix_only
+@pytest.mark.usefixtures("tiny_trials")
 def test_real_trials_find_a_broken_fast_path_and_the_report_is_public(tmp_path, monkeypatch, capsys):
     key = "0123456789abcdef0123456789abcdef01234567"
     monkeypatch.setenv("WANDB_API_KEY", key)
@@ -32,17 +42,13 @@ def test_real_trials_find_a_broken_fast_path_and_the_report_is_public(tmp_path, 
     install_cards(monkeypatch, tmp_path, [V100])
     torch_sees(monkeypatch, [], cuda=None)
     monkeypatch.setattr(Child, "call", call_here)
-    for module in (trial, checks):
-        monkeypatch.setattr(module, "MODELS", {"lstm": ["model.hidden_size=8"]})
-    monkeypatch.setattr(trial, "ROUNDS", 2)
-    monkeypatch.setattr(trial, "SENTENCES", 2)
     monkeypatch.setattr(checks, "FAST_PATHS", ("adamw", "table"))
     monkeypatch.setattr(torch.cpu, "_is_avx512_bf16_supported", lambda: False)
     monkeypatch.setattr(torch, "_fused_adamw_", lambda *_, **__: None)
 
     main(["doctor", "--json"])
     printed = capsys.readouterr().out
-    report = json.loads(printed[printed.index("{") :])  # here the runs print too
+    report = json.loads(printed)
     found = {check["fast_paths"]: check["status"] for check in report["checks"]}
     assert found == {"none": "ok", "all": "differs", "adamw": "differs", "table": "ok"}
     assert report["wandb"]["logged_in"] and "Chinese" in report["fonts"]["found"]
@@ -51,6 +57,23 @@ def test_real_trials_find_a_broken_fast_path_and_the_report_is_public(tmp_path, 
     assert "Tesla V100-SXM2-32GB (torch does not see it)" in text and "whl/cu126" in text
     for private in (key, "GPU-8f6e", str(tmp_path), sys.prefix, os.environ["SEQ2LAB_CACHE"]):
         assert private not in printed + text
+
+
+@pytest.mark.usefixtures("tiny_trials")
+def test_a_trial_replays_graphs_or_says_why_not(tmp_path, monkeypatch):
+    given = trial.Trial(graphs=True)
+    eager = call_here(None, trial.measure, given, tmp_path)
+    assert "graphs" not in eager.fast_paths and " ".join(eager.warnings).count("runs eagerly") >= 2
+    monkeypatch.setattr("seq2lab.accelerate.graphs.DEVICES", {"cpu"})
+    replayed = call_here(None, trial.measure, given, tmp_path)
+    assert "graphs" in replayed.fast_paths and not replayed.warnings
+    assert replayed.losses == pytest.approx(eager.losses)
+
+
+@pytest.mark.gpu
+def test_on_a_real_gpu_no_check_is_faulty():
+    found = [check for check in examine()["checks"] if check["device"] == "cuda:0"]
+    assert found and [check for check in found if check["status"] not in ("ok", "skipped")] == []
 
 
 def scripted(monkeypatch, outcome, gpus=2):

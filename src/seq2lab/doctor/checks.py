@@ -66,7 +66,8 @@ class Checker:
         }
         planned = [(fast[0]._replace(precision=precision), "all") for precision in precisions]
         if device.startswith("cuda"):
-            planned += [(trial._replace(graphs=True), "all") for trial in (*fast, *dict(planned))]
+            with_graphs = [trial for trial in (*fast, *dict(planned)) if trial.precision != "16-mixed"]
+            planned += [(trial._replace(graphs=True), "all") for trial in with_graphs]
         if device != "cpu":
             planned += [(trial._replace(plain="all"), "none") for trial in fast]
         if in_use.pop("kernels", None):  # it has no work of its own, but others call it

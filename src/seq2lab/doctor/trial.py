@@ -16,7 +16,7 @@ from seq2lab.doctor.privacy import public_line
 # Between them they use every fast path. The advice is about the first, which is the default model.
 MODELS = {
     "lstm": [],
-    "gru": ["model/encoder=bigru", "model.decoder.cell=gru", "model/attention=coverage"],
+    "gru": ["model/encoder=bigru", "model.decoder.cell=gru", "model/attention=coverage", "model/output=copy"],
     "transformer": ["model/encoder=transformer", "model/decoder=transformer", "model.layers=2"],
 }
 DEFAULT_MODEL = "lstm"
