@@ -41,6 +41,7 @@ def test_real_trials_find_a_broken_fast_path_and_the_report_is_public(tmp_path, 
     monkeypatch.setattr("wandb.sdk.wandb_setup._singleton", None)
     install_cards(monkeypatch, tmp_path, [V100])
     torch_sees(monkeypatch, [], cuda=None)
+    monkeypatch.setattr(torch.backends.mps, "is_available", lambda: False)
     monkeypatch.setattr(Child, "call", call_here)
     monkeypatch.setattr(checks, "FAST_PATHS", ("adamw", "table"))
     monkeypatch.setattr(torch.cpu, "_is_avx512_bf16_supported", lambda: False)
@@ -61,7 +62,7 @@ def test_real_trials_find_a_broken_fast_path_and_the_report_is_public(tmp_path, 
 
 @pytest.mark.usefixtures("tiny_trials")
 def test_a_trial_replays_graphs_or_says_why_not(tmp_path, monkeypatch):
-    given = trial.Trial(graphs=True)
+    given = trial.Trial(plain="kernels,loss,additive", graphs=True)  # a recording cannot hold those
     eager = call_here(None, trial.measure, given, tmp_path)
     assert "graphs" not in eager.fast_paths and " ".join(eager.warnings).count("runs eagerly") >= 2
     monkeypatch.setattr("seq2lab.accelerate.graphs.DEVICES", {"cpu"})
@@ -71,6 +72,7 @@ def test_a_trial_replays_graphs_or_says_why_not(tmp_path, monkeypatch):
 
 
 @pytest.mark.gpu
+@pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a CUDA device")
 def test_on_a_real_gpu_no_check_is_faulty():
     found = [check for check in examine()["checks"] if check["device"] == "cuda:0"]
     assert found and [check for check in found if check["status"] not in ("ok", "skipped")] == []

@@ -188,7 +188,12 @@ def _keep_to_loopback() -> distributed.Store | None:
     port = listener.getsockname()[1]
     os.environ["MASTER_PORT"] = str(port)
     return distributed.TCPStore(
-        LOOPBACK[0], port, is_master=True, wait_for_workers=False, master_listen_fd=listener.detach()
+        LOOPBACK[0],
+        port,
+        is_master=True,
+        wait_for_workers=False,
+        master_listen_fd=listener.detach(),
+        use_libuv=False,  # in torch 2.6, that server takes no socket
     )
 
 
