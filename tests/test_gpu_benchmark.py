@@ -1,0 +1,21 @@
+"""The script of `make gpu`, on a CPU, with recordings in place of graphs."""
+
+import runpy
+from pathlib import Path
+
+from seq2lab.accelerate import graphs
+
+BENCHMARKS = Path(__file__).parents[1] / "benchmarks"
+
+
+def test_the_benchmark_trains_and_searches_with_graphs_and_prints_its_table(monkeypatch, capsys):
+    monkeypatch.syspath_prepend(BENCHMARKS)
+    monkeypatch.setattr(graphs, "DEVICES", graphs.DEVICES)  # the script changes these two
+    monkeypatch.setenv("SEQ2LAB_PLAIN", "")
+    tiny = ["model.hidden_size=8", "trainer.batch_size=4", "data.max_length=7", "search.beam_size=1"]
+    options = ["--device", "cpu", "--no-tests", "--models", "Recurrent", "--steps", "10", "--sentences", "2"]
+    runpy.run_path(str(BENCHMARKS / "gpu.py"))["main"]([*tiny, *options])
+    rows = [
+        line.split(" | ") for line in capsys.readouterr().out.splitlines() if line.startswith("| Recurrent")
+    ]
+    assert [row[-1][:2] for row in rows] == ["5,", " |", "3,", " |"]
