@@ -120,7 +120,7 @@ def _installation(card: Card) -> str:
     for build, driver in fitting.items():
         if not card.driver or _numbers(card.driver)[0] >= driver:
             index = f"https://download.pytorch.org/whl/{build}"
-            return f"Install a build that fits: pip install --force-reinstall torch --index-url {index}"
+            return f"Run `pip uninstall torch`, then `pip install torch --index-url {index}`."
     return f"Update the driver to {max(fitting.values())} or later."
 
 
