@@ -15,6 +15,8 @@ from pathlib import Path
 
 import psutil
 
+from seq2lab import __version__
+
 MEGABYTES = (1 if sys.platform == "darwin" else 1024) / 1e6  # for each unit of rusage's ru_maxrss
 SAMPLE_SECONDS = 0.5
 
@@ -91,7 +93,8 @@ def machine() -> dict[str, str]:
         "system": f"{platform.system()} {platform.machine()}",
         "load at the start": f"{os.getloadavg()[0]:.1f}",
         "Python": platform.python_version(),
-        **{name: version(name) for name in ("seq2lab", "torch", "lightning")},
+        "seq2lab": __version__,  # it may be run from a checkout that is not installed
+        **{name: version(name) for name in ("torch", "lightning")},
     }
 
 

@@ -1,6 +1,6 @@
 """The script of `make gpu`, on a CPU, with recordings in place of graphs."""
 
-import runpy
+import importlib
 from pathlib import Path
 
 from seq2lab.accelerate import graphs
@@ -14,7 +14,9 @@ def test_the_benchmark_trains_and_searches_with_graphs_and_prints_its_table(monk
     monkeypatch.setenv("SEQ2LAB_PLAIN", "")
     tiny = ["model.hidden_size=8", "trainer.batch_size=4", "data.max_length=7", "search.beam_size=1"]
     options = ["--device", "cpu", "--no-tests", "--models", "Recurrent", "--steps", "10", "--sentences", "2"]
-    runpy.run_path(str(BENCHMARKS / "gpu.py"))["main"]([*tiny, *options])
+    script = importlib.import_module("gpu")
+    monkeypatch.setattr(script, "PASSES", 1)
+    script.main([*tiny, *options])
     rows = [
         line.split(" | ") for line in capsys.readouterr().out.splitlines() if line.startswith("| Recurrent")
     ]
