@@ -11,6 +11,8 @@ import sacrebleu
 
 from seq2lab.analysis.lengths import length_buckets
 from seq2lab.cli.main import main
+from seq2lab.runs.dotted import flatten
+from seq2lab.runs.folder import RunFolder
 from seq2lab.tracking.wandb_upload import log_comparison
 from tiny import TINY_RUN
 from wandb_records import KEY, read_run, stand_in
@@ -103,6 +105,26 @@ def test_a_sweep_logs_all_that_the_panels_and_the_grouping_name(tmp_path, server
     for panel in panels(view, comparisons=True):
         check(panel, read_run(folder))
     assert server.requests == []
+
+
+@pytest.mark.parametrize(
+    ("task", "metric", "side"),
+    [
+        ("captioning", "bleu", "reference"),
+        ("summarisation", "rouge1", "source"),
+        ("transduction", "accuracy", "source"),
+    ],
+)
+def test_each_task_has_its_own_metric_lengths_and_settings(run_of, task, metric, side, monkeypatch, capsys):
+    config = flatten(RunFolder(run_of(task)).read_config())
+    monkeypatch.setenv("WANDB_SILENT", "true")  # the command sets it, and it must not outlast this test
+    capsys.readouterr()
+    main(["dashboard", "--json", f"--task={task}"])
+    shown = {each["viewType"]: each["config"] for each in panels(json.loads(capsys.readouterr().out), False)}
+    assert list(shown["Vega2"]["fieldSettings"].values()) == [f"{side}_length", f"test_{metric}"]
+    *settings, _, best = (each["accessor"] for each in shown["Parallel Coordinates Plot"]["columns"])
+    assert best == f"summary:val/best_{metric}"
+    assert {each.removeprefix("config:").replace(".value", "") for each in settings} <= config.keys()
 
 
 def test_the_view_is_saved_for_the_default_team(server, monkeypatch):

@@ -61,7 +61,7 @@ def diagnose(
     Each source has one reference, or a sequence of them.
     """
     spec, tokenizer = translator.model.spec, translator.model.target_tokenizer
-    constraints = {"min_length": min_length, "no_repeat_ngram": no_repeat_ngram}
+    constraints: dict[str, Any] = {"min_length": min_length, "no_repeat_ngram": no_repeat_ngram}
     options = choose_options(
         {"beam_size": beam_size, "length_penalty": length_penalty} | constraints, spec.search
     )

@@ -25,7 +25,7 @@ function searchTable(searches) {
   const columns = [
     ["Search", ".name"],
     [heading, ".number"],
-    [`Against ${searches[own].name}`, ".number"],
+    [`Against ${searches[own].name}`, ".number.wide-only"],
     ["p-value", ".number"],
     ["Length ratio", ".number"],
     ["Seconds", ".number.wide-only"],

@@ -57,6 +57,10 @@ function showGallery(sentence, beam) {
       make("div.picture", pictureOf(sentence), overlay(weights)),
     );
   const words = sentence.picture && beam.output[0].attention ? wordsWithAttention(beam.output) : [];
-  fill(byId("gallery"), words.map(tile));
+  const plain = words.length > 0 && [
+    make("figcaption.faint", "The picture"),
+    make("div.picture", pictureOf(sentence)),
+  ];
+  fill(byId("gallery"), make("figure", plain), words.map(tile));
   byId("maps").hidden = !words.length;
 }
