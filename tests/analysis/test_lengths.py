@@ -2,8 +2,10 @@ import random
 
 import pytest
 
-from seq2lab.analysis.lengths import length_buckets, length_unit
+from seq2lab.analysis.lengths import by_length, length_buckets, length_unit
+from seq2lab.data.pairs import examples
 from seq2lab.data.phrasebook import generate
+from seq2lab.metrics.scorer import Scorer
 
 
 def of_lengths(lengths):
@@ -45,3 +47,22 @@ def test_every_sentence_is_in_one_bucket_and_no_bucket_is_tiny(count, scale):
 def test_single_words_are_counted_in_characters():
     sources = ["Haus", "Untersuchung", "gehen V;PST"] * 30
     assert (labels(sources), length_unit(sources)) == (["4", "11–12"], "characters")
+
+
+@pytest.mark.parametrize(
+    ("kind", "metric", "source", "expected"),
+    [
+        ("pictures", "chrf", "{n}.png", ("reference", "words", ["3", "6", "9"])),
+        ("pictures", "bleu", "{n}.png", ("reference", "words", ["3–6", "9"])),  # BLEU needs four words
+        ("symbols", "accuracy", "{letters}\tN;{n}", ("source", "characters", ["3", "6", "9"])),
+        ("symbols", "accuracy", "{phonemes}", ("source", "symbols", ["3", "6", "9"])),
+    ],
+)
+def test_each_task_has_a_length_that_means_something(kind, metric, source, expected):
+    rows = [
+        (source.format(n=n, letters="a" * size, phonemes="AH " * size), "word " * size)
+        for n, size in enumerate([3, 6, 9] * 30)
+    ]
+    scorer = Scorer([metric], examples(rows, False), "en")
+    side, unit, buckets = by_length(scorer, scorer.metrics[metric], kind)
+    assert (side, unit, [bucket.label for bucket in buckets]) == expected

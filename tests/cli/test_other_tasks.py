@@ -109,12 +109,10 @@ def test_the_average_of_one_snapshot_writes_as_the_run_did(run_of, task, tmp_pat
 
 
 def test_summaries_are_compared_beside_the_first_sentences(run_of, tmp_path):
-    other = train_task("summarisation", tmp_path / "b", "trainer.max_steps=2", "trainer.batch_size=null")
+    other = train_task("summarisation", tmp_path / "b", "model/output=softmax", "trainer.batch_size=null")
     record = compare([run := run_of("summarisation"), other])
-    assert [group["label"] for group in record["groups"]] == [
-        "max_steps=12 batch_size=8",
-        "max_steps=2 batch_tokens=1500",
-    ]
+    labels = [group["label"] for group in record["groups"]]
+    assert labels == ["output=copy batch_size=8", "output=softmax batch_tokens=1500"]
     assert record["groups"][1]["difference"]["interval"]
     new = result(run)["test"]["new_ngrams"]["2"]
     for text in (as_terminal(record), as_markdown(record), as_latex(record)):

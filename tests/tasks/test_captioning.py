@@ -8,6 +8,8 @@ import torch
 from interruptions import Crash, outcome, posix_only, refusal, resume, signalled
 from seq2lab import Translator
 from seq2lab.analysis.comparison import compare
+from seq2lab.analysis.diagnosis import diagnose
+from seq2lab.cli.main import main
 from seq2lab.data.pictures.corpora import CaptionFiles
 from seq2lab.data.prepare import prepare
 from seq2lab.data.tokenizer import TokenizerSettings
@@ -99,6 +101,16 @@ def test_a_copied_model_folder_captions_without_corpus_backbone_or_cache(caption
         [each.log_prob for [each] in cached], abs=1e-3
     )
     assert found[-1][0].text == "" and not (tmp_path / "cache/features").exists()
+
+
+def test_an_average_keeps_the_backbone_and_a_diagnosis_runs_it_once(captioner, tmp_path, monkeypatch):
+    main(["average", str(captioner), f"--output={tmp_path / 'mean'}", "--last=1"])
+    monkeypatch.setenv("SEQ2LAB_CACHE", str(tmp_path / "cache"))
+    passes, features = [], Backbone.features
+    monkeypatch.setattr(Backbone, "features", lambda *given: passes.append(len(given[1])) or features(*given))
+    sources, references = lines(captioner / "test.src"), lines(captioner / "test.ref")
+    found = diagnose(Translator.load(tmp_path / "mean"), sources, references, budget=1)
+    assert sum(passes) == len(found["sentences"]) == len(set(sources)) < len(sources)
 
 
 def test_a_model_refuses_other_backbone_weights(captioner, tmp_path):

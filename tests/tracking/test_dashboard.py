@@ -107,6 +107,7 @@ def test_a_sweep_logs_all_that_the_panels_and_the_grouping_name(tmp_path, server
     assert server.requests == []
 
 
+@pytest.mark.filterwarnings("ignore:Pydantic V1 style")
 @pytest.mark.parametrize(
     ("task", "metric", "side"),
     [

@@ -1,7 +1,7 @@
 """Buckets of sources by their length, with widths that suit the corpus."""
 
 import math
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from itertools import count
 from typing import NamedTuple
 
@@ -10,8 +10,9 @@ import numpy as np
 from seq2lab.data.kinds import SourceKind
 from seq2lab.data.languages import length
 from seq2lab.data.lines import clean
-from seq2lab.data.pairs import Example
 from seq2lab.data.symbols import is_spaced
+from seq2lab.metrics.base import Metric, References
+from seq2lab.metrics.scorer import Scorer
 
 MOST_BUCKETS = 8
 
@@ -44,8 +45,9 @@ def measured_side(kind: SourceKind) -> str:
     return "reference" if kind == "pictures" else "source"
 
 
-def by_length(examples: Iterable[Example], kind: SourceKind) -> Lengths:
+def by_length(scorer: Scorer, metric: Metric, kind: SourceKind) -> Lengths:
     """A picture has the length of its middle reference. A string's tags do not count."""
+    examples = scorer.examples.values()
     if kind == "pictures":
         texts = [sorted(each.references, key=length)[len(each.references) // 2] for each in examples]
     else:
@@ -53,7 +55,16 @@ def by_length(examples: Iterable[Example], kind: SourceKind) -> Lengths:
     unit = length_unit(texts)
     if kind == "symbols" and unit == "words" and is_spaced(texts):
         unit = "symbols"
-    return Lengths(measured_side(kind), unit, length_buckets(texts))
+    buckets = _scorable(length_buckets(texts), metric, scorer.references)
+    return Lengths(measured_side(kind), unit, buckets)
+
+
+def _scorable(buckets: list[Bucket], metric: Metric, references: References) -> list[Bucket]:
+    """BLEU gives even perfect outputs of three words 0, so the shortest bucket may have to join the next."""
+    while len(buckets) > 1 and metric.objection([references[index] for index in buckets[0].indices]):
+        first, second, *rest = buckets
+        buckets = [Bucket(first.shortest, second.longest, sorted(first.indices + second.indices)), *rest]
+    return buckets
 
 
 def length_buckets(sources: Sequence[str]) -> list[Bucket]:

@@ -24,7 +24,7 @@ COMMANDS = {
     "caption": "describe pictures, and draw where the model looked",
     "evaluate": "score translations with BLEU, chrF or other metrics",
     "score": "say how likely a model finds given translations, token by token",
-    "diagnose": "say whether the search or the model is to blame for wrong translations",
+    "diagnose": "say whether the search or the model is to blame for wrong outputs",
     "explain": "write a page that shows attention and the beam at work",
     "align": "turn attention into word links",
     "dashboard": "create a W&B workspace that compares the runs",

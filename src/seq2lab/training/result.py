@@ -84,7 +84,7 @@ def _finish(
     """Give W&B the final scores, and the test's score by length."""
     metric = scorer.metrics.get(result["select_by"]) or next(iter(scorer.metrics.values()))
     rows = scorer.statistics(metric.name, hypotheses)
-    side, _, buckets = by_length(scorer.examples.values(), kind)
+    side, _, buckets = by_length(scorer, metric, kind)
     points = [((b.shortest + b.longest) / 2, float(metric.score(rows[b.indices].sum(0)))) for b in buckets]
     run.log_lengths(metric.name, side, points)
     sets = {split: result[split] for split in ("valid", "test")}

@@ -17,13 +17,18 @@ _DEFAULTS = {
     "input_feeding": "true",
     "window": "10",
     "heads": "4",
-    "feed_forward_factor": "2",
 }
+_PRESETS = {"feed_forward_factor": "2"}  # where conf/ departs from the default that a run stores
 _SET_THE_ATTENTION = ("plain", "transformer")  # decoders
 _OVERRULED_BY = {
     "trainer.max_epochs": "trainer.max_steps",
     "search.split_sentences": "validation.whole_lines",
     "task.source": "task.name",
+}
+# Unless they are set, these switches are on just where another setting has this value.
+_SWITCHED_ON_BY = {
+    "model.share_embeddings": ("model.output.name", "copy"),
+    "tokenizer.shared": ("model.share_embeddings", "true"),
 }
 _EITHER_OR = ("trainer.batch_size", "trainer.batch_tokens")  # a label names only the one that is set
 _CHOICES = (".name", "._target_")
@@ -130,6 +135,9 @@ def _was_chosen(key: str, first: Identity, second: Identity) -> bool:
     holders = [each for each in (first, second) if key in each.settings]
     if key == "model.attention.name":
         return not any(each.settings.get("model.decoder.name") in _SET_THE_ATTENTION for each in holders)
+    if key in _SWITCHED_ON_BY:
+        cause, value = _SWITCHED_ON_BY[key]
+        return any((each.settings[key] == "true") != (each.settings.get(cause) == value) for each in holders)
     if key.endswith(_CHOICES) or not holders:
         return True
     if _option(key, first) == _option(key, second) and key != "model.layers":
@@ -147,8 +155,8 @@ def _default(key: str, identity: Identity) -> str | None:
         return "2" if is_whole else "1"
     if (shorthand := shorthand_of(key)) in settings:
         return settings[str(shorthand)]
-    known = _DEFAULTS.get(key.rpartition(".")[2]) if key.startswith("model.") else None
-    return identity.defaults.get(key, known)
+    name = key.rpartition(".")[2] if key.startswith("model.") else ""
+    return _PRESETS.get(name) or identity.defaults.get(key, _DEFAULTS.get(name))
 
 
 def _option(key: str, identity: Identity) -> str | None:

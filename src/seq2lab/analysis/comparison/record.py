@@ -44,7 +44,7 @@ def compare(
     choice = choose(paths, only, baseline, names or {}, pool_code)
     groups, first = choice.groups, choice.baseline.runs[0]
     scores = Scores(groups, first, metric)
-    side, unit, buckets = by_length(scores.test.examples.values(), first.kind)
+    side, unit, buckets = by_length(scores.test, scores.metric, first.kind)
     record = {
         "format": FORMAT,
         "sweep": choice.sweep,  # if all the runs come from one

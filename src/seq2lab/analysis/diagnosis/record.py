@@ -115,7 +115,7 @@ def diagnose(
         | _sentence(found, width, index, evidence[index], followed[index])
         for index, row in enumerate(given)
     ]
-    rows, lengths = scorer.statistics(name, outputs), by_length(given.values(), kind)
+    rows, lengths = scorer.statistics(name, outputs), by_length(scorer, scorer.metrics[name], kind)
     diagnosis = {
         **described(kind),
         "source_lang": spec.source_lang,
