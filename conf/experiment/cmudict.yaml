@@ -1,20 +1,19 @@
 # @package _global_
 # English spelling to sound. docs/transduction.md has the score.
 defaults:
-  - override /model/attention: general
-  - override /model/decoder: luong
   - override /data: cmudict
   - override /task: transduction
 
 model:
   hidden_size: 256
   embedding_size: 128
+  layers: 1
   dropout: 0.15
   encoder:
     layers: 3
 
 optimizer:
-  decay_share: ${only_for:scheduler,linear,0.8}
+  lr: null  # the optimizer's own default
 
 trainer:
   batch_size: ${unless:trainer.batch_tokens,128}

@@ -1,6 +1,8 @@
 # @package _global_
 # Rewrite a short string symbol by symbol: spelling to sound, inflection, transliteration.
 defaults:
+  - override /model/attention: general
+  - override /model/decoder: luong
   - override /tokenizer: symbols
   - override /data: files
 
@@ -11,7 +13,12 @@ task:
 
 model:
   hidden_size: 128
-  dropout: 0.3
+  layers: 2
+  dropout: 0.2
+
+optimizer:
+  lr: ${only_for:optimizer,adamw,0.003}
+  decay_share: ${only_for:scheduler,linear,0.8}
 
 trainer:
   max_epochs: 40
