@@ -9,7 +9,11 @@ from pathlib import Path
 from measure import Usage, progress, run
 from workload import CHECKOUT, EARLY_STEPS, HOME, Trained, Workload, emptied, read_lines, write_lines
 
-TRANSFORMER = "experiment=multi30k_transformer"
+TRANSFORMER = [
+    *("experiment=multi30k", "model/encoder=transformer", "model/decoder=transformer", "model.layers=3"),
+    *("model.hidden_size=128", "model.dropout=0.1", "trainer.max_epochs=9", "optimizer.lr=0.003"),
+    *("optimizer.warmup_steps=400", "optimizer.weight_decay=0.1", "optimizer.decay_share=0.8"),
+]
 
 
 class Ours:
@@ -40,10 +44,10 @@ class Ours:
         return self._kept(steps) / "run" / "model"
 
     def kept_transformer(self, threads: int) -> Path:
-        folder = self.workload.model_folder("transformer", TRANSFORMER)
+        folder = self.workload.model_folder("transformer", " ".join(TRANSFORMER))
         if not (folder / "run" / "result.json").exists():
-            progress(f"Training {TRANSFORMER}, once")
-            command = [sys.executable, CHECKOUT / "train.py", TRANSFORMER, f"data.root={self.workload.root}"]
+            progress("Training a Transformer, once")
+            command = [sys.executable, CHECKOUT / "train.py", *TRANSFORMER, f"data.root={self.workload.root}"]
             command += [f"hydra.run.dir={emptied(folder) / 'run'}", f"trainer.accelerator={self.device}"]
             run([*command, "logger=csv"], folder / "train.log", threads, self.variables)
         return folder / "run" / "model"

@@ -216,7 +216,7 @@ def parse_arguments() -> argparse.Namespace:
     add("--repeats", type=int, default=3, metavar="N", help="default: 3")
     add("--steps", type=int, default=300, metavar="N", help="of a timed training run; default: 300")
     add("--search-steps", type=int, metavar="N", help="that train the searching models; default: an epoch")
-    add("--transformer", type=Path, metavar="RUN", help="default: it trains multi30k_transformer, once")
+    add("--transformer", type=Path, metavar="RUN", help="default: it trains one, once")
     add("--sentences", type=int, metavar="N", help="to translate; default: the whole test set")
     add("--batch-size", type=int, default=64, metavar="N", help="of the search, on both sides; default: 64")
     add("--against", choices=["peer", "plain"], default="peer", help="OpenNMT-py, or SEQ2LAB_PLAIN=all")

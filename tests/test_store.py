@@ -9,7 +9,7 @@ import torch
 
 from seq2lab import Translator
 from seq2lab.errors import UserError
-from seq2lab.store import SPEC, TOKENIZERS, WEIGHTS, load_model, save_model
+from seq2lab.store import SOURCE_TOKENIZER, SPEC, TARGET_TOKENIZER, WEIGHTS, load_model, save_model
 
 
 @pytest.fixture
@@ -32,7 +32,7 @@ def test_a_copied_model_folder_translates_alone(model, tiny_run):
     assert translator.model.network.output.project.weight is translator.model.network.decoder.embedding.weight
 
 
-@pytest.mark.parametrize("name", [SPEC, WEIGHTS, *TOKENIZERS])
+@pytest.mark.parametrize("name", [SPEC, WEIGHTS, SOURCE_TOKENIZER, TARGET_TOKENIZER])
 @pytest.mark.parametrize("damage", ["missing", "empty", "cut", "flipped"])
 def test_a_damaged_file_gives_a_message(model, name, damage):
     content = bytearray((model / name).read_bytes())
