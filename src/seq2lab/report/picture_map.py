@@ -51,15 +51,11 @@ def picture_figure(
         tile = _veiled(pixels, grids[place - 1]) if place else pixels
         axes.imshow(tile, extent=(x, x + width, y + height, y), aspect="auto", interpolation="nearest")
         if place:
-            grid, word, peak = (
-                grids[place - 1],
-                new_label(words[place - 1], 20),
-                f"{grids[place - 1].max():.0%}",
-            )
-            room, line = across - GAP - 3 * _SMALL_TYPE, {"va": "baseline"}
-            write(axes, word, (x, y - 4), min(_TYPE, room / max(word.width, 1)), **line)
-            at = (x + across - GAP, y - 4)
-            write(axes, new_label(peak, 4), at, _SMALL_TYPE, ha="right", color=FAINT_INK, **line)
+            grid, word = grids[place - 1], new_label(words[place - 1], 20)
+            type_size = min(_TYPE, (across - 2 * GAP - 3 * _SMALL_TYPE) / max(word.width, 1))
+            write(axes, word, (x, y - 4), type_size, va="baseline")
+            peak, beside = new_label(f"{grid.max():.0%}", 4), (x + type_size * word.width + GAP, y - 4)
+            write(axes, peak, beside, _SMALL_TYPE, color=FAINT_INK, va="baseline")
             _outline(axes, grid >= _OUTLINED * grid.max(), (x, y), (width / side, height / side))
     return figure
 
