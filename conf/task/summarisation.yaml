@@ -22,4 +22,4 @@ trainer:
 search:
   beam_size: 4
   min_length: auto
-  no_repeat_ngram: 6
+  no_repeat_ngram: 4
