@@ -5,6 +5,7 @@ import math
 import os
 import sys
 from contextlib import redirect_stdout
+from types import SimpleNamespace
 from unittest.mock import patch
 
 import pytest
@@ -69,6 +70,21 @@ def test_a_trial_replays_graphs_or_says_why_not(tmp_path, monkeypatch):
     replayed = call_here(None, trial.measure, given, tmp_path)
     assert "graphs" in replayed.fast_paths and not replayed.warnings
     assert replayed.losses == pytest.approx(eager.losses)
+
+
+@posix_only
+def test_a_card_that_cudnn_refuses_still_gets_its_remedy(tmp_path, monkeypatch):
+    def refuse():
+        raise RuntimeError("cuDNN version 91300 is not compatible with devices with SM < 7.5.")
+
+    install_cards(monkeypatch, tmp_path, [V100])
+    torch_sees(monkeypatch, [V100])
+    card = SimpleNamespace(name=V100[0], major=7, minor=0, total_memory=2**35)
+    monkeypatch.setattr(torch.cuda, "get_device_properties", lambda number: card)
+    monkeypatch.setattr(torch.backends.cudnn, "version", refuse)
+    found = machine.accelerators()
+    remedy, refusal = found["problems"]
+    assert "whl/cu126" in remedy and "cuDNN version 91300" in refusal and not found["devices"][0]["usable"]
 
 
 @pytest.mark.gpu

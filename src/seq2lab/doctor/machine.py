@@ -13,6 +13,7 @@ from typing import Any
 import psutil
 
 from seq2lab import __version__
+from seq2lab.doctor.privacy import public_line
 from seq2lab.fast_paths import FAST_PATHS
 
 LIBRARIES = (
@@ -93,14 +94,19 @@ def accelerators() -> dict[str, Any]:
     cards: list[gpus.Card] = []
     with suppress(gpus.BrokenDriver):  # it is among the problems
         cards = gpus.installed()
+    cudnn, problems = None, gpus.problems()
+    try:
+        cudnn = torch.backends.cudnn.version()
+    except RuntimeError as error:  # it is too new for a card, or is not the one that torch was built with
+        problems.append(public_line(str(error)))
     return {
         "devices": devices,
         "installed": [card.name for card in cards],
         "driver": cards[0].driver if cards else None,
         "cuda": torch.version.cuda,
-        "cudnn": torch.backends.cudnn.version(),
+        "cudnn": cudnn,
         "rocm": torch.version.hip,
-        "problems": gpus.problems(),
+        "problems": problems,
     }
 
 
