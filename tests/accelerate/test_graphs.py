@@ -8,11 +8,12 @@ from types import SimpleNamespace
 import numpy as np
 import pytest
 import torch
-from torch import nn
+from torch import Tensor, nn
 
 from seq2lab.accelerate import graphs
 from seq2lab.accelerate.graphs import Graphs, padded_size
 from seq2lab.accelerate.graphs.backends import CpuBackend
+from seq2lab.accelerate.graphs.trace import Trace
 
 TEMPERATURE, SPARSE = 1.0, torch.eye(2).to_sparse()
 
@@ -122,6 +123,14 @@ def test_a_change_after_the_capture_takes_effect_at_once(graph_device, caplog, b
     results, call = outputs(graph_device, lambda self, x: x, between)
     torch.testing.assert_close(results, outputs(graph_device, lambda self, x: x, between, graphed=False)[0])
     assert (call.replays, len(call), len(caplog.messages)) == (3, 0, 1)
+
+
+def test_a_tensor_from_the_host_is_named():
+    trace = Trace(torch.device("meta"))
+    trace.run(Tensor.to, (torch.ones(2, device="meta"), torch.bfloat16))
+    assert trace.problem is None
+    trace.run(Tensor.to, (torch.ones(2), "meta"))
+    assert trace.problem.endswith("copies from the host to the device")
 
 
 def test_a_hook_sees_every_call(graph_device, caplog):

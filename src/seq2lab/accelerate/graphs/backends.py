@@ -51,7 +51,10 @@ class CudaBackend:
     def capture(self, run: Callable[[], T]) -> tuple[T, Callable[[], None]]:
         graph, collects = torch.cuda.CUDAGraph(), gc.isenabled()
         modes = torch.inference_mode(torch.is_inference_mode_enabled()), torch.is_grad_enabled()
-        gc.disable()  # collecting an older graph would spoil the capture
+        # Garbage may hold autograd nodes of another stream, or older graphs. Freeing one of those would
+        # spoil this capture or, later, take cuBLAS's workspace from under this graph.
+        gc.collect()
+        gc.disable()
         # Inference mode would leave the random generator with tensors that no training graph may change.
         # The stream is set here too, because torch.cuda.graph does not restore it after a failure.
         with torch.inference_mode(False), torch.cuda.stream(self.stream):

@@ -75,8 +75,9 @@ class Trace(TorchDispatchMode):
         if name is aten.lift_fresh:  # one number on the host is an argument of a kernel, like any other
             return None if tensors[0].is_cpu and not tensors[0].dim() else "makes a tensor of Python's data"
         if name in _COPYING:
-            crosses = len(devices | {each.device.type for each in tensors}) > 1
-            return "copies between the host and the device" if crosses else None
+            if len(devices | {each.device.type for each in tensors}) == 1:
+                return None
+            return READS if devices == {"cpu"} else "copies from the host to the device"
         if any(isinstance(each, torch.Generator) for each in given):
             return "draws from a generator of its own"
         return "draws random numbers on the host" if devices and self.device.type not in devices else None
