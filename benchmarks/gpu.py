@@ -11,6 +11,7 @@ import argparse
 import csv
 import json
 import os
+import re
 import subprocess
 import sys
 import tempfile
@@ -136,6 +137,12 @@ def benchmark(args: argparse.Namespace, folder: Path) -> tuple[list[list[str]], 
     return rows, faults
 
 
+def files_with_gpu_tests() -> list[Path]:
+    """pytest imports every file that it is given, and some of the others need optional packages."""
+    files = sorted((CHECKOUT / "tests").rglob("test_*.py"))
+    return [path for path in files if re.search(rb"mark\.gpu|graph_device", path.read_bytes())]
+
+
 def main(arguments: list[str] | None = None) -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     add = parser.add_argument
@@ -158,7 +165,7 @@ def main(arguments: list[str] | None = None) -> None:
         graphs.DEVICES, os.environ["SEQ2LAB_PLAIN"] = {"cpu"}, "kernels,loss,additive,memory"
     elif not torch.cuda.is_available():
         sys.exit("torch finds no GPU. `seq2lab doctor` says why.")
-    tests = [sys.executable, "-m", "pytest", "-q", "-m", "gpu"]
+    tests = [sys.executable, "-m", "pytest", "-q", "-m", "gpu", *files_with_gpu_tests()]
     failed = (
         not args.no_tests and subprocess.run(tests, cwd=CHECKOUT, stdout=sys.stderr, check=False).returncode
     )

@@ -29,6 +29,8 @@ def isolated_environment(tmp_path_factory):
         patch.setattr("seq2lab.sweeps.job_command.Popen", start_job)
         import torch
 
+        if torch.cuda.is_available():  # deterministic runs need it, and torch may read it only once
+            patch.setenv("CUBLAS_WORKSPACE_CONFIG", ":4096:8")
         torch.set_num_threads(1)
         gc.freeze()  # as the command does after its imports, so that no collection walks the libraries
         yield
@@ -55,7 +57,8 @@ def graph_device(request, monkeypatch):
         pytest.skip("needs CUDA")
     monkeypatch.setattr("seq2lab.accelerate.graphs.DEVICES", {request.param})
     monkeypatch.setenv("SEQ2LAB_PLAIN", "kernels,loss,additive")
-    return torch.device(request.param)
+    with torch.backends.cudnn.flags(enabled=True, deterministic=True, allow_tf32=False):
+        yield torch.device(request.param)
 
 
 @pytest.fixture

@@ -134,7 +134,7 @@ def wait_for(path, process):
 
 
 def checkpoint(folder):
-    return torch.load(folder / "last.ckpt", weights_only=True)
+    return torch.load(folder / "last.ckpt", map_location="cpu", weights_only=True)
 
 
 def rows(folder):

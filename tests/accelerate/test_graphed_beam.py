@@ -36,12 +36,6 @@ MODELS = [  # encoder, attention, decoder, output, and the decoder's cell
 PICTURES = {"cnn": (3, 8, 8), "pretrained": (5, VOCAB)}
 
 
-@pytest.fixture(autouse=True)
-def float32_on_a_gpu():
-    with torch.backends.cudnn.flags(enabled=True, allow_tf32=False):
-        yield
-
-
 def model_of(encoder, attention, decoder, output, cell, device="cpu"):
     """With weights so large that source and prefix matter, and that translations have many lengths."""
     torch.manual_seed(0)

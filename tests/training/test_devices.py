@@ -34,8 +34,8 @@ def test_a_training_step_reads_no_value_and_makes_no_cpu_tensor(attention, decod
 @pytest.mark.parametrize(("attention", "decoder"), DECODERS)
 def test_a_gpu_step_equals_the_cpus_and_never_waits(attention, decoder):
     on_cpu = network(attention=attention, decoder=decoder).train()
-    speed_up(on_cpu)
     on_gpu = copy.deepcopy(on_cpu).cuda()
+    assert "cells" in speed_up(on_gpu)
     batch = [sentences([3, 5]), sentences([4, 2])]
     sent = [side.cuda() for side in batch]
     torch.cuda.set_sync_debug_mode("error")
