@@ -274,9 +274,15 @@ class Translator:
         length_penalty: float,
         min_length: int = 0,
         max_length: int | None = None,
+        min_length_is_given: bool = True,
         **constraints: Any,
     ) -> Scoring:
-        """The length limits and banned tokens for a batch. `constraints` go to `Scoring.create`."""
+        """The length limits and banned tokens for a batch. `constraints` go to `Scoring.create`.
+
+        A minimum that is only the model's own never asks for a summary that is longer than its document.
+        """
+        if not min_length_is_given and self.model.spec.source.kind == "documents":
+            constraints["min_lengths"] = [min(min_length, self.model.source.cost(row)) for row in sources]
         limits = [max(self.model.source.output_limit(row), min_length) + EXTRA_LENGTH for row in sources]
         if max_length is not None:
             limits = [max_length + 1] * len(sources)
@@ -312,7 +318,8 @@ class Translator:
         source = self.collate(sources)
         scoring = partial(
             self.scoring, sources, options.length_penalty, options.min_length,
-            no_repeat_ngram=options.no_repeat_ngram, prefixes=prefixes,
+            min_length_is_given=options.min_length_is_given, no_repeat_ngram=options.no_repeat_ngram,
+            prefixes=prefixes,
         )  # fmt: skip
         limited = scoring(options.max_length)
         found = run_search(

@@ -1,13 +1,16 @@
 import json
 import logging
+from dataclasses import replace
 
 import pytest
 
 from interruptions import outcome, posix_only, resume, signalled
 from seq2lab import Translator
+from seq2lab.analysis.diagnosis import diagnose
 from seq2lab.cli.main import main
 from seq2lab.data.corpora import Files
 from seq2lab.errors import UserError
+from seq2lab.store import load_model
 from task_corpora import news, write, write_news
 from tiny import result, train
 
@@ -70,11 +73,26 @@ def test_default_lengths_follow_the_training_targets(tmp_path):
         translator = Translator.load(run)
         targets = translator.model.target_tokenizer.encode([each["summary"] for each in records])
         shortest, longest = min(map(len, targets)), max(map(len, targets))
-        for [found] in translator.search(["Al wins.", LONG]):
+        for [found] in translator.search([LONG[:400], LONG]):
             assert shortest <= len(found.tokens) <= longest + 10
         lengths.append(translator.model.spec.search.min_length)
     assert lengths[1] > 3 * lengths[0]
     assert len(translator.search(["Al wins."], max_length=3)[0][0].tokens) <= 3
+
+
+@pytest.mark.parametrize("options", [{}, {"search": "exact", "budget": 50}, {"search": "sample", "top_k": 1}])
+def test_the_models_own_minimum_gives_way_to_a_short_document_in_any_batch(summariser, options):
+    model = load_model(summariser)
+    search = replace(model.spec.search, min_length=20)
+    translator = Translator(replace(model, spec=replace(model.spec, search=search)))
+    texts = ["Bram wins today.", f"Bram wins today. {LONG}"]
+    [short], [long] = translator.search(texts, **options)
+    assert short.text == texts[0] and len(short.tokens) < 20 <= len(long.tokens)
+    assert translator.translate(texts, batch_size=1, **options) == [short.text, long.text]
+    assert len(translator.search(texts, min_length=20, **options)[0][0].tokens) >= 20
+    if not options:
+        verdicts = diagnose(translator, texts, [texts[0]] * 2, budget=1)["sentences"]
+        assert [each["reference_forbidden_by"] for each in verdicts] == [None, "min_length"]
 
 
 @posix_only

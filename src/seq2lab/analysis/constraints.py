@@ -10,9 +10,9 @@ Constraint = Literal["min_length", "no_repeat_ngram"]
 
 
 def forbidding(scoring: Scoring, prefix: Sequence[int], token: int) -> Constraint | None:
-    """The constraint under which `token` may not follow `prefix`, if there is one."""
+    """The constraint under which `token` may not follow `prefix`, if there is one. For one sentence."""
     if token == EOS:
-        return "min_length" if len(prefix) < scoring.min_length else None
+        return "min_length" if len(prefix) < scoring.min_lengths.item() else None
     n, tokens = scoring.no_repeat_ngram, [*prefix, token]
     repeats = n > 0 and any(tokens[start : start + n] == tokens[-n:] for start in range(len(tokens) - n))
     return "no_repeat_ngram" if repeats else None

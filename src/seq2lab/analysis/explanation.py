@@ -142,7 +142,11 @@ def explain_source(translator: Translator, item: str, sizes: Sequence[int], opti
         stepper=model.network,
         source=source,
         scoring=translator.scoring(
-            [row], options.length_penalty, options.min_length, no_repeat_ngram=options.no_repeat_ngram
+            [row],
+            options.length_penalty,
+            options.min_length,
+            min_length_is_given=options.min_length_is_given,
+            no_repeat_ngram=options.no_repeat_ngram,
         ),
         label=lambda path: _last_label(model.target_tokenizer, path),
         decode=lambda tokens: model.target_tokenizer.decode([tokens])[0],

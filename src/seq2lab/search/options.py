@@ -54,6 +54,7 @@ class Options:
     seed: Natural = 0
     samples: BeamSize = 32  # among which MBR chooses
     split_sentences: bool = False  # translate the sentences of a line one at a time
+    min_length_is_given: bool = False  # by the caller; the model's own gives way to a short document
 
     @property
     def width(self) -> int:
@@ -62,6 +63,7 @@ class Options:
 
 
 OPTIONS = get_type_hints(Options, include_extras=True)
+del OPTIONS["min_length_is_given"]  # no option: it follows from them
 _ONLY_FOR = {
     "beam_size": ("beam", "exact"),
     "n_best": ("beam", "sample", "mbr"),
@@ -109,7 +111,7 @@ def choose_options(given: Mapping[str, Any], defaults: SearchSettings) -> Option
         chosen["beam_size"] = STARTING_BEAM_WITH_PENALTY if penalised else STARTING_BEAM
     elif search == "mbr":
         chosen |= {"temperature": MBR_TEMPERATURE, "samples": max(Options.samples, n_best)}
-    options = Options(**chosen | checked)
+    options = Options(**chosen | checked, min_length_is_given="min_length" in checked)
     _check_together(options)
     return options
 

@@ -36,7 +36,8 @@ class Scoring(NamedTuple):
     # The range of `limits`, known to the host so that a step need not ask the device.
     shortest_limit: int
     longest_limit: int
-    min_length: int  # tokens before the end token
+    min_lengths: Tensor  # [B] tokens before the end token
+    min_length: int  # none of them is greater
     no_repeat_ngram: int  # no run of so many tokens comes twice; 0 blocks none
     forced: Tensor  # [B,P] the tokens that each translation begins with, padded
 
@@ -49,9 +50,11 @@ class Scoring(NamedTuple):
         device: torch.device | str = "cpu",
         *,
         min_length: int = 0,
+        min_lengths: Sequence[int] | None = None,
         no_repeat_ngram: int = 0,
         prefixes: Sequence[Sequence[int]] | None = None,
     ) -> "Scoring":
+        """`min_lengths` lower `min_length` for each sentence."""
         prefixes = prefixes or [[]] * len(limits)
         limits = [max(limit, len(prefix) + 1) for limit, prefix in zip(limits, prefixes, strict=True)]
         forced = pad(prefixes)[:, :-1]
@@ -62,13 +65,18 @@ class Scoring(NamedTuple):
             torch.tensor(banned, dtype=torch.long, device=device),
             min(limits),
             max(limits),
+            torch.tensor(min_lengths or [min_length] * len(limits), device=device),
             min_length,
             no_repeat_ngram,
             torch.tensor(forced, device=device),
         )
 
     def select(self, sentences: Tensor) -> "Scoring":
-        return self._replace(limits=self.limits[sentences], forced=self.forced[sentences])
+        return self._replace(
+            limits=self.limits[sentences],
+            min_lengths=self.min_lengths[sentences],
+            forced=self.forced[sentences],
+        )
 
     def score(self, log_prob: Tensor, length: Length) -> Tensor:
         return log_prob / self._divisor(length)
@@ -101,7 +109,7 @@ class Scoring(NamedTuple):
             limits = self.limits[:, None, None]
             _allow_only(log_probs, torch.full_like(limits, EOS), limits <= written + 1)
         if may_be_below(written, self.min_length):
-            _forbid_the_end(log_probs, written < self.min_length)
+            _forbid_the_end(log_probs, self.min_lengths[:, None] > written)
         return log_probs
 
     def _divisor(self, length: Length) -> float | Tensor:
@@ -135,7 +143,7 @@ def _allow_only(log_probs: Tensor, token: Tensor, sentences: Tensor) -> None:
     log_probs.add_(_ruled_out(sentences, log_probs)).scatter_(-1, token, allowed)
 
 
-def _forbid_the_end(log_probs: Tensor, is_early: Tensor | bool) -> None:
-    """If it `is_early`, rule out the end token in `log_probs` [B,K,V], unless no other token is left."""
+def _forbid_the_end(log_probs: Tensor, is_early: Tensor) -> None:
+    """Where it `is_early` [B,1], rule out the end token in `log_probs` [B,K,V], unless no other is left."""
     best_other = torch.maximum(log_probs[..., :EOS].amax(-1), log_probs[..., EOS + 1 :].amax(-1))
     log_probs[..., EOS].masked_fill_((best_other > -torch.inf) & is_early, -torch.inf)

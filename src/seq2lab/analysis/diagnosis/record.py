@@ -82,7 +82,12 @@ def diagnose(
 
     source = translator.model.source
     sources = source.normalise([example.source for example in given.values()])
-    scoring = partial(translator.scoring, length_penalty=penalty, **constraints)
+    scoring = partial(
+        translator.scoring,
+        length_penalty=penalty,
+        min_length_is_given=options.min_length_is_given,
+        **constraints,
+    )
     collate = _collating_once(translator) if spec.source.backbone else translator.collate
     searches = Searches(
         translator.stepper,

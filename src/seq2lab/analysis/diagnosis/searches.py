@@ -78,8 +78,10 @@ class Searches:
 
     def follow(self, references: Sequence[str], width: int) -> list[Followed]:
         """Score the `references`, and follow them through a beam."""
-        encoded, rules = self.tokenizer.encode(references), self.scoring(self.sources)
-        limits, broken = rules.limits.tolist(), [broken_by(rules, tokens) for tokens in encoded]
+        encoded, limits = self.tokenizer.encode(references), self.scoring(self.sources).limits.tolist()
+        broken = [
+            broken_by(self.scoring([row]), each) for row, each in zip(self.sources, encoded, strict=True)
+        ]
         writable = [
             index
             for index, tokens in enumerate(encoded)
