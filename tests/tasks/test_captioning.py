@@ -173,3 +173,10 @@ def test_a_backbones_own_code_never_runs(tmp_path):
     (folder / "model.safetensors").rename(folder / "pytorch_model.bin")
     with pytest.raises(UserError, match="can run code"):
         Backbone(folder)
+
+
+def test_a_held_out_size_is_refused_beside_a_tables_own_splits(tmp_path):
+    splits = ["valid", "test", "train", "train"]
+    rows = [f"{row}\t{split}" for row, split in zip(photos(tmp_path, 4)[::2], splits, strict=True)]
+    data = ["task=captioning", "data=files", f"data.train={write(tmp_path / 'captions.tsv', rows)}"]
+    assert "its own splits" in refusal(lambda: train(tmp_path / "run", "data.held_out_size=1", data=data))

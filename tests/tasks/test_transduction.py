@@ -59,6 +59,13 @@ def test_each_side_has_its_own_symbols_and_a_long_word_is_kept(tmp_path):
     assert prepared.counts["dropped"] == {}
 
 
+def test_a_shared_vocabulary_spells_words_even_beside_spaced_symbols(tmp_path):
+    rows = [f"{row} {row.split(chr(9))[1]}" for row in lexicon()]  # together, the sides look spaced
+    corpus = Files(source_kind="symbols", train=str(write(tmp_path / "words.tsv", rows)))
+    both, _ = prepare(corpus, TokenizerSettings("symbols", shared=True)).tokenizers
+    assert both.decode(both.encode(["cabcabcab", "K AA B"])) == ["cabcabcab", "K AA B"]
+
+
 def test_a_words_answers_stay_together_and_each_is_right(tmp_path):
     rows = [f"{row}{ending}" for row in lexicon() for ending in ("", " Z")]
     run = train(
@@ -88,6 +95,7 @@ def test_spaces_separate_symbols_only_where_those_are_few_and_short(texts, expec
     ("name", "lines", "settings"),
     [
         ("bare", ["Haus\tHäuser\tN;PL", "geben\tgab an\tV;PST;3"], {"features_column": 3}),
+        ("excel.csv", ["Haus,Häuser,N;PL", "geben,gab an,V;PST;3"], {"features_column": 3}),
         ("first.tsv", ["N;PL\tHaus\tHäuser", "V;PST;3\tgeben\tgab an"], {"features_column": 1}),
         (
             "named.csv",
@@ -121,3 +129,37 @@ def test_a_column_of_tags_is_never_passed_over(header, tmp_path):
     assert "data.features_column=3" in refusal(lambda: train(tmp_path / "run", data=data))
     with pytest.raises(UserError, match="no column 4"):
         pairs(table, features_column=4)
+
+
+@pytest.mark.parametrize("row", ["Haus,Häuser,N;NOM;PL", "Haus;Häuser;N,NOM,PL", 'Haus;Häuser;"N;NOM;PL"'])
+def test_a_csv_file_is_not_divided_between_its_tags(row, tmp_path):
+    assert pairs(write(tmp_path / "forms.csv", [row] * 3), features_column=3)[0] == (
+        "Haus\tN;NOM;PL",
+        "Häuser",
+    )
+
+
+def test_a_column_of_tags_that_was_counted_from_0_is_refused(tmp_path):
+    table = write(tmp_path / "forms", inflections())
+    with pytest.raises(UserError, match="column 3, not 2"):
+        pairs(table, features_column=2)
+    assert pairs(table, features_column=2, columns=[1, 3])[0][1] == "N;SG"
+
+
+@pytest.mark.parametrize(
+    ("name", "lines", "said"),
+    [
+        ("lexicon.txt", ["cat K AE T", "dog D AO G"], "a string and its answer"),
+        ("words.jsonl", ['"cat"', '"dog"'], '{"source": "...", "target": "..."}'),
+        ("lists.jsonl", ['{"word": "cat", "phones": ["K", "AE", "T"]}'] * 2, "one string"),
+    ],
+)
+def test_a_message_about_a_lexicon_speaks_of_no_sentences(name, lines, said, tmp_path):
+    with pytest.raises(UserError, match=said):
+        pairs(write(tmp_path / name, lines))
+
+
+@pytest.mark.parametrize("header", ["Transcription\tWords", "phonemes\ttext", "phonetic\tspelling"])
+def test_a_header_is_no_pair_and_says_which_side_is_the_source(header, tmp_path):
+    table = write(tmp_path / "words.tsv", [header, "IH N\tin", "F AO R M\tform", "N AH L\tnull"])
+    assert pairs(table) == [("in", "IH N"), ("form", "F AO R M"), ("null", "N AH L")]

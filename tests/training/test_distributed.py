@@ -94,6 +94,17 @@ def test_two_processes_have_the_gradient_and_bleu_of_one(counting, tmp_path):
         assert float(rows(two)[row][name]) == pytest.approx(float(rows(one)[row][name]), rel=1e-4)
 
 
+def test_two_processes_take_the_batches_by_tokens_that_accumulation_does(counting, tmp_path):
+    settings = [*counting, "trainer.batch_size=null", "trainer.batch_tokens=300", "model.dropout=0"]
+    settings += ["trainer.max_steps=null", "trainer.max_epochs=1", "model/output=copy", "tokenizer=bpe"]
+    one, two = train(tmp_path / "one", *settings, "trainer.accumulate_grad_batches=2"), tmp_path / "two"
+    finish(arguments(*settings, "trainer.devices=2", f"hydra.run.dir={two}"))
+
+    assert result(one)["steps"] == result(two)["steps"] > 1
+    assert result(one)["train_tokens"] == result(two)["train_tokens"]
+    assert (gradient(two) - gradient(one)).norm() < 1e-3 * gradient(one).norm()
+
+
 @posix_only
 def test_processes_listen_on_loopback_end_together_and_resume_exactly(unbroken, tmp_path):
     folder = tmp_path / "run"

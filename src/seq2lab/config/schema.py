@@ -240,6 +240,10 @@ def _settings(
     check_pairings(task.source, network, tokenizer, search, loss.coverage or loss.doubly_stochastic)
     corpus_name, data = split_name(data, "data")
     corpus = construct(corpus_class(corpus_name, task.source), data, "data", source_kind=task.source)
+    if corpus.has_tags and tokenizer.name != "symbols" and not init_from:
+        raise UserError(
+            f"tokenizer={tokenizer.name} would cut the tags into pieces. Choose tokenizer=symbols."
+        )
     for name, section in {"optimizer": optimizer, "scheduler": scheduler, "logger": logger}.items():
         if not (isinstance(section, dict) and "_target_" in section):
             if isinstance(section, dict) and "name" not in section:

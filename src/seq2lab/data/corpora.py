@@ -44,7 +44,8 @@ PATH_SETTINGS = (
 )
 
 _EXAMPLES = {
-    "sentences": "For example: data=files data.train=corpus.tsv data.source_lang=en data.target_lang=fr",
+    "sentences": "For example: data=files data.train=corpus.tsv data.source_lang=en data.target_lang=fr\n"
+    "If it is no translation, choose task=summarisation, transduction or captioning.",
     "documents": "Give it a table of documents and summaries, such as data.train=news.jsonl with the keys "
     "article and summary. For CNN/Daily Mail: experiment=cnndm data.root=FOLDER",
     "symbols": "Give it a table with a string and its answer in each row, such as data.train=lexicon.tsv, "
@@ -75,6 +76,8 @@ class Corpus(ABC):
     def __post_init__(self) -> None:
         if self.max_source_tokens and self.source_kind != "documents":
             raise UserError("data.max_source_tokens cuts documents. Remove it, or add task=summarisation.")
+        if self.max_ratio != "auto" and self.source_kind == "pictures":
+            raise UserError("data.max_ratio compares two lengths, and a picture has none. Remove it.")
         if self.autoencode and (self.source_kind == "pictures" or self.has_tags):
             raise UserError("data.autoencode needs sources that are plain text. Remove it.")
 

@@ -6,7 +6,7 @@ symbols    are short strings such as words, perhaps with tags
 pictures   are named by their paths
 """
 
-from typing import Literal
+from typing import Literal, NamedTuple
 
 from seq2lab.data.lines import MAX_SENTENCE_CHARS
 
@@ -21,9 +21,27 @@ COLUMN_NAMES: dict[SourceKind, tuple[tuple[str, ...], tuple[str, ...]]] = {
         ("summary", "highlights", "abstract", "headline", "title"),
     ),
     "symbols": (
-        ("lemma", "word", "spelling", "graphemes", "grapheme", "orthography"),
-        ("form", "inflection", "pronunciation", "phonemes", "phoneme", "phones", "ipa", "transliteration"),
+        ("lemma", "word", "spelling", "grapheme", "orthography"),
+        (
+            *("form", "inflection", "inflected", "pronunciation", "phoneme", "phone", "phonetic", "ipa"),
+            *("transcription", "transliteration"),
+        ),
     ),
+}
+
+
+class Nouns(NamedTuple):
+    """What a message about a corpus calls a source, and a pair."""
+
+    source: str
+    pair: str
+
+
+NOUNS: dict[SourceKind, Nouns] = {
+    "sentences": Nouns("sentence", "a sentence and its translation"),
+    "documents": Nouns("document", "a document and its summary"),
+    "symbols": Nouns("string", "a string and its answer"),
+    "pictures": Nouns("picture", "a file name and its caption"),
 }
 
 

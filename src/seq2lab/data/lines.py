@@ -188,7 +188,8 @@ def read_parallel(
 
 
 def too_long(where: str, limit: int = MAX_LINE_CHARS) -> UserError:
-    return UserError(f"{where} is longer than the limit of {limit:,} characters. Split it into sentences.")
+    remedy = "Shorten it" if limit > MAX_LINE_CHARS else "Split it into sentences"  # a document is not split
+    return UserError(f"{where} is longer than the limit of {limit:,} characters. {remedy}.")
 
 
 def _is_mostly_controls(line: str) -> bool:

@@ -29,6 +29,7 @@ from seq2lab.data.pictures.album import Album, Picture, Pictures
 from seq2lab.data.reading import Reading
 from seq2lab.data.report import describe_splits, describe_tokenizers
 from seq2lab.data.splits import Splits, split
+from seq2lab.data.symbols import is_spaced
 from seq2lab.data.tokenizer import Tokenizer, TokenizerSettings
 from seq2lab.data.vocabulary import LONGEST, learn_tokenizer
 from seq2lab.errors import UserError
@@ -249,11 +250,15 @@ def _learn_tokenizers(
             "Use tokenizer=unigram or tokenizer=char."
         )
 
-    def learn(texts: list[str]) -> Tokenizer:
-        return learn_tokenizer(texts, settings.name, settings.vocab_size, splits.train_size)
+    def learn(*sides: list[str]) -> Tokenizer:
+        # Spaces separate the symbols of a shared vocabulary only if they do so on both sides.
+        spaced = settings.name == "symbols" and all(map(is_spaced, sides))
+        return learn_tokenizer(
+            [*chain(*sides)], settings.name, settings.vocab_size, splits.train_size, spaced
+        )
 
     if settings.shared:
-        both = learn(sources + targets)
+        both = learn(sources, targets)
         return both, both
     return learn(sources) if sources else None, learn(targets)
 

@@ -18,7 +18,7 @@ import numpy as np
 from seq2lab.data import overlap
 from seq2lab.data.corpora import Corpus, Files
 from seq2lab.data.filters import BLANK, MARKUP, Filters
-from seq2lab.data.kinds import most_characters
+from seq2lab.data.kinds import NOUNS, most_characters
 from seq2lab.data.lines import clean, too_long
 from seq2lab.data.overlap import NO_HASHES, Fingerprints, Hashes, Mask, Rule, either_side, overlaps, rank
 from seq2lab.data.pairs import Pair, progress
@@ -74,6 +74,8 @@ def split(corpus: Corpus, spool: Path, earlier: Hashes = NO_HASHES, read: Read |
     read = read or corpus.pairs
     parts = read()
     sets = {name: _given_set(corpus, name, pairs) for name, pairs in parts.items() if name != "train"}
+    if isinstance(corpus, Files) and corpus.held_out_size and {"valid", "test"} <= sets.keys():
+        raise UserError("The corpus has its own splits, so nothing is held out. Remove data.held_out_size.")
     scan = _scan(corpus, parts["train"], spool)
     usable = scan.filters.having(None)
     rule = Rule.suited_to(scan.fingerprints, usable, corpus.source_kind)
@@ -150,7 +152,7 @@ def _draw(
 ) -> dict[str, dict[int, Pair]]:
     """For each of the `names`, pairs that are `free` and not `seen`, by their index in the corpus."""
     asked = corpus.held_out_size if isinstance(corpus, Files) else None
-    size = _held_out_size(asked, len(np.unique(keys[free & scan.filters.having(None), 0])), names)
+    size = _held_out_size(corpus, asked, len(np.unique(keys[free & scan.filters.having(None), 0])), names)
     drawable = scan.drawable & free
     wanted = _CANDIDATES * size * len(names)
     candidates = _candidates(corpus, read, scan.ranks, keys[:, 0], drawable & ~seen, wanted)
@@ -217,12 +219,14 @@ def _on_one_line(pair: Pair) -> Pair:
     return Pair(" ".join(pair.source.splitlines()), " ".join(pair.target.splitlines()), pair.line)
 
 
-def _held_out_size(asked: int | None, sources: int, held_out: list[str]) -> int:
+def _held_out_size(corpus: Corpus, asked: int | None, sources: int, held_out: list[str]) -> int:
     size = asked or min(max(1, int(sources * _HELD_OUT_SHARE)), MOST_HELD_OUT)
     if sources <= size * len(held_out):
         remedy = "Lower data.held_out_size" if size > 1 else "Add more pairs"
+        kind = corpus.source_kind
+        noun = "source sentence" if kind == "sentences" else NOUNS[kind].source
         raise UserError(
-            f"The training data has {sources:,} usable source sentences of its own, too few to hold out "
+            f"The training data has {sources:,} usable {noun}s of its own, too few to hold out "
             f"{size * len(held_out):,} and train on the rest. {remedy}, or give {_settings_of(held_out)}."
         )
     return size

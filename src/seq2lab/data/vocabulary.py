@@ -8,7 +8,7 @@ from typing import Any
 
 from sentencepiece import SentencePieceTrainer
 
-from seq2lab.data.symbols import TAG, is_spaced
+from seq2lab.data.symbols import TAG
 from seq2lab.data.tokenizer import BOS, EOS, PAD, SPACE_MARK, SPECIAL_IDS, UNK, Kind, Tokenizer, words_of
 
 _BYTE_IDS = 256
@@ -21,15 +21,17 @@ _COVERAGE = 0.9995
 _MOST_WORDS = 30_000  # as in Bahdanau et al. (2015)
 
 
-def learn_tokenizer(texts: Sequence[str], kind: Kind, vocab_size: int | None, corpus_size: int) -> Tokenizer:
+def learn_tokenizer(
+    texts: Sequence[str], kind: Kind, vocab_size: int | None, corpus_size: int, spaced: bool = False
+) -> Tokenizer:
     """A tokenizer for cleaned `texts`, which are a sample from a corpus of `corpus_size` pairs.
 
     Its length differs from `vocab_size` if the texts cannot fill that many ids or their alphabet needs more.
-    The kind `symbols` is `word` where spaces separate the symbols, and else `char`. Each tag is one symbol.
+    The kind `symbols` is `word` if the symbols are `spaced`, and else `char`. Each tag is one symbol.
     """
     texts = [text[:LONGEST].replace(SPACE_MARK, "?").replace(_RESERVED, "?") for text in texts]
     for_symbols: dict[str, Any] = {}
-    if kind == "symbols" and is_spaced(texts):
+    if kind == "symbols" and spaced:
         kind, texts = "word", [" ".join(words_of(text)) for text in texts]
         vocab_size = vocab_size or _MOST_WORDS
     elif kind == "symbols":

@@ -61,7 +61,8 @@ def _open(request: Request, shard: Shard) -> tuple[Iterator[Pair], Direction | N
         pairs, direction = pick_pairs(request, _rows(request))
         first = list(islice(pairs, 1))
     if not first:
-        raise UserError(f"{request.path} has no sentence pairs. Check that it was saved or exported whole.")
+        held = "sentence pairs" if request.kind == "sentences" else "pairs"
+        raise UserError(f"{request.path} has no {held}. Check that it was saved or exported whole.")
     return chain(first, pairs), direction
 
 

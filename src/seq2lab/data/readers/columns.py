@@ -56,6 +56,18 @@ def _pick_with_tags(
             f"{listing(seen)}. Give data.features_column the name of the tags' column, or its number from 1."
         )
     column, tags = seen[found], {}
+    lists = [name for name in seen if _are_lists([_shown(cells.get(name)) for _, cells in sample])]
+    if (
+        len(seen) == 3
+        and lists
+        and column not in lists
+        and not request.columns
+        and all(map(str.isdigit, seen))
+    ):
+        raise UserError(
+            f"{request.path}: the tags seem to be in column {lists[0]}, not {column}. Columns are counted "
+            f"from 1. If {column} is right, name the other two with {setting('SOURCE', 'TARGET')}."
+        )
 
     def without_tags() -> Iterator[Row]:
         for line, cells in chain(sample, rest):
@@ -143,7 +155,7 @@ class _Table:
             if len(fitting) != 2:
                 raise UserError(
                     f"{request.path} has no names for its columns, and text in columns {listing(texts)}. "
-                    f"{_CHOOSE} If a sentence holds the separator, put it in double quotes."
+                    f"{_CHOOSE} If a {request.nouns.source} holds the separator, put it in double quotes."
                 )
             texts = fitting
         if len(texts) == 2 and request.kind == "documents" and request.one_language:
@@ -153,17 +165,18 @@ class _Table:
             return texts[::-1] if self.direction.backward else texts, []
         if texts and request.may_copy:
             return texts * 2, []
+        aligned = "PREFIX.LANG" if request.kind == "sentences" else "PREFIX.source and PREFIX.target"
         raise UserError(
-            f"{request.path} does not have two columns of text. Put a tab between a sentence and its "
-            f"translation (or a comma, in a .csv file), choose the columns with {setting(1, 2)}, or use two "
-            "aligned files, PREFIX.LANG."
+            f"{request.path} does not have two columns of text. Put a tab between {request.nouns.pair} (or a "
+            f"comma, in a .csv file), choose the columns with {setting(1, 2)}, or use two aligned files, "
+            f"{aligned}."
         )
 
     def refuse_unused_tags(self, chosen: Sequence[str]) -> None:
         """Without its tags, a lemma has many forms, and the model would learn to guess among them."""
         for name, column in self.columns.items():
-            has_lists = sum(";" in cell for cell in column) * 2 > len(column)
-            if name not in chosen and self.kinds[name] != "blank" and (fold(name) in _TAG_NAMES or has_lists):
+            has_tags = fold(name) in _TAG_NAMES or _are_lists(column)
+            if name not in chosen and self.kinds[name] != "blank" and has_tags:
                 raise UserError(
                     f"{self.request.path} also has the column {printable(name)}. {_TAGS_OR_CHOOSE}"
                 )
@@ -212,8 +225,8 @@ class _Table:
     def _not_sentences(self, name: str) -> UserError:
         examples = listing(list(dict.fromkeys(self.columns[name]))[:3]) or "nothing"
         return UserError(
-            f"{self.request.path}: column {printable(name)} holds {examples}, not sentences. "
-            f"The columns are {listing(self.seen)}. {_CHOOSE}"
+            f"{self.request.path}: column {printable(name)} holds {examples}, not "
+            f"{self.request.nouns.source}s. The columns are {listing(self.seen)}. {_CHOOSE}"
         )
 
 
@@ -255,6 +268,11 @@ def _by_labels(request: Request, rows: Iterable[Row], texts: list[str], labels: 
         )
 
 
+def _are_lists(column: Column) -> bool:
+    """Whether most cells are like N;ACC;PL."""
+    return sum(";" in cell for cell in column) * 2 > len(column)
+
+
 def _shown(value: object) -> str:
     return "" if value is None or isinstance(value, list | dict | bytes) else str(value).lstrip(BOM)
 
@@ -269,6 +287,7 @@ def _text(request: Request, line: int, cells: dict[str, object], name: str | Non
         return " ".join(value)  # its sentences or paragraphs
     if isinstance(value, list | dict | bytes):
         raise UserError(
-            f"{request.path}, line {line}: {printable(str(name))} is not text. Give it one sentence."
+            f"{request.path}, line {line}: {printable(str(name))} is not text. Give it one "
+            f"{request.nouns.source}."
         )
     return _shown(value)

@@ -32,8 +32,10 @@ def read_delimited(request: Request, separator: str = "") -> Iterator[Row]:
 
 def _find_separator(request: Request, head: list[str]) -> str:
     """Outside a .csv file, commas separate only under a header that says so: sentences are full of them."""
-    evenness = {}
-    for separator in _SEPARATORS:
+    evenness, separators = {}, list(_SEPARATORS)
+    if request.kind == "symbols":  # in Haus,Häuser,N;DAT;PL, the one that ends the first word wins a tie
+        separators.sort(key=lambda each: sum(len(line.partition(each)[0]) for line in head))
+    for separator in separators:
         rows: list[list[str]] = []
         with suppress(csv.Error):  # the reading proper reports it, if this is the separator
             parsed = csv.reader(map(_for_csv, head), delimiter=separator, skipinitialspace=True)

@@ -83,7 +83,7 @@ def _find_header(request: Request, rows: Sequence[GridRow]) -> int | None:
             f"{request.path}, line {line} looks like a header ({listing(cells)}), but what stands above it "
             "looks like pairs. Move that line to the top, or delete what is above it."
         )
-    return first if named_by_user or _looks_like_header(rows[first:]) else None
+    return first if named_by_user or _looks_like_header(request, rows[first:]) else None
 
 
 def _could_be_a_pair(cells: Sequence[str], header: Sequence[str]) -> bool:
@@ -112,13 +112,15 @@ def _is_labelled(rows: Sequence[GridRow]) -> bool:
     return 2 <= labels <= len(first) / 2
 
 
-def _looks_like_header(rows: Sequence[GridRow]) -> bool:
+def _looks_like_header(request: Request, rows: Sequence[GridRow]) -> bool:
     """Whether the first row names columns, though not the ones that were asked for."""
     cells = [cell.strip() for cell in rows[0][1]]
     below = _columns(rows[1:], len(cells))
     if _is_labelled(rows) or (_is_in_out(cells) and _is_in_word_list(rows, 0)):
         return False
-    if len({cell.casefold() for cell in cells if _is_name(cell)}) >= min(2, len(cells)):
+    if len({cell.casefold() for cell in cells if _is_name(cell) or request.is_usual(cell)}) >= min(
+        2, len(cells)
+    ):
         return True
     if len(cells) > 2 and len(rows) > 2:
         numbered = all(cell.strip().isdigit() for cell in below[0]) and not re.search(r"\d", cells[0])
@@ -165,9 +167,10 @@ def _filled_width(request: Request, header: Sequence[str], columns: Sequence[Col
 
 
 def _too_wide(request: Request, line: int, cells: int, width: int, has_header: bool) -> UserError:
+    text = "sentence" if request.kind == "sentences" else "cell"
     notes = "name their column in the header" if has_header else f"add {setting('SOURCE', 'TARGET')}"
     return UserError(
-        f"{request.path}, line {line} has {cells} cells where the table has {width}. If a sentence holds "
+        f"{request.path}, line {line} has {cells} cells where the table has {width}. If a {text} holds "
         f"the separator, put it in double quotes or take the separator out. If the extra cells are only "
         f"notes, {notes}."
     )

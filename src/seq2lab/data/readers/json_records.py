@@ -54,7 +54,7 @@ def _unwrap(request: Request, value: Any) -> list[Any]:
     if len(lists) > 1 and None not in request.find(list(lists)):
         if len({len(part) for part in lists.values()}) > 1:
             sizes = listing([f"{key} has {len(part)}" for key, part in lists.items()])
-            raise UserError(f"{request.path} is not aligned: {sizes}. Each list needs every sentence.")
+            raise UserError(f"{request.path} is not aligned: {sizes}. Each list needs every pair.")
         return [dict(zip(lists, row, strict=True)) for row in zip(*lists.values(), strict=True)]
     if len(value) > 1 and all(isinstance(part, dict) for part in value.values()):
         if None not in request.find(list(value)):
@@ -84,7 +84,7 @@ def _cells(request: Request, line: int, item: Any) -> list[str]:
 
 
 def _not_a_record(request: Request, line: int) -> UserError:
-    example = json.dumps(dict.fromkeys(request.languages, "..."))
+    example = json.dumps(dict.fromkeys(request.endings, "..."))
     return UserError(f"{request.path}, line {line} is not a pair. Write each as an object: {example}.")
 
 

@@ -14,6 +14,8 @@ from seq2lab.errors import UserError
 Named = str | tuple[str, str]
 Shard = list[Path]  # one table, or a source file and a target file
 
+_NAME_BOTH = "Check the path, or name two files, as with data.train_source and data.train_target"
+
 
 def find_shards(request: Request, named: Named) -> list[Shard]:
     """The files that a user's name for a corpus stands for, in natural order."""
@@ -48,7 +50,8 @@ def _find_files(request: Request, path: Path) -> Shard:
     source, target = request.endings
     expected = f"{path}.{source} and {path}.{target}"
     if found := [file.name for file in _by_ending(path).values()]:
-        raise UserError(f"Expected {expected}, but found {listing(found)}. Check the path and the languages.")
+        remedy = "Check the path and the languages" if request.kind == "sentences" else _NAME_BOTH
+        raise UserError(f"Expected {expected}, but found {listing(found)}. {remedy}.")
     if path.is_dir():
         raise UserError(
             f"{path} is a folder. Name a table in it, or the start that two aligned files share, "

@@ -47,13 +47,14 @@ def rank(name: str, languages: tuple[str, str], side: int) -> int | None:
 
 
 def rank_by_role(name: str, side: int, usual: Sequence[str]) -> int | None:
-    """How well a name such as "src", "summary" or "article_text" fits a side with these `usual` names."""
+    """How well a name such as "src", "summaries" or "article_text" fits a side with these `usual` names."""
     words = [word for word in _words(name.rpartition(".")[2]) if len(word) != 2 or not is_language(word)]
     words = [word for word in words if word not in _FILLERS] or words
     if len(words) != 1:
         return None
-    if words[0] in usual:
-        return BY_ROLE + usual.index(words[0])
+    for word in (words[0], words[0].removesuffix("s"), re.sub("ies$", "y", words[0])):
+        if word in usual:
+            return BY_ROLE + usual.index(word)
     # Beside "article", a column "source" more likely says where that is from.
     return BY_ROLE + len(usual) if words[0] in _ROLES[side] else None
 

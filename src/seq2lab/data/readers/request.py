@@ -6,7 +6,7 @@ from collections.abc import Container, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from seq2lab.data.kinds import COLUMN_NAMES, SourceKind, most_characters
+from seq2lab.data.kinds import COLUMN_NAMES, NOUNS, Nouns, SourceKind, most_characters
 from seq2lab.data.languages import base_language
 from seq2lab.data.lines import MAX_LINE_CHARS, printable
 from seq2lab.data.readers.names import BY_ROLE, fold, language_of, listing, rank, rank_as, rank_by_role
@@ -59,6 +59,10 @@ class Request:
         return max(MAX_LINE_CHARS, most_characters(self.kind))
 
     @property
+    def nouns(self) -> Nouns:
+        return NOUNS[self.kind]
+
+    @property
     def endings(self) -> tuple[str, str]:
         """Of two aligned files, for messages."""
         by_language = self.kind == "sentences" or (all(self.languages) and not self.one_language)
@@ -76,6 +80,13 @@ class Request:
     def is_named(self, name: str, side: int) -> bool:
         """Whether a name is that side's language or the user's choice, and more than just its role."""
         return self.matches(name, side) and (self._rank(name, side) or 0) < BY_ROLE
+
+    def is_usual(self, name: str) -> bool:
+        """Whether tables of this kind have such a column, as "lemma", or it is the one named for the tags."""
+        if isinstance(self.tags_column, str) and not name.isdigit() and fold(name) == fold(self.tags_column):
+            return True
+        sides = enumerate(COLUMN_NAMES.get(self.kind, ()))
+        return any(rank_by_role(name, side, usual) is not None for side, usual in sides)
 
     def find(self, names: Sequence[str], doubtful: Container[int] = ()) -> tuple[int | None, int | None]:
         """The positions of the source and the target among `names`; None for a side that is not there.
@@ -118,10 +129,10 @@ class Request:
         }
         best = [i for i in ranks if ranks[i] == min(ranks.values())]
         if len(best) > 1:
+            choose = "Give the language's full code, or choose" if self.kind == "sentences" else "Choose"
             raise UserError(
                 f"{self.path} has more than one match for {(self.columns or self.endings)[side]}: "
-                f"{listing([names[i] for i in best])}. Give the language's full code, or choose with "
-                f"{setting('SOURCE', 'TARGET')}."
+                f"{listing([names[i] for i in best])}. {choose} with {setting('SOURCE', 'TARGET')}."
             )
         return best[0] if best else None
 
