@@ -11,8 +11,20 @@ tokenizer:
   vocab_size: 2000
 
 model:
-  hidden_size: 192
-  dropout: 0.3
+  hidden_size: 256
+  dropout: 0.25
+  encoder:
+    dropout: 0.1  # of the backbone's features
+
+optimizer:
+  lr: ${only_for:optimizer,adamw,0.003}
+  weight_decay: ${only_for:optimizer,adamw,0.2}
+  decay_share: ${only_for:scheduler,linear,0.8}
 
 trainer:
-  max_epochs: 6
+  max_epochs: 10
+  val_check_interval: 938  # two epochs
+
+search:
+  length_penalty: 0.6
+  no_repeat_ngram: 3
