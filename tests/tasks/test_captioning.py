@@ -180,3 +180,20 @@ def test_a_held_out_size_is_refused_beside_a_tables_own_splits(tmp_path):
     rows = [f"{row}\t{split}" for row, split in zip(photos(tmp_path, 4)[::2], splits, strict=True)]
     data = ["task=captioning", "data=files", f"data.train={write(tmp_path / 'captions.tsv', rows)}"]
     assert "its own splits" in refusal(lambda: train(tmp_path / "run", "data.held_out_size=1", data=data))
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        {"search": "greedy"},
+        {"search": "exact", "budget": 20},
+        {"search": "mbr", "samples": 3},
+        {"search": "sample"},
+    ],
+    ids=str,
+)
+def test_every_search_captions_whatever_the_batch(captioner, options):
+    translator, paths = Translator.load(captioner), list(dict.fromkeys(lines(captioner / "test.src")))
+    together = translator.translate(paths, max_length=4, **options)
+    assert together == translator.translate(paths, max_length=4, batch_size=1, **options)
+    assert options["search"] != "sample" or len(set(together)) > 1

@@ -1,5 +1,7 @@
 """Sampling: each token is drawn from the model's distribution, sharpened or cut short if asked."""
 
+import zlib
+
 import numpy as np
 import torch
 from torch import Tensor
@@ -26,7 +28,7 @@ def sample(
     whatever the temperature.
     """
     device = source.device
-    generators = [_generator(seed, row, device) for row in source.tolist()]
+    generators = [_generator(seed, row, device) for row in source.cpu()]
     drawn: list[list[Hypothesis]] = [[] for _ in generators]
     sentences = torch.arange(len(source), device=device)  # those that have a sample still going
     state = stepper.select(stepper.start(source), sentences.repeat_interleave(count))
@@ -54,8 +56,10 @@ def sample(
     return drawn
 
 
-def _generator(seed: int, source: list[int], device: torch.device) -> torch.Generator:
-    mixed = np.random.SeedSequence([seed, *(token for token in source if token != PAD)])
+def _generator(seed: int, source: Tensor, device: torch.device) -> torch.Generator:
+    is_picture = source.is_floating_point()
+    numbers = [zlib.crc32(source.numpy().tobytes())] if is_picture else source[source != PAD].tolist()
+    mixed = np.random.SeedSequence([seed, *numbers])
     return torch.Generator(device).manual_seed(int(mixed.generate_state(1)[0]))
 
 

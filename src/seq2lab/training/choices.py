@@ -56,13 +56,19 @@ REFUSED_FLAGS = {
 
 @contextmanager
 def torch_flags_restored() -> Iterator[None]:
-    """Lightning applies trainer.deterministic and trainer.benchmark to the whole process, for good."""
+    """Lightning applies trainer.deterministic and trainer.benchmark to the whole process, for good.
+
+    cuDNN's attention is off meanwhile. It makes a slow plan for each new shape, and our batches have many.
+    """
     mode, benchmark = torch.get_deterministic_debug_mode(), torch.backends.cudnn.benchmark
+    attention = torch.backends.cuda.cudnn_sdp_enabled()
+    torch.backends.cuda.enable_cudnn_sdp(False)
     try:
         yield
     finally:
         torch.set_deterministic_debug_mode(mode)
         torch.backends.cudnn.benchmark = benchmark
+        torch.backends.cuda.enable_cudnn_sdp(attention)
 
 
 def check_choices(settings: Settings, folder: RunFolder) -> None:

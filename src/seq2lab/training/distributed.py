@@ -97,6 +97,8 @@ def choose_accelerator(wanted: str, devices: int, nodes: int) -> str:
             raise UserError("\n".join(problems))
         if is_first_process():
             log.warning("Warning: Training on the %s, because %s", found.upper(), "\n".join(problems))
+    elif found == "cuda" and len(usable) < torch.cuda.device_count() and is_first_process():
+        log.warning("Warning: cuDNN may refuse to start, because %s", "\n".join(gpus.problems()))
     if found is None:
         raise UserError(f"This machine has no {wanted} device. Use trainer.accelerator=cpu.")
     if found == "mps" and devices * nodes > 1:

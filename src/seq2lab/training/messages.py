@@ -12,7 +12,9 @@ from tqdm.contrib.logging import logging_redirect_tqdm
 from seq2lab.training.distributed import rank
 
 _LOGGERS = ("pytorch.utilities.rank_zero", "fabric.utilities.distributed", "pytorch.accelerators.cuda")
-_ROUTINE = re.compile("[GT]PU av|.*💡|Restor|`Trainer|LOCAL_RANK|Initializing dist|-----|Running in")
+_ROUTINE = re.compile(
+    "[GT]PU av|.*💡|Restor|`Trainer|LOCAL_RANK|Initializing dist|-----|Running in|You are using a CUDA"
+)
 
 
 @contextmanager
