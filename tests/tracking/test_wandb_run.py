@@ -112,6 +112,7 @@ def test_after_a_lost_network_the_printed_command_sends_each_row_once(tmp_path, 
     Image.new("RGB", (4, 4), "red").save(tmp_path / "map.png")
     first = start(tmp_path / "run")
     first.log(1, {"train/loss": 1.0})
+    wait_for(lambda: caplog.messages)  # a run that is stopped gives the service only a second to answer
     first.finish({}, exit_code=143)
     ((identifier, kept),) = server.runs.items()
     url = f"http://127.0.0.1:{server.server_port}/team/mine/runs/{identifier}"
