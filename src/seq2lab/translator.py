@@ -85,6 +85,11 @@ class Translator:
 
     def __init__(self, model: Model, *others: Model, cuda_graphs: bool = False) -> None:
         for number, other in enumerate(others, 2):
+            if _how_read(other) != _how_read(model):
+                raise UserError(
+                    f"Model {number} of the ensemble reads its source in another way than the first. Train "
+                    "the members with one task, data.max_source_tokens, backbone, picture size and grid."
+                )
             if _vocabularies(other) != _vocabularies(model):
                 raise UserError(
                     f"Model {number} of the ensemble has other tokenizers or languages than the first. "
@@ -380,7 +385,12 @@ def choose_device(name: str | None) -> torch.device:
     return torch.device(name)
 
 
+def _how_read(model: Model) -> tuple[object, ...]:
+    source = model.spec.source
+    pictures = model.source.fingerprint if isinstance(model.source, PictureSource) else None
+    return source.kind, source.max_tokens, source.tags, pictures
+
+
 def _vocabularies(model: Model) -> tuple[object, ...]:
     """What the members of an ensemble must share."""
-    source, language = model.spec.source, base_language(model.spec.target_lang)
-    return model.source.fingerprint, source.kind, source.max_tokens, model.target_tokenizer.model, language
+    return model.source.fingerprint, model.target_tokenizer.model, base_language(model.spec.target_lang)

@@ -42,7 +42,7 @@ def diagnose_table(rows, references, *, limit=6, order=None, **options):
         ),
         collate=lambda sources: table.source.expand(len(sources), -1),
         warn_of_several_sentences=list,
-        scoring=lambda sources, **rules: Scoring.create([limit] * len(sources), **rules),
+        scoring=lambda sources, min_length_is_given, **rules: Scoring.create([limit] * len(sources), **rules),
     )
     return diagnose(translator, ["Quelle"] * len(references), references, **options)
 

@@ -197,3 +197,9 @@ def test_every_search_captions_whatever_the_batch(captioner, options):
     together = translator.translate(paths, max_length=4, **options)
     assert together == translator.translate(paths, max_length=4, batch_size=1, **options)
     assert options["search"] != "sample" or len(set(together)) > 1
+
+
+def test_a_few_pictures_hold_out_enough_for_cider(tmp_path):
+    data = ["task=captioning", "data=files", f"data.train={write(tmp_path / 'few.tsv', photos(tmp_path, 8))}"]
+    assert "more pictures" in refusal(lambda: train(tmp_path / "run", "data.held_out_size=1", data=data))
+    assert len(set((train(tmp_path / "run", data=data) / "test.src").read_text().splitlines())) == 2

@@ -95,6 +95,13 @@ def test_the_models_own_minimum_gives_way_to_a_short_document_in_any_batch(summa
         assert [each["reference_forbidden_by"] for each in verdicts] == [None, "min_length"]
 
 
+def test_an_ensemble_must_cut_documents_alike(summariser):
+    model = load_model(summariser)
+    longer = replace(model.spec, source=replace(model.spec.source, max_tokens=99))
+    with pytest.raises(UserError, match="max_source_tokens"):
+        Translator(model, replace(model, spec=longer))
+
+
 @posix_only
 def test_batches_by_tokens_resume_exactly_with_the_coverage_term(tmp_path):
     settings = ["trainer.batch_size=null", "trainer.batch_tokens=60", "trainer.accumulate_grad_batches=2"]

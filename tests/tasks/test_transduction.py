@@ -163,3 +163,11 @@ def test_a_message_about_a_lexicon_speaks_of_no_sentences(name, lines, said, tmp
 def test_a_header_is_no_pair_and_says_which_side_is_the_source(header, tmp_path):
     table = write(tmp_path / "words.tsv", [header, "IH N\tin", "F AO R M\tform", "N AH L\tnull"])
     assert pairs(table) == [("in", "IH N"), ("form", "F AO R M"), ("null", "N AH L")]
+
+
+def test_fine_tuning_takes_the_tasks_own_tokenizer(inflector, tmp_path):
+    data = ["task=transduction", f"data.train={inflector.parent / 'forms'}", "data.features_column=3"]
+    run = train(
+        tmp_path / "run", f"init_from={inflector}", "tokenizer=symbols", "model.hidden_size=32", data=data
+    )
+    assert (run / "model/source.spm").read_bytes() == (inflector / "model/source.spm").read_bytes()

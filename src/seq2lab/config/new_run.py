@@ -60,16 +60,17 @@ def _with_earlier_model(config: dict[str, Any], asked: list[str]) -> dict[str, A
     path = Path(str(config["init_from"])).expanduser().absolute()
     composed = flatten(config)
     model = load_model(path)
-    if (kind := model.spec.source.kind) != (now := config["task"].get("source")) and "pictures" in (
-        kind,
-        now,
-    ):
+    kind, now = model.spec.source.kind, config["task"].get("source")
+    if kind != now and "pictures" in (kind, now):
         raise UserError(
             f"The model of init_from reads {kind}, and this task gives it {now}. Choose its task."
         )
     source, target = model.tokenizers
     size, shared = max(len(source or target), len(target)), bool(source and source.model == target.model)
-    tokenizer = config["tokenizer"] | {"name": (source or target).kind, "vocab_size": size, "shared": shared}
+    name: str = (source or target).kind
+    if kind == config["tokenizer"].get("name") == "symbols" and name in ("char", "word"):
+        name = "symbols"  # which learns one of those for each side
+    tokenizer = config["tokenizer"] | {"name": name, "vocab_size": size, "shared": shared}
     inherited = {"model": model.spec.network, "tokenizer": tokenizer}
     config = config | {"init_from": str(path), **inherited}
     stored = flatten(inherited)

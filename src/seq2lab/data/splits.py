@@ -220,9 +220,10 @@ def _on_one_line(pair: Pair) -> Pair:
 
 
 def _held_out_size(corpus: Corpus, asked: int | None, sources: int, held_out: list[str]) -> int:
-    size = asked or min(max(1, int(sources * _HELD_OUT_SHARE)), MOST_HELD_OUT)
+    fewest = 2 if corpus.source_kind == "pictures" else 1  # CIDEr weighs words by the pictures that have them
+    size = asked or min(max(fewest, int(sources * _HELD_OUT_SHARE)), MOST_HELD_OUT)
     if sources <= size * len(held_out):
-        remedy = "Lower data.held_out_size" if size > 1 else "Add more pairs"
+        remedy = "Lower data.held_out_size" if size > fewest else "Add more pairs"
         kind = corpus.source_kind
         noun = "source sentence" if kind == "sentences" else NOUNS[kind].source
         raise UserError(

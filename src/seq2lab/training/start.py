@@ -117,8 +117,11 @@ def _starting_point(job: Job, settings: Settings, folder: RunFolder, accelerator
     else:
         corpus = prepare(settings.corpus, settings.tokenizer)
 
+    remedy = "'task.metrics=[accuracy,error_rate]'"
+    if settings.task.source == "pictures":
+        remedy = "more pictures to validate and test on, or 'task.metrics=[chrf]'"
     for pairs in corpus.sets.values() if settings.validation.check_metrics else ():
-        settings.scorer(pairs).refuse_unsuitable("'task.metrics=[accuracy,error_rate]'")
+        settings.scorer(pairs).refuse_unsuitable(remedy)
     schedule = Schedule.create(settings.trainer, corpus.train_target.lengths)
     reader = corpus.source_tokenizer or backbone
     spec = model_spec(settings, corpus, reader)
