@@ -6,6 +6,7 @@ import pytest
 
 from interruptions import outcome, posix_only, resume, signalled
 from seq2lab import Translator
+from seq2lab.analysis.comparison import compare
 from seq2lab.analysis.diagnosis import diagnose
 from seq2lab.cli.main import main
 from seq2lab.data.corpora import Files
@@ -93,6 +94,14 @@ def test_the_models_own_minimum_gives_way_to_a_short_document_in_any_batch(summa
     if not options:
         verdicts = diagnose(translator, texts, [texts[0]] * 2, budget=1)["sentences"]
         assert [each["reference_forbidden_by"] for each in verdicts] == [None, "min_length"]
+
+
+def test_runs_that_cut_documents_differently_are_not_seeds_of_one_experiment(tmp_path):
+    corpus = data(tmp_path, news())
+    for seed, tokens in enumerate((5, 9)):
+        train(tmp_path / "runs" / str(seed), f"seed={seed}", f"data.max_source_tokens={tokens}", data=corpus)
+    labels = [group["label"] for group in compare([tmp_path / "runs"])["groups"]]
+    assert sorted(labels) == ["data.max_source_tokens=5", "data.max_source_tokens=9"]
 
 
 def test_an_ensemble_must_cut_documents_alike(summariser):

@@ -32,6 +32,7 @@ _STANDS_FOR = {
     "validated_whole": ("validation.budget",),
     "signature": ("validation.bleu_tokenizer",),
 }
+_BEYOND_THE_TEXT = "data.max_source_tokens"  # it decides how much of the same corpus the model reads
 CORPUS_PATHS = {f"data.{name}" for name in PATH_SETTINGS}
 
 
@@ -119,7 +120,7 @@ class Identity:
             if fact not in self.facts or fact not in other.facts:
                 keys = [key for key in keys if fact != CORPUS or key not in CORPUS_PATHS]
             elif self.facts[fact] == other.facts[fact]:
-                keys = [key for key in keys if not key.startswith(prefixes)]
+                keys = [key for key in keys if not key.startswith(prefixes) or key == _BEYOND_THE_TEXT]
             elif not any(key.startswith(prefixes) for key in keys):
                 keys.append(fact)
         return keys
