@@ -36,6 +36,7 @@ from seq2lab.store import Model, load_model
 EXTRA_LENGTH = 10  # tokens allowed beyond the source's length times the model's length factor
 
 CUT = "The length limit cut the translation of {lines}. A higher --max-length lets it go on."
+OUTPUT_CUT = CUT.replace("translation", "output")
 SOURCE_CUT = "The model read only the start of {lines}, as far as its data.max_source_tokens allows."
 NEW_TAG = "There is a tag that the model has never seen in {lines}, so the output may be wrong."
 LOST = "A number or an address of the source is missing, or spelt out, in the translation of {lines}."
@@ -175,7 +176,7 @@ class Translator:
             ranks = zip(*islice(found, len(sentences)), strict=True)
             results.append([self._join(line, hypotheses, chosen.length_penalty) for hypotheses in ranks])
             if any(translation.cut for translation in results[-1]):
-                gathered.add(CUT, index)
+                gathered.add(CUT if self.translates else OUTPUT_CUT, index)
             if results[-1][0].lost:
                 gathered.add(LOST, index)
         if notices is None:
