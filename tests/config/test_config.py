@@ -15,6 +15,17 @@ OPTIONS = [
     for path in sorted(CONF.glob("*/**/*.yaml"))
     if path.stem not in ("files", "multihead")  # these need other settings beside them
 ]
+# What the options of the other tasks need beside them: their task, or their corpus.
+BESIDE = {
+    **dict.fromkeys(("data=shapes", "model/encoder=cnn", "model/encoder=pretrained"), "task=captioning"),
+    **dict.fromkeys(
+        ("task=summarisation", "task=transduction", "experiment=see2017"), "data.train=absent.tsv"
+    ),
+    "data=flickr8k": "task=captioning data.root=absent",
+    "experiment=flickr8k": "data.root=absent",
+    "data=cnndm": "task=summarisation",
+    "data=cmudict": "task=transduction",
+}
 FILES = ["data=files", "data.train=absent.tsv", "data.source_lang=en", "data.target_lang=fr"]
 
 
@@ -33,7 +44,7 @@ def refusal(tmp_path, *arguments):
 @pytest.mark.parametrize("option", [each for each in OPTIONS if not each.endswith("=custom")])
 def test_one_changed_group_needs_no_other_override(option):
     group, name = option.split("=")
-    config = compose([option, *(["model/decoder=transformer"] if name == "multihead" else [])])
+    config = compose([option, *BESIDE.get(option, "").split()])
     assert read_settings(config).network["decoder"]
     if group not in ("experiment", "callbacks"):
         section = config["model"][group[6:]] if group.startswith("model/") else config[group]

@@ -14,6 +14,7 @@ import logging
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from seq2lab.analysis.wording import NOUNS
 from seq2lab.cli.translating import (
     RUNS_HELP,
     add_search_arguments,
@@ -101,7 +102,11 @@ def run(args: argparse.Namespace) -> None:
     for name, metric in scorer.metrics.items():
         print(f"{metric.label:<{width}} {scores[name]:6.2f}  {metric.signature}")
     ratio = f", {scores['length_ratio']:.3f} times the length of the reference" if "bleu" in names else ""
-    counted = "summaries" if ROUGE_METRICS.issuperset(names) else "sentences"
+    counted = (
+        "summaries"
+        if ROUGE_METRICS.issuperset(names)
+        else f"{NOUNS[spec.source.kind if spec else 'sentences'].source}s"
+    )
     print(f"{count:,} {counted}{ratio}" + "; the model was trained on synthetic data" * synthetic)
     for line in extract_lines(scorer, scores):
         print(line)

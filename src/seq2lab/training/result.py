@@ -8,6 +8,7 @@ from typing import Any
 
 from seq2lab import __version__
 from seq2lab.analysis.lengths import by_length
+from seq2lab.analysis.wording import NOUNS
 from seq2lab.atomic import write_atomically
 from seq2lab.commands import command, plugin_options
 from seq2lab.data.kinds import SourceKind
@@ -24,13 +25,6 @@ from seq2lab.translator import Translation, Translator
 
 LIBRARIES = ("torch", "lightning", "sentencepiece", "sacrebleu")
 SAMPLES, SAMPLE_CHARS = 3, 300
-# For each kind of source: what an output is called, the command that writes one, and how to offer that.
-WORDS = {
-    "sentences": ("translation", "translate", "Translate your own sentences"),
-    "documents": ("summary", "translate", "Summarise your own documents, one on each line"),
-    "symbols": ("output", "translate", "Try your own strings"),
-    "pictures": ("caption", "caption", "Caption a picture"),
-}
 
 
 def score_and_report(
@@ -118,15 +112,18 @@ def _summary(result: dict[str, Any], start: Start, hypotheses: list[str], scorer
         ),
         *(f"{metric.label} signature: {metric.signature}" for metric in scorer.metrics.values()),
     ]
-    output, command_name, advice = WORDS[start.settings.task.source]
+    kind = start.settings.task.source
     for index in spread_by_length(start.corpus.test, SAMPLES):
         pair = start.corpus.test[index]
-        sides = {"source": pair.source, "reference": pair.target, output: hypotheses[index]}
+        sides = {"source": pair.source, "reference": pair.target, NOUNS[kind].output: hypotheses[index]}
         lines += ["", *(f"  {name:<12}{_excerpt(text)}" for name, text in sides.items())]
     plugins = plugin_options(start.config.get("plugins", []))
-    pictures = [start.corpus.test[0].source] if command_name == "caption" else []
-    use = command("seq2lab", command_name, start.folder.path, *pictures, *plugins)
-    return "\n".join([*lines, "", f"{advice}: {use}"])
+    if kind == "pictures":
+        use = command("seq2lab", "caption", start.folder.path, start.corpus.test[0].source, *plugins)
+    else:
+        use = command("seq2lab", "translate", start.folder.path, *plugins)
+    offer = "Translate your own sentences" if kind == "sentences" else f"Try it on a {NOUNS[kind].source}"
+    return "\n".join([*lines, "", f"{offer}: {use}"])
 
 
 def _excerpt(text: str) -> str:
