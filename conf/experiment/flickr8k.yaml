@@ -22,9 +22,9 @@ optimizer:
   decay_share: ${only_for:scheduler,linear,0.8}
 
 trainer:
-  max_epochs: 10
-  val_check_interval: 938  # two epochs
+  max_epochs: 12
+  val_check_interval: 1407  # three epochs
 
 search:
-  length_penalty: 0.6
-  no_repeat_ngram: 3
+  beam_size: 10
+  length_penalty: 0.8

@@ -48,6 +48,8 @@ def png_header(width, height):
     ],
 )
 def test_formats_and_modes_show_the_same_colours(kind, mode):
+    if mode == "YCbCr" and int(Image.__version__.split(".")[0]) < 13:
+        pytest.skip("an older Pillow cannot read its own uncompressed YCbCr")
     image = quarters().quantize() if mode == "P" else quarters().convert(mode)
     assert np.abs(corners(saved(image, kind)) - CORNERS).max() <= 8
 

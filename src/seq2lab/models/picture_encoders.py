@@ -83,7 +83,7 @@ class ConvolutionalEncoder(PictureEncoder):
 
 @register("encoder", "pretrained")
 class PretrainedEncoder(PictureEncoder):
-    """h_j = norm(W feature_j + U feature_0), from the features [B,1+S,F] of a frozen `backbone`.
+    """h_j = norm(W feature_j) and C = norm(U feature_0), from the features [B,1+S,F] of a frozen `backbone`.
 
     feature_0 describes the whole picture. The backbone is no part of the network: `sources/backbone.py`
     runs it once for each picture.
@@ -112,7 +112,8 @@ class PretrainedEncoder(PictureEncoder):
 
     def forward(self, source: Tensor) -> Encoded:
         features = self.dropout(source)
-        return self.encoded(self.norm(self.W(features[:, 1:]) + self.U(features[:, :1])))
+        states, summary = self.norm(self.W(features[:, 1:])), self.norm(self.U(features[:, 0]))
+        return self.encoded(states)._replace(summary=summary)
 
 
 class PatternEncoder(Encoder):

@@ -39,6 +39,8 @@ _LATER_SETTINGS: dict[str, Any] = {
     "trainer.cuda_graphs": False,
     "validation.select_by": None,
     "data.autoencode": False,
+    "data.features_column": None,
+    "data.images": None,
     **{f"data.{name}": None for name in PATH_SETTINGS if name.endswith(("_source", "_target"))},
 }
 
