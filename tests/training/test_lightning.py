@@ -171,7 +171,7 @@ def test_an_epoch_of_two_batches(flag, repeats, tmp_path):
 def test_a_score_on_some_batches_says_so_and_the_result_has_the_whole_set(tmp_path, capsys):
     data = ["data=phrasebook", "data.train_size=100", "data.held_out_size=40", "+trainer.limit_val_batches=1"]
     run = tiny_train(tmp_path / "run", HOOKS, "+trainer.num_sanity_val_steps=2", data=data)
-    assert "on 32 of 40 sentences" in capsys.readouterr().err
+    assert "on 32 of 40 lines" in capsys.readouterr().err
     assert seen(run, "validation_batch") == [[0, 0, 32], [0, 4, 32]]
     assert len((run / "valid.hyp").read_bytes().splitlines()) == 40
     assert [path.name for path in (run / "snapshots").iterdir()] == ["step-00000004.safetensors"]
