@@ -15,6 +15,7 @@ model:
   dropout: 0.25
   encoder:
     dropout: 0.1  # of the backbone's features
+    add_whole: true
 
 optimizer:
   lr: ${only_for:optimizer,adamw,0.003}
@@ -22,9 +23,10 @@ optimizer:
   decay_share: ${only_for:scheduler,linear,0.8}
 
 trainer:
-  max_epochs: 12
-  val_check_interval: 1407  # three epochs
+  max_epochs: 10
+  val_check_interval: 938  # two epochs
 
 search:
   beam_size: 10
   length_penalty: 0.8
+  no_repeat_ngram: 3

@@ -15,6 +15,7 @@ from seq2lab.config.schema import SHORTHANDS
 from seq2lab.contract import VOCAB, check, check_network
 from seq2lab.models.build import build_network
 from seq2lab.models.cells import CELLS
+from seq2lab.models.picture_encoders import PretrainedEncoder
 from seq2lab.registry import names
 
 OF_PICTURES = ("cnn", "pretrained")
@@ -83,3 +84,13 @@ def test_it_keeps_the_contract(network):
 )
 def test_the_parts_of_the_other_tasks_keep_it_too(kind, name, settings):
     check(kind, name, **settings)
+
+
+@pytest.mark.parametrize("add_whole", [False, True])
+def test_a_pictures_own_vector_reaches_the_cells_only_if_it_is_added(add_whole):
+    torch.manual_seed(0)
+    encoder = PretrainedEncoder(feature_size=6, hidden_size=4, grid=2, add_whole=add_whole)
+    features = torch.randn(3, 5, 6)
+    before, after = encoder(features), encoder(torch.cat([-features[:, :1], features[:, 1:]], 1))
+    assert torch.allclose(before.states, after.states) != add_whole
+    assert not torch.allclose(before.summary, after.summary)

@@ -85,8 +85,9 @@ class ConvolutionalEncoder(PictureEncoder):
 class PretrainedEncoder(PictureEncoder):
     """h_j = norm(W feature_j) and C = norm(U feature_0), from the features [B,1+S,F] of a frozen `backbone`.
 
-    feature_0 describes the whole picture. The backbone is no part of the network: `sources/backbone.py`
-    runs it once for each picture.
+    feature_0 describes the whole picture. With `add_whole`, every cell has it too:
+    h_j = norm(W feature_j + U feature_0), and C is their mean.
+    The backbone is no part of the network: `sources/backbone.py` runs it once for each picture.
     """
 
     def __init__(
@@ -98,9 +99,10 @@ class PretrainedEncoder(PictureEncoder):
         picture_size: PictureSize = 224,
         grid: Grid = 7,
         dropout: Rate = 0.0,
+        add_whole: bool = False,
     ) -> None:
         super().__init__(picture_size, grid)
-        self.size, self.backbone = hidden_size, backbone
+        self.size, self.backbone, self.add_whole = hidden_size, backbone, add_whole
         self.W = nn.Linear(feature_size, hidden_size)
         self.U = nn.Linear(feature_size, hidden_size, bias=False)
         self.dropout = nn.Dropout(dropout)
@@ -112,8 +114,10 @@ class PretrainedEncoder(PictureEncoder):
 
     def forward(self, source: Tensor) -> Encoded:
         features = self.dropout(source)
-        states, summary = self.norm(self.W(features[:, 1:])), self.norm(self.U(features[:, 0]))
-        return self.encoded(states)._replace(summary=summary)
+        cells, whole = self.W(features[:, 1:]), self.U(features[:, :1])
+        if self.add_whole:
+            return self.encoded(self.norm(cells + whole))
+        return self.encoded(self.norm(cells))._replace(summary=self.norm(whole[:, 0]))
 
 
 class PatternEncoder(Encoder):
