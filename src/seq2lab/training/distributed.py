@@ -129,6 +129,8 @@ def processes(accelerator: str, devices: int, nodes: int) -> Iterator[ClusterEnv
         with _ending_together(environment, shares_a_terminal):
             yield environment
             gather(None)
+            # In torch 2.6, ending the group can deadlock with a thread that still frees the gathered tensors.
+            distributed.barrier()
         distributed.destroy_process_group()  # not after an error, when it would wait for the other ranks
         del store
 
