@@ -140,7 +140,9 @@ def test_padding_changes_neither_the_loss_nor_its_gradient(model):
     batch, found = batch_at(9, settings), []
     for each in (batch, padded(batch, 7)):
         loss = network.loss(each.source, each.target, smoothing=0.1)
-        found.append((loss, torch.autograd.grad(loss.total, list(network.parameters()))))
+        found.append(
+            (loss, torch.autograd.grad(loss.total, list(network.parameters()), materialize_grads=True))
+        )
     assert padded(batch, 7).target.shape == (7, 4)
     torch.testing.assert_close(*found, rtol=1e-4, atol=1e-4)
 
