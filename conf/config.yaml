@@ -1,12 +1,12 @@
 defaults:
   - _self_
+  - optimizer: adamw  # before the model, which may bring its own rate and warm-up
+  - scheduler: linear
   - model/encoder: bilstm
   - model/attention: concat  # before the decoder, which may choose another
   - model/decoder: bahdanau
   - model/output: softmax
   - tokenizer: unigram
-  - optimizer: adamw
-  - scheduler: linear
   - callbacks: null
   - logger: wandb
   - data: phrasebook  # also sets the size of the model and the length of training
@@ -41,6 +41,7 @@ model:
 loss:
   label_smoothing: 0.1
   scheduled_sampling: 0.0  # share of inputs that the model draws itself; rises from 0 to this over the run
+  consistency: 0.0  # R-Drop's α: each batch passes twice, and the two predictions must agree
   coverage: 0.0  # factor of the term against attending to a position again
   doubly_stochastic: 0.0  # factor of the term that asks that every position be attended to
 
@@ -52,6 +53,7 @@ trainer:  # add any other flag of Lightning's Trainer with +trainer.FLAG=VALUE
   batch_size: ${unless:trainer.batch_tokens,64}  # pairs, on each device
   batch_tokens: null  # in its place: at most so many target tokens, on each device
   accumulate_grad_batches: 1
+  both_directions: 0.0  # in this first share of the run, half of the steps go from target to source
   micro_batch_tokens: auto  # a batch with more is computed in parts, with the same gradient; null: never
   gradient_clip_val: 1.0
   val_check_interval: null  # steps, or a share of an epoch; null: about once an epoch

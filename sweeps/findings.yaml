@@ -17,11 +17,12 @@ variants:
   plain: model/encoder=lstm model/decoder=plain model/attention=none
   reversed: model/encoder=lstm model/decoder=plain model/attention=none model.reverse_source=true
   unfed: model.decoder.input_feeding=false
+  undropped: model.dropout=0
   local: model/attention=local
   rnn: model/encoder=birnn model.decoder.cell=rnn
   gru: model/encoder=bigru model.decoder.cell=gru
   # On a CPU, so many steps take as long as the 1,362 of `general` on Multi30k.
-  transformer: model/encoder=transformer model/decoder=transformer trainer.max_steps=1000
+  transformer: model/encoder=transformer model/decoder=transformer trainer.max_steps=740
 
 model:
   hidden_size: 128

@@ -6,8 +6,8 @@ from interruptions import posix_only, train
 from pretend_gpus import A100, B200, P400, V100, install_cards, install_nvidia_smi, torch_sees
 from seq2lab import gpus
 from seq2lab.errors import UserError
+from seq2lab.gpus import choose_device
 from seq2lab.training.distributed import choose_accelerator
-from seq2lab.translator import choose_device
 from tiny import result
 
 pytestmark = posix_only

@@ -75,3 +75,26 @@ def test_the_contract_tests_find_an_outside_attention(python):
     tests = ROOT / "tests/models/test_contract.py"
     printed = python("-m", "pytest", "-q", "-p", "no:cacheprovider", tests, "-k", "cosine and bilstm")
     assert " passed" in printed and "failed" not in printed
+
+
+def test_a_tiny_form_of_the_tutorial_runs_in_a_kernel(python, tmp_path):
+    pytest.importorskip("nbclient")
+    notebook = json.loads((ROOT / "docs/tutorial.ipynb").read_bytes())
+    assert not any(cell.get("outputs") or cell.get("execution_count") for cell in notebook["cells"])
+    [parameters] = [cell for cell in notebook["cells"] if "parameters" in cell["metadata"].get("tags", [])]
+    tiny = ["data.train_size=300", "data.held_out_size=20", "model.hidden_size=16", "trainer.batch_size=8"]
+    parameters["source"] += [
+        f"\nSETTINGS += {tiny}\nLONG = SHORT = ['trainer.max_steps=4']\nSEEDS = [1]\nBUDGET = 9"
+    ]
+    (path := tmp_path / "tutorial.ipynb").write_text(json.dumps(notebook), encoding="utf-8")
+    python("-m", "jupyter", "execute", "--inplace", path)
+    outputs = [
+        output for cell in json.loads(path.read_bytes())["cells"] for output in cell.get("outputs", [])
+    ]
+    assert "stderr" not in [output.get("name") for output in outputs]
+    assert "Training:" in str(outputs)  # the progress bar
+    assert sum("image/png" in output.get("data", {}) for output in outputs) == 3
+    pages = [
+        "".join(output["data"]["text/html"]) for output in outputs if "text/html" in output.get("data", {})
+    ]
+    assert pages[0].startswith("<iframe") and "attention=mine" in pages[1]

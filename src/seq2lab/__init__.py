@@ -7,7 +7,11 @@ __version__ = "0.5.0"
 
 # Imported on first use, so that `import seq2lab` and `seq2lab --help` do not wait for torch.
 _MODULES = {
-    "Translator": "translator",
+    "train": "api.training",
+    "Run": "api.run",
+    "compare": "api.comparison",
+    "Translator": "api.translator",
+    "UserError": "errors",
     "register": "registry",
     "check": "contract",
     "Attention": "models.attention",
@@ -28,3 +32,8 @@ def __getattr__(name: str) -> Any:
     if name not in _MODULES:
         raise AttributeError(f"module 'seq2lab' has no attribute {name!r}")
     return getattr(import_module(f"seq2lab.{_MODULES[name]}"), name)
+
+
+def __dir__() -> list[str]:
+    """So that a notebook completes these names."""
+    return [*__all__, "__version__"]

@@ -17,7 +17,7 @@ from seq2lab.models.decoders import Decoder
 from seq2lab.models.encoders import Encoded, Encoder
 from seq2lab.models.output import OutputLayer
 from seq2lab.models.picture_encoders import PatternEncoder, PictureEncoder
-from seq2lab.models.seq2seq import ForwardPass, Seq2Seq, shift_right
+from seq2lab.models.seq2seq import Seq2Seq, shift_right
 from seq2lab.registry import lookup, name_of
 from seq2lab.search.beam import beam_search
 from seq2lab.search.scoring import Scoring
@@ -159,7 +159,7 @@ def _check_padding_in_training(network: Seq2Seq) -> None:
 def _check_terms(network: Seq2Seq) -> None:
     encoded = network.encoder(SOURCE)
     features, weights, _ = network.decoder(shift_right(TARGET), network.decoder.start(encoded))
-    terms = network.terms(ForwardPass(SOURCE, encoded, TARGET, TARGET != PAD, features, weights))
+    terms = network.terms(SOURCE, encoded, TARGET, features, weights)
     alone = [network.loss(source, target).terms for source, target in _unpadded()] if terms else []
     for name, term in terms.items():
         _require(term.isfinite(), f"The loss term {name!r} is not finite.")

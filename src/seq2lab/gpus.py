@@ -7,6 +7,8 @@ from typing import NamedTuple
 
 import torch
 
+from seq2lab.errors import UserError
+
 VISIBLE = "CUDA_VISIBLE_DEVICES"
 OLDEST_DRIVERS = {11: 450, 12: 525, 13: 580}  # for each major version of CUDA
 # torch's builds, newest first: the oldest driver, and the range of compute capabilities that has kernels.
@@ -126,3 +128,14 @@ def _installation(card: Card) -> str:
 
 def _numbers(version: str) -> tuple[int, ...]:
     return tuple(map(int, re.findall(r"\d+", version)))
+
+
+def choose_device(name: str | None) -> torch.device:
+    """The named device, if it works; by default CUDA where there is one, and else the CPU."""
+    if name is None or name == "auto":
+        return torch.device("cuda" if 0 in usable() else "cpu")
+    try:
+        torch.zeros(1, device=name).tolist()
+    except (RuntimeError, AssertionError, ImportError):
+        raise UserError(f"This machine has no device {name!r}. Try cpu, cuda, cuda:1 or mps.") from None
+    return torch.device(name)

@@ -5,23 +5,23 @@ from functools import partial
 from itertools import islice
 from os import PathLike
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
-from seq2lab import gpus
 from seq2lab.accelerate import fast_beam, speed_up, weights_reused
 from seq2lab.accelerate.graphed_beam import report_eager
 from seq2lab.data.batching import pad
-from seq2lab.data.languages import base_language
 from seq2lab.data.losses import lost_in_translation
-from seq2lab.data.notices import Notices
+from seq2lab.data.notices import CUT, LOST, NEW_TAG, NOT_SPLIT, OUTPUT_CUT, SOURCE_CUT, Notices
 from seq2lab.data.sentences import join_sentences, split_sentences
 from seq2lab.data.tokenizer import EOS, UNK
+from seq2lab.ensembles import check_ensemble
 from seq2lab.errors import UserError
+from seq2lab.gpus import choose_device
 from seq2lab.search.batches import in_batches
 from seq2lab.search.dispatch import run_search
 from seq2lab.search.ensemble import Ensemble
@@ -35,17 +35,8 @@ from seq2lab.store import Model, load_model
 
 EXTRA_LENGTH = 10  # tokens allowed beyond the source's length times the model's length factor
 
-CUT = "The length limit cut the translation of {lines}. A higher --max-length lets it go on."
-OUTPUT_CUT = CUT.replace("translation", "output")
-SOURCE_CUT = "The model read only the start of {lines}, as far as its data.max_source_tokens allows."
-NEW_TAG = "There is a tag that the model has never seen in {lines}, so the output may be wrong."
-LOST = "A number or an address of the source is missing, or spelt out, in the translation of {lines}."
-NOT_SPLIT = (
-    "The model translates one sentence at a time, but there are several in {lines}. Here a line is one unit, "
-    "so a sentence may be lost or misjudged. Give each sentence a line of its own."
-)
-
 Folder = str | PathLike[str]
+T = TypeVar("T", bound="Translator")
 
 
 class Translation(NamedTuple):
@@ -78,24 +69,14 @@ class AttentionMap(NamedTuple):
 
 
 class Translator:
-    """`Translator.load("RUN").translate(["How are you?"])` gives a list of str.
+    """Searches and scores with a model. `seq2lab.Translator` adds what a notebook shows.
 
     Several models make an ensemble, whose defaults and attention maps are those of the first.
     With `cuda_graphs`, the beam's steps are replayed as CUDA graphs.
     """
 
     def __init__(self, model: Model, *others: Model, cuda_graphs: bool = False) -> None:
-        for number, other in enumerate(others, 2):
-            if _how_read(other) != _how_read(model):
-                raise UserError(
-                    f"Model {number} of the ensemble reads its source in another way than the first. Train "
-                    "the members with one task, data.max_source_tokens, backbone, picture size and grid."
-                )
-            if _vocabularies(other) != _vocabularies(model):
-                raise UserError(
-                    f"Model {number} of the ensemble has other tokenizers or languages than the first. "
-                    "Train the members on the same data, with the same tokenizer settings."
-                )
+        check_ensemble(model, others)
         networks = [member.network for member in (model, *others)]
         for network in networks:
             speed_up(network)
@@ -107,8 +88,8 @@ class Translator:
 
     @classmethod
     def load(
-        cls, path: Folder | Sequence[Folder], device: str | None = None, *, cuda_graphs: bool = False
-    ) -> "Translator":
+        cls: type[T], path: Folder | Sequence[Folder], device: str | None = None, *, cuda_graphs: bool = False
+    ) -> T:
         """Load a run or model folder, or a list of them. The default `device` is CUDA, if there is one."""
         paths = [path] if isinstance(path, str | PathLike) else path
         if not paths:
@@ -373,25 +354,3 @@ class Translator:
             if UNK in tokens:
                 raise UserError(f"The prefix {text!r} has a word that this model cannot write. Change it.")
         return prefixes
-
-
-def choose_device(name: str | None) -> torch.device:
-    """The named device, if it works; by default CUDA where there is one, and else the CPU."""
-    if name is None or name == "auto":
-        return torch.device("cuda" if 0 in gpus.usable() else "cpu")
-    try:
-        torch.zeros(1, device=name).tolist()
-    except (RuntimeError, AssertionError, ImportError):
-        raise UserError(f"This machine has no device {name!r}. Try cpu, cuda, cuda:1 or mps.") from None
-    return torch.device(name)
-
-
-def _how_read(model: Model) -> tuple[object, ...]:
-    source = model.spec.source
-    pictures = model.source.fingerprint if isinstance(model.source, PictureSource) else None
-    return source.kind, source.max_tokens, source.tags, pictures
-
-
-def _vocabularies(model: Model) -> tuple[object, ...]:
-    """What the members of an ensemble must share."""
-    return model.source.fingerprint, model.target_tokenizer.model, base_language(model.spec.target_lang)

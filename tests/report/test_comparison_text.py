@@ -1,12 +1,15 @@
 import csv
 import io
 import re
+import shutil
+import subprocess
 
 import pytest
 
 from made_up_runs import make_sweep, sentences
 from seq2lab.analysis.comparison import compare
-from seq2lab.report.comparison_text import as_csv, as_latex, as_markdown, as_terminal
+from seq2lab.report.comparison_latex import as_latex
+from seq2lab.report.comparison_text import as_csv, as_markdown, as_terminal
 
 AWKWARD = [
     "=1+1|*a* `b` <i>&amp; [+1](x) ~~c~~ _d_ www.e.org \\",
@@ -50,14 +53,45 @@ def test_markdown_renders_every_label_as_plain_text(record):
 
 
 def test_latex_has_no_commands_but_its_own(record):
-    lines = [line.strip() for line in as_latex(record).splitlines() if not line.startswith("%")]
-    rows = [re.split(r"(?<!\\)&", line) for line in lines if line.endswith(r"\\")]
-    assert [len(row) for row in rows[:4]] == [9] * 4
-    assert rows[2][0].strip() == (
-        r"{}[x] \$y\textasciicircum{}2\$ 100\% \#1 \{a\_b\} \textbackslash{}input\{f\} a-{}-b"
-    )
-    assert r"\input" not in "".join(lines)
-    assert not re.search(r"(?<!\\)[%#_]|[±−–“”]", "".join(lines))
+    text = "".join(line for line in as_latex(record).splitlines() if not line.startswith("%"))
+    escaped = r"{}[x] \$y\textasciicircum{}2\$ 100\% \#1 \{a\_b\} \textbackslash{}input\{f\} a-{}-b"
+    assert escaped in text.replace(r"\allowbreak{}", "")
+    assert r"\input" not in text
+    assert not re.search(r"(?<!\\)[%#_]|[±−–“”]", text)
+
+
+@pytest.mark.parametrize("metric", ["bleu", "error_rate"])
+def test_latex_marks_the_best_and_states_the_signature_and_the_test(tmp_path, metric):
+    sweep = make_sweep(tmp_path, {"a": 0.5, "b": 0.1, "c": 0.3}, test=sentences(30), metrics=(metric,))
+    record = compare([sweep])
+    text = as_latex(record, "my results!").partition(r"\begin{table*}")[2].replace(r"\allowbreak{}", "")
+    best = [f"{record['groups'][1][split][metric]['mean']:.2f}" for split in ("valid", "test")]
+    assert re.findall(r"\\textbf\{(.*?)\}", text) == best
+    assert re.findall(r"\\label\{(.*?)\}", text) == ["tab:my-results", "tab:my-results-lengths"]
+    assert record["signatures"][metric] in text.replace(r"\textbar{}", "|").replace(r"\_", "_")
+    assert "paired bootstrap" in text and "allows for 2 comparisons" in text
+
+
+@pytest.mark.skipif(not shutil.which("pdflatex"), reason="needs pdflatex")
+@pytest.mark.parametrize("layout", ["onecolumn", "twocolumn"])
+def test_latex_compiles_with_no_overfull_line(tmp_path, layout):
+    names = ["model/attention=concat model.decoder.input_feeding=false", "W" * 70, *AWKWARD[:2]]
+    variants = dict.fromkeys([*names, *(f"hidden_size={n}" for n in range(12))], 0.3) | {"best": 0.01}
+    record = compare([make_sweep(tmp_path / "sweep", variants, test=sentences(30))])
+    start = rf"\documentclass[{layout}]{{article}}\usepackage{{booktabs}}\begin{{document}}"
+    (tmp_path / "paper.tex").write_text(f"{start}\n{as_latex(record)}\\end{{document}}", encoding="utf-8")
+    command = ["pdflatex", "-interaction=nonstopmode", "paper.tex"]
+    done = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True)
+    assert done.returncode == 0 and not re.search("Overfull|too large", done.stdout), done.stdout
+
+
+def test_the_methods_say_what_was_done_and_no_more(record, tmp_path):
+    for fact in ("3 variants with 2 seeds each", "40 steps", "30 sentences", "between seeds", "left out (2)"):
+        assert fact in record["methods"]
+    assert record["signatures"]["bleu"] in record["methods"]
+    single = compare([make_sweep(tmp_path, {"a": 0.1, "b": 0.3}, seeds=[1], test=sentences(30))])["methods"]
+    assert "do not cover seeds" in single and "approximate randomisation" in single
+    assert "Bonferroni" not in single and "standard deviation" not in single
 
 
 def test_csv_has_exact_numbers_and_no_formulas(record):

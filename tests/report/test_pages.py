@@ -3,6 +3,7 @@
 import io
 import json
 import shutil
+from contextlib import ExitStack
 
 import numpy as np
 import pytest
@@ -11,6 +12,7 @@ from PIL import Image
 from made_up_runs import make_sweep, sentences
 from seq2lab.cli.main import main
 from seq2lab.report.page import build_page
+from servers import serving
 from task_runs import document
 from tiny import train
 
@@ -329,3 +331,130 @@ def test_the_comparisons_pictures_load_switch_and_fit_a_phone(visit, compared):
     picture.click()
     assert picture.bounding_box()["width"] > small
     assert page.evaluate("document.documentElement.scrollWidth") == 340
+
+
+WIDE_FONT = "document.body.style.fontFamily = 'DejaVu Sans, Verdana, monospace'"
+BROKEN_WORDS = """() => {
+  const walker = document.createTreeWalker(document.body, NodeFilter.SHOW_TEXT);
+  const broken = [];
+  while (walker.nextNode()) {
+    for (const { 0: word, index } of walker.currentNode.data.matchAll(/[A-Za-z]{2,12}/g)) {
+      const range = new Range();
+      range.setStart(walker.currentNode, index);
+      range.setEnd(walker.currentNode, index + word.length);
+      const isUsers = walker.currentNode.parentElement.closest("bdi, .piece, .verdict, .absent, script");
+      if (!isUsers && range.getClientRects().length > 1) broken.push(word);
+    }
+  }
+  return broken;
+}"""
+
+
+def tabbed_through(page):
+    """The controls and scrolling parts that Tab does not reach."""
+    page.evaluate("document.addEventListener('focusin', ({target}) => (target.reached = true))")
+    page.evaluate("document.activeElement.reached = true")
+    for _ in range(
+        page.locator(":is(button, input, select, textarea, summary, [tabindex='0']):visible").count() + 9
+    ):
+        page.keyboard.press("Tab")
+    scrolls = "e.scrollWidth > e.clientWidth + 1 && getComputedStyle(e).overflowX === 'auto'"
+    scrolls += " && !e.querySelector('button')"
+    needs = (
+        f"e => e.checkVisibility() && (e.matches('button, input, select, textarea, summary') || {scrolls})"
+    )
+    return page.evaluate(
+        f"[...document.querySelectorAll('*')].filter({needs}).filter(e => !e.reached).map(e => e.outerHTML)"
+    )
+
+
+@pytest.mark.parametrize("name", ["explained", "diagnosed", "compared"])
+def test_a_phone_with_a_wide_font_breaks_no_label_and_the_keyboard_reaches_all(visit, request, name):
+    page = visit(request.getfixturevalue(name))
+    page.set_viewport_size({"width": 360, "height": 640})
+    page.evaluate(WIDE_FONT)
+    assert page.evaluate("document.documentElement.scrollWidth") == 360
+    assert page.evaluate(BROKEN_WORDS) == []
+    assert tabbed_through(page) == []
+
+
+def test_a_phone_shows_the_outcome_and_plots_with_legible_text(visit, compared):
+    page = visit(compared)
+    page.set_viewport_size({"width": 360, "height": 640})
+    page.evaluate(WIDE_FONT)
+    outcome = page.locator("[data-table=differences] .tag:visible").bounding_box()
+    assert outcome["x"] + outcome["width"] <= 360
+    # The smallest text has 7.5 points, in a plot of 5.5 inches.
+    assert page.locator(".plots img:visible").first.bounding_box()["width"] * 7.5 / (5.5 * 72) >= 10
+
+
+def test_a_touch_screen_gets_a_whole_hint_and_the_sums(browser, tmp_path):
+    page = browser.new_page(viewport={"width": 360, "height": 640}, has_touch=True, is_mobile=True)
+    page.goto(explain(tmp_path, "--demo").as_uri())
+    assert page.inner_text("#words .faint").startswith("Point at a token of the output. The bar")
+    assert "rounded" in page.inner_text(".legend")
+    assert "0.00 − 0.92" in page.inner_text("#candidates")
+    page.close()
+
+
+@pytest.fixture
+def live(browser):
+    """Opens the page of a server, and afterwards checks that no script failed."""
+    page, errors = browser.new_page(viewport={"width": 360, "height": 640}), []
+    page.on("pageerror", lambda error: errors.append(error))
+    with ExitStack() as stack:
+
+        def open_page(run):
+            served = stack.enter_context(serving(run, token="secret"))
+            page.goto(f"http://127.0.0.1:{served.port}/?token=secret")
+            page.evaluate(WIDE_FONT)
+            return page, served.server.translator
+
+        yield open_page
+        page.close()
+    assert errors == []
+
+
+def test_typing_shows_the_translation_and_its_map_by_keyboard_alone(live, tiny_run):
+    page, translator = live(tiny_run)
+    text = "A cat sees a baby"  # it has the letters that are keys of the page
+    page.locator("#text:focus").wait_for()
+    page.keyboard.type(text)
+    page.locator("#source", has_text=text).wait_for()
+    found = translator.attention(text)
+    assert page.text_content("#answer") == translator.translate([text])[0]
+    drawn = page.eval_on_selector_all(
+        "#matrix tbody td", "all => all.map(td => +td.style.getPropertyValue('--weight'))"
+    )
+    assert drawn == pytest.approx(found.weights.flatten(), abs=1e-4)
+    page.keyboard.press("Tab")
+    page.keyboard.press("ArrowDown")
+    page.locator("#results tr.chosen td:first-child", has_text="3").wait_for()
+    assert page.text_content("#answer") == translator.translate([text], beam_size=3)[0]
+    assert page.evaluate(BROKEN_WORDS) == []
+
+    page.fill("#text", "<img src=x onerror=alert(1)>")
+    page.locator("#source", has_text="<img src=x onerror=alert(1)>").wait_for()
+    assert page.locator("img").count() == 0
+    assert page.evaluate("document.documentElement.scrollWidth") == 360
+    page.fill("#text", "ж" * 300)
+    page.locator("#message", has_text="over 200").wait_for()
+    assert not page.is_visible("main") and page.text_content("#answer") == ""
+
+
+def test_a_dropped_picture_gets_its_caption_and_maps(live, run_of, tmp_path):
+    page, translator = live(run_of("captioning"))
+    Image.new("RGB", (60, 40), "blue").save(path := tmp_path / "blue.png")
+    drop = """bytes => {
+      const dataTransfer = new DataTransfer();
+      dataTransfer.items.add(new File([new Uint8Array(bytes)], "<b>.png"));
+      document.body.dispatchEvent(new DragEvent("drop", { dataTransfer, bubbles: true }));
+    }"""
+    page.evaluate(drop, list(path.read_bytes()))
+    page.locator("#source img").wait_for()
+    [caption] = translator.translate([path])
+    assert page.text_content("#answer") == caption
+    assert texts(page, "#gallery bdi") == caption.split()
+    assert page.get_attribute("#source img", "alt") == "<b>.png"
+    page.evaluate(drop, list(b"not a picture"))
+    page.locator("#message", has_text="is not a picture").wait_for()

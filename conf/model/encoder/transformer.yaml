@@ -1,6 +1,6 @@
 # @package _global_
 model:
-  transformer_layers: 2  # the default of model.layers, if the decoder is a Transformer too
+  transformer_layers: 3  # the default of model.layers, if the decoder is a Transformer too
   encoder:
     name: transformer
     hidden_size: ${model.hidden_size}

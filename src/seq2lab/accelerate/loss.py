@@ -16,7 +16,7 @@ from seq2lab.accelerate.products import Factor, weight_gradient, working_copy
 from seq2lab.data.tokenizer import PAD
 from seq2lab.models.output import SoftmaxOutput
 
-ROWS = 256
+ROWS = 256  # even, so that no pair is split
 
 
 class FastSoftmaxOutput(SoftmaxOutput):
@@ -36,27 +36,58 @@ class FastSoftmaxOutput(SoftmaxOutput):
     ) -> tuple[Tensor, Tensor]:
         if not (features.is_cpu and torch.is_grad_enabled()):
             return super().loss(features, weights, source, target, smoothing)
-        labels = target.flatten()
-        real = (labels != PAD).nonzero()[:, 0]
-        rows = self.resize(features.flatten(0, 1).index_select(0, real))
-        return _Loss.apply(rows, self.project.weight, self.project.bias, labels[real], smoothing)
+        real = (target.flatten() != PAD).nonzero()[:, 0]
+        return self._fused(features, target, real, smoothing, alpha=0.0)[:2]
+
+    def paired_loss(
+        self,
+        features: Tensor,
+        weights: Tensor | None,
+        source: Tensor,
+        target: Tensor,
+        smoothing: float,
+        alpha: float,
+    ) -> tuple[Tensor, Tensor, Tensor]:
+        if not (kernels.can_handle(features, self.project.weight) and torch.is_grad_enabled()):
+            return super().paired_loss(features, weights, source, target, smoothing, alpha)
+        in_pairs = (target.flatten() != PAD).nonzero().view(2, -1).T.flatten()
+        return self._fused(features, target, in_pairs, smoothing, alpha)
+
+    def _fused(
+        self, features: Tensor, target: Tensor, tokens: Tensor, smoothing: float, alpha: float
+    ) -> tuple[Tensor, Tensor, Tensor]:
+        rows, labels = self.resize(features.flatten(0, 1).index_select(0, tokens)), target.flatten()[tokens]
+        return _Loss.apply(rows, self.project.weight, self.project.bias, labels, smoothing, alpha)
 
 
 class _Loss(torch.autograd.Function):
-    """For smoothing ε, the gradient at the logits is p - ε / V - (1 - ε) onehot(label)."""
+    """For smoothing ε, the gradient at the logits is p - ε / V - (1 - ε) onehot(label).
+
+    With an `alpha`, neighbouring rows are pairs, and R-Drop's term is added.
+    """
 
     @staticmethod
     def forward(
-        ctx: Any, features: Tensor, weight: Tensor, bias: Tensor, labels: Tensor, smoothing: float
-    ) -> tuple[Tensor, Tensor]:
+        ctx: Any,
+        features: Tensor,
+        weight: Tensor,
+        bias: Tensor,
+        labels: Tensor,
+        smoothing: float,
+        alpha: float,
+    ) -> tuple[Tensor, Tensor, Tensor]:
         working = working_copy(weight)
         project, project_back = Factor(working, bias), Factor(working.T)
-        nll, uniform = weight.new_zeros(()), weight.new_zeros(())
+        nll, uniform, term = (weight.new_zeros(()) for _ in range(3))
         to_features, to_weight, to_bias = [], torch.zeros_like(weight), torch.zeros_like(bias)
         for rows, answers in zip(features.split(ROWS), labels[:, None].split(ROWS), strict=True):
             gradient = project(rows).to(weight.dtype)
             right = gradient.gather(1, answers)[:, 0]
-            log_divisor, mean = _lowered_softmax(gradient, smoothing / len(weight))
+            if alpha:
+                log_divisor, mean, divergences = _paired_softmax(gradient, smoothing / len(weight), alpha)
+                term += divergences.sum()
+            else:
+                log_divisor, mean = _lowered_softmax(gradient, smoothing / len(weight))
             nll += (log_divisor - right).sum()
             uniform += (log_divisor - mean).sum()
 
@@ -66,13 +97,13 @@ class _Loss(torch.autograd.Function):
             to_features.append(project_back(gradient))
             weight_gradient(rows, gradient, onto=to_weight)
         ctx.save_for_backward(torch.cat(to_features), to_weight, to_bias)
-        ctx.mark_non_differentiable(nll)
-        return (1 - smoothing) * nll + smoothing * uniform, nll
+        ctx.mark_non_differentiable(nll, term)
+        return (1 - smoothing) * nll + smoothing * uniform + term, nll, term
 
     @staticmethod
-    def backward(ctx: Any, scale: Tensor, _: Tensor) -> tuple[Tensor | None, ...]:
+    def backward(ctx: Any, scale: Tensor, *_: Tensor) -> tuple[Tensor | None, ...]:
         refuse_second_order()
-        return *(gradient * scale for gradient in ctx.saved_tensors), None, None
+        return *(gradient * scale for gradient in ctx.saved_tensors), None, None, None
 
 
 def _lowered_softmax(logits: Tensor, floor: float) -> tuple[Tensor, ...]:
@@ -87,6 +118,13 @@ def _lowered_softmax(logits: Tensor, floor: float) -> tuple[Tensor, ...]:
     return log_divisor, mean
 
 
+def _paired_softmax(logits: Tensor, floor: float, alpha: float) -> tuple[Tensor, ...]:
+    """`_lowered_softmax`, plus the gradient of R-Drop's term. Also returns that term for each pair."""
+    terms, divergences = logits.new_empty(len(logits), 2), logits.new_empty(len(logits) // 2)
+    kernels.call("paired_softmax", logits, terms, divergences, float(floor), float(alpha), *logits.shape)
+    return *terms.unbind(1), divergences
+
+
 def _probe(real: SoftmaxOutput, small: SoftmaxOutput, draw: Callable[..., Tensor]) -> list[Tensor]:
     small.resize = nn.Identity() if is_stock(real.resize, nn.Identity) else small_linear(real.resize, 9, 9)
     small.project = small_linear(real.project, 9, 13)
@@ -94,14 +132,15 @@ def _probe(real: SoftmaxOutput, small: SoftmaxOutput, draw: Callable[..., Tensor
     target = torch.arange(13).repeat(2, 1)  # every special token is among them
     with torch.no_grad():
         log_probs = small(*inputs)
-    return [log_probs, *small.loss(*inputs, target, 0.0), *small.loss(*inputs, target, 0.3)]
+    losses = [small.loss(*inputs, target, smoothing) for smoothing in (0.0, 0.3)]
+    return [log_probs, *losses[0], *losses[1], *small.paired_loss(*inputs, target, 0.3, 2.0)]
 
 
 LOSS = FastPath(
     "loss",
     SoftmaxOutput,
     FastSoftmaxOutput,
-    ("forward", "loss"),
-    ("project", "resize", "nll_loss", "PAD"),
+    ("forward", "loss", "paired_loss"),
+    ("project", "resize", "nll_loss", "PAD", "loss"),
     _probe,
 )

@@ -6,6 +6,7 @@ against the baseline on the test set. A NAME is a variant as the table shows it,
 examples:
   seq2lab compare runs/my-sweep --html comparison.html
   seq2lab compare runs/my-sweep --only attention=dot attention=concat --markdown - --figures plots
+  seq2lab compare runs/my-sweep --latex results.tex --figures plots --no-captions --methods -
 """
 
 import argparse
@@ -21,13 +22,14 @@ from seq2lab.atomic import write_atomically
 from seq2lab.cli.outputs import check_output, refuse_own_file
 from seq2lab.cli.translating import json_line
 from seq2lab.errors import UserError
+from seq2lab.report.comparison_latex import as_latex
 from seq2lab.report.comparison_tables import figures_table
-from seq2lab.report.comparison_text import as_csv, as_latex, as_markdown, as_terminal
+from seq2lab.report.comparison_text import as_csv, as_markdown, as_methods, as_terminal
 
 log = logging.getLogger(__name__)
 
-TEXTS = {"csv": as_csv, "markdown": as_markdown, "latex": as_latex}
-FIGURE_KINDS = ("pdf", "png")
+TEXTS = ("csv", "markdown", "latex", "methods")
+FIGURE_KINDS, CAPTION = ("pdf", "png"), "txt"
 STANDARD_OUTPUT = Path("-")
 
 
@@ -44,8 +46,10 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--json", action="store_true", help="print the whole comparison as JSON")
     add("--html", type=Path, metavar="F", help="a page with plots, examples and attention maps")
     add("--figures", type=Path, metavar="DIR", help="each plot as PDF and PNG")
+    add("--no-captions", action="store_true", help="write each figure's caption to a text file, not into it")
     for name, title in (("csv", "CSV"), ("markdown", "Markdown"), ("latex", "LaTeX")):
         add(f"--{name}", type=Path, metavar="F", help=f"the figures as {title}; - prints them")
+    add("--methods", type=Path, metavar="F", help="a paragraph for a paper's methods section; - prints it")
 
     add = parser.add_argument_group("Weights & Biases").add_argument
     add("--wandb", action="store_true", help="log the table, the verdict and the plots, and any --html page")
@@ -73,18 +77,26 @@ def run(args: argparse.Namespace) -> None:
         print(json_line(record) if args.json else as_terminal(record), flush=True)
     for name, path in paths.items():
         if path == STANDARD_OUTPUT:
-            print(TEXTS[name](record), end="", flush=True)
+            print(_text(record, name, None), end="", flush=True)
         else:
-            write_atomically(path, TEXTS[name](record).encode(errors="backslashreplace"))
+            write_atomically(path, _text(record, name, path.stem).encode(errors="backslashreplace"))
             log.info("Wrote %s.", path)
     if args.html or args.figures or args.wandb:
         _draw(record, args)
+
+
+def _text(record: dict[str, Any], name: str, label: str | None) -> str:
+    if name == "latex":
+        return as_latex(record, label)
+    return {"csv": as_csv, "markdown": as_markdown, "methods": as_methods}[name](record)
 
 
 def _check_arguments(args: argparse.Namespace) -> None:
     """Before any work, so that a mistake is refused quickly and no file is written."""
     if not args.wandb and (args.entity or args.project or args.log_model):
         raise UserError("--entity, --project and --log-model are for W&B. Add --wandb, or leave them out.")
+    if args.no_captions and not args.figures:
+        raise UserError("--no-captions is for the plots of --figures DIR. Add that, or leave it out.")
     outputs = {f"--{name}": path for name in (*TEXTS, "html") if (path := getattr(args, name))}
     printed = [option for option, path in outputs.items() if path == STANDARD_OUTPUT] + ["--json"] * args.json
     if "--html" in printed or len(printed) > 1:
@@ -93,7 +105,7 @@ def _check_arguments(args: argparse.Namespace) -> None:
     if args.figures:
         if any(path.exists() and not path.is_dir() for path in (args.figures, *args.figures.parents)):
             raise UserError(f"Cannot make the folder {args.figures}: a file is in the way. Choose another.")
-        plots = [path for kind in FIGURE_KINDS for path in args.figures.glob(f"*.{kind}")]
+        plots = [path for kind in (*FIGURE_KINDS, CAPTION) for path in args.figures.glob(f"*.{kind}")]
         for path in (args.figures, *filter(Path.is_symlink, plots)):
             refuse_own_file(path, "--figures", args.folders)
         taken[args.figures.resolve()] = "--figures"
@@ -110,13 +122,17 @@ def _draw(record: dict[str, Any], args: argparse.Namespace) -> None:
     from seq2lab.report.comparison_page import render
     from seq2lab.report.comparison_plots import plot_files
 
-    kinds = [*(FIGURE_KINDS if args.figures else ["png"] * args.wandb), *(["svg"] if args.html else [])]
-    plots, public_page = plot_files(record, kinds), None
+    with_captions = [*FIGURE_KINDS] if args.figures and not args.no_captions else ["png"] * args.wandb
+    kinds = [*with_captions, *(["svg"] if args.html else [])]
+    plots, public_page = plot_files(record, kinds) if kinds else {}, None
     if args.figures:
-        for name, files in plots.items():
-            for kind in FIGURE_KINDS:
+        endings = [*FIGURE_KINDS, *[CAPTION] * args.no_captions]
+        figures = plot_files(record, endings, captions=False) if args.no_captions else plots
+        for name, files in figures.items():
+            for kind in endings:
                 write_atomically(args.figures / f"{name}.{kind}", files[kind])
-        log.info("Wrote %d plots to %s, as PDF and PNG.", len(plots), args.figures)
+        apart = ", with the captions in text files" * args.no_captions
+        log.info("Wrote %d plots to %s, as PDF and PNG%s.", len(figures), args.figures, apart)
     if args.html:
         drawings, maps = {name: files["svg"] for name, files in plots.items()}, attention_maps(record)
         write_atomically(args.html, render(record, drawings, maps))

@@ -37,6 +37,7 @@ def register(arguments: Sequence[str] = ()) -> None:
     OmegaConf.register_new_resolver("run_name", lambda: name, replace=True)
     OmegaConf.register_new_resolver("only_for", _only_for, replace=True)
     OmegaConf.register_new_resolver("unless", _unless, replace=True)
+    OmegaConf.register_new_resolver("for_width", _for_width, replace=True)
 
 
 def _only_for(group: str, option: str, value: Any, *, _root_: DictConfig) -> Any:
@@ -47,6 +48,12 @@ def _only_for(group: str, option: str, value: Any, *, _root_: DictConfig) -> Any
 def _unless(key: str, value: Any, *, _root_: DictConfig) -> Any:
     """${unless:trainer.batch_tokens,64} is 64, or null once that key is set."""
     return value if OmegaConf.select(_root_, key, default=None) is None else None
+
+
+def _for_width(rate: float, width: int, *, _root_: DictConfig) -> float | None:
+    """${for_width:0.003,128} is 0.003 at 128 units, and falls with their root (Vaswani et al. 2017)."""
+    units = OmegaConf.select(_root_, "model.decoder.hidden_size")
+    return float(f"{rate * (width / units) ** 0.5:.2g}") if isinstance(units, int) and units > 0 else None
 
 
 class Composer:

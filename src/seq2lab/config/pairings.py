@@ -57,6 +57,13 @@ def check_pairings(
         raise UserError("tokenizer=word would copy every new word as <unk>. Choose tokenizer=bpe or unigram.")
 
 
+def check_both_directions(kind: SourceKind, tokenizer: TokenizerSettings) -> None:
+    if kind != "sentences":
+        raise UserError(f"trainer.both_directions is for translation, and not for {kind}. Set it to 0.")
+    if not tokenizer.shared:
+        raise UserError("trainer.both_directions needs one vocabulary. Set model.share_embeddings=true.")
+
+
 def _check_pictures(encoder: str, attention: str, tokenizer: TokenizerSettings) -> None:
     if not _reads_pictures(encoder):
         choices = " or ".join(filter(_reads_pictures, names("encoder")))

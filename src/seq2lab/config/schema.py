@@ -8,7 +8,7 @@ import torch
 from annotated_types import Ge, Interval, MinLen
 from pydantic import BeforeValidator
 
-from seq2lab.config.pairings import check_pairings, corpus_class
+from seq2lab.config.pairings import check_both_directions, check_pairings, corpus_class
 from seq2lab.data.batching import StepSize
 from seq2lab.data.corpora import Corpus
 from seq2lab.data.kinds import SourceKind
@@ -70,6 +70,7 @@ class TrainerSettings:
     batch_size: Count | None
     batch_tokens: Count | None
     accumulate_grad_batches: Count
+    both_directions: Share
     micro_batch_tokens: Count | Literal["auto"] | None
     gradient_clip_val: NonNegative | None
     val_check_interval: _CountOrShare | None
@@ -131,6 +132,7 @@ class LossSettings:
 
     label_smoothing: Rate
     scheduled_sampling: Share
+    consistency: NonNegative
     coverage: NonNegative
     doubly_stochastic: NonNegative
 
@@ -238,6 +240,8 @@ def _settings(
         raise UserError("init_from is empty. Name a run's folder, or leave it out.")
     network = _network(model)
     check_pairings(task.source, network, tokenizer, search, loss.coverage or loss.doubly_stochastic)
+    if (options := _trainer(trainer)).both_directions:
+        check_both_directions(task.source, tokenizer)
     corpus_name, data = split_name(data, "data")
     corpus = construct(corpus_class(corpus_name, task.source), data, "data", source_kind=task.source)
     if corpus.has_tags and tokenizer.name != "symbols" and not init_from:
@@ -259,7 +263,7 @@ def _settings(
         network=network,
         corpus=corpus.absolute(),
         tokenizer=tokenizer,
-        trainer=_trainer(trainer),
+        trainer=options,
         optimizer=optimizer,
         scheduler=scheduler,
         callbacks=callbacks or {},

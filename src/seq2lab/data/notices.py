@@ -7,6 +7,16 @@ log = logging.getLogger(__name__)
 
 MOST_NAMED = 50
 
+CUT = "The length limit cut the translation of {lines}. A higher --max-length lets it go on."
+OUTPUT_CUT = CUT.replace("translation", "output")
+SOURCE_CUT = "The model read only the start of {lines}, as far as its data.max_source_tokens allows."
+NEW_TAG = "There is a tag that the model has never seen in {lines}, so the output may be wrong."
+LOST = "A number or an address of the source is missing, or spelt out, in the translation of {lines}."
+NOT_SPLIT = (
+    "The model translates one sentence at a time, but there are several in {lines}. Here a line is one unit, "
+    "so a sentence may be lost or misjudged. Give each sentence a line of its own."
+)
+
 
 class Notices:
     """Gathered warnings. `add` takes an index in the part of the input that begins after `offset` lines."""
@@ -22,12 +32,18 @@ class Notices:
         if self._counts[message] <= MOST_NAMED:
             self._numbers[message].append(self.offset + index + 1)
 
-    def report(self) -> None:
-        """Log what was added since the last report."""
+    def take(self) -> list[str]:
+        """The warnings that were added since the last call."""
+        warnings = []
         for message, count in self._counts.items():
             numbers = ", ".join(map(str, self._numbers[message]))
             more = f" and {count - MOST_NAMED:,} more" if count > MOST_NAMED else ""
             lines = f"1 line (line {numbers})" if count == 1 else f"{count:,} lines (lines {numbers}{more})"
-            log.warning("Warning: %s", message.format(lines=lines))
+            warnings.append(message.format(lines=lines))
         self._counts.clear()
         self._numbers.clear()
+        return warnings
+
+    def report(self) -> None:
+        for warning in self.take():
+            log.warning("Warning: %s", warning)

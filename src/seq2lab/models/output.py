@@ -34,6 +34,25 @@ class OutputLayer(nn.Module):
         uniform = -(log_probs.mean(-1) * (labels != PAD)).sum()
         return (1 - smoothing) * nll + smoothing * uniform, nll.detach()
 
+    def paired_loss(
+        self,
+        features: Tensor,
+        weights: Tensor | None,
+        source: Tensor,
+        target: Tensor,
+        smoothing: float,
+        alpha: float,
+    ) -> tuple[Tensor, Tensor, Tensor]:
+        """R-Drop (Liang et al. 2021): the batch's halves are the same pairs under two dropout masks.
+
+        To `loss` it adds α · (KL(p‖q) + KL(q‖p)) / 2 for each token. That term is also the third result.
+        """
+        total, nll = self.loss(features, weights, source, target, smoothing)
+        log_p, log_q = self(features, weights, source).chunk(2)
+        divergence = ((log_p.exp() - log_q.exp()) * (log_p - log_q)).sum(-1) / 2
+        term = alpha * (divergence * (target.chunk(2)[0] != PAD)).sum()
+        return total + term, nll, term.detach()
+
     def init_bias_from_counts(self, counts: Tensor) -> None:
         """Called before training, with each token's count [V] in the training targets."""
 

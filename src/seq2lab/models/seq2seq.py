@@ -1,6 +1,6 @@
 """The network: an encoder, a decoder with its attention, and an output layer."""
 
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 
 import torch
 from torch import Tensor, nn
@@ -60,29 +60,44 @@ class Seq2Seq(nn.Module):
         return features, weights
 
     def loss(
-        self, source: Tensor, target: Tensor, smoothing: float = 0.0, sampling: Tensor | float = 0.0
+        self,
+        source: Tensor,
+        target: Tensor,
+        smoothing: float = 0.0,
+        sampling: Tensor | float = 0.0,
+        consistency: float = 0.0,
     ) -> Loss:
+        """With a `consistency` factor, the batch passes twice, and the loss is the mean of both passes."""
+        if consistency:
+            source, target = torch.cat([source, source]), torch.cat([target, target])
         encoded = self.encoder(source)
         state = self.decoder.start(encoded)
         inputs = shift_right(target)
         if isinstance(sampling, Tensor) or sampling > 0:
             inputs = self.mix_in_samples(inputs, SearchState(source, state), sampling)
         features, weights, _ = self.decoder(inputs, state)
-        total, nll = self.output.loss(features, weights, source, target, smoothing)
-        terms = {}
-        if self._modules_with_terms():
-            mask = target != PAD
-            mask[:, 0] = True  # in a row that only fills a batch too, so that a term may divide by lengths
-            terms = self.terms(ForwardPass(source, encoded, target, mask, features, weights))
-        return Loss(sum(terms.values(), total), nll, {name: term.detach() for name, term in terms.items()})
+        terms = self.terms(source, encoded, target, features, weights)
+        logged = {name: term.detach() for name, term in terms.items()}
+        if not consistency:
+            total, nll = self.output.loss(features, weights, source, target, smoothing)
+            return Loss(sum(terms.values(), total), nll, logged)
+        total, nll, term = self.output.paired_loss(features, weights, source, target, smoothing, consistency)
+        logged["consistency"] = logged.get("consistency", 0) + term
+        return Loss(
+            sum(terms.values(), total) / 2, nll / 2, {name: each / 2 for name, each in logged.items()}
+        )
 
-    def terms(self, batch: ForwardPass) -> dict[str, Tensor]:
+    def terms(
+        self, source: Tensor, encoded: Encoded, target: Tensor, features: Tensor, weights: Tensor | None
+    ) -> dict[str, Tensor]:
         """The sum of each named term. Terms of one name, as from several layers, add up."""
         sums: dict[str, Tensor] = {}
-        real = batch.target != PAD
-        for module in self._modules_with_terms():
-            for name, values in module.loss_terms(batch).items():
-                if getattr(values, "shape", None) not in (batch.target.shape, batch.target.shape[:1]):
+        for module in (module for module in self.modules() if hasattr(type(module), "loss_terms")):
+            real, mask = target != PAD, target != PAD
+            mask[:, 0] = True  # in a row that only fills a batch too, so that a term may divide by lengths
+            batch = ForwardPass(source, encoded, target, mask, features, weights)
+            for name, values in cast(Any, module).loss_terms(batch).items():
+                if getattr(values, "shape", None) not in (target.shape, target.shape[:1]):
                     raise UserError(
                         f"The loss term {name!r} of {type(module).__name__} must be a tensor [B,T] or [B]: a "
                         "value for each target token or for each sentence. Do not sum or average over them."
@@ -90,9 +105,6 @@ class Seq2Seq(nn.Module):
                 counted = torch.where(real if values.dim() == 2 else real[:, 0], values, 0)
                 sums[name] = sums.get(name, 0) + counted.float().sum()
         return sums
-
-    def _modules_with_terms(self) -> list[Any]:
-        return [module for module in self.modules() if hasattr(type(module), "loss_terms")]
 
     @torch.no_grad()
     def mix_in_samples(self, inputs: Tensor, state: SearchState, share: Tensor | float) -> Tensor:

@@ -11,6 +11,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator, StrMethodFormatter
 
+from seq2lab.data.lines import printable
 from seq2lab.report.comparison_tables import Record, about, direction, main_metric, plural, ranked, signed
 from seq2lab.report.plot_style import (
     BASELINE,
@@ -29,21 +30,27 @@ from seq2lab.report.plot_style import (
 FEW = 4  # variants; the bands and figures of more would hide each other
 
 
-def plot_files(record: Record, kinds: Sequence[str]) -> dict[str, dict[str, bytes]]:
-    """Each plot that the record has data for, by name, as a file of each of the `kinds`."""
+def plot_files(
+    record: Record, kinds: Sequence[str], captions: bool = True, only: str | None = None
+) -> dict[str, dict[str, bytes]]:
+    """Each plot that the record has data for, by name, as a file of each of the `kinds`.
+
+    The kind "txt" is the plot's caption, for a paper that sets it beneath a plot without `captions`.
+    """
     files = {}
     with styled():
         for name, draw in PLOTS.items():
-            if figure := draw(record):
+            stem = name.replace("score", main_metric(record)[0])
+            if only in (None, stem) and (figure := draw(record, captions=captions)):
                 # Laid out once, so that a file does not depend on which other kinds were asked for.
                 figure.draw_without_rendering()
                 figure.set_layout_engine("none")
-                stem = name.replace("score", main_metric(record)[0])
-                files[stem] = {kind: encoded(figure, kind) for kind in kinds}
+                caption = f"{printable(str(figure.get_label()))}\n".encode(errors="backslashreplace")
+                files[stem] = {kind: caption if kind == "txt" else encoded(figure, kind) for kind in kinds}
     return files
 
 
-def by_length(record: Record) -> Figure:
+def by_length(record: Record, captions: bool = True) -> Figure:
     figure = new_figure(3.5)
     axes, below = figure.subplots(2, sharex=True, height_ratios=[5.5, 1])
     positions, series = np.arange(len(record["buckets"])), _series(record)
@@ -64,7 +71,9 @@ def by_length(record: Record) -> Figure:
             _write_scores(axes, positions[end], means, side)
     key = f"Lines: the mean of {_seeds(record)}; {'bands' if has_bands else 'bars'}: lowest to highest."
     caption = f"{about(record)}.", "One seed each." if _seeds(record) == "1 seed" else key
-    axes.set_title("", pad=8).update(users_text(*caption, longest=100))
+    figure.set_label(" ".join(caption))
+    if captions:
+        axes.set_title("", pad=8).update(users_text(*caption, longest=100))
     axes.tick_params(axis="x", length=0)
     _draw_counts(below, record)
     figure.align_ylabels()
@@ -72,7 +81,7 @@ def by_length(record: Record) -> Figure:
     return figure
 
 
-def differences(record: Record) -> Figure | None:
+def differences(record: Record, captions: bool = True) -> Figure | None:
     rivals = [(group, own) for group, own in _series(record) if (group["difference"] or {}).get("interval")]
     if not rivals:
         return None
@@ -90,11 +99,11 @@ def differences(record: Record) -> Figure | None:
     single = "" if all(each["covers_seeds"] for each in found) else " Dotted: a side has one seed."
     bars = f"Bars: {record['confidence']:.0%} intervals{allowance}.{single}"
     baseline = users_text(record["baseline"], longest=48)["text"]
-    _heading(figure, [f"{about(record)}.", f"The dashed line is “{baseline}”.", bars])
+    _heading(figure, [f"{about(record)}.", f"The dashed line is “{baseline}”.", bars], captions)
     return figure
 
 
-def seeds(record: Record) -> Figure:
+def seeds(record: Record, captions: bool = True) -> Figure:
     series = _series(record)
     figure, axes = _rows([group["label"] for group, _ in series])
     spreads = [group["test"][main_metric(record)[0]] for group, _ in series]
@@ -111,11 +120,11 @@ def seeds(record: Record) -> Figure:
     ) is not None:
         axes.axvline(score, color=FAINT_INK, linewidth=1, linestyle=(0, BASELINE.dashes))
         key.append(f"The dashed line is the {lead['label']} of each source, {score:.2f}.")
-    _heading(figure, key)
+    _heading(figure, key, captions)
     return figure
 
 
-def curves(record: Record, x: str, y: str) -> Figure | None:
+def curves(record: Record, x: str, y: str, captions: bool = True) -> Figure | None:
     def logged(group: Record) -> list[Any]:
         curves = ([point for point in run["curve"] if point[y] is not None] for run in group["runs"])
         return list(filter(None, curves))
@@ -151,13 +160,17 @@ def curves(record: Record, x: str, y: str) -> Figure | None:
         key.append(f"Scored on a sample: {share} of the validation set.")
     if _seeds(record) != "1 seed":
         key.append(f"Lines: the mean of {_seeds(record)}{'; thin lines: each seed' * (len(series) <= FEW)}.")
-    axes.set_title("\n".join(key))
+    figure.set_label(
+        " ".join([f"{record['task']}, on the {'synthetic ' * record['synthetic']}validation set.", *key])
+    )
+    if captions:
+        axes.set_title("\n".join(key))
     differ = len(set(shares.values())) > 1
     add_legend(figure, {g["label"] + f" (on {shares[g['label']]})" * differ: own for g, own in series})
     return figure
 
 
-PLOTS: dict[str, Callable[[Record], Figure | None]] = {
+PLOTS: dict[str, Callable[..., Figure | None]] = {
     "differences": differences,
     "seeds": seeds,
     "score-by-length": by_length,
@@ -190,9 +203,11 @@ def _shares(points: Iterable[Record]) -> str:
     return " to ".join(dict.fromkeys(ends))
 
 
-def _heading(figure: Figure, lines: Sequence[str]) -> None:
-    figure.suptitle("", fontsize=7.5, color=FAINT_INK).update(users_text(*lines, longest=100))
-    figure.set_figheight(figure.get_figheight() + 0.13 * len(lines))
+def _heading(figure: Figure, lines: Sequence[str], is_drawn: bool) -> None:
+    figure.set_label(" ".join(lines))
+    if is_drawn:
+        figure.suptitle("", fontsize=7.5, color=FAINT_INK).update(users_text(*lines, longest=100))
+        figure.set_figheight(figure.get_figheight() + 0.13 * len(lines))
 
 
 def _score_axis(axes: Axes, label: str) -> None:

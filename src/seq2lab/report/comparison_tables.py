@@ -1,6 +1,6 @@
 """A comparison's tables and captions as plain strings, which each output then escapes in its own way."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from itertools import zip_longest
 from typing import Any, NamedTuple
 
@@ -17,6 +17,7 @@ class Table(NamedTuple):
     columns: list[str]
     rows: list[list[str]]
     words: tuple[int, ...] = (0,)  # the columns that hold words; the others hold figures
+    best: tuple[tuple[int, int], ...] = ()  # the row and the column of each best score
 
 
 def ranked(record: Record) -> list[Record]:
@@ -65,11 +66,22 @@ def scores_table(record: Record) -> Table:
         scores = (NOTHING if score is None else f"{score:.2f}" for score in found)
         rows.append([f"The {lead['label']}", NOTHING, *scores, *[NOTHING] * 3])
     tests = [f"Test {metric['label']}" for metric in record["metrics"]]
+    scored = dict(enumerate(record["metrics"], 3)) | ({2: record["metrics"][0]} if record["best"] else {})
     return Table(
         f"{order}; mean ± standard deviation over n seeds.",
         ["Variant", "n", f"Valid {label}", *tests, "Parameters", "Training", "Tokens/s"],
         rows,
+        best=tuple(_best_cells(rows, scored)),
     )
+
+
+def _best_cells(rows: list[list[str]], metrics: Mapping[int, Record]) -> Iterator[tuple[int, int]]:
+    """In the column of each of the `metrics`. Means that look equal in the table are equally good."""
+    for column, metric in metrics.items():
+        shown = {row: cells[column] for row, cells in enumerate(rows) if cells[column] != NOTHING}
+        means = {row: float(cell.split()[0]) for row, cell in shown.items()}
+        best = (max if metric["higher_is_better"] else min)(means.values())
+        yield from ((row, column) for row, mean in means.items() if mean == best and len(means) > 1)
 
 
 def differences_table(record: Record) -> Table:
@@ -109,6 +121,7 @@ def summary_table(record: Record) -> Table:
         f"{about(record)}. {scores.caption} {coverage(record)}{dagger}",
         [*scores.columns[:4], f"Difference, {record['confidence']:.0%} interval", *scores.columns[4:]],
         rows,
+        best=tuple((row, column + (column >= 4)) for row, column in scores.best),
     )
 
 

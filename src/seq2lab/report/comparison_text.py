@@ -1,4 +1,4 @@
-"""A comparison for the terminal, Markdown, LaTeX and CSV. In each, a user's text stays text."""
+"""A comparison for the terminal, Markdown and CSV. In each, a user's text stays text."""
 
 import csv
 import io
@@ -31,12 +31,6 @@ _DETAILS = (lengths_table, settings_table, left_out_table)
 _MARKDOWN = re.compile(
     r"[\\`*<>|&~$#@]|\[(?![+−]\d)|(?<=\])\(|(?<![^\W_])_|_(?![^\W_])|:(?=//|\w+:)|(?<=www)\."
 )
-_LATEX = str.maketrans(
-    {character: f"\\{character}" for character in "&%$#_{}"}
-    | {"\\": r"\textbackslash{}", "~": r"\textasciitilde{}", "^": r"\textasciicircum{}", "|": r"\textbar{}"}
-    | {"<": r"\textless{}", ">": r"\textgreater{}", "`": r"\textasciigrave{}", "…": r"\dots{}"}
-    | {"±": r"$\pm$", "−": "$-$", "†": r"$^\dagger$", "“": "``", "”": "''"}
-)
 
 
 def as_terminal(record: Record) -> str:
@@ -60,27 +54,15 @@ def as_markdown(record: Record) -> str:
         if (table := make(record)).rows:
             head, *rows = _aligned(table, _markdown)
             ends = ["-" if column in table.words else ":" for column in range(len(head))]
-            rule = ["-" * max(2, _width(cell) - 1) + end for cell, end in zip(head, ends, strict=True)]
+            rule = ["-" * max(2, display_width(cell) - 1) + end for cell, end in zip(head, ends, strict=True)]
             lines = [f"| {' | '.join(row)} |" for row in (head, rule, *rows)]
             blocks += [_markdown(table.caption), "\n".join(lines)]
     blocks.append("\n".join(f"- {_markdown(text)}" for text in [*record["verdict"], *record["notes"]]))
     return "\n\n".join(blocks) + "\n"
 
 
-def as_latex(record: Record) -> str:
-    """Tables for the booktabs package, with the verdict and the settings as comments."""
-    comments = [r"Needs \usepackage{booktabs}.", signature(record), *record["verdict"], *record["notes"]]
-    comments += [": ".join(row) for row in settings_table(record).rows]
-    lines = [f"% {printable(comment)}" for comment in comments]
-    tables = summary_table(record), new_ngrams_table(record), lengths_table(record, deviations=True)
-    for table in (each for each in tables if each.rows):
-        head, *rows = (f"    {' & '.join(cells)} \\\\" for cells in _aligned(table, _latex))
-        sides = "".join("l" if column in table.words else "r" for column in range(len(table.columns)))
-        lines += [r"\begin{table*}", r"  \centering\footnotesize\setlength{\tabcolsep}{4pt}"]
-        lines += [rf"  \begin{{tabular}}{{{sides}}}", r"    \toprule", head, r"    \midrule", *rows]
-        lines += [r"    \bottomrule", r"  \end{tabular}"]
-        lines += [rf"  \caption{{{_latex(table.caption)}}}", r"\end{table*}"]
-    return "\n".join(lines) + "\n"
+def as_methods(record: Record) -> str:
+    return printable(record["methods"]) + "\n"
 
 
 def as_csv(record: Record) -> str:
@@ -101,24 +83,22 @@ def _markdown(text: str) -> str:
     return _MARKDOWN.sub(r"\\\g<0>", printable(text))
 
 
-def _latex(text: str) -> str:
-    # Braces keep two hyphens from being a dash, and a row's first [ or * from being an option of \\.
-    return re.sub(r"(?<=-)(?=-)|^(?=[\[*])", "{}", printable(text).translate(_LATEX)).replace("–", "--")
-
-
 def _aligned(table: Table, escape: Callable[[str], str]) -> list[list[str]]:
-    """The head and the rows, with the cells of each column equally wide."""
-    rows = [[escape(cell) for cell in row] for row in (table.columns, *table.rows)]
-    widths = [max(map(_width, column)) for column in zip(*rows, strict=True)]
+    return aligned([[escape(cell) for cell in row] for row in (table.columns, *table.rows)], table.words)
+
+
+def aligned(rows: list[list[str]], words: tuple[int, ...]) -> list[list[str]]:
+    """With the cells of each column equally wide. Those of the `words` columns stand to the left."""
+    widths = [max(map(display_width, column)) for column in zip(*rows, strict=True)]
 
     def padded(column: int, cell: str) -> str:
-        gap = " " * (widths[column] - _width(cell))
-        return cell + gap if column in table.words else gap + cell
+        gap = " " * (widths[column] - display_width(cell))
+        return cell + gap if column in words else gap + cell
 
     return [[padded(column, cell) for column, cell in enumerate(row)] for row in rows]
 
 
-def _width(text: str) -> int:
+def display_width(text: str) -> int:
     """In a terminal's cells: two for a Chinese character, none for a combining accent."""
     shown = (character for character in text if unicodedata.category(character) not in ("Mn", "Me", "Cf"))
     return sum(1 + (unicodedata.east_asian_width(character) in "WF") for character in shown)

@@ -1,7 +1,8 @@
 """One self-contained HTML file, from a record and the files in `assets`.
 
 The record travels as JSON, and the scripts put its strings into text nodes only, so a user's text never
-becomes markup. The Content-Security-Policy lets nothing run but those scripts, and lets nothing be fetched.
+becomes markup. The Content-Security-Policy lets nothing run but those scripts, and lets nothing be fetched,
+except by a live page from its own server.
 """
 
 import base64
@@ -16,20 +17,23 @@ from typing import Any
 PAGES = {
     "comparison": ("Which variant is better?", ["sentences.css", "sentences.js"]),
     "diagnosis": ("Is it the search or the model?", ["sentences.css", "sentences.js"]),
-    "explain": ("How $an_output is chosen", ["picture.js", "words.js", "tree.js", "steps.js"]),
+    "explain": ("How $an_output is chosen", ["picture.js", "matrix.js", "words.js", "tree.js", "steps.js"]),
 }
 
 
-def build_page(name: str, record: Mapping[str, Any]) -> str:
+def build_page(name: str, record: Mapping[str, Any], live: bool = False) -> str:
+    """A `live` page has a form, and asks its server to explain what the reader enters."""
     (title, further), noun = PAGES[name], record["output_noun"]
-    assets = ["page.css", "page.js", *further, f"{name}.css", f"{name}.js"]
+    own = [name, "live"] if live else [name]
+    assets = ["page.css", "page.js", *further, *(f"{each}.{kind}" for each in own for kind in ("css", "js"))]
     style = "".join(_asset(each) for each in assets if each.endswith(".css"))
     script = "".join(_asset(each) for each in assets if each.endswith(".js"))
     return Template(_asset("page.html")).substitute(
         title=Template(title).substitute(an_output=f"{'an' if noun[0] in 'aeiou' else 'a'} {noun}"),
         style=style,
         style_hash=_hash(style),
-        body=_asset(f"{name}.html"),
+        connect="'self'" if live else "'none'",
+        body="".join(_asset(f"{each}.html") for each in reversed(own)),
         # "</script>" or "<!--" in a sentence would break the element that holds the record.
         record=json.dumps(record, allow_nan=False, separators=(",", ":")).replace("<", "\\u003c"),
         script=script,

@@ -46,6 +46,7 @@ class Result(BaseModel, allow_inf_nan=False):
     model_code: str
     threads: int | None
     test_sets: tuple[Scores, ...] = ()  # only if there are several
+    pairs: dict[str, Any] = {}  # counts, which 0.3.0 did not store
     split_lines: int
     validated_on: int | None = None  # the lines that chose the best model, if they were only part of the set
 

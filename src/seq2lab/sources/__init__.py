@@ -1,6 +1,5 @@
 """What a model reads. The translator and the training batches know a source only as a `Source`."""
 
-import os
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import Annotated, Any, Protocol
@@ -61,7 +60,6 @@ def check_items(items: Iterable[str], name: str, limit: int = MAX_SENTENCE_CHARS
         raise TypeError("Give a list of sentences, not one string.")
     checked = []
     for number, item in enumerate(items, 1):
-        item = os.fspath(item) if name == "Path" and isinstance(item, os.PathLike) else item
         if not isinstance(item, str):
             raise TypeError(f"{name} {number} is a {type(item).__name__}, not a str.")
         if len(item) > limit:

@@ -2,6 +2,7 @@
 
 import hashlib
 import logging
+import os
 from collections.abc import Iterable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from functools import cached_property
@@ -42,6 +43,8 @@ class PictureSource:
         return f"{self.picture_size} {self.grid} {self.spec.backbone}".encode()
 
     def normalise(self, items: Iterable[str]) -> list[str]:
+        if not isinstance(items, str):
+            items = (os.fspath(item) if isinstance(item, os.PathLike) else item for item in items)
         paths = [item.strip().strip('"') for item in check_items(items, "Path")]  # Windows copies with quotes
         return [path and str(Path(path).expanduser()) for path in paths]
 

@@ -5,6 +5,7 @@ variants nor finished jobs.
 """
 
 import logging
+from collections.abc import Collection
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -13,10 +14,12 @@ from hydra.core.hydra_config import HydraConfig
 from omegaconf import DictConfig, OmegaConf, open_dict
 
 from seq2lab.config.command_line import CommandLine
+from seq2lab.config.files import as_plain, option_settings
 from seq2lab.config.hydra_errors import plain_errors
 from seq2lab.config.new_run import resolved
 from seq2lab.config.overrides import as_lines, choices, parse, typed_values
 from seq2lab.errors import UserError
+from seq2lab.runs.dotted import flatten
 from seq2lab.runs.manifest import keeps_earlier_rules
 from seq2lab.runs.migrations import with_earlier_rules
 from seq2lab.sweeps.grid import points
@@ -63,11 +66,12 @@ def make_plan(line: CommandLine) -> Plan | None:
     if isinstance(grid, dict):
         grid = (_plain(whole.hydra.sweeper.params) or {}) | grid
 
-    jobs, grid_points = [], points(grid, variants, typed, line.composer.options)
+    jobs, configs, grid_points = [], [], points(grid, variants, typed, line.composer.options)
     for number, point in enumerate(grid_points):
         try:
             with plain_errors(point.overrides, line.composer):
                 composed = line.composer.compose([*for_hydra, *point.overrides])
+                configs.append(composed)
                 jobs.append(_job(composed, number, point.variant, line))
                 if number == 0:  # the folder's name may refer to a setting
                     folder = Path(composed.hydra.sweep.dir)
@@ -76,8 +80,11 @@ def make_plan(line: CommandLine) -> Plan | None:
             raise UserError(f"For {point.variant}: {error}") from None
     if keeps_earlier_rules(folder):
         log.info("This sweep began under an earlier release, and keeps its rules of splitting and scoring.")
-        for job, point in zip(jobs, grid_points, strict=True):
-            job.config.update(with_earlier_rules(job.config, typed_values(point.overrides)))
+        for number, (composed, point) in enumerate(zip(configs, grid_points, strict=True)):
+            chosen = typed_values(point.overrides)
+            _restore_earlier_transformer(composed, chosen)
+            jobs[number] = job = _job(composed, number, point.variant, line)
+            job.config.update(with_earlier_rules(job.config, chosen))
     return Plan(line.sweep, folder, jobs, launcher, options, line.command(f"hydra.sweep.dir={folder}"))
 
 
@@ -91,6 +98,16 @@ def _job(composed: DictConfig, number: int, variant: str, line: CommandLine) -> 
     environment = {name: str(value) for name, value in hydra.job.env_set.items()}
     config = resolved(composed, hydra, line, None)
     return SweepJob(config, variant, Path(str(hydra.sweep.subdir)), environment)
+
+
+def _restore_earlier_transformer(composed: DictConfig, chosen: Collection[str]) -> None:
+    """In 0.3.0 a Transformer had two layers, and the rate and warm-up of the other models."""
+    unresolved = flatten(as_plain(composed, resolve=False))
+    for key, default in option_settings("model/decoder", "transformer").items():
+        if key.startswith("optimizer.") and unresolved.get(key) == default:
+            OmegaConf.update(composed, key, None)
+    if (key := "model.transformer_layers") in unresolved and key not in chosen:
+        OmegaConf.update(composed, key, 2)
 
 
 def _plain(value: Any) -> Any:

@@ -54,6 +54,7 @@ def _train(settings: Settings, corpus: Prepared) -> tuple[float, ...]:
         "accumulate_grad_batches": 1,
         "devices": 1,
         "num_nodes": 1,
+        "both_directions": 0.0,
     }
     options = replace(settings.trainer, **step, micro_batch_tokens=None, precision="32-true", flags={})  # type: ignore[arg-type]
     settings = replace(settings, trainer=options, optimizer=OPTIMIZER, scheduler={"name": "linear"})

@@ -55,7 +55,7 @@ REFUSED_FLAGS = {
 
 
 @contextmanager
-def torch_flags_restored() -> Iterator[None]:
+def torch_flags_for_training() -> Iterator[None]:
     """Lightning applies trainer.deterministic and trainer.benchmark to the whole process, for good.
 
     cuDNN's attention is off meanwhile. It makes a slow plan for each new shape, and our batches have many.

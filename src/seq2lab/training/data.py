@@ -114,6 +114,8 @@ class ParallelData(lightning.LightningDataModule):
         for sampler, side in zip(self.samplers, sides, strict=True):
             if sampler:
                 side[:] = [sampler.sample(row.tolist(), random) for row in side]
+        if step < self.settings.both_directions * self.schedule.total_steps and random.random() < 0.5:
+            sides.reverse()  # Ding et al. 2021: the source's language tells the model which way to go
         return list(zip(*sides, strict=True))
 
     def _micro_batches(self, rows: Rows) -> Iterator[tuple[Tensor, int, int]]:

@@ -54,11 +54,12 @@ class Seq2SeqModule(lightning.LightningModule):
 
     def loss(self, source: Tensor, target: Tensor) -> Loss:
         """Sums over the target tokens. The share of scheduled sampling rises linearly over the run."""
-        final_share = self.loss_settings.scheduled_sampling
+        settings = self.loss_settings
+        final_share = settings.scheduled_sampling
         sampling = final_share * self.global_step / self.total_steps if final_share else 0.0
         in_bfloat16 = self.device.type == "cpu" and self.precision == "bf16-mixed"
         with weights_reused(), products_in_bfloat16() if in_bfloat16 else nullcontext():
-            return self.network.loss(source, target, self.loss_settings.label_smoothing, sampling)
+            return self.network.loss(source, target, settings.label_smoothing, sampling, settings.consistency)
 
     def validation_step(self, batch: ValidationBatch) -> None:
         """val/loss is the negative log-likelihood of a reference token, without smoothing or other terms."""

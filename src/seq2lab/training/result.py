@@ -1,5 +1,6 @@
 """The end of a run: test the best model, write result.json and the texts, and say what to do next."""
 
+import logging
 import platform
 import subprocess
 from importlib.metadata import version
@@ -22,6 +23,8 @@ from seq2lab.training.distributed import rank
 from seq2lab.training.held_out import mean_loss, spread_by_length, translate_all
 from seq2lab.training.start import Start
 from seq2lab.translator import Translation, Translator
+
+log = logging.getLogger(__name__)
 
 LIBRARIES = ("torch", "lightning", "sentencepiece", "sacrebleu")
 SAMPLES, SAMPLE_CHARS = 3, 300
@@ -66,7 +69,10 @@ def score_and_report(
     }
     result = write_result(folder, result)
     scorer = settings.scorer(corpus.test)
-    print(_summary(result, start, texts["test"], scorer), flush=True)
+    if log.isEnabledFor(logging.INFO):
+        print(_summary(result, start, texts["test"], scorer), flush=True)
+        if not start.from_python:
+            print(f"\n{_how_to_use(start)}", flush=True)
     if wandb:
         _finish(wandb, result, texts["test"], scorer, settings.task.source)
     return result
@@ -113,17 +119,21 @@ def _summary(result: dict[str, Any], start: Start, hypotheses: list[str], scorer
         *(f"{metric.label} signature: {metric.signature}" for metric in scorer.metrics.values()),
     ]
     kind = start.settings.task.source
-    for index in spread_by_length(start.corpus.test, SAMPLES):
+    for index in spread_by_length(start.corpus.test, SAMPLES, kind):
         pair = start.corpus.test[index]
         sides = {"source": pair.source, "reference": pair.target, NOUNS[kind].output: hypotheses[index]}
         lines += ["", *(f"  {name:<12}{_excerpt(text)}" for name, text in sides.items())]
-    plugins = plugin_options(start.config.get("plugins", []))
+    return "\n".join(lines)
+
+
+def _how_to_use(start: Start) -> str:
+    kind, plugins = start.settings.task.source, plugin_options(start.config.get("plugins", []))
     if kind == "pictures":
         use = command("seq2lab", "caption", start.folder.path, start.corpus.test[0].source, *plugins)
     else:
         use = command("seq2lab", "translate", start.folder.path, *plugins)
     offer = "Translate your own sentences" if kind == "sentences" else f"Try it on a {NOUNS[kind].source}"
-    return "\n".join([*lines, "", f"{offer}: {use}"])
+    return f"{offer}: {use}"
 
 
 def _excerpt(text: str) -> str:

@@ -17,7 +17,7 @@ from seq2lab.training import distributed
 from seq2lab.training.callbacks.patience import Patience
 from seq2lab.training.callbacks.saving import BestModel
 from seq2lab.training.callbacks.throughput import Throughput
-from seq2lab.training.choices import check_choices, torch_flags_restored
+from seq2lab.training.choices import check_choices, torch_flags_for_training
 from seq2lab.training.claim import claim_folder
 from seq2lab.training.data import ParallelData
 from seq2lab.training.endings import endings_explained
@@ -41,7 +41,7 @@ def train(job: Job) -> dict[str, Any] | None:
     devices, nodes = distributed.launched_shape(asked.trainer.devices, asked.trainer.num_nodes)
     accelerator = distributed.choose_accelerator(asked.trainer.accelerator, devices, nodes)
 
-    with lightning_quiet(), torch_flags_restored(), ExitStack() as stack:
+    with lightning_quiet(), torch_flags_for_training(), ExitStack() as stack:
         check_choices(asked, RunFolder(Path(job.folder)))
         cluster = stack.enter_context(distributed.processes(accelerator, devices, nodes))
         stack.enter_context(only_rank_zero_prints())

@@ -14,6 +14,7 @@ from seq2lab.analysis.comparison.choice import choose
 from seq2lab.analysis.comparison.groups import Group
 from seq2lab.analysis.comparison.intervals import CONFIDENCE, difference
 from seq2lab.analysis.comparison.labels import differing_settings, says_all
+from seq2lab.analysis.comparison.methods import methods, test_in_words
 from seq2lab.analysis.comparison.notes import notes
 from seq2lab.analysis.comparison.runs import Run, read_curve
 from seq2lab.analysis.comparison.scores import Scores
@@ -69,6 +70,8 @@ def compare(
         "notes": [*choice.notes, *scores.notes(), *notes(groups, scores.metric)],
     }
     record["verdict"] = list(verdict(record))
+    record["test_in_words"] = test_in_words(record)
+    record["methods"] = methods(record, [run for group in groups for run in group.runs])
     return record | {signature_key(name): each.signature for name, each in scores.shown.items()}
 
 

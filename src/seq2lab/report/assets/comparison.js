@@ -33,6 +33,7 @@ function showTable(place) {
 function showPlot(place) {
   const plot = record.plots[place.dataset.plot.replace("score", metric.name)];
   fill(place, plot && image(plot, place.getAttribute("aria-label"))).hidden = !plot;
+  place.tabIndex = 0; // on a phone it scrolls
 }
 
 function showCurves() {

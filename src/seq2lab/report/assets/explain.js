@@ -1,7 +1,6 @@
 // What the reader has chosen, and the controls that change it.
 
-const ownSize = Math.max(0, record.beam_sizes.indexOf(record.own_beam_size));
-const view = { sentence: 0, size: ownSize, step: 1, reveal: null };
+const view = { sentence: 0, size: 0, step: 1, reveal: null, chooseSentence: null, chooseSize: null };
 const currentBeam = () => record.sentences[view.sentence].beams[view.size];
 const sizeName = (size) => (size === 1 ? "1 (greedy)" : `${size}`);
 const isOver = () => view.step === currentBeam().steps.length;
@@ -65,21 +64,30 @@ function markRowsInUse(beam, step) {
   );
 }
 
-const chooseSentence = choices(
-  byId("sentences"),
-  record.sentences.map(({ text }) => quoted(text)),
-  (place) => {
-    view.sentence = place;
-    fill(byId("sentence-number"), `${capital(record.source_noun)} ${place + 1} of ${record.sentences.length}`);
-    byId("sentences").children[place].scrollIntoView({ block: "nearest", inline: "nearest" });
-    showBeam(1);
-  },
-);
-const chooseSize = choices(byId("sizes"), record.beam_sizes.map(sizeName), (place) => {
+function showSentence(place) {
+  view.sentence = place;
+  fill(byId("sentence-number"), `${capital(record.source_noun)} ${place + 1} of ${record.sentences.length}`);
+  const [group, button] = [byId("sentences"), byId("sentences").children[place]];
+  group.scrollLeft = button.offsetLeft - group.offsetLeft;
+  showBeam(1);
+}
+
+function showSize(place) {
   const step = isOver() ? Infinity : view.step; // the same moment of the search, to compare
   view.size = place;
   showBeam(step);
-});
+}
+
+/** Show `record.sentences`, starting with the first of them under a beam of this `size`. */
+function showRecord(size) {
+  const texts = record.sentences.map(({ text }) => quoted(text));
+  view.size = Math.max(0, record.beam_sizes.indexOf(size));
+  view.chooseSentence = choices(byId("sentences"), texts, showSentence);
+  view.chooseSize = choices(byId("sizes"), record.beam_sizes.map(sizeName), showSize);
+  byId("sentence-choice").hidden = texts.length === 1;
+  view.chooseSentence(0);
+  view.chooseSize(view.size);
+}
 
 byId("back").onclick = () => goTo(view.step - 1);
 byId("next").onclick = () => goTo(view.step + 1);
@@ -87,6 +95,7 @@ byId("all").onclick = () => goTo(isOver() ? 1 : Infinity);
 
 document.onkeydown = (event) => {
   if (event.defaultPrevented || event.ctrlKey || event.metaKey || event.altKey) return;
+  if (!record.sentences.length || event.target.matches("textarea, select, input")) return;
   const key = event.key.toLowerCase();
   const button = { arrowleft: "back", arrowright: "next", a: "all" }[key];
   const scrolls = key !== "a" && event.target.matches(".scrolls"); // there the arrow keys are the browser's
@@ -95,8 +104,8 @@ document.onkeydown = (event) => {
     byId(button).click();
     for (const part of ["tree-window", "story"]) byId(part).scrollIntoView({ block: "nearest" });
   }
-  if (key === "b") chooseSize(view.size + 1);
-  if (key === "s") chooseSentence(view.sentence + 1);
+  if (key === "b" && !byId("size-choice").hidden) view.chooseSize(view.size + 1);
+  if (key === "s") view.chooseSentence(view.sentence + 1);
 };
 
 document.body.className = record.source_kind;
@@ -106,7 +115,5 @@ if (record.source_kind === "symbols") {
   fill(byId("words-heading"), "Symbol by symbol");
   byId("continues").hidden = true;
 }
-byId("sentence-choice").hidden = record.sentences.length === 1;
 if (record.table) showDemoTable();
-chooseSentence(0);
-chooseSize(view.size);
+if (record.sentences.length) showRecord(record.own_beam_size);

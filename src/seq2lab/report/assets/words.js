@@ -147,5 +147,6 @@ function showWords(sentence, beam) {
   pointAt(0);
   if (hadFocus) pieces[0].focus();
   showLegend(beam.output);
+  showMatrix(sentence, beam);
   showGallery(sentence, beam);
 }

@@ -40,14 +40,15 @@ class Samples(Callback):
                 logger.log_samples(table, [drawn for drawn in maps if drawn])
 
     def _chosen(self, count: int) -> list[tuple[int, str]]:
-        """Up to `count` different sources with their lines, from short to long (pictures by caption)."""
+        """Up to `count` different sources with their lines, from short to long."""
         first: dict[str, Pair] = {}
         for index in sorted(self.search.indices):
             pair = self.search.all_pairs[index]
             first.setdefault(pair.source, pair._replace(line=index + 1))
         pairs = list(first.values())
-        measured = [pair.turned() for pair in pairs] if self.kind == "pictures" else pairs
-        return [(pairs[index].line, pairs[index].source) for index in spread_by_length(measured, count)]
+        return [
+            (pairs[index].line, pairs[index].source) for index in spread_by_length(pairs, count, self.kind)
+        ]
 
     def _row(self, line: int, source: str) -> tuple[str | Path, str, str]:
         references = dict.fromkeys(pair.target for pair in self.search.pairs if pair.source == source)

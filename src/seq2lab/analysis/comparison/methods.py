@@ -1,0 +1,86 @@
+"""How a comparison was made, in sentences for a paper. They state only what the runs' files hold."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any
+
+from seq2lab.analysis.comparison.intervals import CONFIDENCE, RESAMPLES, TRIALS
+from seq2lab.analysis.comparison.runs import Run
+from seq2lab.analysis.comparison.verdict import listed
+
+Record = Mapping[str, Any]  # what record.py makes
+
+LIBRARIES = {"seq2lab": "seq2lab", "torch": "PyTorch", "lightning": "Lightning"}
+
+
+def methods(record: Record, runs: Sequence[Run]) -> str:
+    metric, variants = record["metrics"][0], len(record["groups"])
+    fewest, most = (pick(group["n"] for group in record["groups"]) for pick in (min, max))
+    seeds = "one seed" if most == 1 else f"{_span([fewest, most])} seeds"
+    corpus = _values(runs, "data.name")
+    named = "" if "files" in corpus else f", corpus {_or(corpus)}"
+    pairs = [run.result.pairs.get("train") for run in runs]
+    labels = {each["name"]: each["label"] for each in record["metrics"]}
+    chosen_by = _or(labels.get(run.select_by, run.select_by) for run in runs)
+    sample = " (scored on a sample of that set)" if any(run.result.validated_on for run in runs) else ""
+    unfinished = sum(job["status"] != "duplicate" for job in record["left_out"])
+    versions = [
+        f"{label} {_or(found)}"
+        for name, label in LIBRARIES.items()
+        if (found := [run.result.versions[name] for run in runs if name in run.result.versions])
+    ]
+    sentences = [
+        f"We trained {'one variant' if variants == 1 else f'{variants} variants'} with {seeds}"
+        f"{' each' * (variants > 1)} ({record['task']}{named}{', synthetic data' * record['synthetic']}).",
+        f"Each run took {_span(run.result.steps for run in runs)} steps"
+        + (f" on {_span(filter(None, pairs))} training pairs" if all(pairs) else "")
+        + f", and we kept its checkpoint with the best validation {chosen_by}{sample}.",
+        f"It was tested on {record['sentences']:,} {record['source_noun']}s, with a beam of "
+        f"{_or(_values(runs, 'search.beam_size'))} and a length penalty of "
+        f"{_or(_values(runs, 'search.length_penalty'))}.",
+        f"We report {metric['label']} ({record['signatures'][metric['name']]})"
+        + (" as the mean and standard deviation over the seeds." if most > 1 else "."),
+        record["test_in_words"],
+        f"Jobs that did not finish are left out ({unfinished})." if unfinished else "",
+        f"The software was {', '.join(versions)}." if versions else "",
+    ]
+    return " ".join(filter(None, sentences))
+
+
+def test_in_words(record: Record) -> str:
+    """What intervals.py did in this comparison. Empty if nothing was tested."""
+    found = [gap for group in record["groups"] if (gap := group["difference"]) and gap["interval"]]
+    if not found:
+        return ""
+    bootstrap = f"a paired bootstrap over the test {record['source_noun']}s ({RESAMPLES:,} resamples)"
+    alone = f"the p-value is that of approximate randomisation ({TRIALS:,} trials)"
+    sentences = [
+        f"Differences in test {record['metrics'][0]['label']} from {listed([record['baseline']])} have "
+        f"{CONFIDENCE:.0%} t intervals"
+    ]
+    if all(gap["seed_variance"] is None for gap in found):
+        sentences[0] += f" with the variance of {bootstrap}; they do not cover seeds, and {alone}."
+    else:
+        sentences[0] += (
+            f" with Satterthwaite's degrees of freedom, whose variance adds that between seeds to that of "
+            f"{bootstrap}."
+        )
+        if not all(gap["covers_seeds"] for gap in found):
+            sentences.append("A side with one seed borrows the other's variance between seeds.")
+        if any(gap["seed_variance"] is None for gap in found):
+            sentences.append(f"Between two single runs, the interval does not cover seeds, and {alone}.")
+    if len(found) > 1:
+        sentences.append(f"Bonferroni's correction allows for {len(found)} comparisons.")
+    return " ".join(sentences)
+
+
+def _values(runs: Sequence[Run], key: str) -> list[str]:
+    return [run.identity.settings.get(key, "unknown") for run in runs]
+
+
+def _or(values: Iterable[str]) -> str:
+    return " or ".join(dict.fromkeys(values))
+
+
+def _span(numbers: Iterable[int]) -> str:
+    ordered = sorted(numbers)
+    return " to ".join(dict.fromkeys(f"{number:,}" for number in (ordered[0], ordered[-1])))

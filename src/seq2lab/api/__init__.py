@@ -1,0 +1,1 @@
+"""What `import seq2lab` offers to programs and notebooks: `train`, `Run`, `Translator` and `compare`."""

@@ -1,0 +1,117 @@
+"""`seq2lab.Translator`: the translator, with attention maps and the explain page as a notebook shows them."""
+
+import io
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from os import PathLike
+from typing import TYPE_CHECKING, Annotated, Any
+
+import numpy as np
+from annotated_types import Interval, MinLen
+from numpy.typing import NDArray
+
+from seq2lab import explaining, translator
+from seq2lab.api.display import Page, Png, sized
+from seq2lab.data.kinds import SourceKind
+from seq2lab.data.notices import Notices
+from seq2lab.errors import UserError, suggest
+from seq2lab.report.page import build_page
+from seq2lab.search.options import choose_options
+from seq2lab.settings import check
+from seq2lab.sources.text import normalise_texts
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+BeamSizes = Annotated[list[Annotated[int, Interval(ge=1, le=explaining.MAX_BEAM_SIZE)]], MinLen(1)]
+
+
+@dataclass(frozen=True, eq=False)
+class AttentionMap:
+    """Row t of `weights` [T,S] is where the model looked when it wrote `target[t]`.
+
+    A label with a leading space starts a word. The source's labels of a picture name its cells, row by row.
+    """
+
+    source: list[str]
+    target: list[str]
+    weights: NDArray[np.float32] = field(repr=False)
+    item: str = field(repr=False)  # the text, or the picture's path
+    kind: SourceKind = field(repr=False)
+
+    def figure(self, title: str = "") -> "Figure":
+        """A matplotlib figure, to change or to save."""
+        from seq2lab.report.maps import map_figure
+
+        return map_figure(self.kind, self.item, self.source, self.target, self.weights, title)
+
+    def _repr_png_(self) -> Png:
+        from matplotlib.backends.backend_agg import FigureCanvasAgg
+
+        FigureCanvasAgg(self.figure()).print_png(file := io.BytesIO())
+        return sized(file.getvalue())
+
+
+class Translator(translator.Translator):
+    """`Translator.load("RUN").translate(["How are you?"])` gives a list of str."""
+
+    def attention(
+        self, text: str | PathLike[str], translation: str | None = None, **options: Any
+    ) -> AttentionMap:
+        """The attention while the model translates `text`, with the `options` of `search`.
+
+        Given a `translation`, the model is made to write that. Sentences that it translates one at a time
+        have one block of the map each.
+        """
+        [item] = self._items([text])
+        if translation is not None and options:
+            raise UserError("A given translation needs no search. Leave out the search's options.")
+        if translation is not None:
+            tokenizer = self.model.target_tokenizer
+            self.warn_of_several_sentences([item])
+            units, outputs = (
+                [item],
+                tokenizer.encode(normalise_texts(tokenizer, [translation], "Translation")),
+            )
+        else:
+            [[whole, *_]] = self.search([item], **options)
+            units, outputs = [item], [whole.tokens]
+            if whole.sentences > 1:
+                units = self.sentences(item)
+                prefixes = [options.pop("prefix", None) or "", *[""] * (len(units) - 1)]
+                found = self.search(units, prefix=prefixes, notices=Notices(), **options)
+                outputs = [each.tokens for each, *_ in found]
+        maps = [each for each in map(self.attention_map, units, outputs) if each]
+        if not maps:
+            raise UserError("This model has no attention, so there is no map. `explain` shows its search.")
+        source, target = [x for each in maps for x in each.source], [y for each in maps for y in each.target]
+        weights, top, left = np.zeros((len(target), len(source)), np.float32), 0, 0
+        for each in maps:
+            weights[top : top + len(each.target), left : left + len(each.source)] = each.weights
+            top, left = top + len(each.target), left + len(each.source)
+        return AttentionMap(source, target, weights, item, self.model.spec.source.kind)
+
+    def explain(
+        self,
+        texts: str | PathLike[str] | Sequence[str],
+        beam_sizes: Sequence[int] | None = None,
+        **scoring: Any,
+    ) -> Page:
+        """The page of `seq2lab explain`. `scoring` may set length_penalty, min_length and no_repeat_ngram."""
+        if self.stepper is not self.model.network:
+            raise UserError("The page shows one model, and this is an ensemble. Load one of its members.")
+        for name in scoring.keys() - explaining.SCORING:
+            raise UserError(
+                f"explain has no option {name}. {suggest(name, [*explaining.SCORING, 'beam_sizes'])}"
+            )
+        items = self._items([texts] if isinstance(texts, str | PathLike) else texts)
+        sizes = None if beam_sizes is None else sorted({*check(beam_sizes, BeamSizes, "beam_sizes")})
+        options, notices = choose_options(scoring, self.model.spec.search), Notices()
+        record = explaining.explanation(self, items, sizes, options, notices)
+        notices.report()
+        return Page(build_page("explain", record))
+
+    def _items(self, texts: Sequence[Any]) -> list[str]:
+        if not any(items := self.model.source.normalise(texts)):
+            raise UserError("The text is blank. Give the model something to read.")
+        return items

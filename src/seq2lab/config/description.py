@@ -1,0 +1,117 @@
+"""What a reader needs to repeat a run: a command, the versions, the corpus's hash and every setting."""
+
+import shlex
+from typing import Any
+
+from seq2lab import __version__
+from seq2lab.config.files import CONF, compose
+from seq2lab.config.hydra_app import process_restored
+from seq2lab.config.new_run import with_defaults
+from seq2lab.config.overrides import CLASS_GROUPS, as_typed
+from seq2lab.data.lines import printable
+from seq2lab.errors import UserError
+from seq2lab.runs.dotted import flatten
+from seq2lab.runs.folder import RunFolder
+from seq2lab.runs.identity import read_identity
+from seq2lab.runs.relevant import SHORTHANDS, relevant_settings
+from seq2lab.runs.result import read_result
+
+# In the order in which one may choose defaults for the next.
+GROUPS = (
+    *("task", "data", "model/encoder", "model/decoder", "model/attention", "model/output"),
+    *("tokenizer", "optimizer", "scheduler"),
+)
+_NOT_THE_EXPERIMENT = ("logger.", "resume", "validation.samples", "validation.maps", "validation.snapshots")
+
+
+def describe(folder: RunFolder) -> str:
+    """It runs none of the code that the run names."""
+    config = folder.read_config()
+    if not folder.is_finished:
+        raise UserError(f"{folder.path} has not finished. Continue it with: {folder.resume_command()}")
+    result, identity = read_result(folder), read_identity(folder)
+    command = shlex.join(["seq2lab", "train", *overrides_for(config)])
+    threads = f", {result.threads} thread{'s' * (result.threads != 1)}" if result.threads else ""
+    changes = [
+        f"At step {step:,}, {key} went from {old} to {new}." for step, key, old, new in identity.changes
+    ]
+    changes += [f"At step {stage.step:,}, the code changed." for stage in identity.versions[1:]]
+    sections = {
+        f"The command with these settings, in seq2lab {__version__}": [command],
+        "The run was resumed with changes, and that command has the last settings": changes,
+        "Versions": [
+            ", ".join(f"{name} {version}" for name, version in result.versions.items()),
+            *([f"commit {result.commit}"] if result.commit else []),
+        ],
+        "Training": [
+            f"{result.steps:,} steps, {result.parameters:,} parameters, on {result.device}{threads}"
+        ],
+        "Corpus": [f"hash {result.corpus_hash}" + ", synthetic" * result.synthetic],
+        "Test scores": [f"{key} {_shown(value)}" for key, value in flatten(result.test).items()],
+        "Settings": [
+            f"{key}={value}" for key, value in {"seed": identity.seed, **relevant_settings(config)}.items()
+        ],
+    }
+    blocks = (
+        [title, *(f"  {printable(line)}" for line in lines)] for title, lines in sections.items() if lines
+    )
+    return "\n\n".join(map("\n".join, blocks))
+
+
+def overrides_for(config: dict[str, Any]) -> list[str]:
+    """Few overrides that give `config` from today's defaults."""
+    wanted = {key: value for key, value in flatten(config).items() if not key.startswith(_NOT_THE_EXPERIMENT)}
+    if config.get("init_from"):  # that model brings the architecture and the tokenizers
+        wanted = {key: value for key, value in wanted.items() if not _is_inherited(key)}
+    lines: list[str] = []
+    own_parts: list[str] = []  # composing these would need their plugins
+    with process_restored():
+        now = _composed(lines)
+        for group in GROUPS:
+            section = group.replace("/", ".")
+            is_class = group in CLASS_GROUPS and f"{section}._target_" in wanted
+            option = "custom" if is_class else wanted.get(f"{section}.name")
+            if option is None or option == now.get(f"{section}.name"):
+                continue
+            if option in {path.stem for path in (CONF / group).glob("*.yaml")}:
+                now = _composed(lines := [*lines, f"{group}={option}"])
+            else:
+                own_parts.append(group)
+        # Other settings follow these, and so need no override of their own.
+        for key in [*SHORTHANDS, "model.share_embeddings", "trainer.batch_tokens"]:
+            if key in wanted and key in now and wanted[key] != now[key]:
+                now = _composed(lines := [*lines, _override(key, wanted[key])])
+    for group in own_parts:
+        section = group.replace("/", ".")
+        lines.append(f"{group}={wanted.pop(f'{section}.name')}")
+        now = {key: value for key, value in now.items() if not key.startswith(f"{section}.")}
+    for key, value in wanted.items():
+        if key in now and not _is_same(value, now[key]):
+            lines.append(_override(key, value))
+        elif key not in now and value is not None:
+            lines.append(f"++{_override(key, value)}")
+    return lines
+
+
+def _composed(lines: list[str]) -> dict[str, Any]:
+    return flatten(with_defaults(compose(lines)))
+
+
+def _is_same(stored: Any, default: Any) -> bool:
+    """trainer.val_check_interval=1.0 is an epoch, and 1 is a step."""
+    return as_typed(stored) == as_typed(default) or (
+        stored in (0, [], None) and not default and stored == default
+    )
+
+
+def _is_inherited(key: str) -> bool:
+    is_adjustable = key.endswith("dropout") or key == "tokenizer.sampling"
+    return key.startswith(("model.", "tokenizer.")) and not is_adjustable
+
+
+def _override(key: str, value: Any) -> str:
+    return f"{key}={as_typed(value, quoted=True).replace('${', chr(92) + '${')}"
+
+
+def _shown(value: Any) -> str:
+    return f"{value:.2f}" if isinstance(value, float) else str(value)

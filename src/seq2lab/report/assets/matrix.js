@@ -1,0 +1,19 @@
+// The attention of a whole output at a glance: the source across, and the output down.
+
+const WIDEST_MATRIX = 80; // tokens of the source
+
+function showMatrix(sentence, beam) {
+  const isWhole = !sentence.picture && Array.isArray(beam.output[0].attention);
+  byId("map").hidden = !isWhole || sentence.source.length > WIDEST_MATRIX;
+  if (byId("map").hidden) return;
+  const cell = (weight) => {
+    const made = Object.assign(make("td"), { title: percent(weight) });
+    made.style.setProperty("--weight", weight);
+    return made;
+  };
+  const head = sentence.source.map((label) => make("th", make("span", tokenName(label))));
+  const rows = beam.output.map((token) =>
+    make("tr", make("th", tokenName(token.label)), token.attention.map(cell)),
+  );
+  fill(byId("matrix"), make("table", make("thead", make("tr", make("td"), head)), make("tbody", rows)));
+}

@@ -1,0 +1,1 @@
+"""`seq2lab serve`: the explain page live, and translations for programs."""

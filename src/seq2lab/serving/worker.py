@@ -1,0 +1,124 @@
+"""The one thread that uses the model. Requests that wait for it together are translated as one batch."""
+
+import asyncio
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack
+from typing import Any, NamedTuple, TypeVar
+
+from seq2lab.data.notices import Notices
+from seq2lab.errors import UserError
+from seq2lab.serving.requests import Question
+from seq2lab.translator import Translator
+
+T = TypeVar("T")
+
+MOST_SOURCES = 2000  # a batch takes no further request once it has so many
+# A batch waits for as long as requests keep coming, in up to so many pauses of so many seconds.
+GATHERINGS, GATHERING_SECONDS = 8, 0.001
+
+
+class Answer(NamedTuple):
+    """A request's translations, and the warnings about its lines."""
+
+    translations: list[str]
+    warnings: list[str]
+
+
+class _Waiting(NamedTuple):
+    question: Question
+    answer: "asyncio.Future[Answer]"  # cancelled if the client hangs up
+
+
+class _EachRequests(Notices):
+    """Hands a notice about a line of the batch to the request that the line came from."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.lines: list[tuple[Notices, int]] = []
+
+    def add(self, message: str, index: int) -> None:
+        notices, own_index = self.lines[index]
+        notices.add(message, own_index)
+
+
+class Worker:
+    """`options` are the server's own for the search. A request's options replace them."""
+
+    def __init__(self, translator: Translator, options: dict[str, Any]) -> None:
+        self.translator, self.options = translator, options
+        self._thread = ThreadPoolExecutor(1, "seq2lab model")
+        self._waiting: list[_Waiting] = []
+        self._batching: asyncio.Task[None] | None = None
+
+    async def call(self, work: Callable[..., T], *arguments: Any) -> T:
+        return await asyncio.wrap_future(self._thread.submit(work, *arguments))
+
+    async def translate(self, question: Question) -> Answer:
+        waiting = _Waiting(question, asyncio.get_running_loop().create_future())
+        self._waiting.append(waiting)
+        if not self._batching or self._batching.done():
+            self._batching = asyncio.create_task(self._answer_all())
+        try:
+            return await waiting.answer
+        finally:
+            self._waiting = [each for each in self._waiting if each is not waiting]
+
+    def close(self) -> None:
+        self._thread.shutdown(wait=False, cancel_futures=True)
+
+    async def _answer_all(self) -> None:
+        while batch := await self._next_batch():
+            try:
+                outcomes = await self.call(self._search, batch)
+            except Exception as error:
+                outcomes = [error] * len(batch)
+            for (_, answer), outcome in zip(batch, outcomes, strict=True):
+                if answer.cancelled():
+                    continue
+                if isinstance(outcome, Exception):
+                    answer.set_exception(outcome)
+                else:
+                    answer.set_result(outcome)
+
+    async def _next_batch(self) -> list[_Waiting]:
+        """The oldest request, and those with the same options."""
+        for _ in range(GATHERINGS):
+            before = len(self._waiting)
+            await asyncio.sleep(GATHERING_SECONDS)
+            if len(self._waiting) == before:
+                break
+        batch: list[_Waiting] = []
+        size = 0
+        for each in self._waiting:
+            fits = not batch or (each.question.options == batch[0].question.options and size < MOST_SOURCES)
+            if fits and not each.answer.done():
+                batch.append(each)
+                size += len(each.question.sources)
+        return batch
+
+    def _search(self, batch: list[_Waiting]) -> list[Answer | Exception]:
+        """A request whose sources are refused fails alone."""
+
+        def stop_if_abandoned(_: int) -> None:
+            if all(each.answer.cancelled() for each in batch):
+                raise ConnectionResetError
+
+        items: list[str] = []
+        parts: list[tuple[slice, Notices] | UserError] = []
+        notices = _EachRequests()
+        with ExitStack() as stack:
+            for question, _ in batch:
+                try:
+                    own_items = stack.enter_context(question.items(self.translator.model.source))
+                except UserError as error:
+                    parts.append(error)
+                    continue
+                parts.append((slice(len(items), len(items) + len(own_items)), own_notices := Notices()))
+                notices.lines += [(own_notices, index) for index in range(len(own_items))]
+                items += own_items
+            options = self.options | batch[0].question.options
+            texts = self.translator.translate(items, notices=notices, progress=stop_if_abandoned, **options)
+        return [
+            each if isinstance(each, UserError) else Answer(texts[each[0]], each[1].take()) for each in parts
+        ]

@@ -1,0 +1,39 @@
+import shlex
+
+import pytest
+import yaml
+
+from interruptions import STORED, train
+from seq2lab.cli.main import main
+from seq2lab.config.description import overrides_for
+from seq2lab.config.files import compose
+from seq2lab.config.new_run import with_defaults
+from seq2lab.runs.relevant import relevant_settings
+from tiny import result
+
+
+def test_the_printed_command_trains_the_same_weights(tmp_path, capsys):
+    own = ["+optimizer._target_=torch.optim.RMSprop", "optimizer.lr=0.01", "callbacks=ema", "seed=7"]
+    first = train(tmp_path / "first", "model/decoder=luong", "model.encoder.layers=2", *own)
+    capsys.readouterr()
+    main(["describe", str(first)])
+    text = capsys.readouterr().out
+    _, *command = shlex.split(text.splitlines()[1])
+    main([*command, "logger=csv", "validation.maps=0", f"hydra.run.dir={tmp_path / 'again'}"])
+    found = [(each / "model/weights.safetensors").read_bytes() for each in (first, tmp_path / "again")]
+    assert found[0] == found[1]
+    assert f"torch {result(first)['versions']['torch']}" in text and result(first)["corpus_hash"] in text
+
+
+@pytest.mark.parametrize("name", ["multi30k_transformer", "see2017", "sutskever2014", "flickr8k"])
+def test_the_overrides_give_an_experiments_settings(name):
+    config = with_defaults(compose([f"experiment={name}", "trainer.val_check_interval=1.0"]))
+    assert relevant_settings(with_defaults(compose(overrides_for(config)))) == relevant_settings(config)
+
+
+def test_a_run_of_the_first_release_is_described_with_its_own_rules(capsys):
+    main(["describe", str(STORED / "result-1")])
+    command = capsys.readouterr().out.splitlines()[1].split()
+    stored = yaml.safe_load((STORED / "result-1/config.yaml").read_bytes())
+    assert "validation.budget=null" in command
+    assert f"model.hidden_size={stored['model']['hidden_size']}" in command
