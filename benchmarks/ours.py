@@ -10,9 +10,9 @@ from measure import Usage, progress, run
 from workload import CHECKOUT, EARLY_STEPS, HOME, Trained, Workload, emptied, read_lines, write_lines
 
 TRANSFORMER = [
-    *("experiment=multi30k", "model/encoder=transformer", "model/decoder=transformer", "model.layers=3"),
-    *("model.hidden_size=128", "model.dropout=0.1", "trainer.max_epochs=9", "optimizer.lr=0.003"),
-    *("optimizer.warmup_steps=400", "optimizer.weight_decay=0.1", "optimizer.decay_share=0.8"),
+    *("experiment=multi30k", "model/encoder=transformer", "model/decoder=transformer"),
+    *("model.hidden_size=128", "model.dropout=0.1", "trainer.max_epochs=9"),
+    *("optimizer.weight_decay=0.1", "optimizer.decay_share=0.8"),
 ]
 
 

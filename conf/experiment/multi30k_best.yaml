@@ -1,5 +1,5 @@
 # @package _global_
-# The highest Multi30k score in under an hour of two cores. docs/speed.md has the command and the score.
+# The highest Multi30k score in two hours of one core. docs/recipes.md has the command and the score.
 defaults:
   - multi30k
   - _self_
@@ -10,13 +10,17 @@ data:
   target_lang: de
 
 model:
+  hidden_size: 256
   dropout: 0.3
   word_dropout: 0.1
   encoder:
     layers: 2
 
+loss:
+  consistency: 1.5
+
 optimizer:
-  weight_decay: ${only_for:optimizer,adamw,0.15}  # it has five times as many steps to act in
+  weight_decay: ${only_for:optimizer,adamw,0.12}  # it has five times as many steps to act in
   decay_share: ${only_for:scheduler,linear,0.8}
 
 search:
@@ -24,5 +28,6 @@ search:
   length_penalty: 1.3  # at 1, the German is shorter than the references
 
 trainer:
-  max_epochs: 50
+  max_epochs: 45
   val_check_interval: 2270  # five epochs
+  precision: bf16-mixed  # a CPU without bfloat16 uses float32

@@ -1,7 +1,6 @@
 # @package _global_
 # A Transformer that is a fair rival to the recurrent models on Multi30k. docs/recipes.md has its score.
 defaults:
-  - override /model/attention: multihead
   - override /model/encoder: transformer
   - override /model/decoder: transformer
   - override /tokenizer: bpe
@@ -21,6 +20,6 @@ optimizer:
 
 trainer:
   batch_size: ${unless:trainer.batch_tokens,128}
-  max_epochs: 42
+  max_epochs: 48
   val_check_interval: 1362  # six epochs
   precision: bf16-mixed  # a CPU without bfloat16 uses float32

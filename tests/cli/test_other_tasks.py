@@ -117,8 +117,13 @@ def test_summaries_are_compared_beside_the_first_sentences(run_of, tmp_path):
     assert record["groups"][1]["difference"]["interval"]
     new = result(run)["test"]["new_ngrams"]["2"]
     for text in (as_terminal(record), as_markdown(record), as_latex(record)):
+        text = re.sub(r"\\(textbf|allowbreak)", "", text).replace("{}", "")
         assert re.search(r"The first 2 sentences\W+100.00\W+100.00", text)  # that is how the corpus is made
         assert f" {new:.1f} " in text and "20 test documents" in text
+    lead = record["first_sentences"]
+    [best] = [group for group in record["groups"] if group["label"] == record["best"] == lead["variant"]]
+    assert lead["difference"]["score"] == pytest.approx(best["test"]["rouge1"]["mean"] - 100)
+    assert "scores lower than the first 2 sentences" in record["verdict"][-1]
     assert "first_sentences_rougeL,new_1grams" in as_csv(record)
 
 

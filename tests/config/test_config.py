@@ -6,6 +6,7 @@ import yaml
 
 from seq2lab.cli.main import main
 from seq2lab.config.files import CONF, compose
+from seq2lab.config.new_run import with_defaults
 from seq2lab.config.overrides import parse, quote
 from seq2lab.config.schema import read_settings
 from seq2lab.training.schedule import Schedule
@@ -199,3 +200,20 @@ def test_epochs_become_optimizer_steps_and_the_last_one_validates():
     overrides = ["trainer.max_epochs=3", "trainer.batch_size=5", "trainer.accumulate_grad_batches=2"]
     schedule = Schedule.create(settings(*overrides, "trainer.val_check_interval=0.4").trainer, [1] * 95)
     assert [step for step in range(31) if schedule.validates_at(step)] == [*range(4, 30, 4), 30]
+
+
+@pytest.mark.parametrize(
+    ("overrides", "expected"),
+    [
+        ([], (0.003, 400, 3)),
+        (["model.hidden_size=512"], (0.0015, 400, 3)),
+        (["optimizer.lr=0.01", "optimizer.warmup_steps=5", "model.layers=6"], (0.01, 5, 6)),
+        (["optimizer=sgd", "scheduler=cosine"], (1.0, 400, 3)),
+        (["+scheduler._target_=torch.optim.lr_scheduler.StepLR"], (0.003, None, 3)),
+        (["model/encoder=bilstm"], (0.002, 100, 1)),
+    ],
+)
+def test_a_whole_transformer_brings_its_rate_warm_up_and_depth(overrides, expected):
+    config = with_defaults(compose(["model/encoder=transformer", "model/decoder=transformer", *overrides]))
+    optimizer = config["optimizer"]
+    assert (optimizer["lr"], optimizer.get("warmup_steps"), config["model"]["decoder"]["layers"]) == expected

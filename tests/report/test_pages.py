@@ -338,12 +338,12 @@ BROKEN_WORDS = """() => {
   const walker = document.createTreeWalker(document.body, NodeFilter.SHOW_TEXT);
   const broken = [];
   while (walker.nextNode()) {
-    for (const { 0: word, index } of walker.currentNode.data.matchAll(/[A-Za-z]{2,12}/g)) {
+    for (const { 0: word, index } of walker.currentNode.data.matchAll(/(?<!\\S)[A-Za-z]{2,12}(?!\\S)/g)) {
       const range = new Range();
       range.setStart(walker.currentNode, index);
       range.setEnd(walker.currentNode, index + word.length);
-      const isUsers = walker.currentNode.parentElement.closest("bdi, .piece, .verdict, .absent, script");
-      if (!isUsers && range.getClientRects().length > 1) broken.push(word);
+      const isProse = walker.currentNode.parentElement.closest("dd, .sentence, #answer, .verdict, .absent");
+      if (!isProse && range.getClientRects().length > 1) broken.push(word);
     }
   }
   return broken;

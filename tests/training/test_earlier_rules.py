@@ -13,7 +13,10 @@ import yaml
 from interruptions import STORED, checkpoint, refusal, resume
 from seq2lab.analysis.comparison import compare
 from seq2lab.cli.main import main
+from seq2lab.config.command_line import read_command_line
+from seq2lab.config.hydra_app import process_restored
 from seq2lab.data.overlap import LEAKS
+from seq2lab.sweeps.plan import make_plan
 from tiny import result, train
 
 CORPUS = f"data.train={STORED / 'synonyms.tsv'}"
@@ -102,3 +105,19 @@ def test_a_group_is_chosen_on_top_of_a_stored_config_or_refused(tmp_path):
     assert (second["model"]["encoder"]["name"], second["data"]["held_out_size"]) == ("gru", 4)
     for choice in ("experiment=textbook", "data=phrasebook", "model/decoder=plain"):
         assert f"{choice} cannot be chosen on top" in refusal(repeat, first, tmp_path / "third", choice)
+
+
+def test_a_transformer_in_an_old_sweep_keeps_the_old_defaults(tmp_path):
+    def planned(folder, *overrides):
+        halves = ["model/encoder=transformer", "model/decoder=transformer"]
+        with process_restored():
+            [job] = make_plan(
+                read_command_line([*SWEEP[1:], *halves, *overrides, f"hydra.sweep.dir={folder}"])
+            ).jobs
+        optimizer = job.config["optimizer"]
+        return optimizer["lr"], optimizer["warmup_steps"], job.config["model"]["encoder"]["layers"]
+
+    old = shutil.copytree(STORED / "sweep-1", tmp_path / "old")
+    assert planned(old) == (0.002, 100, 2)
+    assert planned(old, "optimizer.warmup_steps=400", "model.layers=3") == (0.002, 400, 3)
+    assert planned(tmp_path / "new")[1:] == (400, 3)

@@ -16,8 +16,12 @@ _kept: ContextVar[dict[nn.Module, Any] | None] = ContextVar("kept", default=None
 
 @contextmanager
 def weights_reused() -> Iterator[None]:
-    """No weight may change in this block, and at most one backward pass may follow it."""
-    token = _kept.set({} if fast_paths.enabled("reuse") else None)
+    """No weight may change in this block, and at most one backward pass may follow it.
+
+    A block within another shares what that one keeps.
+    """
+    outer = _kept.get()
+    token = _kept.set({} if outer is None and fast_paths.enabled("reuse") else outer)
     try:
         yield
     finally:

@@ -120,6 +120,7 @@ class Server:
 
     def _explained(self, question: Question) -> dict[str, Any]:
         """Greedy search beside the chosen beam, for each sentence that `translate` would make of the text."""
+        self.worker.choose_threads(question, 1)
         options: Options = replace(self.options, **question.options)
         sizes, notices = sorted({1, min(options.beam_size, explaining.MAX_BEAM_SIZE)}), Notices()
         with question.items(self.translator.model.source) as items:

@@ -6,6 +6,9 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
 from typing import Any, NamedTuple, TypeVar
 
+import torch
+
+from seq2lab.accelerate import weights_reused
 from seq2lab.data.notices import Notices
 from seq2lab.errors import UserError
 from seq2lab.serving.requests import Question
@@ -16,6 +19,8 @@ T = TypeVar("T")
 MOST_SOURCES = 2000  # a batch takes no further request once it has so many
 # A batch waits for as long as requests keep coming, in up to so many pauses of so many seconds.
 GATHERINGS, GATHERING_SECONDS = 8, 0.001
+# Below so many texts times parameters, a step is too short to gain from being split among a CPU's threads.
+LEAST_FOR_THREADS = 100_000_000
 
 
 class Answer(NamedTuple):
@@ -47,7 +52,10 @@ class Worker:
 
     def __init__(self, translator: Translator, options: dict[str, Any]) -> None:
         self.translator, self.options = translator, options
-        self._thread = ThreadPoolExecutor(1, "seq2lab model")
+        self._reuse = weights_reused()  # for the thread's whole life, since these weights never change
+        self._thread = ThreadPoolExecutor(1, "seq2lab model", initializer=self._reuse.__enter__)
+        self._parameters = sum(each.numel() for each in translator.model.network.parameters())
+        self._all_threads = torch.get_num_threads()
         self._waiting: list[_Waiting] = []
         self._batching: asyncio.Task[None] | None = None
 
@@ -64,8 +72,15 @@ class Worker:
         finally:
             self._waiting = [each for each in self._waiting if each is not waiting]
 
+    def choose_threads(self, question: Question, sources: int) -> None:
+        """Call this in the model's thread."""
+        is_small = not question.are_pictures and sources * self._parameters < LEAST_FOR_THREADS
+        if (threads := 1 if is_small else self._all_threads) != torch.get_num_threads():
+            torch.set_num_threads(threads)
+
     def close(self) -> None:
-        self._thread.shutdown(wait=False, cancel_futures=True)
+        self._thread.submit(self._reuse.__exit__, None, None, None)
+        self._thread.shutdown(wait=False)
 
     async def _answer_all(self) -> None:
         while batch := await self._next_batch():
@@ -117,6 +132,7 @@ class Worker:
                 parts.append((slice(len(items), len(items) + len(own_items)), own_notices := Notices()))
                 notices.lines += [(own_notices, index) for index in range(len(own_items))]
                 items += own_items
+            self.choose_threads(batch[0].question, len(items))
             options = self.options | batch[0].question.options
             texts = self.translator.translate(items, notices=notices, progress=stop_if_abandoned, **options)
         return [

@@ -80,11 +80,11 @@ def make_plan(line: CommandLine) -> Plan | None:
             raise UserError(f"For {point.variant}: {error}") from None
     if keeps_earlier_rules(folder):
         log.info("This sweep began under an earlier release, and keeps its rules of splitting and scoring.")
-        for number, (composed, point) in enumerate(zip(configs, grid_points, strict=True)):
+        for job, composed, point in zip(jobs, configs, grid_points, strict=True):
             chosen = typed_values(point.overrides)
             _restore_earlier_transformer(composed, chosen)
-            jobs[number] = job = _job(composed, number, point.variant, line)
-            job.config.update(with_earlier_rules(job.config, chosen))
+            HydraConfig.instance().set_config(composed)
+            job.config.update(with_earlier_rules(resolved(composed, composed.hydra, line, None), chosen))
     return Plan(line.sweep, folder, jobs, launcher, options, line.command(f"hydra.sweep.dir={folder}"))
 
 

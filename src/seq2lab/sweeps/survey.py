@@ -14,7 +14,7 @@ from seq2lab.runs.identity import Identity
 from seq2lab.runs.trained_on import from_parent
 from seq2lab.store import load_model
 from seq2lab.sweeps.job_command import SweepJob
-from seq2lab.training.choices import check_choices, torch_flags_restored
+from seq2lab.training.choices import check_choices, torch_flags_for_training
 from seq2lab.training.messages import lightning_quiet
 from seq2lab.training.schedule import Schedule
 
@@ -30,7 +30,7 @@ def survey(jobs: list[SweepJob], shape: Callable[[dict[str, Any]], tuple[int, in
                 with_value(job.config, "trainer.devices", devices), "trainer.num_nodes", nodes
             )
             settings = read_settings(config)
-            with lightning_quiet(), torch_flags_restored():
+            with lightning_quiet(), torch_flags_for_training():
                 check_choices(settings, job.folder)
             key = repr((settings.corpus, settings.tokenizer, settings.init_from))
             corpus_hash, lengths = corpora[key] = corpora.get(key) or _corpus(settings)

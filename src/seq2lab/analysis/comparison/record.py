@@ -16,7 +16,7 @@ from seq2lab.analysis.comparison.intervals import CONFIDENCE, difference
 from seq2lab.analysis.comparison.labels import differing_settings, says_all
 from seq2lab.analysis.comparison.methods import methods, test_in_words
 from seq2lab.analysis.comparison.notes import notes
-from seq2lab.analysis.comparison.runs import Run, read_curve
+from seq2lab.analysis.comparison.runs import read_curve
 from seq2lab.analysis.comparison.scores import Scores
 from seq2lab.analysis.comparison.verdict import verdict
 from seq2lab.analysis.lengths import Bucket, by_length
@@ -60,7 +60,7 @@ def compare(
         "confidence": CONFIDENCE,
         "baseline": choice.baseline.label,
         "best": next((group.label for group, rank in scores.ranks.items() if rank == 1), None),
-        "first_sentences": _first_sentences(first, is_ranked=bool(scores.ranks)),
+        "first_sentences": _first_sentences(choice.baseline, scores),
         "length_side": side,
         "length_unit": unit,
         "buckets": [{"label": bucket.label, **bucket.describe()} for bucket in buckets],
@@ -118,14 +118,27 @@ def _summaries(
         }
 
 
-def _first_sentences(run: Run, is_ranked: bool) -> dict[str, Any] | None:
-    """The scores of the sources' first sentences, which a run stores if one of its metrics is a ROUGE."""
-    if not (test := run.result.test.get("first_sentences")):
+def _first_sentences(baseline: Group, scores: Scores) -> dict[str, Any] | None:
+    """The scores of the sources' first sentences, which a run stores if one of its metrics is a ROUGE.
+
+    The variant that is best on validation is tested against them; without ranks, the baseline.
+    """
+    result = baseline.runs[0].result
+    if not (test := result.test.get("first_sentences")):
         return None
     label = "first sentence" if test["count"] == 1 else f"first {test['count']} sentences"
-    valid = run.result.valid.get("first_sentences", {})
-    is_alike = is_ranked and valid.get("count") == test["count"]
-    return {"label": label, "valid": valid if is_alike else {}, "test": test}
+    valid = result.valid.get("first_sentences", {})
+    is_alike = scores.ranks and valid.get("count") == test["count"]
+    best, gap = min(scores.ranks, key=scores.ranks.__getitem__, default=baseline), None
+    if scores.name in test:
+        gap = difference(scores.samples[best], scores.of_first_sentences(test["count"], len(best.runs)))
+    return {
+        "label": label,
+        "valid": valid if is_alike else {},
+        "test": test,
+        "variant": best.label,
+        "difference": gap and gap._asdict(),  # that variant's score less theirs
+    }
 
 
 def _new_ngrams(runs: Sequence[Mapping[str, float]]) -> dict[str, Any]:

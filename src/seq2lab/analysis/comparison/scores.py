@@ -12,6 +12,7 @@ from seq2lab.analysis.comparison.runs import Run, read_outputs
 from seq2lab.data.pairs import examples
 from seq2lab.errors import UserError
 from seq2lab.metrics.base import Statistics
+from seq2lab.metrics.extracts import first_sentences
 from seq2lab.metrics.scorer import Scorer
 from seq2lab.registry import names
 from seq2lab.runs.stored import RESTORE
@@ -52,6 +53,11 @@ class Scores:
         if run.groups_references == self._grouped and name in (stored := getattr(run.result, split)):
             return stored[name]
         return self._scorer(name, texts).scores(read_outputs(run, split))[name]
+
+    def of_first_sentences(self, count: int, seeds: int) -> Sample:
+        """Copying the first `count` sentences of each test source, which gives the same under every seed."""
+        leads = [first_sentences(source, count, self.test.language) for source in self._runs[0].test_sources]
+        return Sample.of(self.metric, np.stack([self.test.statistics(self.name, leads)] * seeds))
 
     def _statistics(self, run: Run) -> Statistics:
         """[N,k] on the test set. Intervals come from these and tables from result.json: they must agree."""

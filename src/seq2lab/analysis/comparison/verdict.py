@@ -33,7 +33,7 @@ def verdict(record: Record) -> Iterator[str]:
             yield _finding(alike, baseline, metric)
         yield from _caveats(groups, baseline)
     if metric["name"] in (lead := record["first_sentences"] or {}).get("test", {}):
-        yield _against_the_lead(groups, lead, metric)
+        yield from _against_the_lead(lead, metric)
     if counts := Counter(job["status"] for job in record["left_out"] if job["status"] != "duplicate"):
         kinds = ", ".join(f"{count} {status}" for status, count in counts.items())
         bias = " A variant looks better without its failures." if "failed" in counts else ""
@@ -55,12 +55,12 @@ def _ranking(groups: Sequence[Record], metric: Record) -> str:
     return f"On validation, {_have(first)} the {most} {metric['label']}, {score:.2f}."
 
 
-def _against_the_lead(groups: Sequence[Record], lead: Record, metric: Record) -> str:
+def _against_the_lead(lead: Record, metric: Record) -> Iterator[str]:
     score = lead["test"][metric["name"]]
-    above = [group["label"] for group in groups if group["test"][metric["name"]]["mean"] > score]
-    outcome = f"{_have(above)} a higher mean, which was not tested" if above else "No variant scores higher"
-    copying = f"Copying the {lead['label']} of each source"
-    return f"{copying} scores {score:.2f} {metric['unit']} on the test set. {outcome}."
+    yield f"Copying the {lead['label']} of each source scores {score:.2f} {metric['unit']} on the test set."
+    if lead["difference"]["interval"]:
+        rival = {"label": lead["variant"], "difference": lead["difference"]}
+        yield _finding([rival], f"the {lead['label']}", metric)
 
 
 def _finding(groups: Sequence[Record], baseline: str, metric: Record) -> str:

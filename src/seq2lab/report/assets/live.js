@@ -12,7 +12,8 @@ function showAnswer(answer, message) {
   fill(byId("answer"), answer?.output);
   fill(byId("message"), message);
   document.body.classList.remove("waiting");
-  for (const part of document.querySelectorAll("nav, main")) part.hidden = !found.length;
+  document.querySelector("main").hidden = !found.length;
+  document.querySelector("nav").hidden = found.length < 2;
   if (found.length) showRecord(Number(byId("beam").value));
 }
 
