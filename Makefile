@@ -27,5 +27,5 @@ gpu:
 
 $(READY): pyproject.toml constraints.txt
 	$(PYTHON) -m venv .venv
-	$(PY) -m pip install --quiet --constraint constraints.txt --editable ".[dev]"
+	$(PY) -m pip install --quiet $(PIP_OPTIONS) --constraint constraints.txt --editable ".[dev]"
 	touch $@

@@ -1,6 +1,7 @@
 """What a reader needs to repeat a run: a command, the versions, the corpus's hash and every setting."""
 
 import shlex
+from dataclasses import fields
 from typing import Any
 
 from seq2lab import __version__
@@ -8,6 +9,7 @@ from seq2lab.config.files import CONF, compose
 from seq2lab.config.hydra_app import process_restored
 from seq2lab.config.new_run import with_defaults
 from seq2lab.config.overrides import CLASS_GROUPS, as_typed
+from seq2lab.config.pairings import corpus_class
 from seq2lab.data.lines import printable
 from seq2lab.errors import UserError
 from seq2lab.runs.dotted import flatten
@@ -81,14 +83,19 @@ def overrides_for(config: dict[str, Any]) -> list[str]:
         for key in [*SHORTHANDS, "model.share_embeddings", "trainer.batch_tokens"]:
             if key in wanted and key in now and wanted[key] != now[key]:
                 now = _composed(lines := [*lines, _override(key, wanted[key])])
+    corpus = corpus_class(config["data"]["name"], config["task"]["source"])
+    unlisted = {
+        f"data.{each.name}": each.default for each in fields(corpus)
+    }  # conf/ leaves some of these out
     for group in own_parts:
         section = group.replace("/", ".")
         lines.append(f"{group}={wanted.pop(f'{section}.name')}")
         now = {key: value for key, value in now.items() if not key.startswith(f"{section}.")}
     for key, value in wanted.items():
-        if key in now and not _is_same(value, now[key]):
+        # As they are typed, since trainer.val_check_interval=1.0 is an epoch, and 1 is a step.
+        if key in now and as_typed(value) != as_typed(now[key]):
             lines.append(_override(key, value))
-        elif key not in now and value is not None:
+        elif key not in now and value not in (None, unlisted.get(key)):
             lines.append(f"++{_override(key, value)}")
     return lines
 
@@ -97,20 +104,13 @@ def _composed(lines: list[str]) -> dict[str, Any]:
     return flatten(with_defaults(compose(lines)))
 
 
-def _is_same(stored: Any, default: Any) -> bool:
-    """trainer.val_check_interval=1.0 is an epoch, and 1 is a step."""
-    return as_typed(stored) == as_typed(default) or (
-        stored in (0, [], None) and not default and stored == default
-    )
-
-
 def _is_inherited(key: str) -> bool:
     is_adjustable = key.endswith("dropout") or key == "tokenizer.sampling"
     return key.startswith(("model.", "tokenizer.")) and not is_adjustable
 
 
 def _override(key: str, value: Any) -> str:
-    return f"{key}={as_typed(value, quoted=True).replace('${', chr(92) + '${')}"
+    return f"{key}=" + as_typed(value, quoted=True).replace("${", r"\${")  # stored text stays text
 
 
 def _shown(value: Any) -> str:

@@ -12,7 +12,7 @@ from seq2lab.report.comparison_text import aligned, display_width
 # In ems of \footnotesize in Computer Modern, the widest usual font. An article's line has 40 of them.
 LINE, MOST_FOR_FIGURES, GAP = 40.0, 31.0, 1.0
 TALLEST = 44  # lines in one float
-LONGEST_WORD = 8  # characters of a name between two places where its line may break
+LONGEST_WORD = 7.5  # in a name, between two places where its line may break
 
 _ESCAPES = str.maketrans(
     {character: f"\\{character}" for character in "&%$#_{}"}
@@ -20,6 +20,20 @@ _ESCAPES = str.maketrans(
     | {"<": r"\textless{}", ">": r"\textgreater{}", "`": r"\textasciigrave{}", "…": r"\dots{}"}
     | {"±": r"$\pm$", "−": "$-$", "†": r"$^\dagger$", "“": "``", "”": "''"}
 )
+
+_WIDTHS = {
+    character: width
+    for width, characters in {
+        0.28: ".,:;'![]il",
+        0.4: " -()fjrstI",
+        0.5: "0123456789/–acegoz",
+        0.56: "bdhknpquvxyS",
+        0.7: "BEFLPZ",
+        0.84: "m%",
+        1.2: "MW…",
+    }.items()
+    for character in characters
+}
 
 Part = tuple[list[str], int]  # a tabular, and about how many lines it takes on the page
 
@@ -33,14 +47,15 @@ def as_latex(record: Record, label: str | None = None) -> str:
     comments += ["", "For the methods section:", _escaped(record["methods"])]
     lines = [f"% {printable(comment)}".rstrip() for comment in comments]
 
-    notes = ["The best mean of each score is in bold." * (len(record["groups"]) > 1), record["test_in_words"]]
+    summary = tables.summary_table(record)
+    notes = ["The best mean of each score is in bold." * bool(summary.best), record["test_in_words"]]
     notes += [
         f"{metric['label']} signature: {record['signatures'][metric['name']]}."
         for metric in record["metrics"]
     ]
     if missing := sum(job["status"] != "duplicate" for job in record["left_out"]):
         notes.append(f"Jobs that have not finished are not counted ({missing}).")
-    lines += _floats(tables.summary_table(record), name, [*filter(None, notes)])
+    lines += _floats(summary, name, [*filter(None, notes)])
     lines += _floats(tables.new_ngrams_table(record), f"{name}-new-ngrams")
     lines += _floats(tables.lengths_table(record, deviations=True), f"{name}-lengths")
     return "\n".join(lines) + "\n"
@@ -60,28 +75,37 @@ def _floats(table: Table, label: str, notes: Sequence[str] = ()) -> Iterator[str
         for lines, _ in parts:
             yield from [*lines, r"  \par\medskip"]
         if notes and number == 1:
-            note = " ".join(_breakable(each, 24) for each in notes)
+            note = " ".join(_breakable(each, LINE / 2) for each in notes)
             yield rf"  \parbox{{\linewidth}}{{\raggedright {note}}}"
         yield rf"  \caption{{{caption}}}"
         yield from [rf"  \label{{{label}{f'-{number}' * (number > 1)}}}", r"\end{table*}"]
 
 
 def _column_sets(table: Table) -> list[list[int]]:
-    """The columns of figures, in as few sets as fit beside the names."""
+    """The columns of figures, in as few sets as fit beside the names, and with none much smaller."""
     sets: list[list[int]] = []
+    room = max(MOST_FOR_FIGURES, LINE - _room(table, [0]))
     for column in range(1, len(table.columns) if table.rows else 0):
-        if sets and _room(table, [*sets[-1], column]) <= MOST_FOR_FIGURES:
+        if sets and _room(table, [*sets[-1], column]) <= room:
             sets[-1].append(column)
         else:
             sets.append([column])
+    while len(sets) > 1 and len(sets[-2]) > len(sets[-1]) + 1:
+        if _room(table, [sets[-2][-1], *sets[-1]]) > room:
+            break
+        sets[-1].insert(0, sets[-2].pop())
     return sets
 
 
 def _tabulars(table: Table, columns: list[int]) -> Iterator[Part]:
-    """Names that are too long for the rest of the line are wrapped in it."""
+    """Names that are too long for the rest of the line are wrapped in it. Stacked tabulars fill the line."""
     taken = _room(table, columns) + GAP
     wraps = _room(table, [0]) - GAP > LINE - taken
     first = rf"p{{\dimexpr\linewidth-{taken:.1f}em\relax}}" if wraps else "l"
+
+    kind, sides = "tabular", f"{{{first}{'r' * len(columns)}}}"
+    if len(columns) < len(table.columns) - 1:
+        kind, sides = "tabular*", rf"{{\linewidth}}{{{first}@{{\extracolsep{{\fill}}}}{'r' * len(columns)}}}"
 
     def cells(row: int, texts: list[str]) -> list[str]:
         name = rf"\raggedright {_breakable(texts[0], LONGEST_WORD)}" if wraps else _escaped(texts[0])
@@ -92,13 +116,8 @@ def _tabulars(table: Table, columns: list[int]) -> Iterator[Part]:
     heights = [math.ceil(_ems(row[0]) / (LINE - taken)) + 1 if wraps else 1 for row in table.rows]
     step = max(1, (TALLEST - 4) // max(heights))
     for start in range(0, len(body), step):
-        lines = [
-            rf"  \begin{{tabular}}{{{first}{'r' * len(columns)}}}",
-            r"    \toprule",
-            head,
-            r"    \midrule",
-        ]
-        lines += [*body[start : start + step], r"    \bottomrule", r"  \end{tabular}"]
+        lines = [rf"  \begin{{{kind}}}{sides}", r"    \toprule", head, r"    \midrule"]
+        lines += [*body[start : start + step], r"    \bottomrule", rf"  \end{{{kind}}}"]
         yield lines, 3 + sum(heights[start : start + step])
 
 
@@ -113,15 +132,7 @@ def _room(table: Table, columns: list[int]) -> float:
 
 def _ems(text: str) -> float:
     """No less than the width of `text`."""
-
-    def ems(character: str) -> float:
-        if character in " .,:;'![]il":
-            return 0.34
-        if character.isascii() and (character.isdigit() or character.islower()) and character not in "mw":
-            return 0.5 if character.isdigit() else 0.56
-        return 1.03 if character in "MW…" or display_width(character) == 2 else 0.84
-
-    return sum(map(ems, printable(text)))
+    return sum(_WIDTHS.get(each, 0.5 * display_width(each) + 0.3) for each in printable(text))
 
 
 def _figure(text: str, is_best: bool) -> str:
@@ -129,10 +140,15 @@ def _figure(text: str, is_best: bool) -> str:
     return rf"\textbf{{{_escaped(mean)}}}{_escaped(sign + deviation)}" if is_best else _escaped(text)
 
 
-def _breakable(text: str, longest: int) -> str:
-    """A line may also break after a sign such as = or |, and within a word of over `longest` characters."""
-    pieces = re.findall(rf"[^\s=|/_,]{{1,{longest}}}[=|/_,]?\s*|\S\s*", printable(text))
-    joined = "".join(_escaped(each) + ("" if each[-1].isspace() else r"\allowbreak{}") for each in pieces)
+def _breakable(text: str, longest: float) -> str:
+    """A line may also break after a sign such as = or |, and within a word that is wider than `longest`."""
+    pieces = [""]
+    for character in printable(text):
+        is_due = re.search(r"([=|/_ ]|[a-z]\.)$", pieces[-1]) or _ems(pieces[-1] + character) > longest
+        if is_due and character != " " and display_width(character):
+            pieces.append("")
+        pieces[-1] += character
+    joined = "".join(_escaped(each) + ("" if each.endswith(" ") else r"\allowbreak{}") for each in pieces)
     return joined.removesuffix(r"\allowbreak{}")
 
 
