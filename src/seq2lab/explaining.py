@@ -1,7 +1,7 @@
 """The record of the explain page: for the command, for a notebook and for the server."""
 
 import logging
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
 
 from tqdm import tqdm
@@ -31,6 +31,7 @@ def explanation(
     sizes: Sequence[int] | None,
     options: Options,
     notices: Notices,
+    before_each: Callable[[], None] = lambda: None,
 ) -> Record:
     """What beams of the given `sizes` make of the normalised `items`. Blank ones are left out."""
     spec, kind = translator.model.spec, translator.model.spec.source.kind
@@ -42,11 +43,11 @@ def explanation(
     _check_limits(translator, items)
     translator.warn_of_several_sentences(items, notices)
     translator.note_what_is_unread(items, notices)
+    explained = []
     with weights_reused():
-        progress = tqdm([*filter(None, items)], unit=" lines", delay=2, leave=False, disable=None)
-        explained = [
-            _for_the_page(explain_source(translator, item, sizes, options), kind) for item in progress
-        ]
+        for item in tqdm([*filter(None, items)], unit=" lines", delay=2, leave=False, disable=None):
+            before_each()
+            explained.append(_for_the_page(explain_source(translator, item, sizes, options), kind))
     parts = ", ".join(f"{part} {spec.network[part]['name']}" for part in ("encoder", "attention", "decoder"))
     task = task_in_words(kind, spec.source_lang, spec.target_lang)
     return {

@@ -34,8 +34,7 @@ def register(kind: str, name: str, **preset: Any) -> Callable[[T], T]:
 
     def add(cls: T) -> T:
         parts = _PARTS[kind] if cls.__module__.startswith("seq2lab.") else _parts(kind)
-        # A notebook's cell that is run again defines the same class anew.
-        if name in parts and _path(parts[name].cls) != _path(cls):
+        if name in parts and not _replaces(cls, parts[name].cls):
             raise UserError(
                 f"Both {_path(parts[name].cls)} and {_path(cls)} are the {kind} {name!r}. Rename one."
             )
@@ -91,6 +90,12 @@ def _parts(kind: str) -> dict[str, Part]:
         raise UserError(f"There is no kind of part {kind!r}. {suggest(kind, _PARTS)}")
     importlib.import_module(_BUILT_IN[kind])
     return _PARTS[kind]
+
+
+def _replaces(new: type, old: type) -> bool:
+    """A notebook's cell that is run again defines its class anew, perhaps under another name."""
+    is_interactive = not hasattr(sys.modules["__main__"], "__file__")
+    return _path(new) == _path(old) or (is_interactive and new.__module__ == old.__module__ == "__main__")
 
 
 def _path(cls: type) -> str:

@@ -83,6 +83,8 @@ def test_an_interrupt_leaves_a_run_that_the_printed_call_finishes(capsys, monkey
     with pytest.raises(UserError, match="no finished run"):
         _ = seq2lab.Run("stopped").result
     monkeypatch.setattr(Interrupt, "armed", False)
+    with pytest.raises(UserError, match=r"again with: seq2lab.train\('resume=stopped', '\+callbacks"):
+        seq2lab.train("resume=stopped")
     resumed = eval(capsys.readouterr().err.partition("continue with: ")[2])
     assert weights(resumed) == weights(seq2lab.train(*settings, pairs=PAIRS))
 
@@ -98,6 +100,7 @@ def forms():
     yield named
     yield named.assign(when=pandas.Timestamp("2020-01-01")).convert_dtypes()
     yield named.itertuples()
+    yield named.to_dict("list")
     yield [{"id": n, "translation": {"fr": fr, "en": en}} for n, (en, fr) in enumerate(pairs)]
 
 
@@ -129,6 +132,9 @@ def test_pictures_may_be_in_memory_or_named_from_the_working_folder():
     settings = [*TINY_RUN, "task=captioning", "model.encoder.channels=4", "task.metrics=[chrf]"]
     run = seq2lab.train(*settings, pairs=rows[:8], valid=rows[8:10], test=rows[10:])
     assert run.result["pairs"]["train"] == 8
+    Path(run.config["data"]["valid"]).unlink()
+    with pytest.raises(UserError, match=r"same valid=\.\.\. again"):
+        seq2lab.train(f"resume={run}")
     assert run.translator().attention(Path("0.png")).weights.shape[1] == 64
 
 
@@ -144,6 +150,10 @@ def test_pictures_may_be_in_memory_or_named_from_the_working_folder():
         ([], [], "empty"),
         ([], ["ab", "cd"], "Row 1 of pairs is not a pair"),
         ([], {"train": PAIRS}, "each by itself"),
+        ([], {"en": ["a", "b"], "fr": ["c"]}, "differ in length"),
+        ([], [("a", "b"), ("c", b"d")], "target in row 2 of pairs has the type bytes"),
+        ([], [(Image.new("L", (2, 2)), "grey")], "task=captioning"),
+        (SETTINGS, [{"a": "x", "b": "y"}], "^`pairs` does not have both en and fr"),
         ([], "corpus.tsv", "data.train=FILE"),
     ],
 )

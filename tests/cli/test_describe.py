@@ -37,3 +37,12 @@ def test_a_run_of_the_first_release_is_described_with_its_own_rules(capsys):
     stored = yaml.safe_load((STORED / "result-1/config.yaml").read_bytes())
     assert "validation.budget=null" in command
     assert f"model.hidden_size={stored['model']['hidden_size']}" in command
+
+
+def test_a_default_that_follows_a_setting_a_null_and_an_inherited_dropout_are_given():
+    halves = ["model/encoder=transformer", "model/decoder=transformer"]
+    config = with_defaults(compose([*halves, "model.decoder.hidden_size=64", "optimizer.lr=0.003"]))
+    assert with_defaults(compose(overrides_for(config))) == config
+    assert "model.encoder.dropout=0.1" in overrides_for(config | {"init_from": "/parent"})
+    config["model"]["attention"] = {"name": "capped", "cap": None}
+    assert overrides_for(config)[-2:] == ["model/attention=capped", "++model.attention.cap=null"]

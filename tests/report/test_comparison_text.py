@@ -6,7 +6,7 @@ import subprocess
 
 import pytest
 
-from made_up_runs import make_sweep, sentences
+from made_up_runs import make_run, make_sweep, sentences
 from seq2lab.analysis.comparison import compare
 from seq2lab.report.comparison_latex import as_latex
 from seq2lab.report.comparison_text import as_csv, as_markdown, as_terminal
@@ -91,6 +91,8 @@ def test_the_methods_say_what_was_done_and_no_more(record, tmp_path):
     assert record["signatures"]["bleu"] in record["methods"]
     single = compare([make_sweep(tmp_path, {"a": 0.1, "b": 0.3}, seeds=[1], test=sentences(30))])["methods"]
     assert "do not cover seeds" in single and "approximate randomisation" in single
+    tuned = make_run(tmp_path / "tuned", {"init_from": "parent"}, test=sentences(30))
+    assert "1 of the 2 runs began from the weights" in compare([tmp_path / "0", tuned])["methods"]
     assert "Bonferroni" not in single and "standard deviation" not in single
 
 

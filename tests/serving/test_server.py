@@ -1,5 +1,6 @@
 """The server, over real connections to a loopback port of its own."""
 
+import asyncio
 import base64
 import io
 import json
@@ -18,6 +19,7 @@ from PIL import Image
 from interruptions import posix_only
 from seq2lab import Translator
 from seq2lab.cli.main import main
+from seq2lab.serving.requests import Question
 from servers import post, serving, wait_until
 
 TEXTS = ["The cat sees a dog.", "", "I run. You see 17 cats.", "<b>你好</b>\nthere", "How are you?"]
@@ -140,3 +142,24 @@ def test_the_command_asks_for_a_token_once_others_may_reach_it(tiny_run):
         finally:
             os.kill(server.pid, signal.SIGINT)
     assert server.returncode == 0
+
+
+def test_a_batch_that_is_mostly_for_clients_that_have_gone_begins_again(served):
+    worker, free = served.server.worker, hold(served)
+    sizes, search = [], worker.translator._search_batch
+
+    async def one_stays():
+        gone, staying = (
+            asyncio.ensure_future(worker.translate(Question(texts, False, {})))
+            for texts in (["I run."] * 600, ["I see."])
+        )
+        await asyncio.sleep(0.05)  # both are in one batch, which waits for the thread
+        gone.cancel()
+        free.set()
+        return await staying
+
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(worker.translator, "_search_batch", lambda *a: sizes.append(len(a[0])) or search(*a))
+        answer = asyncio.run(one_stays())
+    assert answer.translations == worker.translator.translate(["I see."])
+    assert sum(sizes) <= 128 + 1

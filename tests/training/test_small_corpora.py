@@ -70,3 +70,8 @@ def test_some_early_steps_are_turned_and_the_term_is_logged(tmp_path):
 def test_both_directions_need_translation_with_one_vocabulary(tmp_path, overrides, message):
     with pytest.raises(SystemExit, match=message):
         train(tmp_path, "trainer.both_directions=0.5", *overrides)
+
+
+def test_consistency_needs_the_same_inputs_in_both_passes(tmp_path):
+    with pytest.raises(SystemExit, match="Set one of them to 0"):
+        train(tmp_path, "loss.consistency=1", "loss.scheduled_sampling=0.5")

@@ -55,4 +55,6 @@ def sized(png: bytes) -> Png:
 def output_path(path: str | PathLike[str]) -> Path:
     if is_own_file(found := Path(path).expanduser().resolve()):
         raise UserError(f"{found} is a file of a run. Choose another name.")
+    if not found.parent.is_dir():
+        raise UserError(f"There is no folder {found.parent}. Make it first.")
     return found

@@ -4,26 +4,28 @@ import logging
 import random
 import signal
 import sys
+import threading
 from collections.abc import Iterator
 from contextlib import contextmanager, nullcontext, redirect_stderr
 from dataclasses import replace
-from pathlib import Path
 from typing import Any, TextIO
 
 import numpy as np
 import torch
 
-from seq2lab.api.pairs import save_pairs
+from seq2lab.api.pairs import choice_of_data, pairs_saved
 from seq2lab.api.run import Run
+from seq2lab.commands import in_python
 from seq2lab.config.command_line import CommandLine, read_command_line
 from seq2lab.config.hydra_app import process_restored, run_hydra
 from seq2lab.config.job import Job
-from seq2lab.config.overrides import typed_values
 from seq2lab.config.resuming import resumed_job
 from seq2lab.config.schema import read_settings
 from seq2lab.errors import UserError
 from seq2lab.training import train as training
 from seq2lab.training.distributed import launched_shape
+
+_training = threading.Lock()
 
 
 def train(
@@ -41,43 +43,27 @@ def train(
                 f'An override is a string such as "seed=2", and not a {type(override).__name__}. '
                 "Unpack a list of them with *, and give a corpus as pairs=..."
             )
-    arguments = _with_pairs([*overrides], {"pairs": pairs, "valid": valid, "test": test})
+    given = {"pairs": pairs, "valid": valid, "test": test}
+    sets = {name: rows for name, rows in given.items() if rows is not None}
     runs: list[Run] = []
 
     def train_job(job: Job) -> None:
-        asked = read_settings(job.config).trainer
-        if launched_shape(asked.devices, asked.num_nodes) != (1, 1):
-            raise UserError("seq2lab.train uses one device. For several, use the command seq2lab train.")
-        runs.append(Run(job.folder))
-        training.train(replace(job if pairs is None else _found_from_here(job), from_python=True))
+        with pairs_saved(job.config, sets) as config:
+            asked = read_settings(config).trainer
+            if launched_shape(asked.devices, asked.num_nodes) != (1, 1):
+                raise UserError("seq2lab.train uses one device. For several, use the command seq2lab train.")
+            runs.append(Run(job.folder))
+            training.train(replace(job, config=config))
 
-    with _shown(quiet), process_restored(), _generators_restored(), _interrupt_raised():
-        line = read_command_line(arguments)
+    with _alone(), _shown(quiet), process_restored(), _generators_restored():
+        line = read_command_line([*overrides, *choice_of_data(overrides, sets)])
         _refuse_several_runs(line)
-        if line.resume:
-            train_job(resumed_job(line.resume, line))
-        else:
-            run_hydra(line, train_job)
+        with _as_a_call():
+            if line.resume:
+                train_job(resumed_job(line.resume, line))
+            else:
+                run_hydra(line, train_job)
     return runs[0]
-
-
-def _with_pairs(overrides: list[str], sets: dict[str, Any]) -> list[str]:
-    keys = {"pairs": "data.train", "valid": "data.valid", "test": "data.test"}
-    given, typed = [name for name, pairs in sets.items() if pairs is not None], typed_values(overrides)
-    for name in given:
-        if keys[name] in typed or typed.get("data", "files") != "files":
-            other = keys[name] if keys[name] in typed else "data"
-            raise UserError(f"{name} and {other}={typed[other]} both choose the corpus. Give only one.")
-    group = ["data=files"] if given and "data" not in typed else []
-    return [*overrides, *group, *(f"{keys[name]}={save_pairs(sets[name], name)}" for name in given)]
-
-
-def _found_from_here(job: Job) -> Job:
-    """The pictures that `pairs` names lie in the working folder, and not beside the saved table."""
-    data = job.config["data"]
-    if job.config["task"]["source"] != "pictures" or data.get("images"):
-        return job
-    return replace(job, config=job.config | {"data": data | {"images": str(Path.cwd())}})
 
 
 def _refuse_several_runs(line: CommandLine) -> None:
@@ -88,6 +74,17 @@ def _refuse_several_runs(line: CommandLine) -> None:
         )
     if flags := [flag for flag in line.flags if not flag.startswith("--config-dir")]:
         raise UserError(f"{flags[0]} is for the command seq2lab train. Leave it out.")
+
+
+@contextmanager
+def _alone() -> Iterator[None]:
+    """Hydra's state and the random generators belong to the whole process."""
+    if not _training.acquire(blocking=False):
+        raise UserError("This process is training already. Train one run after the other, or run a sweep.")
+    try:
+        yield
+    finally:
+        _training.release()
 
 
 @contextmanager
@@ -103,14 +100,17 @@ def _generators_restored() -> Iterator[None]:
 
 
 @contextmanager
-def _interrupt_raised() -> Iterator[None]:
-    """A command would exit. In a program, the loop around the call should stop and the process live on."""
+def _as_a_call() -> Iterator[None]:
+    """Messages advise calls and not commands, and an interrupt is raised where a command would exit."""
+    token = in_python.set(True)
     try:
         yield
     except SystemExit as stop:
         if stop.code == 128 + signal.SIGINT:
             raise KeyboardInterrupt from None
         raise
+    finally:
+        in_python.reset(token)
 
 
 @contextmanager

@@ -78,7 +78,8 @@ class Translator(translator.Translator):
             units, outputs = [item], [whole.tokens]
             if whole.sentences > 1:
                 units = self.sentences(item)
-                prefixes = [options.pop("prefix", None) or "", *[""] * (len(units) - 1)]
+                prefix = options.pop("prefix", None) or ""
+                prefixes = [prefix if isinstance(prefix, str) else prefix[0], *[""] * (len(units) - 1)]
                 found = self.search(units, prefix=prefixes, notices=Notices(), **options)
                 outputs = [each.tokens for each, *_ in found]
         maps = [each for each in map(self.attention_map, units, outputs) if each]

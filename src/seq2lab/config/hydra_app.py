@@ -40,7 +40,8 @@ def process_restored() -> Iterator[None]:
         yield
     finally:
         sys.argv = argv
-        os.environ.clear()
+        for name in os.environ.keys() - environment.keys():
+            del os.environ[name]
         os.environ.update(environment)
         Singleton.set_state(state)
 

@@ -14,7 +14,6 @@ class Job:
     group: str | None = None  # the multirun that it is part of
     resuming: bool = False
     continues: bool = False  # a sweep has started this process, and continues the job if it stops
-    from_python: bool = False  # `seq2lab.train` was called, so messages advise calls and not commands
 
     def on(self, devices: int, nodes: int) -> "Job":
         trainer = self.config["trainer"] | {"devices": devices, "num_nodes": nodes}

@@ -136,6 +136,13 @@ class LossSettings:
     coverage: NonNegative
     doubly_stochastic: NonNegative
 
+    def __post_init__(self) -> None:
+        if self.consistency and self.scheduled_sampling:
+            raise UserError(
+                "loss.consistency compares two passes over the same inputs, and loss.scheduled_sampling "
+                "would give each its own. Set one of them to 0."
+            )
+
 
 def _refuse_a_bare_name(metrics: object) -> object:
     if isinstance(metrics, str):

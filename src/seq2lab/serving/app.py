@@ -1,6 +1,7 @@
 """The server's routes: GET / for the page, POST /explain for that page, and POST /translate for programs."""
 
 import asyncio
+import threading
 from dataclasses import replace
 from typing import Any
 
@@ -8,14 +9,15 @@ from aiohttp import web
 from aiohttp.typedefs import Handler
 
 from seq2lab import explaining
-from seq2lab.data.notices import Notices
+from seq2lab.data.losses import lost_in_translation
+from seq2lab.data.notices import LOST, Notices
 from seq2lab.data.sentences import join_sentences
 from seq2lab.errors import UserError
 from seq2lab.report.page import build_page
 from seq2lab.search.options import OPTIONS, Options, choose_options
 from seq2lab.serving.access import Access
-from seq2lab.serving.requests import IMAGES, MAX_BEAM_SIZE, MAX_PICTURE_BYTES, TEXTS, Question, Refusal
-from seq2lab.serving.worker import Worker
+from seq2lab.serving.requests import IMAGES, MAX_PICTURE_BYTES, MAX_REQUESTED_BEAM, TEXTS, Question, Refusal
+from seq2lab.serving.worker import Abandoned, Worker
 from seq2lab.translator import Translator
 
 READING_SECONDS = 30  # for a request's body to arrive
@@ -88,7 +90,7 @@ class Server:
         return web.Response(text=self.html, content_type="text/html")
 
     async def translate(self, request: web.Request) -> web.Response:
-        question = await self._read(request, MAX_BEAM_SIZE)
+        question = await self._read(request, MAX_REQUESTED_BEAM)
         translations, warnings = await self.worker.translate(question)
         return web.json_response(
             {"translations": translations} | ({"warnings": warnings} if warnings else {})
@@ -98,7 +100,11 @@ class Server:
         question = await self._read(request, explaining.MAX_BEAM_SIZE)
         if len(question.sources) != 1:
             raise UserError("The page explains one source at a time.")
-        return web.json_response(await self.worker.call(self._explained, question))
+        gone = threading.Event()  # the page drops its request at each keystroke
+        try:
+            return web.json_response(await self.worker.call(self._explained, question, gone))
+        finally:
+            gone.set()
 
     async def _read(self, request: web.Request, widest_beam: int) -> Question:
         try:
@@ -118,14 +124,23 @@ class Server:
         checked = choose_options(question.options, self.translator.model.spec.search)
         return replace(question, options={name: getattr(checked, name) for name in question.options})
 
-    def _explained(self, question: Question) -> dict[str, Any]:
+    def _explained(self, question: Question, gone: threading.Event) -> dict[str, Any]:
         """Greedy search beside the chosen beam, for each sentence that `translate` would make of the text."""
+
+        def stop_if_abandoned() -> None:
+            if gone.is_set():
+                raise Abandoned
+
         self.worker.choose_threads(question, 1)
         options: Options = replace(self.options, **question.options)
         sizes, notices = sorted({1, min(options.beam_size, explaining.MAX_BEAM_SIZE)}), Notices()
         with question.items(self.translator.model.source) as items:
             if options.split_sentences:
                 items = self.translator.sentences(items[0])
-            record = explaining.explanation(self.translator, items, sizes, options, notices)
+            record = explaining.explanation(
+                self.translator, items, sizes, options, notices, stop_if_abandoned
+            )
         output = join_sentences([each["beams"][-1]["text"] for each in record["sentences"]])
+        if self.translator.translates and lost_in_translation(question.sources[0], output):
+            notices.add(LOST, 0)
         return {"output": output, "record": record, "warnings": notices.take()}

@@ -14,8 +14,8 @@ from seq2lab.data.pictures.files import open_picture
 from seq2lab.errors import UserError, suggest
 from seq2lab.sources import Source
 
-MAX_BEAM_SIZE = 32
-OPTIONS = ("beam_size", "length_penalty")
+MAX_REQUESTED_BEAM = 32
+FIELDS = ("beam_size", "length_penalty")
 
 
 class Limits(NamedTuple):
@@ -58,11 +58,11 @@ class Question:
         sources = fields.get(limits.key) if isinstance(fields, dict) else None
         if not (isinstance(sources, list) and all(isinstance(source, str) for source in sources)):
             raise UserError(f"This model reads a list of {limits.key}, each a string. {example}")
-        for key in fields.keys() - {limits.key, *OPTIONS}:
-            raise UserError(f"A request has no field {key[:40]!r}. {suggest(key[:40], OPTIONS)}")
+        for key in fields.keys() - {limits.key, *FIELDS}:
+            raise UserError(f"A request has no field {key[:40]!r}. {suggest(key[:40], FIELDS)}")
         if len(sources) > limits.sources:
             raise Refusal(413, f"A request may hold {limits.sources:,} {limits.key}. Send several.")
-        options = {name: fields[name] for name in OPTIONS if fields.get(name) is not None}
+        options = {name: fields[name] for name in FIELDS if fields.get(name) is not None}
         return cls(sources, limits is IMAGES, options)
 
     @contextmanager

@@ -30,6 +30,10 @@ class Answer(NamedTuple):
     warnings: list[str]
 
 
+class Abandoned(Exception):
+    """Ends work in the model's thread that nobody waits for."""
+
+
 class _Waiting(NamedTuple):
     question: Question
     answer: "asyncio.Future[Answer]"  # cancelled if the client hangs up
@@ -86,6 +90,8 @@ class Worker:
         while batch := await self._next_batch():
             try:
                 outcomes = await self.call(self._search, batch)
+            except Abandoned:  # those that still wait are in the next batch
+                continue
             except Exception as error:
                 outcomes = [error] * len(batch)
             for (_, answer), outcome in zip(batch, outcomes, strict=True):
@@ -116,8 +122,9 @@ class Worker:
         """A request whose sources are refused fails alone."""
 
         def stop_if_abandoned(_: int) -> None:
-            if all(each.answer.cancelled() for each in batch):
-                raise ConnectionResetError
+            """Beginning again pays once most of the batch is for clients that have gone."""
+            if 2 * sum(len(each.question.sources) for each in batch if each.answer.cancelled()) > len(items):
+                raise Abandoned
 
         items: list[str] = []
         parts: list[tuple[slice, Notices] | UserError] = []

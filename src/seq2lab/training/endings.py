@@ -28,9 +28,6 @@ def endings_explained(job: Job, settings: Settings) -> Iterator[None]:
         if not folder.config.exists():
             return "start the run again."
         named = naming_overrides(folder.read_config(), folder.path)
-        if job.from_python:
-            arguments = [f"resume={folder.path}", *named, *overrides]
-            return f"continue with: seq2lab.train({', '.join(map(repr, arguments))})"
         return f"continue with: {folder.resume_command(*named, *overrides)}"
 
     try:

@@ -11,7 +11,7 @@ from seq2lab import __version__
 from seq2lab.analysis.lengths import by_length
 from seq2lab.analysis.wording import NOUNS
 from seq2lab.atomic import write_atomically
-from seq2lab.commands import command, plugin_options
+from seq2lab.commands import command, in_python, plugin_options
 from seq2lab.data.kinds import SourceKind
 from seq2lab.data.lines import printable
 from seq2lab.metrics.extracts import extract_figures, extract_lines
@@ -71,7 +71,7 @@ def score_and_report(
     scorer = settings.scorer(corpus.test)
     if log.isEnabledFor(logging.INFO):
         print(_summary(result, start, texts["test"], scorer), flush=True)
-        if not start.from_python:
+        if not in_python.get():
             print(f"\n{_how_to_use(start)}", flush=True)
     if wandb:
         _finish(wandb, result, texts["test"], scorer, settings.task.source)

@@ -45,7 +45,6 @@ class Start:
     schedule: Schedule
     checkpoint: dict[str, Any]  # for Lightning to restore; empty at the first step
     facts: dict[str, Any]  # what checkpoints keep, to check and to rebuild this start
-    from_python: bool
 
     @property
     def step(self) -> int:
@@ -154,7 +153,7 @@ def _starting_point(job: Job, settings: Settings, folder: RunFolder, accelerator
         corpus = _with_what_was_seen(corpus, inherited)
     if not settings.trainer.is_trial:
         write_trained_on(folder, corpus.trained_on, inherited)
-    return Start(job.config, settings, folder, corpus, model, schedule, checkpoint, facts, job.from_python)
+    return Start(job.config, settings, folder, corpus, model, schedule, checkpoint, facts)
 
 
 def _with_what_was_seen(corpus: Prepared, inherited: Inherited) -> Prepared:

@@ -12,6 +12,7 @@ from seq2lab.accelerate import kernels, speed_up
 from seq2lab.config.job import Job
 from seq2lab.config.schema import read_settings
 from seq2lab.plugins import load_plugins
+from seq2lab.runs.dotted import flatten
 from seq2lab.runs.folder import RunFolder
 from seq2lab.training import distributed
 from seq2lab.training.callbacks.patience import Patience
@@ -121,5 +122,8 @@ def _announce(parameters: int, device: torch.device, start: Start) -> None:
     length = f"{steps:,} steps ({steps / start.schedule.steps_per_epoch:.3g} epochs)"
     resuming = f", resuming at step {start.step:,}" if start.step else ""
     log.info(f"Training {parameters:,} parameters on {where} for {length}{resuming}.")
+    dropouts = [value for key, value in flatten(start.settings.network).items() if key.endswith("dropout")]
+    if start.settings.loss.consistency and not any(dropouts):
+        log.warning("Without dropout the two passes of loss.consistency are equal, so it only costs time.")
     if device.type == "cpu" and kernels.lack_a_compiler():
         log.info("With gcc installed, training on this processor would be faster.")

@@ -23,6 +23,7 @@ def methods(record: Record, runs: Sequence[Run]) -> str:
     chosen_by = _or(labels.get(run.select_by, run.select_by) for run in runs)
     sample = " (scored on a sample of that set)" if any(run.result.validated_on for run in runs) else ""
     unfinished = sum(job["status"] != "duplicate" for job in record["left_out"])
+    tuned = [run for run in runs if run.identity.settings.get("init_from", "null") != "null"]
     versions = [
         f"{label} {_or(found)}"
         for name, label in LIBRARIES.items()
@@ -31,6 +32,8 @@ def methods(record: Record, runs: Sequence[Run]) -> str:
     sentences = [
         f"We trained {'one variant' if variants == 1 else f'{variants} variants'} with {seeds}"
         f"{' each' * (variants > 1)} ({record['task']}{named}{', synthetic data' * record['synthetic']}).",
+        _of_some(runs, tuned, "began from the weights of a model that was trained earlier"),
+        _of_some(runs, [run for run in runs if run.identity.changes], "had settings changed during training"),
         f"Each run took {_span(run.result.steps for run in runs)} steps"
         + (f" on {_span(filter(None, pairs))} training pairs" if all(pairs) else "")
         + f", and we kept its checkpoint with the best validation {chosen_by}{sample}.",
@@ -71,6 +74,11 @@ def test_in_words(record: Record) -> str:
     if len(found) > 1:
         sentences.append(f"Bonferroni's correction allows for {len(found)} comparisons.")
     return " ".join(sentences)
+
+
+def _of_some(runs: Sequence[Run], some: Sequence[Run], predicate: str) -> str:
+    who = "Each run" if len(some) == len(runs) else f"{len(some)} of the {len(runs)} runs"
+    return f"{who} {predicate}." if some else ""
 
 
 def _values(runs: Sequence[Run], key: str) -> list[str]:
