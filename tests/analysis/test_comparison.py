@@ -11,7 +11,7 @@ from seq2lab.config import schema as training_config
 from seq2lab.config.files import compose
 from seq2lab.errors import UserError
 from seq2lab.runs.relevant import SHORTHANDS
-from tiny import result
+from tiny import result, train
 
 FEW = sentences(4)  # where only the grouping matters
 
@@ -112,10 +112,6 @@ def test_labels_name_the_cause_and_not_what_follows_from_it(tmp_path):
             "decoder=bahdanau",
             "decoder=luong decoder.input_feeding=false",
         ],
-        "model/encoder=transformer model/decoder=transformer": [
-            "encoder=bilstm decoder=bahdanau",
-            "encoder=transformer decoder=transformer",
-        ],
         "trainer.max_steps=9": ["max_steps=null", "max_steps=9"],
         "optimizer.lr=1 model.layers=2 seed=2 search.beam_size=1": [
             "bilstm concat bahdanau",
@@ -129,6 +125,17 @@ def test_labels_name_the_cause_and_not_what_follows_from_it(tmp_path):
         found[overrides] = list(sizes(compare([base, other])))
     assert found == cases
     assert set(SHORTHANDS) == {f"model.{name}" for name in training_config.SHORTHANDS}
+
+
+def test_a_transformers_own_defaults_are_not_in_its_label(tmp_path):
+    halves = ["model/encoder=transformer", "model/decoder=transformer"]
+    variants = [[], halves, [*halves, "optimizer.lr=0.002"]]
+    recurrent, own, other = (train(tmp_path / str(n), *each) for n, each in enumerate(variants))
+    assert list(sizes(compare([recurrent, own]))) == [
+        "encoder=bilstm decoder=bahdanau",
+        "encoder=transformer decoder=transformer",
+    ]
+    assert list(sizes(compare([own, other]))) == ["lr=0.0085", "lr=0.002"]
 
 
 def test_a_plug_in_that_is_gone_is_labelled_like_any_attention(runs):

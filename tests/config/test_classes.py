@@ -81,7 +81,7 @@ def test_an_experiments_class_replaces_the_default(config_of, tmp_path):
 
 def test_an_experiments_values_for_adamw_and_linear_reach_no_other_choice(config_of):
     usual = config_of("experiment=multi30k_best")["optimizer"]
-    assert (usual["weight_decay"], usual["decay_share"]) == (0.15, 0.8)
+    assert (usual["weight_decay"], usual["decay_share"]) == (0.12, 0.8)
     others = ["optimizer=adam", "scheduler=cosine"]
     assert config_of("experiment=multi30k_best", *others)["optimizer"] == compose(others)["optimizer"]
     assert config_of("optimizer.weight_decay=null", "optimizer.lr=null") == compose([])

@@ -185,7 +185,7 @@ def test_both_halves_follow_the_shorthands():
         assert {name: half[name] for name in expected} == expected
 
 
-@pytest.mark.parametrize(("chosen", "depth"), [(BOTH, 2), (BOTH[:1], 1), (BOTH[1:], 1)])
+@pytest.mark.parametrize(("chosen", "depth"), [(BOTH, 3), (BOTH[:1], 1), (BOTH[1:], 1)])
 def test_only_a_whole_transformer_is_deeper_by_default(chosen, depth):
     assert [half["layers"] for half in halves(*chosen)] == [depth, depth]
 

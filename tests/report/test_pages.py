@@ -343,7 +343,8 @@ BROKEN_WORDS = """() => {
       range.setStart(walker.currentNode, index);
       range.setEnd(walker.currentNode, index + word.length);
       const isProse = walker.currentNode.parentElement.closest("dd, .sentence, #answer, .verdict, .absent");
-      if (!isProse && range.getClientRects().length > 1) broken.push(word);
+      const lines = new Set([...range.getClientRects()].map((box) => Math.round(box.top)));
+      if (!isProse && lines.size > 1) broken.push(word);
     }
   }
   return broken;

@@ -16,7 +16,7 @@ from seq2lab.accelerate.products import Factor, weight_gradient, working_copy
 from seq2lab.data.tokenizer import PAD
 from seq2lab.models.output import SoftmaxOutput
 
-ROWS = 256  # even, so that no pair is split
+ROWS = 256
 
 
 class FastSoftmaxOutput(SoftmaxOutput):
@@ -80,7 +80,8 @@ class _Loss(torch.autograd.Function):
         project, project_back = Factor(working, bias), Factor(working.T)
         nll, uniform, term = (weight.new_zeros(()) for _ in range(3))
         to_features, to_weight, to_bias = [], torch.zeros_like(weight), torch.zeros_like(bias)
-        for rows, answers in zip(features.split(ROWS), labels[:, None].split(ROWS), strict=True):
+        size = ROWS + ROWS % 2 if alpha else ROWS  # no pair is split
+        for rows, answers in zip(features.split(size), labels[:, None].split(size), strict=True):
             gradient = project(rows).to(weight.dtype)
             right = gradient.gather(1, answers)[:, 0]
             if alpha:

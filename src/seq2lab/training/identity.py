@@ -6,7 +6,7 @@ import uuid
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
-from seq2lab.config.files import optimizer_defaults
+from seq2lab.config.files import decoder_defaults, optimizer_defaults
 from seq2lab.models.build import GIVEN, settings_of
 from seq2lab.runs.identity import BACKBONE, Identity, Stage, identity_at_start, write_identity
 from seq2lab.runs.relevant import spell
@@ -66,4 +66,5 @@ def _defaults(config: dict[str, Any]) -> dict[str, str]:
         if parameter.default is not parameter.empty
     }
     found |= {key: value for key, value in optimizer_defaults(config).items() if not key.endswith(".name")}
+    found |= decoder_defaults(config)
     return {key: spell(value) for key, value in sorted(found.items())}

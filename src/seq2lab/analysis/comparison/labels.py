@@ -19,6 +19,7 @@ _DEFAULTS = {
     "heads": "4",
 }
 _PRESETS = {"feed_forward_factor": "2"}  # where conf/ departs from the default that a run stores
+_TRANSFORMERS_OWN = ("model.layers", "optimizer.lr", "optimizer.warmup_steps")  # it has other defaults
 _SET_THE_ATTENTION = ("plain", "transformer")  # decoders
 _OVERRULED_BY = {
     "trainer.max_epochs": "trainer.max_steps",
@@ -140,7 +141,8 @@ def _was_chosen(key: str, first: Identity, second: Identity) -> bool:
         return any((each.settings[key] == "true") != (each.settings.get(cause) == value) for each in holders)
     if key.endswith(_CHOICES) or not holders:
         return True
-    if _option(key, first) == _option(key, second) and key != "model.layers":
+    comes_with_the_model = key in _TRANSFORMERS_OWN and any(map(_is_transformer, holders))
+    if _option(key, first) == _option(key, second) and not comes_with_the_model:
         return True
     # The key belongs to a part that only one run has. Of a callback, the label names just the class.
     unknown = (None,) if len(holders) == 1 else ()
@@ -151,12 +153,17 @@ def _default(key: str, identity: Identity) -> str | None:
     """The value that `key` has in this run unless it is set; None if that is not known."""
     settings = identity.settings
     if key == "model.layers":  # only a whole Transformer is deeper
-        is_whole = settings.get("model.encoder.name") == settings.get("model.decoder.name") == "transformer"
-        return "2" if is_whole else "1"
+        return settings.get("model.transformer_layers", "2") if _is_transformer(identity) else "1"
     if (shorthand := shorthand_of(key)) in settings:
         return settings[str(shorthand)]
     name = key.rpartition(".")[2] if key.startswith("model.") else ""
     return _PRESETS.get(name) or identity.defaults.get(key, _DEFAULTS.get(name))
+
+
+def _is_transformer(identity: Identity) -> bool:
+    return all(
+        identity.settings.get(f"model.{half}.name") == "transformer" for half in ("encoder", "decoder")
+    )
 
 
 def _option(key: str, identity: Identity) -> str | None:
