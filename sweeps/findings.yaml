@@ -21,8 +21,9 @@ variants:
   local: model/attention=local
   rnn: model/encoder=birnn model.decoder.cell=rnn
   gru: model/encoder=bigru model.decoder.cell=gru
-  # On a CPU, so many steps take as long as the 1,362 of `general` on Multi30k.
-  transformer: model/encoder=transformer model/decoder=transformer trainer.max_steps=740
+  # With its own depth and warm-up; the rate below is its own too. On a CPU, so many
+  # steps take as long as the 1,362 of `general` on Multi30k.
+  transformer: model/encoder=transformer model/decoder=transformer trainer.max_steps=680
 
 model:
   hidden_size: 128
