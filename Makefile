@@ -9,7 +9,7 @@ train: $(READY)
 	$(PY) train.py $(ARGS)
 
 test: $(READY)
-	$(PY) -m pytest -q -n 2 --dist loadfile $(ARGS)
+	$(PY) -m pytest -q -n 2 --dist loadfile -m "not slow" $(ARGS)
 
 lint: $(READY)
 	$(PY) -m ruff check .

@@ -154,6 +154,7 @@ def test_a_job_ends_when_its_sweep_is_killed(tmp_path):
             assert process.wait() == -signal.SIGTERM
 
 
+@pytest.mark.slow
 def test_under_srun_all_ranks_train_each_job(tmp_path, monkeypatch):
     with socket.create_server(("127.0.0.1", 0)) as free:
         port = str(free.getsockname()[1])

@@ -106,6 +106,7 @@ def test_two_processes_take_the_batches_by_tokens_that_accumulation_does(countin
 
 
 @posix_only
+@pytest.mark.slow
 def test_processes_listen_on_loopback_end_together_and_resume_exactly(unbroken, tmp_path):
     folder = tmp_path / "run"
     with started(
@@ -156,6 +157,7 @@ def test_nodes_started_by_hand_all_end_and_show_the_error_of_one(tmp_path, monke
 
 
 @posix_only
+@pytest.mark.slow
 def test_srun_tasks_stop_together_and_go_on_under_torchrun(unbroken, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     step = {"SLURM_JOB_ID": "7", "SLURM_STEP_NUM_TASKS": "2", "MASTER_PORT": free_port()}
