@@ -1,6 +1,6 @@
 """The network: an encoder, a decoder with its attention, and an output layer."""
 
-from typing import Any, NamedTuple, cast
+from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor, nn
@@ -91,12 +91,15 @@ class Seq2Seq(nn.Module):
         self, source: Tensor, encoded: Encoded, target: Tensor, features: Tensor, weights: Tensor | None
     ) -> dict[str, Tensor]:
         """The sum of each named term. Terms of one name, as from several layers, add up."""
+        modules: list[Any] = [module for module in self.modules() if hasattr(type(module), "loss_terms")]
+        if not modules:
+            return {}
+        real, mask = target != PAD, target != PAD
+        mask[:, 0] = True  # in a row that only fills a batch too, so that a term may divide by lengths
+        batch = ForwardPass(source, encoded, target, mask, features, weights)
         sums: dict[str, Tensor] = {}
-        for module in (module for module in self.modules() if hasattr(type(module), "loss_terms")):
-            real, mask = target != PAD, target != PAD
-            mask[:, 0] = True  # in a row that only fills a batch too, so that a term may divide by lengths
-            batch = ForwardPass(source, encoded, target, mask, features, weights)
-            for name, values in cast(Any, module).loss_terms(batch).items():
+        for module in modules:
+            for name, values in module.loss_terms(batch).items():
                 if getattr(values, "shape", None) not in (target.shape, target.shape[:1]):
                     raise UserError(
                         f"The loss term {name!r} of {type(module).__name__} must be a tensor [B,T] or [B]: a "
