@@ -7,6 +7,7 @@ from os import PathLike
 from typing import TYPE_CHECKING, Annotated, Any
 
 import numpy as np
+import torch
 from annotated_types import Interval, MinLen
 from numpy.typing import NDArray
 
@@ -86,10 +87,7 @@ class Translator(translator.Translator):
         if not maps:
             raise UserError("This model has no attention, so there is no map. `explain` shows its search.")
         source, target = [x for each in maps for x in each.source], [y for each in maps for y in each.target]
-        weights, top, left = np.zeros((len(target), len(source)), np.float32), 0, 0
-        for each in maps:
-            weights[top : top + len(each.target), left : left + len(each.source)] = each.weights
-            top, left = top + len(each.target), left + len(each.source)
+        weights = torch.block_diag(*(torch.from_numpy(each.weights) for each in maps)).numpy()
         return AttentionMap(source, target, weights, item, self.model.spec.source.kind)
 
     def explain(
