@@ -56,8 +56,10 @@ def test_the_page_in_a_cell_is_that_of_the_command(translator, tiny_run, tmp_pat
     page = translator.explain(text, beam_sizes=[4, 1])
     [framed] = re.fullmatch(r'<iframe [^<>]* srcdoc="([^"<>]*)"></iframe>', page._repr_html_()).groups()
     assert html.unescape(framed) == (tmp_path / "page.html").read_text(encoding="utf-8")
-    with pytest.raises(UserError, match="file of a run"):
+    with pytest.raises(UserError, match="part of a run"):
         page.save(tiny_run / "result.json")
+    with pytest.raises(UserError, match="the name of a file"):
+        page.save(tmp_path)
 
 
 @pytest.mark.parametrize(

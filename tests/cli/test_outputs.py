@@ -5,8 +5,8 @@ import pytest
 
 from interruptions import posix_only
 from seq2lab.cli.main import main
-from seq2lab.cli.outputs import check_output
 from seq2lab.errors import UserError
+from seq2lab.runs.outputs import check_output
 
 WRITERS = [
     "translate run --input=input --output",

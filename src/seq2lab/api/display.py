@@ -10,7 +10,7 @@ from PIL import Image
 
 from seq2lab.atomic import write_atomically
 from seq2lab.errors import UserError
-from seq2lab.runs.folder import is_own_file
+from seq2lab.runs.outputs import check_output
 
 PAGE_HEIGHT = 900  # pixels
 
@@ -24,7 +24,7 @@ class Page:
     html: str = field(repr=False)
 
     def save(self, path: str | PathLike[str]) -> None:
-        write_atomically(output_path(path), self.html)
+        _save(path, self.html)
 
     def _repr_html_(self) -> str:
         style = f"width: 100%; height: {PAGE_HEIGHT}px; border: 0"
@@ -40,7 +40,7 @@ class Plot:
     def save(self, path: str | PathLike[str]) -> None:
         if (kind := Path(path).suffix[1:].lower()) not in self.files:
             raise UserError(f"Give the file one of these endings: {', '.join(self.files)}.")
-        write_atomically(output_path(path), self.files[kind])
+        _save(path, self.files[kind])
 
     def _repr_png_(self) -> Png:
         return sized(self.files["png"])
@@ -52,9 +52,6 @@ def sized(png: bytes) -> Png:
     return png, {"width": round(110 * picture.width / picture.info["dpi"][0])}
 
 
-def output_path(path: str | PathLike[str]) -> Path:
-    if is_own_file(found := Path(path).expanduser().resolve()):
-        raise UserError(f"{found} is a file of a run. Choose another name.")
-    if not found.parent.is_dir():
-        raise UserError(f"There is no folder {found.parent}. Make it first.")
-    return found
+def _save(path: str | PathLike[str], content: str | bytes) -> None:
+    check_output(output := Path(path).expanduser(), "save()")
+    write_atomically(output, content)

@@ -21,11 +21,11 @@ from pathlib import Path
 from natsort import natsorted
 from PIL import Image
 
-from seq2lab.cli.outputs import refuse_own_file
 from seq2lab.cli.translating import add_search_arguments, json_line, search_options, translate_lines
 from seq2lab.data.lines import printable
 from seq2lab.data.pictures.files import is_picture_name, open_picture
 from seq2lab.errors import UserError
+from seq2lab.runs.outputs import refuse_own_file
 from seq2lab.translator import Translation, Translator
 
 log = logging.getLogger(__name__)

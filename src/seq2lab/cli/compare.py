@@ -19,12 +19,12 @@ from typing import Any
 from seq2lab.analysis.comparison import compare
 from seq2lab.analysis.comparison.maps import attention_maps
 from seq2lab.atomic import write_atomically
-from seq2lab.cli.outputs import check_output, refuse_own_file
 from seq2lab.cli.translating import json_line
 from seq2lab.errors import UserError
 from seq2lab.report.comparison_latex import as_latex
 from seq2lab.report.comparison_tables import figures_table
 from seq2lab.report.comparison_text import as_csv, as_markdown, as_methods, as_terminal
+from seq2lab.runs.outputs import check_output, refuse_own_file
 
 log = logging.getLogger(__name__)
 

@@ -16,7 +16,6 @@ from pathlib import Path
 from seq2lab.analysis.diagnosis.record import BUDGET_FOR_DOCUMENTS, BUDGET_WITH_PENALTY, Record, diagnose
 from seq2lab.analysis.wording import task_in_words
 from seq2lab.atomic import write_atomically
-from seq2lab.cli.outputs import check_output
 from seq2lab.cli.translating import (
     RUNS_HELP,
     add_constraint_arguments,
@@ -29,6 +28,7 @@ from seq2lab.data.kinds import most_characters
 from seq2lab.data.lines import printable, read_parallel
 from seq2lab.report.page import build_page
 from seq2lab.report.sources import excerpt, for_a_page
+from seq2lab.runs.outputs import check_output
 from seq2lab.search.options import Options
 
 log = logging.getLogger(__name__)

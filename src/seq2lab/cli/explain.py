@@ -18,7 +18,6 @@ from seq2lab.analysis.demo import explain_demo
 from seq2lab.analysis.explanation import Record
 from seq2lab.analysis.wording import NOUNS
 from seq2lab.atomic import write_atomically
-from seq2lab.cli.outputs import check_output
 from seq2lab.cli.translating import add_constraint_arguments
 from seq2lab.data.kinds import SourceKind, most_characters
 from seq2lab.data.lines import clean, printable, read_segments
@@ -27,6 +26,7 @@ from seq2lab.data.pictures.files import is_picture_name
 from seq2lab.errors import UserError
 from seq2lab.explaining import MAX_BEAM_SIZE, MAX_SOURCES, SCORING, explanation, too_many_sources
 from seq2lab.report.page import build_page
+from seq2lab.runs.outputs import check_output
 from seq2lab.search.options import LengthPenalty, choose_options
 from seq2lab.settings import check
 from seq2lab.translator import Translator

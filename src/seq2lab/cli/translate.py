@@ -20,7 +20,6 @@ from pathlib import Path
 from typing import BinaryIO
 
 from seq2lab.atomic import atomic_file
-from seq2lab.cli.outputs import check_output, is_stream
 from seq2lab.cli.translating import (
     RUNS_HELP,
     add_search_arguments,
@@ -42,6 +41,7 @@ from seq2lab.data.lines import (
 )
 from seq2lab.data.segments import is_test_set
 from seq2lab.errors import UserError
+from seq2lab.runs.outputs import check_output, is_stream
 from seq2lab.translator import Translation
 
 log = logging.getLogger(__name__)

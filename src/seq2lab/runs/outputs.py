@@ -1,4 +1,4 @@
-"""Where a command may write: never over its input, or over a file of a run, a model or a sweep."""
+"""Where an output may go: never over its input, or over a file of a run, a model or a sweep."""
 
 import os
 from collections.abc import Iterable
