@@ -106,6 +106,13 @@ def test_a_refusal_names_its_cause(served, body, headers, status, message):
     assert found == status and message in answer["error"]
 
 
+def test_a_body_that_stops_halfway_is_given_up_and_frees_its_place(served, monkeypatch):
+    monkeypatch.setattr("seq2lab.serving.app.READING_SECONDS", 0.05)
+    status, answer = post(served.port, b'{"texts": [', {"Content-Length": "100"})
+    assert status == 408 and "did not arrive" in answer["error"]
+    assert served.server.open_requests == 0
+
+
 def test_json_as_windows_saves_it_and_half_an_emoji_are_read(served):
     body = json.dumps({"texts": ["I see."]})
     answers = [post(served.port, body.encode(each)) for each in ("utf-8", "utf-8-sig", "utf-16")]
