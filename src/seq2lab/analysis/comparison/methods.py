@@ -1,13 +1,10 @@
 """How a comparison was made, in sentences for a paper. They state only what the runs' files hold."""
 
-from collections.abc import Iterable, Mapping, Sequence
-from typing import Any
+from collections.abc import Iterable, Sequence
 
 from seq2lab.analysis.comparison.intervals import CONFIDENCE, RESAMPLES, TRIALS
 from seq2lab.analysis.comparison.runs import Run
-from seq2lab.analysis.comparison.verdict import listed
-
-Record = Mapping[str, Any]  # what record.py makes
+from seq2lab.analysis.comparison.verdict import Record, listed, unfinished_jobs
 
 LIBRARIES = {"seq2lab": "seq2lab", "torch": "PyTorch", "lightning": "Lightning"}
 
@@ -22,7 +19,7 @@ def methods(record: Record, runs: Sequence[Run]) -> str:
     labels = {each["name"]: each["label"] for each in record["metrics"]}
     chosen_by = _or(labels.get(run.select_by, run.select_by) for run in runs)
     sample = " (scored on a sample of that set)" if any(run.result.validated_on for run in runs) else ""
-    unfinished = sum(job["status"] != "duplicate" for job in record["left_out"])
+    unfinished = len(unfinished_jobs(record))
     tuned = [run for run in runs if run.identity.settings.get("init_from", "null") != "null"]
     versions = [
         f"{label} {_or(found)}"

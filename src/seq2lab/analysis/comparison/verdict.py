@@ -34,10 +34,15 @@ def verdict(record: Record) -> Iterator[str]:
         yield from _caveats(groups, baseline)
     if metric["name"] in (lead := record["first_sentences"] or {}).get("test", {}):
         yield from _against_the_lead(lead, metric)
-    if counts := Counter(job["status"] for job in record["left_out"] if job["status"] != "duplicate"):
+    if counts := Counter(job["status"] for job in unfinished_jobs(record)):
         kinds = ", ".join(f"{count} {status}" for status, count in counts.items())
         bias = " A variant looks better without its failures." if "failed" in counts else ""
         yield f"Not every job is counted ({kinds}), so this result may change.{bias}"
+
+
+def unfinished_jobs(record: Record) -> list[Record]:
+    """The jobs that are left out for want of a result. A duplicate has one, and adds nothing."""
+    return [job for job in record["left_out"] if job["status"] != "duplicate"]
 
 
 def listed(names: Iterable[object]) -> str:
