@@ -77,6 +77,7 @@ def test_the_contract_tests_find_an_outside_attention(python):
     assert " passed" in printed and "failed" not in printed
 
 
+@pytest.mark.slow
 def test_a_tiny_form_of_the_tutorial_runs_in_a_kernel(python, tmp_path):
     pytest.importorskip("nbclient")
     notebook = json.loads((ROOT / "docs/tutorial.ipynb").read_bytes())

@@ -67,6 +67,7 @@ def process_of(job):
                 return child
 
 
+@pytest.mark.slow
 def test_joblib_outlives_a_killed_job_and_stops_cleanly(tmp_path):
     folder = tmp_path / "sweep"
 
@@ -102,6 +103,7 @@ def test_eight_cores_are_shared_out(monkeypatch, n_jobs, planned, expected):
     assert (launcher.slots, launcher.threads) == expected
 
 
+@pytest.mark.slow
 def test_submitit_saves_before_it_requeues(tmp_path):
     job = tmp_path / "sweep/0"
 

@@ -16,6 +16,7 @@ from wandb_records import read_run
 
 
 @pytest.mark.parametrize("path", sorted(SWEEPS.glob("wandb/*.yaml")), ids=lambda path: path.stem)
+@pytest.mark.slow
 def test_an_agents_command_trains_what_was_chosen_and_logs_the_metric(path, tmp_path, monkeypatch):
     sweep = yaml.safe_load(path.read_bytes())
     chosen = {key: spec.get("max") or spec["values"][1] for key, spec in sweep["parameters"].items()}

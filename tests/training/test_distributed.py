@@ -94,6 +94,7 @@ def test_two_processes_have_the_gradient_and_bleu_of_one(counting, tmp_path):
         assert float(rows(two)[row][name]) == pytest.approx(float(rows(one)[row][name]), rel=1e-4)
 
 
+@pytest.mark.slow
 def test_two_processes_take_the_batches_by_tokens_that_accumulation_does(counting, tmp_path):
     settings = [*counting, "trainer.batch_size=null", "trainer.batch_tokens=300", "model.dropout=0"]
     settings += ["trainer.max_steps=null", "trainer.max_epochs=1", "model/output=copy", "tokenizer=bpe"]
@@ -141,6 +142,7 @@ class Failing(lightning.Callback):
 """
 
 
+@pytest.mark.slow
 def test_nodes_started_by_hand_all_end_and_show_the_error_of_one(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     (tmp_path / "failing.py").write_text(FAILING, encoding="utf-8")

@@ -65,6 +65,7 @@ def test_each_epoch_cuts_both_sides_of_the_same_text_anew():
 
 
 @posix_only
+@pytest.mark.slow
 def test_a_run_that_samples_resumes_exactly_in_another_process(tmp_path):
     settings = [*AWKWARD, "tokenizer=bpe", "tokenizer.sampling=0.3"]
     unbroken = train(tmp_path / "unbroken", *settings)
