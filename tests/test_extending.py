@@ -46,6 +46,7 @@ def weights(run):
     )
 
 
+@pytest.mark.slow
 def test_the_commands_of_the_page(plugin, own_registry, capsys):
     check, *commands, translate = re.search(r"```sh\n(.*?)```", PAGE, re.DOTALL)[1].splitlines()
     load_plugins([plugin])

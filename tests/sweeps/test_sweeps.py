@@ -185,6 +185,7 @@ def test_a_mistake_is_named_and_makes_no_folder(tmp_path, text, given, message):
     assert not (tmp_path / "sweep").exists()
 
 
+@pytest.mark.slow
 def test_a_sweep_killed_and_stopped_ends_as_an_unbroken_one(unbroken, tmp_path, monkeypatch, capsys):
     monkeypatch.chdir(tmp_path)
     with crashed(5):
