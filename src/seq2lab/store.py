@@ -34,7 +34,7 @@ from seq2lab.sources.backbone import Backbone
 from seq2lab.sources.pictures import PictureSource
 from seq2lab.sources.text import TextSource
 
-FORMAT = 3
+FORMAT = 4
 SPEC, WEIGHTS, BACKBONE = "spec.json", "weights.safetensors", "backbone"
 SOURCE_TOKENIZER, TARGET_TOKENIZER = "source.spm", "target.spm"
 
