@@ -295,7 +295,7 @@ def test_wmt_xml(write):
     assert pairs_of(path, columns=["en", "A.fr"]) == expected
     with pytest.raises(UserError, match=r"ref fr A.*ref fr B.*two.xml.NAME"):
         list(read_parallel([path, path]))
-    assert list(read_parallel([path, path / "A", path / "B"], first="hyp")) == [
+    assert list(read_parallel([path, path / "A", path / "B"], None, 100, "hyp")) == [
         ("", "Toi et moi", ""),
         ("", "Non", ""),
         ("Si", "Oui", "Ouais"),

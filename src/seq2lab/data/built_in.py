@@ -54,6 +54,9 @@ class Published(Corpus):
     def read(self) -> dict[str, Iterable[Pair]]:
         return self.as_files().read()
 
+    def describe(self) -> list[str]:
+        return self.as_files().describe()
+
     @abstractmethod
     def as_files(self) -> Files: ...
 

@@ -108,6 +108,10 @@ class Corpus(ABC):
             return {name: (Pair(p.source, p.source, p.line) for p in pairs) for name, pairs in parts.items()}
         return parts
 
+    def describe(self) -> list[str]:
+        """Lines that say how the files are read: the columns that were chosen, and the rows left out."""
+        return []
+
     def filters(self) -> Filters:
         return Filters(self.max_length, self.max_ratio, self.drop_markup, self.source_kind)
 
@@ -172,6 +176,10 @@ class Files(Corpus):
         splits = self._shards()
         parts = iter(read_shards(self._request(), list(chain(*splits.values()))))
         return {split: chain(*islice(parts, len(shards))) for split, shards in splits.items()}
+
+    def describe(self) -> list[str]:
+        read_shards(request := self._request(), list(chain(*self._shards().values())))
+        return request.describe()
 
     def test_names(self) -> dict[str, str]:
         """As few of the last parts of their paths as tell them apart."""

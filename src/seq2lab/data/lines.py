@@ -4,7 +4,7 @@ import io
 import re
 import unicodedata
 from collections.abc import Iterable, Iterator, Sequence
-from itertools import chain, islice, zip_longest
+from itertools import chain, islice, repeat, zip_longest
 from pathlib import Path
 from typing import BinaryIO
 
@@ -165,16 +165,15 @@ def join_lines(path: Path, lines: Iterable[str]) -> str:
 
 
 def read_parallel(
-    paths: Sequence[Path], encoding: str | None = None, limit: int = MAX_LINE_CHARS, first: str = "src"
+    paths: Sequence[Path], encoding: str | None = None, limit: int = MAX_LINE_CHARS, *roles: str
 ) -> Iterator[tuple[str, ...]]:
     """The sentences of aligned files side by side. They may differ only by blank lines at the end.
 
-    `first` is the role of the first file, as in `read_segments`. The others are references.
+    `roles` are those of the first files, as in `read_segments`: by default "src". The others are references.
     """
     lead: dict[SegmentKey, Segment] = {}
-    rows = zip_longest(
-        *(read_segments(path, encoding, limit, "ref" if i else first, lead) for i, path in enumerate(paths))
-    )
+    with_roles = zip(paths, chain(roles or ["src"], repeat("ref")), strict=False)
+    rows = zip_longest(*(read_segments(path, encoding, limit, role, lead) for path, role in with_roles))
     for shared, row in enumerate(rows):
         if None not in row:
             yield row

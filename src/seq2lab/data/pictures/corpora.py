@@ -101,6 +101,9 @@ class CaptionFiles(Files):
                     splits.setdefault(other, []).extend(parts[other])
         return dict(sorted(splits.items(), key=lambda item: item[0] != "valid"))
 
+    def describe(self) -> list[str]:
+        return []
+
     def _tables(self) -> dict[str, list[Path]]:
         def matching(path: Path) -> list[Path]:
             is_pattern = patterns.is_pattern(path)

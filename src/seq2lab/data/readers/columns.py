@@ -38,6 +38,7 @@ def pick_pairs(request: Request, rows: Iterable[Row]) -> tuple[Iterator[Pair], D
     pairs = _by_labels(request, rows, texts, labels) if labels else _by_names(table, rows, texts)
     first = list(islice(pairs, len(sample)))
     if texts:
+        request.note(f"the source is column {texts[0].strip()}, and the target is {texts[1].strip()}")
         shown = texts if request.number(SOURCE) is None else list(map(str, request.columns))
         check_scripts(request, list(zip(*first, strict=True))[:2], shown, table.columns.values())
     return chain(first, pairs), table.direction

@@ -101,9 +101,9 @@ def leaf(name: str) -> str:
     return fold(name).rpartition(".")[2]
 
 
-def listing(names: Sequence[str]) -> str:
+def listing(names: Sequence[str], most: int = 12) -> str:
     shown = [printable(name.strip()[:30]) for name in names if name.strip()]
-    return ", ".join(shown[:12]) + (", ..." if len(shown) > 12 else "")
+    return ", ".join(shown[:most]) + (", ..." if len(shown) > most else "")
 
 
 def _words(name: str) -> list[str]:

@@ -3,7 +3,7 @@
 import logging
 import re
 from collections.abc import Container, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
 from seq2lab.data.kinds import COLUMN_NAMES, NOUNS, Nouns, SourceKind, most_characters
@@ -33,6 +33,7 @@ class Request:
     kind: SourceKind = "sentences"
     tags_column: str | int | None = None
     path: Path = Path()  # the file that is being read
+    notes: dict[str, list[str]] = field(default_factory=dict)  # how files were read, each with their names
 
     def __post_init__(self) -> None:
         if self.columns and len(self.columns) != 2:
@@ -67,6 +68,14 @@ class Request:
         """Of two aligned files, for messages."""
         by_language = self.kind == "sentences" or (all(self.languages) and not self.one_language)
         return self.languages if by_language else ("source", "target")
+
+    def note(self, text: str) -> None:
+        """Keep a remark on how this file is read, for `describe`."""
+        if self.path.name not in (names := self.notes.setdefault(text, [])):
+            names.append(self.path.name)
+
+    def describe(self) -> list[str]:
+        return [printable(f"{listing(names, most=3)}: {text}") for text, names in self.notes.items()]
 
     def number(self, side: int) -> int | None:
         """The position, from 0, of a column that the user gave by its number."""
