@@ -49,6 +49,11 @@ def rank(text: str, seed: int, by: OverlapBy = "both_sides") -> int:
     return _hash(f"{seed} {words.casefold() or text}")
 
 
+def set_digest(sources: Iterable[str]) -> str:
+    """Recognises a held-out set by its sources, in any order."""
+    return f"{_hash(repr(sorted(set(map(clean, sources))))):016x}"
+
+
 def _hash(text: str) -> int:
     return int.from_bytes(hashlib.blake2b(text.encode(), digest_size=8).digest(), "big")
 
