@@ -19,6 +19,7 @@ data:
   encoding: null  # null: UTF-8, or what an XML file declares
   break_codes: true  # in a translation memory, a code for a line break reads as a space
   held_out_size: null  # null: suited to the size of the corpus
+  hold_out_lemmas: true  # with features_column: a drawn set shares no lemma with training
   split_seed: 0
   autoencode: false  # true: each source is its own target
   reuse_column: false  # true: one column or file may be both sides, even where there is another

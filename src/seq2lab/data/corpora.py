@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from itertools import chain, islice
 from pathlib import Path
-from typing import Annotated, Any, ClassVar
+from typing import Annotated, Any, ClassVar, Literal
 
 from pydantic import BeforeValidator
 
@@ -35,6 +35,7 @@ def _absolute(paths: Any) -> Any:
 
 Language = Annotated[str, BeforeValidator(_language_code)]
 Paths = str | list[str] | None
+Grouping = bool | Literal["auto"]
 
 _SPLITS = ("train", "valid", "test")
 PATH_SETTINGS = (
@@ -70,7 +71,7 @@ class Corpus(ABC):
     drop_markup: bool = True
     drop_overlap: bool = True
     overlap_by: OverlapBy = "both_sides"
-    group_references: bool = False  # held-out rows with the same source are scored as one example
+    group_references: Grouping = False  # held-out rows with the same source are scored as one example
     autoencode: bool = False  # read the pairs as usual, then make each source its own target
 
     def __post_init__(self) -> None:
@@ -92,6 +93,12 @@ class Corpus(ABC):
         if self.source_kind in ("documents", "pictures"):
             return source or target, target or source
         return source, target
+
+    def groups(self, drawn: bool) -> bool:
+        """Whether a set's rows with one source are one example. Given sets of sentences are scored by row."""
+        if self.group_references == "auto":
+            return drawn or self.source_kind != "sentences"
+        return self.group_references
 
     def files(self) -> dict[str, list[Path]]:
         """The files that each given split is read from, the source's first."""
@@ -144,7 +151,8 @@ class Files(Corpus):
     encoding: str | None = None  # None: UTF-8, or what an XML file declares
     break_codes: bool = True  # in a translation memory, a code for a line break reads as a space
     held_out_size: Count | None = None  # None: suited to the size of the corpus
-    group_references: bool = True
+    group_references: Grouping = "auto"
+    hold_out_lemmas: bool = True  # with tags, a drawn set has lemmas of its own
     reuse_column: bool = False  # one column or file may be both sides even beside another, as in 0.3.0
 
     def __post_init__(self) -> None:
