@@ -60,7 +60,16 @@ def test_where_the_search_must_fail():
     ]
     scores = facts(found, "output_score", "reference_score", "best_score")[1]
     assert list(map(math.exp, scores)) == pytest.approx([0.33, 0.27, 0.36])
-    assert [row["search_errors"] for row in found["searches"]] == [1, 0, 0, 0, 0, 0, 0, 0]
+    assert [row["search_errors"] for row in found["searches"]] == [
+        2 / 3,
+        0,
+        0,
+        0,
+        0,
+        0,
+        0,
+        0,
+    ]  # as the verdicts
 
 
 def test_where_the_model_must_fail():
@@ -158,13 +167,28 @@ def advice_on(figures, metric="chrf"):
         ({64: (30.4, 0.2)}, "Beams above 4 are no better"),
         ({64: (44, 0.2)}, "Beam 64 gains 14.0 chrF over beam 4, but that may be chance"),
         ({64: (30.01, 0.001)}, "Beams above 4 are no better"),
-        ({64: (28, 0.001)}, "Beam 64 cuts search errors from 25% to 2%, yet loses 2.0 chrF"),
+        ({64: (28, 0.001)}, "Beam 64 cuts search errors from 25.0% to 1.6%, yet loses 2.0 chrF"),
     ],
 )
 def test_a_beam_is_advised_only_for_a_clear_gain(figures, expected):
     advice = advice_on(figures)
     assert expected in advice
     assert ("--beam-size" in advice) == ("--beam-size" in expected)
+
+
+@pytest.mark.parametrize(
+    ("references", "beam_size", "expected"),
+    [
+        (["the cat"] * 20, 1, "The search, at least in part: the search “beam 2” is better by 100.0"),
+        (["the cat"] * 2, 1, "This set cannot tell"),
+        (["a dog"] * 20, 1, "The model: 100.0% of the outputs are search errors, but"),
+        (["a dog"] * 20, 2, "The model: no search found"),
+        (["a cat"] * 2, 1, "Neither"),
+    ],
+)
+def test_one_sentence_says_whether_it_is_the_search_or_the_model(references, beam_size, expected):
+    found = diagnose_table(TRAP, references, beam_size=beam_size)
+    assert found["answer"].startswith(expected)
 
 
 def test_a_lower_error_rate_is_a_gain():

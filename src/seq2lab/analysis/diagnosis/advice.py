@@ -1,4 +1,4 @@
-"""Advice in plain words, each piece from the figures of a diagnosis.
+"""The answer to "search or model?", and advice, in plain words and from the figures of a diagnosis.
 
 A beam is recommended only for a better score. Fewer search errors can well mean worse outputs.
 """
@@ -19,16 +19,44 @@ FAIR_BUCKET = 20  # sentences, below which a bucket's score says little
 STEEP_CHANGE = 0.25  # of the larger of two scores
 
 
+def answer(diagnosis: Diagnosis) -> str:
+    """The search is to blame only if a more thorough one scores better."""
+    width, total = diagnosis["beam_size"], len(diagnosis["sentences"])
+    shares = {verdict: count / total for verdict, count in diagnosis["verdicts"].items()}
+    if diagnosis.get("warnings"):
+        return "Neither can be judged, since the files seem to be wrong."
+    if shares["right"] == 1:
+        return "Neither: every output is its reference."
+    own, *thorough = (row for row in diagnosis["searches"] if (row["beam_size"] or width) >= width)
+    leads = [(_sign(diagnosis) * (row["score"] - own["score"]), row) for row in thorough]
+    sure = [(lead, row) for lead, row in leads if lead >= SMALL_GAIN and row["p_value"] < SIGNIFICANT]
+    lead, best = max(sure or leads, key=lambda each: each[0])
+    gain = f"the search “{best['name']}” is better by {lead:.1f} {diagnosis['metric']['unit']}"
+    if sure:
+        return f"The search, at least in part: {gain}, which is more than chance."
+    if lead >= LARGE_GAIN:
+        return f"This set cannot tell: {gain}, but that may be chance."
+    if shares["search error"]:
+        return (
+            f"The model: {shares['search error']:.1%} of the outputs are search errors, but more thorough "
+            "searches score no better beyond chance, because what the model prefers is wrong too."
+        )
+    unproven = ", though not every output is proven its best" if shares["undecided"] else ""
+    return f"The model: no search found a text that it prefers to a wrong output{unproven}."
+
+
 def advise(diagnosis: Diagnosis) -> list[str]:
+    if diagnosis.get("warnings"):
+        return list(diagnosis["warnings"])
     if diagnosis["verdicts"]["right"] == len(diagnosis["sentences"]):
-        return ["Every output is its reference, so this set shows no fault. Try a harder one."]
+        return ["This set shows no fault. Try a harder one."]
     return [*_on_the_beam(diagnosis), *_on_length(diagnosis), *_on_the_evidence(diagnosis)]
 
 
 def _on_the_beam(diagnosis: Diagnosis) -> Iterator[str]:
     width = diagnosis["beam_size"]
     beams = {row["beam_size"]: row for row in diagnosis["searches"] if row["beam_size"]}
-    own, unit = beams[width], diagnosis["metric"]["unit"]
+    own, exact, unit = beams[width], diagnosis["searches"][-1], diagnosis["metric"]["unit"]
     leads = {size: _sign(diagnosis) * (row["score"] - own["score"]) for size, row in beams.items()}
     top = max(leads, key=lambda size: leads[size])
     gains = {size: lead for size, lead in leads.items() if beams[size]["p_value"] < SIGNIFICANT}
@@ -43,6 +71,8 @@ def _on_the_beam(diagnosis: Diagnosis) -> Iterator[str]:
             f"Beam {top} {wins} {leads[top]:.1f} {unit} over beam {width}, but that may be chance: "
             f"diagnose more {diagnosis['source_noun']}s before you change it."
         )
+    elif _sign(diagnosis) * (exact["score"] - own["score"]) >= SMALL_GAIN and exact["p_value"] < SIGNIFICANT:
+        yield f"No beam is better than beam {width} beyond chance, but --search exact is."
     elif width < max(beams):
         yield f"Beams above {width} are no better beyond chance: improve the model."
     else:
@@ -52,8 +82,8 @@ def _on_the_beam(diagnosis: Diagnosis) -> Iterator[str]:
     if misled := [size for size in worse if beams[size]["search_errors"] < own["search_errors"]]:
         size = max(misled)
         yield (
-            f"Beam {size} cuts search errors from {own['search_errors']:.0%} to "
-            f"{beams[size]['search_errors']:.0%}, yet {loses} {-gains[size]:.1f} {unit}: "
+            f"Beam {size} cuts search errors from {own['search_errors']:.1%} to "
+            f"{beams[size]['search_errors']:.1%}, yet {loses} {-gains[size]:.1f} {unit}: "
             "what the model likes best is worse than what a narrow beam finds."
         )
 

@@ -13,7 +13,7 @@ import torch
 
 from seq2lab.accelerate import weights_reused
 from seq2lab.analysis.constraints import Constraint
-from seq2lab.analysis.diagnosis.advice import SIGNIFICANT, advise
+from seq2lab.analysis.diagnosis.advice import SIGNIFICANT, advise, answer
 from seq2lab.analysis.diagnosis.searches import EXACT, ByWidth, Followed, Results, Searches
 from seq2lab.analysis.diagnosis.verdicts import VERDICTS, Evidence
 from seq2lab.analysis.lengths import by_length
@@ -111,6 +111,7 @@ def diagnose(
     if not scorer.metrics[name].ignores_form:
         warn_of_mismatches(outputs, chosen, "the references", bleu_tokenizer)
 
+    right = [set(map(tokenizer.normalise, several)) for several in scorer.references]
     evidence = _evidence(found[EXACT], [(each.text, each.score, each.forbidden_by) for each in followed])
     plain_evidence = _evidence(
         plain[EXACT], [(each.text, each.log_prob, each.forbidden_by) for each in followed]
@@ -134,22 +135,23 @@ def diagnose(
         "budget": budget,
         "significance": SIGNIFICANT,  # the p-value below which the advice takes a difference to be real
         "verdicts": {verdict: sum(s["verdict"] == verdict for s in sentences) for verdict in VERDICTS},
-        "searches": list(_searches(found, width, evidence, scorer)),
+        "searches": list(_searches(found, width, evidence, right, scorer)),
         "proven": fmean(each.proven for each in evidence),
         "without_length_penalty": {
             "budget": plain_budget,
             "proven": fmean(each.proven for each in plain_evidence),
             "empty": fmean(bool(best.proven) and not best.tokens for best in plain[EXACT].hypotheses),
-            "searches": list(_searches(plain, width, plain_evidence, scorer)),
+            "searches": list(_searches(plain, width, plain_evidence, right, scorer)),
         },
         "length_side": lengths.side,
         "length_unit": lengths.unit,
         "by_length": [b.describe() | _figures(scorer, outputs, rows, b.indices) for b in lengths.buckets],
         "greedy_differs": [s["line"] for s in sentences if s["greedy"] != s["output"]],
-        "advice": [],  # follows from the rest
+        "answer": "",  # this and the advice follow from the rest
+        "advice": [],
         "sentences": sentences,
     }
-    return diagnosis | {"advice": advise(diagnosis)}
+    return diagnosis | {"answer": answer(diagnosis), "advice": advise(diagnosis)}
 
 
 def _examples(
@@ -207,18 +209,21 @@ def _sentence(found: ByWidth, width: int, index: int, evidence: Evidence, follow
 
 
 def _searches(
-    found: ByWidth, own_width: int, evidence: Sequence[Evidence], scorer: Scorer
+    found: ByWidth, own_width: int, evidence: Sequence[Evidence], right: Sequence[set[str]], scorer: Scorer
 ) -> Iterator[Record]:
-    """How each search did on the whole set."""
+    """How each search did on the whole set. As in a verdict, a `right` output is no search error."""
     [metric] = scorer.metrics.values()
     rows = {width: scorer.statistics(metric.name, results.texts) for width, results in found.items()}
     for width, (hypotheses, texts, seconds) in found.items():
-        winners = [each.outscoring(texts[i], hypotheses[i].score) for i, each in enumerate(evidence)]
+        errors = [
+            texts[i] not in right[i] and bool(each.outscoring(texts[i], hypotheses[i].score))
+            for i, each in enumerate(evidence)
+        ]
         yield {
             "name": {EXACT: "exact", 1: "greedy"}.get(width, f"beam {width}"),
             "beam_size": width,  # None for exact search
             "seconds": seconds,  # None where the result was read off another search
-            "search_errors": fmean(map(bool, winners)),  # the share of outputs known to be outscored
+            "search_errors": fmean(errors),
             "p_value": p_value(metric, rows[width], rows[own_width]),
             **_figures(scorer, texts, rows[width], range(len(texts))),
         }

@@ -133,7 +133,10 @@ const about = [
   `beam ${record.beam_size}`,
   `length penalty ${record.length_penalty}`,
 ];
+const listed = (names) => names.map((name, place) => [place > 0 && ", ", quoted(name)]);
 fill(byId("about"), about.join(" · "), record.synthetic && " · trained on synthetic data");
+if (record.runs) byId("about").before(make("p", listed(record.runs), " on ", listed(record.files)));
+fill(byId("answer"), record.answer);
 fill(
   byId("advice"),
   record.advice.map((advice) => make("li", advice)),

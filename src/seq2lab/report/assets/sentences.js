@@ -4,7 +4,7 @@ const VERDICTS = {
   right: { colour: "green", meaning: "The output is the reference." },
   "search error": {
     colour: "orange",
-    meaning: "The model scores another output higher, and the beam missed it.",
+    meaning: "The output is wrong, and the beam missed one that the model scores higher. That may be wrong too.",
   },
   "model error": {
     colour: "violet",
@@ -57,12 +57,14 @@ function lostAt({ reference_lost_at: step, reference_lost_token: token }) {
 /** The reference, with a mark on the token at which it fell out of the beam. */
 function markedWhereLost({ reference, reference_lost_after: before, reference_lost_token: token }) {
   if (before === null || token === "</s>") return reference;
+  // Only visible characters are counted, since the tokenizer may have changed a space or dropped a soft hyphen.
+  const [gap, visible] = ["[\\s\\p{Cf}]*", "[^\\s\\p{Cf}]"];
+  const length = (text) => text.match(new RegExp(visible, "gu"))?.length ?? 0;
   // A character that is spelt in bytes may be cut in two, and is then marked whole.
-  const head = reference.slice(0, before.replace(/\ufffd+$/, "").length);
-  const rest = reference.slice(head.length);
-  const length = Math.max(1, [...token.trim()].length);
-  const [lost] = rest.match(new RegExp(`^ ?.{0,${length}}`, "u"));
-  return [head, lost.startsWith(" ") && " ", make("mark", lost.trim()), rest.slice(lost.length)];
+  const [kept, marked] = [length(before.replace(/\ufffd+$/, "")), token ? length(token) : 1];
+  const parts = new RegExp(`^((?:${gap}${visible}){0,${kept}})(${gap})((?:${gap}${visible}){0,${marked}})(.*)`, "u");
+  const [, head, space, lost, rest] = reference.match(parts);
+  return lost ? [head, space, make("mark", lost), rest] : [head, make("mark", space), rest];
 }
 
 function verdictCard(sentence) {
