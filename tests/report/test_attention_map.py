@@ -1,5 +1,7 @@
 import itertools
 import logging
+import subprocess
+import sys
 
 import matplotlib
 import numpy as np
@@ -63,6 +65,12 @@ def test_users_text_stays_text(caplog):
 def test_chinese_characters_have_their_own_glyphs():
     pictures = [drawn([" a"], [character])[0].tobytes() for character in "这说們한�"]
     assert len(set(pictures)) == 5
+
+
+def test_latin_text_does_not_import_the_font_package():
+    code = "import sys, seq2lab.report.fonts as f; f.drawable('é')"
+    code += "; sys.exit('noto_cjk_sans_jp_regular' in sys.modules)"
+    assert subprocess.run([sys.executable, "-c", code]).returncode == 0
 
 
 def test_the_further_bytes_of_a_character_are_no_spaces_and_no_words():

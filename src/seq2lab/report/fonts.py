@@ -9,7 +9,6 @@ from pathlib import Path
 import matplotlib
 from fontTools.unicodedata import script, script_name
 from matplotlib.font_manager import FontProperties, findfont, findSystemFonts, fontManager, get_font
-from noto_cjk_sans_jp_regular import FONT_PATH
 
 log = logging.getLogger(__name__)
 
@@ -55,6 +54,8 @@ def _family(character: str) -> str | None:
 @cache
 def _fallbacks() -> list[str]:
     """The CJK font that we depend on, then the machine's own, for scripts such as Thai or Devanagari."""
+    from noto_cjk_sans_jp_regular import FONT_PATH
+
     # Matplotlib lists the fonts once, and would never find one that was installed later.
     for path in set(findSystemFonts()) - {font.fname for font in fontManager.ttflist}:
         with suppress(OSError, RuntimeError):  # a kind of font that it cannot read
