@@ -9,19 +9,23 @@ from PIL import Image
 
 from seq2lab.data.kinds import SourceKind
 from seq2lab.report import comparison_tables as tables
+from seq2lab.report.comparison_plots import plot_files
 from seq2lab.report.comparison_tables import Record
 from seq2lab.report.maps import map_figure
 from seq2lab.report.page import build_page
 from seq2lab.report.sources import data_url, for_a_page, picture_url
 
 PICTURE_SIZE = 280
+PLOT_WIDTH = 3.6  # inches, at which a phone shows all of a plot and its text can still be read
 
 
 def render(record: Record, plots: Mapping[str, bytes], maps: Sequence[Sequence[Any]] = ()) -> str:
-    """`plots` are SVG files by name.
+    return comparison_page(record, maps)
 
-    `maps` has, for the first few examples and each group, an attention map or why there is none.
-    """
+
+def comparison_page(record: Record, maps: Sequence[Sequence[Any]] = ()) -> str:
+    """`maps` has, for the first few examples and each group, an attention map or why there is none."""
+    plots = plot_files(record, ["svg", "txt"], captions=False, width=PLOT_WIDTH)
     kind, examples = record["source_kind"], record["examples"]
     made = {
         "scores": tables.scores_table(record),
@@ -37,7 +41,10 @@ def render(record: Record, plots: Mapping[str, bytes], maps: Sequence[Sequence[A
         "about": tables.about(record),
         "signature": tables.signature(record),
         "tables": {name: table._asdict() for name, table in made.items()},
-        "plots": {name: data_url("svg+xml", content) for name, content in plots.items()},
+        "plots": {
+            name: {"image": data_url("svg+xml", files["svg"]), "caption": files["txt"].decode()}
+            for name, files in plots.items()
+        },
         "examples": [for_a_page(example, kind, PICTURE_SIZE) for example in examples],
         "maps": [[_map(kind, examples[n]["source"], found) for found in row] for n, row in enumerate(maps)],
     }

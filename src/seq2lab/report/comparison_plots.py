@@ -17,10 +17,12 @@ from seq2lab.report.plot_style import (
     BASELINE,
     FAINT_INK,
     INK,
+    WIDTH,
     Look,
     Style,
     add_legend,
     encoded,
+    figure_width,
     look,
     new_figure,
     styled,
@@ -31,14 +33,14 @@ FEW = 4  # variants; the bands and figures of more would hide each other
 
 
 def plot_files(
-    record: Record, kinds: Sequence[str], captions: bool = True, only: str | None = None
+    record: Record, kinds: Sequence[str], captions: bool = True, only: str | None = None, width: float = WIDTH
 ) -> dict[str, dict[str, bytes]]:
     """Each plot that the record has data for, by name, as a file of each of the `kinds`.
 
     The kind "txt" is the plot's caption, for a paper that sets it beneath a plot without `captions`.
     """
     files = {}
-    with styled():
+    with styled(width):
         for name, draw in PLOTS.items():
             stem = name.replace("score", main_metric(record)[0])
             if only in (None, stem) and (figure := draw(record, captions=captions)):
@@ -64,7 +66,7 @@ def by_length(record: Record, captions: bool = True) -> Figure:
             axes.vlines(positions, low, high, color=own.colour, alpha=0.6, linewidth=1)
         line = own.line | ({} if len(series) <= FEW else {"linewidth": 1.1, "markersize": 5.5})
         axes.plot(positions, scores.mean(1), **line, clip_on=False, zorder=3 - number / 1000)
-    _score_axis(axes, f"Test {_label(record)}")
+    _score_axis(axes, f"{_test(record)} {_label(record)}")
     if has_bands:
         for end, side in ((0, -1), (-1, 1)):
             means = [group["by_length"][end]["mean"] for group, _ in series]
@@ -94,7 +96,7 @@ def differences(record: Record, captions: bool = True) -> Figure | None:
         axes.plot(each["interval"], [row, row], color=own.colour, linewidth=1.6, linestyle=style, **ends)
         axes.plot(each["score"], row, **own.point)
     _write_beside(axes, [signed(each["score"]) for each in found])
-    axes.set_xlabel(f"Difference in test {_label(record)}")
+    axes.set_xlabel(f"Difference in {_test(record).lower()} {_label(record)}")
     allowance = f", allowing for {len(rivals)} comparisons" if len(rivals) > 1 else ""
     single = "" if all(each["covers_seeds"] for each in found) else " Dotted: a side has one seed."
     bars = f"Bars: {record['confidence']:.0%} intervals{allowance}.{single}"
@@ -113,7 +115,7 @@ def seeds(record: Record, captions: bool = True) -> Figure:
         axes.plot(scores, heights, linestyle="none", **own.point)
         axes.vlines(spread["mean"], row - 0.36, row + 0.36, color=INK, linewidth=1, zorder=1)
     _write_beside(axes, [f"{spread['mean']:.2f}" for spread in spreads])
-    axes.set_xlabel(f"Test {_label(record)}")
+    axes.set_xlabel(f"{_test(record)} {_label(record)}")
     key = [f"{about(record)}.", "Points: the seeds; upright lines and figures: their means."]
     if (lead := record["first_sentences"]) and (
         score := lead["test"].get(main_metric(record)[0])
@@ -160,11 +162,17 @@ def curves(record: Record, x: str, y: str, captions: bool = True) -> Figure | No
         key.append(f"Scored on a sample: {share} of the validation set.")
     if _seeds(record) != "1 seed":
         key.append(f"Lines: the mean of {_seeds(record)}{'; thin lines: each seed' * (len(series) <= FEW)}.")
+    unlogged = {g["label"]: len(g["runs"]) - len(logged(g)) for g in ranked(record)}
+    key += [
+        f"Left out, with no curve in metrics.csv: {n} run{'s' * (n > 1)} of {label}."
+        for label, n in unlogged.items()
+        if n
+    ]
     figure.set_label(
         " ".join([f"{record['task']}, on the {'synthetic ' * record['synthetic']}validation set.", *key])
     )
     if captions:
-        axes.set_title("\n".join(key))
+        axes.set_title("").update(users_text(*key, longest=100))
     differ = len(set(shares.values())) > 1
     add_legend(figure, {g["label"] + f" (on {shares[g['label']]})" * differ: own for g, own in series})
     return figure
@@ -189,6 +197,10 @@ def _series(record: Record) -> list[tuple[Record, Look]]:
 
 def _label(record: Record) -> str:
     return main_metric(record)[1] + direction(record)
+
+
+def _test(record: Record) -> str:
+    return str(record.get("test_name", "Test"))
 
 
 def _seeds(record: Record) -> str:
@@ -249,7 +261,10 @@ def _write_scores(axes: Axes, x: float, scores: list[float], side: int) -> None:
 
 def _rows(labels: Sequence[str]) -> tuple[Figure, Axes]:
     """A plot with a row for each label, from the top down."""
-    wrapped = [textwrap.wrap(label, 26, max_lines=3, placeholder=" …") for label in labels]
+    characters = round(26 * figure_width() / WIDTH)
+    wrapped = [
+        textwrap.wrap(label, characters, max_lines=78 // characters, placeholder=" …") for label in labels
+    ]
     figure = new_figure(0.85 + (0.14 + 0.14 * max(map(len, wrapped))) * len(labels))
     axes = figure.subplots()
     shown = [users_text(*lines) for lines in wrapped]
@@ -258,7 +273,7 @@ def _rows(labels: Sequence[str]) -> tuple[Figure, Axes]:
         text.set_fontfamily(each["fontfamily"])
     axes.set_ylim(len(labels) - 0.4, -0.6)
     axes.tick_params(axis="y", length=0, pad=6)
-    axes.xaxis.set_major_locator(MaxNLocator(8, steps=[1, 2, 5, 10]))
+    axes.xaxis.set_major_locator(MaxNLocator(round(8 * (figure_width() / WIDTH) ** 2), steps=[1, 2, 5, 10]))
     axes.spines["left"].set_visible(False)
     axes.grid(axis="x")
     return figure, axes

@@ -78,13 +78,18 @@ def look(index: int) -> Look:
     return Look(colour, marker, _DASHES[index % len(_DASHES)])
 
 
-def styled() -> AbstractContextManager[None]:
+def styled(width: float = WIDTH) -> AbstractContextManager[None]:
     """Make and save figures inside this, so that a user's matplotlibrc does not change them."""
-    return matplotlib.style.context(["default", _SETTINGS])
+    return matplotlib.style.context(["default", _SETTINGS | {"figure.figsize": (width, width)}])
+
+
+def figure_width() -> float:
+    """In inches, as given to `styled`."""
+    return float(matplotlib.rcParams["figure.figsize"][0])
 
 
 def new_figure(height: float) -> Figure:
-    return Figure(figsize=(WIDTH, height), layout="constrained", facecolor="white")
+    return Figure(figsize=(figure_width(), height), layout="constrained", facecolor="white")
 
 
 def users_text(*lines: str, longest: int = LONGEST_LABEL) -> Style:
@@ -106,10 +111,10 @@ def add_legend(figure: Figure, looks: Mapping[str, Look]) -> None:
         for text, label in zip(legend.get_texts(), looks, strict=True):
             text.update(users_text(label))
         box = legend.get_window_extent()
-        if box.width < 0.98 * WIDTH * figure.dpi or columns == 1:
+        if box.width < 0.98 * figure_width() * figure.dpi or columns == 1:
             break
         legend.remove()
-    figure.set_figwidth(max(WIDTH, box.width / figure.dpi + 0.2))
+    figure.set_figwidth(max(figure_width(), box.width / figure.dpi + 0.2))
     figure.set_figheight(figure.get_figheight() + box.height / figure.dpi)
 
 

@@ -14,32 +14,32 @@ const all = (selector) => [...document.querySelectorAll(selector)];
 function showTable(place) {
   const { caption, columns, rows, words } = record.tables[place.dataset.table];
   const outcome = columns.indexOf("Outcome");
-  // On a phone the outcome stands under the name, since the last column is out of sight there.
-  const cell = (text, column, row) => {
-    const badge = outcome >= 0 && tag(row[outcome], OUTCOMES[row[outcome].split(" ")[0]]);
-    if (column === outcome) return badge;
-    if (!words.includes(column)) return text;
-    return [quoted(text), column === 0 && badge && make("div.narrow-only", badge)];
+  const cell = (text, column) => {
+    if (column === outcome) return tag(text, OUTCOMES[text.split(" ")[0]]);
+    return words.includes(column) ? quoted(text) : text;
   };
-  const kind = (column) => (column === outcome ? ".wide-only" : words.includes(column) ? ".words" : ".number");
+  const kind = (column) => (words.includes(column) ? ".words" : ".number");
   const made = table(
     columns.map((heading, column) => [heading, kind(column)]),
     rows.map((row) => row.map(cell)),
   );
+  for (const each of made.querySelectorAll("td")) each.dataset.heading = columns[each.cellIndex];
   fill(place, make("p.faint", caption), Object.assign(make("div.scrolls", made), { tabIndex: 0 }));
   place.hidden = !rows.length;
 }
 
-function showPlot(place) {
-  const plot = record.plots[place.dataset.plot.replace("score", metric.name)];
-  fill(place, plot && image(plot, place.getAttribute("aria-label"))).hidden = !plot;
-  place.tabIndex = 0; // on a phone it scrolls
+function drawPlot(place, name, description) {
+  const plot = record.plots[name];
+  fill(place, plot && [image(plot.image, description), make("figcaption.faint", plot.caption)]).hidden = !plot;
 }
+
+const showPlot = (place) =>
+  drawPlot(place, place.dataset.plot.replace("score", metric.name), place.getAttribute("aria-label"));
 
 function showCurves() {
   const names = Object.keys(CURVES).filter((name) => record.plots[name]);
-  byId("learning").hidden = !names.length;
-  const show = (place) => fill(byId("curve"), image(record.plots[names[place]], CURVES[names[place]]));
+  if (!names.length) fill(byId("curves-note"), "There are none: no run has a validation in its metrics.csv.");
+  const show = (place) => drawPlot(byId("curve"), names[place], CURVES[names[place]]);
   if (names.length) choices(byId("curves"), names.map((name) => CURVES[name]), show)(0);
 }
 
