@@ -58,8 +58,9 @@ def test_the_ids_spell_the_cleaned_pairs_of_every_training_corpus_in_order(tmp_p
     assert isinstance(sentences.tokens, np.memmap)
     assert (sentences.tokens.dtype, sentences.offsets.dtype) == (np.int32, np.int64)
     assert sentences.offsets[-1] == len(sentences.tokens)
-    assert prepared.report[:2] == ["Pairs: 4,531 training, 1 validation, 1 test", "2 dropped: 2 blank"]
-    assert prepared.report[3:5] == ["  English: café bar", "  French:  café"]
+    report = "\n".join(prepared.report)
+    assert "Pairs: 4,531 training, 1 validation, 1 test\n2 dropped: 2 blank\n" in report
+    assert "  English: café bar\n  French:  café\n" in report
 
 
 def test_tokenizers_see_only_training_text(tmp_path):

@@ -262,3 +262,21 @@ def test_a_line_break_in_a_cell_becomes_a_space(tmp_path):
 def test_a_corpus_that_cannot_be_split_gets_a_message(divide, settings, message):
     with pytest.raises(UserError, match=message):
         divide(**settings)
+
+
+def test_the_held_out_rows_that_training_has_seen_are_named(divide):
+    train, test = numbered(0, 30), [*numbered(40, 42), ("Sentence 3!", "autre"), ("other", "phrase 4")]
+    sets = {"valid": numbered(50, 52), "test": test}
+    assert divide(train, **sets).seen == {"valid": [], "test": []}
+    assert divide(train, **sets, drop_overlap=False).seen["test"] == [2, 3]
+    assert divide(train, **sets, drop_overlap=False, overlap_by="source").seen["test"] == [2]
+    earlier = divide(numbered(41, 50), sets["valid"], numbered(60, 62)).trained_on
+    assert divide(train, **sets, earlier=earlier).seen["test"] == [1]
+
+
+def test_a_drawn_set_of_sentences_is_grouped_and_a_given_one_is_not(divide):
+    train = [(source, target + ending) for source, target in numbered(0, 60) for ending in ("", " bis")]
+    test = [("again", "encore"), ("again", "de nouveau")]
+    splits = divide(train, test=test, group_references="auto")
+    assert splits.grouped == ["valid"] and len(splits.sets["valid"]) == 6
+    assert divide(train, test=test, group_references=True).grouped == ["test", "valid"]

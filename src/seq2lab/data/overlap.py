@@ -54,6 +54,11 @@ def set_digest(sources: Iterable[str]) -> str:
     return f"{_hash(repr(sorted(set(map(clean, sources))))):016x}"
 
 
+def exact_hash(text: str) -> int:
+    """Of a cleaned text. A blank one has 0."""
+    return _hash(f"={text}") if text else 0
+
+
 def _hash(text: str) -> int:
     return int.from_bytes(hashlib.blake2b(text.encode(), digest_size=8).digest(), "big")
 
@@ -77,7 +82,7 @@ class Fingerprints:
         """A cleaned pair. A blank side has the hash 0."""
         for text in (source, target):
             self._loose.append(rank(text, 0) if text else 0)
-            self._exact.append(_hash(f"={text}") if text else 0)
+            self._exact.append(exact_hash(text))
             self._words.append(_is_word(text))
 
     def hashes(self, exact: bool) -> Hashes:

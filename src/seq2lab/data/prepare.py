@@ -23,13 +23,13 @@ from seq2lab.data.compression import on_disk
 from seq2lab.data.corpora import PATH_SETTINGS, Corpus
 from seq2lab.data.languages import is_unsegmented
 from seq2lab.data.lines import clean
-from seq2lab.data.overlap import NO_HASHES, Hashes
+from seq2lab.data.overlap import NO_HASHES, Hashes, set_digest
 from seq2lab.data.pairs import SHOWN_PAIRS, Pair, progress, show_pairs
 from seq2lab.data.pictures.album import Album, Picture, Pictures
 from seq2lab.data.reading import Reading
-from seq2lab.data.report import describe_splits, describe_tokenizers
+from seq2lab.data.report import describe_splits, describe_tokenizers, show_tokens
 from seq2lab.data.splits import Splits, split
-from seq2lab.data.symbols import is_spaced
+from seq2lab.data.symbols import is_spaced, lemma_of
 from seq2lab.data.tokenizer import Tokenizer, TokenizerSettings
 from seq2lab.data.vocabulary import LONGEST, learn_tokenizer
 from seq2lab.errors import UserError
@@ -71,6 +71,7 @@ class Prepared:
     set_hashes: dict[str, str]
     trained_on: Hashes  # of the training sentences, for a later run that fine-tunes this one
     counts: dict[str, Any]  # of the pairs used and dropped, for result.json
+    seen: dict[str, list[int]]  # for each set, the rows that overlap with training, an earlier model's too
     seen_earlier: dict[str, int]  # for each set, the pairs that the earlier model is known to have seen
     report: list[str]  # lines for the terminal
     sampling: float = 0.0  # how training is to cut its pairs anew; the ids above are the usual cut
@@ -79,6 +80,15 @@ class Prepared:
     @property
     def tokenizers(self) -> Tokenizers:
         return self.source_tokenizer, self.target_tokenizer
+
+    @property
+    def grouped(self) -> list[str]:
+        """The sets whose rows with the same source are scored as one example."""
+        return self.counts["grouped"]
+
+    @property
+    def grouped_digests(self) -> tuple[str, ...]:
+        return tuple(set_digest(pair.source for pair in self.sets[name]) for name in self.grouped)
 
     @property
     def valid(self) -> list[Pair]:
@@ -117,7 +127,7 @@ def prepare(
     else:
         sources = _sentences(folder, "source")
     languages = corpus.languages if corpus.source_kind == "sentences" else ("", "")
-    summary["report"] += show_pairs((pair[:2] for pair in shown), languages)
+    summary["report"] += [*show_pairs((pair[:2] for pair in shown), languages), *summary.pop("tokens")]
     return Prepared(
         source_tokenizer=None if album else Tokenizer((folder / "source.model").read_bytes()),
         target_tokenizer=Tokenizer((folder / "target.model").read_bytes()),
@@ -207,6 +217,9 @@ def _build(
         train_hash.update(f"{source}\t{target}\n".encode())
     splits.trained_on.tofile(folder / "trained_on.hashes")
     hashes = {name: _digest([pair[:2] for pair in pairs]) for name, pairs in splits.sets.items()}
+    source, target = next(splits.train())
+    first_ids = reading.encode(tokenizer, [source])[0] if tokenizer else [[]]
+    first_ids += tokenizers[1].encode([target])
     summary = {
         "sets": splits.sets,
         "corpus_hash": _digest(train_hash.hexdigest(), hashes["valid"], hashes["test"]),
@@ -216,16 +229,19 @@ def _build(
             "train": splits.train_size,
             **{name: len(pairs) for name, pairs in splits.sets.items()},
             "drawn": splits.held_out,
+            "grouped": splits.grouped,
             "dropped": splits.dropped,
             "overlap": splits.overlap,
             **({"cut": cut} if reading.max_tokens else {}),
         },
+        "seen": splits.seen,
         "seen_earlier": splits.seen_earlier,
         "report": [
             *describe_splits(corpus, splits, cut),
             *describe_tokenizers(tokenizers, None if given else settings),
         ],
         "shown": list(islice(splits.train(), SHOWN_PAIRS)),
+        "tokens": show_tokens(tokenizers, first_ids),
     }
     (folder / "summary.json").write_text(json.dumps(summary), encoding="utf-8")
     remove(splits.spool)
@@ -250,9 +266,13 @@ def _learn_tokenizers(
             "Use tokenizer=unigram or tokenizer=char."
         )
 
+    # A lemma's words come again in each of its forms, and are no symbols for that. One row stands for all.
+    strings = (lemma_of(source) if corpus.has_tags else source for source, _ in sample)
+    rows = {string: row for row, string in enumerate(strings)}.values()
+
     def learn(*sides: list[str]) -> Tokenizer:
         # Spaces separate the symbols of a shared vocabulary only if they do so on both sides.
-        spaced = settings.name == "symbols" and all(map(is_spaced, sides))
+        spaced = settings.name == "symbols" and all(is_spaced([side[row] for row in rows]) for side in sides)
         return learn_tokenizer(
             [*chain(*sides)], settings.name, settings.vocab_size, splits.train_size, spaced
         )

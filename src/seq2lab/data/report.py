@@ -3,9 +3,9 @@
 from collections.abc import Sequence
 
 from seq2lab.data.corpora import Corpus
-from seq2lab.data.pairs import examples
-from seq2lab.data.splits import Splits, describe_dropped
-from seq2lab.data.tokenizer import Tokenizer, TokenizerSettings
+from seq2lab.data.pairs import examples, show_pairs
+from seq2lab.data.splits import Splits, describe_dropped, draws_lemmas
+from seq2lab.data.tokenizer import SPACE_MARK, Tokenizer, TokenizerSettings
 
 
 def describe_splits(corpus: Corpus, splits: Splits, cut: dict[str, int]) -> list[str]:
@@ -13,12 +13,15 @@ def describe_splits(corpus: Corpus, splits: Splits, cut: dict[str, int]) -> list
     note = {name: " (held out)" if name in splits.held_out else "" for name in ("valid", "test")}
     tests = " + ".join(f"{len(pairs):,}" for name, pairs in splits.sets.items() if name != "valid")
     lines = [
+        *corpus.describe(),
         f"{'Synthetic pairs' if corpus.synthetic else 'Pairs'}: {splits.train_size:,} training, "
-        f"{len(splits.sets['valid']):,} validation{note['valid']}, {tests} test{note['test']}"
+        f"{len(splits.sets['valid']):,} validation{note['valid']}, {tests} test{note['test']}",
     ]
     for name, pairs in splits.sets.items():
-        if (count := len(examples((pair[:2] for pair in pairs), corpus.group_references))) < len(pairs):
+        if (count := len(examples((pair[:2] for pair in pairs), name in splits.grouped))) < len(pairs):
             lines.append(f"The {name} set has {count:,} sources, each scored against all its references.")
+    if splits.held_out and draws_lemmas(corpus):
+        lines.append("Whole lemmas are held out: training has no form of theirs.")
     if any(cut.values()):
         counts = ", ".join(f"{count:,} in {name}" for name, count in cut.items())
         lines.append(f"Sources cut to data.max_source_tokens={corpus.max_source_tokens}: {counts}")
@@ -36,6 +39,17 @@ def describe_splits(corpus: Corpus, splits: Splits, cut: dict[str, int]) -> list
     if is_text and corpus.overlap_by == "both_sides" and (exception := splits.rule.describe()):
         lines.append(exception)
     return lines
+
+
+def show_tokens(tokenizers: Sequence[Tokenizer | None], rows: Sequence[Sequence[int]]) -> list[str]:
+    """A pair as the model gets it. Where a token may be part of a word, a mark shows the spaces."""
+
+    def spelt(tokenizer: Tokenizer, ids: Sequence[int]) -> str:
+        mark = "" if tokenizer.kind == "word" else SPACE_MARK
+        return " ".join(label.replace(" ", mark) or "·" for label in tokenizer.labels(ids))
+
+    sides = [spelt(each, ids) if each else "(a picture)" for each, ids in zip(tokenizers, rows, strict=True)]
+    return ["The first pair as tokens:", *show_pairs([sides], ("", ""))]
 
 
 def describe_tokenizers(

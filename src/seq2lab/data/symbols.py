@@ -2,13 +2,15 @@
 
 import re
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
+from statistics import median
 
 from seq2lab.data.lines import clean
 
 TAG = re.compile(r"⟨[^⟨⟩ ]+⟩")  # as a tokenizer and an attention map show it
 _BETWEEN_TAGS = re.compile(r"[;,|+\s⟨⟩]+")
 _LONGEST_MEAN, _MOST_UNIQUE = 3, 0.2
+_FEWEST_USES, _SHARE_OF_TEXTS = 3, 0.02  # of the median symbol, if symbols are as long as words
 
 
 def with_tags(string: str, tags: str) -> str:
@@ -22,13 +24,26 @@ def tags_first(source: str) -> str:
     return "".join(f"⟨{tag}⟩" for tag in tags.split(";") if tag) + string if string else ""
 
 
-def is_spaced(texts: Sequence[str]) -> bool:
-    """Whether spaces separate the symbols, as in `K AH Z`, and not words, as in `hat gemacht`.
+def lemma_of(source: str) -> str:
+    """A cleaned source without its tags."""
+    return source.rpartition(" ")[0]
 
-    Symbols are short, and the same few come again and again.
+
+def is_spaced(texts: Sequence[str]) -> bool:
+    """Whether spaces separate the symbols, as in `K AH Z` or `I_WALK I_JUMP`, and not words.
+
+    The same few symbols come again and again. Among words, as in `hat gemacht`, only the auxiliaries do.
     """
-    counts = Counter(symbol for text in texts for symbol in TAG.sub("", text).split())
-    total = counts.total()
+    counts = _count_symbols(texts)
+    if (total := counts.total()) < 2 * len(texts) or not counts:
+        return False
     characters = sum(len(symbol) * count for symbol, count in counts.items())
     unique = sum(count == 1 for count in counts.values())
-    return total >= 2 * len(texts) and characters <= _LONGEST_MEAN * total and unique <= _MOST_UNIQUE * total
+    if characters <= _LONGEST_MEAN * total:
+        return unique <= _MOST_UNIQUE * total
+    distinct = set(texts)
+    return median(_count_symbols(distinct).values()) >= max(_FEWEST_USES, _SHARE_OF_TEXTS * len(distinct))
+
+
+def _count_symbols(texts: Iterable[str]) -> Counter[str]:
+    return Counter(symbol for text in texts for symbol in TAG.sub("", text).split())

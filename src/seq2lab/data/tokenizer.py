@@ -22,6 +22,10 @@ SPECIAL_IDS = 4
 # It travels as a control character instead, which cleaned text never holds.
 SPACE_MARK = "\u2581"
 _LITERAL_MARK = "\x1f"
+# SentencePiece learns no word that holds one of its marks or a special token's name, so these have stand-ins.
+_ESCAPES = {"<": "\x1c", SPACE_MARK: "\x1d", "\u2585": "\x1e"}
+_RESERVED = re.compile("<(?=(?:pad|unk|/?s)>)|[\u2581\u2585]")
+_UNESCAPED = str.maketrans({_LITERAL_MARK: SPACE_MARK} | {escape: text for text, escape in _ESCAPES.items()})
 # Byte pieces can spell anything, and a line break would shift every later line of the output.
 _CONTROLS = re.compile("[\x00-\x1f\x7f-\x9f\u2028\u2029]")
 _COLOUR_CODE = re.compile(r"\x1b\[[\d;:]*[mK]")
@@ -111,11 +115,11 @@ class Tokenizer:
 
     def encode(self, texts: Sequence[str]) -> list[list[int]]:
         """The ids of each cleaned text, without BOS or EOS."""
-        texts = [text.replace(SPACE_MARK, _LITERAL_MARK) for text in texts]
         if self._whole_words:
             # SentencePiece would merge a run of unknown words into one UNK.
             look_up = self._pieces.piece_to_id
-            return [[look_up(SPACE_MARK + word) for word in words_of(text)] for text in texts]
+            return [[look_up(SPACE_MARK + word) for word in words_of(escape_words(text))] for text in texts]
+        texts = [text.replace(SPACE_MARK, _LITERAL_MARK) for text in texts]
         return self._pieces.encode(texts, num_threads=1) if texts else []
 
     def decode(self, rows: Sequence[Sequence[int]]) -> list[str]:
@@ -139,6 +143,11 @@ def words_of(text: str) -> list[str]:
     return [word for word in TAG.sub(r"\g<0> ", text).split(" ") if word]
 
 
+def escape_words(text: str) -> str:
+    """The text as a vocabulary of words holds it."""
+    return _RESERVED.sub(lambda found: _ESCAPES[found[0]], text)
+
+
 def _spell(data: bytes) -> list[str]:
     """For each byte, the character that starts there, or ""; U+FFFD for a byte that is part of none."""
     labels = []
@@ -149,4 +158,4 @@ def _spell(data: bytes) -> list[str]:
 
 
 def _readable(text: str) -> str:
-    return _CONTROLS.sub(" ", text.replace(_LITERAL_MARK, SPACE_MARK))
+    return _CONTROLS.sub(" ", text.translate(_UNESCAPED))

@@ -1,6 +1,7 @@
 """Learning a tokenizer from sentences, at a size that suits them."""
 
 import io
+import re
 from collections import Counter
 from collections.abc import Sequence
 from itertools import accumulate
@@ -9,12 +10,12 @@ from typing import Any
 from sentencepiece import SentencePieceTrainer
 
 from seq2lab.data.symbols import TAG
-from seq2lab.data.tokenizer import BOS, EOS, PAD, SPACE_MARK, SPECIAL_IDS, UNK, Kind, Tokenizer, words_of
+from seq2lab.data.tokenizer import BOS, EOS, PAD, SPECIAL_IDS, UNK, Kind, Tokenizer, escape_words, words_of
 
 _BYTE_IDS = 256
 _THREADS = 2  # fixed, because the model's scores depend on it
 LONGEST = 1000  # characters; SentencePiece skips sentences over 4,192 bytes
-_RESERVED = "\u2585"  # SentencePiece skips sentences that hold this too
+_MARKS = re.compile("[\u2581\u2585]")  # its own: it reads one as a space, and skips sentences with the other
 # A larger alphabet (Chinese, or text from the web) leaves its rarest characters to the byte pieces.
 _SMALL_ALPHABET = 500
 _COVERAGE = 0.9995
@@ -29,18 +30,21 @@ def learn_tokenizer(
     Its length differs from `vocab_size` if the texts cannot fill that many ids or their alphabet needs more.
     The kind `symbols` is `word` if the symbols are `spaced`, and else `char`. Each tag is one symbol.
     """
-    texts = [text[:LONGEST].replace(SPACE_MARK, "?").replace(_RESERVED, "?") for text in texts]
+    texts = [text[:LONGEST] for text in texts]
     for_symbols: dict[str, Any] = {}
     if kind == "symbols" and spaced:
-        kind, texts = "word", [" ".join(words_of(text)) for text in texts]
+        kind, texts = "word", [" ".join(words_of(escape_words(text))) for text in texts]
         vocab_size = vocab_size or _MOST_WORDS
     elif kind == "symbols":
         tags = sorted({tag for text in texts for tag in TAG.findall(text)})
         kind, for_symbols = "char", {"add_dummy_prefix": False, "user_defined_symbols": tags}
         vocab_size = (vocab_size or _MOST_WORDS) + len(tags)
+    elif kind == "word":  # where a corpus has <unk> for its rare words, that is the unknown token
+        texts = ["<unk>".join(map(escape_words, text.split("<unk>"))) for text in texts]
     if kind == "word":
         coverage, size = 1.0, _word_vocabulary_size(texts, vocab_size)
     else:
+        texts = [_MARKS.sub("?", text) for text in texts]
         coverage, letters = _alphabet(texts)
         # A vocabulary that only just holds the alphabet would be `char` by another name.
         room = 0 if kind == "char" else letters // 2
