@@ -71,7 +71,9 @@ search:
   length_penalty: 1.0
   split_sentences: auto  # translate a line's sentences one at a time; auto: if trained on single ones
   min_length: 0  # tokens; auto: the length that three in four training targets reach
+  max_length: null  # tokens; null: room for every training and validation target, and more for a long source
   no_repeat_ngram: 0  # no run of so many tokens comes twice; 0: any may
+  no_repeat_unit: tokens  # or words, to count those in their place
 
 validation:
   select_by: null  # what chooses the best model: one of task.metrics, or loss; null: the first metric

@@ -23,6 +23,7 @@ def isolated_environment(tmp_path_factory):
                 patch.delenv(name)
         for name in ("SEQ2LAB_CACHE", "WANDB_CONFIG_DIR", "WANDB_CACHE_DIR", "WANDB_DATA_DIR", "NETRC"):
             patch.setenv(name, str(home / name.lower()))
+        patch.setenv("XDG_STATE_HOME", str(home / "state"))
         patch.setenv("WANDB_ERROR_REPORTING", "false")
         patch.setenv("WANDB_BASE_URL", "http://127.0.0.1:9")
         patch.setenv("OMP_NUM_THREADS", "1")  # tiny models gain nothing from threads

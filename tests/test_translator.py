@@ -56,7 +56,6 @@ def test_a_prefix_starts_the_line_once(translator, prefix):
 @pytest.mark.parametrize(
     "command",
     [
-        "translate --n-best=2",
         "score --reference=input --batch-size=1",
         "align --reference=input",
         "diagnose --reference=input --budget=1",

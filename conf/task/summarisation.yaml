@@ -23,3 +23,4 @@ search:
   beam_size: 4
   min_length: auto
   no_repeat_ngram: 4
+  no_repeat_unit: words  # four subwords may be only part of a name

@@ -1,13 +1,14 @@
 """Text in, translations out: for validation, the commands and the Python API alike."""
 
 from collections.abc import Callable, Iterable, Sequence
-from functools import partial
+from functools import cached_property, partial
 from itertools import islice
 from os import PathLike
 from pathlib import Path
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, Literal, NamedTuple, TypeVar
 
 import numpy as np
+import regex
 import torch
 from numpy.typing import NDArray
 from torch import Tensor
@@ -15,25 +16,29 @@ from torch import Tensor
 from seq2lab.accelerate import fast_beam, speed_up, weights_reused
 from seq2lab.accelerate.graphed_beam import report_eager
 from seq2lab.data.batching import pad
+from seq2lab.data.languages import UNSPACED
 from seq2lab.data.losses import lost_in_translation
-from seq2lab.data.notices import CUT, LOST, NEW_TAG, NOT_SPLIT, OUTPUT_CUT, SOURCE_CUT, Notices
+from seq2lab.data.notices import CUT, LOST, NOT_SPLIT, OUTPUT_CUT, Notices
 from seq2lab.data.sentences import join_sentences, split_sentences
 from seq2lab.data.tokenizer import EOS, UNK
 from seq2lab.ensembles import check_ensemble
 from seq2lab.errors import UserError
 from seq2lab.gpus import choose_device
 from seq2lab.search.batches import in_batches
+from seq2lab.search.combining import Combination, best_combinations, combinations_in_order
 from seq2lab.search.dispatch import run_search
 from seq2lab.search.ensemble import Ensemble
 from seq2lab.search.forced import ForcedToken, force
-from seq2lab.search.options import BATCH_SIZE, SAMPLING, Options, choose_options
+from seq2lab.search.options import BATCH_SIZE, OPTIONS, SAMPLING, Options, choose_options
 from seq2lab.search.scoring import Hypothesis, Scoring, divisor
 from seq2lab.search.stepper import Stepper
+from seq2lab.sources import EXTRA_LENGTH
 from seq2lab.sources.pictures import PictureSource
 from seq2lab.sources.text import TextSource, normalise_texts
 from seq2lab.store import Model, load_model
 
-EXTRA_LENGTH = 10  # tokens allowed beyond the source's length times the model's length factor
+# In a script without spaces, each token counts as a word.
+_WORD_START = regex.compile(f"[ {UNSPACED}]", regex.V1)
 
 Folder = str | PathLike[str]
 T = TypeVar("T", bound="Translator")
@@ -131,6 +136,7 @@ class Translator:
         chosen = choose_options(options, self.model.spec.search)
         if self.cuda_graphs and chosen.search not in ("beam", "greedy"):
             report_eager(chosen.search)
+        texts = texts if isinstance(texts, str) else list(texts)  # `normalise` refuses a lone string
         lines = self.model.source.normalise(texts)
         prefixes = self._prefixes(prefix or "", len(lines))
         if chosen.split_sentences and not self.translates:
@@ -139,9 +145,10 @@ class Translator:
             )
         gathered = notices or Notices()
         self.note_what_is_unread(lines, gathered)
-        parts = [self.sentences(line) if chosen.split_sentences else [line] for line in lines]
+        parts = list(map(self.sentences, texts)) if chosen.split_sentences else [[line] for line in lines]
         for index, sentences in enumerate(parts):
-            if len(sentences) > 1 and self._must_be_whole(chosen, prefixes[index]):
+            # A prefix of several sentences belongs to no one of the source's.
+            if len(sentences) > 1 and len(split_sentences(prefixes[index], self.model.spec.target_lang)) > 1:
                 parts[index] = [lines[index]]
                 gathered.add(NOT_SPLIT, index)
 
@@ -154,8 +161,12 @@ class Translator:
         found = iter(self._search_sentences(units, chosen, batch_size, progress))
         results = []
         for index, (line, sentences) in enumerate(zip(lines, parts, strict=True)):
-            ranks = zip(*islice(found, len(sentences)), strict=True)
-            results.append([self._join(line, hypotheses, chosen.length_penalty) for hypotheses in ranks])
+            own = list(islice(found, len(sentences)))
+            if chosen.search in SAMPLING:
+                combinations = combinations_in_order(own, chosen.length_penalty)
+            else:
+                combinations = best_combinations(own, chosen.n_best, chosen.length_penalty)
+            results.append([self._join(line, each) for each in combinations])
             if any(translation.cut for translation in results[-1]):
                 gathered.add(CUT if self.translates else OUTPUT_CUT, index)
             if results[-1][0].lost:
@@ -165,9 +176,22 @@ class Translator:
         return results
 
     def sentences(self, text: str) -> list[str]:
-        """The sentences of a source text; one empty one if it is blank."""
-        line = self.model.source_tokenizer.normalise(text)
-        return split_sentences(line, self.model.spec.source_lang) or [""]
+        """The sentences of a source text; one empty one if it is blank. A line break ends a sentence."""
+        lines = map(self.model.source_tokenizer.normalise, text.split("\n"))
+        return [each for line in lines for each in split_sentences(line, self.model.spec.source_lang)] or [""]
+
+    def beyond_limit(self, texts: Sequence[str], references: Iterable[str], **options: Any) -> list[bool]:
+        """Whether each text's reference has more tokens than `search` may write with these `options`."""
+        chosen = choose_options({name: options.get(name) for name in OPTIONS}, self.model.spec.search)
+        source, tokenizer = self.model.source, self.model.target_tokenizer
+        beyond = []
+        for text, tokens in zip(
+            texts, tokenizer.encode([*map(tokenizer.normalise, references)]), strict=True
+        ):
+            sentences = self.sentences(text) if chosen.split_sentences else source.normalise([text])
+            limits = self._limits(source.read(sentences), chosen.min_length, chosen.max_length)
+            beyond.append(len(tokens) > sum(limit - 1 for limit in limits))
+        return beyond
 
     def first_sentence(self, text: str) -> tuple[str, list[int]]:
         """A line's first sentence and its translation's tokens, for the map of a line that was split."""
@@ -185,14 +209,9 @@ class Translator:
             gathered.report()
 
     def note_what_is_unread(self, lines: Sequence[str], notices: Notices) -> None:
-        """Name the normalised `lines` that are cut, or have a tag that the model does not know."""
+        """Name the normalised `lines` that are cut, or hold what the model does not know."""
         if isinstance(source := self.model.source, TextSource):
-            for notice, indices in (
-                (SOURCE_CUT, source.cut(lines)),
-                (NEW_TAG, source.with_unknown_tags(lines)),
-            ):
-                for index in indices:
-                    notices.add(notice, index)
+            source.note_what_is_unread(lines, notices)
 
     def score(
         self,
@@ -260,7 +279,7 @@ class Translator:
         sources: Sequence[Any],
         length_penalty: float,
         min_length: int = 0,
-        max_length: int | None = None,
+        max_length: int | Literal["own"] | None = "own",
         min_length_is_given: bool = True,
         **constraints: Any,
     ) -> Scoring:
@@ -270,13 +289,26 @@ class Translator:
         """
         if not min_length_is_given and self.model.spec.source.kind == "documents":
             constraints["min_lengths"] = [min(min_length, self.model.source.cost(row)) for row in sources]
-        limits = [max(self.model.source.output_limit(row), min_length) + EXTRA_LENGTH for row in sources]
-        if max_length is not None:
-            limits = [max_length + 1] * len(sources)
+        own = self.model.spec.search
+        limits = self._limits(sources, min_length, own.max_length if max_length == "own" else max_length)
+        if own.no_repeat_unit == "words":
+            constraints["word_starts"] = self._word_starts.to(self.device)
         banned = self.model.target_tokenizer.never_written
         return Scoring.create(
             limits, length_penalty, banned, self.device, min_length=min_length, **constraints
         )
+
+    def _limits(self, sources: Sequence[Any], min_length: int, max_length: int | None) -> list[int]:
+        """The most tokens of each row's output, the end token among them."""
+        if max_length is not None:
+            return [max_length + 1] * len(sources)
+        return [max(self.model.source.output_limit(row), min_length) + EXTRA_LENGTH for row in sources]
+
+    @cached_property
+    def _word_starts(self) -> Tensor:
+        tokenizer = self.model.target_tokenizer
+        labels = (tokenizer.labels([token])[0] for token in range(len(tokenizer)))
+        return torch.tensor([bool(_WORD_START.match(label)) for label in labels])
 
     def _search_sentences(
         self,
@@ -317,22 +349,20 @@ class Translator:
 
         # Lengths do not show what `max_length` has cut: a translation may be complete at just the limit, and
         # a beam may prefer a fragment that ends before it. A second search without that limit does.
-        unlimited = scoring()
+        unlimited = scoring(None)
         if rows := (unlimited.limits > limited.limits).nonzero()[:, 0].tolist():
             whole = self.beam(source, unlimited, options.beam_size).hypotheses()
             for row in rows:
                 found[row][0] = found[row][0]._replace(cut=len(whole[row][0].tokens) > options.max_length)
         return found
 
-    def _join(self, line: str, sentences: Sequence[Hypothesis], length_penalty: float) -> Translation:
+    def _join(self, line: str, combination: Combination) -> Translation:
+        score, sentences = combination
         text = join_sentences(self.model.target_tokenizer.decode([each.tokens for each in sentences]))
         tokens = [token for each in sentences for token in each.tokens]
-        log_prob, score = sum(each.log_prob for each in sentences), sentences[0].score
-        if len(sentences) > 1:
-            score = log_prob / divisor(len(tokens) + len(sentences), length_penalty)
         return Translation(
             text,
-            log_prob,
+            sum(each.log_prob for each in sentences),
             score,
             tokens,
             proven=sentences[0].proven and all(each.proven for each in sentences),
@@ -340,10 +370,6 @@ class Translator:
             lost=tuple(lost_in_translation(line, text)) if self.translates else (),
             sentences=len(sentences),
         )
-
-    def _must_be_whole(self, options: Options, prefix: str) -> bool:
-        """An n-best list ranks whole lines, and a prefix of several sentences belongs to no one of them."""
-        return options.n_best > 1 or len(split_sentences(prefix, self.model.spec.target_lang)) > 1
 
     def _prefixes(self, prefix: str | Sequence[str], count: int) -> list[str]:
         texts = [prefix] * count if isinstance(prefix, str) else prefix

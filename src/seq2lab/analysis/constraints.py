@@ -3,7 +3,10 @@
 from collections.abc import Sequence
 from typing import Literal
 
+import torch
+
 from seq2lab.data.tokenizer import EOS
+from seq2lab.search.repeats import would_repeat
 from seq2lab.search.scoring import Scoring
 
 Constraint = Literal["min_length", "no_repeat_ngram"]
@@ -13,9 +16,11 @@ def forbidding(scoring: Scoring, prefix: Sequence[int], token: int) -> Constrain
     """The constraint under which `token` may not follow `prefix`, if there is one. For one sentence."""
     if token == EOS:
         return "min_length" if len(prefix) < scoring.min_lengths.item() else None
-    n, tokens = scoring.no_repeat_ngram, [*prefix, token]
-    repeats = n > 0 and any(tokens[start : start + n] == tokens[-n:] for start in range(len(tokens) - n))
-    return "no_repeat_ngram" if repeats else None
+    if not 0 < scoring.no_repeat_ngram <= len(prefix) or token not in prefix:
+        return None
+    tokens = torch.tensor([[prefix]], device=scoring.limits.device)
+    repeats = would_repeat(tokens, len(prefix), scoring.no_repeat_ngram, scoring.word_starts)
+    return "no_repeat_ngram" if token in tokens[repeats] else None
 
 
 def broken_by(scoring: Scoring, tokens: Sequence[int]) -> Constraint | None:

@@ -1,6 +1,7 @@
 """`seq2lab.Translator`: the translator, with attention maps and the explain page as a notebook shows them."""
 
 import io
+import os
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from os import PathLike
@@ -75,10 +76,10 @@ class Translator(translator.Translator):
                 tokenizer.encode(normalise_texts(tokenizer, [translation], "Translation")),
             )
         else:
-            [[whole, *_]] = self.search([item], **options)
+            [[whole, *_]] = self.search([os.fspath(text)], **options)
             units, outputs = [item], [whole.tokens]
             if whole.sentences > 1:
-                units = self.sentences(item)
+                units = self.sentences(str(text))
                 prefix = options.pop("prefix", None) or ""
                 prefixes = [prefix if isinstance(prefix, str) else prefix[0], *[""] * (len(units) - 1)]
                 found = self.search(units, prefix=prefixes, notices=Notices(), **options)

@@ -53,7 +53,7 @@ def add_search_arguments(parser: argparse.ArgumentParser) -> None:
 
     add_constraint_arguments(constraints := parser.add_argument_group("constraints, for every search"))
     add = constraints.add_argument
-    add("--max-length", type=int, metavar="N", help="in tokens; default: from the length of the source")
+    add("--max-length", type=int, metavar="N", help="in tokens; default: the model's own")
     add("--prefix", metavar="TEXT", help="every translation begins with this")
 
 
@@ -61,7 +61,12 @@ def add_constraint_arguments(parser: argparse._ActionsContainer) -> None:
     """Those that a model folder stores."""
     add = parser.add_argument
     add("--min-length", type=int, metavar="N", help="in tokens; default: the model's own")
-    add("--no-repeat-ngram", type=int, metavar="N", help="no run of N tokens comes twice; 0 allows any")
+    add(
+        "--no-repeat-ngram",
+        type=int,
+        metavar="N",
+        help="no N tokens (of a summary, words) come twice",
+    )
 
 
 def search_options(args: argparse.Namespace) -> dict[str, Any]:

@@ -5,12 +5,13 @@ from collections import Counter, defaultdict
 
 log = logging.getLogger(__name__)
 
-MOST_NAMED = 50
+MOST_NAMED = 5
 
 CUT = "The length limit cut the translation of {lines}. A higher --max-length lets it go on."
 OUTPUT_CUT = CUT.replace("translation", "output")
 SOURCE_CUT = "The model read only the start of {lines}, as far as its data.max_source_tokens allows."
 NEW_TAG = "There is a tag that the model has never seen in {lines}, so the output may be wrong."
+NEW_LETTER = NEW_TAG.replace("is a tag", "are letters or symbols")
 LOST = "A number or an address of the source is missing, or spelt out, in the translation of {lines}."
 NOT_SPLIT = (
     "The model translates one sentence at a time, but there are several in {lines}. Here a line is one unit, "
@@ -21,7 +22,9 @@ NOT_SPLIT = (
 class Notices:
     """Gathered warnings. `add` takes an index in the part of the input that begins after `offset` lines."""
 
-    def __init__(self) -> None:
+    def __init__(self, noun: str = "line", remedies: bool = True) -> None:
+        """`noun` is what the input consists of. Without `remedies`, a warning is only its first sentence."""
+        self.noun, self.remedies = noun, remedies
         self.offset = 0
         self._counts: Counter[str] = Counter()
         self._numbers: defaultdict[str, list[int]] = defaultdict(list)
@@ -38,8 +41,9 @@ class Notices:
         for message, count in self._counts.items():
             numbers = ", ".join(map(str, self._numbers[message]))
             more = f" and {count - MOST_NAMED:,} more" if count > MOST_NAMED else ""
-            lines = f"1 line (line {numbers})" if count == 1 else f"{count:,} lines (lines {numbers}{more})"
-            warnings.append(message.format(lines=lines))
+            noun = self.noun if count == 1 else f"{self.noun}s"
+            warning = message.format(lines=f"{count:,} {noun} ({noun} {numbers}{more})")
+            warnings.append(warning if self.remedies else warning.partition(". ")[0].removesuffix(".") + ".")
         self._counts.clear()
         self._numbers.clear()
         return warnings

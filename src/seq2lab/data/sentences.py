@@ -17,9 +17,10 @@ _OPENING = re.compile(r"""[(\[「『（]|(?<![\w.!?。！？])["'“„‘‚«�
 _OTHER_STOP = regex.compile(r"(?:[^\P{STerm}.!?。！？]|(?<=\p{Devanagari} ?)\||…(?=\s\p{Lu}))(?=\s)")
 # Outside English it may need a capital to start a sentence, which lower-cased text and "2 Hunde" lack.
 _AFTER_A_STOP = re.compile(r"(?<=[^.][.!?]\s)\w")
-# It would also end a sentence inside an address, and after an initial, a French title or a German ordinal.
+# It would also end a sentence inside an address, and after an initial, some titles or a German ordinal.
 _ADDRESS = re.compile(r"(?:[/@]|www\.)[!-~]*$")
 _INITIAL = re.compile(r"(?<![\w'’°-])(?:[A-ZÉ]|MM)\.\s?$")
+_TITLE = re.compile(r"\b(?:M[rsx]|Mrs|Mmes|Profs|Amb|Atty|Assoc|Ft|Frl|Dipl|Dña|[Mm]evr)\.\s?$")
 _FRENCH_TITLE = re.compile(r"\b(?:(?i:mmes?|mlles?|mr|dre?|pr|mgr|ste?)|Prof|Me)\.\s?$")
 _GERMAN_ORDINAL = re.compile(
     r"\b(?:d(?:er|ie|as|e[mns])|[ai]m|vom|zu[mr]|beim|bis|(?:[ms]?ein|ihr)(?:e[mnrs]?)?) \d{1,3}\.\s$", re.I
@@ -61,5 +62,5 @@ def _is_boundary(before: str, after: str, language: str) -> bool:
     ending = before[-100:]
     is_initial = language != "en" and _INITIAL.search(ending)  # sentencex knows the English ones
     is_ordinal = language == "de" and _GERMAN_ORDINAL.search(ending)
-    is_title = language == "fr" and _FRENCH_TITLE.search(ending)
+    is_title = _TITLE.search(ending) or (language == "fr" and _FRENCH_TITLE.search(ending))
     return not (is_initial or is_title or is_ordinal or _ADDRESS.search(ending))

@@ -7,14 +7,19 @@ from typing import Any
 from seq2lab.data.corpora import PATH_SETTINGS
 from seq2lab.runs.dotted import flatten, with_value
 
-# Rules that became settings after 0.3.0. A config that lacks one was trained under the value given here.
-EARLIER_RULES: dict[str, Any] = {
+# The rules of 0.6.0 that a new run no longer follows. Those in `data` are only for data=files.
+_RULES_OF_0_6: dict[str, Any] = {
+    "search.no_repeat_unit": "tokens",
+    "data.hold_out_lemmas": False,
+    "data.group_references": True,
+}
+# Likewise for 0.3.0. A config that lacks one of these was trained under the value given here.
+_RULES_OF_0_3: dict[str, Any] = _RULES_OF_0_6 | {
     "trainer.micro_batch_tokens": None,
     "search.split_sentences": True,
     "validation.whole_lines": True,
     "validation.check_metrics": False,
     "validation.budget": None,
-    # The built-in corpora are prepared as they always were, so these are only for data=files.
     "data.overlap_by": "source",
     "data.drop_overlap": True,
     "data.drop_markup": False,
@@ -22,6 +27,7 @@ EARLIER_RULES: dict[str, Any] = {
     "data.break_codes": False,
     "data.group_references": False,
 }
+EARLIER_RULES = {"0.3.0": _RULES_OF_0_3, "0.6.0": _RULES_OF_0_6}
 # 0.3.0 stored its default limits as numbers, and applied them whatever they dropped.
 EARLIER_LIMITS: dict[str, Any] = {"data.max_length": 100, "data.max_ratio": 6.0}
 # Settings that an earlier config lacks, at the values that do what was done then.
@@ -36,6 +42,7 @@ _LATER_SETTINGS: dict[str, Any] = {
     "trainer.batch_tokens": None,
     "trainer.both_directions": 0.0,
     "search.min_length": 0,
+    "search.max_length": None,
     "search.no_repeat_ngram": 0,
     "tokenizer.sampling": 0.0,
     "trainer.cuda_graphs": False,
@@ -56,7 +63,7 @@ def upgrade_config(config: dict[str, Any]) -> dict[str, Any]:
         config = config | {"task": config.get("task", {"name": "translation", "metrics": ["bleu", "chrf"]})}
     if "drop_markup" not in config.get("data", {}):
         config = _without_default_encoding(config)
-    for key, value in _applicable(config, EARLIER_RULES | _LATER_SETTINGS).items():
+    for key, value in _applicable(config, _RULES_OF_0_3 | _LATER_SETTINGS).items():
         section, name = key.split(".")
         config = with_value(config, key, config[section].get(name, value))
     if isinstance(model := config.get("model"), dict) and "modern" in model:
@@ -72,19 +79,24 @@ def upgrade_result(result: dict[str, Any]) -> dict[str, Any]:
     return {"threads": None, "split_lines": 0} | result | {"model_code": code}
 
 
-def has_earlier_rules(config: dict[str, Any]) -> bool:
-    """Whether a stored config has all the rules of 0.3.0."""
-    settings = flatten(config)
-    return all(settings.get(key, value) == value for key, value in _applicable(config, EARLIER_RULES).items())
+def has_earlier_rules(config: dict[str, Any], release: str = "0.3.0") -> bool:
+    """Whether a stored config has all the rules of this release."""
+    settings, rules = flatten(config), _applicable(config, EARLIER_RULES[release])
+    return all(settings.get(key, value) == value for key, value in rules.items())
 
 
-def with_earlier_rules(config: dict[str, Any], chosen: Collection[str]) -> dict[str, Any]:
-    """The config that today's command would have given under 0.3.0. The keys that it has `chosen` stay."""
-    limits = {key: value for key, value in EARLIER_LIMITS.items() if flatten(config).get(key) == "auto"}
-    for key, value in (_applicable(config, EARLIER_RULES) | limits).items():
+def with_earlier_rules(
+    config: dict[str, Any], chosen: Collection[str], release: str = "0.3.0"
+) -> dict[str, Any]:
+    """The config that today's command would have given under `release`. The keys it has `chosen` stay."""
+    rules = _applicable(config, EARLIER_RULES[release])
+    if release == "0.3.0":
+        config = _without_default_encoding(config)
+        rules |= {key: value for key, value in EARLIER_LIMITS.items() if flatten(config).get(key) == "auto"}
+    for key, value in rules.items():
         if key not in chosen:
             config = with_value(config, key, value)
-    return _without_default_encoding(config)
+    return config
 
 
 def _without_default_encoding(config: dict[str, Any]) -> dict[str, Any]:

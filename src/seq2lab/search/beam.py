@@ -13,6 +13,7 @@ from seq2lab.search.finished import Finished
 from seq2lab.search.prefixes import Length, appended, last
 from seq2lab.search.scoring import Scoring
 from seq2lab.search.stepper import Stepper
+from seq2lab.search.stopping import stop_if_unwanted
 
 # Asking a GPU whether the search is over makes the host wait for it, so it is asked only now and then.
 STEPS_BETWEEN_CHECKS = 8
@@ -92,6 +93,7 @@ def beam_search(
     shrink = source.is_cpu and fast_paths.enabled("shrink")
     beam, state, finished = Progress.start(stepper, source, beam_size, n_best)
     for length in range(1, scoring.longest_limit + 1):
+        stop_if_unwanted()
         step, state = advance(stepper, beam, state, scoring, beam_size, prune, choose)
         if watch:
             watch(step)

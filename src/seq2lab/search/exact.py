@@ -14,6 +14,7 @@ from torch import Tensor
 from seq2lab.data.tokenizer import BOS, EOS
 from seq2lab.search.scoring import Hypothesis, Scoring
 from seq2lab.search.stepper import Stepper
+from seq2lab.search.stopping import stop_if_unwanted
 
 PIECE = 256  # prefixes in one step of the model
 
@@ -54,6 +55,7 @@ class _Search:
         # Depth first: only the states along one path wait in memory, and good endings are met early.
         stack = _split(Piece(sentences, starts, zeros, sentences, self.stepper.start(source), 1))
         while stack:
+            stop_if_unwanted()
             piece = stack.pop()
             hopeful = piece.log_probs > self._floors(piece.sentences)
             piece = _take(piece, hopeful & (self.budget_left[piece.sentences] >= 0))

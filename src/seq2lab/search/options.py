@@ -32,7 +32,13 @@ class SearchSettings:
     length_penalty: LengthPenalty = 1.0
     split_sentences: bool | Literal["auto"] = "auto"  # training replaces "auto" with its decision
     min_length: Length | Literal["auto"] = 0  # and this one with a length that few of its targets fall below
+    max_length: Length | None = None
     no_repeat_ngram: Natural = 0
+    no_repeat_unit: Literal["tokens", "words"] = "tokens"
+
+    def __post_init__(self) -> None:
+        if self.min_length != "auto" and self.max_length is not None and self.min_length > self.max_length:
+            raise UserError("search.min_length is above search.max_length. Change one of them.")
 
 
 @dataclass(frozen=True)
@@ -44,7 +50,7 @@ class Options:
     search: SearchName = "beam"
     n_best: BeamSize = 1
     min_length: Length = 0
-    max_length: Length | None = None  # None: from the length of the source
+    max_length: Length | None = None  # None: from the source's length and the training targets
     no_repeat_ngram: Natural = 0
     recombine: Natural = 0  # of prefixes that end in the same so many tokens, keep the best
     budget: Budget = 20_000  # prefixes that exact search may expand for each sentence
@@ -102,6 +108,7 @@ def choose_options(given: Mapping[str, Any], defaults: SearchSettings) -> Option
             )
 
     chosen: dict[str, Any] = asdict(defaults) | {"beam_size": max(defaults.beam_size, n_best)}
+    del chosen["no_repeat_unit"]  # no option: it belongs to the model
     if "max_length" in checked:  # the model's own minimum gives way
         chosen["min_length"] = 0 if chosen["min_length"] >= checked["max_length"] else chosen["min_length"]
     if search == "greedy":

@@ -9,6 +9,7 @@ from torch import Tensor
 from seq2lab.data.tokenizer import BOS, EOS, PAD
 from seq2lab.search.scoring import Hypothesis, Scoring
 from seq2lab.search.stepper import Stepper
+from seq2lab.search.stopping import stop_if_unwanted
 
 
 def sample(
@@ -35,6 +36,7 @@ def sample(
     tokens = torch.full((len(source), count, 1), BOS, device=device)
     totals = torch.zeros(len(source), count, device=device)
     for _ in range(scoring.longest_limit):
+        stop_if_unwanted()
         log_probs, state = stepper.step(tokens[..., -1].flatten(), state)
         log_probs = scoring.constrain(log_probs.view(len(sentences), count, -1), tokens[..., 1:])
         logits = _truncate(log_probs / temperature, top_k, top_p)

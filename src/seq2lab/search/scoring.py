@@ -9,6 +9,7 @@ from torch import Tensor
 from seq2lab.data.batching import pad
 from seq2lab.data.tokenizer import BOS, EOS, PAD
 from seq2lab.search.prefixes import Length, last, may_be_below
+from seq2lab.search.repeats import would_repeat
 
 LARGEST_DIVISOR = 1e30  # a long limit to a high power would overflow float32
 
@@ -38,7 +39,8 @@ class Scoring(NamedTuple):
     longest_limit: int
     min_lengths: Tensor  # [B] tokens before the end token
     min_length: int  # none of them is greater
-    no_repeat_ngram: int  # no run of so many tokens comes twice; 0 blocks none
+    no_repeat_ngram: int  # no run of so many words comes twice; 0 blocks none
+    word_starts: Tensor | None  # [V] the tokens that start a word; None if each token counts as one
     forced: Tensor  # [B,P] the tokens that each translation begins with, padded
 
     @classmethod
@@ -52,6 +54,7 @@ class Scoring(NamedTuple):
         min_length: int = 0,
         min_lengths: Sequence[int] | None = None,
         no_repeat_ngram: int = 0,
+        word_starts: Tensor | None = None,
         prefixes: Sequence[Sequence[int]] | None = None,
     ) -> "Scoring":
         """`min_lengths` lower `min_length` for each sentence."""
@@ -68,6 +71,7 @@ class Scoring(NamedTuple):
             torch.tensor(min_lengths or [min_length] * len(limits), device=device),
             min_length,
             no_repeat_ngram,
+            word_starts,
             torch.tensor(forced, device=device),
         )
 
@@ -100,9 +104,9 @@ class Scoring(NamedTuple):
         if may_be_below(written, self.forced.shape[1]):
             forced = last(self.forced, written + 1, 1)[..., None]  # [B,1,1]
         if 0 < self.no_repeat_ngram <= prefixes.shape[-1]:
-            followers, repeats = _repeats(prefixes, written, self.no_repeat_ngram)
+            repeats = would_repeat(prefixes, written, self.no_repeat_ngram, self.word_starts)
             repeats = repeats if forced is None else repeats & (forced == PAD)
-            log_probs.scatter_add_(-1, followers, _ruled_out(repeats, log_probs))
+            log_probs.scatter_add_(-1, prefixes, _ruled_out(repeats, log_probs))
         if forced is not None:
             _allow_only(log_probs, forced, forced != PAD)
         if isinstance(written, Tensor) or written + 1 >= self.shortest_limit:
@@ -120,15 +124,6 @@ class Scoring(NamedTuple):
 
 def divisor(length: int, length_penalty: float) -> float:
     return min(length**length_penalty, LARGEST_DIVISOR)
-
-
-def _repeats(prefixes: Tensor, written: Length, n: int) -> tuple[Tensor, Tensor]:
-    """Each n-gram's last token [B,K,t-n+1], and whether the prefix ends in its other tokens."""
-    ngrams, tail = prefixes.unfold(-1, n, 1), last(prefixes, written, n - 1)
-    repeats = torch.arange(n, prefixes.shape[-1] + 1, device=prefixes.device) <= written
-    for offset in range(n - 1):
-        repeats = repeats & (ngrams[..., offset] == tail[..., offset, None])
-    return ngrams[..., -1], repeats.expand(ngrams.shape[:-1])
 
 
 def _ruled_out(where: Tensor, log_probs: Tensor) -> Tensor:

@@ -11,6 +11,9 @@ from seq2lab.data.kinds import SourceKind
 from seq2lab.data.lines import MAX_SENTENCE_CHARS, too_long
 from seq2lab.settings import Count, Width
 
+EXTRA_LENGTH = 10  # tokens, the end token among them, that a search allows beyond a row's `output_limit`
+MAX_OUTPUT_LENGTH = 100_000
+
 
 @dataclass(frozen=True)
 class SourceSpec:
@@ -19,8 +22,8 @@ class SourceSpec:
     kind: SourceKind = "sentences"
     max_tokens: Count | None = None  # a longer document is cut
     tags: bool = False  # a line is `string TAB tags`
-    # The most target tokens, where that follows from the training targets and not from the source's length.
-    output_length: Annotated[int, Interval(ge=1, le=100_000)] | None = None
+    # The target tokens that a search allows however short the source is. They follow from the corpus.
+    output_length: Annotated[int, Interval(ge=1, le=MAX_OUTPUT_LENGTH)] | None = None
     backbone: str | None = None  # the digest of its files
     feature_size: Width | None = None  # of that backbone
 
@@ -48,7 +51,7 @@ class Source(Protocol):
         """The row's length, for batching and for length buckets. A row of length 0 gets an empty output."""
 
     def output_limit(self, row: Any) -> int:
-        """The most target tokens that this row calls for. A search allows a few more."""
+        """The most target tokens that this row calls for."""
 
     def view(self, item: str) -> list[str]:
         """A label for each of the S positions that the attention weighs."""

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
 
 import torch
 from torch import Tensor
@@ -10,9 +11,10 @@ from torch import Tensor
 from seq2lab.data.batching import pad
 from seq2lab.data.kinds import most_characters
 from seq2lab.data.lines import clean, printable
+from seq2lab.data.notices import NEW_LETTER, NEW_TAG, SOURCE_CUT, Notices
 from seq2lab.data.reading import Reading
-from seq2lab.data.symbols import TAG, tags_first, with_tags
-from seq2lab.data.tokenizer import EOS, SPACE_MARK, Tokenizer
+from seq2lab.data.symbols import TAG, with_tags
+from seq2lab.data.tokenizer import EOS, UNK, Tokenizer
 from seq2lab.errors import UserError
 from seq2lab.sources import SourceSpec, check_items
 
@@ -40,14 +42,13 @@ class TextSource:
         """The indices of the normalised items of which `read` gives only the start."""
         return self._reading.encode(self.tokenizer, items)[1] if self.spec.max_tokens else []
 
-    def with_unknown_tags(self, items: Sequence[str]) -> list[int]:
-        """The indices of the normalised items with a tag that training never saw."""
-        if not self.spec.tags:
-            return []
-        known = {piece.text.removeprefix(SPACE_MARK) for piece in self.tokenizer.pieces().values()}
-        return [
-            index for index, item in enumerate(items) if not known.issuperset(TAG.findall(tags_first(item)))
-        ]
+    def note_what_is_unread(self, items: Sequence[str], notices: Notices) -> None:
+        """Name the normalised items that are cut, or have a letter or a tag that training never saw."""
+        for index in self.cut(items):
+            notices.add(SOURCE_CUT, index)
+        for index, item in enumerate(items):
+            if notice := self._unknown(self._reading.text(item)):
+                notices.add(notice, index)
 
     def collate(self, rows: Sequence[Sequence[int]]) -> Tensor:
         return torch.from_numpy(pad(rows))
@@ -56,10 +57,29 @@ class TextSource:
         return len(row)
 
     def output_limit(self, row: Sequence[int]) -> int:
-        return self.spec.output_length or math.ceil(self.length_factor * len(row))
+        by_source = 0 if self.spec.kind == "documents" else math.ceil(self.length_factor * len(row))
+        return max(by_source, self.spec.output_length or 0)
 
     def view(self, item: str) -> list[str]:
         return self.tokenizer.labels([*self.read([item])[0], EOS])
+
+    def _unknown(self, text: str) -> str | None:
+        pieces, characters = self._known
+        if self.spec.tags and not pieces.issuperset(TAG.findall(text)):
+            return NEW_TAG
+        string = TAG.sub("", text)
+        if self.spec.kind == "symbols":
+            is_new = not characters.issuperset(string) or UNK in self.tokenizer.encode([text])[0]
+        else:  # a foreign name or a rare character is no cause for doubt
+            letters = [character in characters for character in string if character.isalpha()]
+            is_new = 2 * sum(letters) < len(letters)
+        return NEW_LETTER if is_new else None
+
+    @cached_property
+    def _known(self) -> tuple[set[str], set[str]]:
+        """The vocabulary's pieces, and the characters of those that are no tags."""
+        pieces = {label.strip(" ") for label in self.tokenizer.labels(list(self.tokenizer.pieces()))}
+        return pieces, {" ", *TAG.sub("", "".join(pieces))}
 
     @property
     def _reading(self) -> Reading:

@@ -1,11 +1,11 @@
 """What a new model's folder will say of it, from the run's settings and its corpus."""
 
-import math
 from dataclasses import replace
 
 import numpy as np
 
 from seq2lab.config.schema import Settings
+from seq2lab.data.lines import clean
 from seq2lab.data.prepare import Prepared, Sentences
 from seq2lab.data.sentences import split_sentences
 from seq2lab.data.tokenizer import SPECIAL_IDS
@@ -13,20 +13,23 @@ from seq2lab.metrics.bleu import bleu_tokenizer
 from seq2lab.models.build import build_network
 from seq2lab.models.picture_encoders import PretrainedEncoder
 from seq2lab.search.options import SearchSettings
-from seq2lab.sources import SourceSpec
+from seq2lab.sources import EXTRA_LENGTH, MAX_OUTPUT_LENGTH, SourceSpec
 from seq2lab.sources.backbone import Backbone
 from seq2lab.store import Reader, Spec
 
 SAMPLED_SOURCES = 1000
 # Corpora of sentences have some longer lines too: about a tenth in TED's talks.
 MOST_WITH_SEVERAL = 0.2
-# Where the source's length says nothing of the output's, these quantiles of the training targets bound it.
-SHORTEST, LONGEST = 0.25, 0.99
+SHORTEST = 0.25  # the quantile of the training targets that search.min_length=auto asks for
 
 
-def model_spec(settings: Settings, corpus: Prepared, reader: Reader) -> Spec:
+def model_spec(settings: Settings, corpus: Prepared, reader: Reader, begun: Spec | None = None) -> Spec:
+    """A run that has `begun` keeps its length limit, or its validations could not be compared."""
     # Spelt in characters, English is several times as long as Chinese, so no one factor suits all corpora.
     ratio = float(corpus.train_target.lengths.sum() / max(1, corpus.train_source.lengths.sum()))
+    length_factor = min(100.0, round(2 * max(1.0, ratio), 2))
+    source = _source(settings, reader)
+    output_length = begun.source.output_length if begun else _output_length(corpus, source, length_factor)
     source_lang, target_lang = settings.corpus.languages
     return Spec(
         network=settings.network,
@@ -34,11 +37,11 @@ def model_spec(settings: Settings, corpus: Prepared, reader: Reader) -> Spec:
         target_lang=target_lang,
         bleu_tokenizer=settings.validation.bleu_tokenizer or bleu_tokenizer(target_lang),
         search=_search(settings, corpus),
-        length_factor=min(100.0, round(2 * max(1.0, ratio), 2)),
+        length_factor=length_factor,
         synthetic=settings.corpus.synthetic,
         metrics=tuple(sorted(settings.task.metrics, key=lambda name: name != settings.select_by)),
         group_references=settings.corpus.group_references,
-        source=_source(settings, corpus, reader),
+        source=replace(source, output_length=output_length),
     )
 
 
@@ -50,11 +53,23 @@ def pretrained_encoder(settings: Settings) -> PretrainedEncoder | None:
     return encoder if isinstance(encoder, PretrainedEncoder) else None
 
 
-def _source(settings: Settings, corpus: Prepared, reader: Reader) -> SourceSpec:
+def _output_length(corpus: Prepared, source: SourceSpec, length_factor: float) -> int | None:
+    """The tokens that any source is allowed, so that the limit holds every training and validation target."""
+    valid = corpus.target_tokenizer.encode([clean(pair.target) for pair in corpus.valid])
+    lengths = np.append(corpus.train_target.lengths, list(map(len, valid)))
+    if source.kind == "symbols":  # tests of generalisation ask for longer strings than training has
+        lengths = 2 * lengths
+    elif source.kind == "sentences":  # most need no more than their source's length allows
+        assert corpus.source_tokenizer
+        valid = corpus.source_tokenizer.encode([clean(pair.source) for pair in corpus.valid])
+        source_lengths = np.append(corpus.train_source.lengths, list(map(len, valid)))
+        lengths = lengths[(lengths >= length_factor * source_lengths + EXTRA_LENGTH) & (source_lengths > 0)]
+    return min(int(lengths.max()), MAX_OUTPUT_LENGTH) if len(lengths) else None
+
+
+def _source(settings: Settings, reader: Reader) -> SourceSpec:
     data = settings.corpus
     spec = SourceSpec(data.source_kind, data.max_source_tokens, data.has_tags)
-    if data.source_kind in ("documents", "pictures"):
-        spec = replace(spec, output_length=math.ceil(np.quantile(corpus.train_target.lengths, LONGEST)))
     if isinstance(reader, Backbone) and (encoder := pretrained_encoder(settings)):
         size = reader.feature_size(encoder.picture_size)
         spec = replace(spec, backbone=reader.digest, feature_size=size)
@@ -70,7 +85,9 @@ def _search(settings: Settings, corpus: Prepared) -> SearchSettings:
             search, split_sentences=translates and _has_single_sentences(corpus, settings.corpus.source_lang)
         )
     if search.min_length == "auto":
-        search = replace(search, min_length=int(np.quantile(corpus.train_target.lengths, SHORTEST)))
+        shortest = int(np.quantile(corpus.train_target.lengths, SHORTEST))
+        has_room = search.max_length is None or shortest < search.max_length
+        search = replace(search, min_length=shortest if has_room else 0)
     return search
 
 
