@@ -300,6 +300,9 @@ def _wandb(logger: dict[str, Any]) -> WandbSettings | None:
         return None
     name, options = split_name(logger, "logger", ("wandb", "csv", "tensorboard"))
     wandb = construct(WandbSettings, options, "logger")
+    for key in options if name != "wandb" else ():
+        if getattr(wandb, key) != getattr(WandbSettings(), key):
+            raise UserError(f"logger.{key} is for logger=wandb. Leave it out; to resume, add '~logger.{key}'")
     return wandb if name == "wandb" else None
 
 
