@@ -1,5 +1,7 @@
 """What a stand-in for W&B receives of a user's own corpus, unasked and asked, and the rule behind it."""
 
+import gzip
+import hashlib
 import os
 import re
 import socket
@@ -14,6 +16,7 @@ from made_up_runs import make_sweep
 from seq2lab.cli.main import main
 from seq2lab.commands import command
 from seq2lab.config.files import CONF
+from seq2lab.data import multi30k
 from seq2lab.tracking.privacy import WITHHELD, Privacy, public_config, public_scores
 from task_runs import train_task
 from tiny import result, train
@@ -142,7 +145,8 @@ def test_a_comparison_follows_the_same_rule(tmp_path, server, monkeypatch, corpu
     ("config", "public"),
     [
         (PHRASEBOOK, True),
-        ({"data": {"name": "multi30k", "root": "/data/multi30k"}, "resume": "runs/a"}, True),
+        ({"data": {"name": "multi30k", "root": None}, "resume": "runs/a"}, True),
+        ({"data": {"name": "multi30k", "root": "/no/such/folder"}}, False),
         ({"data": {"name": "shapes"}}, True),
         *(({"data": {"name": name}}, False) for name in ("flickr8k", "cnndm", "cmudict")),
         (OWN, False),
@@ -155,6 +159,23 @@ def test_a_comparison_follows_the_same_rule(tmp_path, server, monkeypatch, corpu
 def test_text_is_public_only_for_a_built_in_corpus_alone(config, public):
     assert Privacy({Path("run"): config}).text_is_public == public
     assert not Privacy({Path("run"): config, Path("other"): OWN}).text_is_public
+
+
+def test_a_local_multi30k_is_public_only_if_each_file_that_is_read_has_its_checksum(tmp_path, monkeypatch):
+    def is_public(source):
+        data = {"name": "multi30k", "root": str(tmp_path), "source_lang": source, "target_lang": "en"}
+        return Privacy({Path("run"): {"data": data}}).text_is_public
+
+    for name in multi30k.SHA256:
+        (tmp_path / name).write_bytes(gzip.compress(f"a line of {name}\n".encode()))
+    assert not is_public("de")
+    for path in tmp_path.glob("*.gz"):
+        monkeypatch.setitem(multi30k.SHA256, path.name, hashlib.sha256(path.read_bytes()).hexdigest())
+    assert is_public("de") and is_public("fr")
+    (tmp_path / "val.de.gz").write_bytes(gzip.compress(b"my own line\n"))
+    assert is_public("fr") and not is_public("de")
+    (tmp_path / "train.fr").write_text("my own line\n", encoding="utf-8")
+    assert not is_public("fr")
 
 
 def test_only_listed_settings_keep_their_text():

@@ -45,6 +45,11 @@ def download(languages: Iterable[str]) -> Path:
     return folder
 
 
+def are_published(files: Iterable[Path]) -> bool:
+    """Whether each of these is one of Multi30k's files, byte for byte."""
+    return all(path.name in SHA256 and file_digest(path) == SHA256[path.name] for path in files)
+
+
 def _fetch(name: str) -> bytes:
     log.info(f"Downloading {name} of Multi30k.")
     trusted = ssl.create_default_context()  # the system's authorities, among which a company may put its own

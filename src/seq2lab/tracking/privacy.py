@@ -8,10 +8,14 @@ import html
 import os
 import re
 from collections.abc import Iterator, Mapping
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
-PUBLIC_CORPORA = ("phrasebook", "multi30k", "shapes")
+from seq2lab.data.built_in import Multi30k
+from seq2lab.data.multi30k import are_published
+from seq2lab.errors import UserError
+
 WITHHELD = "(withheld)"
 
 _WORD = r"[\w-]+"
@@ -46,9 +50,10 @@ class Privacy:
         settings = [setting for config in runs.values() for setting in _settings(config)]
         withheld = [(key, value) for key, value in settings if not _is_public(key, value)]
         # A fine-tuned model can repeat what it was first trained on.
-        self.text_is_public = all(
-            config.get("data", {}).get("name") in PUBLIC_CORPORA for config in runs.values()
-        ) and not any(re.fullmatch(r"init_from|data\.(?!root$).*", key) for key, _ in withheld)
+        adds_text = any(re.fullmatch(r"init_from|data\.(?!root$).*", key) for key, _ in withheld)
+        self.text_is_public = not adds_text and all(
+            _is_public_corpus(c.get("data", {})) for c in runs.values()
+        )
         self._keys = {part for key, _ in settings for part in key.split(".")}
         self._withheld_keys = {key.split(".")[-1] for key, _ in withheld}
         self._words = {value for key, value in settings if isinstance(value, str) and _is_public(key, value)}
@@ -105,6 +110,16 @@ def public_scores(scores: Mapping[str, Any]) -> dict[str, Any]:
         for key, value in scores.items()
         if re.fullmatch(_PUBLIC_SCORE, key) and (isinstance(value, int | float) or key.endswith("signature"))
     }
+
+
+def _is_public_corpus(data: Mapping[str, Any]) -> bool:
+    if data.get("name") != "multi30k" or not data.get("root"):  # a download is checked when it arrives
+        return data.get("name") in ("phrasebook", "multi30k", "shapes")
+    try:
+        corpus = Multi30k(**{key: data[key] for key in data.keys() & {"root", "source_lang", "target_lang"}})
+        return are_published(chain(*corpus.files().values()))
+    except (UserError, OSError):
+        return False
 
 
 def _settings(config: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
