@@ -11,6 +11,7 @@ from lightning import Callback, Trainer
 from seq2lab.accelerate import kernels, speed_up
 from seq2lab.config.job import Job
 from seq2lab.config.schema import read_settings
+from seq2lab.errors import UserError
 from seq2lab.plugins import load_plugins
 from seq2lab.runs.dotted import flatten
 from seq2lab.runs.folder import RunFolder
@@ -86,7 +87,11 @@ def fit(trainer: Trainer, start: Start) -> dict[str, Any]:
         distributed.on_rank_zero(lambda: start.folder.rewind(start.step))
         trainer.fit(module, data, ckpt_path=start.folder.checkpoint if start.step else None)
 
-    steps = max(trainer.global_step, start.step)
+    if not (steps := max(trainer.global_step, start.step)):
+        raise UserError(
+            "Training stopped before its first step, so there is nothing to test. "
+            "Change what stopped it: a callback, or trainer.max_time."
+        )
     return {
         "steps": steps,
         "epochs": steps / schedule.steps_per_epoch,
