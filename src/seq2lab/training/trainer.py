@@ -59,7 +59,7 @@ def build_trainer(
     loggers: list[Logger] = [metrics, *chosen_logger(settings.logger)]
     if wandb:
         loggers.append(WandbLogger(wandb, position))
-    if settings.logger == {"name": "tensorboard"}:
+    if settings.logger.get("name") == "tensorboard" and "_target_" not in settings.logger:
         loggers.append(TensorBoardLogger(folder.tensorboard, position, start.step))
 
     search = BeamSearchValidation(
