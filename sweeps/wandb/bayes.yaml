@@ -5,7 +5,7 @@ program: train.py
 method: bayes
 run_cap: 30
 metric:
-  name: val/best_bleu  # of the model that the run keeps
+  name: valid/bleu  # of the model that the run keeps, on the whole validation set
   goal: maximize
 parameters:
   optimizer.lr:

@@ -4,7 +4,7 @@ project: seq2lab
 program: train.py
 method: grid
 metric:
-  name: val/best_bleu
+  name: valid/bleu
   goal: maximize
 parameters:
   model/attention:

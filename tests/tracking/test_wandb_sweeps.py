@@ -8,15 +8,15 @@ import pytest
 import yaml
 from wandb import wandb_agent
 
-from interruptions import arguments, rows
+from interruptions import arguments
 from seq2lab.cli.main import main
 from seq2lab.config.files import SWEEPS
 from seq2lab.runs.dotted import flatten
+from tiny import result
 from wandb_records import read_run
 
 
 @pytest.mark.parametrize("path", sorted(SWEEPS.glob("wandb/*.yaml")), ids=lambda path: path.stem)
-@pytest.mark.slow
 def test_an_agents_command_trains_what_was_chosen_and_logs_the_metric(path, tmp_path, monkeypatch):
     sweep = yaml.safe_load(path.read_bytes())
     chosen = {key: spec.get("max") or spec["values"][1] for key, spec in sweep["parameters"].items()}
@@ -34,12 +34,16 @@ def test_an_agents_command_trains_what_was_chosen_and_logs_the_metric(path, tmp_
     agent._command_run({"run_id": "run1", "program": sweep["program"], "args": order})
     python, program, *overrides = agent._run_processes["run1"].command[os.name != "nt" :]
     assert python == "python" and (SWEEPS.parent / program).is_file()
-    main(arguments(*overrides, "logger=wandb", "trainer.max_steps=20", "hydra.run.dir=run"))
+    monkeypatch.setattr("seq2lab.training.start.affordable_sources", lambda *_: 2)
+    sampled = ["trainer.max_steps=4", "trainer.val_check_interval=2"]
+    main(arguments(*overrides, *sampled, "logger=wandb", "hydra.run.dir=run"))
 
     config = flatten(yaml.safe_load((tmp_path / "run/config.yaml").read_bytes()))
     config["model/attention"] = config["model.attention.name"]
     assert {key: config[key] for key in chosen} == chosen
     logged = read_run(tmp_path / "run")
     assert logged.id == "run1" and sweep["metric"]["goal"] == "maximize"
-    scores = [float(row["val/bleu"]) for row in rows(tmp_path / "run") if row["val/bleu"]]
-    assert logged.curve(sweep["metric"]["name"])[-1][1] == pytest.approx(max(scores), rel=1e-4)
+    # W&B's search takes the best value in a run's history, so that must hold no score of a sample.
+    scores = [row[sweep["metric"]["name"]] for row in logged.history if sweep["metric"]["name"] in row]
+    assert result(tmp_path / "run")["validated_on"]
+    assert scores == [result(tmp_path / "run")["valid"]["bleu"]]
