@@ -1,6 +1,8 @@
 """A run's stored config as the one that Hydra composes, for `--config-path RUN` and `resume=RUN`."""
 
+import logging
 import re
+import shlex
 from typing import Any
 
 import yaml
@@ -8,11 +10,15 @@ from hydra.core.config_store import ConfigStore
 
 from seq2lab.config.files import CONF, GROUPS, STORED, Composer
 from seq2lab.config.hydra_errors import plain_errors
-from seq2lab.config.overrides import parse, typed_values, with_targets
+from seq2lab.config.overrides import as_typed, parse, typed_values, with_targets
+from seq2lab.data.lines import printable
 from seq2lab.errors import UserError
 from seq2lab.runs.dotted import flatten
 from seq2lab.runs.folder import RunFolder
 from seq2lab.runs.relevant import SCHEDULER_KEYS
+from seq2lab.runs.wandb_identity import own_identity
+
+log = logging.getLogger(__name__)
 
 # An option of these fills one section. The others also set defaults elsewhere, and a stored config has none.
 _SELF_CONTAINED = (
@@ -21,7 +27,7 @@ _SELF_CONTAINED = (
 )
 
 
-def on_stored_config(run: RunFolder, lines: list[str]) -> list[str]:
+def on_stored_config(run: RunFolder, lines: list[str], resuming: bool = False) -> list[str]:
     """Give Hydra the run's config under the name STORED. Returns the overrides to apply to it."""
     config = run.read_config()  # Hydra never reads the file itself
     for key in config.keys() & {"defaults", "hydra", "grid", "variants"}:
@@ -52,12 +58,35 @@ def on_stored_config(run: RunFolder, lines: list[str]) -> list[str]:
             _remove_section(config, group)
             defaults.append({group: None})
         kept.append(line)
+    if not resuming:
+        config = without_consent(config, lines)
     usual = yaml.safe_load((CONF / "config.yaml").read_bytes())
     defaults += [each for each in usual["defaults"] if "override hydra/" in str(each)]
     lacking = {key: usual[key] for key in ("hydra", "callbacks", "plugins") if key not in config}
     with plain_errors([], Composer()):
         ConfigStore.instance().store(STORED, {"defaults": defaults} | _as_text(config) | lacking)
     return kept
+
+
+def without_consent(config: dict[str, Any], lines: list[str]) -> dict[str, Any]:
+    """`config` without W&B's entity, project and consent to upload, unless the overrides give them again."""
+    logger, typed = config.get("logger"), typed_values(lines)
+    if not isinstance(logger, dict) or "_target_" in logger:
+        return config
+    usual = {"entity": None, "project": None} | ({"mode": "auto"} if logger.get("mode") == "online" else {})
+    reset = {key: value for key, value in usual.items() if logger.get(key) and f"logger.{key}" not in typed}
+    if reset:
+        overrides = (f"logger.{key}={as_typed(logger[key], quoted=True)}" for key in reset)
+        log.warning(
+            "These are not taken from a stored config. To use them, add: %s", printable(shlex.join(overrides))
+        )
+    return config | {"logger": logger | reset}
+
+
+def keeps_consent(run: RunFolder, lines: list[str]) -> bool:
+    """Whether resuming continues the user's own run on its own data. A checkpoint refuses other data."""
+    chooses_data = any(key.partition(".")[0] == "data" for key in typed_values(lines))
+    return bool(own_identity(run)) and (run.checkpoint.exists() or not chooses_data)
 
 
 def _remove_section(config: dict[str, Any], group: str) -> None:

@@ -4,10 +4,8 @@ This file says what is logged. `privacy.py` says what of it may be uploaded unas
 it there, and `wandb_worker.py` is the only part of it that imports the library.
 """
 
-import json
 import logging
 import os
-import secrets
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -15,7 +13,8 @@ from typing import Any, Literal
 
 import yaml
 
-from seq2lab.atomic import write_atomically
+from seq2lab.runs.folder import RunFolder
+from seq2lab.runs.wandb_identity import identity_for, write_identity
 from seq2lab.tracking import SampleTable
 from seq2lab.tracking.privacy import Privacy, public_config, public_scores
 from seq2lab.tracking.wandb_delivery import Delivery
@@ -71,10 +70,12 @@ class WandbRun:
             return
         files = folder.resolve() / "wandb"
         try:
-            identity = _identity(files / "run.json", settings)
+            stored = agent_labels() | identity_for(RunFolder(folder), settings.entity, settings.project)
+            write_identity(RunFolder(folder), stored)  # before W&B starts, in case the job is killed
         except (OSError, ValueError, yaml.YAMLError) as error:
             on_failure(f"W&B could not start ({error}).")
             return
+        identity = {key: stored[key] for key in ("id", "entity", "project", "name", "group") if key in stored}
         own_tags = settings.tags.split(",") if isinstance(settings.tags, str) else settings.tags
         chosen_group = settings.group or os.environ.get("WANDB_RUN_GROUP") or identity.get("group")
 
@@ -130,20 +131,11 @@ class WandbRun:
         """Close the run, waiting at most `seconds` for the upload."""
         values = {key: value if isinstance(value, str) else float(value) for key, value in summary.items()}
         public = public_scores(values)
+        if whole_set := {key: value for key, value in public.items() if key.startswith("valid/")}:
+            self.send("row", private=False, values=whole_set)  # a sweep's agent reads its score from a row
         self.send("summary", private=False, values=self._latest | public)
         if values != public:
             self.send("summary", private=True, values=values)
         delivery, self._delivery = self._delivery, None
         if delivery:
             delivery.finish(exit_code, seconds or FINISH_SECONDS)
-
-
-def _identity(file: Path, settings: WandbSettings) -> dict[str, Any]:
-    """What names the run at W&B. It is stored before W&B starts, in case the job is killed meanwhile."""
-    if file.exists():
-        return json.loads(file.read_text(encoding="utf-8"))
-    identity = {"id": secrets.token_hex(6), "project": settings.project, "entity": settings.entity}
-    identity |= agent_labels()  # kept, since the run may be resumed without its agent
-    file.parent.mkdir(parents=True, exist_ok=True)
-    write_atomically(file, json.dumps(identity))
-    return identity
