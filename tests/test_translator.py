@@ -125,3 +125,38 @@ def test_cut_means_that_the_translation_would_have_been_longer(translator, name)
     cuts = [search(translator, [FIRST], search=name, max_length=limit)[0].cut for limit in limits]
     assert cuts == [limit < len(free.tokens) for limit in limits]
     assert search(translator, [FIRST], search="sample", min_length=2, max_length=2)[0].cut
+
+
+def test_every_sentence_is_in_each_of_the_n_best(translator):
+    first, second, both = translator.search([FIRST, SECOND, BOTH], n_best=3, length_penalty=0)
+    pairs = [(a.log_prob + b.log_prob, a.tokens + b.tokens) for a in first for b in second]
+    assert [each.tokens for each in both] == [tokens for _, tokens in sorted(pairs, reverse=True)[:3]]
+
+
+@pytest.mark.parametrize("options", [{"beam_size": 4}, {"search": "sample"}, {"search": "mbr", "samples": 4}])
+def test_the_n_best_of_a_line_begin_with_the_first_of_its_sentences(translator, options):
+    first, second, both = translator.search([FIRST, SECOND, BOTH], n_best=4, notices=Notices(), **options)
+    assert both[0].tokens == first[0].tokens + second[0].tokens
+    assert all(each.tokens in [a.tokens + b.tokens for a in first for b in second] for each in both)
+    if "beam_size" in options:
+        assert [each.score for each in both] == sorted((each.score for each in both), reverse=True)
+
+
+@pytest.mark.parametrize("between", ["\n", "\r\n", "\n\n \n"])
+def test_a_line_break_ends_a_sentence(translator, between):
+    heading, text, both = search(translator, ["The cat", SECOND, f"The cat{between}{SECOND}"])
+    assert (both.sentences, both.tokens) == (2, heading.tokens + text.tokens)
+
+
+@pytest.mark.parametrize(
+    ("task", "lines"),
+    [
+        ("transduction", ["balbal\tN;NOM;PL", "BALBAL\tN;NOM;PL", "bal7\tN;NOM;PL"]),
+        ("translation", ["I see Zoë and 猫.", "Где кошка?", "猫在哪里"]),
+    ],
+)
+def test_lines_with_letters_that_training_never_saw_are_named(tiny_run, run_of, task, lines):
+    notices = Notices()
+    Translator.load(tiny_run if task == "translation" else run_of(task)).search(lines, notices=notices)
+    [warning] = [each for each in notices.take() if "never seen" in each]
+    assert "letters or symbols" in warning and "2 lines (lines 2, 3)" in warning

@@ -11,6 +11,8 @@ from seq2lab.data.sentences import join_sentences, split_sentences
     ("language", "marked"),
     [
         ("en", "Dr. Smith paid $3.50, e.g. for tea.|Where is he?|Here!"),
+        ("en", "I see Ms. Brown, Mx. Lee and Atty. Cruz.|It took 5 ms.|Ms. Brown left."),
+        ("es", "Veo a Mr. Brown y a Dña. Ana."),
         ("en-GB", '"I am here.|You are there."'),
         ("en", '"Why?" she asked.|Wait... what?'),
         ("en", "See http://example.org/a?b=1.Foo now.|Write to a.B@example.Org today."),
