@@ -1,4 +1,5 @@
 import random
+import tracemalloc
 
 import numpy as np
 import pytest
@@ -68,6 +69,17 @@ def test_the_tokens_of_a_word_spell_it(tokenizer, by_character):
 def test_a_space_token_belongs_to_the_next_word():
     characters = learn_tokenizer(TEXTS, "char", None, len(TEXTS))
     assert read_side("le\u00a0é", characters).owners == [[0], [0], [0], [1], [1], [1]]
+
+
+def test_only_the_words_that_are_read_of_a_document_take_memory():
+    tokenizer = learn_tokenizer(TEXTS, "word", None, len(TEXTS))
+    source, target = read_side("le chat " * 20_000, tokenizer, max_tokens=400), read_side("chat", tokenizer)
+    weights = np.eye(401, dtype=np.float32)[[399, 400]]
+    tracemalloc.start()
+    links, peak = link_words(weights, source, target), tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert links == [(399, 0)]
+    assert peak < 2_000_000  # a column for every word would take 64 MB
 
 
 def test_a_source_word_sums_its_pieces_and_the_end_token_means_no_link():

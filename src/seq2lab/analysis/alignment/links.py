@@ -1,6 +1,7 @@
 """Word links from attention: force the reference, merge subwords, and link each target word to its peak."""
 
 from collections.abc import Sequence
+from itertools import chain, islice
 from typing import NamedTuple
 
 import numpy as np
@@ -49,13 +50,16 @@ def spell(text: str, tokens: Sequence[int], tokenizer: Tokenizer) -> list[str]:
 def read_side(
     text: str, tokenizer: Tokenizer, by_character: bool = False, max_tokens: int | None = None
 ) -> Side:
-    """Of a document, the model reads only the first `max_tokens`. The words after them get no links."""
-    words, text = split_words(text, by_character), tokenizer.normalise(text)
-    [tokens], _ = Reading(max_tokens).encode(tokenizer, [text])
-    word_of_letter = [index for index, word in enumerate(words) for _ in tokenizer.normalise(word)]
+    """Of a document, the model reads only the first `max_tokens`. The words after them are left out."""
+    reading = Reading(max_tokens)
+    read = reading.text(tokenizer.normalise(text))
+    [tokens], _ = reading.encode(tokenizer, [read])
+    words = split_words(text, by_character)
+    letters_of = (index for index, word in enumerate(words) for _ in tokenizer.normalise(word))
+    word_of_letter = list(islice(letters_of, len(read)))
     owners: list[list[int]] = []
     done = 0
-    for label in spell(text, tokens, tokenizer):
+    for label in spell(read, tokens, tokenizer):
         letters = len("".join(label.split()))
         if label or not owners:
             # A token that is only a space belongs to the next word.
@@ -63,7 +67,8 @@ def read_side(
         else:  # a further byte of the same character
             owners.append(owners[-1])
         done += letters
-    return Side(tokens, words, owners)
+    last = max(chain(*owners), default=-1)
+    return Side(tokens, words[: last + 1] if max_tokens else words, owners)
 
 
 def link_words(weights: NDArray[np.float32], source: Side, target: Side) -> list[Link]:
