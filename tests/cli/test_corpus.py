@@ -1,10 +1,14 @@
 import json
 
 import pytest
+import yaml
 
+from seq2lab.cli.corpus import TASKS
 from seq2lab.cli.main import main
+from seq2lab.config.files import CONF
 from seq2lab.data.corpora import Files
 from seq2lab.data.splits import split
+from task_corpora import inflections, news, photos, write, write_news
 
 ROWS = [
     "Green tea.\tThe\u0301  vert.",
@@ -98,3 +102,51 @@ def test_the_report_is_safe_for_a_terminal(corpus):
 def test_a_bad_option_is_named(corpus, option):
     with pytest.raises(SystemExit, match=option[0]):
         corpus(*option)
+
+
+def test_the_tasks_are_those_of_training():
+    configs = {path.stem: yaml.safe_load(path.read_bytes()) for path in (CONF / "task").glob("*.yaml")}
+    assert {name: config.get("task", config)["source"] for name, config in configs.items()} == TASKS
+
+
+def printed(capsys, *arguments):
+    main(["corpus", *map(str, arguments)])
+    return capsys.readouterr().out
+
+
+def test_documents_are_read_and_filtered_as_training_does(tmp_path, capsys):
+    records = [{"title": "News", **record, "article": record["article"] * 40} for record in news(20)]
+    command = [write_news(tmp_path / "news.jsonl", records), "--task", "summarisation"]
+    report = json.loads(printed(capsys, *command, "--json"))
+    assert (report["kept"], report["refusal"], report["misaligned"]) == (20, None, None)
+    assert report["first_pairs"][0]["target"] == records[0]["summary"]
+    assert "article" in printed(capsys, *command).splitlines()[1]
+    dumped = printed(capsys, "--dump", command[0], "task=summarisation", "data.columns=[summary,title]")
+    assert json.loads(dumped.splitlines()[0]) == {"source": records[0]["summary"], "target": "News"}
+
+
+def test_a_table_of_forms_needs_its_tags_and_may_share_targets_with_a_test_set(tmp_path, capsys):
+    rows = inflections(10)
+    command = [write(tmp_path / "forms.tsv", rows), "--task=transduction"]
+    with pytest.raises(SystemExit, match=r"data\.features_column=3"):
+        printed(capsys, *command)
+    lemma, form, tags = rows[1].split("\t")
+    dumped = printed(capsys, *command, "data.features_column=3", "--dump").splitlines()
+    assert json.loads(dumped[1]) == {"source": lemma, "target": form, "tags": tags}
+    test = write(tmp_path / "test.tsv", [rows[0], f"other\t{form}\t{tags}"])
+    assert "would keep 29 pairs" in printed(capsys, *command, "--features-column=3", f"--test={test}")
+    with pytest.raises(SystemExit, match=r"data\.split_seed acts only in training"):
+        printed(capsys, *command, "data.split_seed=1")
+
+
+def test_pictures_are_checked_and_known_by_their_content(tmp_path, capsys):
+    (folder := tmp_path / "photos").mkdir()
+    rows = photos(folder, 4)
+    (folder / "copy.png").write_bytes((folder / "train-00001.png").read_bytes())
+    command = [write(tmp_path / "captions.tsv", rows), "--task=captioning", f"--images={folder}"]
+    test = write(tmp_path / "test.tsv", ["copy.png\tthe same scene"])
+    out = printed(capsys, *command, f"--test={test}")
+    assert "would keep 6 pairs; 2 dropped" in out and "train-00001.png" in out
+    (folder / "train-00002.png").write_text("no picture")
+    with pytest.raises(SystemExit, match=r"train-00002\.png"):
+        printed(capsys, *command)

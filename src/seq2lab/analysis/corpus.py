@@ -31,7 +31,7 @@ class Survey:
 
     def rule(self) -> Rule:
         """What counts as overlap if this is the training data."""
-        return Rule.suited_to(self._fingerprints, self._filters.having(None))
+        return Rule.suited_to(self._fingerprints, self._filters.having(None), self._filters.kind)
 
     def summary(self, held_out: Sequence["Survey"] = ()) -> dict[str, Any]:
         """Plain data, ready for JSON. Pairs that overlap with `held_out` are dropped, as in training."""
@@ -43,24 +43,18 @@ class Survey:
             dropped |= leaks_by_reason(leaks, usable)
         is_text = ~self._filters.having(BLANK, MARKUP)
         facts, hashes = self._facts[is_text], self._fingerprints.hashes(exact=True)[is_text]
-        lines, characters = facts["line"], facts["characters"].T
+        lines, kind = facts["line"], self._filters.kind
+        sides = ("target",) if kind == "pictures" else ("source", "target")
         return {
             "pairs": self.pairs,
             "kept": self.pairs - sum(int(mask.sum()) for mask in dropped.values()),
             "dropped": {reason: _finding(self._facts["line"][mask]) for reason, mask in dropped.items()},
             "refusal": self._filters.objection(),
-            "lengths": {"source": _describe(facts["words"][:, 0]), "target": _describe(facts["words"][:, 1])},
+            "lengths": {side: _describe(facts["words"][:, int(side == "target")]) for side in sides},
             "duplicates": _finding(lines[_repeats(hashes[:, 0] * 3 + hashes[:, 1])]),
             "repeated_sources": _finding(lines[_repeats(hashes[:, 0])]),
             "copies": _finding(lines[facts["copy"]]),
-            "misaligned": {
-                "odd_lengths": _finding(lines[odd_lengths(*characters)] if len(lines) else lines),
-                "numbers_differ": _finding(lines[facts["numbers_differ"]]),
-                "shifts": [
-                    {"from": int(lines[shift.first]), "to": int(lines[shift.last]), "by": shift.by}
-                    for shift in (shifts(*characters) if len(lines) else [])
-                ],
-            },
+            "misaligned": _misaligned(facts) if kind == "sentences" else None,
         }
 
     def overlap(self, other: "Survey", rule: Rule) -> dict[str, Any]:
@@ -79,6 +73,19 @@ class Survey:
         # Digit by digit, as 1,500 is 1 500 elsewhere. A number that one side spells out is no sign.
         differ = bool((digits := _digits(source)) and (others := _digits(target)) and not digits & others)
         return pair.line, (len(source), len(target)), (length(source), length(target)), copy, differ
+
+
+def _misaligned(facts: np.ndarray) -> dict[str, Any]:
+    """Only a translation is known to have its source's length and numbers."""
+    lines, characters = facts["line"], facts["characters"].T
+    return {
+        "odd_lengths": _finding(lines[odd_lengths(*characters)] if len(lines) else lines),
+        "numbers_differ": _finding(lines[facts["numbers_differ"]]),
+        "shifts": [
+            {"from": int(lines[shift.first]), "to": int(lines[shift.last]), "by": shift.by}
+            for shift in (shifts(*characters) if len(lines) else [])
+        ],
+    }
 
 
 def _finding(lines: np.ndarray) -> dict[str, Any]:

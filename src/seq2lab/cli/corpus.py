@@ -5,43 +5,65 @@ examples:
   seq2lab corpus cmn.txt --source-lang zh --target-lang en
   seq2lab corpus data/train --source-lang de --target-lang en --valid data/val --test data/test
   seq2lab corpus --source-file src.txt --target-file tgt.txt --source-lang de --target-lang en
+  seq2lab corpus forms.tsv --task transduction --features-column 3
+  seq2lab corpus captions.csv --task captioning --images photos
 """
 
 import argparse
 import json
 import logging
+import re
 from collections.abc import Iterator
 from itertools import chain, combinations, islice
-from typing import Annotated, Any
+from typing import Annotated, Any, Literal
 
 from annotated_types import Ge
 
 from seq2lab.analysis.corpus import Survey
-from seq2lab.data.corpora import Files
+from seq2lab.data.corpora import Files, Paths
 from seq2lab.data.filters import MAX_LENGTH, MAX_RATIO
+from seq2lab.data.kinds import SourceKind
 from seq2lab.data.languages import language_name
 from seq2lab.data.lines import clean, printable
 from seq2lab.data.overlap import LEAKS
-from seq2lab.data.pairs import SHOWN_PAIRS, progress, show_pairs
+from seq2lab.data.pairs import SHOWN_PAIRS, Pair, progress, show_pairs
+from seq2lab.data.pictures.album import Album
+from seq2lab.data.pictures.corpora import CaptionFiles
 from seq2lab.data.splits import count, describe_dropped
 from seq2lab.errors import UserError
-from seq2lab.settings import Count, check
+from seq2lab.settings import Count, check, construct
 
 log = logging.getLogger(__name__)
 
+TASKS: dict[str, SourceKind] = {
+    "translation": "sentences",
+    "summarisation": "documents",
+    "transduction": "symbols",
+    "captioning": "pictures",
+}
+_SETTING = re.compile(r"(data\.\w+|task)=(.*)", re.DOTALL)
+# These act after a corpus is read and filtered, which is as far as this command goes.
+_FOR_TRAINING = (
+    *("held_out_size", "split_seed", "hold_out_lemmas", "group_references"),
+    *("drop_overlap", "overlap_by", "max_source_tokens"),
+)
 _BAR = 20  # characters in the histogram's longest bar
-_SHOWN = 8  # line numbers on a line of the report
+_SHOWN = 5  # line numbers on a line of the report
 _SHORT = dict(zip(LEAKS, ("source is held out", "target is held out"), strict=True))
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
-    add("path", nargs="?", metavar="PATH", help="a table, the PREFIX of PREFIX.LANG, or a quoted pattern")
+    paths = "a table, the PREFIX of PREFIX.LANG, or a quoted pattern; and any data.SETTING=VALUE of training"
+    add("words", nargs="*", metavar="PATH", help=paths)
+    add("--task", choices=TASKS, default="translation", help="what the corpus is for (default: translation)")
     add("--source-file", metavar="F", help="in place of PATH, the first of two aligned files, or a pattern")
     add("--target-file", metavar="F", help="the second")
-    add("--source-lang", required=True, metavar="L", help="a language code, such as de")
-    add("--target-lang", required=True, metavar="L")
+    add("--source-lang", metavar="L", help="a language code, such as de; translation needs both")
+    add("--target-lang", metavar="L")
     add("--columns", metavar="S,T", help="the source and target column, by name or by number from 1")
+    add("--features-column", metavar="C", help="for transduction: the column of tags")
+    add("--images", metavar="DIR", help="for captioning: the pictures' folder (default: the table's)")
     add("--encoding", metavar="E", help="of the files (default: utf-8, or what XML declares)")
     add("--valid", metavar="PATH", help="a validation set, to check for overlap")
     add("--test", action="append", default=[], metavar="PATH", help="a test set, likewise; may be repeated")
@@ -53,24 +75,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> None:
-    check(args.max_length, Count | None, "--max-length")
-    check(args.max_ratio, Annotated[float, Ge(1)] | None, "--max-ratio")
-    if not bool(args.source_file) == bool(args.target_file) != bool(args.path):
-        raise UserError("Name the corpus either by its PATH, or by both --source-file and --target-file.")
-    corpus = Files(
-        source_lang=args.source_lang,
-        target_lang=args.target_lang,
-        train=args.path,
-        train_source=args.source_file,
-        train_target=args.target_file,
-        valid=args.valid,
-        test=args.test,
-        columns=[name.strip() for name in args.columns.strip("[]").split(",")] if args.columns else None,
-        encoding=args.encoding,
-        max_length=args.max_length or "auto",
-        max_ratio=args.max_ratio or "auto",
-        autoencode=args.autoencode,
-    )
+    corpus = _corpus(args)
     if args.dump:
         _dump(corpus)
     elif args.json:
@@ -79,43 +84,90 @@ def run(args: argparse.Namespace) -> None:
         print("\n".join(map(printable, _lines(_report(corpus), corpus))))
 
 
+def _corpus(args: argparse.Namespace) -> Files:
+    check(args.max_length, Count | None, "--max-length")
+    check(args.max_ratio, Annotated[float, Ge(1)] | None, "--max-ratio")
+    found = [match for word in args.words if (match := _SETTING.fullmatch(word))]
+    typed = {match[1].removeprefix("data."): _value(match[2]) for match in found}
+    paths = [word for word in args.words if not _SETTING.fullmatch(word)]
+    kind = TASKS[check(typed.pop("task", args.task), Literal[tuple(TASKS)], "task")]
+    for name in typed.keys() & _FOR_TRAINING:
+        raise UserError(f"data.{name} acts only in training, after the corpus is read. Leave it out here.")
+
+    names = ("source_lang", "target_lang", "features_column", "images", "encoding", "valid", "test")
+    options = {name: getattr(args, name) for name in (*names, "max_length", "max_ratio", "autoencode")}
+    options |= {"train": paths, "train_source": args.source_file, "train_target": args.target_file}
+    options["columns"] = args.columns and _value(f"[{args.columns.strip('[]')}]")
+    settings = {name: value for name, value in options.items() if value} | typed
+    if not ("train_source" in settings) == ("train_target" in settings) != ("train" in settings):
+        raise UserError("Name the corpus either by its PATH, or by both --source-file and --target-file.")
+    if kind == "sentences" and not {"source_lang", "target_lang"} <= settings.keys():
+        raise UserError("A translation needs --source-lang and --target-lang. Give both, or another --task.")
+    return construct(CaptionFiles if kind == "pictures" else Files, settings, "data", source_kind=kind)
+
+
+def _value(text: str) -> str | list[str] | None:
+    if text.startswith("[") and text.endswith("]"):
+        return [item.strip().strip("'\"") for item in text[1:-1].split(",")]
+    return None if text == "null" else text
+
+
 def _dump(corpus: Files) -> None:
     if corpus.valid or corpus.test:
         raise UserError("--dump prints one corpus. Leave out --valid and --test, or dump each by itself.")
-    filters = corpus.filters()
-    for pair in corpus.pairs()["train"]:
-        source, target = clean(pair.source), clean(pair.target)
-        if not filters.reason(source, target):
-            print(json.dumps({"source": source, "target": target}, ensure_ascii=False))
+    filters, splits = corpus.filters(), corpus.pairs()
+    for line in corpus.describe():
+        log.info(line)
+    for pair in splits["train"]:
+        if not filters.reason(clean(pair.source), clean(pair.target)):
+            print(json.dumps(_record(pair, corpus), ensure_ascii=False))
     if dropped := count(filters.dropped()):
         log.info(f"{describe_dropped(dropped)}.")
+    if len(splits) > 1:
+        log.info("The corpus has its own splits, and these are the rows for training.")
+
+
+def _record(pair: Pair, corpus: Files) -> dict[str, str]:
+    source, _, tags = pair.source.rpartition("\t") if corpus.has_tags else (pair.source, "", "")
+    return {"source": clean(source), "target": clean(pair.target)} | ({"tags": tags} if tags else {})
 
 
 def _report(corpus: Files) -> dict[str, Any]:
     splits = corpus.pairs()
     first = list(islice(rest := iter(splits["train"]), SHOWN_PAIRS))
     splits["train"] = chain(first, rest)
-    surveys = {name: Survey(progress(pairs, name), corpus.filters()) for name, pairs in splits.items()}
+    if corpus.source_kind == "pictures":
+        splits.update(Album(splits).pairs)
+    names = sorted(splits, key=lambda name: name != "train")
+    surveys = {name: Survey(progress(splits[name], name), corpus.filters()) for name in names}
     train, *held_out = surveys.values()
     rule = train.rule()
     return {
         **train.summary(held_out),
-        "first_pairs": [{"source": clean(pair.source), "target": clean(pair.target)} for pair in first],
+        "reading": corpus.describe(),
+        "first_pairs": [_record(pair, corpus) for pair in first],
         "overlap": [
             {"split": later, "pairs": surveys[later].pairs, "with": earlier}
             | surveys[later].overlap(surveys[earlier], rule)
             for earlier, later in combinations(surveys, 2)
         ],
-        "overlap_note": rule.describe(),
+        "overlap_note": None if corpus.source_kind == "pictures" else rule.describe(),
     }
 
 
 def _lines(report: dict[str, Any], corpus: Files) -> Iterator[str]:
-    languages = corpus.source_lang, corpus.target_lang
-    names = list(map(language_name, languages))
-    where = corpus.train or f"{corpus.train_source} and {corpus.train_target}"
-    yield f"{where}: {report['pairs']:,} pairs, {' to '.join(names)}"
-    yield from show_pairs((pair.values() for pair in report["first_pairs"]), languages)
+    translates = corpus.source_kind == "sentences"
+    languages = (corpus.source_lang, corpus.target_lang) if translates else ("", "")
+    names = (
+        list(map(language_name, languages)) if translates else [side.title() for side in report["lengths"]]
+    )
+    where = _joined(corpus.train) or f"{_joined(corpus.train_source)} and {_joined(corpus.train_target)}"
+    yield f"{where}: {report['pairs']:,} pairs" + (f", {' to '.join(names)}" if translates else "")
+    yield from report["reading"]
+    shown = (
+        (f"{pair['source']} {pair.get('tags', '')}".strip(), pair["target"]) for pair in report["first_pairs"]
+    )
+    yield from show_pairs(shown, languages)
     yield ""
     yield from _length_lines(report["lengths"], names)
     yield ""
@@ -128,15 +180,20 @@ def _lines(report: dict[str, Any], corpus: Files) -> Iterator[str]:
     yield _finding("duplicate pairs", report["duplicates"])
     yield _finding("repeated sources", report["repeated_sources"])
     yield _finding("copies of the source", report["copies"])
-    yield "Possibly misaligned"
-    yield from _misaligned_lines(report["misaligned"])
+    if report["misaligned"]:
+        yield "Possibly misaligned"
+        yield from _misaligned_lines(report["misaligned"])
     if report["overlap"]:
         for side in ("Source", "Target"):
-            yield f"{side} sentences in two splits"
+            yield f"{side}{' sentences' if translates else 's'} in two splits"
             for overlap in report["overlap"]:
                 found = overlap if side == "Source" else overlap["targets"]
                 yield _finding(f"{overlap['split']} also in {overlap['with']}", found)
         yield from filter(None, [report["overlap_note"]])
+
+
+def _joined(paths: Paths) -> str | None:
+    return ", ".join(paths) if isinstance(paths, list) else paths
 
 
 def _length_lines(lengths: dict[str, Any], names: list[str]) -> Iterator[str]:

@@ -53,7 +53,7 @@ class Filters:
         usual_ratio = MAX_RATIO if kind == "sentences" else math.inf
         self._max_length = usual_length if max_length == "auto" else max_length
         self._max_ratio = usual_ratio if max_ratio == "auto" else max_ratio
-        self._limits_sources = kind != "documents"
+        self.kind, self._limits_sources = kind, kind != "documents"
         limits = {TOO_LONG: max_length, RATIO: max_ratio}
         self._defaults = [reason for reason, limit in limits.items() if limit == "auto"]
         self._drop_markup = drop_markup
