@@ -3,6 +3,7 @@
 import logging
 import os
 import random
+import shutil
 import signal
 import sys
 from pathlib import Path
@@ -14,11 +15,12 @@ import torch
 from PIL import Image
 
 import seq2lab
-from interruptions import STORED, posix_only
+from interruptions import STORED, posix_only, resume
 from seq2lab.api.pairs import save_pairs
+from seq2lab.data.cache import cache_folder
 from seq2lab.data.corpora import Files
 from seq2lab.errors import UserError
-from tiny import TINY_RUN, train
+from tiny import TINY_RUN, result, train
 
 PAIRS = [tuple(line.split("\t")) for line in (STORED / "counting.tsv").read_text("utf-8").splitlines()]
 SETTINGS = [*TINY_RUN, "data.source_lang=en", "data.target_lang=fr", "data.held_out_size=3", "tokenizer=word"]
@@ -89,6 +91,17 @@ def test_an_interrupt_leaves_a_run_that_the_printed_call_finishes(capsys, monkey
     assert weights(resumed) == weights(seq2lab.train(*settings, pairs=PAIRS))
 
 
+def test_pairs_are_kept_with_the_run_which_needs_no_cache_and_may_move(tmp_path, monkeypatch):
+    monkeypatch.setenv("SEQ2LAB_CACHE", str(tmp_path / "cache"))
+    with pytest.raises(UserError, match="`test` has no pair"):
+        seq2lab.train(*SETTINGS, "hydra.run.dir=run", pairs=PAIRS, test=[("one", "")])
+    assert not Path("run/pairs").exists()
+    first = seq2lab.train(*SETTINGS, "hydra.run.dir=run", pairs=PAIRS[3:], test=PAIRS[:3]).result
+    shutil.rmtree("cache")
+    moved = resume(Path("run").rename("moved"), "trainer.max_steps=6")
+    assert (result(moved)["steps"], result(moved)["corpus_hash"]) == (6, first["corpus_hash"])
+
+
 def forms():
     pandas = pytest.importorskip("pandas")
     pairs = [("one, two", 'un "deux"'), ("NA", "你好\tmonde"), ("source", "target")]
@@ -132,6 +145,8 @@ def test_pictures_may_be_in_memory_or_named_from_the_working_folder():
     settings = [*TINY_RUN, "task=captioning", "model.encoder.channels=4", "task.metrics=[chrf]"]
     run = seq2lab.train(*settings, pairs=rows[:8], valid=rows[8:10], test=rows[10:])
     assert run.result["pairs"]["train"] == 8
+    shutil.rmtree(cache_folder() / "pairs")
+    assert seq2lab.train(f"resume={run}", "trainer.max_steps=6").result["steps"] == 6
     Path(run.config["data"]["valid"]).unlink()
     with pytest.raises(UserError, match=r"same valid=\.\.\. again"):
         seq2lab.train(f"resume={run}")

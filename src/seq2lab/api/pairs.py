@@ -3,7 +3,6 @@
 import hashlib
 import io
 import json
-import re
 import secrets
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
@@ -20,10 +19,9 @@ from seq2lab.config.overrides import typed_values
 from seq2lab.data.cache import cache_folder, file_digest, writing_to
 from seq2lab.data.pictures.files import is_picture_name
 from seq2lab.errors import UserError
+from seq2lab.runs.kept_pairs import FOLDER, SETS
 
-SETS = {"pairs": "train", "valid": "valid", "test": "test"}  # each argument's key in the `data` section
 CELLS = ("source", "target", "tags")  # of a row that has no names
-_SAVED = re.compile(r"pairs[/\\][0-9a-f]{32}\.jsonl$")
 _FORMS = "Give a list of (source, target), a DataFrame or a Hugging Face dataset."
 
 
@@ -47,8 +45,6 @@ def pairs_saved(config: dict[str, Any], sets: Mapping[str, Any]) -> Iterator[dic
     for name, key in SETS.items():
         if name in sets:
             data[key] = str(save_pairs(sets[name], name, convert))
-        elif _SAVED.search(path := str(data.get(key))) and not Path(path).exists():
-            raise UserError(f"The run's pairs are no longer in the cache. Give the same {name}=... again.")
     try:
         yield config | {"data": data}
     except UserError as error:
@@ -59,7 +55,7 @@ def pairs_saved(config: dict[str, Any], sets: Mapping[str, Any]) -> Iterator[dic
 
 def save_pairs(pairs: Any, name: str, convert: Callable[[Any], Any] | None = None) -> Path:
     """The file is named after its content, so a resumed run finds it and the prepared corpus is reused."""
-    folder = cache_folder() / "pairs"
+    folder = cache_folder() / FOLDER
     with writing_to(folder):
         unfinished = folder / f"{secrets.token_hex(8)}.partial"
         try:
@@ -138,9 +134,9 @@ def _with_pictures(cell: Any, from_here: bool) -> Any:
     if isinstance(cell, Image.Image):
         picture = cell if cell.mode in ("1", "L", "LA", "I;16", "P", "RGB", "RGBA") else cell.convert("RGB")
         picture.save(file := io.BytesIO(), "png", exif=cell.getexif(), compress_level=1)
-        path = cache_folder() / "pairs" / f"{hashlib.sha256(file.getvalue()).hexdigest()[:32]}.png"
+        path = cache_folder() / FOLDER / f"{hashlib.sha256(file.getvalue()).hexdigest()[:32]}.png"
         write_atomically(path, file.getvalue())
-        return str(path)
+        return path.name if from_here else str(path)  # a bare name is one beside the table, wherever that is
     if isinstance(cell, PathLike) or (isinstance(cell, str) and is_picture_name(Path(cell))):
         return str(Path(cell).expanduser().absolute() if from_here else cell)
     return _plain(cell)

@@ -2,6 +2,7 @@
 
 import logging
 import random
+from contextlib import nullcontext
 from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 from typing import Any
@@ -12,12 +13,12 @@ import torch
 from seq2lab.accelerate import speed_up
 from seq2lab.config.job import Job
 from seq2lab.config.schema import Settings, read_settings
-from seq2lab.data.overlap import Hashes
 from seq2lab.data.prepare import Prepared, prepare
-from seq2lab.data.tokenizer import EOS, Tokenizer
+from seq2lab.data.tokenizer import EOS
 from seq2lab.errors import UserError
 from seq2lab.runs import slurm
 from seq2lab.runs.folder import RunFolder
+from seq2lab.runs.kept_pairs import SETS, pairs_kept
 from seq2lab.runs.trained_on import Inherited, as_begun, from_parent, write_trained_on
 from seq2lab.sources.backbone import Backbone, find_backbone
 from seq2lab.sources.pictures import PictureSource
@@ -26,7 +27,7 @@ from seq2lab.training.checkpoints import read_checkpoint, set_position
 from seq2lab.training.distributed import gather, on_rank_zero, rank
 from seq2lab.training.identity import record_identity
 from seq2lab.training.model_spec import model_spec, pretrained_encoder
-from seq2lab.training.resuming import checkpoint_facts, refuse_changes
+from seq2lab.training.resuming import checkpoint_facts, refuse_changes, resumed_corpus
 from seq2lab.training.schedule import Schedule
 from seq2lab.training.validation_budget import affordable_sources, validated_rows
 
@@ -69,22 +70,19 @@ class Start:
 def begin(job: Job, accelerator: str) -> Start:
     """A new run writes its config at once, to be resumable. A resumed one waits until its changes pass."""
     settings, folder = read_settings(job.config), RunFolder(Path(job.folder))
-    data = {"name": job.config["data"]["name"], **asdict(settings.corpus)}  # with absolute paths
-    del data["source_kind"]
-    job, is_trial = replace(job, config=job.config | {"data": data}), settings.trainer.is_trial
+    is_trial = settings.trainer.is_trial
     if is_trial and job.resuming and not job.continues:
         raise UserError("trainer.fast_dev_run tries out a new run. Leave out resume=.")
-    if not job.resuming and not is_trial:
-        on_rank_zero(lambda: folder.write_config(job.config))
+    data = {"name": job.config["data"]["name"], **asdict(settings.corpus)}  # with absolute paths
+    del data["source_kind"]
     try:
-        if not all(gather(folder.path.exists())):
-            raise UserError(f"Not every node sees {folder.path}. Put hydra.run.dir on a shared file system.")
-        # Rank 0 goes first, and leaves the prepared corpus in the cache for the others.
-        start = _starting_point(job, settings, folder, accelerator) if rank() == 0 else None
-        first_hash = gather(start and start.corpus.corpus_hash)[0]
-        start = start or _starting_point(job, settings, folder, accelerator)
-        if start.corpus.corpus_hash != first_hash:
-            raise UserError("The nodes have different corpora under the same name. Give all the same files.")
+        with nullcontext(data) if is_trial else pairs_kept(data, folder.path) as data:
+            job = replace(job, config=job.config | {"data": data})
+            paths = {name: value for name, value in data.items() if name in SETS.values()}
+            settings = replace(settings, corpus=replace(settings.corpus, **paths))
+            if not job.resuming and not is_trial:
+                on_rank_zero(lambda: folder.write_config(job.config))
+            start = _shared_starting_point(job, settings, folder, accelerator)
     except UserError:
         if rank() == 0 and not job.resuming:  # the corrected command may use the same folder
             folder.config.unlink(missing_ok=True)
@@ -100,6 +98,18 @@ def begin(job: Job, accelerator: str) -> Start:
     return start
 
 
+def _shared_starting_point(job: Job, settings: Settings, folder: RunFolder, accelerator: str) -> Start:
+    """Rank 0 goes first, and leaves the prepared corpus in the cache for the others."""
+    if not all(gather(folder.path.exists())):
+        raise UserError(f"Not every node sees {folder.path}. Put hydra.run.dir on a shared file system.")
+    start = _starting_point(job, settings, folder, accelerator) if rank() == 0 else None
+    first_hash = gather(start and start.corpus.corpus_hash)[0]
+    start = start or _starting_point(job, settings, folder, accelerator)
+    if start.corpus.corpus_hash != first_hash:
+        raise UserError("The nodes have different corpora under the same name. Give all the same files.")
+    return start
+
+
 def _starting_point(job: Job, settings: Settings, folder: RunFolder, accelerator: str) -> Start:
     if folder.has_lost_checkpoint():
         raise UserError(
@@ -111,7 +121,7 @@ def _starting_point(job: Job, settings: Settings, folder: RunFolder, accelerator
     inherited = as_begun(folder, settings.init_from) if checkpoint else from_parent(settings.init_from)
     backbone = _backbone(settings, folder if checkpoint else None, earlier)
     if checkpoint:
-        corpus = _corpus_of(checkpoint["seq2lab"], settings, inherited.hashes)
+        corpus = resumed_corpus(checkpoint["seq2lab"], job, settings, inherited.hashes)
     elif earlier:
         corpus = prepare(settings.corpus, settings.tokenizer, earlier.tokenizers, inherited.hashes)
     else:
@@ -128,7 +138,7 @@ def _starting_point(job: Job, settings: Settings, folder: RunFolder, accelerator
     facts = checkpoint_facts(settings, corpus, schedule, spec) | {"name": job.name, "group": job.group}
     facts["validation_sources"] = affordable_sources(settings, schedule, len(corpus.train_source))
     if checkpoint:
-        refuse_changes(checkpoint, facts, folder, bool(settings.init_from))
+        refuse_changes(checkpoint, facts, folder)
         saved, patience = checkpoint["seq2lab"], checkpoint["callbacks"]["Patience"]
         facts |= {key: saved[key] for key in ("name", "group")}  # a job keeps them in W&B when resumed alone
         facts["validation_sources"] = saved.get("validation_sources")  # or its scores could not be compared
@@ -171,16 +181,6 @@ def _with_what_was_seen(corpus: Prepared, inherited: Inherited) -> Prepared:
         )
     counts = {"seen_earlier": corpus.seen_earlier, "seen_earlier_is_complete": inherited.complete}
     return replace(corpus, report=corpus.report + lines, counts=corpus.counts | counts)
-
-
-def _corpus_of(saved: dict[str, Any], settings: Settings, earlier: Hashes) -> Prepared:
-    """The corpus under the checkpoint's tokenizers: as a rule, what the first start left in the cache."""
-    if not settings.init_from:
-        corpus = prepare(settings.corpus, settings.tokenizer)
-        if [each.model for each in corpus.tokenizers if each] == saved["tokenizers"]:
-            return corpus
-    *source, target = map(Tokenizer, saved["tokenizers"])
-    return prepare(settings.corpus, settings.tokenizer, (source[0] if source else None, target), earlier)
 
 
 def _backbone(settings: Settings, resumed: RunFolder | None, earlier: Model | None) -> Backbone | None:
