@@ -1,8 +1,11 @@
 """What every part must do, tried on tiny random networks. `check` says which rule a part breaks."""
 
 from collections.abc import Callable, Iterator
+from contextlib import ExitStack
 from functools import partial
+from inspect import isfunction
 from typing import Any
+from unittest.mock import Mock, patch
 
 import numpy as np
 import torch
@@ -42,7 +45,7 @@ def check(kind: str, part: str | type, /, **settings: Any) -> None:
         base = {"encoder": Encoder, "decoder": Decoder, "output": OutputLayer}.get(kind, torch.nn.Module)
         _require(issubclass(cls, base), f"It must be a subclass of seq2lab.{base.__name__}.")
         for spec in _specs(kind, name, settings):
-            with torch.random.fork_rng(devices=[]):
+            with torch.random.fork_rng(devices=[]), torch.inference_mode(False):
                 torch.default_generator.manual_seed(0)
                 check_network(build_network(spec, VOCAB, VOCAB))
     except UserError as error:
@@ -83,6 +86,7 @@ def check_network(network: Seq2Seq) -> None:
         _check_stepwise_decoding(network)
         _check_padding_in_training(network)
     _check_terms(network)
+    _check_overrides(network)
     _check_gradients(network)
     _check_learning(network)
 
@@ -168,6 +172,32 @@ def _check_terms(network: Seq2Seq) -> None:
             _close(term, sum(each[name] for each in alone)),
             f"The loss term {name!r} counts padding, or depends on the batch. Use the masks.",
         )
+
+
+@torch.no_grad()
+def _check_overrides(network: Seq2Seq) -> None:
+    spies: dict[tuple[type, str], list[Mock]] = {}
+    with ExitStack() as stack:
+        for module in network.modules():
+            for name in _overrides(type(module)):
+                spy = stack.enter_context(patch.object(module, name, wraps=getattr(module, name)))
+                spies.setdefault((type(module), name), []).append(spy)
+        network.output.init_bias_from_counts(torch.ones(VOCAB))
+        network.loss(SOURCE, TARGET, smoothing=0.1)
+        network.loss(SOURCE, TARGET, consistency=1.0)
+        network.step(TARGET[:, 0], network.start(SOURCE))
+    for (cls, name), own in spies.items():
+        _require(
+            any(spy.called for spy in own),
+            f"{cls.__name__}.{name} never runs, so it changes nothing. Call it, or override what does run.",
+        )
+
+
+def _overrides(cls: type) -> list[str]:
+    """The methods of a user's class that replace those with which seq2lab trains and searches."""
+    ours = [base for base in cls.__mro__ if base.__module__.startswith("seq2lab.")]
+    methods = {name for base in ours for name, member in vars(base).items() if isfunction(member)}
+    return [] if cls in ours else sorted(vars(cls).keys() & methods - {"__init__", "copied_share"})
 
 
 def _check_gradients(network: Seq2Seq) -> None:

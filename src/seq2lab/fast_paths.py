@@ -25,6 +25,7 @@ FAST_PATHS = (
     "memory",
     "adamw",
     "table",
+    "sdpa",
     "multihead",
     "layer",
     "coverage",

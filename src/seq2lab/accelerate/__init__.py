@@ -22,7 +22,9 @@ from seq2lab.accelerate.lstm import LSTM
 from seq2lab.accelerate.memory import MEMORY
 from seq2lab.accelerate.multihead import MULTIHEAD
 from seq2lab.accelerate.reuse import weights_reused
+from seq2lab.accelerate.sdpa import SDPA
 from seq2lab.accelerate.table import TABLE
+from seq2lab.accelerate.watchers import is_watched
 from seq2lab.search.beam import BeamSearch, beam_search
 from seq2lab.search.candidates import best_candidates_by_blocks, may_choose
 from seq2lab.search.stepper import Stepper
@@ -40,6 +42,8 @@ def speed_up(network: nn.Module) -> list[str]:
 
     Returns the names of the fast paths with which this network trains and searches.
     """
+    if is_watched():  # the fast classes would step aside, and so agree with any code
+        return []
     paths, in_use = [*ON_ANY_DEVICE], {"reuse"}
     devices = {weight.device.type for weight in network.parameters()}
     if devices <= cells.DEVICES:
@@ -51,7 +55,7 @@ def speed_up(network: nn.Module) -> list[str]:
             paths += WITH_KERNELS
             in_use |= {"kernels", "topk"} if _has_topk(network) else {"kernels"}
     for module in network.modules():
-        for path in paths:
+        for path in [*paths, SDPA]:  # last, since the class of `MULTIHEAD` includes it
             if isinstance(module, path.fast):
                 in_use.add(path.name)
             elif isinstance(module, path.plain) and path.serves(module) and fast_paths.enabled(path.name):

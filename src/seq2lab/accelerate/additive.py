@@ -7,11 +7,11 @@ from collections.abc import Callable
 from typing import Any
 
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 from torch.utils.checkpoint import checkpoint
 
 from seq2lab.accelerate import kernels
-from seq2lab.accelerate.agreement import FastPath, small_linear
+from seq2lab.accelerate.agreement import FastPath, is_stock, small_linear
 from seq2lab.accelerate.first_order import refuse_second_order
 from seq2lab.models.attention import ConcatAttention
 
@@ -22,6 +22,8 @@ class FastConcatAttention(ConcatAttention):
     """Concat attention whose score does not keep its hidden layer."""
 
     def score(self, query: Tensor, keys: Tensor) -> Tensor:
+        if not is_stock(self.v, nn.Linear):
+            return super().score(query, keys)
         return additive_score(self.W(query), keys, self.v.weight[0])
 
 

@@ -13,6 +13,7 @@ import torch
 from torch import Tensor, nn
 
 from seq2lab import fast_paths
+from seq2lab.accelerate.watchers import is_watched
 
 TOLERANCE = 2e-5  # of a tensor's norm
 _FAST_CLASSES: dict[tuple[type, type], type[nn.Module]] = {}
@@ -49,7 +50,7 @@ def agrees(path: FastPath, module: nn.Module) -> bool:
 def fast_class(fast: type[nn.Module], own: type[nn.Module]) -> type[nn.Module]:
     """The class that gives a module of the class `own`, which may be a user's, the methods of `fast`."""
     if issubclass(fast, own):
-        return fast
+        return _FAST_CLASSES.setdefault((fast, own), fast)
     if (fast, own) in _FAST_CLASSES:
         return _FAST_CLASSES[fast, own]
 
@@ -61,11 +62,9 @@ def fast_class(fast: type[nn.Module], own: type[nn.Module]) -> type[nn.Module]:
 
 
 def is_stock(module: nn.Module, kind: type[nn.Module]) -> bool:
-    """Whether this is torch's own layer, with no hook that a fast path would skip."""
-    hooks = (
-        getattr(module, f"_{way}{when}_hooks") for way in ("forward", "backward") for when in ("", "_pre")
-    )
-    return type(module) is kind and not any(hooks) and "forward" not in vars(module)
+    """Whether a fast path may do this layer's work: it is a `kind` or its fast class, and has no hook."""
+    own = type(module)
+    return (own is kind or _FAST_CLASSES.get((own, kind)) is own) and not is_watched(module)
 
 
 def small_linear(layer: nn.Module, inputs: int, outputs: int) -> nn.Linear:

@@ -3,10 +3,11 @@
 from collections.abc import Callable
 
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 
-from seq2lab.accelerate.agreement import FastPath, small_linear
+from seq2lab.accelerate.agreement import FastPath, is_stock, small_linear
 from seq2lab.accelerate.linear import add_product
+from seq2lab.accelerate.watchers import is_watched
 from seq2lab.models.cells import Cell, CellState, GRUCell, LSTMCell
 
 DEVICES = {"cuda", "meta"}  # that have the kernels. On the meta device, operations are only counted.
@@ -17,6 +18,8 @@ class FusedLSTMCell(LSTMCell):
 
     def forward(self, from_input: Tensor, context: Tensor | None, state: CellState) -> CellState:
         if self.context is None or context is None or context.shape[:-1] != (len(state[0]),):
+            return super().forward(from_input, context, state)
+        if not is_stock(self.context, nn.Linear) or is_watched(self.recurrent):
             return super().forward(from_input, context, state)
         return self.update(from_input, add_product(self.recurrent(state[0]), self.context, context), state)
 

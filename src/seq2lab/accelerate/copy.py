@@ -8,6 +8,7 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from seq2lab.accelerate.agreement import FastPath, is_stock
+from seq2lab.accelerate.watchers import is_watched
 from seq2lab.models import copy
 from seq2lab.models.embedding import Embedding
 from seq2lab.models.output import SoftmaxOutput
@@ -17,7 +18,7 @@ class FastCopyOutput(copy.CopyOutput):
     """A copy layer that, without a gradient, changes the vocabulary's log-probabilities in place."""
 
     def forward(self, features: Tensor, weights: Tensor | None, source: Tensor) -> Tensor:
-        if torch.is_grad_enabled() or weights is None:
+        if torch.is_grad_enabled() or weights is None or is_watched(self.vocabulary):
             return super().forward(features, weights, source)
         log_probs = self.vocabulary(features)
         logit, weights = self.gate(features).to(log_probs.dtype), weights.to(log_probs.dtype)

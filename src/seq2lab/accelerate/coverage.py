@@ -7,7 +7,7 @@ from torch import Tensor, nn
 
 from seq2lab.accelerate import kernels
 from seq2lab.accelerate.additive import FastConcatAttention
-from seq2lab.accelerate.agreement import FastPath
+from seq2lab.accelerate.agreement import FastPath, is_stock
 from seq2lab.models.attention import Memory
 from seq2lab.models.coverage import CoverageAttention
 
@@ -18,6 +18,8 @@ class FastCoverageAttention(CoverageAttention):
     def attend(self, query: Tensor, memory: Memory, carry: Tensor | None) -> tuple[Tensor, Tensor, Tensor]:
         # The kernel does the work of `concat.score` too, which has its fast class only if it is unedited.
         if torch.is_grad_enabled() or carry is None or not isinstance(self.concat, FastConcatAttention):
+            return super().attend(query, memory, carry)
+        if not is_stock(self.concat.v, nn.Linear):
             return super().attend(query, memory, carry)
         projected, v = self.concat.W(query), self.concat.v.weight[0]
         shape = sentences, _, positions = *query.shape[:2], memory.mask.shape[1]

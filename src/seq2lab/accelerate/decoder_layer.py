@@ -9,11 +9,12 @@ from torch import Tensor, nn
 
 from seq2lab import fast_paths
 from seq2lab.accelerate import kernels
-from seq2lab.accelerate.agreement import FastPath, is_stock
+from seq2lab.accelerate.agreement import FastPath
 from seq2lab.accelerate.linear import FastLinear
 from seq2lab.accelerate.multihead import FastMultiheadAttention, Pieces, suits_the_kernel
 from seq2lab.accelerate.products import Factor
 from seq2lab.accelerate.reuse import reused
+from seq2lab.accelerate.watchers import is_watched
 from seq2lab.models.multihead import MultiheadAttention
 from seq2lab.models.transformer_layers import DecoderLayer, Residual
 
@@ -29,9 +30,11 @@ class FastDecoderLayer(DecoderLayer):
         # Only an attention that has its own fast path gives `Pieces`, so both are known to be unedited.
         if count != 1 or type(past) is not type(source) or not suits_the_kernel(queries, source, allowed):
             return super().forward(x, past, causal, source, mask)
+        weights = reused(self, lambda: _Weights(self) if _serves(self) else None)
+        if weights is None or is_watched(*weights.skipped):
+            return super().forward(x, past, causal, source, mask)
         keys, values = x.new_empty(x.shape), x.new_empty(x.shape)
         longer = past.extended(Pieces.of(keys, values, past.heads))
-        weights = reused(self, lambda: _Weights(self))
         drops = any(each.training for each in weights.dropouts)
         if drops or weights.size != size or not suits_the_kernel(x, longer, causal):
             return super().forward(x, past, causal, source, mask)
@@ -50,6 +53,7 @@ class _Weights:
 
     def __init__(self, layer: DecoderLayer) -> None:
         self.factors = [Factor(each.weight, _bias(each)) for each in _linears(layer)]
+        self.skipped = [each for each in layer.modules() if each is not layer]
         self.dropouts = [path.dropout for path in _residuals(layer)]
         self.gains = [
             each.contiguous() for path in _residuals(layer) for each in (path.norm.weight, path.norm.bias)
@@ -85,7 +89,7 @@ def _serves(layer: DecoderLayer) -> bool:
         first = layer.around_self
         shapes = [(size, size)] * 6 + [(inner_size, size), (size, inner_size)]
         return (
-            all(is_stock(each, type(each)) for each in layer.modules() if each is not layer)
+            not is_watched(*(each for each in layer.modules() if each is not layer))
             and all(type(each) in (nn.Linear, FastLinear) for each in _linears(layer))
             and [each.weight.shape for each in _linears(layer)] == shapes
             and (type(layer.network), len(layer.network), type(layer.network[1]))

@@ -17,7 +17,7 @@ class FastRecurrentEncoder(RecurrentEncoder):
     """A recurrent encoder whose LSTM layers run in the C kernels."""
 
     def recur(self, layer: nn.Module, inputs: Tensor) -> Tensor:
-        if not (isinstance(layer, nn.LSTM) and kernels.can_handle(inputs, *layer.parameters())):
+        if not (is_stock(layer, nn.LSTM) and kernels.can_handle(inputs, *layer.parameters())):
             return super().recur(layer, inputs)
         from_input, from_state, *biases = layer.parameters()
         by_time = inputs.transpose(0, 1).contiguous()

@@ -16,6 +16,7 @@ from torch import Tensor
 
 from seq2lab import fast_paths
 from seq2lab.accelerate import compiling
+from seq2lab.accelerate.watchers import is_tracing
 
 log = logging.getLogger(__name__)
 
@@ -27,7 +28,7 @@ def can_handle(*tensors: Tensor) -> bool:
     for tensor in tensors:
         if not (tensor.is_cpu and tensor.dtype is torch.float32 and tensor.numel()):
             return False
-    return fast_paths.enabled("kernels") and library() is not None
+    return fast_paths.enabled("kernels") and not is_tracing() and library() is not None
 
 
 def call(name: str, *arguments: "Tensor | array[int] | int | float") -> None:

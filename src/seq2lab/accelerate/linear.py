@@ -16,6 +16,7 @@ from seq2lab.accelerate.agreement import FastPath, is_stock
 from seq2lab.accelerate.first_order import refuse_second_order
 from seq2lab.accelerate.products import Factor, under_autocast, weight_gradient, working_copy
 from seq2lab.accelerate.reuse import reused
+from seq2lab.accelerate.watchers import is_watched
 from seq2lab.models.decoders import RecurrentDecoder
 
 # A layer with few outputs, such as concat's v, reads far more than it writes. Joining the inputs of all its
@@ -34,7 +35,7 @@ class FastLinear(nn.Linear):
             gains = (mixed or torch.is_grad_enabled()) and (
                 self.out_features >= 8 or inputs.numel() <= MOST_KEPT
             )
-        if not gains:
+        if not gains or is_watched(self):
             return super().forward(inputs)
         if inputs.dim() != 2:
             return self.forward(inputs.reshape(-1, self.in_features)).view(

@@ -13,6 +13,7 @@ from seq2lab.accelerate import kernels
 from seq2lab.accelerate.agreement import FastPath, is_stock, small_linear
 from seq2lab.accelerate.first_order import refuse_second_order
 from seq2lab.accelerate.products import Factor, weight_gradient, working_copy
+from seq2lab.accelerate.watchers import is_watched
 from seq2lab.data.tokenizer import PAD
 from seq2lab.models.output import SoftmaxOutput
 
@@ -25,7 +26,7 @@ class FastSoftmaxOutput(SoftmaxOutput):
     def forward(
         self, features: Tensor, weights: Tensor | None = None, source: Tensor | None = None
     ) -> Tensor:
-        if torch.is_grad_enabled() or not kernels.can_handle(features, self.project.weight):
+        if torch.is_grad_enabled() or not self._suits_the_kernels(features):
             return super().forward(features, weights, source)
         logits = self.project(self.resize(features)).float().contiguous()
         kernels.call("log_softmax", logits, logits[..., 0].numel(), logits.shape[-1])
@@ -34,7 +35,7 @@ class FastSoftmaxOutput(SoftmaxOutput):
     def loss(
         self, features: Tensor, weights: Tensor | None, source: Tensor, target: Tensor, smoothing: float
     ) -> tuple[Tensor, Tensor]:
-        if not (features.is_cpu and torch.is_grad_enabled()):
+        if not (features.is_cpu and torch.is_grad_enabled() and self._is_unwatched()):
             return super().loss(features, weights, source, target, smoothing)
         real = (target.flatten() != PAD).nonzero()[:, 0]
         return self._fused(features, target, real, smoothing, alpha=0.0)[:2]
@@ -48,10 +49,16 @@ class FastSoftmaxOutput(SoftmaxOutput):
         smoothing: float,
         alpha: float,
     ) -> tuple[Tensor, Tensor, Tensor]:
-        if not (kernels.can_handle(features, self.project.weight) and torch.is_grad_enabled()):
+        if not (self._suits_the_kernels(features) and torch.is_grad_enabled()):
             return super().paired_loss(features, weights, source, target, smoothing, alpha)
         in_pairs = (target.flatten() != PAD).nonzero().view(2, -1).T.flatten()
         return self._fused(features, target, in_pairs, smoothing, alpha)
+
+    def _is_unwatched(self) -> bool:
+        return is_stock(self.project, nn.Linear) and not is_watched(self, self.resize)
+
+    def _suits_the_kernels(self, features: Tensor) -> bool:
+        return self._is_unwatched() and kernels.can_handle(features, self.project.weight)
 
     def _fused(
         self, features: Tensor, target: Tensor, tokens: Tensor, smoothing: float, alpha: float

@@ -4,10 +4,10 @@ from collections.abc import Callable
 from typing import Any
 
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 
 from seq2lab.accelerate import kernels
-from seq2lab.accelerate.agreement import FastPath, small_linear
+from seq2lab.accelerate.agreement import FastPath, is_stock, small_linear
 from seq2lab.accelerate.linear import Uses, uses_of
 from seq2lab.models.cells import CellState, LSTMCell
 
@@ -18,10 +18,11 @@ class FastLSTMCell(LSTMCell):
     def forward(self, from_input: Tensor, context: Tensor | None, state: CellState) -> CellState:
         hidden, memory = state
         fits = from_input.shape == (len(memory), 4 * memory.shape[1]) and hidden.shape == memory.shape
-        if not (fits and kernels.can_handle(from_input, hidden, memory)):
-            return super().forward(from_input, context, state)
         # The layers of `Cell.forward`, each with its input.
         layers = [self.recurrent] if self.context is None else [self.recurrent, self.context]
+        fits = fits and all(is_stock(layer, nn.Linear) for layer in layers)
+        if not (fits and kernels.can_handle(from_input, hidden, memory)):
+            return super().forward(from_input, context, state)
         inputs = [hidden, context][: len(layers)]
         uses, links = zip(*map(uses_of, layers), strict=True)
         return _Step.apply(uses, from_input, memory.contiguous(), *inputs, *links)

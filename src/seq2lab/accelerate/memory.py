@@ -12,6 +12,7 @@ from torch import Tensor
 
 from seq2lab.accelerate.agreement import FastPath
 from seq2lab.accelerate.first_order import refuse_second_order
+from seq2lab.accelerate.watchers import is_watched
 from seq2lab.models.attention import Attention, Memory
 from seq2lab.models.encoders import Encoded
 
@@ -31,6 +32,7 @@ class GatheringAttention(Attention):
             type(memory) is not Memory
             or not (states.is_cpu and states.requires_grad)
             or states.shape[1] < SHORTEST
+            or is_watched(self)
         ):
             return memory
         return memory._replace(states=states.as_subclass(_Factor), keys=keys.as_subclass(_Factor))

@@ -16,6 +16,8 @@ from torch import Tensor, nn
 from seq2lab import fast_paths
 from seq2lab.accelerate import kernels
 from seq2lab.accelerate.agreement import FastPath
+from seq2lab.accelerate.sdpa import NAMES, FusedMultiheadAttention, has_usual_attend
+from seq2lab.accelerate.watchers import is_watched
 from seq2lab.models.multihead import Heads, MultiheadAttention
 
 MOST_QUERIES = 48  # of one row; with more, torch's matrix products are faster
@@ -71,11 +73,12 @@ class Pieces:
         return torch.cat(parts, 1).unflatten(-1, (self.heads, -1)).transpose(1, 2)
 
 
-class FastMultiheadAttention(MultiheadAttention):
+class FastMultiheadAttention(FusedMultiheadAttention):
     """Multi-head attention whose steps, without a gradient, run in a C kernel."""
 
     def remember(self, states: Tensor) -> Any:
-        if not (_is_plain_inference() and kernels.can_handle(self.W_k.weight, self.W_v.weight)):
+        is_usual = _is_plain_inference() and has_usual_attend(self) and not is_watched(self)
+        if not (is_usual and kernels.can_handle(self.W_k.weight, self.W_v.weight)):
             return super().remember(states)
         return Pieces.of(self.W_k(states).contiguous(), self.W_v(states).contiguous(), self.heads)
 
@@ -91,7 +94,7 @@ class FastMultiheadAttention(MultiheadAttention):
     def forward(self, query: Tensor, seen: Any, allowed: Tensor) -> Tensor:
         if not suits_the_kernel(query, seen, allowed):
             return super().forward(query, seen, allowed)
-        return FastMultiheadAttention.attend(self, query, seen, allowed)[0]
+        return self.attend(query, seen, allowed)[0]
 
 
 def suits_the_kernel(query: Tensor, seen: Any, allowed: Tensor) -> bool:
@@ -138,8 +141,8 @@ def _probe(real: MultiheadAttention, small: MultiheadAttention, draw: Callable[.
 
 
 _NAMES: tuple[Any, ...] = (
-    *("Heads", "keys", "values", "heads", "W_q", "W_k", "W_v", "W_o", "_split", "_join", "shape", "inf"),
-    *("contiguous", "index_select", "unflatten", "transpose", "where", "scaled_dot_product_attention", -0.5),
+    *NAMES,
+    *("Heads", "heads", "W_k", "W_v", "W_o", "contiguous", "index_select", "unflatten", "transpose"),
 )
 MULTIHEAD = FastPath(
     "multihead",

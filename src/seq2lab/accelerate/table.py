@@ -8,6 +8,7 @@ from torch import Tensor
 
 from seq2lab.accelerate.agreement import FastPath
 from seq2lab.accelerate.reuse import reused
+from seq2lab.accelerate.watchers import is_watched
 from seq2lab.models.decoders import RecurrentDecoder
 
 LARGEST = 2**23  # numbers in a table. With more tokens, the output layer takes nearly all the time.
@@ -24,6 +25,8 @@ class TabledDecoder(RecurrentDecoder):
 
     def embed(self, tokens: Tensor) -> tuple[Tensor, Tensor]:
         if self.training or torch.is_grad_enabled() or not _fits(self):
+            return super().embed(tokens)
+        if is_watched(self.dropout, *self.embedding.modules(), *self.cells.lowest.input.modules()):
             return super().embed(tokens)
         table, vocab_size = reused(self, _Table), self.embedding.num_embeddings
         if table.rows is None:

@@ -52,6 +52,12 @@ class Attention(nn.Module):
         weights = torch.where(memory.mask[:, None], scores, -torch.inf).softmax(-1)
         return weights @ memory.states, weights, carry
 
+    def forward(
+        self, query: Tensor, memory: Memory, carry: Tensor | None
+    ) -> tuple[Tensor, Tensor | None, Tensor | None]:
+        """Decoders call the module, so that its hooks see each step."""
+        return self.attend(query, memory, carry)
+
 
 @register("attention", "none")
 class NoAttention(Attention):

@@ -11,6 +11,7 @@ from typing import Any
 from seq2lab.errors import UserError
 from seq2lab.models import copy, coverage, local, transformer  # noqa: F401 (they register their parts)
 from seq2lab.models.attention import NoAttention
+from seq2lab.models.decoders import PlainDecoder
 from seq2lab.models.embedding import Embedding
 from seq2lab.models.gate import GatedAttention
 from seq2lab.models.picture_encoders import PictureEncoder
@@ -65,9 +66,10 @@ def _assemble(
     given = {"state_size": encoder.size}
     query_size = check(settings.get("hidden_size", encoder.size), Width, "model.decoder.hidden_size")
     new_attention = partial(_build, "attention", attention, query_size=query_size, **given)
-    if "attention" in keywords_of(lookup("decoder", decoder_name).cls):
+    decoder_class = lookup("decoder", decoder_name).cls
+    if "attention" in keywords_of(decoder_class):
         given["attention"] = GatedAttention(new_attention(), query_size) if context_gate else new_attention()
-    if context_gate and (decoder_name == "plain" or "attention" not in given):
+    if context_gate and (issubclass(decoder_class, PlainDecoder) or "attention" not in given):
         raise UserError(f"The {decoder_name} decoder has no context to gate. Set model.context_gate=false.")
     embedding = embedding if share_embeddings else new_embedding(target_vocab_size)
     decoder = _build("decoder", decoder, embedding=embedding, new_attention=new_attention, **given)

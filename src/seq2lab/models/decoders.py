@@ -106,7 +106,7 @@ class RecurrentDecoder(Decoder):
     def attend(self, memory: Memory, carry: Carry) -> tuple[Tensor, Tensor | None, Carry]:
         """Attend with the carry's top state as the query: context [N,D], weights [N,S], carry."""
         query = carry.top.unflatten(0, (len(memory.mask), -1))
-        context, weights, kept = self.attention.attend(query, memory, carry.attention)
+        context, weights, kept = self.attention(query, memory, carry.attention)
         weights = None if weights is None else weights.flatten(0, 1)
         return context.flatten(0, 1), weights, carry._replace(attention=kept)
 

@@ -24,5 +24,5 @@ class GatedAttention(Attention):
     def attend(
         self, query: Tensor, memory: Memory, carry: Tensor | None
     ) -> tuple[Tensor, Tensor | None, Tensor | None]:
-        context, weights, carry = self.ungated.attend(query, memory, carry)
+        context, weights, carry = self.ungated(query, memory, carry)
         return torch.sigmoid(self.w(query)) * context, weights, carry

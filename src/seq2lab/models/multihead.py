@@ -85,16 +85,15 @@ class MultiheadAttention(nn.Module):
         """The keys and values of `states` [B,S,D], laid out so that no later product has to copy them."""
         return Heads(self._split(self.W_k(states)).contiguous(), self._split(self.W_v(states)).contiguous())
 
-    def attend(self, query: Tensor, seen: Heads, allowed: Tensor) -> tuple[Tensor, Tensor]:
+    def attend(self, query: Tensor, seen: Past, allowed: Tensor) -> tuple[Tensor, Tensor]:
         """For `query` [B,Q,H]: the output [B,Q,H], and the weights [B,heads,Q,S]."""
         scores = self._split(self.W_q(query)) @ seen.keys.mT * seen.keys.shape[-1] ** -0.5
         weights = torch.where(allowed, scores, -torch.inf).softmax(-1)
         return self._join(weights @ seen.values), weights
 
     def forward(self, query: Tensor, seen: Past, allowed: Tensor) -> Tensor:
-        """The output of `attend` alone. torch's kernel need not hold all Q × S weights of a long text."""
-        queries = self._split(self.W_q(query))
-        return self._join(functional.scaled_dot_product_attention(queries, seen.keys, seen.values, allowed))
+        """The output of `attend` alone, for a self-attention."""
+        return self.attend(query, seen, allowed)[0]
 
     def _split(self, vectors: Tensor) -> Tensor:
         """[B,S,H] as [B,heads,S,d]."""

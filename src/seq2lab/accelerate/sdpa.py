@@ -1,0 +1,35 @@
+"""Self-attention in torch's own kernel, which need not hold all Q × S weights of a long text."""
+
+from collections.abc import Callable
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional
+
+from seq2lab.accelerate.agreement import FastPath
+from seq2lab.models.multihead import Heads, MultiheadAttention, Past
+
+
+class FusedMultiheadAttention(MultiheadAttention):
+    """Multi-head attention that computes no weights where only its output is asked for."""
+
+    def forward(self, query: Tensor, seen: Past, allowed: Tensor) -> Tensor:
+        if not has_usual_attend(self):
+            return super().forward(query, seen, allowed)
+        queries = self._split(self.W_q(query))
+        return self._join(functional.scaled_dot_product_attention(queries, seen.keys, seen.values, allowed))
+
+
+def has_usual_attend(attention: MultiheadAttention) -> bool:
+    """`attend` may be replaced on a module that already has its fast class."""
+    return "attend" not in attention.__dict__
+
+
+def _probe(real: MultiheadAttention, small: MultiheadAttention, draw: Callable[..., Tensor]) -> list[Tensor]:
+    small.heads, small.W_q, small.W_o = 2, nn.Linear(6, 6), nn.Linear(6, 6)
+    allowed = torch.rand(3, 1, 4, 5) < torch.linspace(1, 0.5, 5)
+    return [small(draw(3, 4, 6), Heads(draw(3, 2, 5, 3), draw(3, 2, 5, 3)), allowed)]
+
+
+NAMES = ("attend", "keys", "values", "W_q", "_split", "_join", "shape", "where", "inf", -0.5)
+SDPA = FastPath("sdpa", MultiheadAttention, FusedMultiheadAttention, ("attend", "forward"), NAMES, _probe)

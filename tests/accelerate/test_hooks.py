@@ -1,0 +1,121 @@
+"""Hooks, tracers and replaced modules see the plain code, also when they come after the fast paths."""
+
+import copy
+from collections import Counter
+
+import pytest
+import torch
+from torch import nn
+from torch.nn.modules import module as everywhere
+
+from seq2lab.accelerate import speed_up, weights_reused
+from seq2lab.models.copy import CopyOutput
+from seq2lab.models.multihead import MultiheadAttention
+from tiny import network, sentences
+
+BATCH = sentences([7, 3]), sentences([8, 4], seed=1)
+TRANSFORMER = "transformer", "multihead", "transformer"
+PARTS = [("bilstm", "concat", "bahdanau"), ("gru", "coverage", "luong"), TRANSFORMER]
+
+
+def plain_and_fast(parts):
+    plain = network(*parts, size=32)
+    if "coverage" in parts:
+        plain.output = CopyOutput(feature_size=32, embedding=plain.decoder.embedding, tie_embeddings=False)
+    fast = copy.deepcopy(plain)
+    speed_up(fast)
+    return plain, fast
+
+
+def train_and_search(model):
+    with weights_reused():
+        loss = model.loss(*BATCH).total
+    loss.backward()
+    with torch.no_grad(), weights_reused():
+        state, found = model.start(BATCH[0]), [loss]
+        for tokens in BATCH[1].T:  # enough for the table of tokens
+            log_probs, state = model.step(tokens, state)
+            found.append(log_probs)
+    return found
+
+
+def calls(model, kind, names):
+    """How often each hook fires, and what each forward hook that kept an output finds there later."""
+    counts, kept, by_module = Counter(), [], {module: name for name, module in model.named_modules()}
+
+    def hook(module, *given):
+        counts[by_module[module]] += 1
+        if kind == "forward" and isinstance(given[1], torch.Tensor):
+            kept.append((given[1], given[1].clone()))
+
+    if names is None:
+        handles = [getattr(everywhere, f"register_module_{kind}_hook")(hook)]
+    else:
+        handles = [getattr(model.get_submodule(name), f"register_{kind}_hook")(hook) for name in names]
+    try:
+        train_and_search(model)
+    finally:
+        for handle in handles:
+            handle.remove()
+    assert all(torch.equal(*each) for each in kept)
+    return counts
+
+
+@pytest.mark.parametrize("parts", PARTS, ids=lambda parts: parts[1])
+def test_a_hook_on_any_one_module_fires_as_in_the_plain_code(parts):
+    plain, fast = plain_and_fast(parts)
+    names = [name for name, _ in plain.named_modules()]
+    expected = calls(plain, "forward", names)
+    for name in expected:
+        assert calls(fast, "forward", [name]) == {name: expected[name]}
+
+
+@pytest.mark.filterwarnings("ignore:.*backward hook")
+@pytest.mark.parametrize("is_global", [False, True])
+@pytest.mark.parametrize("kind", ["forward", "forward_pre", "full_backward", "full_backward_pre"])
+def test_every_kind_of_hook_fires(kind, is_global, monkeypatch):
+    monkeypatch.setattr(everywhere, "_global_is_full_backward_hook", None)  # torch never resets it
+    plain, fast = plain_and_fast(PARTS[0])
+    names = None if is_global else [name for name, _ in plain.named_modules()]
+    found = calls(fast, kind, names)
+    assert found == calls(plain, kind, names) and found["decoder.attention.v"]
+
+
+def test_a_hook_on_the_attention_can_replace_its_context():
+    plain, fast = plain_and_fast(PARTS[0])
+    fast.decoder.attention.register_forward_hook(lambda _, given, found: (0 * found[0], *found[1:]))
+    nn.init.zeros_(plain.decoder.cells.lowest.context.weight)
+    torch.testing.assert_close(train_and_search(fast), train_and_search(plain), atol=1e-4, rtol=1e-4)
+
+
+@pytest.mark.filterwarnings("ignore")
+@pytest.mark.parametrize("parts", PARTS, ids=lambda parts: parts[1])
+def test_a_trace_holds_the_plain_code(parts):
+    plain, fast = plain_and_fast(parts)
+    other = sentences([7, 5], seed=2), sentences([8, 2], seed=3)
+    with torch.no_grad():
+        traced = torch.jit.trace(fast, BATCH, check_trace=False)
+        torch.testing.assert_close(traced(*other), plain(*other))
+
+
+class Uniform(MultiheadAttention):
+    def attend(self, query, seen, allowed):
+        return super().attend(0 * query, seen, allowed)
+
+
+@pytest.mark.parametrize("when", ["before", "after", "on the instance"])
+@pytest.mark.parametrize("half", ["encoder", "decoder"])
+def test_a_self_attentions_own_attend_runs(half, when):
+    expected, model = plain_and_fast(TRANSFORMER)
+    layer = getattr(model, half).layers[0]
+    if when == "on the instance":
+        usual = layer.self_attention.attend
+        layer.self_attention.attend = lambda query, *rest: usual(0 * query, *rest)
+    else:
+        own = Uniform(query_size=32, state_size=32)
+        own.load_state_dict(layer.self_attention.state_dict())
+        layer.self_attention = own
+    if when == "before":
+        speed_up(model)
+    nn.init.zeros_(getattr(expected, half).layers[0].self_attention.W_q.weight)
+    torch.testing.assert_close(train_and_search(model), train_and_search(expected), atol=1e-4, rtol=1e-4)
