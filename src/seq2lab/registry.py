@@ -8,8 +8,10 @@ import sys
 from collections.abc import Callable
 from functools import cache
 from importlib.metadata import EntryPoints, entry_points
+from pathlib import Path
 from typing import Any, NamedTuple, TypeVar
 
+from seq2lab.edits import note_imported
 from seq2lab.errors import UserError, suggest
 
 T = TypeVar("T", bound=type)
@@ -39,9 +41,17 @@ def register(kind: str, name: str, **preset: Any) -> Callable[[T], T]:
                 f"Both {_path(parts[name].cls)} and {_path(cls)} are the {kind} {name!r}. Rename one."
             )
         parts[name] = Part(cls, preset)
+        if "." not in cls.__module__ and (file := getattr(sys.modules.get(cls.__module__), "__file__", None)):
+            note_imported(Path(file))  # a program may import a file, and only later name it as a plugin
         return cls
 
     return add
+
+
+def forget(module: str) -> None:
+    """Remove the parts that this module has defined."""
+    for kind, parts in _PARTS.items():
+        _PARTS[kind] = {name: part for name, part in parts.items() if part.cls.__module__ != module}
 
 
 def names(kind: str) -> list[str]:

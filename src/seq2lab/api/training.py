@@ -22,6 +22,7 @@ from seq2lab.config.job import Job
 from seq2lab.config.resuming import resumed_job
 from seq2lab.config.schema import read_settings
 from seq2lab.errors import UserError
+from seq2lab.plugins import load_plugins
 from seq2lab.training import train as training
 from seq2lab.training.distributed import launched_shape
 
@@ -55,7 +56,8 @@ def train(
             runs.append(Run(job.folder))
             training.train(replace(job, config=config))
 
-    with _alone(), _shown(quiet), process_restored(), _generators_restored():
+    with _alone(), _shown(quiet), process_restored(), _generators_restored(), torch.inference_mode(False):
+        load_plugins([])  # those of earlier calls may have been edited
         line = read_command_line([*overrides, *choice_of_data(overrides, sets)])
         _refuse_several_runs(line)
         with _as_a_call():

@@ -4,7 +4,7 @@ import logging
 import re
 import warnings
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 
 from lightning.fabric.utilities.warnings import PossibleUserWarning
 from tqdm.contrib.logging import logging_redirect_tqdm
@@ -20,11 +20,13 @@ _ROUTINE = re.compile(
 @contextmanager
 def lightning_quiet() -> Iterator[None]:
     """Hides Lightning's tips and warnings about choices that seq2lab has made, and not the user."""
-    with warnings.catch_warnings():
+    with warnings.catch_warnings(), ExitStack() as stack:
         warnings.filterwarnings("ignore", category=PossibleUserWarning)
         warnings.filterwarnings("ignore", "Trying to infer the `batch_size`|Checkpoint directory|.*treespec")
-        for name in _LOGGERS:
-            logging.getLogger(f"lightning.{name}").addFilter(_is_news)
+        for logger in (logging.getLogger(f"lightning.{name}") for name in _LOGGERS):
+            if _is_news not in logger.filters:
+                logger.addFilter(_is_news)
+                stack.callback(logger.removeFilter, _is_news)
         yield
 
 
