@@ -73,6 +73,8 @@ def backbone(folder, kind="dinov2", seed=0):
         )
         network = transformers.ResNetForImageClassification(config)
     network.save_pretrained(folder)
+    processor = {"image_processor_type": "BitImageProcessor", "image_mean": [0.5] * 3, "image_std": [0.5] * 3}
+    (folder / "preprocessor_config.json").write_text(json.dumps(processor))
     return folder
 
 

@@ -14,6 +14,7 @@ model:
   hidden_size: 256
   dropout: 0.25
   encoder:
+    backbone: facebook/dinov2-small@ed25f3a31f01632728cabb09d1542f84ab7b0056
     dropout: 0.1  # of the backbone's features
     add_whole: true
 

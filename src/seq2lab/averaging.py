@@ -7,7 +7,7 @@ import torch
 
 from seq2lab.errors import UserError
 from seq2lab.settings import Count, check
-from seq2lab.store import Model, load_model, model_folder
+from seq2lab.store import CodeChanged, Model, load_model, model_folder
 
 
 def find_snapshots(run: Path, last: int | None = None) -> list[Path]:
@@ -36,6 +36,8 @@ def average(run: Path, snapshots: Sequence[Path]) -> Model:
     for snapshot in snapshots:
         try:
             weights = load_model(run, snapshot).network.parameters()
+        except CodeChanged:
+            raise UserError(f"{snapshot} is from before the run's code changed. Move it away.") from None
         except UserError:
             raise UserError(f"{snapshot} is damaged, or is from another run. Move it away.") from None
         for total, weight in zip(sums, weights, strict=True):

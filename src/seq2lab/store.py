@@ -1,18 +1,22 @@
 """The model folder: all that translating needs, and nothing that can run code.
 
 spec.json            format version, the network's settings, languages, defaults of the search
-weights.safetensors  the weights, with a checksum that ties them to the settings and the tokenizers
+weights.safetensors  the weights. Its header has a checksum that ties them to the settings and the
+                     tokenizers and, from format 4 on, what they compute for a fixed input (probe.py)
 target.spm           the SentencePiece models
 source.spm           only for text
 backbone/            only for a pretrained encoder of pictures: a copy of its files
 """
 
 import json
+import logging
+import shutil
 import zlib
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import asdict, dataclass, field
+from functools import cache
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated, Any, Literal
 
 import safetensors.torch
 import torch
@@ -21,12 +25,15 @@ from torch import Tensor
 from torch.overrides import TorchFunctionMode
 
 from seq2lab.accelerate import speed_up
-from seq2lab.atomic import write_atomically
+from seq2lab.atomic import atomic_file, write_atomically
+from seq2lab.data.cache import file_digest
+from seq2lab.data.overlap import set_digest
 from seq2lab.data.tokenizer import Tokenizer
 from seq2lab.errors import UserError
 from seq2lab.models.build import build_network
 from seq2lab.models.picture_encoders import PictureEncoder
 from seq2lab.models.seq2seq import Seq2Seq
+from seq2lab.probe import agree, fixed_conditions, probe, repeatable_probe
 from seq2lab.search.options import SearchSettings
 from seq2lab.settings import construct
 from seq2lab.sources import Source, SourceSpec
@@ -34,11 +41,17 @@ from seq2lab.sources.backbone import Backbone
 from seq2lab.sources.pictures import PictureSource
 from seq2lab.sources.text import TextSource
 
+log = logging.getLogger(__name__)
+
 FORMAT = 4
 SPEC, WEIGHTS, BACKBONE = "spec.json", "weights.safetensors", "backbone"
 SOURCE_TOKENIZER, TARGET_TOKENIZER = "source.spm", "target.spm"
 
 Reader = Tokenizer | Backbone | None  # what turns a source into the encoder's input; None for plain pixels
+
+
+class CodeChanged(UserError):
+    """A model's weights would compute something else than when they were saved."""
 
 
 @dataclass(frozen=True)
@@ -53,8 +66,14 @@ class Spec:
     length_factor: Annotated[float, Interval(gt=0, le=100)]  # target tokens allowed for each source token
     synthetic: bool  # trained on generated text
     metrics: Annotated[tuple[str, ...], MinLen(1)] = ("bleu", "chrf")  # the one that chose the model first
-    group_references: bool = False  # whether held-out rows with the same source were scored as one example
+    group_references: bool = False  # whether rows with the same source are scored as one example
     source: SourceSpec = field(default_factory=SourceSpec)
+    error_unit: Literal["token", "character"] | None = None  # of the error rate; None before format 4
+    grouped_sets: tuple[str, ...] = ()  # digests of the run's drawn sets, which are so scored in any case
+
+    def groups(self, sources: Iterable[str]) -> bool:
+        """Whether the run would score the rows of this set that share a source as one example."""
+        return self.group_references or set_digest(sources) in self.grouped_sets
 
 
 @dataclass(frozen=True)
@@ -101,10 +120,18 @@ def save_model(model: Model, folder: Path) -> None:
     if isinstance(reader := model.reader, Tokenizer):
         write_atomically(folder / SOURCE_TOKENIZER, reader.model)
     elif reader:
-        reader.copy_to(folder / BACKBONE)
+        _copy_backbone(reader, folder / BACKBONE)
     write_atomically(folder / TARGET_TOKENIZER, model.target_tokenizer.model)
     save_weights(model, folder / WEIGHTS)
-    write_atomically(folder / SPEC, json.dumps({"format": FORMAT, **asdict(model.spec)}, indent=2) + "\n")
+    write_spec(model.spec, folder)
+
+
+def _copy_backbone(backbone: Backbone, folder: Path) -> None:
+    folder.mkdir(exist_ok=True)
+    for name, digest in backbone.files.items():
+        if not (folder / name).is_file() or file_digest(folder / name) != digest:
+            with (backbone.folder / name).open("rb") as original, atomic_file(folder / name) as copy:
+                shutil.copyfileobj(original, copy)
 
 
 def save_weights(model: Model, path: Path) -> None:
@@ -112,20 +139,30 @@ def save_weights(model: Model, path: Path) -> None:
         name: tensor.detach().cpu().contiguous() for name, tensor in _own_tensors(model.network).items()
     }
     checksum = _checksum(model.spec, [each.model for each in model.tokenizers if each], weights)
-    write_atomically(path, safetensors.torch.save(weights, {"checksum": checksum}))
+    try:
+        _check_shapes(weights, model.spec, model.reader, model.target_tokenizer)
+        computed = _probe_copy(repeatable_probe, weights, model.spec, model.reader, model.target_tokenizer)
+    except Exception as error:  # a user's part may need a GPU or longer sentences, and is saved all the same
+        _report_no_probe(repr(error))
+        computed = torch.empty(0)
+    # One entry, because safetensors writes several in a random order.
+    header = " ".join([checksum, *(f"{number:.5f}" for number in computed.tolist())])
+    write_atomically(path, safetensors.torch.save(weights, {"checksum": header}))
 
 
 def load_model(path: Path, weights_file: Path | None = None) -> Model:
     """The model in a run folder or a model folder, on the CPU; or that model with a snapshot's weights."""
     folder = model_folder(path)
     try:
-        spec = _read_spec(folder / SPEC)
+        spec = read_spec(folder)
         reads_text = spec.source.kind != "pictures"
         names = [SOURCE_TOKENIZER, TARGET_TOKENIZER] if reads_text else [TARGET_TOKENIZER]
         tokenizers = [(folder / name).read_bytes() for name in names]
         with safetensors.safe_open(weights_file or folder / WEIGHTS, "pt") as file:
             weights = {name: file.get_tensor(name) for name in file.keys()}  # noqa: SIM118 (not a dict)
-            if (file.metadata() or {}).get("checksum") != _checksum(spec, tokenizers, weights):
+            checksum, *numbers = (file.metadata() or {}).get("checksum", "").split(" ")
+            computed = torch.tensor(list(map(float, numbers)), dtype=torch.float64, device="cpu")
+            if checksum != _checksum(spec, tokenizers, weights):
                 raise ValueError("its weights, settings and tokenizers do not match their checksum")
         reader = Tokenizer(tokenizers[0]) if reads_text else _own_backbone(folder, spec)
         target = Tokenizer(tokenizers[-1])
@@ -136,9 +173,17 @@ def load_model(path: Path, weights_file: Path | None = None) -> Model:
             f"{folder} is damaged, or is not a seq2lab model: {error}. Copy the whole folder again."
         ) from None
     try:  # apart from the above, so that an error in a user's part keeps its traceback
-        model = _new_model_for(weights, spec, reader, target)
+        _check_shapes(weights, spec, reader, target)
+        is_unchanged = not numbers or agree(computed, _probe_copy(probe, weights, spec, reader, target))
+        model = new_model(spec, reader, target)
     except UserError as error:
         raise UserError(f"Cannot load {folder}. {error}") from None
+    if not is_unchanged:
+        raise CodeChanged(
+            f"Cannot load {folder}. The code of its network has changed since it was saved, and computes "
+            "something else from the same weights. Undo the edit, and register the edited part under a new "
+            "name; or train the model again."
+        )
     model.network.load_state_dict(weights, strict=False)
     model.network.eval()
     return model
@@ -147,12 +192,13 @@ def load_model(path: Path, weights_file: Path | None = None) -> Model:
 def _own_backbone(folder: Path, spec: Spec) -> Backbone | None:
     if not spec.source.backbone:
         return None
-    if (backbone := Backbone(folder / BACKBONE, speed_up)).digest != spec.source.backbone:
+    backbone = Backbone(folder / BACKBONE, speed_up, spec.source.backbone)
+    if backbone.digest != spec.source.backbone:
         raise UserError("Its backbone is not the one that it was trained on. Copy the whole folder again.")
     return backbone
 
 
-def _new_model_for(weights: Mapping[str, Tensor], spec: Spec, reader: Reader, target: Tokenizer) -> Model:
+def _check_shapes(weights: Mapping[str, Tensor], spec: Spec, reader: Reader, target: Tokenizer) -> None:
     # On the meta device tensors take no memory, so a spec cannot ask for more than its weights hold.
     try:
         with torch.device("meta"), _Uninitialised():
@@ -165,7 +211,26 @@ def _new_model_for(weights: Mapping[str, Tensor], spec: Spec, reader: Reader, ta
         raise UserError(
             "Its weights do not fit the network that it describes: it is damaged, or a plugin has changed."
         )
-    return new_model(spec, reader, target)
+
+
+def _probe_copy(
+    run: Callable[[Seq2Seq, int, int], Tensor],
+    weights: Mapping[str, Tensor],
+    spec: Spec,
+    reader: Reader,
+    target: Tokenizer,
+) -> Tensor:
+    """Probe a new, plain network with these weights. The one in use may have hooks, caches and fast paths."""
+    with fixed_conditions():
+        with _Uninitialised():
+            network = new_model(spec, reader, target).network
+        network.load_state_dict(weights, strict=False)
+        return run(network, len(reader if isinstance(reader, Tokenizer) else target), len(target))
+
+
+@cache
+def _report_no_probe(reason: str) -> None:
+    log.warning("The saved model cannot notice later edits to its code. A trial on the CPU gave %s.", reason)
 
 
 def model_folder(path: Path) -> Path:
@@ -181,8 +246,12 @@ def model_folder(path: Path) -> Path:
     )
 
 
-def _read_spec(path: Path) -> Spec:
-    stored = json.loads(path.read_bytes())
+def write_spec(spec: Spec, folder: Path) -> None:
+    write_atomically(folder / SPEC, json.dumps({"format": FORMAT, **asdict(spec)}, indent=2) + "\n")
+
+
+def read_spec(folder: Path) -> Spec:
+    stored = json.loads((folder / SPEC).read_bytes())
     if not isinstance(stored, dict) or not isinstance(version := stored.pop("format", None), int):
         raise ValueError(f"{SPEC} has no format version")
     if not 1 <= version <= FORMAT:
@@ -194,13 +263,16 @@ def _read_spec(path: Path) -> Spec:
 
 
 class _Uninitialised(TorchFunctionMode):
-    """Skips `normal_`, which on the meta device would spend a second importing torch's compiler."""
+    """Zeros in place of random weights. Drawing is slow, and on the meta device imports torch's compiler."""
 
     def __torch_function__(
         self, func: Callable[..., Any], types: Any, args: Any = (), kwargs: Any = None
     ) -> Any:
-        if getattr(func, "__name__", "") == "normal_":
-            return args[0] if args else kwargs["tensor"]
+        if getattr(func, "__name__", "") in ("normal_", "uniform_", "kaiming_uniform_"):
+            tensor = args[0] if args else kwargs["tensor"]
+            if tensor.is_meta or isinstance(tensor, torch.nn.Parameter):
+                with torch.no_grad():
+                    return tensor.zero_()
         return func(*args, **(kwargs or {}))
 
 

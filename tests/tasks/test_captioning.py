@@ -1,3 +1,4 @@
+import hashlib
 import json
 import shutil
 from pathlib import Path
@@ -10,6 +11,7 @@ from seq2lab import Translator
 from seq2lab.analysis.comparison import compare
 from seq2lab.analysis.diagnosis import diagnose
 from seq2lab.cli.main import main
+from seq2lab.data.cache import file_digest
 from seq2lab.data.pictures.corpora import CaptionFiles
 from seq2lab.data.prepare import prepare
 from seq2lab.data.tokenizer import TokenizerSettings
@@ -203,3 +205,47 @@ def test_a_few_pictures_hold_out_enough_for_cider(tmp_path):
     data = ["task=captioning", "data=files", f"data.train={write(tmp_path / 'few.tsv', photos(tmp_path, 8))}"]
     assert "more pictures" in refusal(lambda: train(tmp_path / "run", "data.held_out_size=1", data=data))
     assert len(set((train(tmp_path / "run", data=data) / "test.src").read_text().splitlines())) == 2
+
+
+def test_a_backbone_reads_through_its_own_processor_but_is_not_cropped(tmp_path):
+    import transformers
+
+    folder, pixels = backbone(tmp_path), torch.rand(2, 3, 32, 32)
+    (folder / "preprocessor_config.json").unlink()
+    with pytest.raises(UserError, match="needs its image processor"):
+        Backbone(folder).feature_size(32)
+    # This kind has the statistics of CLIP unless it is told otherwise.
+    processor = {"image_processor_type": "CLIPImageProcessor", "crop_size": {"height": 8, "width": 8}}
+    (folder / "processor_config.json").write_text(json.dumps({"image_processor": processor}))
+    mean, deviation = torch.tensor([[0.4815, 0.4578, 0.4082], [0.2686, 0.2613, 0.2758]])[..., None, None]
+    states = transformers.AutoModel.from_pretrained(folder)((pixels - mean) / deviation).last_hidden_state
+    torch.testing.assert_close(Backbone(folder).features(pixels, 4), states.detach(), atol=2e-3, rtol=0)
+
+
+def test_a_model_from_before_processors_keeps_imagenets_statistics(tmp_path):
+    import transformers
+
+    folder, pixels = backbone(tmp_path), torch.rand(2, 3, 32, 32)
+    (folder / "preprocessor_config.json").unlink()
+    files = [(path.name, file_digest(path)) for path in sorted(folder.iterdir())]
+    stored = hashlib.sha256(json.dumps(files).encode()).hexdigest()
+    earlier = Backbone(folder, stored=stored)
+    mean, deviation = torch.tensor([[0.485, 0.456, 0.406], [0.229, 0.224, 0.225]])[..., None, None]
+    states = transformers.AutoModel.from_pretrained(folder)((pixels - mean) / deviation).last_hidden_state
+    assert earlier.digest == stored
+    torch.testing.assert_close(earlier.features(pixels, 4), states.detach())
+
+
+def test_damaged_features_are_computed_again(captioner, tmp_path, monkeypatch):
+    monkeypatch.setenv("SEQ2LAB_CACHE", str(tmp_path))
+    source = Translator.load(captioner).model.source
+    pictures = source.read(list(dict.fromkeys(lines(captioner / "test.src"))))
+    source.fill_cache(pictures)
+    expected = source.collate(pictures)
+    whole = {path: path.read_bytes() for path in tmp_path.glob("features/*/*/*")}
+    zeroed, replaced, other = whole
+    zeroed.write_bytes(bytes(len(whole[zeroed])))
+    replaced.write_bytes(whole[other])
+    torch.testing.assert_close(source.collate(pictures), expected, atol=1e-2, rtol=0)
+    source.fill_cache(pictures)
+    assert any(zeroed.read_bytes()) and replaced.read_bytes() != whole[other]

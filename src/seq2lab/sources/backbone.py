@@ -6,7 +6,6 @@ Only its settings and its safetensors weights are read, so no code of its own ev
 import hashlib
 import json
 import math
-import shutil
 from collections.abc import Callable
 from functools import cached_property
 from pathlib import Path
@@ -15,44 +14,44 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from seq2lab.atomic import atomic_file
 from seq2lab.data.cache import file_digest
 from seq2lab.errors import UserError
 
-CONFIG, PREPROCESSOR = "config.json", "preprocessor_config.json"
+CONFIG, PREPROCESSOR, PROCESSOR = "config.json", "preprocessor_config.json", "processor_config.json"
 FILES = (
     CONFIG,
     PREPROCESSOR,
+    PROCESSOR,
     "model.safetensors",
     "model-*-of-*.safetensors",
     "model.safetensors.index.json",
 )
 IMAGENET = {"image_mean": [0.485, 0.456, 0.406], "image_std": [0.229, 0.224, 0.225]}
+SAFELY = {"trust_remote_code": False, "local_files_only": True}
 NOT_INSTALLED = "model/encoder=pretrained needs transformers. In seq2lab's folder: pip install '.[vision]'"
 
 
 class Backbone:
-    """The backbone whose files are in `folder`. `speed_up` may give its modules faster classes."""
+    """The backbone whose files are in `folder`. `speed_up` may give its modules faster classes.
 
-    def __init__(self, folder: Path, speed_up: Callable[[nn.Module], object] = id) -> None:
+    Up to 0.6.0, pixels did not pass through the image processor. The digest that a model has `stored` says
+    which way it was trained.
+    """
+
+    def __init__(
+        self, folder: Path, speed_up: Callable[[nn.Module], object] = id, stored: str | None = None
+    ) -> None:
         self.folder, self.speed_up = folder, speed_up
-        self.files = sorted(path for pattern in FILES for path in folder.glob(pattern))
-        if not (folder / CONFIG).is_file() or not any(path.suffix == ".safetensors" for path in self.files):
+        paths = sorted(path for pattern in FILES for path in folder.glob(pattern))
+        if not (folder / CONFIG).is_file() or not any(path.suffix == ".safetensors" for path in paths):
             raise UserError(
                 f"{folder} is no backbone: it needs {CONFIG} and model.safetensors, as save_pretrained "
                 "writes them. Weights in other formats can run code, and are not read."
             )
-        contents = [(path.name, file_digest(path)) for path in self.files]
-        self.digest = hashlib.sha256(json.dumps(contents).encode()).hexdigest()
-
-    def copy_to(self, folder: Path) -> None:
-        if folder.is_dir() and _holds(folder, self.digest):
-            return
-        shutil.rmtree(folder, ignore_errors=True)
-        folder.mkdir()
-        for path in self.files:
-            with path.open("rb") as original, atomic_file(folder / path.name) as copy:
-                shutil.copyfileobj(original, copy)
+        self.files = {path.name: file_digest(path) for path in paths}
+        earlier = [each for each in self.files.items() if each[0] != PROCESSOR]
+        self.uses_processor = stored != _digest(earlier)
+        self.digest = _digest([*self.files.items(), "processor"] if self.uses_processor else earlier)
 
     def feature_size(self, picture_size: int) -> int:
         """F. This also tries the backbone out."""
@@ -70,13 +69,8 @@ class Backbone:
 
     @torch.no_grad()
     def features(self, pixels: Tensor, grid: int) -> Tensor:
-        """From `pixels` [B,3,P,P] between 0 and 1: the whole picture's vector, then the cells', [B,1+S,F].
-
-        The processor's own resizing is not used, because it crops, and the maps would not fit the picture.
-        """
-        mean, deviation = (torch.tensor(self._statistics[key]).view(-1, 1, 1) for key in IMAGENET)
-        pixels = (pixels - mean.to(pixels)) / deviation.to(pixels)
-        states = self._network.to(pixels.device)(pixel_values=pixels).last_hidden_state
+        """From `pixels` [B,3,P,P] between 0 and 1: the whole picture's vector, then the cells', [B,1+S,F]."""
+        states = self._network.to(pixels.device)(pixel_values=self._processed(pixels)).last_hidden_state
         if states.dim() == 4:  # a CNN gives [B,F,h,w]
             whole, cells = states.mean((2, 3)), states
         else:  # a Transformer gives [B,N,F]: perhaps a class token and registers, then a square of patches
@@ -86,9 +80,33 @@ class Backbone:
         pooled = nn.functional.adaptive_avg_pool2d(cells.cpu(), grid).flatten(2).mT
         return torch.cat([whole.cpu()[:, None], pooled], 1)
 
+    def _processed(self, pixels: Tensor) -> Tensor:
+        if self.uses_processor:
+            pictures = list((255 * pixels).cpu().numpy())
+            found = self._processor(images=pictures, input_data_format="channels_first", return_tensors="pt")
+            return found["pixel_values"].to(pixels)
+        mean, deviation = (torch.tensor(self._statistics[key]).view(-1, 1, 1) for key in IMAGENET)
+        return (pixels - mean.to(pixels)) / deviation.to(pixels)
+
+    @cached_property
+    def _processor(self) -> Any:
+        """The backbone's own, less what moves pixels: a map must lie over the whole picture."""
+        transformers = _transformers()
+        try:
+            processor = transformers.AutoImageProcessor.from_pretrained(self.folder, **SAFELY)
+        except Exception as error:  # a stranger's files can fail in any way
+            has_one = self.files.keys() & {PREPROCESSOR, PROCESSOR}
+            raise UserError(
+                f"The backbone in {self.folder} needs its image processor, which says how to scale pixels: "
+                f"{_first_line(error) if has_one else f'it has no {PREPROCESSOR}.'} Save it there with "
+                "AutoImageProcessor.from_pretrained(NAME).save_pretrained(FOLDER)."
+            ) from None
+        processor.do_resize = processor.do_center_crop = processor.do_pad = False
+        return processor
+
     @cached_property
     def _statistics(self) -> dict[str, Any]:
-        """The mean and the standard deviation of each colour, as the backbone was trained."""
+        """The mean and the standard deviation of each colour, for a model that uses no processor."""
         path = self.folder / PREPROCESSOR
         stored = json.loads(path.read_bytes()) if path.is_file() else {}
         if stored.get("do_normalize") is False:
@@ -97,17 +115,7 @@ class Backbone:
 
     @cached_property
     def _network(self) -> nn.Module:
-        try:
-            import transformers
-        except ImportError:
-            raise UserError(NOT_INSTALLED) from None
-        transformers.logging.set_verbosity_error()  # it would list the weights of the unused classifier
-        transformers.logging.disable_progress_bar()
-        safely: dict[str, Any] = {
-            "trust_remote_code": False,
-            "use_safetensors": True,
-            "local_files_only": True,
-        }
+        transformers = _transformers()
         # Loading must not shift the draws of a run, nor make tensors that only inference can use.
         with torch.random.fork_rng(devices=[]), torch.inference_mode(False):
             try:
@@ -116,7 +124,8 @@ class Backbone:
                     dtype=torch.float32,
                     attn_implementation=None,
                     output_loading_info=True,
-                    **safely,
+                    use_safetensors=True,
+                    **SAFELY,
                 )
             except Exception as error:  # a stranger's files can fail in any way
                 raise UserError(
@@ -134,17 +143,18 @@ class Backbone:
 
 
 def find_backbone(name: str) -> Path:
-    """The folder that `name` is, or that holds the download of the model of that name on Hugging Face."""
+    """The folder that `name` is, or that holds the download of NAME or NAME@REVISION on Hugging Face."""
     if (folder := Path(name).expanduser()).is_dir():
         return folder.absolute()
-    if name.startswith(("/", ".", "~")) or name.count("/") > 1 or "\\" in name:
+    repository, _, revision = name.partition("@")
+    if name.startswith(("/", ".", "~")) or repository.count("/") > 1 or "\\" in name:
         raise UserError(f"There is no folder {name}. Check model.encoder.backbone.")
     try:
         from huggingface_hub import snapshot_download
     except ImportError:
         raise UserError(NOT_INSTALLED) from None
     try:
-        return Path(snapshot_download(name, allow_patterns=list(FILES)))
+        return Path(snapshot_download(repository, revision=revision or None, allow_patterns=list(FILES)))
     except Exception as error:  # the errors of its HTTP library have no common class
         raise UserError(
             f"The backbone {name} is no folder, and cannot be downloaded: {_first_line(error)} Check "
@@ -152,11 +162,18 @@ def find_backbone(name: str) -> Path:
         ) from None
 
 
-def _holds(folder: Path, digest: str) -> bool:
+def _transformers() -> Any:
     try:
-        return Backbone(folder).digest == digest
-    except UserError:
-        return False
+        import transformers
+    except ImportError:
+        raise UserError(NOT_INSTALLED) from None
+    transformers.logging.set_verbosity_error()  # it would list the weights of the unused classifier
+    transformers.logging.disable_progress_bar()
+    return transformers
+
+
+def _digest(contents: list[Any]) -> str:
+    return hashlib.sha256(json.dumps(contents).encode()).hexdigest()
 
 
 def _first_line(error: Exception) -> str:

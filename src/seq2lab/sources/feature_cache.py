@@ -1,6 +1,7 @@
 """What an encoder reads of each picture, kept on disk with a file for each. A kill loses no finished one."""
 
 import os
+import zlib
 from pathlib import Path
 from typing import Any
 
@@ -12,7 +13,7 @@ from seq2lab.data.cache import cache_folder
 
 
 class FeatureCache:
-    """Arrays of one `shape` and `dtype`, each under the digest of its picture."""
+    """Arrays of one `shape` and `dtype`, each under the digest of its picture, and with a checksum."""
 
     def __init__(self, key: str, shape: tuple[int, ...], dtype: DTypeLike) -> None:
         self.folder = cache_folder() / "features" / key
@@ -20,20 +21,31 @@ class FeatureCache:
         self.bytes_each = int(np.prod(shape)) * self.dtype.itemsize
 
     def __contains__(self, digest: str) -> bool:
-        try:
-            return self._path(digest).stat().st_size == self.bytes_each  # a power cut can leave a part
-        except OSError:
-            return False
+        return self.get(digest) is not None
 
-    def __getitem__(self, digest: str) -> NDArray[Any]:
-        return np.fromfile(self._path(digest), self.dtype).reshape(self.shape)
+    def get(self, digest: str) -> NDArray[Any] | None:
+        """None if the file is missing or damaged, as a power cut can leave it."""
+        try:
+            stored = self._path(digest).read_bytes()
+        except OSError:
+            return None
+        content = stored[: self.bytes_each]
+        if stored[self.bytes_each :] != _checksum(digest, content):
+            return None
+        return np.frombuffer(content, self.dtype).reshape(self.shape)
 
     def __setitem__(self, digest: str, features: NDArray[Any]) -> None:
         path = self._path(digest)
         path.parent.mkdir(parents=True, exist_ok=True)
         partial = path.with_suffix(f".{os.getpid()}.partial")
-        partial.write_bytes(features.astype(self.dtype).tobytes())
+        content = features.astype(self.dtype).tobytes()
+        partial.write_bytes(content + _checksum(digest, content))
         retried(partial.replace, path)
 
     def _path(self, digest: str) -> Path:
         return self.folder / digest[:2] / digest[2:]
+
+
+def _checksum(digest: str, content: bytes) -> bytes:
+    """It includes the picture's digest, so that another picture's file fails it too."""
+    return b"%08x" % zlib.crc32(content, zlib.crc32(digest.encode()))

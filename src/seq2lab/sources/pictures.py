@@ -56,12 +56,10 @@ class PictureSource:
         """Pixels [B,3,P,P] from 0 to 1, or features [B,1+S,F]."""
         if not all(rows):
             raise UserError("A line is blank where a picture's path should be. Remove it.")
-        new = [picture for picture in dict.fromkeys(rows) if picture.digest not in self._cache]
-        computed = {picture: array for part in self._parts(new) for picture, array in self._compute(part)}
-        arrays = [
-            computed[picture] if picture in computed else self._cache[picture.digest] for picture in rows
-        ]
-        batch = torch.from_numpy(np.stack(arrays)).float()
+        arrays: dict[Picture, Any] = {picture: self._cache.get(picture.digest) for picture in rows}
+        for part in self._parts([picture for picture, array in arrays.items() if array is None]):
+            arrays.update(self._compute(part))
+        batch = torch.from_numpy(np.stack([arrays[picture] for picture in rows])).float()
         return batch if self.backbone else batch / 255
 
     def cost(self, row: Picture | None) -> int:

@@ -7,7 +7,8 @@ from typing import Any
 from lightning import Callback, LightningModule, Trainer
 
 from seq2lab.atomic import remove
-from seq2lab.store import Model, save_model, save_weights
+from seq2lab.errors import UserError
+from seq2lab.store import CodeChanged, Model, load_model, save_model, save_weights
 from seq2lab.training.callbacks.beam_search import BeamSearchValidation
 from seq2lab.translator import Translation
 
@@ -24,6 +25,11 @@ class BestModel(Callback):
         self.translations: dict[
             str, Translation
         ] = {}  # by source, so that the end need not search them again
+
+    def on_train_start(self, trainer: Trainer, module: LightningModule) -> None:
+        """A run that resumes under edited code needs a new best model, since the saved one would not load."""
+        if self.step and self.folder and _is_of_other_code(self.folder):
+            self.score, self.loss = -self.sign * math.inf, math.inf
 
     def on_validation_epoch_end(self, trainer: Trainer, module: LightningModule) -> None:
         if trainer.sanity_checking:
@@ -55,3 +61,11 @@ class Snapshots(Callback):
             save_weights(self.model, self.folder / f"step-{trainer.global_step:08d}.safetensors")
             for old in sorted(self.folder.glob("step-*.safetensors"))[: -self.count]:
                 remove(old)
+
+
+def _is_of_other_code(folder: Path) -> bool:
+    try:
+        load_model(folder)
+    except UserError as error:
+        return isinstance(error, CodeChanged)
+    return False
