@@ -20,15 +20,26 @@ def store_parts(conf: Path) -> None:
         group = f"model/{kind}"
         modules = {entry.name: find_spec(entry.module) for entry in installed(kind)}
         for name in {*registered(kind), *modules} - {path.stem for path in (conf / group).glob("*.yaml")}:
-            option: dict[str, Any] = {"model": {kind: {"name": name}}}
+            option: Any = {"model": {kind: {"name": name}}}
+            with suppress(Exception):  # a broken part stops only the runs that choose it, in the builder
+                option = _option(kind, name, conf)
             # A package may keep the settings in NAME.yaml, beside the module that defines the part.
             origin = getattr(modules.get(name), "origin", None)
             if origin and (beside := Path(origin).with_name(f"{name}.yaml")).is_file():
-                option["model"][kind] = OmegaConf.merge(OmegaConf.load(beside), {"name": name})
-            else:  # a broken part stops only the runs that choose it: the builder meets the same error
-                with suppress(Exception):
-                    option = _option(kind, name, conf)
+                own = OmegaConf.load(beside)
+                option["model"][kind] = OmegaConf.merge(option["model"][kind], own, {"name": name})
             store.store(name, option, group=group, package="_global_")
+
+
+def defaults_from(group: str, option: Any, conf: Path) -> Any:
+    """The option in `conf` whose defaults this one has: itself, or a part's nearest built-in parent."""
+    kind = group.replace(".", "/").removeprefix("model/")
+    parts = registered(kind) if kind in NETWORK_KINDS else {}
+    if option not in parts:
+        return option
+    parents = [name for base in parts[option].cls.__mro__ for name, part in parts.items() if part.cls is base]
+    files = {path.stem for path in (conf / "model" / kind).glob("*.yaml")}
+    return next((name for name in (option, *parents) if name in files), option)
 
 
 def _option(kind: str, name: str, conf: Path) -> dict[str, Any]:
@@ -36,13 +47,8 @@ def _option(kind: str, name: str, conf: Path) -> dict[str, Any]:
     from seq2lab.models.build import settings_of  # torch takes seconds, which --help need not wait for
 
     cls, shorthands = lookup(kind, name).cls, _read(conf / "config.yaml")["model"]
-    files = [
-        (base, conf / "model" / kind / f"{each}.yaml")
-        for base in cls.__mro__
-        for each, part in registered(kind).items()
-        if part.cls is base
-    ]
-    parent, file = next(((base, _read(path)) for base, path in files if path.is_file()), (object, {}))
+    path = conf / "model" / kind / f"{defaults_from(kind, name, conf)}.yaml"
+    parent, file = (lookup(kind, path.stem).cls, _read(path)) if path.is_file() else (object, {})
     option: dict[str, Any] = file if "model" in file else {"model": {kind: file}}
     settings = {"name": name}
     for key, parameter in settings_of(kind, name).items():

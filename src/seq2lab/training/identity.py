@@ -43,15 +43,21 @@ def record_identity(start: "Start") -> str:
     return identity.until(start.schedule.total_steps).code
 
 
+def warn_if_unchecked(start: "Start") -> None:
+    """Call this after training, when it is known that the code fails only in the trial."""
+    if error := start.facts.get("unchecked"):
+        log.warning(
+            "seq2lab trains a tiny model in float64 to see whether two runs have the same code. That gave "
+            "%s, so compare will pool this run with others only under --pool-code.",
+            error,
+        )
+
+
 def _stage(start: "Start") -> Stage:
     try:
         behaviour = measure_behaviour(start.settings, start.corpus)
-    except Exception as error:  # if the code is at fault, training is about to say so
-        log.warning(
-            "The code could not be tried on a tiny corpus in float64 (%r), so compare will pool this run "
-            "with others only under --pool-code.",
-            error,
-        )
+    except Exception as error:  # if the code is at fault, training is about to show its traceback
+        start.facts["unchecked"] = repr(error)
         return Stage(start.step, start.config, f"unchecked-{uuid.uuid4().hex[:6]}")
     digits = " ".join(f"{number:.7g}" for number in behaviour)
     return Stage(start.step, start.config, hashlib.sha256(digits.encode()).hexdigest()[:10], behaviour)
