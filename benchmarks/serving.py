@@ -24,12 +24,16 @@ def translated(run: Path, lines: list[str]) -> tuple[list[str], float]:
     return done.stdout.decode().splitlines(), time.perf_counter() - start
 
 
-async def served(address: str, lines: list[str], clients: int, size: int) -> tuple[list[str], float]:
+async def served(
+    address: str, token: str, lines: list[str], clients: int, size: int
+) -> tuple[list[str], float]:
     """Each client sends `size` sentences, waits for the answer, and sends the next."""
     starts, outputs = iter(range(0, len(lines), size)), [""] * len(lines)
 
     async def client() -> None:
-        async with aiohttp.ClientSession(raise_for_status=True) as session:
+        async with aiohttp.ClientSession(
+            headers={"Authorization": f"Bearer {token}"}, raise_for_status=True
+        ) as session:
             for first in starts:
                 body = {"texts": lines[first : first + size]}
                 async with session.post(f"{address}translate", json=body) as response:
@@ -56,9 +60,9 @@ def main() -> None:
         [*SEQ2LAB, "serve", args.run, "--port=0"], stdout=subprocess.PIPE, text=True
     ) as server:
         try:
-            [address] = re.findall(r"http://\S+/", server.stdout.readline())
+            [(address, token)] = re.findall(r"(http://\S+/)\?token=(\S+)", server.stdout.readline())
             for size in args.sizes:
-                outputs, seconds = asyncio.run(served(address, lines, args.clients, size))
+                outputs, seconds = asyncio.run(served(address, token, lines, args.clients, size))
                 same = sum(ours == theirs for ours, theirs in zip(outputs, expected, strict=True))
                 memory = psutil.Process(server.pid).memory_info().rss / 1e6
                 print(

@@ -12,6 +12,8 @@ import pytest
 
 from seq2lab import Translator
 
+TOKEN = "secret"
+
 
 class Served(NamedTuple):
     server: Any
@@ -19,17 +21,17 @@ class Served(NamedTuple):
 
 
 @contextmanager
-def serving(run, token=None):
+def serving(run, port=0, **options):
     web = pytest.importorskip("aiohttp.web")
     from seq2lab.serving.access import Access
     from seq2lab.serving.app import Server
 
-    server, loop = Server(Translator.load(run, "cpu"), {}, Access(token=token)), asyncio.new_event_loop()
+    server, loop = Server(Translator.load(run, "cpu"), options, Access(token=TOKEN)), asyncio.new_event_loop()
     (thread := threading.Thread(target=loop.run_forever, daemon=True)).start()
 
     async def start():
         await (runner := web.AppRunner(server.application(), shutdown_timeout=0.1)).setup()
-        await web.TCPSite(runner, "127.0.0.1", 0).start()
+        await web.TCPSite(runner, "127.0.0.1", port).start()
         return runner
 
     runner = asyncio.run_coroutine_threadsafe(start(), loop).result()
@@ -42,12 +44,11 @@ def serving(run, token=None):
         loop.close()
 
 
-def post(port, body, headers=None):
-    """The status and the JSON of the answer to POST /translate."""
+def post(port, body, headers=None, path="/translate"):
+    """The status and the JSON of the answer."""
+    headers = {"Authorization": f"Bearer {TOKEN}"} | (headers or {})
     with closing(http.client.HTTPConnection("127.0.0.1", int(port), timeout=60)) as connection:
-        connection.request(
-            "POST", "/translate", body if isinstance(body, bytes) else json.dumps(body), headers or {}
-        )
+        connection.request("POST", path, body if isinstance(body, bytes) else json.dumps(body), headers)
         response = connection.getresponse()
         return response.status, json.load(response)
 

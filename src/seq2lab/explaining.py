@@ -1,7 +1,7 @@
 """The record of the explain page: for the command, for a notebook and for the server."""
 
 import logging
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 
 from tqdm import tqdm
@@ -15,6 +15,7 @@ from seq2lab.data.notices import Notices
 from seq2lab.errors import UserError
 from seq2lab.report.sources import excerpt, picture_url, thumbnail
 from seq2lab.search.options import Options
+from seq2lab.sources import check_items
 from seq2lab.translator import Translator
 
 log = logging.getLogger(__name__)
@@ -31,7 +32,6 @@ def explanation(
     sizes: Sequence[int] | None,
     options: Options,
     notices: Notices,
-    before_each: Callable[[], None] = lambda: None,
 ) -> Record:
     """What beams of the given `sizes` make of the normalised `items`. Blank ones are left out."""
     spec, kind = translator.model.spec, translator.model.spec.source.kind
@@ -40,13 +40,12 @@ def explanation(
             log.warning(f"Warning: The model's own beam of {options.beam_size} is too wide for the page.")
         usual = [1] if kind == "documents" else [1, 3, 5]  # a summary's tree is large
         sizes = sorted({*usual, min(options.beam_size, MAX_BEAM_SIZE)})
-    _check_limits(translator, items)
+    _check_limits(translator, items, notices.noun)
     translator.warn_of_several_sentences(items, notices)
     translator.note_what_is_unread(items, notices)
     explained = []
     with weights_reused():
         for item in tqdm([*filter(None, items)], unit=" lines", delay=2, leave=False, disable=None):
-            before_each()
             explained.append(_for_the_page(explain_source(translator, item, sizes, options), kind))
     parts = ", ".join(f"{part} {spec.network[part]['name']}" for part in ("encoder", "attention", "decoder"))
     task = task_in_words(kind, spec.source_lang, spec.target_lang)
@@ -58,9 +57,17 @@ def explanation(
         "beam_sizes": list(sizes),
         "own_beam_size": options.beam_size,
         **{name: getattr(options, name) for name in SCORING},
+        "no_repeat_unit": spec.search.no_repeat_unit,
         "table": None,
         "sentences": explained,
     }
+
+
+def split_lines(translator: Translator, texts: list[str]) -> list[str]:
+    """Where a line break ends a sentence, each line of the `texts` is a source of its own."""
+    if not translator.model.spec.search.split_sentences:
+        return texts
+    return [line for text in check_items(texts, "Text") for line in text.splitlines() or [""]]
 
 
 def too_many_sources(kind: SourceKind) -> UserError:
@@ -69,14 +76,16 @@ def too_many_sources(kind: SourceKind) -> UserError:
     )
 
 
-def _check_limits(translator: Translator, items: Sequence[str]) -> None:
+def _check_limits(translator: Translator, items: Sequence[str], noun: str) -> None:
     kind, source = translator.model.spec.source.kind, translator.model.source
     if sum(map(bool, items)) > MAX_SOURCES:
         raise too_many_sources(kind)
     limit = MAX_DOCUMENT_TOKENS if kind == "documents" else MAX_TOKENS
     for number, row in enumerate(source.read(items), 1):
         if kind != "pictures" and len(row) > limit:
-            raise UserError(f"Line {number} has {len(row):,} tokens, over {limit:,}. Shorten it.")
+            raise UserError(
+                f"{noun.capitalize()} {number} has {len(row):,} tokens, over {limit:,}. Shorten it."
+            )
 
 
 def _for_the_page(explained: Record, kind: SourceKind) -> Record:

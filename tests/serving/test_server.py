@@ -12,6 +12,7 @@ import subprocess
 import sys
 import threading
 from concurrent.futures import ThreadPoolExecutor
+from types import SimpleNamespace
 
 import pytest
 from PIL import Image
@@ -19,8 +20,9 @@ from PIL import Image
 from interruptions import posix_only
 from seq2lab import Translator
 from seq2lab.cli.main import main
+from seq2lab.search.scoring import Scoring
 from seq2lab.serving.requests import Question
-from servers import post, serving, wait_until
+from servers import TOKEN, post, serving, wait_until
 
 TEXTS = ["The cat sees a dog.", "", "I run. You see 17 cats.", "<b>你好</b>\nthere", "How are you?"]
 
@@ -37,10 +39,20 @@ def hold(served):
     return free
 
 
+def send(port, body, path="/translate", length=None):
+    """The open connection of a request whose answer is never read."""
+    content, connection = json.dumps(body), socket.create_connection(("127.0.0.1", int(port)))
+    head = (
+        f"POST {path}?token={TOKEN} HTTP/1.1\r\nHost: localhost\r\nContent-Length: {length or len(content)}"
+    )
+    connection.sendall(f"{head}\r\n\r\n{content}".encode())
+    return connection
+
+
 def test_requests_that_wait_together_are_one_batch_and_each_gets_its_own(served, tiny_run, monkeypatch):
     expected = Translator.load(tiny_run)
     bodies = [{"texts": TEXTS[start:]} for start in range(5)]
-    bodies += [{"texts": TEXTS, "beam_size": 1}, {"texts": ["x" * 10_001]}]
+    bodies += [{"texts": TEXTS, "beam_size": 1}]
     batches, translate = [], served.server.translator.translate
     monkeypatch.setattr(
         served.server.translator,
@@ -52,25 +64,24 @@ def test_requests_that_wait_together_are_one_batch_and_each_gets_its_own(served,
         first = pool.submit(post, served.port, {"texts": ["I see."], "beam_size": 3})
         wait_until(lambda: served.server.worker._waiting)
         answers = [pool.submit(post, served.port, body) for body in bodies]
-        wait_until(lambda: len(served.server.worker._waiting) == 8)
+        wait_until(lambda: len(served.server.worker._waiting) == 7)
+        bad = post(served.port, {"texts": ["x" * 10_001]})
         free.set()
     assert first.result()[0] == 200
-    *good, bad = (answer.result() for answer in answers)
+    good = [answer.result() for answer in answers]
     for body, (_, answer) in zip(bodies, good, strict=False):
         assert answer["translations"] == expected.translate(body["texts"], beam_size=body.get("beam_size"))
     assert [answer for _, answer in good[:3] if "missing" not in str(answer["warnings"])] == []
-    assert "(line 3)" in str(good[0][1]["warnings"]) and "(line 1)" in str(good[2][1]["warnings"])
+    assert "text 3" in str(good[0][1]["warnings"]) and "text 1" in str(good[2][1]["warnings"])
     assert bad[0] == 400 and "Text 1" in bad[1]["error"]
     assert sorted(map(len, batches)) == [1, 5, 15]
 
 
 def test_a_client_that_hangs_up_harms_no_other_and_a_full_queue_refuses(served, monkeypatch):
     monkeypatch.setattr(served.server, "limits", served.server.limits._replace(requests=2))
-    free, body = hold(served), json.dumps({"texts": ["I run."]})
+    free = hold(served)
     with ThreadPoolExecutor(1) as pool:
-        with socket.create_connection(("127.0.0.1", served.port)) as leaving:
-            head = f"POST /translate HTTP/1.1\r\nHost: localhost\r\nContent-Length: {len(body)}\r\n\r\n"
-            leaving.sendall((head + body).encode())
+        with send(served.port, {"texts": ["I run."]}):
             staying = pool.submit(post, served.port, {"texts": ["I see."]})
             wait_until(lambda: len(served.server.worker._waiting) == 2)
             assert post(served.port, {"texts": ["I see."]})[0] == 503
@@ -89,6 +100,9 @@ def test_a_client_that_hangs_up_harms_no_other_and_a_full_queue_refuses(served, 
         ({"texts": ["a"]}, {"Origin": "http://127.0.0.1:1"}, 403, "Another site"),
         ({"texts": ["a"]}, {"Origin": "null"}, 403, "Another site"),
         ({"texts": ["a"] * 1001}, {}, 413, "1,000 texts"),
+        ({"texts": ["the cat sees a dog " * 500], "beam_size": 32}, {}, 413, "500,000 steps"),
+        ({"texts": ["I run. " * 1000] * 99}, {}, 413, "500,000 steps"),
+        ({"texts": ["a"]}, {"Authorization": "Bearer é"}, 401, "token"),
         (b"", {"Content-Length": "9999999999"}, 413, "1 MB"),
         ({"texts": ["a"], "beam_size": 33}, {}, 400, "1 to 32"),
         ({"texts": ["a"], "beam_size": True}, {}, 400, "1 to 32"),
@@ -132,33 +146,71 @@ def test_pictures_come_in_the_request_and_never_by_name(run_of, tmp_path):
         assert post(served.port, {"images": [good, cut]})[1]["error"].startswith("Image 2 is damaged")
 
 
-@posix_only
-def test_the_command_asks_for_a_token_once_others_may_reach_it(tiny_run):
-    arguments = ["serve", str(tiny_run), "--port=0", "--allow-host=class.example", "--beam-size=1"]
-    with subprocess.Popen(
-        [sys.executable, "-m", "seq2lab", *arguments], stdout=subprocess.PIPE, text=True
-    ) as server:
-        try:
-            port, token = re.search(r"//127.0.0.1:(\d+)/\?token=(\S{32}) ", server.stdout.readline()).groups()
-            body, host = {"texts": TEXTS}, {"Host": "class.example"}
-            assert post(port, body)[0] == post(port, body, {"Authorization": "Bearer é"})[0] == 401
-            _, answer = post(port, body, host | {"Authorization": f"Bearer {token}"})
-            assert answer["translations"] == Translator.load(tiny_run).translate(TEXTS, beam_size=1)
-            with pytest.raises(SystemExit, match="Choose another --port"):
-                main(["serve", str(tiny_run), f"--port={port}"])
-        finally:
-            os.kill(server.pid, signal.SIGINT)
-    assert server.returncode == 0
+def test_huge_pictures_are_refused_by_their_headers_and_a_photo_is_not(run_of):
+    def encoded(mode, size, kind):
+        Image.new(mode, size).save(file := io.BytesIO(), kind)
+        return base64.b64encode(file.getvalue()).decode()
+
+    with serving(run_of("captioning")) as served:
+        status, answer = post(served.port, {"images": [encoded("1", (5000, 5000), "png")] * 2})
+        assert status == 413 and "40 megapixels" in answer["error"]
+        assert post(served.port, {"images": [encoded("L", (8000, 6000), "jpeg")]})[0] == 200
 
 
-def test_a_batch_that_is_mostly_for_clients_that_have_gone_begins_again(served):
-    worker, free = served.server.worker, hold(served)
-    sizes, search = [], worker.translator._search_batch
+def test_a_line_break_ends_a_sentence(served):
+    text, lines = "The cat is small\r\n\nI run", ["The cat is small", "I run"]
+    expected = " ".join(served.server.translator.translate(lines))
+    assert post(served.port, {"texts": [text]})[1]["translations"] == [expected]
+    _, answer = post(served.port, {"texts": [text]}, path="/explain")
+    assert [each["text"] for each in answer["record"]["sentences"]] == lines
+    assert answer["output"] == expected
 
-    async def one_stays():
+
+def test_a_warning_names_only_what_the_server_has(tiny_run, monkeypatch):
+    monkeypatch.setattr("seq2lab.translator.EXTRA_LENGTH", 2)
+    monkeypatch.setattr("seq2lab.sources.text.TextSource.output_limit", lambda *_: 0)
+    with serving(tiny_run) as served:
+        for path, place in (("/translate", "text 1"), ("/explain", "sentence 1")):
+            warnings = " ".join(post(served.port, {"texts": ["I run."]}, path=path)[1]["warnings"])
+            assert "length limit" in warnings and place in warnings
+            assert "--" not in warnings and "line" not in warnings
+        _, answer = post(served.port, {"texts": ["I run. " + "the cat " * 150]}, path="/explain")
+        assert answer["error"].startswith("Sentence 2 has")
+
+
+@pytest.mark.parametrize("path", ["/translate", "/explain"])
+def test_a_search_stops_at_the_next_step_once_its_client_has_left(tiny_run, monkeypatch, path):
+    steps, searching, left = [], threading.Event(), threading.Event()
+
+    def constrain(scoring, log_probs, prefixes, length, own=Scoring.constrain):
+        steps.append(len(log_probs))
+        searching.set()
+        left.wait(30)
+        return own(scoring, log_probs, prefixes, length)
+
+    with serving(tiny_run, min_length=50) as served, ThreadPoolExecutor(1) as pool:
+        monkeypatch.setattr(Scoring, "constrain", constrain)
+        free, is_batched = hold(served), path == "/translate"
+        with send(served.port, {"texts": ["I run. I see. You run."]}, path):
+            wait_until(lambda: served.server.open_requests == 1)
+            staying = pool.submit(post, served.port, {"texts": ["I see."]})
+            wait_until(lambda: len(served.server.worker._waiting) == 1 + is_batched)
+            free.set()
+            searching.wait(30)
+        wait_until(lambda: served.server.open_requests == 1)
+        left.set()
+        translations, taken = staying.result()[1]["translations"], len(steps)
+        assert translations == served.server.translator.translate(["I see."], min_length=50)
+    assert taken == 1 + (len(steps) - taken)  # one step for the client that left
+
+
+def test_those_who_stay_get_their_answers_when_a_batch_begins_again(served):
+    worker = served.server.worker
+
+    async def one_stays(free):
         gone, staying = (
-            asyncio.ensure_future(worker.translate(Question(texts, False, {})))
-            for texts in (["I run."] * 600, ["I see."])
+            asyncio.ensure_future(worker.translate(Question(texts, [], {}), work))
+            for texts, work in ((["I run."] * 600, 0.6), (["I see."], 0.001))
         )
         await asyncio.sleep(0.05)  # both are in one batch, which waits for the thread
         gone.cancel()
@@ -166,7 +218,89 @@ def test_a_batch_that_is_mostly_for_clients_that_have_gone_begins_again(served):
         return await staying
 
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(worker.translator, "_search_batch", lambda *a: sizes.append(len(a[0])) or search(*a))
-        answer = asyncio.run(one_stays())
+        done, search = [], worker.translator._search_batch
+        patch.setattr(worker.translator, "_search_batch", lambda *a: done.append(search(*a)) or done[-1])
+        answer = asyncio.run(one_stays(hold(served)))
     assert answer.translations == worker.translator.translate(["I see."])
-    assert sum(sizes) <= 128 + 1
+    assert list(map(len, done)) == [1]
+
+
+def test_neither_a_malformed_request_nor_a_hang_up_is_logged(served, caplog):
+    caplog.set_level("INFO")
+    chunked = "Host: localhost\r\nTransfer-Encoding: chunked\r\n\r\nnonsense"
+    for rest in (
+        " x HTTP/1.1\r\n",
+        f" HTTP/1.1\r\nAuthorization Bearer {TOKEN}\r\n",
+        f" HTTP/1.1\r\n{chunked}",
+    ):
+        with socket.create_connection(("127.0.0.1", served.port)) as connection:
+            connection.sendall(f"POST /translate?token={TOKEN}{rest}\r\n".encode())
+            assert b" 400 " in connection.recv(100)
+    with send(served.port, {"texts": []}, length=100):
+        wait_until(lambda: served.server.open_requests == 1)
+    wait_until(lambda: served.server.open_requests == 0)
+    assert post(served.port, {"texts": ["I see."]})[0] == 200
+    assert caplog.text == ""
+
+
+@pytest.fixture
+def started(tiny_run, tmp_path, monkeypatch, capsys):
+    """Runs the command up to where it would listen. Gives the printed token, and the server's `Access`."""
+    for name in ("HOME", "XDG_STATE_HOME"):
+        monkeypatch.setenv(name, str(tmp_path))
+    apps, web = [], pytest.importorskip("aiohttp.web")
+    monkeypatch.setattr(web, "run_app", lambda app, **_: apps.append(app))
+    with socket.create_server(("127.0.0.1", 0)) as free:
+        port = free.getsockname()[1]
+
+    def start(*arguments, run=tiny_run):
+        main(["serve", str(run), f"--port={port}", *arguments])
+        return re.search(r"\?token=(\S+) ", capsys.readouterr().out)[1], apps[-1].middlewares[
+            0
+        ].__self__.access
+
+    return start
+
+
+@posix_only
+def test_the_address_always_has_a_token_that_outlasts_a_restart(started, tiny_run, tmp_path, monkeypatch):
+    token, access = started()
+    assert token == access.token == started("--beam-size=2")[0]
+    [key] = tmp_path.rglob("server.key")
+    assert key.stat().st_mode & 0o077 == 0
+    shared = [started("--allow-host=a.example", run=run)[0] for run in (tiny_run, tiny_run / "model")]
+    key.unlink()
+    assert len({token, *shared, started()[0]}) == 4
+    monkeypatch.setenv("SEQ2LAB_TOKEN", "classroom")
+    assert started()[0] == "classroom"
+
+
+@pytest.mark.parametrize("name", ["Class.example:8443", "https://class.example/"])
+def test_an_allowed_host_may_come_with_its_port(started, name):
+    token, access = started(f"--allow-host={name}")
+    headers = {"Host": "class.example:8443", "Authorization": f"Bearer {token}"}
+    access.check(SimpleNamespace(headers=headers, get_extra_info={}.get))
+    with pytest.raises(SystemExit, match="takes one name"):
+        started("--allow-host=*.example")
+
+
+@posix_only
+def test_ctrl_c_ends_the_command_in_the_middle_of_a_search(tiny_run):
+    command = [sys.executable, "-m", "seq2lab", "serve", str(tiny_run), "--port=0", "--min-length=10000"]
+    environment = os.environ | {"SEQ2LAB_TOKEN": TOKEN}
+    with subprocess.Popen(
+        command, stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True, env=environment
+    ) as server:
+        try:
+            port = re.search(r"//127.0.0.1:(\d+)/", server.stdout.readline())[1]
+            assert post(port, {"texts": []}, {"Authorization": ""})[0] == 401
+            with pytest.raises(SystemExit, match="Choose another --port"):
+                main(["serve", str(tiny_run), f"--port={port}"])
+            with send(port, {"texts": ["I run."] * 500, "beam_size": 32}) as waiting:  # hours of work
+                assert post(port, {"texts": "later"})[0] == 400
+                server.send_signal(signal.SIGINT)
+                assert b" 503 " in waiting.recv(100)
+            assert server.communicate(timeout=60)[1] == ""
+        finally:
+            server.kill()
+    assert server.returncode == 0

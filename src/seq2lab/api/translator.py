@@ -104,7 +104,8 @@ class Translator(translator.Translator):
             raise UserError(
                 f"explain has no option {name}. {suggest(name, [*explaining.SCORING, 'beam_sizes'])}"
             )
-        items = self._items([texts] if isinstance(texts, str | PathLike) else texts)
+        given = [os.fspath(texts)] if isinstance(texts, str | PathLike) else list(texts)
+        items = self._items(explaining.split_lines(self, given))
         sizes = None if beam_sizes is None else sorted({*check(beam_sizes, BeamSizes, "beam_sizes")})
         options, notices = choose_options(scoring, self.model.spec.search), Notices()
         record = explaining.explanation(self, items, sizes, options, notices)

@@ -24,7 +24,7 @@ from seq2lab.data.lines import clean, printable, read_segments
 from seq2lab.data.notices import Notices
 from seq2lab.data.pictures.files import is_picture_name
 from seq2lab.errors import UserError
-from seq2lab.explaining import MAX_BEAM_SIZE, MAX_SOURCES, SCORING, explanation, too_many_sources
+from seq2lab.explaining import MAX_BEAM_SIZE, MAX_SOURCES, SCORING, explanation, split_lines, too_many_sources
 from seq2lab.report.page import build_page
 from seq2lab.runs.outputs import check_output
 from seq2lab.search.options import LengthPenalty, choose_options
@@ -96,7 +96,7 @@ def _explain(args: argparse.Namespace, sizes: list[int] | None) -> Record:
     translator = Translator.load(args.run, args.device)
     kind = translator.model.spec.source.kind
     options = choose_options({name: getattr(args, name) for name in SCORING}, translator.model.spec.search)
-    items = translator.model.source.normalise(_lines(args, kind))
+    items = translator.model.source.normalise(split_lines(translator, _lines(args, kind)))
     if kind == "pictures":
         check_output(args.html, "--html", [Path(item) for item in items if item])
     if not any(items):

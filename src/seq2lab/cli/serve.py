@@ -1,19 +1,16 @@
 """Serve a model: the page of seq2lab explain, live in a browser, and POST /translate for programs.
 
-It needs the extra `serve`. Only this machine can reach it, unless you give --host or --allow-host. Then each
-request needs a token: that of the variable SEQ2LAB_TOKEN, or else a new one, which is printed.
+It needs the extra `serve`. Only this machine can reach it, unless you give --host or --allow-host. Each
+request needs the token of the printed address. The variable SEQ2LAB_TOKEN sets a token of your own.
 
 examples:
   seq2lab serve runs/my-run
-  curl localhost:8000/translate -d '{"texts": ["How are you?"]}'
+  curl localhost:8000/translate -H 'Authorization: Bearer TOKEN' -d '{"texts": ["How are you?"]}'
 """
 
 import argparse
 import ipaddress
 import logging
-import os
-import re
-import secrets
 import socket
 from importlib.util import find_spec
 from pathlib import Path
@@ -22,8 +19,6 @@ from seq2lab.cli.translating import add_constraint_arguments, add_model_argument
 from seq2lab.errors import UserError
 
 log = logging.getLogger(__name__)
-
-TOKEN = "SEQ2LAB_TOKEN"
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -42,28 +37,26 @@ def run(args: argparse.Namespace) -> None:
         raise UserError('seq2lab serve needs the extra `serve`. In the checkout, run: pip install ".[serve]"')
     from aiohttp import web
 
-    from seq2lab.serving.access import Access
+    from seq2lab.serving.access import Access, choose_token, host_name
     from seq2lab.serving.app import Server
     from seq2lab.translator import Translator
 
+    for name in args.allow_host:
+        if not host_name(name):
+            raise UserError(f"--allow-host takes one name, such as lab.example.org, and not {name!r}.")
     with _listen(args.host, args.port) as listener:
         address, port = listener.getsockname()[:2]
         own = ipaddress.ip_address(address)
-        token = _token(is_needed=not own.is_loopback or bool(args.allow_host))
+        # Those who are given the address of one model must not reach the next that is served there.
+        is_shared = not own.is_loopback or args.allow_host
+        token = choose_token(f"{address} {port} {args.run.resolve() if is_shared else ''}")
         names = (args.host, *args.allow_host, *([] if own.is_loopback else [socket.gethostname()]))
-        server = Server(Translator.load(args.run, args.device), search_options(args), Access(names, token))
+        server = Server(Translator.load(args.run, args.device), search_options(args), Access(token, names))
         host = socket.gethostname() if own.is_unspecified else f"[{address}]" if own.version == 6 else address
-        query = "" if not token else f"?token=${TOKEN}" if os.environ.get(TOKEN) else f"?token={token}"
-        print(f"Open http://{host}:{port}/{query} in a browser. Ctrl-C stops the server.", flush=True)
+        print(f"Open http://{host}:{port}/?token={token} in a browser. Ctrl-C stops the server.", flush=True)
         if not own.is_loopback:
             log.info("The connection is not encrypted. Across a network that you do not trust, use ssh -L.")
-        web.run_app(
-            server.application(),
-            sock=listener,
-            print=None,
-            access_log=None,  # it would hold the token
-            shutdown_timeout=1,
-        )
+        web.run_app(server.application(), sock=listener, print=None, shutdown_timeout=0.2)
 
 
 def _listen(host: str, port: int) -> socket.socket:
@@ -76,11 +69,3 @@ def _listen(host: str, port: int) -> socket.socket:
         raise UserError(
             f"Cannot listen on {host}:{port}: {reason}. Choose another --port or --host."
         ) from None
-
-
-def _token(is_needed: bool) -> str | None:
-    if not (token := os.environ.get(TOKEN)):
-        return secrets.token_urlsafe(24) if is_needed else None
-    if not re.fullmatch(r"[\w.~-]+", token, re.ASCII):
-        raise UserError(f"{TOKEN} goes into an address, so it may hold only letters, digits and -._~")
-    return token

@@ -1,45 +1,79 @@
-"""Who may use the server. Any web page can make its visitor's browser call a loopback address."""
+"""Who may use the server. Any user of the machine, and any web page, can call a loopback address."""
 
+import hmac
+import ipaddress
+import os
+import re
 import secrets
+from contextlib import suppress
 from dataclasses import dataclass
+from urllib.parse import urlsplit
 
 from aiohttp import web
+from platformdirs import user_state_path
 
+from seq2lab.errors import UserError
 from seq2lab.serving.requests import Refusal
 
 LOOPBACK_NAMES = ("localhost", "127.0.0.1", "::1")
+TOKEN = "SEQ2LAB_TOKEN"
 
 
 @dataclass(frozen=True)
 class Access:
-    """The names under which the server answers, besides its own address, and the token that it asks for."""
+    """The token that the server asks for, and the names under which it answers besides its own address."""
 
+    token: str
     names: tuple[str, ...] = ()
-    token: str | None = None
 
     def check(self, request: web.Request) -> None:
         host = request.headers.get("Host", "").lower()
         # A page whose name now points to this machine (DNS rebinding) still sends that name.
-        own_address, *_ = request.get_extra_info("sockname") or [None]
-        if _without_port(host) not in (*LOOPBACK_NAMES, own_address, *map(str.lower, self.names)):
+        own_address, *_ = request.get_extra_info("sockname") or [""]
+        if host_name(host) not in (*LOOPBACK_NAMES, own_address, *filter(None, map(host_name, self.names))):
             raise Refusal(403, "The server does not answer under this name. Start it with --allow-host NAME.")
         if request.headers.get("Origin", f"http://{host}").lower() not in (
             f"http://{host}",
             f"https://{host}",
         ):
             raise Refusal(403, "Another site's page may not use this server.")
-        if self.token and not secrets.compare_digest(_given_token(request), self.token.encode()):
+        if not secrets.compare_digest(_given_token(request), self.token.encode()):
             raise Refusal(
                 401,
-                "The token is missing or wrong. Open the address that the server printed, or send the header "
-                "Authorization: Bearer TOKEN.",
+                "The token is missing or wrong. Open the whole address that seq2lab serve printed. A program "
+                "sends the header Authorization: Bearer TOKEN.",
                 {"WWW-Authenticate": "Bearer"},
             )
 
 
-def _without_port(host: str) -> str:
-    name, _, port = host.rpartition(":")
-    return (name if name and port.isdecimal() else host).strip("[]")
+def choose_token(purpose: str) -> str:
+    """The user's own token, or one that follows from `purpose` and from a key that only this user can read.
+
+    So a server that is started again has the same token, and its open pages go on working.
+    """
+    if token := os.environ.get(TOKEN):
+        if not re.fullmatch(r"[\w.~-]+", token, re.ASCII):
+            raise UserError(f"{TOKEN} goes into an address, so it may hold only letters, digits and -._~")
+        return token
+    key, path = secrets.token_bytes(32), user_state_path("seq2lab", appauthor=False) / "server.key"
+    with suppress(OSError):  # without a home that can be written to, the token lasts until the server stops
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.touch(0o600)
+        if kept := path.read_bytes():
+            key = kept
+        else:
+            path.write_bytes(key)
+    return hmac.new(key, os.fsencode(purpose), "sha256").hexdigest()[:32]
+
+
+def host_name(host: str) -> str | None:
+    """The name or the address in NAME, NAME:PORT or a URL; None if there is none."""
+    with suppress(ValueError):
+        return str(ipaddress.ip_address(host))
+    with suppress(ValueError):
+        name = (urlsplit(host if "//" in host else f"//{host}").hostname or "").encode("idna").decode()
+        return name if re.fullmatch(r"[\w.:-]+", name) else None
+    return None
 
 
 def _given_token(request: web.Request) -> bytes:

@@ -1,24 +1,40 @@
-"""The server's routes: GET / for the page, POST /explain for that page, and POST /translate for programs."""
+"""The routes: the page GET /, its own GET /settings and POST /explain, and POST /translate for programs."""
 
 import asyncio
-import threading
+import logging
+import secrets
 from dataclasses import replace
+from html import escape
 from typing import Any
 
 from aiohttp import web
+from aiohttp.http import HttpProcessingError
 from aiohttp.typedefs import Handler
 
 from seq2lab import explaining
-from seq2lab.data.losses import lost_in_translation
-from seq2lab.data.notices import LOST, Notices
+from seq2lab.data.notices import Notices
 from seq2lab.data.sentences import join_sentences
 from seq2lab.errors import UserError
 from seq2lab.report.page import build_page
 from seq2lab.search.options import OPTIONS, Options, choose_options
+from seq2lab.search.stopping import Stopped
 from seq2lab.serving.access import Access
-from seq2lab.serving.requests import IMAGES, MAX_PICTURE_BYTES, MAX_REQUESTED_BEAM, TEXTS, Question, Refusal
-from seq2lab.serving.worker import Abandoned, Worker
+from seq2lab.serving.requests import (
+    IMAGES,
+    MAX_PICTURE_BYTES,
+    MAX_REQUESTED_BEAM,
+    TEXTS,
+    Question,
+    Refusal,
+    units,
+)
+from seq2lab.serving.worker import Worker
 from seq2lab.translator import Translator
+
+log = logging.getLogger(__name__)
+# aiohttp would log requests, and quote a malformed one, with their tokens.
+_SILENT = logging.getLogger(f"{__name__}.aiohttp")
+_SILENT.disabled = True
 
 READING_SECONDS = 30  # for a request's body to arrive
 HEADERS = {
@@ -27,6 +43,8 @@ HEADERS = {
     "X-Content-Type-Options": "nosniff",
     "X-Frame-Options": "DENY",
 }
+REFUSED_PAGE = """<!doctype html><html lang="en"><meta name="viewport" content="width=device-width">
+<title>seq2lab</title><body style="font: 1rem/1.5 system-ui; margin: 1.5rem"><h1>seq2lab</h1><p>{}"""
 
 
 class Server:
@@ -40,13 +58,13 @@ class Server:
         self.options = choose_options(searching, translator.model.spec.search)
         self.worker = Worker(translator, options)
         self.open_requests = 0
-        empty = explaining.explanation(translator, [], [], self.options, Notices())
-        form = {
+        self.page_settings = explaining.explanation(translator, [], [], self.options, Notices()) | {
             "has_tags": translator.model.spec.source.tags,
             "most_beam_size": explaining.MAX_BEAM_SIZE,
             "most_picture_bytes": MAX_PICTURE_BYTES,
+            "server": secrets.token_hex(8),  # by which an open page knows of a restart
         }
-        self.html = build_page("explain", empty | form, live=True)
+        self.html = build_page("explain", self.page_settings, live=True)
 
     def application(self) -> web.Application:
         async def close(_: web.Application) -> None:
@@ -55,18 +73,22 @@ class Server:
         app = web.Application(
             middlewares=[self.guarded],
             client_max_size=self.limits.body_bytes,
-            # The handler of a client that has hung up is cancelled.
-            handler_args={"auto_decompress": False, "handler_cancellation": True},
+            handler_args={
+                "auto_decompress": False,
+                "handler_cancellation": True,  # when its client hangs up
+                "logger": _SILENT,
+                "access_log": None,
+            },
         )
         app.router.add_get("/", self.page)
+        app.router.add_get("/settings", self.settings)
         app.router.add_post("/explain", self.explain)
         app.router.add_post("/translate", self.translate)
-        app.on_cleanup.append(close)
+        app.on_shutdown.append(close)
         return app
 
     @web.middleware
     async def guarded(self, request: web.Request, handler: Handler) -> web.StreamResponse:
-        """Every refusal is JSON with the key "error"."""
         self.open_requests += 1
         try:
             self.access.check(request)
@@ -74,13 +96,8 @@ class Server:
                 message = f"The server is busy: {self.limits.requests} requests are open. Try again shortly."
                 raise Refusal(503, message, {"Retry-After": "1"})
             response = await handler(request)
-        except Refusal as error:
-            response = web.json_response({"error": str(error)}, status=error.status, headers=error.headers)
-        except UserError as error:
-            response = web.json_response({"error": str(error)}, status=400)
-        except (web.HTTPNotFound, web.HTTPMethodNotAllowed) as error:
-            message = "The server has the page GET / and, for programs, POST /translate."
-            response = web.json_response({"error": message}, status=error.status)
+        except Exception as error:
+            response = _refused(request, _as_refusal(error))
         finally:
             self.open_requests -= 1
         response.headers.update(HEADERS)
@@ -89,22 +106,22 @@ class Server:
     async def page(self, request: web.Request) -> web.Response:
         return web.Response(text=self.html, content_type="text/html")
 
+    async def settings(self, request: web.Request) -> web.Response:
+        return web.json_response(self.page_settings)
+
     async def translate(self, request: web.Request) -> web.Response:
         question = await self._read(request, MAX_REQUESTED_BEAM)
-        translations, warnings = await self.worker.translate(question)
+        work = question.work(self.translator, question.options.get("beam_size", self.options.beam_size))
+        translations, warnings = await self.worker.translate(question, work)
         return web.json_response(
             {"translations": translations} | ({"warnings": warnings} if warnings else {})
         )
 
     async def explain(self, request: web.Request) -> web.Response:
         question = await self._read(request, explaining.MAX_BEAM_SIZE)
-        if len(question.sources) != 1:
+        if len(question) != 1:
             raise UserError("The page explains one source at a time.")
-        gone = threading.Event()  # the page drops its request at each keystroke
-        try:
-            return web.json_response(await self.worker.call(self._explained, question, gone))
-        finally:
-            gone.set()
+        return web.json_response(await self.worker.call(lambda: self._explained(question)))
 
     async def _read(self, request: web.Request, widest_beam: int) -> Question:
         try:
@@ -117,6 +134,8 @@ class Server:
             ) from None
         except asyncio.TimeoutError:
             raise Refusal(408, f"The request did not arrive within {READING_SECONDS} seconds.") from None
+        except (ConnectionError, HttpProcessingError, web.RequestPayloadError):
+            raise UserError("The request is cut short or malformed.") from None
         question = Question.parse(body, self.limits)
         size = question.options.get("beam_size", 1)
         if type(size) is not int or not 1 <= size <= widest_beam:
@@ -124,23 +143,39 @@ class Server:
         checked = choose_options(question.options, self.translator.model.spec.search)
         return replace(question, options={name: getattr(checked, name) for name in question.options})
 
-    def _explained(self, question: Question, gone: threading.Event) -> dict[str, Any]:
+    def _explained(self, question: Question) -> dict[str, Any]:
         """Greedy search beside the chosen beam, for each sentence that `translate` would make of the text."""
-
-        def stop_if_abandoned() -> None:
-            if gone.is_set():
-                raise Abandoned
-
-        self.worker.choose_threads(question, 1)
+        translator, noun = self.translator, self.page_settings["source_noun"]
         options: Options = replace(self.options, **question.options)
-        sizes, notices = sorted({1, min(options.beam_size, explaining.MAX_BEAM_SIZE)}), Notices()
-        with question.items(self.translator.model.source) as items:
-            if options.split_sentences:
-                items = self.translator.sentences(items[0])
-            record = explaining.explanation(
-                self.translator, items, sizes, options, notices, stop_if_abandoned
-            )
-        output = join_sentences([each["beams"][-1]["text"] for each in record["sentences"]])
-        if self.translator.translates and lost_in_translation(question.sources[0], output):
-            notices.add(LOST, 0)
-        return {"output": output, "record": record, "warnings": notices.take()}
+        size, notices = min(options.beam_size, explaining.MAX_BEAM_SIZE), Notices(noun, remedies=False)
+        question.work(translator, size)
+        self.worker.choose_threads(question, 1)
+        with question.items() as [item]:
+            parts = units(translator, item)
+            record = explaining.explanation(translator, parts, sorted({1, size}), options, Notices(noun))
+            # The output and the warnings are those of `translate`.
+            searching = self.worker.options | question.options | {"beam_size": size}
+            outputs = translator.translate(parts, notices=notices, **searching)
+        return {"output": join_sentences(outputs), "record": record, "warnings": notices.take()}
+
+
+def _as_refusal(error: Exception) -> Refusal:
+    if isinstance(error, Refusal):
+        return error
+    if isinstance(error, UserError):
+        return Refusal(400, str(error))
+    if isinstance(error, web.HTTPNotFound | web.HTTPMethodNotAllowed):
+        return Refusal(error.status, "The server has the page GET / and, for programs, POST /translate.")
+    if isinstance(error, Stopped):
+        return Refusal(503, "The server is stopping.")
+    log.error("A request failed.", exc_info=error)
+    return Refusal(500, "The server failed. Its terminal says why.")
+
+
+def _refused(request: web.Request, refusal: Refusal) -> web.Response:
+    """A page for a browser, and otherwise JSON with the key "error"."""
+    status, headers = refusal.status, refusal.headers
+    if request.method == "GET" and "text/html" in request.headers.get("Accept", ""):
+        page = REFUSED_PAGE.format(escape(str(refusal)))
+        return web.Response(text=page, content_type="text/html", status=status, headers=headers)
+    return web.json_response({"error": str(refusal)}, status=status, headers=headers)

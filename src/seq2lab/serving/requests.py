@@ -1,4 +1,4 @@
-"""What a request may hold, and its sources as the model reads them."""
+"""What a request may hold, and how much work it may ask for."""
 
 import base64
 import io
@@ -10,12 +10,18 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any, NamedTuple
 
-from seq2lab.data.pictures.files import open_picture
+from seq2lab.data.pictures.files import check_picture, open_picture
 from seq2lab.errors import UserError, suggest
+from seq2lab.search.stopping import stop_if_unwanted
 from seq2lab.sources import Source
+from seq2lab.translator import Translator
 
 MAX_REQUESTED_BEAM = 32
 FIELDS = ("beam_size", "length_penalty")
+
+MAX_STEPS = 500_000  # of a request's search, summed over its hypotheses
+# Decoding a picture cannot be stopped. A JPEG counts less, since it is decoded at a fraction of its size.
+MAX_PIXELS, JPEG_SHARE = 40_000_000, 0.1
 
 
 class Limits(NamedTuple):
@@ -44,8 +50,8 @@ class Refusal(UserError):
 class Question:
     """The body of a request."""
 
-    sources: list[str]  # texts, or pictures in base64
-    are_pictures: bool
+    texts: list[str]  # as they were sent, with their line breaks
+    pictures: list[io.BytesIO]
     options: dict[str, Any]
 
     @classmethod
@@ -63,23 +69,66 @@ class Question:
         if len(sources) > limits.sources:
             raise Refusal(413, f"A request may hold {limits.sources:,} {limits.key}. Send several.")
         options = {name: fields[name] for name in FIELDS if fields.get(name) is not None}
-        return cls(sources, limits is IMAGES, options)
+        if limits.key == "texts":
+            return cls(sources, [], options)
+        return cls([], [_picture_file(each, f"Image {n}") for n, each in enumerate(sources, 1)], options)
+
+    def __len__(self) -> int:
+        return len(self.texts) + len(self.pictures)
+
+    def work(self, translator: Translator, beam_size: int) -> float:
+        """Its share of what a request may ask for. More than that is refused, before the model is used."""
+        pixels = sum(map(_pixels, self.pictures))
+        if pixels > MAX_PIXELS:
+            limits = f"{MAX_PIXELS / 1e6:g} megapixels, or {MAX_PIXELS / JPEG_SHARE / 1e6:g} in JPEGs"
+            raise Refusal(413, f"A request may hold {limits}. Send fewer or smaller pictures.")
+        translator.model.source.normalise(self.texts)  # which refuses a text by its number
+        steps = 0.0
+        for text in self.texts:
+            rows = translator.encode(units(translator, text))
+            steps += beam_size * sum(_steps(translator.model.source, row) for row in rows)
+            if steps > MAX_STEPS:
+                raise Refusal(
+                    413,
+                    f"The search would take more than a request's limit of {MAX_STEPS:,} steps. Send less "
+                    "text, end long sentences with a full stop or a line break, or use a smaller beam.",
+                )
+        return max(pixels / MAX_PIXELS, steps / MAX_STEPS, len(self.pictures) / IMAGES.sources)
 
     @contextmanager
-    def items(self, source: Source) -> Iterator[list[str]]:
-        """The normalised items. A picture's is a temporary file, whose name the request has no say in."""
-        if not self.are_pictures:
-            yield source.normalise(self.sources)
+    def items(self) -> Iterator[list[str]]:
+        """What the model reads. A picture's item is a temporary file, which the request cannot name."""
+        if not self.pictures:
+            yield self.texts
             return
         with TemporaryDirectory(prefix="seq2lab-") as folder:
-            paths = [Path(folder, f"image-{number}") for number in range(1, len(self.sources) + 1)]
-            for number, (path, encoded) in enumerate(zip(paths, self.sources, strict=True), 1):
-                path.write_bytes(_picture_file(encoded, f"Image {number}"))
-            yield source.normalise(map(str, paths))
+            paths = [Path(folder, f"image-{number}") for number in range(1, len(self.pictures) + 1)]
+            for path, file in zip(paths, self.pictures, strict=True):
+                stop_if_unwanted()
+                open_picture(file, size=1)  # so that a damaged picture fails its own request, and not a batch
+                path.write_bytes(file.getvalue())
+            yield list(map(str, paths))
 
 
-def _picture_file(encoded: str, name: str) -> bytes:
-    """It is decoded once here, so that a damaged picture fails its own request and not a batch."""
+def units(translator: Translator, item: str) -> list[str]:
+    """The normalised parts of `item` that the model reads one at a time."""
+    if translator.model.spec.search.split_sentences:
+        return translator.sentences(item)
+    return translator.model.source.normalise([item])
+
+
+def _steps(source: Source, row: Any) -> float:
+    """An estimate for one hypothesis. Attending to 100 tokens costs about as much as the rest of a step."""
+    tokens = source.cost(row)
+    return (10 + min(tokens, source.output_limit(row))) * (1 + tokens / 100)
+
+
+def _pixels(file: io.BytesIO) -> float:
+    header = check_picture(file)
+    return header.width * header.height * (JPEG_SHARE if header.format in ("JPEG", "MPO") else 1)
+
+
+def _picture_file(encoded: str, name: str) -> io.BytesIO:
     if encoded.startswith("data:"):
         encoded = encoded.partition(",")[2]
     try:
@@ -87,5 +136,4 @@ def _picture_file(encoded: str, name: str) -> bytes:
     except ValueError:
         raise UserError(f"{name} is not base64. Send the file's content, not a path or an address.") from None
     file.name = name
-    open_picture(file, size=1)
-    return file.getvalue()
+    return file

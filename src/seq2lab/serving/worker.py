@@ -1,6 +1,7 @@
 """The one thread that uses the model. Requests that wait for it together are translated as one batch."""
 
 import asyncio
+import threading
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
@@ -11,12 +12,12 @@ import torch
 from seq2lab.accelerate import weights_reused
 from seq2lab.data.notices import Notices
 from seq2lab.errors import UserError
+from seq2lab.search.stopping import Stopped, stop_when
 from seq2lab.serving.requests import Question
 from seq2lab.translator import Translator
 
 T = TypeVar("T")
 
-MOST_SOURCES = 2000  # a batch takes no further request once it has so many
 # A batch waits for as long as requests keep coming, in up to so many pauses of so many seconds.
 GATHERINGS, GATHERING_SECONDS = 8, 0.001
 # Below so many texts times parameters, a step is too short to gain from being split among a CPU's threads.
@@ -30,12 +31,9 @@ class Answer(NamedTuple):
     warnings: list[str]
 
 
-class Abandoned(Exception):
-    """Ends work in the model's thread that nobody waits for."""
-
-
 class _Waiting(NamedTuple):
     question: Question
+    work: float  # as a share of what a request may ask for
     answer: "asyncio.Future[Answer]"  # cancelled if the client hangs up
 
 
@@ -62,12 +60,25 @@ class Worker:
         self._all_threads = torch.get_num_threads()
         self._waiting: list[_Waiting] = []
         self._batching: asyncio.Task[None] | None = None
+        self._is_closed = False
 
-    async def call(self, work: Callable[..., T], *arguments: Any) -> T:
-        return await asyncio.wrap_future(self._thread.submit(work, *arguments))
+    async def call(self, job: Callable[[], T], is_abandoned: Callable[[], bool] = lambda: False) -> T:
+        """Do `job` in the model's thread. Its searches end in `Stopped` once nobody waits for them."""
+        gone = threading.Event()
 
-    async def translate(self, question: Question) -> Answer:
-        waiting = _Waiting(question, asyncio.get_running_loop().create_future())
+        def do() -> T:
+            with stop_when(lambda: self._is_closed or gone.is_set() or is_abandoned()):
+                return job()
+
+        if self._is_closed:
+            raise Stopped
+        try:
+            return await asyncio.wrap_future(self._thread.submit(do))
+        finally:
+            gone.set()
+
+    async def translate(self, question: Question, work: float) -> Answer:
+        waiting = _Waiting(question, work, asyncio.get_running_loop().create_future())
         self._waiting.append(waiting)
         if not self._batching or self._batching.done():
             self._batching = asyncio.create_task(self._answer_all())
@@ -78,70 +89,76 @@ class Worker:
 
     def choose_threads(self, question: Question, sources: int) -> None:
         """Call this in the model's thread."""
-        is_small = not question.are_pictures and sources * self._parameters < LEAST_FOR_THREADS
+        is_small = not question.pictures and sources * self._parameters < LEAST_FOR_THREADS
         if (threads := 1 if is_small else self._all_threads) != torch.get_num_threads():
             torch.set_num_threads(threads)
 
     def close(self) -> None:
+        self._is_closed = True
         self._thread.submit(self._reuse.__exit__, None, None, None)
         self._thread.shutdown(wait=False)
 
     async def _answer_all(self) -> None:
         while batch := await self._next_batch():
-            try:
-                outcomes = await self.call(self._search, batch)
-            except Abandoned:  # those that still wait are in the next batch
+            await self._answer(batch)
+
+    async def _answer(self, batch: list[_Waiting]) -> None:
+        def is_abandoned() -> bool:
+            """Beginning again pays once half of the work is for clients that have gone."""
+            gone = [each.work for each in batch if each.answer.cancelled()]
+            return bool(gone) and 2 * sum(gone) >= sum(each.work for each in batch)
+
+        try:
+            outcomes = await self.call(lambda: self._search(batch), is_abandoned)
+        except Exception as error:
+            if isinstance(error, Stopped) and not self._is_closed:
+                if staying := [each for each in batch if not each.answer.cancelled()]:
+                    await self._answer(staying)
+                return
+            outcomes = [error] * len(batch)
+        for (_, _, answer), outcome in zip(batch, outcomes, strict=True):
+            if answer.cancelled():
                 continue
-            except Exception as error:
-                outcomes = [error] * len(batch)
-            for (_, answer), outcome in zip(batch, outcomes, strict=True):
-                if answer.cancelled():
-                    continue
-                if isinstance(outcome, Exception):
-                    answer.set_exception(outcome)
-                else:
-                    answer.set_result(outcome)
+            if isinstance(outcome, Exception):
+                answer.set_exception(outcome)
+            else:
+                answer.set_result(outcome)
 
     async def _next_batch(self) -> list[_Waiting]:
-        """The oldest request, and those with the same options."""
+        """The oldest request and those with the same options, up to the work that one request may ask for."""
         for _ in range(GATHERINGS):
             before = len(self._waiting)
             await asyncio.sleep(GATHERING_SECONDS)
             if len(self._waiting) == before:
                 break
         batch: list[_Waiting] = []
-        size = 0
+        work = 0.0
         for each in self._waiting:
-            fits = not batch or (each.question.options == batch[0].question.options and size < MOST_SOURCES)
+            fits = not batch or (each.question.options == batch[0].question.options and work + each.work <= 1)
             if fits and not each.answer.done():
                 batch.append(each)
-                size += len(each.question.sources)
+                work += each.work
         return batch
 
     def _search(self, batch: list[_Waiting]) -> list[Answer | Exception]:
         """A request whose sources are refused fails alone."""
-
-        def stop_if_abandoned(_: int) -> None:
-            """Beginning again pays once most of the batch is for clients that have gone."""
-            if 2 * sum(len(each.question.sources) for each in batch if each.answer.cancelled()) > len(items):
-                raise Abandoned
-
         items: list[str] = []
         parts: list[tuple[slice, Notices] | UserError] = []
         notices = _EachRequests()
         with ExitStack() as stack:
-            for question, _ in batch:
+            for question, _, _ in batch:
                 try:
-                    own_items = stack.enter_context(question.items(self.translator.model.source))
+                    own_items = stack.enter_context(question.items())
                 except UserError as error:
                     parts.append(error)
                     continue
-                parts.append((slice(len(items), len(items) + len(own_items)), own_notices := Notices()))
+                own_notices = Notices("image" if question.pictures else "text", remedies=False)
+                parts.append((slice(len(items), len(items) + len(own_items)), own_notices))
                 notices.lines += [(own_notices, index) for index in range(len(own_items))]
                 items += own_items
             self.choose_threads(batch[0].question, len(items))
             options = self.options | batch[0].question.options
-            texts = self.translator.translate(items, notices=notices, progress=stop_if_abandoned, **options)
+            texts = self.translator.translate(items, notices=notices, **options)
         return [
             each if isinstance(each, UserError) else Answer(texts[each[0]], each[1].take()) for each in parts
         ]

@@ -44,10 +44,13 @@ def is_picture_name(path: Path) -> bool:
     return path.suffix.lower() in SUFFIXES and not path.name.startswith(".")
 
 
-def check_picture(path: Path | BinaryIO) -> None:
-    """Refuse what the header alone shows: a missing file, another format, or a picture past the limits."""
-    with _opened(path):
-        pass
+def check_picture(path: Path | BinaryIO) -> Image.Image:
+    """Refuse what the header alone shows: a missing file, another format, or a picture past the limits.
+
+    The image that is returned has a size and a format, but no pixels.
+    """
+    with _opened(path) as image:
+        return image
 
 
 def open_picture(path: Path | BinaryIO, size: int) -> Image.Image:
