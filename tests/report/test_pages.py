@@ -3,6 +3,7 @@
 import io
 import json
 import shutil
+import threading
 from contextlib import ExitStack
 
 import numpy as np
@@ -12,7 +13,7 @@ from PIL import Image
 from made_up_runs import make_sweep, sentences
 from seq2lab.cli.main import main
 from seq2lab.report.page import build_page
-from servers import serving
+from servers import TOKEN, serving
 from task_runs import document
 from tiny import train
 
@@ -181,6 +182,26 @@ def test_the_arrow_keys_scroll_a_tree_that_has_the_focus_and_no_token_is_cut(vis
     assert page.evaluate("document.activeElement.parentElement.id") == "output"
 
 
+@pytest.mark.parametrize("words", [40, 90])
+def test_a_scrolled_map_keeps_its_labels_on_a_phone(visit, tiny_run, tmp_path, words):
+    page = visit(explain(tmp_path, tiny_run, "--text", "the " * words, "--beam-size=1", "--min-length=40"))
+    page.set_viewport_size({"width": 390, "height": 844})
+    last_cell = page.locator("#matrix tbody td").last
+    last_cell.evaluate("cell => cell.scrollIntoView({block: 'end', inline: 'end'})")
+    assert page.evaluate("byId('matrix').scrollLeft") > 0
+    is_on_top = """label => {
+      const { x, y, width, height } = label.getBoundingClientRect();
+      return label.contains(document.elementFromPoint(x + width / 2, y + height / 2));
+    }"""
+    for each in (last_cell, *(page.locator(f"#matrix {part} th").last for part in ("thead", "tbody"))):
+        assert each.evaluate(is_on_top)
+
+
+def test_each_line_of_a_text_is_explained(visit, tiny_run, tmp_path):
+    page = visit(explain(tmp_path, tiny_run, "--text=The cat is small\n\nI run", "--beam-size=1"))
+    assert texts(page, "#sentences button") == ["The cat is small", "I run"]
+
+
 def test_a_word_is_outlined_over_its_cell_of_a_wide_picture(visit, run_of, tmp_path):
     Image.new("RGB", (600, 300), "white").save(tmp_path / "wide.png")
     record = record_of(visit(explain(tmp_path, run_of("captioning"), "--picture", tmp_path / "wide.png")))
@@ -235,6 +256,7 @@ def test_the_diagnosis_shows_its_figures_and_markup_stays_text(visit, diagnosed)
     page.set_viewport_size({"width": 340, "height": 700})
     diagnosis = record_of(page)
     assert texts(page, "section:first-child li") == diagnosis["advice"]
+    assert page.text_content("#answer") == diagnosis["answer"]
     assert texts(page, "#searches td:nth-child(1)") == [search["name"] for search in diagnosis["searches"]]
     assert texts(page, "#searches td:nth-child(2)") == [
         f"{each['bleu']:.2f}" for each in diagnosis["searches"]
@@ -279,6 +301,24 @@ def test_a_thousand_verdicts_can_be_filtered(visit, diagnosed, tmp_path):
     assert texts(page, "#sentences dd:first-of-type") == ["Number 80."]
 
 
+@pytest.mark.parametrize(
+    ("reference", "before", "token", "marked"),
+    [
+        ("Oui\xa0! un\u202fchat", "Oui ! un", " chat", ("Oui\xa0! un\u202f", "chat", "")),
+        ("un gar\xadçon \xa0voit", "un garçon", " vo", ("un gar\xadçon \xa0", "vo", "it")),
+        ("un gar\xadçon voit", "un", " garçon", ("un ", "gar\xadçon", " voit")),
+        ("Oui\xa0!", "Oui", "\xa0", ("Oui", "\xa0", "!")),
+        ("un 猫 dort", "un \ufffd", "", ("un ", "猫", " dort")),
+    ],
+)
+def test_the_mark_on_a_reference_passes_over_what_is_invisible(
+    visit, diagnosed, reference, before, token, marked
+):
+    sentence = {"reference": reference, "reference_lost_after": before, "reference_lost_token": token}
+    shown = visit(diagnosed).evaluate("each => make('p', markedWhereLost(each)).innerHTML", sentence)
+    assert shown.replace("&nbsp;", "\xa0") == '{}<mark class="">{}</mark>{}'.format(*marked)
+
+
 @pytest.fixture(scope="module")
 def compared(browser, tiny_run, tmp_path_factory):
     """Of three variants, the first has a model, the second has lost its own, and the third has failed."""
@@ -287,6 +327,7 @@ def compared(browser, tiny_run, tmp_path_factory):
     sweep = make_sweep(tmp_path_factory.mktemp("sweep"), variants, test=test)
     for job in "01":
         shutil.copytree(tiny_run / "model", sweep / job / "model")
+    (sweep / "3" / "metrics.csv").unlink()
     (sweep / "4").mkdir()
     (sweep / "4" / "failure.txt").write_text(MARKUP)
     with pytest.MonkeyPatch.context() as patch:
@@ -322,7 +363,8 @@ def test_the_comparisons_pictures_load_switch_and_fit_a_phone(visit, compared):
     assert page.locator(".plots img:visible").count() == 4
     assert page.evaluate("[...document.images].every((image) => image.naturalWidth > 0)")
     page.press("#curves button:has-text('by time')", "Enter")
-    assert page.get_attribute("#curve img", "src") == record_of(page)["plots"]["bleu-by-time"]
+    assert page.get_attribute("#curve img", "src") == record_of(page)["plots"]["bleu-by-time"]["image"]
+    assert f"no curve in metrics.csv: 1 run of {MARKUP}" in page.text_content("#curve figcaption")
 
     assert texts(page, "details[open] .maps figcaption") == ["base"]
     assert texts(page, "details[open] .absent")[0].startswith(f"{MARKUP}: No map.")
@@ -379,14 +421,16 @@ def test_a_phone_with_a_wide_font_breaks_no_label_and_the_keyboard_reaches_all(v
     assert tabbed_through(page) == []
 
 
-def test_a_phone_shows_the_outcome_and_plots_with_legible_text(visit, compared):
+def test_a_phone_shows_every_cell_and_whole_plots_with_legible_text(visit, compared):
     page = visit(compared)
-    page.set_viewport_size({"width": 360, "height": 640})
+    page.set_viewport_size({"width": 390, "height": 844})
     page.evaluate(WIDE_FONT)
-    outcome = page.locator("[data-table=differences] .tag:visible").bounding_box()
-    assert outcome["x"] + outcome["width"] <= 360
-    # The smallest text has 7.5 points, in a plot of 5.5 inches.
-    assert page.locator(".plots img:visible").first.bounding_box()["width"] * 7.5 / (5.5 * 72) >= 10
+    ends = "all => all.map(each => each.getBoundingClientRect().right)"
+    assert max(page.eval_on_selector_all("td, .plots img", ends)) <= 390
+    assert page.locator("[data-table=differences] td:visible").count() == 5
+    # The smallest text has 7.5 points, which are 10 pixels at a plot's own size.
+    scales = page.eval_on_selector_all(".plots img", "all => all.map(img => img.width / img.naturalWidth)")
+    assert scales[0] >= 0.95
 
 
 def test_a_touch_screen_gets_a_whole_hint_and_the_sums(browser, tmp_path):
@@ -399,21 +443,90 @@ def test_a_touch_screen_gets_a_whole_hint_and_the_sums(browser, tmp_path):
 
 
 @pytest.fixture
-def live(browser):
-    """Opens the page of a server, and afterwards checks that no script failed."""
+def page(browser):
+    """Afterwards checks that no script failed."""
     page, errors = browser.new_page(viewport={"width": 360, "height": 640}), []
     page.on("pageerror", lambda error: errors.append(error))
+    yield page
+    page.close()
+    assert errors == []
+
+
+@pytest.fixture
+def live(page):
     with ExitStack() as stack:
 
         def open_page(run):
-            served = stack.enter_context(serving(run, token="secret"))
-            page.goto(f"http://127.0.0.1:{served.port}/?token=secret")
+            served = stack.enter_context(serving(run))
+            page.goto(f"http://127.0.0.1:{served.port}/?token={TOKEN}")
             page.evaluate(WIDE_FONT)
             return page, served.server.translator
 
         yield open_page
-        page.close()
-    assert errors == []
+
+
+def test_the_live_page_recovers_from_a_restart_by_itself(page, tiny_run, run_of):
+    text = "The cat sees a red apple."
+    with serving(tiny_run) as served:
+        page.goto(f"http://127.0.0.1:{served.port}/?token={TOKEN}")
+    page.fill("#text", text)
+    page.get_by_text("does not answer").wait_for()
+    with serving(tiny_run, served.port, beam_size=4, min_length=25) as again:
+        page.locator("#source", has_text=text).wait_for()
+        page.get_by_text("at least 25 tokens").wait_for()
+        page.locator("#results tr.chosen td:first-child", has_text="4").wait_for()
+        [expected] = again.server.translator.translate([text], beam_size=4, min_length=25)
+        assert page.text_content("#answer") == expected
+        assert not page.get_by_text("does not answer").is_visible()
+    with serving(run_of("captioning"), served.port):
+        page.locator("#picture-field").wait_for()
+
+
+def test_the_live_page_says_when_it_waits(page, tiny_run):
+    with serving(tiny_run) as served:
+        page.clock.install()
+        page.goto(f"http://127.0.0.1:{served.port}/?token={TOKEN}")
+        served.server.worker._thread.submit((free := threading.Event()).wait, 30)
+        page.fill("#text", "I run.")
+        page.clock.run_for(2000)
+        page.get_by_text("Waiting for the server").wait_for()
+        free.set()
+        page.locator("#source", has_text="I run.").wait_for()
+        assert page.text_content("#connection") == ""
+
+
+def test_the_place_outlasts_a_change_of_beam_and_the_result_going_back(live, tiny_run):
+    page, _ = live(tiny_run)
+    page.fill("#text", "The cat is small\nThe dog sees a red apple")
+    page.click("#sentences button:nth-child(2)")
+    page.click("#next")
+    page.select_option("#beam", "3")
+    page.locator("#results tr.chosen td:first-child", has_text="3").wait_for()
+    assert page.text_content("#sentence-number") == "Sentence 2 of 2"
+    assert page.text_content("#position").startswith("Step 2 ")
+    page.goto(page.url.partition("?")[0])
+    assert page.inner_text("p").startswith("The token is missing")
+    page.go_back()
+    page.locator("#source", has_text="The cat is small").wait_for()
+
+
+def test_only_a_new_picture_changes_the_result(live, run_of, tmp_path):
+    page, _ = live(run_of("captioning"))
+    paste = """file => {
+      const clipboardData = new DataTransfer();
+      if (file) clipboardData.items.add(new File([new Uint8Array(file)], "pasted.png"));
+      else clipboardData.setData("text/plain", "words");
+      document.dispatchEvent(new ClipboardEvent("paste", { clipboardData }));
+    }"""
+    Image.new("RGB", (60, 40), "blue").save(path := tmp_path / "blue.png")
+    page.set_input_files("#file", path)
+    page.drag_and_drop("#source .picture", "#words-heading")
+    page.evaluate(paste)
+    assert page.is_visible("#source img[alt='blue.png']") and page.text_content("#message") == ""
+    assert page.input_value("#file") == ""  # so choosing the same file again is a change
+    page.evaluate(paste, list(path.read_bytes()))
+    page.locator("#source img[alt='pasted.png']").wait_for()
+    assert page.inner_text("#picture-field").endswith("pasted.png")
 
 
 def test_typing_shows_the_translation_and_its_map_by_keyboard_alone(live, tiny_run):

@@ -4,6 +4,8 @@ const view = { sentence: 0, size: 0, step: 1, reveal: null, chooseSentence: null
 const currentBeam = () => record.sentences[view.sentence].beams[view.size];
 const sizeName = (size) => (size === 1 ? "1 (greedy)" : `${size}`);
 const isOver = () => view.step === currentBeam().steps.length;
+/** The step that is the same moment of another beam's search. */
+const moment = () => (isOver() ? Infinity : view.step);
 
 function goTo(step) {
   const beam = currentBeam();
@@ -73,20 +75,21 @@ function showSentence(place) {
 }
 
 function showSize(place) {
-  const step = isOver() ? Infinity : view.step; // the same moment of the search, to compare
+  const step = moment();
   view.size = place;
   showBeam(step);
 }
 
-/** Show `record.sentences`, starting with the first of them under a beam of this `size`. */
-function showRecord(size) {
+/** Show `record.sentences`, starting at this `sentence` and `step`, under a beam of this `size`. */
+function showRecord(size, sentence = 0, step = 1) {
   const texts = record.sentences.map(({ text }) => quoted(text));
   view.size = Math.max(0, record.beam_sizes.indexOf(size));
   view.chooseSentence = choices(byId("sentences"), texts, showSentence);
   view.chooseSize = choices(byId("sizes"), record.beam_sizes.map(sizeName), showSize);
   byId("sentence-choice").hidden = texts.length === 1;
-  view.chooseSentence(0);
+  view.chooseSentence(sentence);
   view.chooseSize(view.size);
+  goTo(step);
 }
 
 byId("back").onclick = () => goTo(view.step - 1);
@@ -108,9 +111,13 @@ document.onkeydown = (event) => {
   if (key === "s") view.chooseSentence(view.sentence + 1);
 };
 
-document.body.className = record.source_kind;
-fill(byId("about"), record.about);
-fill(byId("constraints"), constraintsInWords());
+function showModel() {
+  document.body.classList.add(record.source_kind);
+  fill(byId("about"), record.about);
+  fill(byId("constraints"), constraintsInWords());
+}
+
+showModel();
 if (record.source_kind === "symbols") {
   fill(byId("words-heading"), "Symbol by symbol");
   byId("continues").hidden = true;

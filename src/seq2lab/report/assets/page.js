@@ -68,5 +68,6 @@ function choices(group, labels, onChoice) {
 /** What every search of a page keeps to. */
 const constraintsInWords = () => [
   record.min_length > 0 && `An output has at least ${count(record.min_length, "token")}. `,
-  record.no_repeat_ngram > 0 && `No run of ${count(record.no_repeat_ngram, "token")} comes twice. `,
+  record.no_repeat_ngram > 0 &&
+    `No run of ${count(record.no_repeat_ngram, record.no_repeat_unit === "words" ? "word" : "token")} comes twice. `,
 ];
