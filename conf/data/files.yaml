@@ -13,7 +13,8 @@ data:
   valid_target: null
   test_source: null
   test_target: null
-  columns: null  # a table's source and target columns, by name or number
+  columns: null  # a table's source and target columns, by name or number; more are further references
+  lists: null  # a list in a target's cell: join, or alternatives. null: as the table shows
   features_column: null  # for transduction: a column of tags, such as N;ACC;PL
   images: null  # for captioning: the folder of the pictures; null: that of the table
   encoding: null  # null: UTF-8, or what an XML file declares

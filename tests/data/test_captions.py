@@ -12,7 +12,8 @@ import pyarrow.parquet
 import pytest
 
 from seq2lab.data.pictures import rows as rows_module
-from seq2lab.data.pictures.captions import caption_files, flickr8k, flickr8k_files, read_captions
+from seq2lab.data.pictures.corpora import CaptionFiles
+from seq2lab.data.pictures.flickr import flickr8k, flickr8k_files
 from seq2lab.errors import UserError
 
 DOG, RUNS, SIGN = "A dog.", "A dog runs, and barks.", '" Stop " says a sign .'
@@ -51,6 +52,14 @@ def write(path, text):
     return path
 
 
+def corpus(path, images=None, **settings):
+    return CaptionFiles(source_kind="pictures", train=str(path), images=images and str(images), **settings)
+
+
+def read_captions(path, **settings):
+    return {split: list(pairs) for split, pairs in corpus(path, **settings).read().items()}
+
+
 def read(path, folder=None, **settings):
     """The pairs of each split, with names from the table's folder."""
     prefix = f"{(folder or path.parent).resolve()}/"
@@ -75,6 +84,9 @@ LAYOUTS = {
     ),
     "Flickr8k.token.txt": lines("{0}#{2}\t{1}"),
     "spaces.token": lines("{0}#{2} {1}"),
+    "tagged.txt": lines("{0}#zh#{2} {1}"),
+    "tagged.tsv": lines("{0}#enc#{2}\t{1}"),
+    "one-tab.token": lines("{0}#{2} {1}").replace("#0 ", "#0\t"),
     "results.csv": "image_name| comment_number| comment\n" + lines("{0}| {2}| {1}"),
     "numbered.tsv": lines("{0}\t{2}\t{1}"),
     "wide.csv": table([("photo", "caption_1", "Caption 2"), ("a.jpg", DOG, RUNS), ("b  c.PNG", "", SIGN)]),
@@ -148,11 +160,8 @@ def test_a_column_of_splits(tmp_path, header):
 def test_hugging_face_folders(tmp_path):
     flat = write(tmp_path / "flat/metadata.csv", table([("file_name", "text"), *PAIRS]))
     assert read(flat.parent, flat.parent) == {"train": PAIRS}
-    files = [
+    for split in ("train", "validation"):
         write(tmp_path / "set" / split / "metadata.jsonl", records([{"file_name": "a.jpg", "text": split}]))
-        for split in ("train", "validation")
-    ]
-    assert caption_files(tmp_path / "set") == files
     assert read(tmp_path / "set", tmp_path / "set") == {
         "train": [("train/a.jpg", "train")],
         "valid": [("validation/a.jpg", "validation")],
@@ -178,9 +187,9 @@ def test_columns_images_and_encoding_have_an_effect(tmp_path):
     for settings, message in [
         ({"columns": ["image", "german"]}, "no column german"),
         ({"columns": [1, 9]}, "no column 9"),
-        ({"columns": [1, 3, 0]}, "no column 0"),
+        ({"columns": [1, 3, 0]}, "counted from 1"),
         ({"columns": [1, 1]}, "cannot be both"),
-        ({"columns": [1]}, "and then the captions'"),
+        ({"columns": [1]}, "Name two columns"),
         ({"images": path}, "not a folder"),
     ]:
         with pytest.raises(UserError, match=message):
@@ -266,6 +275,53 @@ def test_mistakes_are_named(tmp_path, name, text, message):
     with pytest.raises(UserError, match=message) as caught:
         read_captions(write(tmp_path / name, text))
     assert name in str(caught.value)
+
+
+@pytest.mark.parametrize("line", [1, 2, 3])
+@pytest.mark.parametrize(("name", "separator"), [("t.token.txt", "\t"), ("t.csv", ",")])
+def test_a_row_that_lacks_its_separator_is_never_lost(tmp_path, name, separator, line):
+    rows = [f"{n}.jpg#0{' ' if n == line else separator}A dog runs ." for n in range(1, 6)]
+    with pytest.raises(UserError, match=f"line {line} lacks the separator"):
+        read_captions(write(tmp_path / name, "\n".join(rows)))
+
+
+def test_a_first_row_with_an_odd_name_is_no_header(tmp_path):
+    path = write(tmp_path / "t.txt", "a#0\tA dog runs on the beach .\n" + lines("{0}#{2}\t{1}"))
+    assert len(read_captions(path)["train"]) == 4
+
+
+@pytest.mark.parametrize("flag", ["is_precanned", "is_rejected"])
+@pytest.mark.parametrize("name", ["coco.json", "t.csv", "nested.jsonl"])
+def test_flagged_captions_are_left_out_and_counted(tmp_path, name, flag):
+    rows = [("a.jpg", "Too dark to say.", True), *((*pair, False) for pair in PAIRS)]
+    layouts = {
+        "coco.json": coco(
+            annotations=[{"image_id": 3 if n == "a.jpg" else 7, "caption": c, flag: f} for n, c, f in rows]
+        ),
+        "t.csv": table([("image", "caption", flag), *rows]),
+        "nested.jsonl": records(
+            {"image": name, "captions": [{"text": c, flag: f} for n, c, f in rows if n == name]}
+            for name, _ in LISTS
+        ),
+    }
+    path = write(tmp_path / name, layouts[name])
+    assert read(path) == {"train": PAIRS}
+    assert f"{name}: 1 of its captions are left out, as they are marked {flag}" in corpus(path).describe()
+
+
+def test_the_photo_that_flickr8k_lacks_is_left_out_and_counted(tmp_path):
+    path = write(tmp_path / "t.token.txt", "z.jpg.1#0\tA cow.\nz.jpg.1#1\tA calf.\n" + lines("{0}#{2}\t{1}"))
+    assert read(path) == {"train": PAIRS}
+    assert "t.token.txt: 2 of its rows are left out, as there is no file z.jpg.1" in corpus(path).describe()
+    write(tmp_path / "z.jpg.1", "")
+    assert read(path)["train"][0] == ("z.jpg.1", "A cow.")
+
+
+def test_a_list_of_words_is_not_a_list_of_captions(tmp_path):
+    path = write(tmp_path / "t.jsonl", records([{"image": "a.jpg", "caption": ["A", "wet", "dog"]}] * 2))
+    with pytest.raises(UserError, match=r"data\.lists=join"):
+        read(path)
+    assert read(path, lists="join") == {"train": [("a.jpg", "A wet dog")] * 2}
 
 
 def test_pictures_inside_parquet_are_refused(tmp_path):

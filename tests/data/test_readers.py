@@ -247,7 +247,7 @@ REFUSED = {
     "deep.json": ('{"a":' * 100_000, "nested too deeply"),
     "uneven.json": ('{"en": ["a", "b"], "fr": ["c"]}', "en has 2, fr has 1"),
     "splits.json": (json.dumps({"train": RECORDS, "test": RECORDS}), "several tables"),
-    "tokens.jsonl": (json_lines([{"en": ["a"], "fr": "b"}] * 2), "en is not text"),
+    "tokens.jsonl": (json_lines([{"en": ["a", "c"], "fr": "b"}] * 2), "en is not text"),
     "cut.parquet": (parquet(RECORDS)[:-20], "damaged"),
     "cut.tmx": (tmx(RECORDS)[:-9], "not valid XML"),
     "entity.tmx": (tmx(RECORDS, '<!DOCTYPE tmx [<!ENTITY a "b">]>'), "declares an entity"),

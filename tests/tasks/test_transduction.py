@@ -149,9 +149,9 @@ def test_a_column_of_tags_that_was_counted_from_0_is_refused(tmp_path):
 @pytest.mark.parametrize(
     ("name", "lines", "said"),
     [
-        ("lexicon.txt", ["cat K AE T", "dog D AO G"], "a string and its answer"),
+        ("lexicon.txt", ["hops", "skips"], "a string and its answer"),
         ("words.jsonl", ['"cat"', '"dog"'], '{"source": "...", "target": "..."}'),
-        ("lists.jsonl", ['{"word": "cat", "phones": ["K", "AE", "T"]}'] * 2, "one string"),
+        ("lists.jsonl", ['{"word": "cat", "phones": [{"x": "K"}]}'] * 2, "phones is not text"),
     ],
 )
 def test_a_message_about_a_lexicon_speaks_of_no_sentences(name, lines, said, tmp_path):

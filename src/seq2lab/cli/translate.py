@@ -73,9 +73,9 @@ def run(args: argparse.Namespace) -> None:
         )
     translator = load_translator(args)
     spec = translator.model.spec
-    limit = most_characters(spec.source.kind)
+    limit, tags = most_characters(spec.source.kind), spec.source.tags
     # A file is read through once first, so that a fault in its last line is not found an hour later.
-    total = sum(1 for _ in _lines(args, limit)) if args.input and not is_stream(args.input) else None
+    total = sum(1 for _ in _lines(args, limit, tags)) if args.input and not is_stream(args.input) else None
     prefixes = _prefixes(args, total, limit) if args.prefixes else None
     if not args.input and sys.stdin.isatty():
         wanted = "a string, a tab and its tags" if spec.source.tags else _LINE[spec.source.kind]
@@ -86,7 +86,7 @@ def run(args: argparse.Namespace) -> None:
     with ExitStack() as stack:
         output = _open_output(args.output, stack)
         for source, found in translate_lines(
-            translator, _lines(args, limit), search_options(args), total, prefixes
+            translator, _lines(args, limit, tags), search_options(args), total, prefixes
         ):
             line = _as_json(source, found) if args.json else "\t".join(each.text for each in found)
             output.write(line.encode() + b"\n")
@@ -98,9 +98,9 @@ def run(args: argparse.Namespace) -> None:
         log.info("Exact search proved %d of %d translations best.", proofs[True], proofs.total())
 
 
-def _lines(args: argparse.Namespace, limit: int) -> Iterator[str]:
+def _lines(args: argparse.Namespace, limit: int, tags: bool) -> Iterator[str]:
     if args.input and not is_stream(args.input):
-        yield from read_segments(args.input, args.encoding, limit)
+        yield from read_segments(args.input, args.encoding, limit, tags=tags)
         return
     if args.input:
         lines = read_lines(args.input, args.encoding, limit)

@@ -15,6 +15,7 @@ MAX_WHOLE_BYTES = 32 << 20  # of anything that cannot be streamed, once it is un
 
 WORKBOOKS = (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods", ".numbers")
 
+_POINTER_BYTES = 40  # that show a pointer of Git LFS
 _STREAMS = (".gz", ".bz2", ".xz", ".zst")
 _OTHER_ARCHIVES = (".tar", ".tgz", ".7z", ".rar")
 # What accompanies a corpus in an archive: notes, the hidden files of macOS, and OPUS's ids and scores.
@@ -62,8 +63,10 @@ def on_disk(path: Path) -> Path:
 
 def members(archive: Path) -> list[Path]:
     """The files of an archive that may hold text to read."""
-    with _reading(archive), zipfile.ZipFile(archive) as opened:
-        return [archive / name for name in sorted(opened.namelist()) if not _NOT_DATA.search(name)]
+    with _reading(archive), archive.open("rb") as stream:
+        _refuse_pointer(archive, stream.peek())
+        names = zipfile.ZipFile(stream).namelist()
+    return [archive / name for name in sorted(names) if not _NOT_DATA.search(name)]
 
 
 def beside(path: Path) -> list[Path]:
@@ -99,6 +102,7 @@ def open_bytes(path: Path) -> Iterator[BinaryIO]:
     with _reading(path), ExitStack() as stack:
         stream = stack.enter_context(archive.open("rb"))
         if archive != path:
+            _refuse_pointer(archive, stream.peek())
             opened = zipfile.ZipFile(stream)
             name = next((name for name in opened.namelist() if archive / name == path), None)
             if name is None:
@@ -107,6 +111,7 @@ def open_bytes(path: Path) -> Iterator[BinaryIO]:
                 stream = stack.enter_context(opened.open(name))  # type: ignore[arg-type]
             except RuntimeError:
                 raise UserError(f"{archive} has a password or an unusual compression. Unpack it.") from None
+        _refuse_pointer(path, stream.peek(_POINTER_BYTES))
         if suffix in _STREAMS:
             stream = stack.enter_context(xopen(stream, "rb", format=suffix[1:], threads=0))  # type: ignore[arg-type]
         yield stream
@@ -131,6 +136,13 @@ def compressed(file: BinaryIO, path: Path) -> Iterator[BinaryIO]:
             yield stream
     else:
         yield file
+
+
+def _refuse_pointer(path: Path, start: bytes) -> None:
+    if re.match(rb"(\xef\xbb\xbf)?version https://git-lfs\.", start):
+        raise UserError(
+            f"{path} is only a pointer of Git LFS. Install that, and run `git lfs pull` in the clone."
+        )
 
 
 @contextmanager

@@ -3,7 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
-from itertools import chain, islice
+from itertools import chain
 from pathlib import Path
 from typing import Annotated, Any, ClassVar, Literal
 
@@ -17,7 +17,8 @@ from seq2lab.data.pairs import Pair
 from seq2lab.data.patterns import user_path
 from seq2lab.data.readers import read_shards
 from seq2lab.data.readers.locations import Named, Shard, find_shards
-from seq2lab.data.readers.request import Request
+from seq2lab.data.readers.request import Lists, Request
+from seq2lab.data.readers.split_column import assign
 from seq2lab.errors import UserError
 from seq2lab.settings import Count, Natural
 
@@ -147,6 +148,7 @@ class Files(Corpus):
     test_target: Paths = None
     columns: list[str | int] | None = None
     features_column: str | int | None = None  # of tags, for symbols
+    lists: Lists | None = None  # what a list in a target's cell means; None: as the table shows
     images: str | None = None  # the folder of a caption table's pictures
     encoding: str | None = None  # None: UTF-8, or what an XML file declares
     break_codes: bool = True  # in a translation memory, a code for a line break reads as a space
@@ -170,23 +172,20 @@ class Files(Corpus):
         if self.held_out_size and valid and test:
             raise UserError("With data.valid and data.test nothing is held out. Remove data.held_out_size.")
         check_encoding(self.encoding)
-        if self.source_kind != "pictures":  # a picture may have several columns of captions
-            self._request()  # refuses impossible columns
+        self._request()  # refuses impossible columns
 
     @property
     def has_tags(self) -> bool:
         return self.features_column is not None
 
     def files(self) -> dict[str, list[Path]]:
-        return {split: list(chain(*shards)) for split, shards in self._shards().items()}
+        return {split: list(chain(*shards)) for split, shards in self._shards(self._request()).items()}
 
     def read(self) -> dict[str, Iterable[Pair]]:
-        splits = self._shards()
-        parts = iter(read_shards(self._request(), list(chain(*splits.values()))))
-        return {split: chain(*islice(parts, len(shards))) for split, shards in splits.items()}
+        return self._read(self._request())
 
     def describe(self) -> list[str]:
-        read_shards(request := self._request(), list(chain(*self._shards().values())))
+        self._read(request := self._request())
         return request.describe()
 
     def test_names(self) -> dict[str, str]:
@@ -199,6 +198,11 @@ class Files(Corpus):
                 break
         return dict(zip(sets, names, strict=True)) if len(sets) > 1 else {}
 
+    def _read(self, request: Request) -> dict[str, Iterable[Pair]]:
+        sets = self._shards(request)
+        parts = iter(read_shards(request, list(chain(*sets.values()))))
+        return assign(request, {name: [(shard[0], next(parts)) for shard in sets[name]] for name in sets})
+
     def _request(self) -> Request:
         languages = (self.source_lang, self.target_lang) if self.autoencode else self.languages
         return Request(
@@ -209,6 +213,7 @@ class Files(Corpus):
             autoencode=self.autoencode or self.reuse_column,
             kind=self.source_kind,
             tags_column=self.features_column,
+            lists=self.lists,
         )
 
     def _named(self, split: str) -> list[Named]:
@@ -232,8 +237,8 @@ class Files(Corpus):
         tests = {f"test-{number}" if number > 1 else "test": [each] for number, each in enumerate(test, 1)}
         return {"train": train} | ({"valid": valid} if valid else {}) | tests
 
-    def _shards(self) -> dict[str, list[Shard]]:
+    def _shards(self, request: Request) -> dict[str, list[Shard]]:
         return {
-            name: [shard for each in named for shard in find_shards(self._request(), each)]
+            name: [shard for each in named for shard in find_shards(request, each)]
             for name, named in self._sets().items()
         }

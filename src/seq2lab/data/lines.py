@@ -8,7 +8,8 @@ from itertools import chain, islice, repeat, zip_longest
 from pathlib import Path
 from typing import BinaryIO
 
-from seq2lab.data.compression import MAX_WHOLE_BYTES, WORKBOOKS, extension, open_bytes, split_part, too_large
+from seq2lab.data.compression import MAX_WHOLE_BYTES, open_bytes, split_part, too_large
+from seq2lab.data.formats import format_of, is_table, refuse_table
 from seq2lab.data.segments import Segment, SegmentKey, choose_version, find_segments, is_test_set
 from seq2lab.errors import UserError
 
@@ -129,25 +130,29 @@ def read_segments(
     limit: int = MAX_LINE_CHARS,
     role: str = "src",
     lead: dict[SegmentKey, Segment] | None = None,
+    tags: bool = True,
 ) -> Iterator[str]:
     """The sentences of a file: its lines, or the <seg>s of a test set in SGML or XML.
 
     `role` is "src", "ref" or "hyp", and chooses among the texts of a WMT file that holds them all. So does
     a path such as test.xml/B, which names a translator or a system. Aligned files share one `lead`.
+    A table is refused. A source may have one tab, if that could stand before its `tags`.
     """
     path, author = split_part(path)
-    if extension(path) in (*WORKBOOKS, ".jsonl", ".parquet", ".tmx", ".xlf", ".xliff"):
-        raise _is_table(path)
+    if format_of(path) not in ("text", "sgml", "xml", "po"):
+        raise is_table(path)
     lines = read_lines(path, encoding, max(limit, MAX_LINE_CHARS))
     head = list(islice(lines, _HEAD))
     start = "\n".join(head).lstrip()
-    if extension(path) == ".po" and start.startswith(("#", "msgid")):  # "po" may be a label
-        raise _is_table(path)
+    if format_of(path) == "po" and start.startswith(("#", "msgid")):  # "po" may be a label
+        raise is_table(path)
     numbered: Iterable[tuple[int, str]] = enumerate(chain(head, lines), 1)
     if is_test_set(path, start):
         segments = list(find_segments(path, join_lines(path, chain(head, lines))))
         segments = choose_version(path, segments, role, author, {} if lead is None else lead)
         numbered = ((segment.line, segment.text) for segment in segments)
+    else:
+        refuse_table(path, head, most_tabs=int(tags and role == "src"))
     for number, sentence in numbered:
         if len(sentence) > limit:
             raise too_long(f"{path}, line {number}", limit)
@@ -194,10 +199,6 @@ def too_long(where: str, limit: int = MAX_LINE_CHARS) -> UserError:
 def _is_mostly_controls(line: str) -> bool:
     """Whether a line is no text. UTF-16 without a BOM can be valid UTF-8, with a control in each letter."""
     return bool(line) and min(line) < "\t" and sum(character < " " for character in line) * 3 >= len(line)
-
-
-def _is_table(path: Path) -> UserError:
-    return UserError(f"{path} is a table. Give a text file with a sentence on each line.")
 
 
 def _ends_in_cr(name: str) -> UserError:

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import NamedTuple
 
-from seq2lab.data.compression import extension
+from seq2lab.data.formats import format_of
 from seq2lab.errors import UserError
 
 _START = re.compile(
@@ -43,7 +43,7 @@ class Segment(NamedTuple):
 
 
 def is_test_set(path: Path, start: str) -> bool:
-    named = extension(path) in (".sgm", ".sgml", ".xml")
+    named = format_of(path) in ("sgml", "xml")
     return bool(_START.match(start)) or (named and start.lstrip().startswith("<"))
 
 

@@ -50,6 +50,7 @@ _LATER_SETTINGS: dict[str, Any] = {
     "data.autoencode": False,
     "data.features_column": None,
     "data.images": None,
+    "data.lists": None,
     **{f"data.{name}": None for name in PATH_SETTINGS if name.endswith(("_source", "_target"))},
 }
 

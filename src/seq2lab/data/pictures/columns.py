@@ -1,33 +1,26 @@
 """Picks a table's pictures, captions and splits, or refuses where the evidence is not decisive."""
 
-import ast
-import json
-import logging
-import re
+from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from itertools import chain, islice
-from pathlib import Path
 from typing import NamedTuple
 
-from seq2lab.data.lines import BOM, MAX_LINE_CHARS, clean, printable, too_long
+from seq2lab.data.languages import length
+from seq2lab.data.lines import BOM, clean, printable
 from seq2lab.data.pictures.names import CAPTION_HEADINGS, PICTURE_HEADINGS, is_address, names_picture, stem
+from seq2lab.data.pictures.rows import AFTER_NAME
+from seq2lab.data.readers.answers import PairMaker, Picked, Several
 from seq2lab.data.readers.cells import kinds_of
 from seq2lab.data.readers.grid import TITLE_ROWS
-from seq2lab.data.readers.names import listing, rank_as
-from seq2lab.data.readers.request import SAMPLE, Row, setting
+from seq2lab.data.readers.lists import items, shown
+from seq2lab.data.readers.names import listing
+from seq2lab.data.readers.request import SAMPLE, Request, Row, choose, setting
+from seq2lab.data.readers.split_column import find_split_column, split_of
 from seq2lab.errors import UserError
 
-log = logging.getLogger(__name__)
-
-SPLIT_NAMES = {
-    **dict.fromkeys(("train", "training", "restval"), "train"),
-    **dict.fromkeys(("valid", "val", "validation", "dev"), "valid"),
-    **dict.fromkeys(("test", "testing"), "test"),
-}
-
 _CHOOSE = f"Choose the columns with {setting('PICTURE', 'CAPTION')}."
-_STRING = re.compile(r"""'(?:[^'\\\n]|\\.)*'|"(?:[^"\\\n]|\\.)*\"""")
-_WRITTEN_LIST = re.compile(rf"\[\s*(?:(?:{_STRING.pattern})[\s,]*)*\]")
+_LONGEST_HEADING = 4  # words
+_FLAGS = ("is_precanned", "is_rejected", "precanned", "rejected")  # VizWiz's stock sentences and spam
 
 
 class Entry(NamedTuple):
@@ -39,40 +32,64 @@ class Entry(NamedTuple):
     split: str | None
 
 
-def pick_entries(path: Path, rows: Iterable[Row], columns: Sequence[str | int]) -> Iterator[Entry]:
-    """The first rows decide which columns are read. `columns` is the picture's, and then the captions'."""
-    rows = _with_header(path, (row for row in rows if any(map(_text, row[1].values()))))
+def pick_entries(request: Request, rows: Iterable[Row]) -> Iterator[Entry]:
+    """The first rows decide which columns are read. data.columns has the picture's, then the captions'."""
+    path, columns = request.path, request.columns
+    rows = _with_header(request, (row for row in rows if any(map(_text, row[1].values()))))
     sample = list(islice(rows, SAMPLE))
     if not sample:
         return
-    table = _Table(path, sample)
+    table = _Table(request, sample)
     picture = table.named(columns[0]) if columns else table.picture()
     captions = [table.named(column) for column in columns[1:]] or table.captions(picture)
     if picture in captions:
         raise UserError(f"{path}: one column cannot be both the pictures and the captions. {_CHOOSE}")
+    request.note(f"picture: column {picture.strip()}; caption: column {listing(captions)}")
     folder, split = table.folder(picture), table.split([picture, *captions])
+    if split:
+        request.note(f"column {split.strip()} gives each row's split")
     numbered = not columns and stem(captions[0]) in set().union(*CAPTION_HEADINGS)
-    for line, cells in chain(sample, rows):
+
+    def pick(row: Row, flagged: Counter[str]) -> Picked:
+        line, cells = row
         # In JSON, a later record may have a caption_6 that none of the first had.
         keys = [key for key in cells if stem(key) == stem(captions[0])] if numbered else captions
-        texts = [text for key in keys for text in _captions(cells.get(key), path, line)]
+        found = [_captions(cells.get(key), flagged) for key in keys]
+        return Picked(line, "", found[0] if len(found) == 1 else Several(chain(*map(items, found))))
+
+    make_pairs = PairMaker(request, [pick(row, Counter()) for row in sample], [picture, "the caption"])
+    flagged: Counter[str] = Counter()
+    for line, cells in chain(sample, rows):
+        if _is_flagged(cells, flagged):
+            continue
+        found = [text for pair in make_pairs(pick((line, cells), flagged)) if (text := clean(pair.target))]
         name = _text(cells.get(picture))
         if not name or is_address(name):
             cause = "gives a web address. Download it, and give" if name else "names no picture. Give"
             raise UserError(f"{path}, line {line} {cause} the name of the picture's file.")
+        if not found and not names_picture(name) and AFTER_NAME.search(name):
+            raise UserError(
+                f"{path}, line {line} lacks the separator, such as a tab, that other lines have between the "
+                "picture's name and its caption. Put it in."
+            )
         if folder and _text(cells.get(folder)):
             name = f"{_text(cells[folder])}/{name}"
-        yield Entry(line, name, texts, _split(cells.get(split), path, line) if split else None)
+        yield Entry(line, name, found, split_of(request, line, cells.get(split)) if split else None)
+    for flag, count in flagged.items():
+        request.note(f"{count:,} of its captions are left out, as they are marked {flag}")
 
 
-def _with_header(path: Path, rows: Iterator[Row]) -> Iterator[Row]:
+def _with_header(request: Request, rows: Iterator[Row]) -> Iterator[Row]:
     """A header whose words are unknown, such as "Bild;Beschreibung", shows by naming no picture."""
     head = list(islice(rows, TITLE_ROWS + 1))
-    first = next((i for i, (_, cells) in enumerate(head) if any(map(_is_file, cells.values()))), 0)
+    first = next((i for i, (_, cells) in enumerate(head) if any(map(_has_file, cells.values()))), 0)
     if not first or not all(map(str.isdigit, head[0][1])):
         return chain(head, rows)
     line, header = head[first - 1]
-    log.info(f"{path}: the captions start below line {line}, which names no picture.")
+    lengths = [length(_text(cell)) for cell in header.values() if _text(cell)]
+    if len(lengths) > 1 and max(lengths) > _LONGEST_HEADING:  # a caption, whose picture's name is odd
+        return chain(head, rows)
+    request.note(f"the captions start below line {line}, which names no picture")
     names = [_text(cell) for cell in header.values()]
     if sum(map(bool, names)) < 2:  # only a title
         return chain(head[first:], rows)
@@ -84,25 +101,20 @@ def _with_header(path: Path, rows: Iterator[Row]) -> Iterator[Row]:
 class _Table:
     """The first rows of a file, by column."""
 
-    def __init__(self, path: Path, sample: Sequence[Row]) -> None:
-        self.path = path
+    def __init__(self, request: Request, sample: Sequence[Row]) -> None:
+        self.request, self.path = request, request.path
         self.names = list(dict.fromkeys(name for _, cells in sample for name in cells))
         self.cells = {
             name: [cells[name] for _, cells in sample if _text(cells.get(name))] for name in self.names
         }
 
     def named(self, column: str | int) -> str:
-        if str(column).strip().isdigit():
-            found = self.names[int(column) - 1 : int(column)]
-        else:
-            ranks = {name: rank for name in self.names if (rank := rank_as(name, str(column))) is not None}
-            found = [name for name, rank in ranks.items() if rank == min(ranks.values())]
-        if len(found) != 1:
+        if (found := self.request.position(column, self.names)) is None:
             raise UserError(
-                f"{self.path} has {'more than one' if found else 'no'} column {printable(str(column))}. "
-                f"Its columns are {listing(self.names)}. Give their names, or their numbers from 1."
+                f"{self.path} has no column {printable(str(column))}. Its columns are {listing(self.names)}. "
+                "Give their names, or their numbers from 1."
             )
-        return found[0]
+        return self.names[found]
 
     def picture(self) -> str:
         if any(isinstance(cell, bytes) for column in self.cells.values() for cell in column[:1]):
@@ -141,8 +153,9 @@ class _Table:
             )
         if len(found) > 1 and not (len(set(map(stem, found))) == 1 and _best(found, CAPTION_HEADINGS)):
             raise UserError(
-                f"{self.path}: any of the columns {listing(found)} could be the captions. {_CHOOSE} Name "
-                "several if all are. If a caption holds the separator, put it in double quotes."
+                f"{self.path}: any of the columns {listing(found)} could be the captions. "
+                f"{choose(((picture, name) for name in found), self.names)} Name several if all are. "
+                "If a caption holds the separator, put it in double quotes."
             )
         return found
 
@@ -152,15 +165,9 @@ class _Table:
         return next((name for name in folders if not any(map(_is_file, self.cells[name]))), None)
 
     def split(self, taken: Sequence[str]) -> str | None:
-        """The column called "split", or else the one that holds train, val and test."""
-        filled = [name for name in self.names if self.cells[name] and name not in taken]
-        by_content = self._mostly(lambda cell: _text(cell).lower() in SPLIT_NAMES)
-        found = _best(filled, [{"split"}]) or [name for name in by_content if name in filled]
         # Folders called train and test are where the pictures lie.
-        found = [name for name in found if name != self.folder(taken[0])]
-        if len(found) > 1:
-            raise UserError(f"{self.path}: any of {listing(found)} could be the split. Keep only one.")
-        return found[0] if found else None
+        others = [name for name in self.names if name not in (*taken, self.folder(taken[0]))]
+        return find_split_column(self.request, {name: list(map(shown, self.cells[name])) for name in others})
 
     def _mostly(self, holds: Callable[[object], bool]) -> list[str]:
         return [name for name, cells in self.cells.items() if sum(map(holds, cells)) * 2 > len(cells)]
@@ -181,41 +188,32 @@ def _is_file(cell: object) -> bool:
     return isinstance(cell, str) and names_picture(cell) and not is_address(cell)
 
 
+def _has_file(cell: object) -> bool:
+    """Also where the separator after the name is missing."""
+    return _is_file(cell) or (isinstance(cell, str) and bool(AFTER_NAME.search(cell)))
+
+
 def _text(cell: object) -> str:
     return "" if cell is None or cell == [] else str(cell).lstrip(BOM).strip()
 
 
-def _split(cell: object, path: Path, line: int) -> str:
-    if (name := _text(cell).lower()) not in SPLIT_NAMES:
-        raise UserError(f"{path}, line {line} has the split {name[:30]!r}. Write train, valid or test.")
-    return SPLIT_NAMES[name]
+def _is_flagged(record: dict[str, object], flagged: Counter[str]) -> bool:
+    """Whether a record is marked as no real caption. If so, it is counted."""
+    flag = next(
+        (key for key in _FLAGS if key in record and _text(record[key]).lower() in ("true", "1")), None
+    )
+    if flag:
+        flagged[flag] += 1
+    return bool(flag)
 
 
-def _captions(cell: object, path: Path, line: int) -> list[str]:
-    """The captions in a cell: one, a list, or Karpathy's list of objects."""
+def _captions(cell: object, flagged: Counter[str]) -> object:
+    """The cell with a text in place of each object, as in Karpathy's list of sentences."""
     if isinstance(cell, list):
-        return [text for item in cell for text in _captions(item, path, line)]
-    if isinstance(cell, dict):
-        if keys := _best(list(cell), CAPTION_HEADINGS):
-            return _captions(cell[keys[0]], path, line)
-        if isinstance(cell.get("tokens"), list):
-            return _captions(" ".join(map(str, cell["tokens"])), path, line)
-    if isinstance(cell, dict | bytes):
-        raise UserError(f"{path}, line {line}: the caption is not text. Give a text, or a list of texts.")
-    text = "" if cell != cell else _text(cell)  # NaN is how pandas leaves a cell empty
-    if len(text) > MAX_LINE_CHARS:
-        raise too_long(f"{path}, line {line}")
-    return list(filter(None, map(clean, _unlisted(text))))
-
-
-def _unlisted(text: str) -> list[str]:
-    """A list saved to CSV is text as JSON, Python or NumPy writes it. NumPy leaves out the commas."""
-    if not (text.startswith("[") and _WRITTEN_LIST.fullmatch(text)):
-        return [text]
-    try:
-        return list(json.loads(text))
-    except ValueError:
-        try:
-            return [ast.literal_eval(string) for string in _STRING.findall(text)]
-        except (SyntaxError, ValueError):
-            return [text]
+        return [_captions(item, flagged) for item in cell]
+    if not isinstance(cell, dict):
+        return cell
+    if _is_flagged(cell, flagged):
+        return None
+    keys = _best(list(cell), [*CAPTION_HEADINGS, {"token"}])
+    return cell[keys[0]] if keys else cell

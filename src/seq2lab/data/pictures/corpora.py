@@ -3,6 +3,7 @@
 import json
 from collections.abc import Iterable
 from dataclasses import dataclass
+from functools import cache
 from pathlib import Path
 from typing import ClassVar
 
@@ -11,7 +12,11 @@ from seq2lab.data.cache import cached, file_digest
 from seq2lab.data.corpora import Corpus, Files, Language
 from seq2lab.data.pairs import Pair
 from seq2lab.data.pictures import shapes
-from seq2lab.data.pictures.captions import flickr8k, flickr8k_files, read_captions
+from seq2lab.data.pictures.captions import read_captions
+from seq2lab.data.pictures.flickr import flickr8k, flickr8k_files
+from seq2lab.data.pictures.names import CaptionRequest
+from seq2lab.data.readers.request import Request
+from seq2lab.data.readers.split_column import assign
 from seq2lab.errors import UserError
 from seq2lab.settings import Count
 
@@ -82,27 +87,16 @@ class CaptionFiles(Files):
         tables = self._tables()
         return dict.fromkeys(("valid", "test"), tables["train"]) | tables
 
-    def read(self) -> dict[str, Iterable[Pair]]:
-        """A table with splits of its own gives a set its part of that name, and fills the sets not given."""
-        images, given = patterns.user_path(self.images) if self.images else None, self._tables()
-        splits: dict[str, list[Pair]] = {name: [] for name in given}
-        for name, tables in given.items():
-            for table in tables:
-                parts = read_captions(table, images, self.columns or (), self.encoding)
-                if len(parts) == 1:
-                    splits[name] += parts.popitem()[1]
-                    continue
-                if (own := name.partition("-")[0]) not in parts:
-                    raise UserError(
-                        f"{table} has only the splits {', '.join(parts)}. Give data.{own} another table."
-                    )
-                splits[name] += parts[own]
-                for other in parts.keys() - given.keys() if name == "train" else ():
-                    splits.setdefault(other, []).extend(parts[other])
-        return dict(sorted(splits.items(), key=lambda item: item[0] != "valid"))
+    def _request(self) -> Request:
+        return CaptionRequest(
+            "image", "caption", self.columns or (), self.encoding, kind="pictures", lists=self.lists
+        )
 
-    def describe(self) -> list[str]:
-        return []
+    def _read(self, request: Request) -> dict[str, Iterable[Pair]]:
+        images = patterns.user_path(self.images) if self.images else None
+        read = cache(lambda table: read_captions(request.about(table), images))
+        given = {name: [(table, read(table)) for table in tables] for name, tables in self._tables().items()}
+        return assign(request, given)
 
     def _tables(self) -> dict[str, list[Path]]:
         def matching(path: Path) -> list[Path]:

@@ -12,8 +12,8 @@ from seq2lab.data.patterns import user_path
 from seq2lab.data.pictures.files import SUFFIXES
 from seq2lab.data.readers.request import Request
 
-# The end of a picture's name. Flickr's token file adds the number of the caption, as in name.jpg#0.
-NAME_END = rf"(?i:{'|'.join(map(re.escape, sorted(SUFFIXES)))})(?:#\d+)?"
+# The end of a picture's name. Flickr's token file adds the caption's id, as in name.jpg#0 or name.jpg#zh#0.
+NAME_END = rf"(?i:{'|'.join(map(re.escape, sorted(SUFFIXES)))})(?:\.\d)?(?:#[\w-]+)*"
 
 # Names of columns, as `stem` gives them. An earlier group wins over a later one.
 PICTURE_HEADINGS = (
@@ -26,7 +26,7 @@ CAPTION_HEADINGS = (
 )
 
 _ENDS_AS_NAME = re.compile(NAME_END + "$")
-_CAPTION_NUMBER = re.compile(r"(\.\w+)#\d+$")
+_CAPTION_NUMBER = re.compile(r"(\.\w+)(?:#[\w-]+)+$")
 
 
 class CaptionRequest(Request):
@@ -36,6 +36,9 @@ class CaptionRequest(Request):
         if self.columns:
             return super().matches(name, side)
         return any(stem(name) in group for group in (PICTURE_HEADINGS, CAPTION_HEADINGS)[side])
+
+    def numbered_targets(self, names: Sequence[str]) -> list[str]:
+        return []  # `stem` knows a caption's number
 
     def is_named(self, name: str, side: int) -> bool:
         return self.matches(name, side)

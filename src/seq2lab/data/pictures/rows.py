@@ -1,39 +1,26 @@
-"""The rows of a file of captions: any table, Flickr's text files, and COCO's and Karpathy's JSON."""
+"""The layouts that only captions have: Flickr's text files, and COCO's and Karpathy's JSON."""
 
-import logging
 import re
 from collections import Counter
 from collections.abc import Iterator
 from itertools import islice
 from typing import Any
 
-from seq2lab.data.compression import WORKBOOKS, extension, split_part
+from seq2lab.data.formats import format_of
 from seq2lab.data.lines import printable, read_lines
 from seq2lab.data.pictures.names import NAME_END, names_picture
+from seq2lab.data.readers import READERS
 from seq2lab.data.readers.delimited import read_delimited
 from seq2lab.data.readers.grid import named_rows
 from seq2lab.data.readers.json_records import json_values, read_json
-from seq2lab.data.readers.parquet import read_parquet
 from seq2lab.data.readers.request import Request, Row
-from seq2lab.data.readers.workbook import read_workbook
 from seq2lab.errors import UserError
-
-log = logging.getLogger(__name__)
 
 MAX_JSON_BYTES = 256 << 20  # Karpathy's file for COCO has about 150 MB
 
 _HEAD = 50  # lines that show the separator
-_AFTER_NAME = re.compile(rf'{NAME_END}"?(\| | *[\t,;|]| )')
-_NAME_AND_REST = re.compile(rf"(.*?{NAME_END}) (.*)")
-
-
-def read_rows(request: Request) -> Iterator[Row]:
-    kind = extension(split_part(request.path)[0])
-    if kind in WORKBOOKS:
-        return read_workbook(request)
-    if kind in (".parquet", ".pq"):
-        return read_parquet(request)
-    return _json_rows(request) if kind in (".json", ".jsonl", ".ndjson") else _text_rows(request)
+AFTER_NAME = re.compile(rf'{NAME_END}"?(\| | *[\t,;|]|[ \u3000])')
+_NAME_AND_REST = re.compile(rf"(.*?{NAME_END})\s(.*)")
 
 
 def _text_rows(request: Request) -> Iterator[Row]:
@@ -41,14 +28,14 @@ def _text_rows(request: Request) -> Iterator[Row]:
     if request.path.is_fifo():  # it can be read only once
         return read_delimited(request)
     head = list(islice(read_lines(request.path, request.encoding), _HEAD))
-    counts = Counter(found[1] for line in head if (found := _AFTER_NAME.search(line)))
+    counts = Counter(found[1] for line in head if (found := AFTER_NAME.search(line)))
     separator = max(counts, key=counts.__getitem__, default="")
     if sum("\t" in line for line in head) >= counts[separator]:
         return read_delimited(request)
     lines = read_lines(request.path, request.encoding)
     if separator == "| ":  # Flickr30k's results.csv, where quotation marks belong to the captions
         return named_rows(request, enumerate((line.split("|") for line in lines), 1))
-    if separator == " " and extension(request.path) != ".csv":
+    if separator in (" ", "\u3000") and format_of(request.path) != "csv":
         rows = (list(found.groups()) if (found := _NAME_AND_REST.match(line)) else [line] for line in lines)
         return named_rows(request, enumerate(rows, 1))
     return read_delimited(request, separator.strip(" "))
@@ -99,4 +86,7 @@ def _coco(request: Request, document: dict[str, Any]) -> Iterator[Row]:
         without_caption.discard(key)
         yield number, images[key] | annotation
     if without_caption:
-        log.info(f"{path}: {len(without_caption):,} of its {len(images):,} images have no caption.")
+        request.note(f"{len(without_caption):,} of its {len(images):,} images have no caption")
+
+
+CAPTION_READERS = READERS | {"text": _text_rows, "csv": _text_rows, "json": _json_rows}

@@ -42,6 +42,11 @@ def _are_labels(cells: Sequence[str]) -> bool:
     return repeated and (len(cells) >= _SURELY_REPEATED or all(short))
 
 
+def are_tags(column: Column) -> bool:
+    """Whether most cells are like N;ACC;PL."""
+    return sum(";" in cell for cell in column) * 2 > len(column)
+
+
 def is_credit(column: Column) -> bool:
     """Whether this is the licence that Tatoeba puts beside each pair."""
     cells = _filled(column)

@@ -1,94 +1,32 @@
 """Picks the source and the target out of any reader's rows, or refuses where the evidence is not decisive."""
 
-from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import replace
+from collections.abc import Sequence
 from functools import lru_cache
-from itertools import chain, islice
+from itertools import chain, combinations, product
 
-from seq2lab.data.languages import is_language, language_name
-from seq2lab.data.lines import BOM, clean, printable, too_long
-from seq2lab.data.pairs import Pair
+from seq2lab.data.kinds import COLUMN_NAMES
+from seq2lab.data.languages import TARGET_NAMES, is_language, language_name
+from seq2lab.data.lines import printable
 from seq2lab.data.readers import names
-from seq2lab.data.readers.cells import Column, is_credit, kinds_of, names_languages
-from seq2lab.data.readers.direction import Direction, check_scripts, contradicts, find_direction
+from seq2lab.data.readers.answers import Picked
+from seq2lab.data.readers.cells import Column, are_tags, is_credit, kinds_of, names_languages
+from seq2lab.data.readers.direction import Direction, contradicts, find_direction
+from seq2lab.data.readers.lists import shown
 from seq2lab.data.readers.names import fold, listing
-from seq2lab.data.readers.request import SAMPLE, SIDES, SOURCE, TARGET, Request, Row, setting
-from seq2lab.data.symbols import with_tags
+from seq2lab.data.readers.request import SIDES, SOURCE, TARGET, Request, Row, choose, setting
 from seq2lab.errors import UserError
 
 _CHOOSE = f"Choose the columns with {setting('SOURCE', 'TARGET')}."
 _TAGS_OR_CHOOSE = f"If one holds tags, name it, as in data.features_column=3. Otherwise c{_CHOOSE[1:]}"
 _TAG_NAMES = ("tags", "tag", "features", "feats", "msd")
+_ORIGINS = ("source", "src")  # such a column may only say where a text is from
 
 
-def pick_pairs(request: Request, rows: Iterable[Row]) -> tuple[Iterator[Pair], Direction | None]:
-    """The first rows decide which columns are read. A row that lacks one is blank on that side."""
-    rows = (row for row in rows if any(row[1].values()))
-    sample = list(islice(rows, SAMPLE))
-    if not sample:
-        return iter(()), None
-    if request.tags_column is not None:
-        return _pick_with_tags(request, sample, rows)
-    table = _Table(request, sample)
-    unnamed = not request.columns and all(map(str.isdigit, table.columns))
-    texts, labels = table.choose_by_content() if unnamed else table.choose_by_name()
-    if request.kind == "symbols" and not request.columns:
-        table.refuse_unused_tags(texts)
-    rows = chain(sample, rows)
-    pairs = _by_labels(request, rows, texts, labels) if labels else _by_names(table, rows, texts)
-    first = list(islice(pairs, len(sample)))
-    if texts:
-        request.note(f"the source is column {texts[0].strip()}, and the target is {texts[1].strip()}")
-        shown = texts if request.number(SOURCE) is None else list(map(str, request.columns))
-        check_scripts(request, list(zip(*first, strict=True))[:2], shown, table.columns.values())
-    return chain(first, pairs), table.direction
+class Table:
+    """The first rows of a file, by column, and which columns are its sides.
 
-
-def _pick_with_tags(
-    request: Request, sample: list[Row], rest: Iterable[Row]
-) -> tuple[Iterator[Pair], Direction | None]:
-    """The two sides are chosen as if the column of tags were blank. Each source then gets its row's tags."""
-    seen = list(dict.fromkeys(name for _, cells in sample for name in cells))
-    wanted = str(request.tags_column)
-    found = replace(request, columns=[wanted, wanted]).find(seen)[SOURCE]
-    if found is None or found in (request.find(seen) if request.columns else ()):
-        raise UserError(
-            f"{request.path} has no column {printable(wanted)} beside the source and the target; it has "
-            f"{listing(seen)}. Give data.features_column the name of the tags' column, or its number from 1."
-        )
-    column, tags = seen[found], {}
-    lists = [name for name in seen if _are_lists([_shown(cells.get(name)) for _, cells in sample])]
-    if (
-        len(seen) == 3
-        and lists
-        and column not in lists
-        and not request.columns
-        and all(map(str.isdigit, seen))
-    ):
-        raise UserError(
-            f"{request.path}: the tags seem to be in column {lists[0]}, not {column}. Columns are counted "
-            f"from 1. If {column} is right, name the other two with {setting('SOURCE', 'TARGET')}."
-        )
-
-    def without_tags() -> Iterator[Row]:
-        for line, cells in chain(sample, rest):
-            value = cells.get(column)
-            tags[line] = ";".join(map(str, value)) if isinstance(value, list) else _shown(value)
-            yield line, cells | {column: ""}
-
-    def tagged(pair: Pair) -> Pair:
-        own = tags.pop(pair.line)
-        return pair._replace(source=with_tags(pair.source, own)) if clean(pair.source) else pair
-
-    pairs, _ = pick_pairs(replace(request, tags_column=None), without_tags())
-    return map(tagged, pairs), None
-
-
-class _Table:
-    """The first rows of a file, by column.
-
-    Each way of choosing gives the names of the text columns, the source's first. Where each row says which
-    language its texts are in, it also gives the names of the columns that say so.
+    `sides` are the names of the text columns, the source's first; none if the first rows lack a language.
+    Where each row says which language its texts are in, `labels` are the names of the columns that say so.
     """
 
     def __init__(self, request: Request, sample: Sequence[Row]) -> None:
@@ -104,7 +42,7 @@ class _Table:
         kept = [max((each.intersection(shape) for shape in shapes), key=len) for each in own]
         left_out = self.other_varieties.union(*own).difference(*kept)
         self.columns: dict[str, Column] = {
-            name: [_shown(cells.get(name)) for _, cells in sample]
+            name: [shown(cells.get(name)) for _, cells in sample]
             for name in self.seen
             if name not in left_out
         }
@@ -114,8 +52,48 @@ class _Table:
         self.ids = {n for n, kind in self.kinds.items() if kind in ("numbers", "blank") and names.is_id(n)}
         source, target = request.languages
         self.labels_can_decide = is_language(source) and is_language(target) and not request.one_language
+        self.sizes = {name: sum(map(len, column)) for name, column in self.columns.items()}
 
-    def choose_by_name(self) -> tuple[list[str], list[str]]:
+        unnamed = not request.columns and all(map(str.isdigit, self.columns))
+        self.sides, self.labels = self._choose_by_content() if unnamed else self._choose_by_name()
+        if request.kind == "symbols" and not request.columns:
+            self._refuse_unused_tags(self.sides)
+        self.has_both_sides = bool(self.sides)  # in any row so far
+        self._spellings = lru_cache(maxsize=256)(self._find_spellings)
+        self._by_labels = lru_cache(maxsize=256)(request.find)
+
+    def pick(self, line: int, cells: dict[str, object]) -> Picked:
+        sides: Sequence[str | None] = self.sides
+        if self.labels:
+            sides = self._labelled(line, tuple(shown(cells.get(name)) for name in self.labels))
+        elif not (sides and sides[SOURCE] in cells and sides[TARGET] in cells):
+            sides = self._spellings(tuple(cells))
+            self.has_both_sides |= None not in sides
+        return Picked(line, cells.get(sides[SOURCE]), cells.get(sides[TARGET]))  # type: ignore[arg-type]
+
+    def missing(self) -> UserError:
+        choices = self._choices(self.texts, self.texts) if self.request.kind == "documents" else ()
+        return self.request.missing(self.seen, choices)
+
+    def _find_spellings(self, present: tuple[str, ...]) -> list[str | None]:
+        """Only another spelling of a language stands in for a chosen name, as en-GB for en-US in a memory."""
+        request, sides = self.request, self.sides
+        taken = self.other_varieties | (set(self.columns) if sides else self.ids)
+        spellings = [n for n in present if n not in taken and any(request.is_named(n, s) for s in SIDES)]
+        found = [None if i is None else spellings[i] for i in request.find(spellings)]
+        return [sides[side] if sides and sides[side] in present else found[side] for side in SIDES]
+
+    def _labelled(self, line: int, languages: tuple[str, ...]) -> list[str]:
+        source, target = self._by_labels(languages)
+        if source is None or target is None:
+            raise UserError(
+                f"{self.request.path}, line {line} gives its languages as {listing(languages) or 'blank'}, "
+                f"not {' and '.join(map(language_name, self.request.languages))}. Keep only the rows of "
+                f"those two, or pass over the labels with {setting('SOURCE', 'TARGET')}."
+            )
+        return [self.sides[source], self.sides[target]]
+
+    def _choose_by_name(self) -> tuple[list[str], list[str]]:
         request = self.request
         source, target = self._find(without=set() if request.columns else self.ids)
         if request.columns:
@@ -129,6 +107,8 @@ class _Table:
             if self.kinds[source] != self.kinds[target]:  # or else it is a corpus of numbers
                 raise self._not_sentences(source if source in self.ids else target)
         chosen = [source, target]
+        if request.kind in COLUMN_NAMES and source != target:
+            self._check_usual_names(source, target)
         self._check_rivals(chosen)
         if self.labels_can_decide and not any(map(request.is_named, chosen, SIDES)):
             labels = [name for name, column in self.columns.items() if names_languages(column)]
@@ -139,7 +119,7 @@ class _Table:
         self.direction = Direction(request.path, backward, "header")
         return chosen, []
 
-    def choose_by_content(self) -> tuple[list[str], list[str]]:
+    def _choose_by_content(self) -> tuple[list[str], list[str]]:
         request, columns = self.request, self.columns
         texts = [
             name for name, kind in self.kinds.items() if kind != "blank" and not is_credit(columns[name])
@@ -160,7 +140,7 @@ class _Table:
                 )
             texts = fitting
         if len(texts) == 2 and request.kind == "documents" and request.one_language:
-            return sorted(texts, key=lambda name: -sum(map(len, columns[name]))), []  # summaries are shorter
+            return sorted(texts, key=lambda name: -self.sizes[name]), []  # summaries are shorter
         if len(texts) == 2:
             self.direction = find_direction(request, {name: columns[name] for name in texts})
             return texts[::-1] if self.direction.backward else texts, []
@@ -173,10 +153,10 @@ class _Table:
             f"{aligned}."
         )
 
-    def refuse_unused_tags(self, chosen: Sequence[str]) -> None:
+    def _refuse_unused_tags(self, chosen: Sequence[str]) -> None:
         """Without its tags, a lemma has many forms, and the model would learn to guess among them."""
         for name, column in self.columns.items():
-            has_tags = fold(name) in _TAG_NAMES or _are_lists(column)
+            has_tags = fold(name) in _TAG_NAMES or are_tags(column)
             if name not in chosen and self.kinds[name] != "blank" and has_tags:
                 raise UserError(
                     f"{self.request.path} also has the column {printable(name)}. {_TAGS_OR_CHOOSE}"
@@ -192,7 +172,7 @@ class _Table:
         plain = [name for name in self.texts if names.is_plain_text(name)]
         if source is None:
             return plain[0] if len(plain) == 1 and not self.request.is_named(target, TARGET) else None
-        provenance = fold(source).endswith(("source", "src")) and not self.request.is_named(source, SOURCE)
+        provenance = fold(source).endswith(_ORIGINS) and not self.request.is_named(source, SOURCE)
         if not (plain and provenance and target in self.texts):
             return source
         position = self.seen.index
@@ -200,7 +180,7 @@ class _Table:
             return source
         if source not in self.texts and len(plain) == 1:
             return plain[0]
-        raise self._several([source, *plain], "the source")
+        raise self._several([source, *plain], [target])
 
     def _check_rivals(self, chosen: list[str]) -> None:
         """Stop if a column that was passed over has as good a claim as a chosen one."""
@@ -214,14 +194,46 @@ class _Table:
             if "." not in name and names.is_id(name):
                 claims = request.is_named if request.is_named(other, 1 - side) else request.matches
                 if rivals := [rival for rival in spare if claims(rival, side)]:
-                    raise self._several([name, *rivals], request.languages[side])
+                    both = [name, *rivals], [other]
+                    raise self._several(*both[:: -1 if side else 1])
             # The answers to questions may well be numbers.
             odd = self.kinds[name] == "labels" or (self.kinds[name] == "numbers" and side == SOURCE)
             if odd and spare and other in self.texts and names.leaf(name) != fold(request.languages[side]):
                 raise self._not_sentences(name)
 
-    def _several(self, rivals: Sequence[str], wanted: str) -> UserError:
-        return UserError(f"{self.request.path}: any of {listing(rivals)} could be {wanted}. {_CHOOSE}")
+    def _check_usual_names(self, source: str, target: str) -> None:
+        """Stop if the usual names fit other columns too, or have led to a publisher or a mere title."""
+        request, sizes = self.request, self.sizes
+        spare = [name for name in self.texts if name not in (source, target)]
+        documents = request.kind == "documents"
+        is_short = documents and sizes[source] < sizes[target]
+        is_origin = fold(source) in _ORIGINS and fold(target) not in TARGET_NAMES
+        doubted = (is_short or (documents and is_origin), documents and names.is_title(target))
+        claims = [[source], [target]]
+        for side, name in product(SIDES, spare):
+            is_longer = sizes[name] > sizes[claims[side][0]]
+            is_weak = names.is_title(name) or fold(name) in _ORIGINS
+            fits = request.matches(name, side) and (is_longer or not is_weak)
+            if (fits or (doubted[side] and is_longer)) and not request.is_named(claims[side][0], side):
+                claims[side].append(name)
+        if len(claims[SOURCE]) > 1 or len(claims[TARGET]) > 1:
+            raise self._several(*claims)
+        if documents and 2 * sizes[source] < sizes[target]:
+            raise self._not_sentences(source)
+
+    def _several(self, sources: Sequence[str], targets: Sequence[str]) -> UserError:
+        side, rivals = ("source", sources) if len(sources) > 1 else ("target", targets)
+        return UserError(
+            f"{self.request.path}: any of {listing(rivals)} could be the {side}. "
+            f"{choose(self._choices(sources, targets), self.seen)}"
+        )
+
+    def _choices(self, sources: Sequence[str], targets: Sequence[str]) -> list[tuple[str, ...]]:
+        """A document is longer than its summary, and the longest column is the likeliest."""
+        if self.request.kind != "documents":
+            return list(product(sources, targets))
+        by_size = sorted({*sources, *targets}, key=lambda name: (-self.sizes[name], name))
+        return [pair for pair in combinations(by_size, 2) if fold(pair[TARGET]) not in _ORIGINS]
 
     def _not_sentences(self, name: str) -> UserError:
         examples = listing(list(dict.fromkeys(self.columns[name]))[:3]) or "nothing"
@@ -229,66 +241,3 @@ class _Table:
             f"{self.request.path}: column {printable(name)} holds {examples}, not "
             f"{self.request.nouns.source}s. The columns are {listing(self.seen)}. {_CHOOSE}"
         )
-
-
-def _by_names(table: _Table, rows: Iterable[Row], chosen: Sequence[str]) -> Iterator[Pair]:
-    """Only another spelling of a language stands in for a chosen name, as en-GB for en-US in a memory."""
-    request = table.request
-    taken = table.other_varieties | (set(table.columns) if chosen else table.ids)
-
-    @lru_cache(maxsize=256)
-    def keys(present: tuple[str, ...]) -> list[str | None]:
-        spellings = [n for n in present if n not in taken and any(request.is_named(n, s) for s in SIDES)]
-        found = [None if i is None else spellings[i] for i in request.find(spellings)]
-        return [chosen[side] if chosen and chosen[side] in present else found[side] for side in SIDES]
-
-    complete = bool(chosen)
-    for line, cells in rows:
-        source, target = (
-            chosen if chosen and chosen[0] in cells and chosen[1] in cells else keys(tuple(cells))
-        )
-        complete = complete or None not in (source, target)
-        yield Pair(_text(request, line, cells, source), _text(request, line, cells, target), line)
-    if not complete:  # only now, as a memory of many languages may have these two near its end
-        raise request.missing(table.seen)
-
-
-def _by_labels(request: Request, rows: Iterable[Row], texts: list[str], labels: list[str]) -> Iterator[Pair]:
-    find = lru_cache(maxsize=256)(request.find)
-    for line, cells in rows:
-        languages = tuple(_shown(cells.get(name)) for name in labels)
-        source, target = find(languages)
-        if source is None or target is None:
-            raise UserError(
-                f"{request.path}, line {line} gives its languages as {listing(languages) or 'blank'}, not "
-                f"{' and '.join(map(language_name, request.languages))}. Keep only the rows of those two, or "
-                f"pass over the labels with {setting('SOURCE', 'TARGET')}."
-            )
-        yield Pair(
-            _text(request, line, cells, texts[source]), _text(request, line, cells, texts[target]), line
-        )
-
-
-def _are_lists(column: Column) -> bool:
-    """Whether most cells are like N;ACC;PL."""
-    return sum(";" in cell for cell in column) * 2 > len(column)
-
-
-def _shown(value: object) -> str:
-    return "" if value is None or isinstance(value, list | dict | bytes) else str(value).lstrip(BOM)
-
-
-def _text(request: Request, line: int, cells: dict[str, object], name: str | None) -> str:
-    value = None if name is None else cells.get(name)
-    if isinstance(value, str) and len(value) <= request.most_characters:
-        return value.lstrip(BOM)
-    if isinstance(value, str):
-        raise too_long(f"{request.path}, line {line}", request.most_characters)
-    if request.kind == "documents" and isinstance(value, list) and all(isinstance(s, str) for s in value):
-        return " ".join(value)  # its sentences or paragraphs
-    if isinstance(value, list | dict | bytes):
-        raise UserError(
-            f"{request.path}, line {line}: {printable(str(name))} is not text. Give it one "
-            f"{request.nouns.source}."
-        )
-    return _shown(value)

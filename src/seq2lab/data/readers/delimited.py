@@ -7,12 +7,15 @@ from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from itertools import chain, islice
 
-from seq2lab.data.compression import extension
+from seq2lab.data.formats import MARKED_PAIR, format_of
 from seq2lab.data.lines import read_lines, too_long
+from seq2lab.data.readers import lexicon
 from seq2lab.data.readers.grid import TITLE_ROWS, GridRow, named_rows, names_both_sides
+from seq2lab.data.readers.markup import refuse_markup
 from seq2lab.data.readers.request import SAMPLE, Request, Row
 from seq2lab.errors import UserError
 
+_HEAD = 200  # lines that show the layout
 _SEPARATORS = "\t;|,"  # in a tie, the one that sentences hold least often wins
 _QUOTED_CELL = re.compile(r'(?<![^\t\n])"((?:[^"]|"")*)"(?![^\t\n])')
 
@@ -20,14 +23,33 @@ _QUOTED_CELL = re.compile(r'(?<![^\t\n])"((?:[^"]|"")*)"(?![^\t\n])')
 def read_delimited(request: Request, separator: str = "") -> Iterator[Row]:
     csv.field_size_limit(max(csv.field_size_limit(), request.most_characters + 1))
     rest = read_lines(request.path, request.encoding, request.most_characters)
-    head = list(islice(rest, 200))
+    if request.kind == "symbols":
+        rest = lexicon.without_comments(rest)
+    head = list(islice(rest, _HEAD))
+    refuse_markup(request, head)
+    filled = [line for line in head if line.strip()]
+    if sum(bool(MARKED_PAIR.fullmatch(line)) for line in filled) * 2 > len(filled):
+        return _marked_rows(request, chain(head, rest))
     if head and (declared := re.fullmatch(r'"?sep=(.)"?\W*', head[0], re.I)):  # Excel's convention
         separator, head[0] = declared[1], ""
     elif not separator:
         separator = _find_separator(request, head)
     lines = chain(head, rest)
+    if request.kind == "symbols" and separator == "\t" and lexicon.is_spaced_lexicon(head):
+        return named_rows(request, enumerate(lexicon.spaced_rows(head, lines), 1))
     rows = _tab_rows(request, lines) if separator == "\t" else _quoted_rows(request, lines, separator, 1)
     return named_rows(request, rows, punctuated=separator != "\t")
+
+
+def _marked_rows(request: Request, lines: Iterable[str]) -> Iterator[Row]:
+    for number, line in enumerate(lines, 1):
+        if found := MARKED_PAIR.fullmatch(line):
+            yield number, {"source": found[1].strip(), "target": found[2].strip()}
+        elif line.strip():
+            raise UserError(
+                f"{request.path}, line {number} lacks the marks that other lines have before a source and a "
+                "target, such as IN: and OUT:. Add them, or remove the line."
+            )
 
 
 def _find_separator(request: Request, head: list[str]) -> str:
@@ -44,7 +66,7 @@ def _find_separator(request: Request, head: list[str]) -> str:
         if any(names_both_sides(request, cells) for cells in split[:TITLE_ROWS]):
             return separator
         evenness[separator] = max(Counter(map(len, split)).values(), default=0) / (len(rows) or 1)
-    return max(evenness, key=evenness.__getitem__) if extension(request.path) == ".csv" else "\t"
+    return max(evenness, key=evenness.__getitem__) if format_of(request.path) == "csv" else "\t"
 
 
 def _quoted_rows(request: Request, lines: Iterable[str], separator: str, first: int) -> Iterator[GridRow]:

@@ -1,6 +1,5 @@
 """Which column holds which language. A model trained backwards gives no error, only nonsense."""
 
-import logging
 import re
 from collections.abc import Iterable, Sequence
 from pathlib import Path
@@ -13,8 +12,6 @@ from seq2lab.data.pairs import Pair
 from seq2lab.data.readers.cells import Column
 from seq2lab.data.readers.request import SIDES, Request, setting
 from seq2lab.errors import UserError
-
-log = logging.getLogger(__name__)
 
 _WEAK = ("name", "position")  # kinds of evidence, the better one first
 _ENGLISH = re.compile(r"\b(the|you|your|and|that|this|with|what|have|it|she|they|not|i'm|don't)\b", re.I)
@@ -52,7 +49,8 @@ def check_scripts(
     for column, label, language in zip(sides, labels, request.languages, strict=False):
         if not contradicts(column, language):
             continue
-        problem = f"{request.path}: column {printable(label.strip())} {_describe(column, language)}."
+        fault = f"column {printable(label.strip())} {_describe(column, language)}."
+        problem = f"{request.path}: {fault}"
         if _fit(request, sides[::-1]):
             raise UserError(f"{problem} The two look swapped: add {setting(labels[1], labels[0])}.")
         # Where no column does better, columns that the user chose are romanised or transcribed on purpose.
@@ -61,18 +59,14 @@ def check_scripts(
                 f"{problem} Check the languages, or choose the columns with {setting('SOURCE', 'TARGET')}. "
                 + _romanised_hint(language)
             )
-        log.warning(f"{problem} It is read all the same, as it was asked for.")
+        request.note(f"{fault} It is read all the same, as it was asked for.", warn=True)
 
 
 def find_direction(request: Request, columns: dict[str, Column]) -> Direction:
     """Which way round two columns without names lie."""
     direction = _direction(request, list(columns.values()))
     if direction.backward:
-        (first, second), (source, target) = columns, map(language_name, request.languages)
-        log.info(
-            f"{request.path}: column {second} is read as {source} and column {first} as {target}, "
-            f"by its {direction.evidence}."
-        )
+        request.note(f"{language_name(request.target_lang)} comes first, by the {direction.evidence}")
     return direction
 
 
@@ -87,7 +81,7 @@ def must_turn(request: Request, own: Direction, corpus: Sequence[Direction]) -> 
     # Tables without a header are likely parts of one file. One with a header may come from elsewhere.
     alike = own.evidence == "position" and any(other.evidence != "header" for other in against)
     if against == guides and (alike or own.lean is not None):
-        log.info(f"{own.path}: its columns are read in the same order as those of {against[0].path}.")
+        request.about(own.path).note(f"its columns lie in the same order as those of {against[0].path.name}")
         return True
     raise UserError(
         f"{own.path} does not show which column is {language_name(request.source_lang)}, and may be the "

@@ -1,6 +1,5 @@
 """Names the cells of a grid, such as a CSV file or a sheet, by its header or else by number from 1."""
 
-import logging
 import re
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
@@ -9,17 +8,16 @@ from statistics import median, mode
 
 from seq2lab.data.languages import length
 from seq2lab.data.readers.cells import Column, is_credit, is_language_name, kinds_of, names_languages
-from seq2lab.data.readers.names import is_heading, listing
+from seq2lab.data.readers.names import is_heading, listing, unnumbered
 from seq2lab.data.readers.request import SAMPLE, SIDES, Request, Row, setting
 from seq2lab.errors import UserError
-
-log = logging.getLogger(__name__)
 
 GridRow = tuple[int, list[str]]  # its line and its cells
 
 TITLE_ROWS = 20  # at most this many above a header
 _TITLE_PAIRS = 2  # and this many of those may have two cells of text, as in "Author,Ann"
 _ENOUGH_TEXTS = 10  # to show that a row of bare words above them is not one of their kind
+_DOCUMENT = 15  # words, above which a row of three words or fewer to a cell holds no document
 
 
 def named_rows(request: Request, rows: Iterable[GridRow], punctuated: bool = False) -> Iterator[Row]:
@@ -33,7 +31,7 @@ def named_rows(request: Request, rows: Iterable[GridRow], punctuated: bool = Fal
     if sample and (index := _find_header(request, sample)) is not None:
         line, header = sample[index]
         if index or request.number(0) is not None:
-            log.info(f"{request.path}: line {line} is read as the header, and the pairs start below it.")
+            request.note(f"line {line} is read as the header, and the pairs start below it")
         sample = [row for row in sample[index:] if row[1] != header]  # files joined with `cat` repeat it
     # Rows may lack a translation, but a stray tab does not make a table of a list of sentences.
     widths = [len(cells) for _, cells in sample if len(cells) > 1]
@@ -56,6 +54,8 @@ def named_rows(request: Request, rows: Iterable[GridRow], punctuated: bool = Fal
 
 def names_both_sides(request: Request, cells: Sequence[str]) -> bool:
     by_name = request if None in map(request.number, SIDES) else replace(request, columns=())
+    if numbered := by_name.numbered_targets(cells):
+        cells = [*(cell for cell in cells if cell not in numbered), unnumbered(numbered[0])]
     try:
         return None not in by_name.find(cells)
     except UserError:  # several names fit, and the choice of columns will settle that or say so
@@ -131,6 +131,8 @@ def _looks_like_header(request: Request, rows: Sequence[GridRow]) -> bool:
     counting = [str(number) for number in range(len(cells))]
     if len(cells) > 1 and cells in (counting, ["", *counting[:-1]]):  # pandas' names, or a pair of numbers
         return bool(texts)
+    if request.kind == "documents" and columns and max(median(map(length, c)) for c in columns) >= _DOCUMENT:
+        return len(cells) > 1 and all(length(cell) <= 3 for cell in cells) and any(cells)
     sentences = len(texts) >= _ENOUGH_TEXTS and all(t[0].isupper() or not t[-1].isalnum() for t in texts)
     return sentences and all(re.fullmatch(r"[a-z][a-z0-9_]*", cell) for cell in cells)
 

@@ -4,7 +4,8 @@ from dataclasses import replace
 from pathlib import Path
 
 from seq2lab.data import compression, patterns
-from seq2lab.data.compression import WORKBOOKS, extension, plain_name
+from seq2lab.data.compression import plain_name
+from seq2lab.data.formats import format_of
 from seq2lab.data.languages import is_language
 from seq2lab.data.readers.names import listing
 from seq2lab.data.readers.request import Request
@@ -24,7 +25,7 @@ def find_shards(request: Request, named: Named) -> list[Shard]:
     shards = patterns.pair_up(*map(patterns.user_path, named))
     for source, target in shards:
         # WMT's XML holds both sides. Any other file that is named twice is probably a slip.
-        if source.resolve() == target.resolve() and extension(source) != ".xml" and not request.autoencode:
+        if source.resolve() == target.resolve() and format_of(source) != "xml" and not request.autoencode:
             raise UserError(
                 f"{source} would be both the source and the target. Name two files, or, for an autoencoder, "
                 "set data.autoencode=true."
@@ -33,8 +34,8 @@ def find_shards(request: Request, named: Named) -> list[Shard]:
 
 
 def _find_files(request: Request, path: Path) -> Shard:
-    request = replace(request, path=path)
-    if extension(compression.split_part(path)[0]) in WORKBOOKS:
+    request = request.about(path)
+    if format_of(path) == "workbook":
         return [path]
     if compression.is_file(path):
         # train.en is half of a corpus, and a tab in it must not make it a table.

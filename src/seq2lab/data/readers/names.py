@@ -77,6 +77,15 @@ def is_heading(cell: str) -> bool:
     return set() < set(_words(re.sub(r"\d+$", "", cell.strip()))) <= _HEADINGS
 
 
+def unnumbered(name: str) -> str:
+    """The name "summary" for "summary2" and "summary_2". The 419 of es-419 is a region."""
+    return re.sub(r"(?<=[^\W\d_])[\s_.#-]*\d\d?\s*$", "", name)
+
+
+def is_title(name: str) -> bool:
+    return bool(re.search("title|headline", leaf(name)))
+
+
 def is_id(name: str) -> bool:
     return bool({"id", "no"}.intersection(_words(name)))
 

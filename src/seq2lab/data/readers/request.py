@@ -1,23 +1,35 @@
 """What the user asked to read, and which names of columns, keys or files answer to it."""
 
-import logging
 import re
-from collections.abc import Container, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Container, Iterable, Sequence
+from dataclasses import dataclass, field, replace
+from itertools import islice, product
 from pathlib import Path
+from typing import Literal
 
 from seq2lab.data.kinds import COLUMN_NAMES, NOUNS, Nouns, SourceKind, most_characters
 from seq2lab.data.languages import base_language
 from seq2lab.data.lines import MAX_LINE_CHARS, printable
-from seq2lab.data.readers.names import BY_ROLE, fold, language_of, listing, rank, rank_as, rank_by_role
+from seq2lab.data.readers.names import (
+    BY_ROLE,
+    fold,
+    language_of,
+    listing,
+    rank,
+    rank_as,
+    rank_by_role,
+    unnumbered,
+)
 from seq2lab.errors import UserError
-
-log = logging.getLogger(__name__)
 
 SOURCE, TARGET = SIDES = (0, 1)
 SAMPLE = 1000  # rows looked at to decide how a file is laid out
 
 Row = tuple[int, dict[str, object]]  # what every reader yields: a line's number, and its cells by name
+Lists = Literal["join", "alternatives"]  # what a list in a target's cell means
+Notes = dict[tuple[str, bool], list[str]]  # for each remark, and whether it warns, the names of its files
+
+_MOST_CHOICES = 6
 
 
 @dataclass(frozen=True)
@@ -26,19 +38,20 @@ class Request:
 
     source_lang: str  # "" if unknown, which only sentences do not allow
     target_lang: str
-    columns: Sequence[str | int] = ()  # a table's source and target, by name or by number from 1
+    columns: Sequence[str | int] = ()  # a table's source and its targets, by name or by number from 1
     encoding: str | None = None  # None: what XML declares, and else UTF-8
     break_codes: bool = True  # whether a memory's code for a line break reads as a space
     autoencode: bool = False  # whether one column or file may serve as both sides
     kind: SourceKind = "sentences"
     tags_column: str | int | None = None
+    lists: Lists | None = None  # None: as the table shows
     path: Path = Path()  # the file that is being read
-    notes: dict[str, list[str]] = field(default_factory=dict)  # how files were read, each with their names
+    notes: Notes = field(default_factory=dict)  # shared by the requests for all of a corpus's files
 
     def __post_init__(self) -> None:
-        if self.columns and len(self.columns) != 2:
+        if len(self.columns) == 1:
             raise UserError(f"Name two columns, the source first, as in {setting(2, 1)}.")
-        if any(self.number(side) is not None and int(self.columns[side]) < 1 for side in SIDES):
+        if any((_number(column) or 0) < 0 for column in self.columns):
             raise UserError(f"Columns are counted from 1, as in {setting(1, 2)}.")
 
     @property
@@ -69,19 +82,43 @@ class Request:
         by_language = self.kind == "sentences" or (all(self.languages) and not self.one_language)
         return self.languages if by_language else ("source", "target")
 
-    def note(self, text: str) -> None:
+    def about(self, path: Path) -> "Request":
+        return replace(self, path=path)
+
+    def note(self, text: str, warn: bool = False) -> None:
         """Keep a remark on how this file is read, for `describe`."""
-        if self.path.name not in (names := self.notes.setdefault(text, [])):
+        if self.path.name not in (names := self.notes.setdefault((text, warn), [])):
             names.append(self.path.name)
 
     def describe(self) -> list[str]:
-        return [printable(f"{listing(names, most=3)}: {text}") for text, names in self.notes.items()]
+        return [
+            printable(f"{'Warning: ' * warn}{listing(names, most=3)}: {text}")
+            for (text, warn), names in self.notes.items()
+        ]
 
     def number(self, side: int) -> int | None:
         """The position, from 0, of a column that the user gave by its number."""
-        if self.columns and re.fullmatch(r"-?[0-9]+", str(self.columns[side]).strip()):
-            return int(self.columns[side]) - 1
-        return None
+        return _number(self.columns[side]) if self.columns else None
+
+    def position(self, column: str | int, names: Sequence[str]) -> int | None:
+        """Of a column that the user gave, by its name or its number."""
+        found = replace(self, columns=[column, column])._find(names, SOURCE, ())
+        if len(found) > 1:
+            raise UserError(
+                f"{self.path} has more than one match for {printable(str(column))}: "
+                f"{listing([names[i] for i in found])}. Give the column's number, counted from 1."
+            )
+        return found[0] if found else None
+
+    def numbered_targets(self, names: Sequence[str]) -> list[str]:
+        """The target's columns, if there are several that differ by a number, as summary1 and summary2 do."""
+        stems: dict[str, list[str]] = {}
+        for name in () if self.columns else names:
+            stems.setdefault(fold(unnumbered(name)), []).append(name)
+        for stem in (list(stems)[i] for i in self._find(list(stems), TARGET, ())):
+            if len(set(map(fold, stems[stem]))) > 1 and not self.matches(stem, SOURCE):
+                return stems[stem]
+        return []
 
     def matches(self, name: str, side: int) -> bool:
         return self.number(side) is None and self._rank(name, side) is not None
@@ -102,7 +139,17 @@ class Request:
 
         Among names that fit equally well, the `doubtful` positions lose.
         """
-        source, target = (self._find(names, side, doubtful) for side in SIDES)
+        best = [self._find(names, side, doubtful) for side in SIDES]
+        for side in SIDES:
+            if len(best[side]) > 1:
+                sources, targets = ([names[i] for i in each] for each in best)
+                code = " Or give the language's full code." if self.kind == "sentences" else ""
+                raise UserError(
+                    f"{self.path} has more than one match for {(self.columns or self.endings)[side]}: "
+                    f"{listing([names[i] for i in best[side]])}. "
+                    f"{choose(product(sources, targets), names)}{code}"
+                )
+        source, target = (each[0] if each else None for each in best)
         if source == target and not self.columns and not self.one_language:
             # From zh-CN to zh-TW, one Chinese column is not both sides.
             exact = source is not None and fold(names[source]) == fold(self.target_lang)
@@ -117,33 +164,27 @@ class Request:
                 f"{self.path}: {printable(both)} would be both the source and the target, though there is "
                 f"also {listing(rivals)}. {remedy} For an autoencoder, set data.autoencode=true."
             )
-        log.info(f"{self.path}: {printable(both)} is both the source and the target, as for an autoencoder.")
+        self.note(f"{both} is both the source and the target, as for an autoencoder")
 
-    def missing(self, names: Sequence[str]) -> UserError:
+    def missing(self, names: Sequence[str], choices: Iterable[Sequence[str]] = ()) -> UserError:
         """The error for a table whose column `names` do not answer to this request."""
         wanted = " and ".join(map(str, self.columns or self.endings))
-        check = "Check the languages, or name" if self.kind == "sentences" else "Name"
+        check = " Or check the languages." if self.kind == "sentences" else ""
         return UserError(
             f"{self.path} does not have both {wanted}; it has {listing(names) or 'no columns'}. "
-            f"{check} the columns with {setting('SOURCE', 'TARGET')}."
+            f"{choose(choices, names)}{check}"
         )
 
-    def _find(self, names: Sequence[str], side: int, doubtful: Container[int]) -> int | None:
+    def _find(self, names: Sequence[str], side: int, doubtful: Container[int]) -> list[int]:
+        """The positions of the names that fit best."""
         if (number := self.number(side)) is not None:
-            return number if number < len(names) else None
+            return [number] if number < len(names) else []
         ranks = {
             i: (found, i in doubtful)
             for i, name in enumerate(names)
             if (found := self._rank(name, side)) is not None
         }
-        best = [i for i in ranks if ranks[i] == min(ranks.values())]
-        if len(best) > 1:
-            choose = "Give the language's full code, or choose" if self.kind == "sentences" else "Choose"
-            raise UserError(
-                f"{self.path} has more than one match for {(self.columns or self.endings)[side]}: "
-                f"{listing([names[i] for i in best])}. {choose} with {setting('SOURCE', 'TARGET')}."
-            )
-        return best[0] if best else None
+        return [i for i in ranks if ranks[i] == min(ranks.values())]
 
     def _rank(self, name: str, side: int) -> int | None:
         if self.columns:
@@ -152,6 +193,20 @@ class Request:
             return rank(name, self.languages, side)
         by_language = rank(name, self.languages, side) if self.endings == self.languages else None
         return rank_by_role(name, side, COLUMN_NAMES[self.kind][side]) if by_language is None else by_language
+
+
+def _number(column: str | int) -> int | None:
+    return int(column) - 1 if re.fullmatch(r"-?[0-9]+", str(column).strip()) else None
+
+
+def choose(choices: Iterable[Sequence[str]], names: Sequence[str]) -> str:
+    """The setting for each choice of two `names`. One that a shell would break up is given by its number."""
+
+    def typed(name: str) -> str:
+        return name if re.fullmatch(r"[A-Za-z0-9_.-]+", name) else str(names.index(name) + 1)
+
+    settings = [f"data.columns=[{typed(a)},{typed(b)}]" for a, b in islice(choices, _MOST_CHOICES) if a != b]
+    return f"Choose the columns with {' or '.join(settings) or setting('SOURCE', 'TARGET')}."
 
 
 def setting(source: str | int, target: str | int) -> str:

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 
 from seq2lab.data.lines import join_lines, read_lines
+from seq2lab.data.readers.markup import refuse_markup
 from seq2lab.data.readers.request import Request, Row
 from seq2lab.data.readers.xml_units import own_encoding
 from seq2lab.data.segments import SegmentKey, find_segments
@@ -13,6 +14,8 @@ def read_wmt(request: Request) -> Iterator[Row]:
     """Where there are several references, each is named for its translator, as in "A.fr"."""
     path = request.path
     text = join_lines(path, read_lines(path, own_encoding(request)))
+    if "<seg" not in text.lower():
+        refuse_markup(request, text[:10_000].splitlines())
     segments = [segment for segment in find_segments(path, text) if segment.version.role in ("src", "ref")]
     versions = {segment.version for segment in segments}
     if len({version.role for version in versions}) < 2 or not all(version.language for version in versions):

@@ -1,7 +1,6 @@
 """A sheet of an Excel or OpenDocument workbook, by way of calamine. BOOK.xlsx/NAME is the sheet NAME."""
 
 import io
-import logging
 import zipfile
 from collections.abc import Iterator
 from pathlib import Path
@@ -12,8 +11,6 @@ from seq2lab.data.readers.grid import TITLE_ROWS, GridRow, named_rows, names_bot
 from seq2lab.data.readers.names import listing
 from seq2lab.data.readers.request import Request, Row
 from seq2lab.errors import UserError
-
-log = logging.getLogger(__name__)
 
 _AS_CSV = "Save the sheet as CSV UTF-8, and name that file."
 _MOST_UNPACKED = 8 * MAX_WHOLE_BYTES  # a workbook is a zip archive of wordy XML
@@ -37,9 +34,7 @@ def _only_table(request: Request, sheets: dict[str, list[GridRow]]) -> str:
         raise UserError(
             f"{request.path} has several sheets: {listing(tables)}. Name one, as in {request.path / 'NAME'}."
         )
-    log.info(
-        f"{request.path}: of the sheets {listing(tables)}, only {listing(headed)} is read, by its header."
-    )
+    request.note(f"of the sheets {listing(tables)}, only {listing(headed)} is read, by its header")
     return headed[0]
 
 

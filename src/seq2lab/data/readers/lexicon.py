@@ -1,0 +1,110 @@
+"""The conventions of pronouncing dictionaries, such as CMUdict, Kaldi's lexicons and ipa-dict."""
+
+import re
+from collections.abc import Iterable, Iterator, Sequence
+from difflib import SequenceMatcher
+from itertools import pairwise
+
+from seq2lab.data.readers.request import Request
+from seq2lab.errors import UserError
+
+# ;SEMI-COLON and #HASH-MARK are words, and "# HH AE SH" is an entry.
+_COMMENT_LINE = re.compile(r";;;|#+\s*$|#+ .*[a-z]{3}|##+\s")
+_COMMENT = re.compile(r"\s+#(?=.*[A-Za-z]{3}).*")
+_TAB_COMMENT = re.compile(r"(?<=\S)\t(?=# .*[A-Za-z]{3})")
+_SPACED_ENTRY = re.compile(r"\S[^\s,;|=:]* +[^\s=:|>\[(-]")  # and not "cat,K AE T" or "cat = K AE T"
+_LONGEST_MEAN = 3  # of a symbol, in characters
+_VARIANT = re.compile(r"(.+?) ?(?:\(\d\d?\)|\[\d\d?\])\s*")
+_PROBABILITY = re.compile(r"\s*(?:[01]\.\d+(?:e-\d+)?|1)\s+[\d.\s]*[^\W\d_]")
+_TRANSCRIPTION = re.compile(r"/[^/]+/|\[[^\[\]]+\]")
+_TRANSCRIPTIONS = re.compile(
+    rf"\s*(?:{_TRANSCRIPTION.pattern})(?:\s*(?:[,;|~]|or)\s*(?:{_TRANSCRIPTION.pattern}))+\s*"
+)
+_BETWEEN_ANSWERS = re.compile(r"[,;|/，、]| ~ ")
+
+
+def without_comments(lines: Iterable[str]) -> Iterator[str]:
+    """A line that is a comment becomes blank. A comment after a row joins the row's last cell."""
+    for line in lines:
+        if _COMMENT_LINE.match(line):
+            yield ""
+        else:
+            yield _TAB_COMMENT.sub(" ", line) if "\t#" in line and line.count("\t") > 1 else line
+
+
+def is_spaced_lexicon(head: Sequence[str]) -> bool:
+    """Whether rows are a word, spaces and its symbols, or just two words. Some rows may have a tab."""
+    lines = [_COMMENT.sub("", line).strip() for line in head if line.strip()]
+    spaced = [line for line in lines if "\t" not in line]
+    rows = [line.split() for line in spaced if _SPACED_ENTRY.match(line)]
+    if not rows or len(spaced) * 4 < len(lines) or len(rows) * 3 < len(spaced) * 2:
+        return False
+    symbols = [symbol for row in rows for symbol in row[1:]]
+    are_short = sum(map(len, symbols)) <= _LONGEST_MEAN * len(symbols)
+    are_words = len({row[0] for row in rows}) * 3 > len(rows)  # and not the first of a line of symbols
+    return are_words and (are_short or len(symbols) == len(rows))
+
+
+def spaced_rows(head: Sequence[str], lines: Iterable[str]) -> Iterator[list[str]]:
+    """Where two spaces follow the words, a word may have one inside it."""
+    wide = sum("  " in line.strip() for line in head) * 2 > sum(bool(line.strip()) for line in head)
+    for line in (_TAB_COMMENT.sub(" ", each.strip()) for each in lines):
+        yield (
+            line.split("\t")
+            if "\t" in line
+            else re.split("  +" if wide and "  " in line else " +", line, maxsplit=1)
+        )
+
+
+class Entries:
+    """Takes out of an entry what is neither word nor answer. The first rows show which marks are meant so."""
+
+    def __init__(self, request: Request, sample: Sequence[tuple[str, str]]) -> None:
+        self.request = request
+        bracketed = [word for word, _ in sample if "(" in word or "[" in word]
+        self.has_variants = sum(bool(_VARIANT.fullmatch(word)) for word in bracketed) * 2 >= len(bracketed)
+        # Where most rows have one, # is a symbol, such as a boundary.
+        self.has_comments = sum(bool(_COMMENT.search(answer)) for _, answer in sample) * 2 <= len(sample)
+        if any(self.word(word, answer) != word for word, answer in sample):
+            request.note("word(2) is read as a further answer for word")
+        if not request.columns and sum(bool(_PROBABILITY.match(a)) for _, a in sample) * 10 > len(sample) * 9:
+            raise UserError(
+                f"{request.path} has a probability before each answer, as Kaldi's lexiconp.txt has. Take "
+                r"those out: sed -E 's/(\s+[01](\.[0-9e-]+)?)+(\s)/\3/' FILE > lexicon.txt. If the numbers "
+                "belong to the answers, say so with data.columns=[1,2]."
+            )
+
+    def word(self, word: str, answer: str) -> str:
+        """Without the number of a variant. sqrt(4), whose answer has no letter, has none."""
+        found = self.has_variants and word.rstrip().endswith((")", "]")) and _VARIANT.fullmatch(word)
+        return found[1] if found and any(map(str.isalpha, answer)) and "(" not in answer[-4:-1] else word
+
+    def answers(self, word: str, cell: str) -> list[str]:
+        if "#" in cell and self.has_comments and not re.search("[ #]", word.strip()):
+            is_morpheme = cell.rpartition("#")[2].strip() in word  # as in "un # kind"
+            cell = cell if is_morpheme else _COMMENT.sub("", cell)
+        if self.request.lists == "alternatives":
+            return _divided(word, cell) or [cell]
+        if not self.request.lists and _TRANSCRIPTIONS.fullmatch(cell):
+            return _TRANSCRIPTION.findall(cell)
+        return [cell]
+
+    def doubtful(self, sample: Sequence[tuple[str, str]]) -> str | None:
+        """A cell such as "colour, color", if commas and the like mostly divide texts that are alike."""
+        cells = {
+            answer: _divided(word, answer) for word, cell in sample for answer in self.answers(word, cell)
+        }
+        divided = [cell for cell, parts in cells.items() if len(parts) > 1]
+        alike = [cell for cell in divided if all(_are_alike(*two) for two in pairwise(cells[cell]))]
+        return alike[0] if len(alike) * 2 > len(divided) else None
+
+
+def _divided(word: str, cell: str) -> list[str]:
+    """A mark that the word has too divides nothing."""
+    if any(mark in word for mark in _BETWEEN_ANSWERS.findall(cell)):
+        return [cell]
+    return [part.strip() for part in _BETWEEN_ANSWERS.split(cell) if part.strip()]
+
+
+def _are_alike(one: str, other: str) -> bool:
+    return any(map(str.isalpha, one)) and SequenceMatcher(None, one[:100], other[:100]).ratio() >= 0.5
