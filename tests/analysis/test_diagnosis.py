@@ -179,7 +179,7 @@ def test_a_beam_is_advised_only_for_a_clear_gain(figures, expected):
 @pytest.mark.parametrize(
     ("references", "beam_size", "expected"),
     [
-        (["the cat"] * 20, 1, "The search, at least in part: the search “beam 2” is better by 100.0"),
+        (["the cat"] * 20, 1, "The search, at least in part: beam 2 is better by 100.0"),
         (["the cat"] * 2, 1, "This set cannot tell"),
         (["a dog"] * 20, 1, "The model: 100.0% of the outputs are search errors, but"),
         (["a dog"] * 20, 2, "The model: no search found"),

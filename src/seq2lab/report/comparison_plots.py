@@ -238,7 +238,9 @@ def _draw_counts(axes: Axes, record: Record) -> None:
     counts = [bucket["sentences"] for bucket in record["buckets"]]
     bars = axes.bar(positions, counts, width=0.62, color="#c4ccd8")
     axes.bar_label(bars, [f"{count:,}" for count in counts], fontsize=7.5, color=FAINT_INK, padding=1.5)
-    axes.set_xticks(positions, [bucket["label"] for bucket in record["buckets"]])
+    labels = [bucket["label"] for bucket in record["buckets"]]
+    is_crowded = len(labels) * max(map(len, labels)) > 9 * figure_width()  # characters to the inch
+    axes.set_xticks(positions, labels, rotation=30 if is_crowded else 0)
     axes.set(xlim=(-0.7, len(positions) - 0.3), ylim=(0, 1.55 * max(counts)), yticks=[])
     axes.set_xlabel(f"Length of the {record['length_side']}, in {record['length_unit']}")
     axes.set_ylabel(plural(record).capitalize(), fontsize=7.5, color=FAINT_INK)

@@ -14,6 +14,7 @@ from seq2lab.data.notices import Notices
 from seq2lab.errors import UserError
 from seq2lab.search.stopping import Stopped, stop_when
 from seq2lab.serving.requests import Question
+from seq2lab.sources.pictures import AT_ONCE
 from seq2lab.translator import Translator
 
 T = TypeVar("T")
@@ -54,6 +55,10 @@ class Worker:
 
     def __init__(self, translator: Translator, options: dict[str, Any]) -> None:
         self.translator, self.options = translator, options
+        if translator.model.spec.source.backbone:  # a search cannot stop while it encodes a batch of pictures
+            self.options = {
+                "batch_size": AT_ONCE["cpu" if translator.device.type == "cpu" else "other"]
+            } | options
         self._reuse = weights_reused()  # for the thread's whole life, since these weights never change
         self._thread = ThreadPoolExecutor(1, "seq2lab model", initializer=self._reuse.__enter__)
         self._parameters = sum(each.numel() for each in translator.model.network.parameters())

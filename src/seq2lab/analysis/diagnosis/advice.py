@@ -31,7 +31,8 @@ def answer(diagnosis: Diagnosis) -> str:
     leads = [(_sign(diagnosis) * (row["score"] - own["score"]), row) for row in thorough]
     sure = [(lead, row) for lead, row in leads if lead >= SMALL_GAIN and row["p_value"] < SIGNIFICANT]
     lead, best = max(sure or leads, key=lambda each: each[0])
-    gain = f"the search “{best['name']}” is better by {lead:.1f} {diagnosis['metric']['unit']}"
+    name = best["name"] if best["beam_size"] else "exact search"
+    gain = f"{name} is better by {lead:.1f} {diagnosis['metric']['unit']}"
     if sure:
         return f"The search, at least in part: {gain}, which is more than chance."
     if lead >= LARGE_GAIN:
