@@ -40,7 +40,8 @@ def model_spec(settings: Settings, corpus: Prepared, reader: Reader, begun: Spec
         length_factor=length_factor,
         synthetic=settings.corpus.synthetic,
         metrics=tuple(sorted(settings.task.metrics, key=lambda name: name != settings.select_by)),
-        group_references=settings.corpus.group_references,
+        group_references=settings.corpus.groups(drawn=False),
+        grouped_sets=corpus.grouped_digests,
         source=replace(source, output_length=output_length),
     )
 

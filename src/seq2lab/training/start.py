@@ -2,7 +2,7 @@
 
 import logging
 import random
-from contextlib import nullcontext
+from contextlib import nullcontext, suppress
 from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 from typing import Any
@@ -22,7 +22,7 @@ from seq2lab.runs.kept_pairs import SETS, pairs_kept
 from seq2lab.runs.trained_on import Inherited, as_begun, from_parent, write_trained_on
 from seq2lab.sources.backbone import Backbone, find_backbone
 from seq2lab.sources.pictures import PictureSource
-from seq2lab.store import BACKBONE, SPEC, Model, load_model, new_model
+from seq2lab.store import BACKBONE, SPEC, Model, Spec, load_model, new_model, read_spec, write_spec
 from seq2lab.training.checkpoints import read_checkpoint, set_position
 from seq2lab.training.distributed import gather, on_rank_zero, rank
 from seq2lab.training.identity import record_identity
@@ -91,7 +91,7 @@ def begin(job: Job, accelerator: str) -> Start:
     if not is_trial:
         start.facts["model_code"] = on_rank_zero(lambda: record_identity(start))
     if job.resuming:
-        on_rank_zero(lambda: folder.write_config(job.config))
+        on_rank_zero(lambda: _store_changes(start))
     log.info("\n".join(start.corpus.report))
     if not is_trial:
         log.info("Run folder: %s", folder.path)
@@ -119,7 +119,7 @@ def _starting_point(job: Job, settings: Settings, folder: RunFolder, accelerator
     checkpoint = read_checkpoint(folder.checkpoint) if folder.checkpoint.exists() else {}
     earlier = load_model(Path(settings.init_from)) if settings.init_from and not checkpoint else None
     inherited = as_begun(folder, settings.init_from) if checkpoint else from_parent(settings.init_from)
-    backbone = _backbone(settings, folder if checkpoint else None, earlier)
+    backbone = _backbone(settings, folder, checkpoint.get("seq2lab", {}).get("backbone"), earlier)
     if checkpoint:
         corpus = resumed_corpus(checkpoint["seq2lab"], job, settings, inherited.hashes)
     elif earlier:
@@ -134,7 +134,7 @@ def _starting_point(job: Job, settings: Settings, folder: RunFolder, accelerator
         settings.scorer(pairs).refuse_unsuitable(remedy)
     schedule = Schedule.create(settings.trainer, corpus.train_target.lengths)
     reader = corpus.source_tokenizer or backbone
-    spec = model_spec(settings, corpus, reader)
+    spec = model_spec(settings, corpus, reader, _stored_spec(folder) if checkpoint else None)
     facts = checkpoint_facts(settings, corpus, schedule, spec) | {"name": job.name, "group": job.group}
     facts["validation_sources"] = affordable_sources(settings, schedule, len(corpus.train_source))
     if checkpoint:
@@ -183,16 +183,32 @@ def _with_what_was_seen(corpus: Prepared, inherited: Inherited) -> Prepared:
     return replace(corpus, report=corpus.report + lines, counts=corpus.counts | counts)
 
 
-def _backbone(settings: Settings, resumed: RunFolder | None, earlier: Model | None) -> Backbone | None:
+def _backbone(
+    settings: Settings, folder: RunFolder, stored: str | None, earlier: Model | None
+) -> Backbone | None:
     """That of a pretrained encoder. Once a model has a copy of it, the name is not looked up again."""
     if not (encoder := pretrained_encoder(settings)):
         return None
     if earlier and isinstance(earlier.reader, Backbone):
         return earlier.reader
-    has_a_copy = resumed and (resumed.model / SPEC).is_file()
+    has_a_copy = stored and (folder.model / SPEC).is_file()
     return Backbone(
-        resumed.model / BACKBONE if resumed and has_a_copy else find_backbone(encoder.backbone), speed_up
+        folder.model / BACKBONE if has_a_copy else find_backbone(encoder.backbone), speed_up, stored
     )
+
+
+def _stored_spec(folder: RunFolder) -> Spec | None:
+    """None if the run has saved no model yet. A damaged one is reported when the model is loaded."""
+    with suppress(OSError, ValueError):
+        return read_spec(folder.model)
+    return None
+
+
+def _store_changes(start: Start) -> None:
+    """The best model gets the new settings of the search even if no better one replaces it."""
+    start.folder.write_config(start.config)
+    if (stored := _stored_spec(start.folder)) and stored.search != start.model.spec.search:
+        write_spec(replace(stored, search=start.model.spec.search), start.folder.model)
 
 
 def _target_counts(corpus: Prepared) -> torch.Tensor:
