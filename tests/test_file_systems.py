@@ -1,6 +1,7 @@
 """File systems without flock, as on some clusters, and virus scanners that hold files open, as on Windows."""
 
 import errno
+import os
 import subprocess
 import sys
 from collections import Counter
@@ -9,8 +10,9 @@ from pathlib import Path
 
 import pytest
 
-from interruptions import posix_only, train
+from interruptions import at_step, posix_only, refusal, train
 from seq2lab import atomic, locks
+from seq2lab.cli.main import main
 from seq2lab.data.cache import cached
 from seq2lab.runs.folder import Busy, RunFolder
 
@@ -38,12 +40,13 @@ def job_on_another_node(folder):
         job.kill()
 
 
+def no_flock(*_):
+    raise OSError(errno.ENOLCK, "No locks available")
+
+
 @posix_only
 def test_without_flock_a_living_job_keeps_its_locks_and_a_killed_one_loses_them(tmp_path, monkeypatch):
-    def flock(*_):
-        raise OSError(errno.ENOLCK, "No locks available")
-
-    monkeypatch.setattr("fcntl.flock", flock)
+    monkeypatch.setattr("fcntl.flock", no_flock)
     monkeypatch.setattr(locks, "LEASE_SECONDS", LEASE_SECONDS)
     monkeypatch.setenv("SEQ2LAB_CACHE", str(tmp_path / "cache"))
     run = RunFolder(tmp_path / "run")
@@ -52,6 +55,35 @@ def test_without_flock_a_living_job_keeps_its_locks_and_a_killed_one_loses_them(
     with run.held():
         assert (cached("key", lambda folder: (folder / "data").touch()) / "data").exists()
     assert not list(run.path.iterdir())
+
+
+@posix_only
+def test_a_job_that_has_lost_its_lease_writes_nothing_more(tmp_path, monkeypatch):
+    monkeypatch.setattr("fcntl.flock", no_flock)
+    successor, before = locks.file_lock(tmp_path / ".lock"), {}
+
+    def files():
+        return {path: path.read_bytes() for path in tmp_path.rglob("*") if path.is_file()}
+
+    def take_over():  # as another node does once the lease has lapsed
+        Path(successor.lock_file).unlink()
+        successor.acquire(timeout=0)
+        before.update(files())
+
+    with at_step(2, take_over):
+        said = refusal(train, tmp_path, "trainer.val_check_interval=2", "trainer.log_every_n_steps=1")
+    assert "lost its lock" in said and files() == before
+    successor.release()
+
+
+def test_a_full_disk_names_the_file(tiny_run, tmp_path, monkeypatch):
+    def full(_):
+        raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
+
+    monkeypatch.setattr(os, "fsync", full)
+    said = refusal(main, ["compare", str(tiny_run), "--csv", str(tmp_path / "table.csv")])
+    assert said == f"Error: {tmp_path / 'table.csv'}: No space left on device."
+    assert not list(tmp_path.iterdir())
 
 
 def test_a_run_outlasts_a_scanner_that_refuses_every_change_at_first(tmp_path, monkeypatch):

@@ -8,6 +8,8 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any, BinaryIO
 
+from seq2lab.locks import refuse_if_lease_lost
+
 PAUSES = (0.01, 0.03, 0.1, 0.3, 1, 3, 6)  # seconds between the attempts of `retried`
 
 
@@ -24,9 +26,14 @@ def atomic_file(path: Path) -> Iterator[BinaryIO]:
             os.fsync(file.fileno())
         if path.exists():
             shutil.copymode(path, partial)
+        refuse_if_lease_lost()
         retried(partial.replace, path)
+    except OSError as error:
+        if error.strerror and error.filename in (None, str(partial)):  # a full disk names no file
+            error.filename = str(path)
+        raise
     finally:
-        remove(partial)
+        retried(partial.unlink, missing_ok=True)
 
 
 def write_atomically(path: Path, content: str | bytes) -> None:
@@ -36,6 +43,7 @@ def write_atomically(path: Path, content: str | bytes) -> None:
 
 def remove(path: Path) -> None:
     """Delete a file, if it is there."""
+    refuse_if_lease_lost()
     retried(path.unlink, missing_ok=True)
 
 

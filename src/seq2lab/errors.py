@@ -1,8 +1,8 @@
 """The one exception that commands show as a message instead of a traceback."""
 
-import difflib
 import re
 from collections.abc import Iterable
+from difflib import SequenceMatcher
 
 _NO_MEMORY = re.compile("out of memory|not enough memory|can't allocate memory|bad_alloc|invalid buffer size")
 
@@ -14,8 +14,24 @@ class UserError(Exception):
 def suggest(word: object, choices: Iterable[str]) -> str:
     """A sentence that names the choice closest to a mistyped word, or else all the choices."""
     choices = sorted(choices)
-    close = difflib.get_close_matches(str(word).lower(), choices, n=1)
-    return f"Did you mean {close[0]}?" if close else f"Choose from: {', '.join(choices)}."
+    close = closest(str(word), choices)
+    return f"Did you mean {close}?" if close else f"Choose from: {', '.join(choices)}."
+
+
+def closest(word: str, choices: Iterable[str]) -> str | None:
+    """None unless a choice is close. A section in common, such as `data.`, does not make two keys close."""
+
+    def likeness(choice: str) -> float:
+        whole = [word.lower(), choice.lower()]
+        last_parts = [re.split(r"[./]", text)[-1] for text in whole]
+        return min(SequenceMatcher(None, ours, theirs).ratio() for ours, theirs in (whole, last_parts))
+
+    return max((choice for choice in choices if likeness(choice) > 0.65), key=likeness, default=None)
+
+
+def is_pruned(error: BaseException) -> bool:
+    """Whether a callback has ended an unpromising trial in Optuna's way."""
+    return type(error).__name__ == "TrialPruned"
 
 
 def is_out_of_memory(error: BaseException) -> bool:

@@ -6,15 +6,23 @@ The system releases a file's lock with its process. Some network file systems, s
 
 import errno
 import logging
-from contextlib import AbstractContextManager, suppress
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from filelock import BaseFileLock, FileLock, SoftFileLease, Timeout
+
+from seq2lab.errors import UserError
 
 log = logging.getLogger(__name__)
 
 LEASE_SECONDS = 60.0  # all processes that share a folder must agree on it
 _NO_FLOCK = (errno.ENOSYS, errno.ENOLCK, errno.EOPNOTSUPP)
+_leases: dict[SoftFileLease, str | None] = {}  # those that this process holds on folders, with their tokens
+
+
+class Busy(UserError):
+    """Another process is using the folder."""
 
 
 def file_lock(path: Path) -> BaseFileLock:
@@ -30,13 +38,33 @@ def file_lock(path: Path) -> BaseFileLock:
     return lock
 
 
-def acquire_unless_in_use(path: Path) -> AbstractContextManager[object]:
-    """Raises filelock's Timeout if a living process has the lock."""
+@contextmanager
+def exclusively(path: Path, if_taken: UserError) -> Iterator[None]:
+    """Hold the lock at `path`, or raise `if_taken` if a living process has it."""
     lock = file_lock(path)
+    with suppress(Timeout):
+        lock.acquire(timeout=0)
+    if not lock.is_locked and isinstance(lock, SoftFileLease):
+        log.info(f"Waiting {LEASE_SECONDS:.0f} s to see whether another process still uses {path.parent}.")
+        with suppress(Timeout):
+            lock.acquire(timeout=1.5 * LEASE_SECONDS, poll_interval=LEASE_SECONDS / 60)
+    if not lock.is_locked:
+        raise if_taken
+    if isinstance(lock, SoftFileLease):
+        _leases[lock] = lock.token
     try:
-        return lock.acquire(timeout=0)
-    except Timeout:
-        if not isinstance(lock, SoftFileLease):
-            raise
-    log.info(f"Waiting {LEASE_SECONDS:.0f} s to see whether another process still uses {path.parent}.")
-    return lock.acquire(timeout=1.5 * LEASE_SECONDS, poll_interval=LEASE_SECONDS / 60)
+        yield
+    finally:
+        if isinstance(lock, SoftFileLease):
+            del _leases[lock]
+        lock.release()
+
+
+def refuse_if_lease_lost() -> None:
+    """Call this before a write. While this process was suspended, another may have taken over its folder."""
+    for lease, token in list(_leases.items()):
+        if not (owner := lease.owner) or owner.token != token:
+            raise Busy(
+                f"This process has lost its lock on {Path(lease.lock_file).parent}, perhaps while it was "
+                "suspended. It stops, and leaves the folder to the process that has taken over."
+            )

@@ -5,6 +5,7 @@ is its help. Only the module that is asked for is imported, so no command loads 
 """
 
 import argparse
+import errno
 import gc
 import importlib
 import io
@@ -48,7 +49,9 @@ def main(argv: list[str] | None = None) -> None:
     except UserError as error:
         sys.exit(f"Error: {error}")
     except OSError as error:
-        sys.exit(f"Error: {error.filename}: {error.strerror}." if error.filename else f"Error: {error}")
+        # Files are written by `atomic`, which names them. What is left is a stream.
+        path = error.filename or ("Cannot write the output" if error.errno == errno.ENOSPC else None)
+        sys.exit(f"Error: {path}: {error.strerror}." if path else f"Error: {error}")
     except KeyboardInterrupt:
         sys.exit(130)
 
@@ -70,7 +73,7 @@ def _dispatch(argv: list[str], own_process: bool) -> None:
     if command not in ("corpus", "dashboard", "doctor"):
         purpose = "a Python file that registers a model's part or a metric; may be repeated"
         parser.add_argument("--plugin", action="append", default=[], metavar="FILE.py", help=purpose)
-    args = parser.parse_args(rest)
+    args = parser.parse_intermixed_args(rest)
     load_plugins(vars(args).get("plugin", []))
     module.run(args)
 

@@ -4,7 +4,6 @@ import inspect
 import re
 from collections.abc import Iterator
 from contextlib import contextmanager
-from difflib import get_close_matches
 
 from hydra.core.override_parser.types import Override
 from hydra.errors import HydraException, MissingConfigException
@@ -13,7 +12,7 @@ from yaml import YAMLError
 
 from seq2lab.config.files import CONF, GROUPS, Composer, as_plain, option_settings
 from seq2lab.config.overrides import choices, parse, typed_values
-from seq2lab.errors import UserError, suggest
+from seq2lab.errors import UserError, closest, suggest
 from seq2lab.runs.dotted import flatten
 
 _ALIASES = {"learning_rate": "lr", "epochs": "max_epochs", "steps": "max_steps", "gpus": "devices"}
@@ -103,8 +102,8 @@ def unknown_setting(key: str, known: list[str]) -> UserError:
     """Users often leave out the section, as in `lr` or `max_epoch`, so the last part is matched too."""
     deepest_first = sorted(known, key=lambda name: -name.count("."))
     by_last_part = {re.split(r"[./]", name)[-1]: name for name in deepest_first}
-    last, hint = key.rpartition(".")[2], suggest(key, known)
-    if last in by_last_part or "." not in key or not hint.startswith("Did"):
-        close = get_close_matches(_ALIASES.get(last, last), by_last_part, n=1)
-        hint = f"Did you mean {by_last_part[close[0]]}?" if close else "`seq2lab train --help` lists them."
+    last, meant = key.rpartition(".")[2], closest(key, known)
+    if last in by_last_part or "." not in key or not meant:
+        meant = by_last_part.get(closest(_ALIASES.get(last, last), by_last_part) or "")
+    hint = f"Did you mean {meant}?" if meant else "`seq2lab train --help` lists them."
     return UserError(f"There is no setting {key}. {hint}")

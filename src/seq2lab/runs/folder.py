@@ -1,21 +1,21 @@
 """The run folder: its files' names, and who may write to it."""
 
 import csv
+import os
 import re
 import secrets
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import AbstractContextManager, contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
 import yaml
-from filelock import Timeout
 
 from seq2lab.atomic import remove, write_atomically
 from seq2lab.commands import command
-from seq2lab.errors import UserError
-from seq2lab.locks import acquire_unless_in_use
+from seq2lab.errors import UserError, is_pruned
+from seq2lab.locks import Busy, exclusively
 from seq2lab.runs import slurm
 from seq2lab.runs.migrations import upgrade_config
 
@@ -26,25 +26,15 @@ _LOCK = ".lock"
 _HELD_OUT_TEXT = re.compile(r"(valid|test)(.*)\.(?:src|ref|hyp)")
 
 
-class Busy(UserError):
-    """Another process is using the folder."""
-
-
 def new_folder_name() -> str:
     """The time, and a random ending for folders that are made in the same second."""
     return f"{time.strftime('%Y-%m-%d_%H-%M-%S')}_{secrets.token_hex(2)}"
 
 
-@contextmanager
-def locked(folder: Path, if_taken: UserError) -> Iterator[None]:
+def locked(folder: Path, if_taken: UserError) -> AbstractContextManager[None]:
     """Keep other processes out, for as long as this one lives."""
     folder.mkdir(parents=True, exist_ok=True)
-    try:
-        lock = acquire_unless_in_use(folder / _LOCK)
-    except Timeout:
-        raise if_taken from None
-    with lock:
-        yield
+    return exclusively(folder / _LOCK, if_taken)
 
 
 class RunFolder:
@@ -60,11 +50,14 @@ class RunFolder:
         self.attention = path / "attention"
         self.tensorboard = path / "tensorboard"
         self.trained_on = path / "trained_on.npz"
+        self.pairs = path / "pairs"  # those that were given in Python
         self.identity = path / "identity.json"
         self.result = path / "result.json"
         self.wandb = path / "wandb"
-        self.failure = path / "failure.txt"  # these two are only for the jobs of a sweep
+        self.pruned = path / "pruned.txt"
+        self.failure = path / "failure.txt"  # these three are only for the jobs of a sweep
         self.log = path / "log.txt"
+        self.submission = path / "submission.json"
 
     def text(self, held_out_set: str, kind: str) -> Path:
         """The sources (src), references (ref) or translations (hyp) of valid, test, test-2 and so on."""
@@ -74,6 +67,11 @@ class RunFolder:
     def is_finished(self) -> bool:
         """A run writes its result last, and removes it before it trains on."""
         return self.result.exists()
+
+    @property
+    def is_pruned(self) -> bool:
+        """A search for settings has given this trial up, so no result is to come."""
+        return self.pruned.exists()
 
     def holds_a_run(self) -> bool:
         """Other programs also call their files config.yaml and result.json, so the name is not enough."""
@@ -114,7 +112,7 @@ class RunFolder:
         try:
             yield
         except Exception as error:
-            if not isinstance(error, Busy) and not self.failure.exists():
+            if not (isinstance(error, Busy) or is_pruned(error) or self.failure.exists()):
                 kind = "" if isinstance(error, UserError | OSError) else f"{type(error).__name__}: "
                 self.note_failure("\n".join(f"{kind}{error}".strip().splitlines()[:2]))
             raise
@@ -171,7 +169,7 @@ class RunFolder:
         shared = {self.wandb, self.tensorboard, self.failure, self.log}  # these may be there already
         texts = [self.text(name, kind) for name in ("valid", "test") for kind in ("src", "ref", "hyp")]
         for path in (*self.own_paths(), *texts, *self.path.glob("test-[0-9]*.hyp")):
-            if path.exists() and path not in shared:
+            if os.path.lexists(path) and path not in shared:
                 raise UserError(f"A run would overwrite {path}. Choose another hydra.run.dir.")
 
     def own_paths(self) -> list[Path]:
