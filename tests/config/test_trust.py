@@ -8,7 +8,7 @@ import pytest
 import torch
 import yaml
 
-from interruptions import arguments, checkpoint, refusal, resume, signalled, train
+from interruptions import arguments, checkpoint, posix_only, refusal, resume, signalled, train
 from seq2lab.cli.main import main
 from seq2lab.config.user_code import naming_overrides
 from seq2lab.runs.folder import RunFolder
@@ -178,3 +178,79 @@ def test_harmless_library_classes_need_no_naming(tmp_path, target, options, is_h
     for link in ("run/link", "run/linked/step=2"):
         (tmp_path / link).symlink_to(tmp_path)
     assert bool(naming_overrides({"x": {"_target_": target, **options}}, tmp_path / "run")) != is_harmless
+
+
+def everything(folder):
+    return {path: path.is_file() and path.read_bytes() for path in folder.rglob("*")}
+
+
+def linked_out(path, outside):
+    """Move a file or a folder, if there is one, and leave a link in its place."""
+    outside.mkdir()
+    if path.exists():
+        path.rename(outside / path.name)
+    path.symlink_to(outside / path.name)
+    return everything(outside)
+
+
+@posix_only
+@pytest.mark.parametrize("name", ["metrics.csv", "model", "model/spec.json", "snapshots", "slurm.json"])
+def test_resuming_writes_through_no_link_out_of_the_folder(finished, tmp_path, name):
+    run = shutil.copytree(finished / "0", tmp_path / "run")
+    before = linked_out(run / name, tmp_path / "outside")
+    assert f"{run / name} leads out of" in refusal(resume, run, "trainer.max_steps=2")
+    assert everything(tmp_path / "outside") == before
+
+
+@posix_only
+def test_the_user_may_vouch_for_links_and_no_run_stores_that(finished, tmp_path):
+    run = shutil.copytree(finished / "0", tmp_path / "run")
+    (run / "best").symlink_to("model")
+    (tmp_path / "alias").symlink_to(run)
+    resume(tmp_path / "alias")  # neither of these leads out
+    linked_out(run / "last.ckpt", tmp_path / "scratch")
+    resume(run, "trainer.max_steps=2", "trust=true")
+    assert (run / "last.ckpt").is_symlink() and checkpoint(tmp_path / "scratch")["global_step"] == 2
+    assert "trust" not in RunFolder(run).read_config()
+    assert "leads out of" in refusal(resume, run, "trust=false")
+    assert "no setting trust" in refusal(resume, edited(run, {"trust": True}))
+
+
+@posix_only
+def test_no_output_follows_a_link_out_of_a_run_or_a_sweep(finished, tmp_path):
+    sweep = shutil.copytree(finished, tmp_path / "sweep")
+    (tmp_path / "notes.txt").write_text("mine", encoding="utf-8")
+    (sweep / "table.csv").symlink_to(tmp_path / "notes.txt")
+    (sweep / "0/tables").symlink_to(tmp_path)
+    for output in ("sweep/table.csv", "sweep/0/tables/notes.txt"):
+        assert "leads out of" in refusal(main, ["compare", "sweep", "--csv", output])
+    assert (tmp_path / "notes.txt").read_text(encoding="utf-8") == "mine"
+
+
+@posix_only
+def test_a_continued_sweep_stays_in_its_folder(finished, tmp_path):
+    sweep = shutil.copytree(finished, tmp_path / "sweep")
+    (sweep / "0/result.json").unlink()
+    command = arguments("-m", "trainer.max_steps=1", f"hydra.sweep.dir={sweep}")
+    before = linked_out(sweep / "0", tmp_path / "outside")
+    assert "leads out of" in refusal(main, command)
+    (sweep / "0").unlink()
+    manifest = (sweep / "sweep.json").read_text(encoding="utf-8")
+    (sweep / "sweep.json").write_text(manifest.replace('"0"', '"../outside/0"'), encoding="utf-8")
+    assert "leads out of" in refusal(main, command)
+    assert everything(tmp_path / "outside") == before
+
+
+def test_an_old_torch_reads_a_checkpoint_only_if_the_user_vouches(finished, tmp_path, monkeypatch, capsys):
+    sweep = shutil.copytree(finished, tmp_path / "sweep")
+    (sweep / "0/result.json").unlink()
+    monkeypatch.setattr(torch, "__version__", torch.torch_version.TorchVersion("2.9.1+cu126"))
+    command = arguments("-m", "trainer.max_steps=1", f"hydra.sweep.dir={sweep}")
+    assert "add trust=true" in refusal(resume, sweep / "0")
+    assert "add trust=true" in refusal(main, command)
+    main([*command, "trust=true"])
+    assert RunFolder(sweep / "0").is_finished
+    with signalled(2):
+        train(tmp_path / "mine")
+    main(pasted(capsys.readouterr().err))  # the command that a run prints for itself
+    assert RunFolder(tmp_path / "mine").is_finished

@@ -157,3 +157,9 @@ def test_a_full_device_is_answered_with_smaller_batches_of_the_same_step(run_out
         advice = refusal(train, tmp_path / "run", *AWKWARD).split()[-2:]
     assert advice == ["trainer.batch_size=2", "trainer.accumulate_grad_batches=4"]
     assert result(resume(tmp_path / "run", *advice))["steps"] == 12
+
+
+def test_with_one_pair_at_a_time_the_advice_is_not_a_smaller_batch(tmp_path):
+    with at_step(1, fill_a_gpu):
+        said = refusal(train, tmp_path / "run", "trainer.batch_size=1")
+    assert "model.hidden_size" in said and "batch_size" not in said

@@ -9,7 +9,7 @@ from typing import Any
 from seq2lab.commands import command
 from seq2lab.config.files import CONF, STORED, Composer, register
 from seq2lab.config.hydra_errors import plain_errors
-from seq2lab.config.overrides import choices, parse, quote
+from seq2lab.config.overrides import choices, parse, quote, typed_values
 from seq2lab.config.parts import store_parts
 from seq2lab.config.stored_config import on_stored_config
 from seq2lab.config.sweep_file import chosen_sweep
@@ -34,6 +34,7 @@ class CommandLine:
     flags: list[str]  # for Hydra
     resume: Path | None
     sweep: str | None  # its name
+    trusts: bool  # the user vouches for the folder of the run or the sweep
 
     def command(self, *overrides: str) -> str:
         """This command to paste, with `overrides` in place of any earlier ones for their keys."""
@@ -45,6 +46,10 @@ class CommandLine:
 def read_command_line(arguments: list[str]) -> CommandLine:
     flags, questions, settings = _split(arguments)
     register(arguments)
+    trust = typed_values(settings).get("trust", "false").lower()
+    if trust not in ("true", "false"):
+        raise UserError(f"trust cannot be {trust!r}. It must be true or false.")
+    settings = [each for each in settings if not each.lstrip("+").startswith("trust=")]  # so no run stores it
     sweep, lines = chosen_sweep([quote(setting) for setting in settings])
     given: dict[str, Any] = {each.key_or_group: each.value() for each in parse(lines) if not each.is_delete()}
     if flags.multirun or given.get("hydra.mode") == "MULTIRUN":
@@ -65,7 +70,8 @@ def read_command_line(arguments: list[str]) -> CommandLine:
         lines = [line for line in lines if line not in choices(lines, ["experiment"])]
     plugins = _load_named_plugins(lines, composer)
     for_hydra = [*(f"--config-dir={path}" for path in own), *["-m"] * flags.multirun, *questions]
-    return CommandLine(arguments, lines, composer, plugins, for_hydra, resume, None if questions else sweep)
+    sweep = None if questions else sweep
+    return CommandLine(arguments, lines, composer, plugins, for_hydra, resume, sweep, trust == "true")
 
 
 def _split(arguments: list[str]) -> tuple[argparse.Namespace, list[str], list[str]]:

@@ -14,6 +14,7 @@ class Job:
     group: str | None = None  # the multirun that it is part of
     resuming: bool = False
     continues: bool = False  # a sweep has started this process, and continues the job if it stops
+    is_trusted: bool = False  # the user vouches for its folder
 
     def on(self, devices: int, nodes: int) -> "Job":
         trainer = self.config["trainer"] | {"devices": devices, "num_nodes": nodes}

@@ -10,7 +10,7 @@ from seq2lab.config.hydra_errors import plain_errors
 from seq2lab.config.job import Job
 from seq2lab.config.new_run import with_defaults
 from seq2lab.config.overrides import parse
-from seq2lab.config.stored_config import on_stored_config
+from seq2lab.config.stored_config import keeps_consent, on_stored_config, without_consent
 from seq2lab.config.user_code import trusted
 from seq2lab.errors import UserError
 from seq2lab.runs.dotted import flatten
@@ -27,22 +27,27 @@ _ADJUSTABLE = (
 _FIXED = ("optimizer.name", "optimizer._target_", "scheduler.name", "scheduler._target_")
 
 
-def resumed_job(path: Path, line: CommandLine) -> Job:
+def resumed_job(path: Path, line: CommandLine, in_sweep: bool = False) -> Job:
     folder = RunFolder(path.expanduser())
     if (folder.path / SWEEP_MANIFEST).is_file():
         raise UserError(f"{path} is a sweep. Repeat its command with hydra.sweep.dir, without resume.")
     config = stored = folder.read_config()
     if changes := _changes(line, folder):
-        lines, composer = on_stored_config(folder, changes), Composer(STORED, line.composer.search_path)
+        lines = on_stored_config(folder, changes, resuming=True)
+        composer = Composer(STORED, line.composer.search_path)
         with plain_errors(lines, composer):
             config = as_plain(composer.compose(lines))
         _refuse_another_run(flatten(stored), flatten(config), path)
+    if not (in_sweep or keeps_consent(folder, changes)):  # a sweep has just written its job's config
+        config = without_consent(config, changes)
     if line.plugins:
         config["plugins"] = line.plugins
     config = trusted(with_defaults(config), folder.path, line.overrides, line)
     known = sweep_job(folder.path)
     name, group = (known.name, known.group) if known else (folder.path.resolve().name, None)
-    return Job(config, str(folder.path), name, group, resuming=True)
+    return Job(
+        config, str(folder.path), name, group, resuming=True, continues=in_sweep, is_trusted=line.trusts
+    )
 
 
 def _changes(line: CommandLine, folder: RunFolder) -> list[str]:

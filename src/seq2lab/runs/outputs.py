@@ -6,7 +6,8 @@ from pathlib import Path
 
 from seq2lab.data.compression import on_disk
 from seq2lab.errors import UserError
-from seq2lab.runs.folder import is_own_file
+from seq2lab.runs.folder import SWEEP_MANIFEST, WEIGHTS, RunFolder, is_own_file
+from seq2lab.runs.trust import is_inside
 
 
 def check_output(
@@ -44,6 +45,17 @@ def refuse_own_file(output: Path, option: str, runs: Iterable[Path] = ()) -> Non
     ]
     if any(map(is_own_file, names)):
         raise UserError(f"{output} is part of a run, a model or a sweep. Give {option} another name.")
+    for folder in Path(os.path.abspath(output)).parents:  # noqa: PTH100 (links must stay unresolved)
+        if not is_inside(output, folder) and _may_be_a_strangers(folder):
+            raise UserError(
+                f"{output} leads out of {folder} by a link. To write {target}, give {option} that."
+            )
+
+
+def _may_be_a_strangers(folder: Path) -> bool:
+    return (
+        (folder / SWEEP_MANIFEST).exists() or (folder / WEIGHTS).exists() or RunFolder(folder).holds_a_run()
+    )
 
 
 def is_stream(path: Path) -> bool:

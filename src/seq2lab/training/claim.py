@@ -10,6 +10,7 @@ from seq2lab.config.job import Job
 from seq2lab.errors import UserError
 from seq2lab.runs import slurm
 from seq2lab.runs.folder import RunFolder
+from seq2lab.runs.trust import refuse_links_out, refuse_unsafe_checkpoint
 from seq2lab.training.distributed import gather, on_rank_zero, rank
 
 log = logging.getLogger(__name__)
@@ -32,6 +33,9 @@ def claim_folder(job: Job, stack: ExitStack) -> Job | None:
 
 
 def _lock(job: Job, folder: RunFolder, stack: ExitStack) -> Job | None:
+    if job.resuming and not job.is_trusted:
+        refuse_links_out(folder.path)
+        refuse_unsafe_checkpoint(folder.checkpoint)
     stack.enter_context(folder.held())
     if job.continues and folder.is_finished:
         return None
@@ -44,4 +48,5 @@ def _lock(job: Job, folder: RunFolder, stack: ExitStack) -> Job | None:
             folder.refuse_if_used()
         slurm.mark(folder.path)
     remove(folder.failure)
+    remove(folder.pruned)
     return job

@@ -115,7 +115,8 @@ def choose_accelerator(wanted: str, devices: int, nodes: int) -> str:
 def processes(accelerator: str, devices: int, nodes: int) -> Iterator[ClusterEnvironment]:
     """Within this context all ranks run. Lightning starts any that are missing by repeating the command."""
     if devices * nodes == 1:
-        yield LightningEnvironment()
+        (alone := LightningEnvironment()).set_global_rank(0)  # Lightning has guessed it from SLURM_PROCID
+        yield alone
         return
     with ExitStack() as stack:
         stack.callback(_restore, dict(os.environ), torch.get_num_threads())
@@ -149,8 +150,12 @@ def _launcher() -> tuple[str, int, int] | None:
 
 
 def _is_under_srun() -> bool:
-    """SLURM_NTASKS is no evidence: a batch script has it too, and so has a shell from `srun --pty`."""
-    return _number("SLURM_STEP_NUM_TASKS") > 1 and "SLURM_PTY_PORT" not in os.environ
+    """SLURM_NTASKS is no evidence: a batch script has it too, and so has a shell from `srun --pty`.
+
+    Under `srun wandb agent`, each task has a trial of its own.
+    """
+    is_alone = {"SLURM_PTY_PORT", "WANDB_SWEEP_PARAM_PATH"} & os.environ.keys()
+    return _number("SLURM_STEP_NUM_TASKS") > 1 and not is_alone
 
 
 def _cluster_environment(devices: int, nodes: int) -> ClusterEnvironment:
@@ -208,9 +213,9 @@ def _ending_together(environment: ClusterEnvironment, is_quiet: bool) -> Iterato
     The error is published in the store, which a thread of each rank watches.
     """
     prefix = f"seq2lab/{gather(os.urandom(8).hex())[0]}"
-    store = distributed.PrefixStore(
-        prefix, distributed.TCPStore(environment.main_address, environment.main_port)
-    )
+    # On Windows, torch is built without libuv.
+    client = distributed.TCPStore(environment.main_address, environment.main_port, use_libuv=False)
+    store = distributed.PrefixStore(prefix, client)
     is_first, has_ended = rank() == 0, threading.Event()
 
     def watch() -> None:

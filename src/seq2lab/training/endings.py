@@ -7,12 +7,14 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
+from seq2lab.atomic import write_atomically
 from seq2lab.config.job import Job
 from seq2lab.config.schema import Settings, TrainerSettings
 from seq2lab.config.user_code import naming_overrides
-from seq2lab.errors import UserError, is_out_of_memory
+from seq2lab.errors import UserError, is_out_of_memory, is_pruned
 from seq2lab.runs import slurm
 from seq2lab.runs.folder import RunFolder
+from seq2lab.runs.trust import TRUST, checkpoints_need_trust
 from seq2lab.training.callbacks.divergence import Diverged
 from seq2lab.training.distributed import rank
 from seq2lab.training.signals import REQUEUE, Stopped
@@ -28,6 +30,7 @@ def endings_explained(job: Job, settings: Settings) -> Iterator[None]:
         if not folder.config.exists():
             return "start the run again."
         named = naming_overrides(folder.read_config(), folder.path)
+        named += [TRUST] * (job.is_trusted or checkpoints_need_trust())
         return f"continue with: {folder.resume_command(*named, *overrides)}"
 
     try:
@@ -52,23 +55,33 @@ def endings_explained(job: Job, settings: Settings) -> Iterator[None]:
             ) from None
         if not is_out_of_memory(error):
             raise
-        smaller = _smaller_batches(settings.trainer)
+        if not (smaller := _smaller_batches(settings.trainer)):
+            raise UserError(
+                "The device is out of memory with one pair at a time. Resume where there is more, or start a "
+                "new run with a smaller model.hidden_size or, to leave out long pairs, data.max_length."
+            ) from None
         raise UserError(f"The device is out of memory. With smaller batches, {remedy(*smaller)}") from None
     except OSError as error:
         if errno.errorcode.get(error.errno or 0) not in ("ENOSPC", "EDQUOT", "EFBIG"):
             raise
         raise UserError(
-            f"Cannot write to {folder.path}: {error.strerror}. Nothing saved earlier is harmed. "
-            f"Make room, then {remedy()}"
+            f"Cannot write to {error.filename or folder.path}: {error.strerror}. "
+            f"Nothing saved earlier is harmed. Make room, then {remedy()}"
         ) from None
+    except Exception as error:
+        if is_pruned(error) and rank() == 0:
+            write_atomically(folder.pruned, f"{error}\n")
+            log.info("The trial in %s was pruned.", folder.path)
+        raise
 
 
 def _smaller_batches(trainer: TrainerSettings) -> list[str]:
-    """Overrides under which a step keeps its pairs, so that the run stays the same run."""
-    if not (size := trainer.batch_size):
-        return [
-            f"trainer.micro_batch_tokens={max(1, (trainer.most_tokens or trainer.batch_tokens or 0) // 2)}"
-        ]
-    parts = next((count for count in range(2, size + 1) if size % count == 0), 1)
+    """Overrides under which a step keeps its pairs, so that the run stays the same run. None may be left."""
+    size, tokens = trainer.batch_size, trainer.most_tokens or trainer.batch_tokens
+    if 1 in (size, tokens):
+        return []
+    if not size:
+        return [f"trainer.micro_batch_tokens={(tokens or 0) // 2}"]
+    parts = next(count for count in range(2, size + 1) if size % count == 0)
     accumulation = trainer.accumulate_grad_batches * parts
     return [f"trainer.batch_size={size // parts}", f"trainer.accumulate_grad_batches={accumulation}"]
