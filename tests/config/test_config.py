@@ -61,6 +61,8 @@ def test_one_changed_group_needs_no_other_override(option):
         (["model/atention=dot"], "Did you mean model/attention?"),
         (["model.attention=dot"], "Choose it with model/attention=dot"),
         (["sweep=atention"], "Did you mean attention?"),
+        (["data.weights=1"], "There is no setting data.weights. `seq2lab train --help` lists them."),
+        (["+data.weights=1"], "There is no setting data.weights. Choose from"),
         (["lrr=1"], "Did you mean optimizer.lr?"),
         (["learning_rate=1"], "Did you mean optimizer.lr?"),
         (["trainer.max_epoch=1"], "Did you mean trainer.max_epochs?"),
@@ -117,6 +119,14 @@ def test_a_mistake_inside_an_experiment_file_is_named_too(tmp_path, text, messag
     (tmp_path / "experiment").mkdir()
     (tmp_path / "experiment/mine.yaml").write_text(f"# @package _global_\n{text}\n", encoding="utf-8")
     assert message in refusal(tmp_path, "--config-dir", str(tmp_path), "experiment=mine")
+
+
+@pytest.mark.parametrize("start", ["---\n", "\ufeff", "# My study\n\n", "%YAML 1.1\r\n--- "])
+def test_an_experiment_file_may_begin_as_yaml_allows(tmp_path, capsys, start):
+    (tmp_path / "experiment").mkdir()
+    (tmp_path / "experiment/mine.yaml").write_bytes(f"{start}# @package _global_\nseed: 7\n".encode())
+    main(["train", "--config-dir", str(tmp_path), "experiment=mine", "--cfg", "job"])
+    assert yaml.safe_load(capsys.readouterr().out)["seed"] == 7
 
 
 @pytest.mark.parametrize(("decoder", "attention"), [("plain", "none"), ("transformer", "multihead")])

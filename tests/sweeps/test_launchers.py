@@ -143,16 +143,18 @@ def test_at_the_time_limit_a_further_rank_ends_without_an_error(tmp_path, monkey
             signal.signal(number, handler)
 
 
-def test_a_job_ends_when_its_sweep_is_killed(tmp_path):
+@pytest.mark.parametrize("is_reaped", [True, False])
+def test_a_job_ends_when_its_sweep_is_killed(is_reaped):
     job = "import time; from seq2lab.sweeps.job_command import Path, RunFolder, as_job_of_sweep\n"
-    job += "with as_job_of_sweep(RunFolder(Path())): print(flush=True); time.sleep(60)"
+    job += "with as_job_of_sweep(RunFolder(Path())): print(flush=True); time.sleep(20)"
     with subprocess.Popen([sys.executable, "-c", "input()"], stdin=subprocess.PIPE) as parent:
         variables = os.environ | {"SEQ2LAB_STARTED_BY": str(parent.pid)}
         with subprocess.Popen([sys.executable, "-c", job], env=variables, stdout=subprocess.PIPE) as process:
             process.stdout.readline()
             assert process.poll() is None
             parent.kill()
-            parent.wait()
+            if is_reaped:
+                parent.wait()
             assert process.wait() == -signal.SIGTERM
 
 
@@ -188,7 +190,9 @@ def test_slurm_gets_one_array_which_a_stop_cancels(tmp_path, monkeypatch, capsys
             (tmp_path / name).write_text(f"#!/bin/sh\n{text}\n", encoding="utf-8")
             (tmp_path / name).chmod(0o755)
 
-    install(srun="", sacct="", scancel='echo "$@" >> "$0.calls"', sbatch="echo invalid partition >&2; exit 1")
+    install(
+        srun="", squeue="", scancel='echo "$@" >> "$0.calls"', sbatch="echo invalid partition >&2; exit 1"
+    )
     assert "SLURM refused the jobs: invalid partition" in refusal(sweep, *command)
     assert not list(tmp_path.glob("sweep/*/config.yaml"))  # so other settings may follow
     all_gpus = ["trainer.accelerator=auto", "trainer.devices=auto"]

@@ -25,7 +25,8 @@ from seq2lab.sweeps.survey import survey
 from seq2lab.training import train as training
 from tiny import result
 
-BOTTLENECK = ["sweep=bottleneck", "trainer.max_steps=6", "trainer.val_check_interval=3", "optimizer.lr=0.05"]
+SHORT = ["trainer.max_steps=6", "trainer.val_check_interval=3", "optimizer.lr=0.05"]
+BOTTLENECK = ["sweep=bottleneck", "seed=1,2", *SHORT]
 FIRST = [*BOTTLENECK, "seed=1", "model/attention=none"]  # its first job alone, which is quicker to plan
 MINE = """
 grid:
@@ -78,6 +79,28 @@ def test_every_sweep_has_jobs_that_differ_and_pass_all_checks(name):
     checked = survey(jobs, lambda config: (1, 1))
     assert len(checked) > 1 and all(each.steps for each in checked)
     assert all(a.identity.differences(b.identity) for a, b in itertools.combinations(checked, 2))
+
+
+def test_every_ready_sweep_has_three_seeds():
+    for path in SWEEPS.glob("*.yaml"):
+        assert yaml.safe_load(path.read_bytes())["grid"]["seed"] == [1, 2, 3], path.name
+
+
+def test_a_sweep_that_began_with_two_seeds_gains_the_third(finished):
+    before = files(finished / "0")
+    sweep(finished, "sweep=bottleneck", *SHORT, "model/attention=none")
+    assert files(finished / "0") == before
+    assert list(listed(finished).items())[4:] == [("4", "attention=none seed=3")]
+
+
+def test_a_changed_corpus_is_named_also_where_it_has_no_languages(tmp_path):
+    lines = (STORED / "counting.tsv").read_bytes().splitlines(keepends=True)
+    (corpus := tmp_path / "pairs.tsv").write_bytes(b"".join(lines))
+    command = ["-m", "task=transduction", "trainer.max_steps=1", f"data.train={corpus}"]
+    command += ["data.source_lang=null", "data.target_lang=null"]
+    sweep(tmp_path / "sweep", *command)
+    corpus.write_bytes(b"".join(lines[1:]))
+    assert "was trained on another corpus" in refusal(sweep, tmp_path / "sweep", *command)
 
 
 def test_a_sweep_ends_with_its_table(finished, capsys):
@@ -176,6 +199,13 @@ def test_a_sweep_file_in_hydras_own_form(tmp_path):
         ("grid: {seed: [1, 2]}", ["+trainer.strategy=fsdp"], "trainer.strategy cannot be set"),
         ("grid: {seed: [1, 2]}", ["data.train=absent.tsv"], "absent.tsv"),
         ("grid: {seed: [1, 2]}", ["hydra/launcher=joblib", "hydra.launcher.n_jobs=0"], "cannot be 0"),
+        (
+            "grid: {seed: [1, 2]}",
+            ["hydra/launcher=joblib", "hydra.launcher.timeout=5"],
+            "launcher.timeout would",
+        ),
+        ("grid: {}", ["hydra/launcher=joblib", "hydra.launcher.prefer=threads"], "launcher.prefer would"),
+        ("grid: {seed: [1, 2]}", ["hydra.sweeper.max_batch_size=1"], "max_batch_size would have no effect"),
     ],
 )
 def test_a_mistake_is_named_and_makes_no_folder(tmp_path, text, given, message):
@@ -279,8 +309,8 @@ def test_hydras_own_multirun_names_its_jobs_by_what_is_swept(tmp_path, monkeypat
     callback = "+hydra.callbacks.idle._target_=hydra.experimental.callback.Callback"
     sweep(tmp_path, "-m", "model/attention=dot,general", callback)
     assert names == ["attention=dot", "attention=general"]
-    assert "1 of the jobs failed" in refusal(sweep, tmp_path, "-m", "trainer.devices=2", callback)
-    assert "a job has one process" in capsys.readouterr().err
+    assert "a job has one process" in refusal(sweep, tmp_path, "-m", "trainer.devices=2", callback)
+    assert "Job 0 failed" in capsys.readouterr().err
 
 
 def test_each_job_is_a_resume_command_with_its_own_variables_and_name(tmp_path, monkeypatch):
@@ -329,7 +359,7 @@ def test_a_multirun_without_a_manifest_is_continued_by_its_configs(finished):
     (finished / "sweep.json").unlink()
     (finished / "1").rename(finished / "7")
     shutil.rmtree(finished / "3")
-    command = ["-m", "model/attention=none,concat", "seed=1,2", *BOTTLENECK[1:]]
+    command = ["-m", "model/attention=none,concat", "seed=1,2", *SHORT]
     assert "Repeat the command that made it" in refusal(
         sweep, finished, *command, "seed=1", "model.dropout=0"
     )

@@ -1,19 +1,20 @@
 """The Hydra app behind `python train.py` and `seq2lab train`."""
 
+import math
 import os
 from collections.abc import Callable
 from contextlib import AbstractContextManager
-from dataclasses import replace
 from functools import partial
 
 from seq2lab.config.command_line import read_command_line
 from seq2lab.config.hydra_app import process_restored, run_hydra
 from seq2lab.config.job import Job
 from seq2lab.config.resuming import resumed_job
-from seq2lab.errors import UserError
+from seq2lab.errors import UserError, is_pruned
 from seq2lab.runs.folder import RunFolder
 from seq2lab.sweeps.job_command import as_job_of_sweep
 from seq2lab.sweeps.plan import make_plan
+from seq2lab.sweeps.tuning import with_direction
 
 Importing = Callable[[], AbstractContextManager[None]]  # a block in which imports are quicker
 
@@ -26,14 +27,14 @@ def run(arguments: list[str], importing: Importing) -> None:
         line = read_command_line(arguments)
         if line.resume:
             with as_job_of_sweep(RunFolder(line.resume)) as in_sweep:
-                _train(importing, replace(resumed_job(line.resume, line), continues=in_sweep))
+                _train(importing, resumed_job(line.resume, line, in_sweep))
         elif plan := make_plan(line):
             with importing():
                 from seq2lab.sweeps.run import run_sweep
 
             run_sweep(plan)
         else:
-            run_hydra(line, partial(_train, importing))
+            run_hydra(with_direction(line) if line.sweep else line, partial(_train, importing))
 
 
 def _train(importing: Importing, job: Job) -> float | None:
@@ -51,5 +52,11 @@ def _train(importing: Importing, job: Job) -> float | None:
                 "Under a sweeper or launcher plugin, or with Hydra's callbacks, a job has one process. "
                 "Leave trainer.devices and trainer.num_nodes at 1, or use -m without those."
             )
-    result = train(job)
+    try:
+        result = train(job)
+    except Exception as error:
+        if not is_pruned(error):
+            raise
+        # Hydra's sweepers know only failures and scores, so a pruned trial gets the worst.
+        return -math.inf if read_settings(job.config).higher_is_better else math.inf
     return objective(result) if result else None

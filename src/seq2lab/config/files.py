@@ -1,7 +1,8 @@
 """Where Hydra finds its configs, and composing them."""
 
-from collections.abc import Sequence
-from contextlib import AbstractContextManager, nullcontext
+import re
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, nullcontext
 from pathlib import Path
 from typing import Any, cast
 
@@ -9,10 +10,11 @@ import hydra
 import yaml
 from hydra.core.config_store import ConfigStore
 from hydra.core.global_hydra import GlobalHydra
+from hydra.plugins.config_source import ConfigSource
 from omegaconf import DictConfig, OmegaConf
 
 from seq2lab.config.overrides import CLASS_GROUPS, as_typed, choices, typed_values, with_targets
-from seq2lab.config.parts import store_parts
+from seq2lab.config.parts import defaults_from, store_parts
 from seq2lab.runs import slurm
 from seq2lab.runs.dotted import flatten
 from seq2lab.runs.folder import new_folder_name
@@ -41,8 +43,9 @@ def register(arguments: Sequence[str] = ()) -> None:
 
 
 def _only_for(group: str, option: str, value: Any, *, _root_: DictConfig) -> Any:
-    """${only_for:optimizer,adamw,0.3} is 0.3 with AdamW, and null with any other optimizer."""
-    return value if OmegaConf.select(_root_, f"{group}.name", default=None) == option else None
+    """${only_for:optimizer,adamw,0.3} is 0.3 with AdamW, or else null. A part's subclass counts as it."""
+    chosen = OmegaConf.select(_root_, f"{group}.name", default=None)
+    return value if defaults_from(group, chosen, CONF) == option else None
 
 
 def _unless(key: str, value: Any, *, _root_: DictConfig) -> Any:
@@ -96,10 +99,29 @@ class Composer:
             return hydra.compose(name, [*self._searching, *lines], return_hydra_config=True)
 
 
-def _initialized() -> AbstractContextManager[None]:
-    if GlobalHydra.instance().is_initialized():  # within hydra.main
-        return nullcontext()
-    return hydra.initialize_config_dir(str(CONF), job_name="seq2lab", version_base="1.3")
+@contextmanager
+def _initialized() -> Iterator[None]:
+    is_within_main = GlobalHydra.instance().is_initialized()
+    with (
+        nullcontext() if is_within_main else hydra.initialize_config_dir(str(CONF), "seq2lab", "1.3"),
+        packages_found(),
+    ):
+        yield
+
+
+@contextmanager
+def packages_found() -> Iterator[None]:
+    """By itself Hydra overlooks `# @package` after a `---`, a comment or a byte order mark."""
+    read = ConfigSource._get_header_dict
+
+    def read_package(text: str) -> dict[str, str | None]:
+        return read("\n".join(re.findall(r"^[\ufeff \t-]*(#\s*@package +\S+)", text, re.MULTILINE)))
+
+    ConfigSource._get_header_dict = staticmethod(read_package)  # type: ignore[assignment]
+    try:
+        yield
+    finally:
+        ConfigSource._get_header_dict = staticmethod(read)  # type: ignore[method-assign]
 
 
 def _with_no_callbacks(lines: list[str]) -> list[str]:
@@ -118,8 +140,8 @@ def _own_attention(lines: list[str]) -> list[str]:
 
 
 def option_settings(group: str, option: str) -> dict[str, Any]:
-    """What the option's file in conf/ sets, by dotted keys. Nothing, if there is no such file."""
-    if not (path := CONF / group / f"{option}.yaml").is_file():
+    """What the file in conf/ of the option, or of its parent, sets, by dotted keys. Nothing, without one."""
+    if not (path := CONF / group / f"{defaults_from(group, option, CONF)}.yaml").is_file():
         return {}
     text = path.read_text(encoding="utf-8")
     section = "" if text.startswith("# @package _global_") else f"{group.replace('/', '.')}."

@@ -16,12 +16,12 @@ from hydra.types import RunMode
 from omegaconf import DictConfig
 
 from seq2lab.config.command_line import CommandLine
-from seq2lab.config.files import CONF
+from seq2lab.config.files import CONF, packages_found
 from seq2lab.config.hydra_errors import plain_errors
 from seq2lab.config.job import Job
 from seq2lab.config.new_run import resolved
 from seq2lab.config.overrides import label, parse
-from seq2lab.errors import UserError
+from seq2lab.errors import UserError, is_pruned
 from seq2lab.plugins import load_plugins
 from seq2lab.runs.folder import RunFolder
 
@@ -61,16 +61,18 @@ def run_hydra(line: CommandLine, train: Callable[[Job], float | None]) -> None:
         try:
             load_plugins(line.plugins)  # a launcher may run this in another process
             return train(_job(composed, line))
-        except (UserError, OSError) as error:  # kept from Hydra, which would add a line of its own
-            if context.mode == RunMode.MULTIRUN:
+        except Exception as error:
+            if context.mode == RunMode.MULTIRUN:  # the sweeper decides whether the study goes on
                 log.error("Job %s failed: %s", context.job.num, error)
-                error = UserError(f"{len(failures) + 1} of the jobs failed. Their messages are above.")
-            failures.append(error)
+                raise
+            if not (isinstance(error, UserError | OSError) or is_pruned(error)):
+                raise
+            failures.append(error)  # kept from Hydra, which would add a line of its own
             return None
         finally:
             RunFolder(Path(context.runtime.output_dir)).remove_if_empty()
 
-    with plain_errors(line.overrides, line.composer):
+    with plain_errors(line.overrides, line.composer), packages_found():
         sys.argv = [argv[0], *line.composer.complete(line.overrides), *line.flags]
         os.environ["HYDRA_FULL_ERROR"] = "1"  # or Hydra prints an error in its own way, and exits
         app()

@@ -22,6 +22,7 @@ TOLERANCE = 1e-8  # relative, between two behaviours; they are computed in float
 
 # Some settings matter only through a fact. Where two runs know the fact, it is compared in their place.
 CORPUS, PARENT, BACKBONE, STEP = "corpus", "initial_model", "backbone", "pairs_per_step"
+SIZE = "parameters"
 _SPLIT = tuple(f"trainer.{key}" for key in ("batch_size", "accumulate_grad_batches", "devices", "num_nodes"))
 _STANDS_FOR = {
     CORPUS: ("data.",),  # the same text is the same corpus, whatever the files and filters
@@ -33,6 +34,7 @@ _STANDS_FOR = {
     "signature": ("validation.bleu_tokenizer",),
 }
 _BEYOND_THE_TEXT = "data.max_source_tokens"  # it decides how much of the same corpus the model reads
+_LANGUAGES = ("data.source_lang", "data.target_lang")
 CORPUS_PATHS = {f"data.{name}" for name in PATH_SETTINGS}
 
 
@@ -113,8 +115,11 @@ class Identity:
 
     def differences(self, other: "Identity") -> list[str]:
         """The settings that make `other` another experiment. A fact is named if no setting explains it."""
-        # A stored config spells out some settings of a built-in corpus that a composed one leaves out.
+        # A stored config spells out some settings of a corpus that a composed one leaves out, or leaves null.
         one_sided = {key for key in self.settings.keys() ^ other.settings.keys() if key.startswith("data.")}
+        one_sided |= {
+            key for key in _LANGUAGES if {"", "null"} & {self.settings.get(key), other.settings.get(key)}
+        }
         keys = [key for key in _differing(self.settings, other.settings) if key not in one_sided]
         for fact, prefixes in _STANDS_FOR.items():
             if fact not in self.facts or fact not in other.facts:
@@ -123,13 +128,16 @@ class Identity:
                 keys = [key for key in keys if not key.startswith(prefixes) or key == _BEYOND_THE_TEXT]
             elif not any(key.startswith(prefixes) for key in keys):
                 keys.append(fact)
+        sizes = {each.facts.get(SIZE) for each in (self, other)} - {None}
+        if not keys and len(sizes) > 1 and self.has_code_of(other):
+            keys.append(SIZE)  # a later release has learnt another vocabulary from the same text
         return keys
 
     def difference(self, planned: "Identity") -> str | None:
         """In words, the first way in which this run differs from one that a command has `planned`."""
         key = min(self.differences(planned), key=lambda key: key in CORPUS_PATHS, default=None)
         if key == CORPUS or key in CORPUS_PATHS:
-            return "was trained on another corpus"
+            return "was trained on another corpus: the files differ, or this release reads them otherwise"
         if key == PARENT:
             return "was fine-tuned from another model"
         if key in _SPLIT:
@@ -149,9 +157,10 @@ def read_identity(folder: RunFolder) -> Identity:
         return identity_at_start(folder, None, "unknown")
     result = read_result(folder)
     identity = identity_at_start(folder, result.corpus_hash, result.model_code)
-    scoring = {"split_lines": str(result.split_lines > 0)}
+    scoring = {"split_lines": str(result.split_lines > 0), SIZE: str(result.parameters)}
     scoring |= {} if result.validated_on else {"validated_whole": "True"}
-    scoring |= {"signature": result.test["signature"]} if "signature" in result.test else {}
+    if signature := result.test.get("signature"):
+        scoring["signature"] = signature.partition("|norm:")[0]  # sacreBLEU's part, which every release has
     return replace(identity, facts=identity.facts | scoring).until(result.steps)
 
 

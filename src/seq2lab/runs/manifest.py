@@ -2,13 +2,22 @@
 
 from dataclasses import asdict, dataclass
 from pathlib import Path
-from typing import NamedTuple
+from typing import Annotated, Any, NamedTuple
+
+from pydantic import AfterValidator
 
 from seq2lab.runs.folder import SWEEP_MANIFEST, RunFolder
-from seq2lab.runs.migrations import has_earlier_rules
+from seq2lab.runs.migrations import EARLIER_RULES, has_earlier_rules
 from seq2lab.runs.stored import read_stored, write_stored
 
-FORMAT = 1
+FORMAT = 2
+_UNSTATED = "unstated"
+
+
+def _check_release(release: str) -> str:
+    if release not in (*EARLIER_RULES, _UNSTATED):
+        raise ValueError(release)
+    return release
 
 
 @dataclass(frozen=True)
@@ -27,7 +36,7 @@ class Manifest:
     name: str
     jobs: list[Entry]
     threads: int | None = None  # that each of the first jobs had
-    earlier_rules: bool | None = None  # see `keeps_earlier_rules`
+    rules_of: Annotated[str, AfterValidator(_check_release)] | None = None  # see `release_of_rules`
 
 
 class JobNames(NamedTuple):
@@ -41,7 +50,16 @@ class JobNames(NamedTuple):
 
 def read_manifest(sweep: Path) -> Manifest:
     remedy = "Delete it, and the jobs will be known by their configs."
-    return read_stored(sweep / SWEEP_MANIFEST, Manifest, FORMAT, remedy=remedy)
+    return read_stored(sweep / SWEEP_MANIFEST, Manifest, FORMAT, _upgraded, remedy)
+
+
+def _upgraded(stored: dict[str, Any]) -> dict[str, Any]:
+    """Format 1 said only whether a sweep kept the rules of 0.3.0, and under 0.3.0 not even that."""
+    if stored["format"] > 1:
+        return stored
+    return stored | {
+        "rules_of": {True: "0.3.0", False: "0.6.0", None: _UNSTATED}[stored.get("earlier_rules")]
+    }
 
 
 def write_manifest(sweep: Path, manifest: Manifest) -> None:
@@ -58,12 +76,15 @@ def sweep_job(folder: Path) -> JobNames | None:
     return JobNames(entry.name, entry.variant, manifest.name, sweep.name) if entry else None
 
 
-def keeps_earlier_rules(sweep: Path) -> bool:
-    """Whether this sweep began under 0.3.0 or before. New jobs in it follow those rules too."""
-    if (sweep / SWEEP_MANIFEST).exists() and (stated := read_manifest(sweep).earlier_rules) is not None:
+def release_of_rules(sweep: Path) -> str | None:
+    """The earlier release under which this sweep began, if any. New jobs in it follow its rules too."""
+    if (sweep / SWEEP_MANIFEST).exists() and (stated := read_manifest(sweep).rules_of) != _UNSTATED:
         return stated
     configs = [run.read_config() for run in runs_in(sweep)]
-    return bool(configs) and all(map(has_earlier_rules, configs))
+    for release in EARLIER_RULES if configs else ():
+        if all(has_earlier_rules(config, release) for config in configs):
+            return release
+    return None
 
 
 def runs_in(sweep: Path) -> list[RunFolder]:

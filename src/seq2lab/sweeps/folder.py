@@ -9,7 +9,7 @@ from pathlib import Path
 from seq2lab.errors import UserError
 from seq2lab.runs.folder import SWEEP_MANIFEST, RunFolder, locked
 from seq2lab.runs.identity import Identity, read_identity
-from seq2lab.runs.manifest import Entry, Manifest, keeps_earlier_rules, read_manifest, runs_in, write_manifest
+from seq2lab.runs.manifest import Entry, Manifest, read_manifest, release_of_rules, runs_in, write_manifest
 from seq2lab.sweeps.job_command import SweepJob
 
 log = logging.getLogger(__name__)
@@ -51,7 +51,7 @@ def admit(sweep: Path, name: str, jobs: list[SweepJob], threads: int | None) -> 
             folder = _free_folder(sweep, str(job.path), {entry.folder for entry in listed.values()})
             listed[job.name] = Entry(folder, job.name, job.variant)
     threads = stored.threads if started else threads
-    write_manifest(sweep, Manifest(name, list(listed.values()), threads, keeps_earlier_rules(sweep)))
+    write_manifest(sweep, Manifest(name, list(listed.values()), threads, release_of_rules(sweep)))
     return [replace(job, path=sweep / listed[job.name].folder) for job in jobs]
 
 

@@ -4,6 +4,7 @@ import os
 import signal
 import sys
 import threading
+import time
 from collections.abc import Iterator
 from contextlib import contextmanager, nullcontext, suppress
 from dataclasses import dataclass, replace
@@ -18,6 +19,8 @@ from seq2lab.config.user_code import naming_overrides
 from seq2lab.errors import UserError
 from seq2lab.runs.folder import Busy, RunFolder
 from seq2lab.runs.identity import Identity
+from seq2lab.runs.trust import TRUST
+from seq2lab.sweeps.slurm_queue import queued
 
 _STARTED_BY = "SEQ2LAB_STARTED_BY"  # the id of the process that started a job
 
@@ -48,15 +51,18 @@ class SweepJob:
         return replace(self, environment=limits | self.environment)
 
     def prepare(self) -> None:
-        """Write the config that the command reads. Raises Busy if another process trains in the folder."""
+        """Write the config that the command reads. Raises Busy if another process has the folder."""
+        for job_id in queued([self.folder]).values():
+            raise Busy(f"It is SLURM's job {job_id}. Add hydra/launcher=submitit_slurm to wait for it.")
         with self.folder.held():
             self.folder.write_config(self.config)
             remove(self.folder.failure)
+            remove(self.folder.submission)
 
     def start(self, to_log: bool) -> Popen[bytes]:
         """The process imports what this one does, and nothing more from the working directory."""
         ours = {"PYTHONPATH": os.pathsep.join(sys.path), "PYTHONSAFEPATH": "1", _STARTED_BY: str(os.getpid())}
-        named = naming_overrides(self.config, self.path)
+        named = [*naming_overrides(self.config, self.path), TRUST]  # the sweep has checked its folder
         command = [sys.executable, "-u", "-m", "seq2lab", "train", f"resume={self.path}", *named]
         with self.folder.log.open("ab") if to_log else nullcontext() as output:
             return Popen(command, env=os.environ | ours | self.environment, stdout=output, stderr=output)
@@ -65,7 +71,7 @@ class SweepJob:
         """A job that never trained is not held to its settings, so a corrected command may replace it."""
         folder = self.folder
         has_begun = any(path.exists() for path in (folder.metrics, folder.checkpoint, folder.result))
-        if folder.config.exists() and not has_begun:
+        if folder.config.exists() and not has_begun and not folder.submission.exists():
             with suppress(Busy), folder.held():
                 remove(folder.config)
             folder.remove_if_empty()
@@ -96,5 +102,7 @@ def as_job_of_sweep(folder: RunFolder) -> Iterator[bool]:
 
 def _stop_after(pid: int) -> None:
     with suppress(psutil.NoSuchProcess):
-        psutil.Process(pid).wait()
-    os.kill(os.getpid(), signal.SIGTERM)
+        sweep = psutil.Process(pid)
+        while sweep.is_running() and sweep.status() != psutil.STATUS_ZOMBIE:  # a killed one, until reaped
+            time.sleep(0.2)
+    signal.raise_signal(signal.SIGTERM)  # on Windows, os.kill would end the job before it had saved

@@ -20,8 +20,9 @@ from seq2lab.config.new_run import resolved
 from seq2lab.config.overrides import as_lines, choices, parse, typed_values
 from seq2lab.errors import UserError
 from seq2lab.runs.dotted import flatten
-from seq2lab.runs.manifest import keeps_earlier_rules
+from seq2lab.runs.manifest import release_of_rules
 from seq2lab.runs.migrations import with_earlier_rules
+from seq2lab.runs.trust import TRUST, checkpoints_need_trust
 from seq2lab.sweeps.grid import points
 from seq2lab.sweeps.job_command import SweepJob
 
@@ -40,6 +41,7 @@ class Plan:
     launcher: str
     options: dict[str, Any]  # the launcher's
     command: str  # that continues the sweep
+    is_trusted: bool  # the user vouches for the folder
 
 
 def make_plan(line: CommandLine) -> Plan | None:
@@ -60,6 +62,7 @@ def make_plan(line: CommandLine) -> Plan | None:
                 f"{', '.join(LAUNCHERS)}. For anything else, give the grid with -m."
             )
         return None
+    _refuse_unused(whole.hydra, launcher, line)
     keys = typed_values(for_hydra)
     if "hydra.run.dir" in keys and "hydra.sweep.dir" not in keys:
         log.warning("hydra.run.dir is for a single run. Name a sweep's folder with hydra.sweep.dir.")
@@ -78,14 +81,31 @@ def make_plan(line: CommandLine) -> Plan | None:
                     options: Any = OmegaConf.to_container(composed.hydra.launcher, resolve=True)
         except UserError as error:
             raise UserError(f"For {point.variant}: {error}") from None
-    if keeps_earlier_rules(folder):
-        log.info("This sweep began under an earlier release, and keeps its rules of splitting and scoring.")
+    if release := release_of_rules(folder):
+        log.info("This sweep began under an earlier release, %s, and keeps its rules.", release)
         for job, composed, point in zip(jobs, configs, grid_points, strict=True):
             chosen = typed_values(point.overrides)
-            _restore_earlier_transformer(composed, chosen)
+            if release == "0.3.0":
+                _restore_earlier_transformer(composed, chosen)
             HydraConfig.instance().set_config(composed)
-            job.config.update(with_earlier_rules(resolved(composed, composed.hydra, line, None), chosen))
-    return Plan(line.sweep, folder, jobs, launcher, options, line.command(f"hydra.sweep.dir={folder}"))
+            config = resolved(composed, composed.hydra, line, None)
+            job.config.update(with_earlier_rules(config, chosen, release))
+    command = line.command(f"hydra.sweep.dir={folder}", *[TRUST] * checkpoints_need_trust())
+    return Plan(line.sweep, folder, jobs, launcher, options, command, line.trusts)
+
+
+def _refuse_unused(hydra: DictConfig, launcher: str, line: CommandLine) -> None:
+    """The sweep starts its jobs itself, so most settings of Hydra's sweeper and of joblib do nothing."""
+    unused = ["hydra.sweeper.max_batch_size"] * bool(hydra.sweeper.max_batch_size)
+    if launcher == "joblib":
+        usual = line.composer.compose(["hydra/launcher=joblib"]).hydra.launcher
+        changed = [key for key, value in hydra.launcher.items() if value != usual.get(key)]
+        unused += [f"hydra.launcher.{key}" for key in changed if key != "n_jobs"]
+    if unused:
+        raise UserError(
+            f"{unused[0]} would have no effect: each job is a process of its own. Leave it out. "
+            "Under hydra/launcher=joblib, hydra.launcher.n_jobs says how many run at once."
+        )
 
 
 def _job(composed: DictConfig, number: int, variant: str, line: CommandLine) -> SweepJob:

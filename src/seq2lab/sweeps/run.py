@@ -14,6 +14,7 @@ from seq2lab.errors import UserError
 from seq2lab.report.comparison_text import as_terminal
 from seq2lab.runs import slurm
 from seq2lab.runs.folder import Busy
+from seq2lab.runs.trust import refuse_links_out, refuse_outside, refuse_unsafe_checkpoint
 from seq2lab.sweeps.eta import Eta, in_words
 from seq2lab.sweeps.folder import admit, held
 from seq2lab.sweeps.job_command import SweepJob
@@ -61,10 +62,16 @@ def _run(plan: Plan, launcher: Launcher) -> None:
     # Seed by seed, so that a sweep that is cut short has every variant.
     seeds = [job.config.get("seed") for job in plan.jobs]
     jobs = survey(sorted(plan.jobs, key=lambda job: seeds.index(job.config.get("seed"))), launcher.shape)
+    is_trusted = plan.is_trusted or slurm.began_before_requeue(plan.folder)
+    if not is_trusted:
+        refuse_links_out(plan.folder)
     with held(plan.folder):
         jobs = admit(plan.folder, plan.name, jobs, launcher.threads)
+        pending = [job for job in jobs if not (job.folder.is_finished or job.folder.is_pruned)]
+        for job in [] if is_trusted else pending:
+            refuse_outside(job.path, plan.folder)  # sweep.json names it
+            refuse_unsafe_checkpoint(job.folder.checkpoint)
         slurm.mark(plan.folder)
-        pending = [job for job in jobs if not job.folder.is_finished]
         _announce(plan, launcher, len(pending), len(jobs) - len(pending))
         failures = _run_jobs(launcher, pending, len(jobs))
     if any(job.folder.is_finished for job in jobs):  # none is, under fast_dev_run

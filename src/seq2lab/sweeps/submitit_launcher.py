@@ -7,6 +7,7 @@ import logging
 import os
 import shutil
 import signal
+import subprocess
 import time
 from collections.abc import Iterator
 from contextlib import suppress
@@ -17,21 +18,23 @@ import torch
 from hydra_plugins.hydra_submitit_launcher.config import BaseQueueConf
 
 from seq2lab import gpus
+from seq2lab.atomic import remove
 from seq2lab.config.schema import read_settings
 from seq2lab.errors import UserError
 from seq2lab.runs.folder import Busy
-from seq2lab.sweeps.job_command import SweepJob, why_it_failed
+from seq2lab.sweeps import slurm_queue
+from seq2lab.sweeps.job_command import SweepJob
 from seq2lab.sweeps.local_launcher import threads_for_each
 from seq2lab.sweeps.placement import gpus_wanted, on_least_used
 from seq2lab.sweeps.submitit_task import Task
 
 log = logging.getLogger(__name__)
 
-_TIMED_OUT = "It reached its time limit. Raise hydra.launcher.timeout_min or .max_num_timeout."
+QUEUE_SECONDS = 10.0  # between two questions to SLURM, whose controller serves the whole cluster
 
 
 class SubmititLauncher:
-    """Submits all jobs at once. It has the methods of LocalLauncher."""
+    """Submits at once all jobs that are not in the queue yet. It has the methods of LocalLauncher."""
 
     def __init__(self, cluster: str, options: dict[str, Any], planned: int) -> None:
         if cluster == "slurm" and not shutil.which("sbatch"):
@@ -41,6 +44,10 @@ class SubmititLauncher:
         self.threads = threads_for_each(torch.get_num_threads(), planned) if cluster == "local" else None
         self.description = "all at once" if cluster == "local" else "on SLURM"
         self._running: dict[submitit.Job[int], SweepJob] = {}
+        self._busy: list[tuple[SweepJob, Busy]] = []
+        self._next_question = 0.0
+        if clusters := options.get("additional_parameters", {}).get("clusters"):
+            os.environ["SLURM_CLUSTERS"] = clusters  # for squeue and scancel
 
     def shape(self, config: dict[str, Any]) -> tuple[int, int]:
         """The devices and nodes that a job will have there, whatever the submitting machine has."""
@@ -55,6 +62,26 @@ class SubmititLauncher:
         return max(devices, tasks), max(trainer.num_nodes, self.options["nodes"])
 
     def submit(self, jobs: list[SweepJob]) -> None:
+        queued = {}
+        if self.cluster == "slurm":
+            slurm_queue.job_ids()  # without an answer, no job could be followed
+            queued = slurm_queue.queued([job.folder for job in jobs])
+        ready = []
+        for job in jobs:
+            if job.path not in queued:
+                try:
+                    job.prepare()
+                    ready.append(job)
+                except Busy as error:
+                    self._busy.append((job, error))
+        if ready:
+            self._submit(ready)
+        for job in jobs:  # last, so that a refusal of the new jobs cancels none of these
+            if job_id := queued.get(job.path):
+                self._running[submitit.SlurmJob(self.options["submitit_folder"], job_id)] = job
+                log.info("%s is in the queue already, as %s.", job.name, job_id)
+
+    def _submit(self, jobs: list[SweepJob]) -> None:
         options = dict(self.options)
         limits = {"slurm_max_num_timeout": options.pop("max_num_timeout")} if self.cluster == "slurm" else {}
         executor = submitit.AutoExecutor(options.pop("submitit_folder"), self.cluster, **limits)
@@ -67,8 +94,6 @@ class SubmititLauncher:
             names = gpus.names_of_usable()
             for index, job in enumerate(jobs):
                 jobs[index] = on_least_used(job, count if gpus_wanted(job) else 0, names, jobs[:index])
-        for job in jobs:
-            job.prepare()
         try:
             self._running = dict(zip(executor.map_array(Task(), jobs), jobs, strict=True))
         except submitit.core.utils.FailedJobError as error:
@@ -76,22 +101,38 @@ class SubmititLauncher:
                 f"SLURM refused the jobs: {' '.join(str(error).split())} Check the hydra.launcher settings."
             ) from None
         for handle, job in self._running.items():
+            if self.cluster == "slurm":
+                slurm_queue.note_submission(job.folder, handle.job_id)
             log.info("Submitted %s as %s. Its output is in %s", job.name, handle.job_id, job.folder.log)
 
     def poll(self) -> Iterator[tuple[SweepJob, str | Busy | None]]:
-        for handle in [handle for handle in self._running if handle.done()]:
-            try:
-                ending = why_it_failed(handle.results()[0])
-            except submitit.core.utils.UncompletedJobError as error:
-                killed = f"It was killed or cancelled. See {handle.paths.stderr}"
-                ending = _TIMED_OUT if "timed-out" in str(error) else killed
-            yield self._running.pop(handle), ending
+        while self._busy:
+            yield self._busy.pop(0)
+        for handle in self._ended():
+            job = self._running.pop(handle)
+            remove(job.folder.submission)  # on NFS, this also makes the node's last files visible
+            has_passed = handle.paths.result_pickle.exists() and not job.folder.failure.exists()
+            yield job, None if has_passed else f"It was killed or cancelled. See {handle.paths.stderr}"
+
+    def _ended(self) -> list[submitit.Job[int]]:
+        if self.cluster == "local":
+            return [handle for handle in self._running if handle.done()]
+        if time.monotonic() < self._next_question:
+            return []
+        self._next_question = time.monotonic() + QUEUE_SECONDS
+        try:
+            alive = slurm_queue.job_ids()
+        except UserError as error:  # a busy controller is no reason to give the jobs up
+            log.warning("%s Still waiting.", error)
+            return []
+        return [handle for handle in self._running if handle.job_id not in alive]
 
     def stop(self) -> None:
         handles = list(self._running)
         if self.cluster == "slurm":
             for handle in reversed(handles):  # queued jobs first, or they would start in the freed places
-                handle.cancel(check=False)
+                if subprocess.call(["scancel", handle.job_id]) == 0:
+                    remove(self._running[handle].folder.submission)
             return
         # submitit's cancel would kill them before they had saved. A job that is starting ignores a signal.
         while handles := [handle for handle in handles if not handle.done()]:
