@@ -11,6 +11,7 @@ from lightning.pytorch.loggers import Logger
 from lightning.pytorch.utilities import rank_zero_only
 
 from seq2lab.atomic import write_atomically
+from seq2lab.locks import refuse_if_lease_lost
 from seq2lab.tracking import Position
 
 log = logging.getLogger(__name__)
@@ -45,6 +46,7 @@ class MetricsFile(Logger):
         self.rows.append(row | {"step": str(self.position()["step"])})
         new_columns = [name for name in row if name not in self.columns]
         self.columns += new_columns
+        refuse_if_lease_lost()
         try:
             if new_columns or self._is_behind:
                 self.path.open("a", encoding="utf-8").close()  # fails at once, unlike a rename
