@@ -24,6 +24,7 @@ from seq2lab.training.claim import claim_folder
 from seq2lab.training.data import ParallelData
 from seq2lab.training.endings import endings_explained
 from seq2lab.training.graphed_module import GraphedModule
+from seq2lab.training.identity import warn_if_unchecked
 from seq2lab.training.messages import lightning_quiet, only_rank_zero_prints
 from seq2lab.training.module import Seq2SeqModule
 from seq2lab.training.result import score_and_report
@@ -57,6 +58,7 @@ def train(job: Job) -> dict[str, Any] | None:
         trainer = build_trainer(start, accelerator, cluster, signals, wandb)
         with signals.deferred():
             figures = fit(trainer, start)
+        warn_if_unchecked(start)
         if start.settings.trainer.is_trial:
             log.info("fast_dev_run has passed. Nothing was saved.")
             return None
