@@ -22,7 +22,7 @@ log = logging.getLogger(__name__)
 # What a resumed run may change. A checkpoint also notices another corpus, or another size of step.
 _ADJUSTABLE = (
     *("trainer.", "optimizer.", "scheduler.", "callbacks.", "logger.", "data."),
-    *("validation.samples", "validation.maps", "plugins"),
+    *("validation.samples", "validation.maps", "search.max_length", "plugins"),
 )
 _FIXED = ("optimizer.name", "optimizer._target_", "scheduler.name", "scheduler._target_")
 

@@ -147,8 +147,13 @@ class Identity:
         return key and f"has {key}={before}, where this command gives {now}"
 
     def until(self, step: int) -> "Identity":
-        """Without the stages that had no part in the weights of `step`."""
-        return replace(self, stages=self.stages[:1] + [each for each in self.stages[1:] if each.step < step])
+        """Without the stages that had no part in the weights of `step`, or in the length of the outputs."""
+        later = [
+            new
+            for old, new in pairwise(self.stages)
+            if new.step < step or "search.max_length" in _differing(old.settings, new.settings)
+        ]
+        return replace(self, stages=self.stages[:1] + later)
 
 
 def read_identity(folder: RunFolder) -> Identity:
