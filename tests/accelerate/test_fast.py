@@ -16,6 +16,7 @@ from seq2lab.accelerate.products import products_in_bfloat16
 from seq2lab.errors import UserError
 from seq2lab.fast_paths import FAST_PATHS
 from seq2lab.models.attention import Attention
+from seq2lab.models.decoders import RecurrentDecoder
 from tiny import network, sentences
 
 
@@ -44,17 +45,16 @@ def test_long_sentences_and_sliced_losses_give_the_plain_gradients(left_plain, m
 
 @pytest.mark.parametrize("decoder", ["plain", "bahdanau", "luong"])
 @torch.no_grad()
-def test_a_long_search_reads_its_gates_from_a_table_of_the_present_weights(decoder):
+def test_a_long_search_reads_its_gates_from_a_table_of_the_present_weights(decoder, monkeypatch):
     plain = network(decoder=decoder, attention="none", size=16).eval()
     fast, source, target = sped_up(plain), sentences([3, 5]), sentences([30, 30], seed=1)
-    calls = []
+    calls, embed = [], RecurrentDecoder.embed
+    monkeypatch.setattr(RecurrentDecoder, "embed", lambda *call: calls.append(call) or embed(*call))
     for _ in range(2):
-        calls.clear()
         with weights_reused():
             fast(source, target)
-            hook = fast.decoder.cells.lowest.input.register_forward_hook(lambda *call: calls.append(call))
+            calls.clear()
             found = [fast.output(fast(source, target)[0]) for _ in range(3)]
-            hook.remove()
         assert len(calls) == 1
         torch.testing.assert_close(found[-1], plain.output(plain(source, target)[0]), atol=1e-4, rtol=1e-4)
         nn.init.normal_(plain.decoder.embedding.weight, std=0.1)
