@@ -88,6 +88,7 @@ LAYOUTS = {
     "tagged.tsv": lines("{0}#enc#{2}\t{1}"),
     "one-tab.token": lines("{0}#{2} {1}").replace("#0 ", "#0\t"),
     "results.csv": "image_name| comment_number| comment\n" + lines("{0}| {2}| {1}"),
+    "bar-lost.csv": "image_name| comment_number| comment\n" + lines("{0}| {2}| {1}").replace("1| ", "1   "),
     "numbered.tsv": lines("{0}\t{2}\t{1}"),
     "wide.csv": table([("photo", "caption_1", "Caption 2"), ("a.jpg", DOG, RUNS), ("b  c.PNG", "", SIGN)]),
     "twice.csv": table([("photo", "caption", "caption"), ("a.jpg", DOG, RUNS), ("b  c.PNG", SIGN, "")]),

@@ -12,6 +12,7 @@ import pyarrow.parquet
 import pytest
 
 from seq2lab.cli.main import main
+from seq2lab.data.built_in import CmuDict
 from seq2lab.data.corpora import Files
 from seq2lab.data.lines import read_parallel, read_segments
 from seq2lab.errors import UserError
@@ -167,7 +168,12 @@ def test_columns_in_doubt_are_refused_with_a_setting_that_works(save, ending, do
 
 def test_a_title_or_a_publisher_beside_a_plain_choice_is_passed_over(save):
     rows = [
-        {"title": f"On {t}", "source": f"{t} Post", "text": article(t), "summary": summaries(t)[0]}
+        {
+            "title": f"On what the people of {t} said of their mill",
+            "source": f"{t} Post",
+            "text": article(t),
+            "summary": summaries(t)[0],
+        }
         for t in TOWNS
     ]
     assert read(save("t.csv", rows), "documents") == FIRST
@@ -231,6 +237,40 @@ def test_a_pronouncing_dictionary_as_it_comes(save, name, gaps, comment):
     rows[4] += comment
     text = "\n".join([";;; # An invented dictionary", ";;;", ";;; \tVersion 1", "# made by hand", *rows])
     assert read(save(name, text), "symbols") == ENTRIES
+
+
+def test_the_usual_split_of_cmudict_needs_no_converting(save):
+    for ending, word in (("train-dev-20-21", "TOB"), ("train-dev-1-21", "ZIM"), ("test", "VEP")):
+        path = save(f"cmudict-0.7b.{ending}", f"{word}  {' '.join(word)}\n")
+    parts = CmuDict(source_kind="symbols", root=str(path.parent)).read()
+    assert [next(iter(parts[split]))[:2] for split in ("train", "test")] == [
+        ("TOB", "T O B"),
+        ("VEP", "V E P"),
+    ]
+
+
+def test_a_word_with_a_space_in_a_dictionary_without_tabs(save):
+    pairs = [("new tob", "N UW T AA B"), ("tob", "T AA B"), ("zim", "Z IH M")]
+    for gap, case in ((" ", str.lower), ("  ", str.upper)):
+        expected = [(case(word), sounds) for word, sounds in pairs]
+        assert read(save("t.dict", "\n".join(map(gap.join, expected))), "symbols") == expected
+
+
+def test_symbols_in_the_first_column_are_pointed_out(save):
+    path = save("t.tsv", "".join(f"T AA B\ttob{'b' * n}\n" for n in range(5)))
+    assert any(line.startswith("Warning") and "[2,1]" in line for line in corpus(path, "symbols").describe())
+
+
+@pytest.mark.parametrize(
+    ("text", "said"),
+    [
+        ("<item>\n\t<text>Rain fell.</text>\n</item>\n", "markup that begins with <item>"),
+        ("<!DOCTYPE html><title>Sign in</title>\n", "fetch the raw file"),
+        ('{"article": "Rain fell.", "summary": "Rain."}\n', "ends in .jsonl"),
+    ],
+)
+def test_what_is_no_table_of_tabs_is_named(save, text, said):
+    assert said in refusal(save("train.txt", text), "documents")
 
 
 def test_marks_that_belong_to_a_string_stay(save):

@@ -122,7 +122,14 @@ class CmuDict(Published):
         _check_kind(self, "cmudict", "symbols", "transduction")
 
     def as_files(self) -> Files:
-        return Files(source_kind="symbols", **self.tables("tsv", "transduction"))
+        released: dict[str, Any] = {
+            split: str(user_path(self.root or "") / f"cmudict-0.7b.{ending}")
+            for split, ending in (("train", "train-dev-20-21"), ("valid", "train-dev-1-21"), ("test", "test"))
+        }
+        is_released = self.root and Path(released["train"]).exists()
+        return Files(
+            source_kind="symbols", **(released if is_released else self.tables("tsv", "transduction"))
+        )
 
 
 def _check_kind(corpus: Corpus, name: str, kind: str, task: str) -> None:

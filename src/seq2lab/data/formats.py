@@ -25,7 +25,7 @@ MARKED_PAIR = re.compile(
     rf"\s*(?:{'|'.join(SOURCE_NAMES)}):(.*?)[\s,;](?:{'|'.join(TARGET_NAMES)}):(.*)", re.IGNORECASE
 )
 
-_JSON_OBJECT = re.compile(r'\{\s*".*\}')
+JSON_OBJECT = re.compile(r'\{\s*".*\}')
 _ONE_SIDE = (".src", ".ref", ".hyp", ".source", ".target", ".tgt")  # such a file's lines may be JSON
 _MOST_WIDTHS = 3  # a table's rows have one width or a few, and text has any number of tabs
 
@@ -43,7 +43,7 @@ def refuse_table(path: Path, head: Sequence[str], most_tabs: int) -> None:
         raise is_table(path, "Take the column that you mean, as in: cut -f2 TABLE > column.txt")
     if lines and all(map(MARKED_PAIR.fullmatch, lines)):
         raise is_table(path, "Take one side, as in: sed 's/.*OUT: //' TABLE > outputs.txt")
-    if lines and all(map(_JSON_OBJECT.fullmatch, lines)) and extension(path) not in _ONE_SIDE:
+    if lines and all(map(JSON_OBJECT.fullmatch, lines)) and extension(path) not in _ONE_SIDE:
         raise is_table(path, "If these JSON objects are the texts, end its name in .src, .ref or .hyp.")
 
 

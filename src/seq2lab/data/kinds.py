@@ -14,17 +14,17 @@ SourceKind = Literal["sentences", "documents", "symbols", "pictures"]
 
 MAX_DOCUMENT_CHARS = 10_000_000
 
-# What tables call the source's and the target's column, besides "source" and "target". The first found wins.
+# What tables call the source's and the target's column, besides "source" and "target". The likeliest first.
 COLUMN_NAMES: dict[SourceKind, tuple[tuple[str, ...], tuple[str, ...]]] = {
     "documents": (
         ("article", "document", "dialogue", "report", "story", "text", "content", "body"),
-        ("summary", "highlights", "abstract", "headline", "title"),
+        ("summary", "highlights", "abstract", "tldr", "headline", "title"),
     ),
     "symbols": (
-        ("lemma", "word", "spelling", "grapheme", "orthography"),
+        ("lemma", "word", "spelling", "grapheme", "orthography", "command"),
         (
             *("form", "inflection", "inflected", "pronunciation", "phoneme", "phone", "phonetic", "ipa"),
-            *("transcription", "transliteration"),
+            *("transcription", "transliteration", "action"),
         ),
     ),
 }

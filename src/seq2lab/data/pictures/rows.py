@@ -20,6 +20,7 @@ MAX_JSON_BYTES = 256 << 20  # Karpathy's file for COCO has about 150 MB
 
 _HEAD = 50  # lines that show the separator
 AFTER_NAME = re.compile(rf'{NAME_END}"?(\| | *[\t,;|]|[ \u3000])')
+_NO_BAR = re.compile(r"^([^|]*\| \d) {2,}(?=[^|]*$)")  # one row of Flickr30k has spaces for its second bar
 _NAME_AND_REST = re.compile(rf"(.*?{NAME_END})\s(.*)")
 
 
@@ -34,7 +35,7 @@ def _text_rows(request: Request) -> Iterator[Row]:
         return read_delimited(request)
     lines = read_lines(request.path, request.encoding)
     if separator == "| ":  # Flickr30k's results.csv, where quotation marks belong to the captions
-        return named_rows(request, enumerate((line.split("|") for line in lines), 1))
+        return named_rows(request, enumerate((_NO_BAR.sub(r"\1|", line).split("|") for line in lines), 1))
     if separator in (" ", "\u3000") and format_of(request.path) != "csv":
         rows = (list(found.groups()) if (found := _NAME_AND_REST.match(line)) else [line] for line in lines)
         return named_rows(request, enumerate(rows, 1))

@@ -14,6 +14,7 @@ from seq2lab.data.readers.direction import Direction, contradicts, find_directio
 from seq2lab.data.readers.lists import shown
 from seq2lab.data.readers.names import fold, listing
 from seq2lab.data.readers.request import SIDES, SOURCE, TARGET, Request, Row, choose, setting
+from seq2lab.data.symbols import is_spaced
 from seq2lab.errors import UserError
 
 _CHOOSE = f"Choose the columns with {setting('SOURCE', 'TARGET')}."
@@ -72,7 +73,7 @@ class Table:
         return Picked(line, cells.get(sides[SOURCE]), cells.get(sides[TARGET]))  # type: ignore[arg-type]
 
     def missing(self) -> UserError:
-        choices = self._choices(self.texts, self.texts) if self.request.kind == "documents" else ()
+        choices = self._choices([], self.texts) if self.request.kind == "documents" else ()
         return self.request.missing(self.seen, choices)
 
     def _find_spellings(self, present: tuple[str, ...]) -> list[str | None]:
@@ -142,6 +143,11 @@ class Table:
         if len(texts) == 2 and request.kind == "documents" and request.one_language:
             return sorted(texts, key=lambda name: -self.sizes[name]), []  # summaries are shorter
         if len(texts) == 2:
+            if request.kind == "symbols" and [is_spaced(columns[name]) for name in texts] == [True, False]:
+                turned = f"data.columns=[{texts[1]},{texts[0]}]"
+                request.note(
+                    f"the spaced symbols are read as the source. If they are not, set {turned}", warn=True
+                )
             self.direction = find_direction(request, {name: columns[name] for name in texts})
             return texts[::-1] if self.direction.backward else texts, []
         if texts and request.may_copy:
@@ -212,8 +218,7 @@ class Table:
         claims = [[source], [target]]
         for side, name in product(SIDES, spare):
             is_longer = sizes[name] > sizes[claims[side][0]]
-            is_weak = names.is_title(name) or fold(name) in _ORIGINS
-            fits = request.matches(name, side) and (is_longer or not is_weak)
+            fits = request.matches(name, side) and not (names.is_title(name) or fold(name) in _ORIGINS)
             if (fits or (doubted[side] and is_longer)) and not request.is_named(claims[side][0], side):
                 claims[side].append(name)
         if len(claims[SOURCE]) > 1 or len(claims[TARGET]) > 1:
@@ -233,7 +238,8 @@ class Table:
         if self.request.kind != "documents":
             return list(product(sources, targets))
         by_size = sorted({*sources, *targets}, key=lambda name: (-self.sizes[name], name))
-        return [pair for pair in combinations(by_size, 2) if fold(pair[TARGET]) not in _ORIGINS]
+        pairs = (pair for pair in combinations(by_size, 2) if pair[SOURCE] in (*sources, by_size[0]))
+        return [pair for pair in pairs if fold(pair[TARGET]) not in _ORIGINS]
 
     def _not_sentences(self, name: str) -> UserError:
         examples = listing(list(dict.fromkeys(self.columns[name]))[:3]) or "nothing"

@@ -10,7 +10,7 @@ from seq2lab.errors import UserError
 
 # ;SEMI-COLON and #HASH-MARK are words, and "# HH AE SH" is an entry.
 _COMMENT_LINE = re.compile(r";;;|#+\s*$|#+ .*[a-z]{3}|##+\s")
-_COMMENT = re.compile(r"\s+#(?=.*[A-Za-z]{3}).*")
+_COMMENT = re.compile(r"\s+(?:#|;;|//)(?=.*[A-Za-z]{3}).*")
 _TAB_COMMENT = re.compile(r"(?<=\S)\t(?=# .*[A-Za-z]{3})")
 _SPACED_ENTRY = re.compile(r"\S[^\s,;|=:]* +[^\s=:|>\[(-]")  # and not "cat,K AE T" or "cat = K AE T"
 _LONGEST_MEAN = 3  # of a symbol, in characters
@@ -40,20 +40,22 @@ def is_spaced_lexicon(head: Sequence[str]) -> bool:
     if not rows or len(spaced) * 4 < len(lines) or len(rows) * 3 < len(spaced) * 2:
         return False
     symbols = [symbol for row in rows for symbol in row[1:]]
-    are_short = sum(map(len, symbols)) <= _LONGEST_MEAN * len(symbols)
+    are_symbols = sum(map(len, symbols)) <= _LONGEST_MEAN * len(symbols) or len(set(symbols)) * 4 <= len(
+        symbols
+    )
     are_words = len({row[0] for row in rows}) * 3 > len(rows)  # and not the first of a line of symbols
-    return are_words and (are_short or len(symbols) == len(rows))
+    return are_words and (are_symbols or len(symbols) == len(rows))
 
 
 def spaced_rows(head: Sequence[str], lines: Iterable[str]) -> Iterator[list[str]]:
-    """Where two spaces follow the words, a word may have one inside it."""
-    wide = sum("  " in line.strip() for line in head) * 2 > sum(bool(line.strip()) for line in head)
+    """A word may have a space inside it if two spaces follow the words, or if only symbols have capitals."""
+    filled = [line.strip() for line in head if line.strip()]
+    wide = sum("  " in line for line in filled) * 2 > len(filled)
+    capitals = sum(bool(re.fullmatch(r"[^A-Z\s]+\s[^a-z]+", line)) for line in filled) * 2 > len(filled)
+    gap = re.compile(r"\s\s+" if wide else r"\s+(?![a-z]{2})" if capitals else r"\s+")
     for line in (_TAB_COMMENT.sub(" ", each.strip()) for each in lines):
-        yield (
-            line.split("\t")
-            if "\t" in line
-            else re.split("  +" if wide and "  " in line else " +", line, maxsplit=1)
-        )
+        cells = line.split("\t") if "\t" in line else gap.split(line, 1)
+        yield cells if len(cells) > 1 else line.split(maxsplit=1)
 
 
 class Entries:
@@ -64,7 +66,7 @@ class Entries:
         bracketed = [word for word, _ in sample if "(" in word or "[" in word]
         self.has_variants = sum(bool(_VARIANT.fullmatch(word)) for word in bracketed) * 2 >= len(bracketed)
         # Where most rows have one, # is a symbol, such as a boundary.
-        self.has_comments = sum(bool(_COMMENT.search(answer)) for _, answer in sample) * 2 <= len(sample)
+        self.has_comments = sum(bool(_COMMENT.search(answer)) for _, answer in sample) <= 0.75 * len(sample)
         if any(self.word(word, answer) != word for word, answer in sample):
             request.note("word(2) is read as a further answer for word")
         if not request.columns and sum(bool(_PROBABILITY.match(a)) for _, a in sample) * 10 > len(sample) * 9:
@@ -80,7 +82,7 @@ class Entries:
         return found[1] if found and any(map(str.isalpha, answer)) and "(" not in answer[-4:-1] else word
 
     def answers(self, word: str, cell: str) -> list[str]:
-        if "#" in cell and self.has_comments and not re.search("[ #]", word.strip()):
+        if self.has_comments and not re.search("[ #]", word.strip()):
             is_morpheme = cell.rpartition("#")[2].strip() in word  # as in "un # kind"
             cell = cell if is_morpheme else _COMMENT.sub("", cell)
         if self.request.lists == "alternatives":
@@ -90,13 +92,20 @@ class Entries:
         return [cell]
 
     def doubtful(self, sample: Sequence[tuple[str, str]]) -> str | None:
-        """A cell such as "colour, color", if commas and the like mostly divide texts that are alike."""
+        """A cell such as "colour, color", which may be one answer or several."""
         cells = {
             answer: _divided(word, answer) for word, cell in sample for answer in self.answers(word, cell)
         }
         divided = [cell for cell, parts in cells.items() if len(parts) > 1]
-        alike = [cell for cell in divided if all(_are_alike(*two) for two in pairwise(cells[cell]))]
-        return alike[0] if len(alike) * 2 > len(divided) else None
+        # Where most rows have such marks between texts that differ, they are the answer's own syntax.
+        are_rare = len(divided) * 2 <= len(cells)
+        lists = [
+            cell
+            for cell in divided
+            if (are_rare and re.search("[,;|] ", cell))
+            or all(_are_alike(*two) for two in pairwise(cells[cell]))
+        ]
+        return lists[0] if len(lists) * 2 > len(divided) else None
 
 
 def _divided(word: str, cell: str) -> list[str]:

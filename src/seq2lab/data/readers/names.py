@@ -79,7 +79,7 @@ def is_heading(cell: str) -> bool:
 
 def unnumbered(name: str) -> str:
     """The name "summary" for "summary2" and "summary_2". The 419 of es-419 is a region."""
-    return re.sub(r"(?<=[^\W\d_])[\s_.#-]*\d\d?\s*$", "", name)
+    return re.sub(r"(?<=[^\W\d_])[\s_.#(-]*\d\d?\)?\s*$", "", name)
 
 
 def is_title(name: str) -> bool:
