@@ -58,7 +58,8 @@ class Server:
         self.options = choose_options(searching, translator.model.spec.search)
         self.worker = Worker(translator, options)
         self.open_requests = 0
-        self.page_settings = explaining.explanation(translator, [], [], self.options, Notices()) | {
+        empty = explaining.explanation(translator, [], [], self.options, Notices())
+        self.page_settings: dict[str, Any] = empty | {
             "has_tags": translator.model.spec.source.tags,
             "most_beam_size": explaining.MAX_BEAM_SIZE,
             "most_picture_bytes": MAX_PICTURE_BYTES,
