@@ -372,6 +372,8 @@ def test_a_stray_tab_and_a_sources_tags_make_no_table(save):
     assert len(list(read_parallel([tagged, stray]))) == 2
     with pytest.raises(UserError, match="is a table"):
         list(read_segments(tagged, tags=False))
+    with pytest.raises(UserError, match="is a table"):
+        Files(source_lang="en", target_lang="fr", train_source=str(tagged), train_target=str(stray)).read()
 
 
 def test_one_wmt_file_gives_the_source_the_output_and_the_reference(save, capsys):

@@ -38,8 +38,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace) -> None:
     translator, options = load_translator(args), search_options(args)
-    limit = most_characters(translator.model.spec.source.kind)
-    pairs = list(read_parallel([args.input, args.reference], args.encoding, limit))
+    spec = translator.model.spec.source
+    limit = most_characters(spec.kind)
+    pairs = list(read_parallel([args.input, args.reference], args.encoding, limit, tags=spec.tags))
     translator.score([], [], **options)  # refuses a wrong setting, even for an empty file
     notices = Notices()
     with progress_bar(len(pairs)) as bar:

@@ -170,7 +170,11 @@ def join_lines(path: Path, lines: Iterable[str]) -> str:
 
 
 def read_parallel(
-    paths: Sequence[Path], encoding: str | None = None, limit: int = MAX_LINE_CHARS, *roles: str
+    paths: Sequence[Path],
+    encoding: str | None = None,
+    limit: int = MAX_LINE_CHARS,
+    *roles: str,
+    tags: bool = True,
 ) -> Iterator[tuple[str, ...]]:
     """The sentences of aligned files side by side. They may differ only by blank lines at the end.
 
@@ -178,7 +182,7 @@ def read_parallel(
     """
     lead: dict[SegmentKey, Segment] = {}
     with_roles = zip(paths, chain(roles or ["src"], repeat("ref")), strict=False)
-    rows = zip_longest(*(read_segments(path, encoding, limit, role, lead) for path, role in with_roles))
+    rows = zip_longest(*(read_segments(path, encoding, limit, role, lead, tags) for path, role in with_roles))
     for shared, row in enumerate(rows):
         if None not in row:
             yield row

@@ -112,8 +112,8 @@ def _part(request: Request, layout: Layout, split: str | None) -> Iterator[Pair]
 def _aligned(request: Request, files: Shard) -> Iterator[Pair]:
     if request.tags_column is not None:
         raise UserError("data.features_column needs a table, and two aligned files have no third column.")
-    rows = enumerate(read_parallel(files, request.encoding, request.most_characters), 1)
-    pairs = (Pair(source, target, line) for line, (source, target) in rows)
+    rows = read_parallel(files, request.encoding, request.most_characters, tags=request.kind == "symbols")
+    pairs = (Pair(source, target, line) for line, (source, target) in enumerate(rows, 1))
     check_files(request, files, first := _first(request, pairs))
     for file, side in zip(files, ("sources", "targets"), strict=True):
         request.about(file).note(f"the {side}, one on each line")
