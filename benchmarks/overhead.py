@@ -41,7 +41,7 @@ def train(report: Path, overrides: list[str]) -> None:
     seconds: dict[str, float] = {}
     for owner, name, chore in (
         (training, "fit", LOOP),
-        (wandb_run.WandbRun, "__init__", ONCE),
+        (wandb_run.WandbRun, "__post_init__", ONCE),
         (wandb_run.WandbRun, "finish", ONCE),
         (csv_logger.MetricsFile, "log_metrics", "metrics"),
         (wandb_logger.WandbLogger, "log_metrics", "metrics"),

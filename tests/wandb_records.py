@@ -9,8 +9,10 @@ import threading
 from dataclasses import dataclass, field
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
+from unittest import mock
 from urllib.parse import unquote
 
+import wandb
 from wandb.util import get_core_path
 
 KEY = "0" * 40
@@ -30,6 +32,7 @@ class Run:
     summary: dict = field(default_factory=dict)
     step_metrics: dict = field(default_factory=dict)  # pattern of metrics -> their x axis
     exit_code: int | None = None
+    preempted: bool = False
     images: list = field(default_factory=list)  # paths of PNG files
     tables: list = field(default_factory=list)  # {"columns": ..., "data": ...}
     lengths: dict | None = None  # the summary's table of BLEU by length
@@ -87,6 +90,8 @@ def _add(run, kind, record, files):
         run.artifacts.append(record)
     elif kind == "files":
         run.saved += [files / each["path"] for each in record.get("files", [])]
+    elif kind == "preempting":
+        run.preempted = True
     elif kind == "exit":
         run.exit_code = record.get("exit_code", 0)
 
@@ -105,13 +110,19 @@ class Service(BaseHTTPRequestHandler):
             server.answering.wait()
             if self.path != "/graphql":
                 return  # An upload that met silence is lost.
+        if server.deleted and b"upsertBucket" in body and server.deleted.encode() in body:
+            message = f"run {server.deleted} was previously created and deleted; try a new run name"
+            return self._answer(409, {"errors": [{"message": message}]})
         data = self._serve(body) if server.status == 200 else {}
         for word, known in server.answers.items():
             if word.encode() in body:
                 data = known
         refused = server.refuses and server.refuses.encode() in body
-        answer = json.dumps({"errors": [{"message": "not allowed"}]} if refused else {"data": data}).encode()
-        self.send_response(server.status)
+        self._answer(server.status, {"errors": [{"message": "not allowed"}]} if refused else {"data": data})
+
+    def _answer(self, status, content):
+        answer = json.dumps(content).encode()
+        self.send_response(status)
         self.send_header("Content-Length", str(len(answer)))
         self.end_headers()
         self.wfile.write(answer)
@@ -124,6 +135,7 @@ class Service(BaseHTTPRequestHandler):
             for summary in files.get("wandb-summary.json", {}).get("content", []):
                 run.summary = json.loads(summary)
             run.exit_code = json.loads(body).get("exitcode", run.exit_code)
+            run.preempted |= json.loads(body).get("preempting", False)
         asked = json.loads(body).get("variables") if self.path == "/graphql" else None
         if b"upsertBucket" in body:
             run = self.server.runs.setdefault(asked["name"], Run(ids=[asked["name"]]))
@@ -167,7 +179,11 @@ def received(server):
 
 def paste(command):
     """Run a printed command as a user would, and return what it says."""
-    return subprocess.run(command, shell=True, capture_output=True, encoding="utf-8", check=True).stderr
+    environment = os.environ | {"WANDB_SILENT": "false"}
+    done = subprocess.run(
+        command, shell=True, env=environment, capture_output=True, encoding="utf-8", check=True
+    )
+    return done.stderr
 
 
 def serve():
@@ -183,6 +199,7 @@ def serve():
         "mutation CreateArtifact": {"createArtifact": {"artifact": {"id": "1", "state": "COMMITTED"}}},
     }
     server.refuses = None  # a word in the requests that get an error
+    server.deleted = None  # the id of a run
     server.handle_error = lambda *arguments: None
     threading.Thread(target=server.serve_forever, args=[0.01], daemon=True).start()
     return server
@@ -209,7 +226,11 @@ def stand_in(tmp_path, monkeypatch, caplog):
     monkeypatch.setattr(logging.getLogger("seq2lab"), "handlers", [])
     monkeypatch.setattr(logging.getLogger("seq2lab"), "propagate", True)
     caplog.set_level(logging.INFO, logger="seq2lab")
-    yield server
+    monkeypatch.setattr(caplog.handler, "filters", [logging.Filter("seq2lab")])  # not W&B's own log
+    with mock.patch.dict(os.environ):  # a run sets W&B's variables
+        wandb.teardown()  # W&B keeps its settings until then
+        yield server
+        wandb.teardown()
     server.answering.set()
     server.shutdown()
     server.server_close()

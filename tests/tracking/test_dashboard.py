@@ -1,7 +1,6 @@
 """The workspace as the real library serialises it, against the records of real runs."""
 
 import json
-import re
 import subprocess
 import sys
 from functools import reduce
@@ -18,12 +17,13 @@ from tiny import TINY_RUN
 from wandb_records import KEY, read_run, stand_in
 
 pytest.importorskip("wandb_workspaces")
+pytestmark = pytest.mark.filterwarnings("ignore:Pydantic V1 style")
 server = pytest.fixture(stand_in, name="server", autouse=True)
 SAVED = {"upsertView": {"view": {"id": "1", "name": "nw-abc-v"}}}
 
 
 def seq2lab_dashboard(*arguments):
-    """In a process of its own, because W&B reads its settings once. It fails if it imports torch."""
+    """In a process of its own, which fails if it imports torch."""
     code = "import sys; sys.modules['torch'] = None; from seq2lab.cli.main import main; main()"
     command = [sys.executable, "-c", code, "dashboard", *arguments]
     return subprocess.run(command, stdin=subprocess.DEVNULL, capture_output=True, encoding="utf-8")
@@ -70,8 +70,9 @@ def check(panel, run):
             pytest.fail(f"no check for a {unknown}")
 
 
-def test_a_sweep_logs_all_that_the_panels_and_the_grouping_name(tmp_path, server):
-    view = json.loads(seq2lab_dashboard("--json").stdout)
+def test_a_sweep_logs_all_that_the_panels_and_the_grouping_name(tmp_path, server, capsys):
+    main(["dashboard", "--json"])
+    view = json.loads(capsys.readouterr().out)
     tiny = [each for each in TINY_RUN if not each.startswith(("logger", "validation", "trainer.max_steps"))]
     tiny += ["data.train_size=300", "data.held_out_size=12", "validation.maps=1", "optimizer.lr=0.02"]
     tiny += ["trainer.max_steps=60", "trainer.val_check_interval=30", f"hydra.sweep.dir={tmp_path / 'study'}"]
@@ -107,7 +108,6 @@ def test_a_sweep_logs_all_that_the_panels_and_the_grouping_name(tmp_path, server
     assert server.requests == []
 
 
-@pytest.mark.filterwarnings("ignore:Pydantic V1 style")
 @pytest.mark.parametrize(
     ("task", "metric", "side"),
     [
@@ -116,9 +116,8 @@ def test_a_sweep_logs_all_that_the_panels_and_the_grouping_name(tmp_path, server
         ("transduction", "accuracy", "source"),
     ],
 )
-def test_each_task_has_its_own_metric_lengths_and_settings(run_of, task, metric, side, monkeypatch, capsys):
+def test_each_task_has_its_own_metric_lengths_and_settings(run_of, task, metric, side, capsys):
     config = flatten(RunFolder(run_of(task)).read_config())
-    monkeypatch.setenv("WANDB_SILENT", "true")  # the command sets it, and it must not outlast this test
     capsys.readouterr()
     main(["dashboard", "--json", f"--task={task}"])
     shown = {each["viewType"]: each["config"] for each in panels(json.loads(capsys.readouterr().out), False)}
@@ -151,9 +150,8 @@ def test_a_refusal_is_one_line(server, monkeypatch, environment, refuses, messag
     for name, value in environment.items():
         monkeypatch.setenv(name, value)
     server.refuses = refuses
-    done = seq2lab_dashboard("--entity", "others")
-    assert (done.returncode, done.stdout) == (1, "")
-    assert re.fullmatch(f"Error: .*{message}.*\n", done.stderr)
+    with pytest.raises(SystemExit, match=f"^Error: .*{message}.*$"):
+        main(["dashboard", "--entity", "others"])
     assert bool(server.requests) == bool(refuses)
 
 

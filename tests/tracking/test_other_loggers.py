@@ -8,9 +8,3 @@ from interruptions import train
 def test_a_setting_of_wandb_is_refused_for_another_logger(logger, setting, tmp_path):
     with pytest.raises(SystemExit, match=f"logger.{setting[:4]} is for logger=wandb"):
         train(tmp_path / "run", f"logger={logger}", f"+logger.{setting}")
-
-
-def test_tensorboard_may_be_chosen_by_its_name(tmp_path):
-    pytest.importorskip("tensorboard")
-    run = train(tmp_path / "run", "logger=wandb", "logger.name=tensorboard")
-    assert list(run.glob("tensorboard/events.*"))

@@ -10,6 +10,8 @@ from pathlib import Path
 
 import pytest
 import yaml
+from lightning import Callback
+from lightning.pytorch.loggers import WandbLogger
 from PIL import Image
 
 from made_up_runs import make_sweep
@@ -26,6 +28,18 @@ server = pytest.fixture(stand_in, name="server")
 PHRASEBOOK = {"data": {"name": "phrasebook"}, "model": {"attention": {"name": "dot"}}, "seed": 1}
 OWN = PHRASEBOOK | {"data": {"name": "files", "train": "/home/ann/my letters.tsv", "split_seed": 0}}
 PICTURE = b"\x89PNG"
+CALLBACK = f"+callbacks.mine._target_={__name__}.UsesTheLogger"
+
+
+class UsesTheLogger(Callback):
+    """As Lightning's documentation of WandbLogger shows it."""
+
+    def on_train_start(self, trainer, module):
+        assert isinstance(trainer.logger, WandbLogger)
+        trainer.logger.watch(module, log_freq=1)
+        trainer.logger.experiment.log({"direct": 7})
+        trainer.logger.log_hyperparams({"note": "secretnote"})
+        module.logger.log_image("drawing", [Image.new("RGB", (4, 4))], caption=["secretcaption"])
 
 
 def train_on_own_corpus(tmp_path, monkeypatch, *overrides):
@@ -37,11 +51,19 @@ def train_on_own_corpus(tmp_path, monkeypatch, *overrides):
     data = ["data=files", f"data.train={corpus}", "data.columns=[secretleft,secretright]"]
     data += ["data.source_lang=en", "data.target_lang=fr", "data.held_out_size=5", "tokenizer=word"]
     monkeypatch.setattr(sys, "argv", [str(tmp_path / "secretprogram"), "train", *data])
-    return train(tmp_path / "secretrun", "logger=wandb", "validation.maps=1", *overrides, data=data)
+    return train(tmp_path / "secretrun", "logger=wandb", "validation.maps=1", CALLBACK, *overrides, data=data)
 
 
 def has_everything(server):
-    parts = ["secretsource", "secrettarget", "secretfile.csv", "secretleft", "secretrun"]
+    parts = [
+        "secretsource",
+        "secrettarget",
+        "secretfile.csv",
+        "secretleft",
+        "secretrun",
+        "secretnote",
+        "secretcaption",
+    ]
     return PICTURE in received(server) and all(part.encode() in received(server) for part in parts)
 
 
@@ -55,6 +77,8 @@ def test_unasked_only_numbers_go_and_the_printed_command_sends_the_rest(
     assert (run.config["data"]["name"], run.config["data"]["train"]) == ("files", WITHHELD)
     losses = run.curve("val/loss")
     assert losses
+    logged = {key for row in run.history for key in row}
+    assert "direct" in logged and any(key.startswith("gradients/") for key in logged)
     for private in ("secret", tmp_path.name, sys.prefix, f'"{socket.gethostname()}"', "requirements.txt"):
         assert private.encode() not in received(server)
     assert PICTURE not in received(server)
@@ -89,7 +113,7 @@ def test_the_shapes_send_their_pictures_and_no_path(tmp_path, server, monkeypatc
     folder = train_task(
         "captioning", tmp_path / "run", "logger=wandb", "validation.maps=1", "trainer.max_steps=2"
     )
-    assert next(folder.glob("attention/*step*.png")).read_bytes() in received(server)
+    assert read_run(folder).images[0].read_bytes() in received(server)
     assert b'["picture","reference","caption"]' in received(server)
     assert b"reference_length" in received(server) and WITHHELD.encode() not in received(server)
     for private in (tmp_path.name, os.environ["SEQ2LAB_CACHE"]):
@@ -120,7 +144,8 @@ def test_a_users_pictures_wait_in_the_offline_log(tmp_path, server, monkeypatch)
 @pytest.mark.parametrize("corpus", ["files", "phrasebook"])
 def test_a_comparison_follows_the_same_rule(tmp_path, server, monkeypatch, corpus):
     monkeypatch.setenv("WANDB_API_KEY", KEY)
-    monkeypatch.setattr("seq2lab.report.comparison_plots.plot_files", lambda record, kinds: {})
+    for module in ("comparison_page", "comparison_plots"):
+        monkeypatch.setattr(f"seq2lab.report.{module}.plot_files", lambda *_, **__: {})
     monkeypatch.setattr("seq2lab.cli.compare.attention_maps", lambda record: [])
     private = corpus == "files"
     test = tuple(f"secretword {n} a b c" for n in range(40))

@@ -1,67 +1,65 @@
 import json
-import math
 import os
 import re
 import shlex
 import signal
-import subprocess
 import sys
-import time
 from types import SimpleNamespace
 
 import pytest
+import wandb
 from PIL import Image
 from wandb.sdk.lib.config_util import save_config_file_from_dict
 
-from seq2lab.tracking import SampleTable, wandb_delivery, wandb_run
-from seq2lab.tracking.wandb_labels import variant
+from seq2lab.commands import command
+from seq2lab.runs.folder import RunFolder
+from seq2lab.runs.wandb_files import variant
+from seq2lab.tracking import SampleTable, wandb_run, wandb_session
+from seq2lab.tracking.privacy import Privacy
+from seq2lab.tracking.wandb_logger import WandbLogger
 from seq2lab.tracking.wandb_run import WandbRun, WandbSettings
-from seq2lab.tracking.wandb_worker import logged_in
+from seq2lab.tracking.wandb_session import STEP, logged_in
 from wandb_records import KEY, paste, read_run, received, stand_in
 
 CONFIG = {"data": {"name": "phrasebook"}, "model": {"attention": {"name": "dot"}, "dropout": 0.1}}
 COLUMNS = ("source", "reference", "translation")
-posix = pytest.mark.skipif(os.name == "nt", reason="needs a POSIX shell, pgrep or signals")
+posix = pytest.mark.skipif(os.name == "nt", reason="needs a POSIX shell, or signals")
 server = pytest.fixture(stand_in, name="server", autouse=True)
 
 
-def start(folder, **settings):
+def start(folder, seconds=20, **settings):
+    privacy = Privacy({folder: CONFIG})
     return WandbRun(
-        WandbSettings(**settings),
-        folder=folder,
-        name="dot",
-        config=CONFIG,
-        default_group="grid",
-        tags=["toy"],
+        WandbSettings(**settings), RunFolder(folder), "dot", "grid", CONFIG, privacy, ["toy"], None, seconds
     )
 
 
-def wait_for(condition):
-    deadline = time.monotonic() + 60
-    while not condition():
-        assert time.monotonic() < deadline
-        time.sleep(0.02)
+def at(step, run):
+    return WandbLogger(run, lambda: {"step": step})
 
 
-def worker_of(run, caplog):
-    wait_for(lambda: caplog.messages)
-    return run._delivery._workers[0].process
+def signal_the_service(run, number):
+    run.session._core.send_signal(number)
+    run.session._core.wait()
 
 
 def test_an_offline_run_holds_everything_and_is_continued(tmp_path, server, caplog, capfd):
     folder, picture = tmp_path / "my 运行", tmp_path / "map.png"
     Image.new("RGB", (4, 4), "red").save(picture)
+    Image.new("RGB", (2, 6), "blue").save(tall := tmp_path / "tall.png")
     run = start(folder, mode="online", tags="a, b," + "c" * 70)
-    run.log(10, {"train/loss": 2.5})
-    run.log(20, {"val/bleu": 30.0})
-    run.log_samples(20, SampleTable(COLUMNS, [("Hi\n<b>", "你好", "Salut")]), [(picture, "first")])
+    at(10, run).log_metrics({"train/loss": 2.5})
+    at(20, run).log_metrics({"val/bleu": 30.0})
+    at(20, run).log_samples(
+        SampleTable(COLUMNS, [("Hi\n<b>", "你好", "Salut")]), [(picture, "first"), (tall, "second")]
+    )
     run.finish({}, exit_code=143)
     assert read_run(folder).exit_code == 143
     (line,) = caplog.messages
     assert line.startswith("W&B is offline (not logged in)")
 
     run = start(folder, tags="a, b," + "c" * 70)
-    run.log(15, {"val/bleu": 25.0})
+    at(15, run).log_metrics({"val/bleu": 25.0})
     run.finish({"test/bleu": 31.0, "test/signature": "nrefs:1|tok:13a"}, exit_code=0)
 
     found = read_run(folder)
@@ -74,7 +72,9 @@ def test_an_offline_run_holds_everything_and_is_continued(tmp_path, server, capl
     assert found.step_metrics == {"*": "trainer/global_step"}
     assert (found.summary["test/bleu"], found.summary["test/signature"]) == (31, "nrefs:1|tok:13a")
     assert [table["data"] for table in found.tables] == [[["Hi\n<b>", "你好", "Salut"]]]
-    assert [image.read_bytes() for image in found.images] == [picture.read_bytes()]
+    first, second = map(Image.open, found.images)  # W&B keeps one size for both
+    assert first.size == second.size == (4, 6)
+    assert sorted(first.getcolors()) == [(8, (255, 255, 255)), (16, (255, 0, 0))]
     assert capfd.readouterr() == ("", "")
     assert server.requests == []
     assert not list((tmp_path / "home").iterdir())
@@ -91,9 +91,8 @@ def test_wandb_offline_is_respected_and_the_upload_command_works(tmp_path, serve
     assert server.requests == []
     view, upload = re.findall("`(.*?)`", caplog.text)
     assert shlex.split(view)[-2:] == ["leet", str(folder / "wandb")]
-    done = subprocess.run(f"{upload} --dry-run", shell=True, capture_output=True, encoding="utf-8")
-    assert "Would sync 1 run" in done.stderr
-    assert read_run(folder).id in done.stderr
+    listed = paste(f"{upload} --dry-run")
+    assert "Would sync 1 run" in listed and read_run(folder).id in listed
 
 
 def test_a_login_under_the_older_host_counts(tmp_path):
@@ -105,76 +104,70 @@ def test_a_login_under_the_older_host_counts(tmp_path):
         assert logged_in(user) == expected  # This only reads the file.
 
 
-def test_after_a_lost_network_the_printed_command_sends_each_row_once(tmp_path, server, caplog, monkeypatch):
+def test_after_a_lost_network_the_printed_command_sends_the_rest(tmp_path, server, caplog, monkeypatch):
     netrc = f"machine 127.0.0.1:{server.server_port}\n  login user\n  password {KEY}\n"
     (tmp_path / "home" / ".netrc").write_text(netrc, encoding="utf-8")
     monkeypatch.setenv("WANDB_PROJECT", "mine")
     Image.new("RGB", (4, 4), "red").save(tmp_path / "map.png")
     first = start(tmp_path / "run")
-    first.log(1, {"train/loss": 1.0})
-    wait_for(lambda: caplog.messages)  # a run that is stopped gives the service only a second to answer
+    at(1, first).log_metrics({"train/loss": 1.0})
     first.finish({}, exit_code=143)
     ((identifier, kept),) = server.runs.items()
     url = f"http://127.0.0.1:{server.server_port}/team/mine/runs/{identifier}"
     assert caplog.messages == [f"Watch this run at {url}"]
 
-    (log,) = tmp_path.glob("run/wandb/run-*/logs/debug-internal.log")
-    assert wandb_delivery.confirmed_rows(log) == 1
-
-    run = start(tmp_path / "run")
-    wait_for(lambda: len(caplog.messages) == 2)
+    run = start(tmp_path / "run", seconds=0.3)
     server.status = 503
-    run.log(2, {"train/loss": 2.0})
-    run.log(3, {"train/loss": 3.25})
-    run.log_samples(3, SampleTable(COLUMNS, []), [(tmp_path / "map.png", "a map")])
-    run.finish({"test/bleu": 9.0}, exit_code=0, seconds=0.3)
+    at(2, run).log_metrics({"train/loss": 2.0})
+    at(2, run).log_samples(SampleTable(COLUMNS, []), [(tmp_path / "map.png", "a map")])
+    run.finish({"test/bleu": 9.0}, exit_code=0)
     server.status = 200
     server.requests.clear()
     paste(re.search("upload the rest with: (.*)", caplog.text)[1])
-    assert kept.curve("train/loss") == [(1, 1), (2, 2), (3, 3.25)]
+    assert kept.curve("train/loss") == [(1, 1), (2, 2)]
     assert (kept.summary["test/bleu"], kept.exit_code) == (9, 0)
     assert b"PNG" in received(server)
 
 
-def test_the_rest_is_what_was_withheld_failed_or_came_after_the_confirmed_rows():
-    kinds = ["row", "private", "row", "summary", "row", "row"]
-    messages = [
-        {"number": n, "kind": kind.replace("private", "row"), "private": kind == "private"}
-        for n, kind in enumerate(kinds)
-    ]
-
-    def rest(got_private, failed, rows):
-        return [message["number"] for message in wandb_delivery.unsent(messages, got_private, failed, rows)]
-
-    assert rest(False, set(), math.inf) == [1]
-    assert rest(True, set(), math.inf) == []
-    assert rest(False, set(), 2) == [1, 3, 4, 5]
-    assert rest(True, set(), 2) == [2, 3, 4, 5]
-    assert rest(False, {2}, 2) == [1, 2, 3, 5]
-
-
-def test_a_run_starts_at_once_and_goes_online_when_the_service_answers(tmp_path, server, caplog, monkeypatch):
+def test_a_refused_upload_is_reported_and_waits_for_sync(tmp_path, server, caplog, monkeypatch):
     monkeypatch.setenv("WANDB_API_KEY", KEY)
-    monkeypatch.setattr(wandb_delivery, "STANDBY_SECONDS", 0)
-    monkeypatch.setattr(wandb_delivery, "CONNECT_SECONDS", 0)
-    server.answering.clear()
-    unanswered = start(tmp_path / "unanswered")
-    unanswered.log(1, {"train/loss": 1.0})
-    unanswered.finish({}, exit_code=0)
-    assert caplog.messages[-1].startswith("W&B is offline (it does not answer)")
-    found = read_run(tmp_path / "unanswered")
-    assert (len(found.ids), found.curve("train/loss")) == (1, [(1, 1)])
-
-    caplog.clear()
     run = start(tmp_path / "run")
-    run.log(1, {"train/loss": 1.0})
-    wait_for(lambda: "offline until the service answers" in caplog.text)
-    server.answering.set()
-    wait_for(lambda: "Watch this run" in caplog.text)
-    run.log(2, {"train/loss": 2.0})
+    server.status = 400
+    at(1, run).log_metrics({"train/loss": 1.0})
     run.finish({}, exit_code=0)
-    assert server.runs[read_run(tmp_path / "run").id].curve("train/loss") == [(1, 1), (2, 2)]
-    assert not list(tmp_path.glob("run/wandb/offline-run-*"))
+    assert "W&B failed" in caplog.text
+    assert all(log.name.startswith("offline-") for log in tmp_path.glob("run/wandb/*run-*"))
+
+
+def test_a_service_that_never_answers_means_offline(tmp_path, server, caplog, monkeypatch):
+    monkeypatch.setenv("WANDB_API_KEY", KEY)
+    monkeypatch.setattr(wandb_run, "OPEN_SECONDS", 0.5)
+    server.answering.clear()
+    run = start(tmp_path / "run")
+    at(1, run).log_metrics({"train/loss": 1.0})
+    run.finish({}, exit_code=0)
+    (line,) = caplog.messages
+    assert line.startswith("W&B is offline (")
+    assert read_run(tmp_path / "run").curve("train/loss") == [(1, 1)]
+
+
+def test_the_limits_add_up_to_those_that_are_promised():
+    assert wandb_run.OPEN_SECONDS + max(wandb_run.OPEN_SECONDS / 2, wandb_session.GRACE_SECONDS) < 10
+    assert wandb_run.OPEN_SECONDS + WandbRun.finish_seconds + wandb_session.GRACE_SECONDS < 30
+
+
+def test_a_run_that_was_deleted_at_the_service_gets_a_new_id(tmp_path, server, monkeypatch):
+    monkeypatch.setenv("WANDB_API_KEY", KEY)
+    start(tmp_path / "run").finish({}, exit_code=0)
+    server.deleted, _ = server.runs.popitem()
+    with monkeypatch.context() as patch:
+        patch.setattr(wandb_run, "OPEN_SECONDS", 2)
+        start(tmp_path / "run").finish({"test/bleu": 1.0}, exit_code=0)
+    ((identifier, kept),) = server.runs.items()
+    assert (kept.summary["test/bleu"], identifier) == (
+        1,
+        json.loads((tmp_path / "run/wandb/run.json").read_bytes())["id"],
+    )
 
 
 def test_the_last_result_stands_alone_even_if_an_earlier_is_uploaded_later(tmp_path, server, monkeypatch):
@@ -185,7 +178,7 @@ def test_the_last_result_stands_alone_even_if_an_earlier_is_uploaded_later(tmp_p
         run.finish({"test/bleu": points[0][1]}, exit_code=0)
     (kept,) = server.runs.values()
     assert (kept.summary["by_length"]["nrows"], kept.summary["test/bleu"]) == (3, 20)
-    paste(wandb_delivery.command("wandb", "sync", tmp_path / "run" / "wandb"))
+    paste(command("wandb", "sync", tmp_path / "run" / "wandb"))
     assert (kept.summary["by_length"]["nrows"], kept.summary["test/bleu"]) == (3, 20)
     assert kept.history == []
 
@@ -197,7 +190,7 @@ def test_a_refused_key_means_offline(tmp_path, server, caplog, monkeypatch):
     (line,) = caplog.messages
     assert line.startswith("W&B is offline (")
     assert server.requests
-    assert len(read_run(tmp_path / "run").ids) == 1
+    assert len(list(tmp_path.glob("run/wandb/offline-run-*"))) == 1
 
 
 @pytest.mark.parametrize(
@@ -224,8 +217,8 @@ def test_an_agents_run_joins_its_sweep_and_keeps_its_names_when_resumed(tmp_path
             patch.setenv(f"WANDB_{name}", value)
         run = start(tmp_path / "run", project="ignored")
         server.answers.clear()  # The table will fail, which must not cost the sweep its score.
-        run.log(1, {"val/best_bleu": 12.5})
-        run.log_samples(1, SampleTable(COLUMNS, [("Hi", "Salut", "Salut")]), [])
+        at(1, run).log_metrics({"val/best_bleu": 12.5})
+        at(1, run).log_samples(SampleTable(COLUMNS, [("Hi", "Salut", "Salut")]), [])
         run.finish({}, exit_code=0)
     asked = next(json.loads(body)["variables"] for body in server.requests if b"upsertBucket" in body)
     assert (asked["sweep"], asked["name"], asked["project"]) == ("s1", "chosen", "tuning")
@@ -235,7 +228,7 @@ def test_an_agents_run_joins_its_sweep_and_keeps_its_names_when_resumed(tmp_path
     config = read_run(tmp_path / "run").config
     assert (config["data"], config["resolved"]["data"]) == ("phrasebook", CONFIG["data"])
 
-    start(tmp_path / "run").finish({}, exit_code=0)
+    start(tmp_path / "run", project="ignored").finish({}, exit_code=0)
     found = read_run(tmp_path / "run")
     assert (found.id, found.project, found.group) == ("chosen", "tuning", "sweep-s1")
     assert found.name == "data=phrasebook attention=dot optimizer.lr=0.001235 seed=2"
@@ -243,47 +236,73 @@ def test_an_agents_run_joins_its_sweep_and_keeps_its_names_when_resumed(tmp_path
 
 
 @posix
-def test_a_schedulers_signals_leave_the_run_whole(tmp_path, caplog):
-    run = start(tmp_path / "run")
-    for number in (signal.SIGUSR1, signal.SIGTERM):
-        worker_of(run, caplog).send_signal(number)
-    run.log(1, {"train/loss": 2.0})
-    run.finish({}, exit_code=0)
-    assert read_run(tmp_path / "run").curve("train/loss") == [(1, 2.0)]
+@pytest.mark.parametrize("mode", ["online", "offline"])
+def test_a_pre_empted_job_loses_no_row_and_is_no_failure(mode, tmp_path, server, monkeypatch):
+    monkeypatch.setenv("WANDB_API_KEY", KEY)
+    run = start(tmp_path / "run", mode=mode)
+    run.session._core.send_signal(signal.SIGUSR1)
+    at(1, run).log_metrics({"train/loss": 1.0})
+    run.session.run.status()  # waits until wandb-core has read the row
+    signal_the_service(run, signal.SIGTERM)
+    at(2, run).log_metrics({"train/loss": 2.0})
+    run.finish({}, exit_code=1, preempted=True)
+    (kept,) = server.runs.values() if mode == "online" else [read_run(tmp_path / "run")]
+    assert (kept.curve("train/loss"), kept.preempted) == ([(1, 1), (2, 2)], True)
 
 
 @posix
-def test_a_killed_service_is_reported_once(tmp_path, caplog, capfd, monkeypatch):
-    monkeypatch.setattr(wandb_run, "FINISH_SECONDS", 1)
-    monkeypatch.setattr(wandb_delivery, "CLOSE_SECONDS", 1)
+def test_a_killed_service_is_reported_once_and_ends_no_callback(tmp_path, caplog, capfd):
     run = start(tmp_path / "run")
-    children = subprocess.check_output(["pgrep", "-P", str(worker_of(run, caplog).pid)], encoding="utf-8")
-    (service,) = children.split()
-    os.kill(int(service), signal.SIGKILL)
-    for step in range(2000):  # more than a pipe holds
-        run.log(step, {"train/loss": 1.0})
+    experiment = at(0, run).experiment
+    signal_the_service(run, signal.SIGKILL)
+    for step in range(3):
+        experiment.log({"mine": 1.0})
+        at(step, run).log_metrics({"train/loss": 1.0})
     run.finish({}, exit_code=0)
     _, warning = caplog.messages
     assert warning.startswith("W&B failed")
     assert capfd.readouterr() == ("", "")
+    assert read_run(tmp_path / "run").curve("train/loss") == [(0, 1), (1, 1), (2, 1)]
+    assert wandb.run is None
+
+
+@posix
+def test_a_service_that_hangs_does_not_hold_the_end(tmp_path, caplog, monkeypatch):
+    run = start(tmp_path / "run", seconds=0.1)
+    monkeypatch.setattr(wandb_session, "GRACE_SECONDS", 0.2)
+    run.session._core.send_signal(signal.SIGSTOP)
+    run.finish({}, exit_code=0)
+    assert "W&B failed" in caplog.text
 
 
 def test_an_unwritable_folder_is_reported_once(tmp_path, caplog):
-    (tmp_path / "wandb").write_text("a file in the way", encoding="utf-8")
-    run = start(tmp_path)
-    run.log(1, {"train/loss": 1.0})
+    (tmp_path / "run").mkdir()
+    (tmp_path / "run/wandb").write_text("a file in the way", encoding="utf-8")
+    run = start(tmp_path / "run")
+    at(1, run).log_metrics({"train/loss": 1.0})
+    at(1, run).experiment.log({"mine": 1.0})
     run.finish({}, exit_code=0)
-    (warning,) = caplog.messages
-    assert warning.startswith("W&B could not start")
+    warning, then = caplog.messages
+    assert warning.startswith("W&B failed") and then == "W&B is disabled."
 
 
 def test_a_disabled_run_writes_nothing(tmp_path):
     run = start(tmp_path / "run", mode="disabled")
-    run.log(1, {"train/loss": 1.0})
+    at(1, run).log_metrics({"train/loss": 1.0})
+    at(1, run).experiment.summary["mine"] = 1
     run.finish({}, exit_code=0)
-    assert not (tmp_path / "run").exists()
+    assert not list(tmp_path.glob("run/*"))
 
 
-def test_the_training_process_does_not_import_wandb():
-    code = "import sys, seq2lab.tracking.wandb_run; sys.exit('wandb' in sys.modules)"
-    assert subprocess.run([sys.executable, "-c", code]).returncode == 0
+def test_the_program_keeps_its_hooks_and_its_own_run(tmp_path, monkeypatch):
+    hooks = sys.exit, sys.excepthook
+    start(tmp_path / "first").finish({}, exit_code=0)
+    assert (sys.exit, sys.excepthook) == hooks
+
+    for name, hook in zip(("exit", "excepthook"), hooks, strict=True):
+        monkeypatch.setattr(sys, name, hook)  # to undo what the program's own call does
+    with wandb.init(dir=tmp_path / "own", name="own", mode="offline") as own:
+        start(tmp_path / "second").finish({"test/bleu": 1.0}, exit_code=0)
+        wandb.log({"mine": 1, STEP: 1})
+    assert read_run(tmp_path / "own").curve("mine") == [(1, 1)]
+    assert read_run(tmp_path / "second").id != own.id

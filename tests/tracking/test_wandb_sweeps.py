@@ -6,12 +6,14 @@ from types import SimpleNamespace
 
 import pytest
 import yaml
+from lightning.pytorch.utilities import rank_zero_only
 from wandb import wandb_agent
 
-from interruptions import arguments
+from interruptions import arguments, rows, train
 from seq2lab.cli.main import main
 from seq2lab.config.files import SWEEPS
 from seq2lab.runs.dotted import flatten
+from seq2lab.training.distributed import launched_shape
 from tiny import result
 from wandb_records import read_run
 
@@ -47,3 +49,15 @@ def test_an_agents_command_trains_what_was_chosen_and_logs_the_metric(path, tmp_
     scores = [row[sweep["metric"]["name"]] for row in logged.history if sweep["metric"]["name"] in row]
     assert result(tmp_path / "run")["validated_on"]
     assert scores == [result(tmp_path / "run")["valid"]["bleu"]]
+
+
+def test_under_srun_each_agent_trains_its_own_trial(tmp_path, monkeypatch):
+    (tmp_path / "swept.yaml").write_text("seed: {value: 1}", encoding="utf-8")
+    task = {"STEP_NUM_TASKS": "4", "STEP_NUM_NODES": "1", "NTASKS": "4", "PROCID": "2", "LOCALID": "2"}
+    for name, value in task.items():
+        monkeypatch.setenv(f"SLURM_{name}", value)
+    for name, value in {"SWEEP_ID": "abc", "SWEEP_PARAM_PATH": str(tmp_path / "swept.yaml")}.items():
+        monkeypatch.setenv(f"WANDB_{name}", value)
+    monkeypatch.setattr(rank_zero_only, "rank", 2)  # as Lightning sets it when it is imported
+    assert launched_shape(1, 1) == (1, 1)
+    assert rows(train(tmp_path / "run"))

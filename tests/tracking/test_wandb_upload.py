@@ -1,3 +1,4 @@
+import io
 import json
 import re
 import subprocess
@@ -9,8 +10,11 @@ from PIL import Image
 
 from made_up_runs import make_run
 from seq2lab.errors import UserError
+from seq2lab.runs.folder import RunFolder
+from seq2lab.runs.wandb_files import sync_command
+from seq2lab.tracking.privacy import Privacy
 from seq2lab.tracking.wandb_run import WandbRun, WandbSettings
-from seq2lab.tracking.wandb_upload import log_comparison, sync_command
+from seq2lab.tracking.wandb_upload import log_comparison
 from wandb_records import KEY, paste, read_run, stand_in
 
 server = pytest.fixture(stand_in, name="server", autouse=True)
@@ -56,8 +60,8 @@ def test_wandb_finds_every_waiting_run_with_the_command(tmp_path, last):
 
 def test_the_command_uploads_the_starts_of_a_resumed_run_in_order(tmp_path, server, monkeypatch):
     for step in (1, 2):
-        run = WandbRun(WandbSettings(), folder=tmp_path / "0", name="dot", config={}, default_group=None)
-        run.log(step, {"train/loss": 1.0})
+        run = WandbRun(WandbSettings(), RunFolder(tmp_path / "0"), "dot", None, {}, Privacy({tmp_path: {}}))
+        run.log({"trainer/global_step": step, "train/loss": 1.0})
         run.finish({}, exit_code=0)
     monkeypatch.setenv("WANDB_API_KEY", KEY)
     paste(sync_command(tmp_path))
@@ -79,7 +83,7 @@ def test_an_offline_comparison_holds_everything(tmp_path, server, caplog, monkey
     saved = {path.suffix: path.read_bytes() for path in run.saved if path.parent.name != "files"}
     assert json.loads(saved[".json"]) == {"columns": ["system", "BLEU", "verdict"], "data": ROWS}
     assert saved[".html"].decode() == page
-    assert saved[".png"] == (tmp_path / "curves.png").read_bytes()
+    assert Image.open(io.BytesIO(saved[".png"])).getcolors() == [(16, (255, 0, 0))]
     (artifact,) = [each for each in run.artifacts if each["type"] == "model"]
     (entry,) = artifact["manifest"]["contents"]
     assert (artifact["name"], entry["path"]) == ("my-study-model", "spec.json")

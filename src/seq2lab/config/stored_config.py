@@ -16,7 +16,7 @@ from seq2lab.errors import UserError
 from seq2lab.runs.dotted import flatten
 from seq2lab.runs.folder import RunFolder
 from seq2lab.runs.relevant import SCHEDULER_KEYS
-from seq2lab.runs.wandb_identity import own_identity
+from seq2lab.runs.wandb_files import own_identity
 
 log = logging.getLogger(__name__)
 

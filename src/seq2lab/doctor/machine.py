@@ -132,13 +132,10 @@ def fonts() -> dict[str, Any]:
 
 def wandb() -> dict[str, Any]:
     """Whether a key is there. The service is not asked whether it is valid."""
-    os.environ["WANDB_ERROR_REPORTING"] = "false"
-    from wandb.sdk.wandb_setup import singleton  # unlike wandb.setup, it starts no service
-
-    from seq2lab.tracking.wandb_worker import allowed_mode, logged_in
+    from seq2lab.tracking.wandb_session import allowed_mode, logged_in, user_settings
 
     try:
-        user = singleton().settings
+        user = user_settings()
         return {"logged_in": logged_in(user), "mode": allowed_mode(user)}
     except Exception as error:  # its message may quote a key
         return {"error": f"W&B cannot read its settings ({type(error).__name__}). Run `wandb status`."}

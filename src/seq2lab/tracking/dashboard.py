@@ -9,7 +9,7 @@ from seq2lab.commands import command
 from seq2lab.data.kinds import SourceKind
 from seq2lab.errors import UserError
 from seq2lab.metrics.base import Metric
-from seq2lab.tracking.wandb_worker import PROJECT, allowed_mode, logged_in, reason
+from seq2lab.tracking.wandb_session import ENVIRONMENT, PROJECT, allowed_mode, logged_in, reason
 
 
 def describe(metric: Metric, kind: SourceKind) -> dict[str, Any]:
@@ -62,8 +62,7 @@ def _prepare() -> None:
             "The dashboard needs one more package. Install it with: "
             + command(sys.executable, "-m", "pip", "install", "wandb-workspaces")
         )
-    # W&B reads these when it is imported.
-    os.environ.update(WANDB_ERROR_REPORTING="false", WANDB_SILENT="true")
+    os.environ.update(ENVIRONMENT)
 
 
 def _refuse_unless_online(user: Any) -> None:

@@ -9,7 +9,7 @@ from seq2lab.analysis.lengths import measured_side
 from seq2lab.data.kinds import SourceKind
 from seq2lab.metrics.base import Metric
 from seq2lab.tracking.wandb_run import LENGTHS
-from seq2lab.tracking.wandb_worker import STEP
+from seq2lab.tracking.wandb_session import STEP
 
 MOST_LINES = 50  # W&B's default of 10 would hide part of a sweep
 

@@ -28,9 +28,9 @@ PUBLIC_SETTINGS = {
     r"model\.(\w+\.)?(cell|summary|deep_output)": _WORD,
     r"trainer\.(accelerator|precision)": _WORD,
     r"validation\.(bleu_tokenizer|select_by)|task\.(name|source|metrics)": _WORD,
-    r"model\.encoder\.backbone": r"facebook/dinov2-small|microsoft/resnet-50",  # another may be the user's
+    r"model\.encoder\.backbone": r"(facebook/dinov2-small|microsoft/resnet-50)(@[0-9a-f]+)?",  # not a user's
     r"data\.(source|target)_lang": _LANGUAGE,
-    r"data\.(encoding|overlap_by)": _WORD,
+    r"data\.(encoding|overlap_by|lists)|search\.no_repeat_unit": _WORD,
     r"logger\.(name|mode|entity|project|group|tags)": r".*",  # typed for W&B
     r".*": "auto|",
 }

@@ -1,36 +1,18 @@
-"""Getting finished work to W&B: a sweep's offline runs, and a comparison."""
+"""Logging a comparison to W&B."""
 
 import os
 import re
-import shlex
 from pathlib import Path
 from typing import Any
 
-from seq2lab.commands import command
 from seq2lab.errors import UserError
 from seq2lab.runs.folder import RunFolder, new_folder_name
+from seq2lab.runs.wandb_files import sync_command as sync_command
 from seq2lab.tracking.privacy import Privacy
-from seq2lab.tracking.wandb_delivery import waiting_logs
 from seq2lab.tracking.wandb_run import WandbRun, WandbSettings
+from seq2lab.tracking.wandb_session import images, table
 
 UPLOAD_SECONDS = 600.0  # a model is large, and no training waits for it
-
-
-def sync_command(folder: Path) -> str | None:
-    """One command that uploads the offline runs below `folder`, or None if none is waiting.
-
-    `wandb sync` does not search a tree, so it is given each `wandb` folder. There it finds every start of a
-    resumed run, and skips those that were online or are uploaded.
-    """
-    folder = folder.absolute()
-    waiting = sorted({log.parents[1] for log in waiting_logs(folder)})
-    if not waiting:
-        return None
-    # A pattern keeps a sweep's command to one line. It needs a POSIX shell, and misses hidden folders.
-    in_jobs = all(path.parents[1] == folder and not path.parent.name.startswith(".") for path in waiting)
-    if len(waiting) > 1 and in_jobs and os.name != "nt":
-        return f"{command('wandb', 'sync')} {shlex.quote(str(folder))}/*/wandb"
-    return command("wandb", "sync", *waiting)
 
 
 def log_comparison(
@@ -51,46 +33,44 @@ def log_comparison(
 
     `runs` are the folders of all the jobs that it mentions, and each of `rows` begins with a variant's name.
     """
-    for path in [*figures, *([model] if model else [])]:
-        if not path.exists():
-            raise UserError(f"{path} does not exist, so it cannot go to W&B. Restore it, or leave it out.")
-    privacy = Privacy({folder: _config_if_finished(RunFolder(folder)) for folder in runs})
-    stamp = new_folder_name()
-    problems: list[str] = []
-    run = WandbRun(
-        WandbSettings(entity=entity, project=project),
-        folder=Path(os.environ.get("WANDB_DIR", ""), "wandb", "comparisons", stamp),
-        name=name,
-        config={},
-        default_group=group,
-        job_type="comparison",
-        privacy=privacy,
-        on_failure=problems.append,
+    if model and not model.exists():
+        raise UserError(f"{model} does not exist, so it cannot go to W&B. Restore it, or leave it out.")
+    # A comparison quotes the error of a failed job, which may hold anything. An empty config is private.
+    privacy = Privacy(
+        {job.path: job.read_config() if job.is_finished else {} for job in map(RunFolder, runs)}
     )
-    public_rows = [[privacy.name(label), *numbers] for label, *numbers in rows]
-    run.send("row", private=False, tables={"comparison/table": (columns, public_rows)})
-    if public_rows != rows:
-        run.send("row", private=True, tables={"comparison/table": (columns, rows)})
+    folder = RunFolder(Path(os.environ.get("WANDB_DIR", ""), "wandb", "comparisons", new_folder_name()))
+    run = WandbRun(
+        WandbSettings(entity, project), folder, name, group, {}, privacy, (), "comparison", UPLOAD_SECONDS
+    )
+    import wandb  # only now, after the run has set its variables
 
+    def log_model(into: Any) -> None:
+        stem = re.sub(r"[^\w.-]+", "-", group or name, flags=re.ASCII)[:100]
+        artifact = wandb.Artifact(f"{stem}-model".lstrip("-"), type="model")
+        artifact.add_dir(str(model), skip_cache=True)
+        into.log_artifact(artifact)
+        if not into.offline:
+            artifact.wait()  # Only this reports a refused upload.
+
+    public_rows = [[privacy.name(label), *numbers] for label, *numbers in rows]
+    run.write(lambda into: into.log({"comparison/table": table(columns, public_rows)}))
+    if public_rows != rows:
+        run.write(lambda into: into.log({"comparison/table": table(columns, rows)}), private=True)
     # All that follows shows the variants' names.
     private = public_rows != rows or not privacy.text_is_public
-    run.send(
-        "summary", private=private or not privacy.allows(verdict), values={"comparison/verdict": verdict}
+    run.write(
+        lambda into: into.summary.update({"comparison/verdict": verdict}),
+        private or not privacy.allows(verdict),
     )
-    if html:
-        run.send("row", private=private or not privacy.allows(html), pages={"comparison/page": html})
+    if html:  # `inject` would make the page fetch W&B's style sheet.
+        page = wandb.Html(html, inject=False, data_is_not_path=True)
+        run.write(lambda into: into.log({"comparison/page": page}), private or not privacy.allows(html))
     if figures:
-        pictures = [(str(path.resolve()), path.stem) for path in figures]
-        run.send("row", private=private, images={"comparison/figures": pictures})
+        pictures = images([(path, path.stem) for path in figures])
+        run.write(lambda into: into.log({"comparison/figures": pictures}), private)
     if model:
-        stem = re.sub(r"[^\w.-]+", "-", group or name, flags=re.ASCII)[:100]
-        private = not privacy.allows(group or name)
-        run.send("model", private=private, name=f"{stem}-model".lstrip("-"), folder=str(model.resolve()))
-    run.finish({}, exit_code=0, seconds=UPLOAD_SECONDS)
-    if problems:
-        raise UserError(problems[0])
-
-
-def _config_if_finished(folder: RunFolder) -> dict[str, Any]:
-    """A comparison quotes the error of a failed job, which may hold anything. An empty config is private."""
-    return folder.read_config() if folder.is_finished else {}
+        run.write(log_model, private=not privacy.allows(group or name))
+    run.finish({}, exit_code=0)
+    if run.failure:
+        raise UserError(run.failure)

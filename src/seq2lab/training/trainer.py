@@ -1,8 +1,10 @@
 """Lightning's Trainer for a run: its callbacks in order, its loggers and its flags."""
 
 import math
+import signal
 from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -12,7 +14,10 @@ from lightning.pytorch import callbacks as stock
 from lightning.pytorch.loggers import Logger
 from lightning.pytorch.strategies import DDPStrategy
 
+from seq2lab.errors import is_pruned
+from seq2lab.runs import slurm
 from seq2lab.tracking.csv_logger import MetricsFile
+from seq2lab.tracking.privacy import Privacy
 from seq2lab.tracking.tensorboard_logger import TensorBoardLogger
 from seq2lab.tracking.wandb_logger import WandbLogger
 from seq2lab.tracking.wandb_run import WandbRun
@@ -31,7 +36,7 @@ from seq2lab.training.callbacks.training_loss import TrainingLoss
 from seq2lab.training.checkpoints import AtomicCheckpointIO
 from seq2lab.training.choices import chosen_callbacks, chosen_flags, chosen_logger
 from seq2lab.training.distributed import rank, world_size
-from seq2lab.training.signals import Signals
+from seq2lab.training.signals import Signals, Stopped
 from seq2lab.training.start import Start
 from seq2lab.training.targets import call
 
@@ -57,8 +62,8 @@ def build_trainer(
     columns = [*COLUMNS, *(f"val/{name}" for name in settings.task.metrics), f"val/best_{settings.select_by}"]
     metrics = MetricsFile(folder.metrics, position, columns, start.saved.get("metrics", ""))
     loggers: list[Logger] = [metrics, *chosen_logger(settings.logger)]
-    if wandb:
-        loggers.append(WandbLogger(wandb, position))
+    if wandb:  # the first is the `trainer.logger` of a user's callback
+        loggers.insert(0, WandbLogger(wandb, position))
     if settings.logger.get("name") == "tensorboard" and "_target_" not in settings.logger:
         loggers.append(TensorBoardLogger(folder.tensorboard, position, start.step))
 
@@ -125,22 +130,24 @@ def build_trainer(
 
 @contextmanager
 def wandb_run(start: Start) -> Iterator[WandbRun | None]:
-    """Rank 0's W&B run, if it has one. It outlives the trainer, to take the test's scores."""
+    """It outlives the trainer, to take the test's scores. On further ranks it is disabled."""
     settings = start.settings
-    if rank() > 0 or not settings.wandb or settings.trainer.is_trial:
+    if not settings.wandb or settings.trainer.is_trial:
         yield None
         return
     run = WandbRun(
-        settings.wandb,
-        folder=start.folder.path,
+        settings.wandb if rank() == 0 else replace(settings.wandb, mode="disabled"),
+        folder=start.folder,
         name=start.facts["name"],
-        config=start.config,
         default_group=start.facts["group"],
+        config=start.config,
+        privacy=Privacy({start.folder.path: start.config}),
         tags=["synthetic"] * settings.corpus.synthetic
         + ["validated-on-a-sample"] * (len(start.validated) < len(start.corpus.valid)),
     )
     try:
         yield run
-    except BaseException:
-        run.finish({}, exit_code=1)
+    except BaseException as error:
+        is_requeued = isinstance(error, Stopped) and error.number != signal.SIGINT and bool(slurm.job_id())
+        run.finish({}, exit_code=0 if is_pruned(error) else 1, preempted=is_requeued)
         raise
