@@ -6,14 +6,18 @@ in its second job. Paths were made relative.
 """
 
 import json
+import shlex
 import shutil
 
 import pytest
 
-from interruptions import STORED, checkpoint, resume, rows
+from interruptions import STORED, checkpoint, refusal, resume, rows
 from seq2lab import Translator
 from seq2lab.analysis.comparison import compare
 from seq2lab.cli.main import main
+from seq2lab.runs.folder import RunFolder
+from seq2lab.runs.identity import read_identity
+from seq2lab.store import read_spec
 from tiny import result
 
 RELEASE = STORED / "0.6.0"
@@ -70,3 +74,37 @@ def test_a_sweep_continues_and_grows_on_its_old_split(tmp_path):
         result(RELEASE / "sweep/0")["corpus_hash"]
     }
     assert [(group["label"], group["n"]) for group in compare([sweep])["groups"]] == [("base", 3)]
+
+
+def test_a_run_whose_file_is_now_read_otherwise_says_so_and_its_command_goes_on(tmp_path):
+    """Of records with a source, a target and a title, 0.6.0 took the title for the summary."""
+    assert (RELEASE / "misread-finished/test.ref").read_text(encoding="utf-8").startswith("About ")
+    run = shutil.copytree(RELEASE / "misread", tmp_path / "run")
+    refused, read_rightly = refusal(resume, run), refusal(resume, run, "data.columns=[source,target]")
+    assert "Another release" in refused and f"init_from={run}" in refused
+    assert "read other pairs from the same files" in read_rightly
+    assert (run / "last.ckpt").read_bytes() == (RELEASE / "misread/last.ckpt").read_bytes()
+    words = shlex.split(read_rightly.rpartition(" with: ")[2])
+    main([*words[words.index("train") :], "logger=csv", "validation.maps=0", "hydra.run.dir=new"])
+    assert (tmp_path / "new/test.ref").read_text(encoding="utf-8").endswith(" today.\n")
+    assert "seen_earlier" in result(tmp_path / "new")["pairs"]
+
+    (tmp_path / "corpora/titled.jsonl").unlink()
+    assert "release" not in refusal(resume, run).replace(str(tmp_path), "")
+
+
+def test_a_resumed_run_keeps_its_length_limit_unless_it_is_given_one(tmp_path):
+    run = resume(shutil.copytree(RELEASE / "long-symbols", tmp_path / "run"))
+    assert read_spec(run / "model").source == read_spec(RELEASE / "long-symbols/model").source
+    assert max(map(len, (run / "test.hyp").read_text(encoding="utf-8").splitlines())) > 5
+    resume(run, "search.max_length=5")  # it has ended, and saves no further model
+    assert read_spec(run / "model").search.max_length == 5
+    assert max(map(len, (run / "test.hyp").read_text(encoding="utf-8").splitlines())) == 5
+    assert read_identity(RunFolder(run)).settings["search.max_length"] == "5"
+
+
+def test_a_new_seed_with_whole_symbols_is_not_pooled_with_a_run_that_spelt_them(tmp_path):
+    old = RELEASE / "long-symbols-finished"
+    main(["train", "--config-path", str(old), "--config-name", "config", "seed=2", "hydra.run.dir=new"])
+    assert result(tmp_path / "new")["corpus_hash"] == result(old)["corpus_hash"]
+    assert [group["n"] for group in compare([old, tmp_path / "new"], pool_code=True)["groups"]] == [1, 1]
