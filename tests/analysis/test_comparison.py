@@ -280,6 +280,7 @@ def test_files_that_went_through_windows_read_the_same_and_curves_are_optional(t
     assert compare([tmp_path]) == before
     (tmp_path / "1/metrics.csv").write_bytes(b"\0" * 99)
     before["groups"][0]["runs"][1]["curve"] = []
+    before["notes"] = ["The learning curves lack runs of “a”, whose metrics.csv is missing or damaged."]
     assert compare([tmp_path]) == before
 
 
@@ -323,9 +324,53 @@ def test_many_findings_of_one_kind_make_one_sentence(tmp_path):
     ]
 
 
-def test_a_finding_from_two_seeds_has_a_caveat(sweep):
+def test_finding_nothing_with_two_seeds_has_a_caveat(sweep):
     assert "two seeds" not in " ".join(compare([sweep])["verdict"])
-    assert "two seeds" in compare([sweep / job for job in "0134"])["verdict"][-1]
+    assert "two seeds" in compare([sweep / job for job in "0167"])["verdict"][-1]
+
+
+def test_every_setting_that_differs_is_shown_also_if_the_label_leaves_it_out(tmp_path):
+    configs = compose([]), compose(["model/encoder=transformer", "model/decoder=transformer"])
+    made = [make_run(tmp_path / str(n), config=config, test=FEW) for n, config in enumerate(configs)]
+    for group, config in zip(compare(made)["groups"], configs, strict=True):
+        assert "layers" not in group["label"] and not group["described"]
+        assert float(group["settings"]["lr"]) == pytest.approx(config["optimizer"]["lr"])
+        assert group["settings"]["encoder.layers"] == str(config["model"]["encoder"]["layers"])
+
+
+@pytest.mark.parametrize(
+    ("values", "shown"),
+    [
+        ((0.274087800159, 1.23456789e-05, 0.1234), ["0.274", "1.23e-05", "0.1234"]),
+        ((0.274087800159, 0.274187), ["0.2741", "0.2742"]),
+        ((0.99995, 0.5), ["0.99995", "0.5"]),
+    ],
+)
+def test_drawn_numbers_have_three_digits_in_a_name_or_as_many_as_tell_them_apart(
+    runs, tmp_path, values, shown
+):
+    record = runs(*(({"optimizer.lr": value}, {}) for value in values))
+    assert list(sizes(record)) == [f"lr={each}" for each in shown]
+    assert float(record["groups"][0]["settings"]["lr"]) == values[0]
+    assert compare([tmp_path], baseline=f"lr={values[1]}")["baseline"] == f"lr={shown[1]}"
+
+
+def test_a_pruned_trial_is_listed_and_is_no_unfinished_job(tmp_path):
+    make_sweep(tmp_path, {"a": 0.1}, test=FEW)
+    (tmp_path / "1/result.json").rename(tmp_path / "1/pruned.txt")
+    record = compare([tmp_path])
+    assert [job["status"] for job in record["left_out"]] == ["pruned"]
+    assert "Not every job" not in " ".join(record["verdict"]) and "did not finish" not in record["methods"]
+
+
+def test_a_result_under_earlier_rules_is_scored_again_and_pooled(tmp_path):
+    make_sweep(tmp_path, {"a": 0.1}, test=(*FEW, ""))
+    expected, earlier = compare([tmp_path]), result(tmp_path / "1")
+    for scores in (earlier["valid"], earlier["test"]):
+        scores |= {"bleu": 1.0, "signature": scores["signature"].partition("|norm:")[0]}
+    (tmp_path / "1/result.json").write_text(json.dumps(earlier), encoding="utf-8")
+    record = compare([tmp_path])
+    assert record["groups"] == expected["groups"] and "scored again" in record["notes"][0]
 
 
 def test_files_of_others_with_a_runs_names_neither_hide_runs_nor_pass_for_them(tmp_path):

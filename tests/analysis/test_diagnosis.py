@@ -33,8 +33,8 @@ def diagnose_table(rows, references, *, limit=6, order=None, **options):
     spec = SimpleNamespace(
         source_lang="de", target_lang="en", bleu_tokenizer="13a", synthetic=True, search=SearchSettings(1, 0)
     )
-    spec.metrics, spec.group_references = ["accuracy"], False
-    spec.source = SourceSpec()
+    spec.metrics, spec.error_unit, spec.groups = ["accuracy"], None, lambda sources: False
+    spec.source = SourceSpec(tags=True)  # so that the table is not asked whether the sides are swapped
     translator = SimpleNamespace(
         stepper=table,
         model=SimpleNamespace(

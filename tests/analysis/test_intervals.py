@@ -33,7 +33,9 @@ def steady(*scores):
     return sample(np.repeat(np.array(scores, float)[:, None], SENTENCES, 1))
 
 
-def rate(studies, *, seed_luck, output_luck, sentence_luck, gap=0.0, seeds=3, rivals=1):
+def rate(
+    studies, *, seed_luck, output_luck, sentence_luck, gap=0.0, seeds=3, rivals=1, steady_baseline=False
+):
     """The share of studies that call a variant different from the baseline.
 
     The three deviations are in BLEU of the whole test set: of a run's true quality, of its luck with single
@@ -43,7 +45,9 @@ def rate(studies, *, seed_luck, output_luck, sentence_luck, gap=0.0, seeds=3, ri
     for study in range(studies):
         scores = 40 + random.normal(0, 5, SENTENCES)  # some sentences are hard for all
         scores = scores + random.normal(0, sentence_luck * scale, (1 + rivals, 1, SENTENCES))
-        scores = scores + random.normal(0, seed_luck, (1 + rivals, seeds, 1))
+        luck = random.normal(0, seed_luck, (1 + rivals, seeds, 1))
+        luck[0] *= not steady_baseline
+        scores = scores + luck
         scores += random.normal(0, output_luck * scale, scores.shape)
         scores[1:] += gap
         baseline, *others = (sample(each, seed=study) for each in scores)
@@ -66,6 +70,17 @@ def test_equal_systems_are_seldom_called_different(luck):
 @pytest.mark.parametrize("luck", [MIXED, SEEDS_DOMINATE], ids=["mixed", "seeds dominate"])
 def test_a_gap_of_two_is_mostly_found(luck):
     assert rate(400, gap=2, **luck) >= 0.8
+
+
+@pytest.mark.parametrize("steady_baseline", [False, True])
+def test_two_seeds_give_no_more_false_alarms(steady_baseline):
+    assert rate(800, seeds=2, steady_baseline=steady_baseline, **SEEDS_DOMINATE) <= 0.06
+
+
+def test_with_two_seeds_on_one_side_and_no_other_luck_it_is_students_test():
+    found, student = difference(steady(50, 51), steady(40, 40, 40)), stats.ttest_1samp([10, 11], 0)
+    assert found.interval == pytest.approx(list(student.confidence_interval()))
+    assert (found.p_value, found.outcome) == (pytest.approx(student.pvalue, rel=1e-3), "better")
 
 
 def test_the_intervals_of_several_comparisons_hold_at_once():

@@ -91,5 +91,5 @@ def test_mistakes_are_refused_before_any_search(command, tmp_path):
     with pytest.raises(SystemExit, match="budget cannot be 0"):
         main([*command, "--budget=0"])
     (tmp_path / "reference").write_text("\n" * 4, encoding="utf-8")
-    with pytest.raises(SystemExit, match="nothing to diagnose"):
+    with pytest.raises(SystemExit, match="nothing to score against"):
         main(command)

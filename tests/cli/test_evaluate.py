@@ -43,7 +43,7 @@ def test_chinese_is_not_scored_as_if_it_had_spaces_unless_asked(files, capsys):
 
 
 @pytest.mark.parametrize("forms", [("NFC", "NFD"), ("NFD", "NFC"), ("NFD", "NFD"), ("NFC", "NFC")])
-def test_text_is_scored_raw_with_a_warning_if_normal_forms_differ(tmp_path, capsys, forms):
+def test_text_is_scored_in_one_unicode_form(tmp_path, capsys, forms):
     output, reference = (unicodedata.normalize(form, "Le café du coin est fermé.") for form in forms)
     for name, text in (("output", output), ("reference", reference)):
         (tmp_path / name).write_text(text, encoding="utf-8")
@@ -51,8 +51,7 @@ def test_text_is_scored_raw_with_a_warning_if_normal_forms_differ(tmp_path, caps
         ["evaluate", f"--hypothesis={tmp_path / 'output'}", f"--reference={tmp_path / 'reference'}", "--json"]
     )
     out, err = capsys.readouterr()
-    assert json.loads(out)["bleu"] == sacrebleu.corpus_bleu([output], [[reference]]).score
-    assert ("NFC" in err) == (output != reference)
+    assert (json.loads(out)["bleu"], err) == (pytest.approx(100), "")
 
 
 def test_unequal_files_are_refused(files, tmp_path):
@@ -136,8 +135,12 @@ def test_another_convention_on_either_side_gets_a_warning_and_the_same_score(eva
     assert evaluate(GOOD, GOOD)[1] == evaluate(changed, changed, options=["--tokenize=none"])[1] == ""
 
 
-def test_a_decomposed_accent_that_only_one_side_has_gets_a_warning(evaluate):
-    assert "NFC" in evaluate(["The shop is shut."], ["The cafe\u0301 is shut."])[1]
+def test_forms_of_two_words_are_counted_in_characters_unless_a_unit_is_given(evaluate):
+    files, metrics = (["hat gemahlt", "ist gereist"], ["hat gemalt", "ist gereist"]), "--metrics=error_rate"
+    assert evaluate(*files, options=[metrics])[0]["error_rate"] == pytest.approx(100 / 21)
+    assert evaluate(*files, options=[metrics, "--unit=token"])[0]["error_rate"] == 25
+    with pytest.raises(SystemExit, match="--unit is for the error rate"):
+        evaluate(GOOD, GOOD, options=["--unit=token"])
 
 
 @pytest.mark.parametrize(("metrics", "perfect"), [("bleu,cider", 1000), ("rouge2,rougeL", 100)])

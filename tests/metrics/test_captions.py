@@ -42,6 +42,18 @@ def test_a_picture_scored_alone_keeps_the_weights_of_its_set():
         assert cider.example_score(row) == pytest.approx(100 * theirs, abs=1e-3)
 
 
+def test_a_caption_that_a_picture_has_twice_counts_twice():
+    rows = [
+        ("a.png", "a red kite"),
+        ("a.png", "a red kite"),
+        ("a.png", "blue sky"),
+        ("b.png", "two old boats"),
+    ]
+    ours = Scorer(["cider"], examples(rows, grouped=True))
+    # The output equals two of three references, in the three orders that it is long enough for.
+    assert ours.statistics("cider", ["a red kite"] * 4)[0, 0] == pytest.approx(10 * 2 / 3 * 3 / 4)
+
+
 def test_cider_is_refused_for_one_picture():
     with pytest.raises(UserError, match="at least two pictures"):
         scorer(CAPTIONS[:1]).refuse_unsuitable("")
@@ -52,7 +64,9 @@ def test_cider_is_refused_for_one_picture():
     ("texts", "expected"),
     [
         (["The dog’s ball isn't red.", "the dog 's ball is n't red ."], "the dog 's ball is n't red"),
-        (['A "T-shirt" - (1,000), 3.5.'], "a t-shirt 1,000 3.5"),
+        (['A "T-shirt" - (1,000), 3.5.'], "a t-shirt ( 1,000 ) 3.5"),
+        (["Fish & chips, 20% off: $5 @ #cafe"], "fish & chips 20 % off $ 5 @ #cafe"),
+        (["He cannot do 2 + 2 = 4 at 9 o'clock"], "he can not do 2 + 2 = 4 at 9 o'clock"),
         (["Ein Mädchen läuft!", "ein ma\u0308dchen läuft"], "ein mädchen läuft"),
         (["一只狗，在跑。"], "一 只 狗 在 跑"),
     ],

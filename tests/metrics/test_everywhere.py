@@ -11,6 +11,7 @@ from made_up_runs import make_run, make_sweep
 from seq2lab.analysis.comparison import compare
 from seq2lab.cli.main import main
 from seq2lab.errors import UserError
+from seq2lab.metrics.caveats import CAVEATS
 from seq2lab.report.comparison_plots import curves, plot_files
 from seq2lab.report.comparison_text import as_csv, as_terminal
 from seq2lab.runs.result import objective
@@ -94,7 +95,8 @@ def test_the_model_has_one_validation_score_everywhere(run, capsys):
     texts = [f"--input={run / 'valid.src'}", f"--reference={run / 'valid.ref'}"]
     assert stored.items() <= printed(capsys, "evaluate", run, *texts).items()
     from_a_file = [f"--hypothesis={run / 'valid.hyp'}", "--metrics=accuracy,error_rate", "--group-references"]
-    assert stored.items() <= printed(capsys, "evaluate", *from_a_file, *texts).items()
+    found = printed(capsys, "evaluate", *from_a_file, *texts)
+    assert all(found[key] == stored[key] for key in stored.keys() - set(CAVEATS))
     by_line = printed(capsys, "evaluate", run, *texts, "--no-group-references")
     assert by_line["accuracy"] < stored["accuracy"]
     searches = printed(capsys, "diagnose", run, *texts, "--budget=20")["searches"]

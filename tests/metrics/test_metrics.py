@@ -2,6 +2,8 @@ import importlib.util
 import logging
 import math
 import random
+import subprocess
+import sys
 import unicodedata
 from functools import cache
 
@@ -61,8 +63,9 @@ def test_bleu_and_chrf_are_sacrebleus_to_the_last_digit(tokenizer, several):
         "bleu": bleu.corpus_score(outputs, given).score,
         "length_ratio": bleu.corpus_score(outputs, given).ratio,
         "chrf": chrf.corpus_score(outputs, given).score,
-        "signature": str(bleu.get_signature()),
-        "chrf_signature": str(chrf.get_signature()),
+        "signature": f"{bleu.get_signature()}|norm:nfc|blank:skip|repeats:keep|marks:keep",
+        "chrf_signature": f"{chrf.get_signature()}|norm:nfc|blank:skip|repeats:keep|marks:keep",
+        "sentences": 300,
     }
     theirs = BLEU(tokenize=tokenizer, effective_order=True)
     assert [*map(ours.metrics["bleu"].example_score, ours.statistics("bleu", outputs))] == [
@@ -109,12 +112,14 @@ def test_tokenised_text_draws_no_warning(caplog):
 def test_rows_with_one_source_become_one_example():
     rows = [("a", "x"), ("b", ""), ("a ", "y"), ("", "u"), ("a", "x"), ("b", "z"), ("", "v")]
     assert examples(rows, grouped=True) == {
-        0: Example("a", ("x", "y")),
+        0: Example("a", ("x", "y", "x")),
         1: Example("b", ("z",)),
         3: Example("", ("u",)),
         6: Example("", ("v",)),
     }
-    assert [each.references for each in examples(rows, grouped=False).values()] == [row[1:] for row in rows]
+    assert [each.references for each in examples(rows, grouped=False).values()] == [
+        (text,) * bool(text) for _, text in rows
+    ]
 
 
 def test_accuracy_accepts_any_reference_in_any_unicode_form():
@@ -148,10 +153,53 @@ def test_the_error_rate_is_that_of_the_nearest_references(space, unit):
 
 
 @pytest.mark.parametrize(
-    "references", [["setzten ab", "Tage", "Häuser"], ["今天的天气很好， 我们去公园吧。"]]
+    "references",
+    [
+        ["setzten ab", "Tage", "Häuser"],
+        ["今天的天气很好， 我们去公园吧。"],
+        [f"{verb} {form}" for verb in ("habe", "hast", "hat", "haben") for form in ("getanzt", "gemalt")],
+        ["wird getanzt haben", "wäre gefallen"],
+        ["먹지 않다", "가지 않다"],
+    ],
 )
 def test_spaces_within_words_or_between_clauses_do_not_separate_the_units(references):
     assert "unit:character" in scorer("error_rate", references).metrics["error_rate"].signature
+
+
+@pytest.mark.parametrize("references", [["K AE1 T", "SH IY1 P"], ["t͡ʃʰ aː", "ʃ iː p", "a"]])
+def test_a_few_pronunciations_are_counted_in_phonemes_unless_the_metric_names_its_unit(references):
+    metrics = scorer("error_rate,character_error_rate", references).metrics
+    assert [each.unit for each in metrics.values()] == ["token", "character"]
+    assert scorer("token_error_rate", ["hat gemalt"]).scores(["hat gemahlt"])["token_error_rate"] == 50
+
+
+@pytest.mark.parametrize("name", ["bleu", "chrf", "rougeL", "cider", "accuracy", "error_rate"])
+def test_unicode_forms_and_blank_references_leave_every_score_as_it_is(name):
+    references = ["le café du coin est fermé", "où est la forêt de Noël", "il a été très déçu"]
+    outputs = ["le café du coin est fermé", "où est la forêt de Paris", "il a été déçu"]
+    expected = scorer(name, references).scores(outputs)
+    for first, second in (("NFD", "NFC"), ("NFC", "NFD")):
+        written = [unicodedata.normalize(first, text) for text in outputs]
+        right = [unicodedata.normalize(second, text) for text in references]
+        assert scorer(name, [*right, " "]).scores([*written, "rien"]) == expected
+
+
+def test_grouping_takes_each_row_once():
+    class Counted(str):
+        comparisons = 0
+
+        def __eq__(self, other):
+            Counted.comparisons += 1
+            return str(self) == str(other)
+
+    [example] = examples((("a", Counted(number)) for number in range(500)), grouped=True).values()
+    assert (len(example.references), Counted.comparisons) == (500, 0)
+
+
+def test_rouges_library_is_imported_only_for_a_rouge():
+    code = "import sys; from seq2lab.metrics.scorer import make_metric\n"
+    code += "for name in ('bleu', 'rouge1'): make_metric(name); print('rouge_score_rs' in sys.modules)"
+    assert subprocess.check_output([sys.executable, "-c", code], text=True).split() == ["False", "True"]
 
 
 def test_words_of_one_phoneme_are_counted_in_phonemes_too():

@@ -10,6 +10,7 @@ from seq2lab.metrics.scorer import Scorer
 from seq2lab.metrics.words import sentences
 
 THEIR_NAMES = {"rouge1": "rouge1", "rouge2": "rouge2", "rougeL": "rougeLsum"}
+RULES = "|norm:nfc|blank:skip|repeats:keep|marks:split"
 WORDS = "the of and dogs dog running runs ponies pony agreed generously it's well-known 1,000 skies"
 
 
@@ -34,7 +35,10 @@ def test_summaries_on_one_line_get_rouge_scores_figures_for_a_sentence_a_line(la
     theirs = [*map(RougeScorer(THEIR_NAMES.values(), use_stemmer=True).score_multi, references, outputs)]
     for name, their_name in THEIR_NAMES.items():
         assert found[name] == pytest.approx(100 * sum(each[their_name].fmeasure for each in theirs) / 25)
-    assert found["rougeL_signature"] == "nrefs:var|type:rougeLsum|measure:f1|case:lc|tok:words|stem:porter"
+    assert (
+        found["rougeL_signature"]
+        == "nrefs:var|type:rougeLsum|measure:f1|case:lc|tok:words|stem:porter" + RULES
+    )
 
 
 @pytest.mark.parametrize(
@@ -69,7 +73,7 @@ def test_every_scripts_words_count(output, reference, unigrams, bigrams):
 def test_only_english_is_stemmed(output, reference, language, expected, stem):
     found = scores(output, reference, language=language)
     assert found["rouge1"] == pytest.approx(100 * expected)
-    assert found["rouge1_signature"].endswith(f"stem:{stem}")
+    assert found["rouge1_signature"].endswith(f"stem:{stem}{RULES}")
 
 
 @pytest.mark.parametrize(
@@ -89,6 +93,28 @@ def test_sentences_are_found_in_raw_and_in_tokenised_text(expected):
     assert scores(join(expected[::-1][-2:]), join(expected[:2]))["rougeL"] == 100
 
 
+MARKED = ["<S> {} </S> <S> {} </S>", "<t> {} </t> <t> {} </t>", "[unused0] {} [unused2] {} [unused1]"]
+MARKED += ["<pad> {}<n>{}</s>", "<d> <p> <s> {} </s> <s> {} </s> </p> </d>", "[CLS] {} [SEP] {} [SEP]"]
+MARKED += [f"{{}}{mark}{{}}" for mark in ("<q>", " [X_SEP] ", " <S_SEP> ", "<br />", "\\n", " NEWLINE_CHAR ")]
+
+
+@pytest.mark.parametrize("marked", MARKED)
+def test_marks_end_sentences_and_are_no_words(marked):
+    output, reference = ("the ferry sank", "a crew swam home"), ("the crew swam home", "a ferry sank")
+    theirs = RougeScorer(THEIR_NAMES.values(), use_stemmer=True).score(
+        "\n".join(reference), "\n".join(output)
+    )
+    found = scores(marked.format(*output), marked.format(*reference), language="en")
+    assert [found[name] for name in THEIR_NAMES] == pytest.approx(
+        [100 * each.fmeasure for each in theirs.values()]
+    )
+
+
+def test_marked_sentences_are_not_split_again_but_a_marked_summary_is():
+    assert list(sentences("he met mr . li<q>it rained")) == ["he met mr . li", "it rained"]
+    assert list(sentences("<s>It rained. We left.</s>")) == ["It rained.", "We left."]
+
+
 @pytest.mark.parametrize(("lengths", "count"), [([1, 1, 6], 1), ([1, 2, 2], 2), ([3, 4, 4], 3), ([0], 1)])
 def test_the_baseline_is_as_long_as_the_references_up_to_three_sentences(lengths, count):
     assert lead_count([("it rained . " * length,) for length in lengths]) == count
@@ -101,7 +127,6 @@ def test_an_ngram_is_new_if_its_own_source_lacks_it():
 
 def test_the_figures_come_only_with_a_rouge():
     given = examples([("", ""), ("Dogs bark. Cats sleep.", "dogs bark at night")], False)
-    del given[0]
     outputs, scorer = ["left out", "cats bark"], Scorer(["chrf", "rouge1"], given)
     assert extract_lines(scorer, extract_figures(scorer, outputs)) == [
         "The first sentence of each source: ROUGE-1 66.67",

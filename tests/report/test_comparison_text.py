@@ -49,7 +49,7 @@ def test_markdown_renders_every_label_as_plain_text(record):
     cells = ["".join(child.content for child in piece) for piece in pieces]
     assert {*map(shown, [*AWKWARD, *record["verdict"]])} <= set(cells)
     found = record["groups"][1]["difference"]
-    assert "{:.2f} [{:.2f}, {:.2f}]".format(found["bleu"], *found["interval"]).replace("-", "−") in cells
+    assert "{:+.2f} [{:+.2f}, {:+.2f}]".format(found["bleu"], *found["interval"]).replace("-", "−") in cells
 
 
 def test_latex_has_no_commands_but_its_own(record):

@@ -56,11 +56,9 @@ class Comparison:
     def page(self) -> Page:
         """The page of `--html`."""
         from seq2lab.analysis.comparison.maps import attention_maps
-        from seq2lab.report.comparison_page import render
-        from seq2lab.report.comparison_plots import plot_files
+        from seq2lab.report.comparison_page import comparison_page
 
-        plots = {name: files["svg"] for name, files in plot_files(self.record, ["svg"]).items()}
-        return Page(render(self.record, plots, attention_maps(self.record)))
+        return Page(comparison_page(self.record, attention_maps(self.record)))
 
     def __repr__(self) -> str:
         return as_terminal(self.record)

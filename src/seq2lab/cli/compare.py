@@ -119,12 +119,11 @@ def _check_arguments(args: argparse.Namespace) -> None:
 
 
 def _draw(record: dict[str, Any], args: argparse.Namespace) -> None:
-    from seq2lab.report.comparison_page import render
+    from seq2lab.report.comparison_page import comparison_page
     from seq2lab.report.comparison_plots import plot_files
 
     with_captions = [*FIGURE_KINDS] if args.figures and not args.no_captions else ["png"] * args.wandb
-    kinds = [*with_captions, *(["svg"] if args.html else [])]
-    plots, public_page = plot_files(record, kinds) if kinds else {}, None
+    plots, public_page = plot_files(record, with_captions) if with_captions else {}, None
     if args.figures:
         endings = [*FIGURE_KINDS, *[CAPTION] * args.no_captions]
         figures = plot_files(record, endings, captions=False) if args.no_captions else plots
@@ -134,11 +133,11 @@ def _draw(record: dict[str, Any], args: argparse.Namespace) -> None:
         apart = ", with the captions in text files" * args.no_captions
         log.info("Wrote %d plots to %s, as PDF and PNG%s.", len(figures), args.figures, apart)
     if args.html:
-        drawings, maps = {name: files["svg"] for name, files in plots.items()}, attention_maps(record)
-        write_atomically(args.html, render(record, drawings, maps))
+        maps = attention_maps(record)
+        write_atomically(args.html, comparison_page(record, maps))
         log.info("Wrote %s.", args.html)
         if args.wandb:
-            public_page = render(_without_paths(record), drawings, maps)
+            public_page = comparison_page(_without_paths(record), maps)
     if args.wandb:
         _log_to_wandb(record, public_page, {name: files["png"] for name, files in plots.items()}, args)
 

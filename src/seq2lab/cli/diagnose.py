@@ -14,6 +14,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from seq2lab.analysis.diagnosis.record import BUDGET_FOR_DOCUMENTS, BUDGET_WITH_PENALTY, Record, diagnose
+from seq2lab.analysis.evaluation import count_seen
 from seq2lab.analysis.wording import task_in_words
 from seq2lab.atomic import write_atomically
 from seq2lab.cli.translating import (
@@ -26,6 +27,8 @@ from seq2lab.cli.translating import (
 )
 from seq2lab.data.kinds import most_characters
 from seq2lab.data.lines import printable, read_parallel
+from seq2lab.data.pairs import Example
+from seq2lab.metrics.caveats import SEEN, caveats
 from seq2lab.report.page import build_page
 from seq2lab.report.sources import excerpt, for_a_page
 from seq2lab.runs.outputs import check_output
@@ -66,6 +69,11 @@ def run(args: argparse.Namespace) -> None:
         check_output(args.html, "--html", map(Path, translator.model.source.normalise(sources)))
     options = {"metric": args.metric, "bleu_tokenizer": args.tokenize, **search_options(args)}
     diagnosis = diagnose(translator, sources, references, progress=True, **options)
+    judged = [Example(sources[each["line"] - 1], (each["reference"],)) for each in diagnosis["sentences"]]
+    seen = {SEEN: count_seen(args.runs, translator, judged), "sentences": len(judged)}
+    diagnosis["advice"][:0] = caveats(seen, diagnosis["source_noun"])
+    for warning in diagnosis["warnings"]:
+        log.warning("Warning: %s", warning)
     # First, so that a page that cannot be written does not cost minutes of searching.
     print(json_line(diagnosis) if args.json else "\n".join(map(printable, _report(diagnosis))), flush=True)
     if args.html:
@@ -74,7 +82,12 @@ def run(args: argparse.Namespace) -> None:
             for number, each in enumerate(diagnosis["sentences"])
         ]
         task = task_in_words(kind, diagnosis["source_lang"], diagnosis["target_lang"])
-        write_atomically(args.html, build_page("diagnosis", diagnosis | {"task": task, "sentences": shown}))
+        about = {  # only the ends of paths, since pages are passed on
+            "task": task,
+            "runs": ["/".join(run.resolve().parts[-2:]) for run in args.runs],
+            "files": [path.name for path in (args.input, *args.reference)],
+        }
+        write_atomically(args.html, build_page("diagnosis", diagnosis | about | {"sentences": shown}))
         log.info("Wrote %s.", args.html)
 
 
@@ -107,7 +120,7 @@ def _report(diagnosis: Record) -> Iterator[str]:
     for sentence in sentences:
         if sentence["line"] in differing[:EXAMPLES]:
             yield from _example(sentence)
-    yield from ("", "Advice", *(f"  {advice}" for advice in diagnosis["advice"]))
+    yield from ("", "Advice", *(f"  {advice}" for advice in (diagnosis["answer"], *diagnosis["advice"])))
 
 
 def _table(title: str, label: str, searches: list[Record], proven: float) -> Iterator[str]:

@@ -12,8 +12,10 @@ import argparse
 import json
 import logging
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import get_args
 
+from seq2lab.analysis.evaluation import count_limited, count_seen, model_scorer
+from seq2lab.analysis.mix_ups import mix_ups
 from seq2lab.analysis.wording import NOUNS
 from seq2lab.cli.translating import (
     RUNS_HELP,
@@ -25,16 +27,14 @@ from seq2lab.cli.translating import (
 from seq2lab.data.kinds import most_characters
 from seq2lab.data.lines import MAX_LINE_CHARS, clean, read_parallel, too_long
 from seq2lab.data.notices import Notices
-from seq2lab.data.pairs import Example, examples
+from seq2lab.data.pairs import examples
 from seq2lab.errors import UserError
-from seq2lab.metrics.bleu import named_tokenizer
+from seq2lab.metrics.caveats import SEEN, caveats
 from seq2lab.metrics.extracts import extract_figures, extract_lines
 from seq2lab.metrics.mismatches import warn_of_mismatches
 from seq2lab.metrics.rouge import ROUGE_METRICS
 from seq2lab.metrics.scorer import DEFAULT_METRICS, Scorer
-
-if TYPE_CHECKING:
-    from seq2lab.store import Spec
+from seq2lab.metrics.strings import Unit
 
 log = logging.getLogger(__name__)
 
@@ -57,6 +57,11 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     )
     parser.add_argument(
         "--tokenize", metavar="T", help="BLEU's tokenizer itself: 13a, none, zh, char, intl, caption"
+    )
+    parser.add_argument(
+        "--unit",
+        choices=get_args(Unit),
+        help="what error_rate counts; default: the model's, or characters unless the references are phonemes",
     )
     parser.add_argument("--encoding", default="utf-8", metavar="E", help="of all the files")
     parser.add_argument("--json", action="store_true", help="print the figures as JSON")
@@ -81,77 +86,71 @@ def run(args: argparse.Namespace) -> None:
     names = asked or (spec.metrics if spec else DEFAULT_METRICS)
     if args.tokenize and "bleu" not in names:
         raise UserError("--tokenize is for BLEU. Add bleu to --metrics, or leave it out.")
-    language = args.target_lang or (spec.target_lang if spec else None)
-    tokenizer = _bleu_tokenizer(args, spec, names)
-    grouped = bool(spec and spec.group_references) if args.group_references is None else args.group_references
-    scorer = Scorer(names, _with_a_reference(rows, grouped), language, tokenizer)
+    if args.unit and "error_rate" not in names:
+        raise UserError("--unit is for the error rate. Add error_rate to --metrics, or leave it out.")
+    grouped, language, tokenizer, unit = args.group_references, args.target_lang, args.tokenize, args.unit
+    if spec:
+        scorer = model_scorer(
+            spec, rows, names, grouped=grouped, language=language, tokenizer=tokenizer, unit=unit
+        )
+    else:
+        tokenizer = tokenizer or ("caption" if "cider" in names else None)
+        scorer = Scorer(names, examples(rows, bool(grouped)), language, tokenizer, unit)
+    _say_what_counts(scorer, rows)
     scorer.refuse_unsuitable("--metrics chrf" if "cider" in names else "--metrics accuracy,error_rate")
 
+    counts = {}
     if translator:
-        lines = [found[0].text for _, found in translate_lines(translator, lines, options, len(lines))]
+        found = [best for _, (best, *_) in translate_lines(translator, lines, options, len(lines))]
+        lines = [each.text for each in found]
+        counts = count_limited(translator, scorer, found, **options)
+        counts[SEEN] = count_seen(args.runs, translator, scorer.examples.values())
     if not all(metric.ignores_form for metric in scorer.metrics.values()):
         for column, path in enumerate(args.reference, 1):
-            warn_of_mismatches(lines, [row[column] for row in rows], str(path), tokenizer)
-    scores, count, synthetic = scorer.scores(lines), len(scorer.examples), bool(spec and spec.synthetic)
+            warn_of_mismatches(lines, [row[column] for row in rows], str(path), scorer.tokenizer)
+    for warning in mix_ups(scorer, lines, translator):
+        log.warning("Warning: %s", warning)
+    scores, synthetic = scorer.scores(lines) | counts, bool(spec and spec.synthetic)
     if args.input:
         scores |= extract_figures(scorer, lines)
     if args.json:
-        print(json.dumps({**scores, "sentences": count, "synthetic": synthetic}))
+        print(json.dumps(scores | {"synthetic": synthetic}))
         return
     width = max(len(metric.label) for metric in scorer.metrics.values())
     for name, metric in scorer.metrics.items():
         print(f"{metric.label:<{width}} {scores[name]:6.2f}  {metric.signature}")
     ratio = f", {scores['length_ratio']:.3f} times the length of the reference" if "bleu" in names else ""
-    counted = (
-        "summaries"
-        if ROUGE_METRICS.issuperset(names)
-        else f"{NOUNS[spec.source.kind if spec else 'sentences'].source}s"
-    )
-    print(f"{count:,} {counted}{ratio}" + "; the model was trained on synthetic data" * synthetic)
-    for line in extract_lines(scorer, scores):
+    noun = NOUNS[spec.source.kind if spec else "sentences"].source
+    counted = f"{scores['sentences']:,} {'summaries' if ROUGE_METRICS.issuperset(names) else f'{noun}s'}"
+    print(counted + ratio + "; the model was trained on synthetic data" * synthetic)
+    for line in (*caveats(scores, noun, "--max-length"), *extract_lines(scorer, scores)):
         print(line)
-
-
-def _bleu_tokenizer(args: argparse.Namespace, spec: "Spec | None", names: tuple[str, ...]) -> str | None:
-    """None where it follows from the language. That of captions serves every language."""
-    if args.tokenize:
-        return args.tokenize
-    if spec.bleu_tokenizer == "caption" if spec else "cider" in names:
-        return "caption"
-    return named_tokenizer(spec.target_lang, spec.bleu_tokenizer) if spec and not args.target_lang else None
 
 
 def _read(args: argparse.Namespace, source_limit: int) -> tuple[list[str], list[tuple[str, ...]]]:
     """The lines to translate or to score, and for each a row of its source, if known, and its references."""
-    first = args.input or args.hypothesis
-    last = [args.hypothesis] if args.input and args.hypothesis else []
-    role = "src" if args.input else "hyp"
-    limit = max(MAX_LINE_CHARS, source_limit if args.input else 0)
-    rows = list(read_parallel([first, *args.reference, *last], args.encoding, limit, role))
+    given = {role: path for role, path in (("src", args.input), ("hyp", args.hypothesis)) if path}
+    first, limit = args.input or args.hypothesis, max(MAX_LINE_CHARS, source_limit if args.input else 0)
+    rows = list(read_parallel([*given.values(), *args.reference], args.encoding, limit, *given))
     if not rows:
         raise UserError(f"{first} is empty, so there is nothing to score.")
-    if last:
-        return [row[-1] for row in rows], [row[:-1] for row in rows]
+    if len(given) == 2:
+        return [row[1] for row in rows], [(row[0], *row[2:]) for row in rows]
     for number, row in enumerate(rows, 1):
         if args.runs and len(row[0]) > source_limit:
             raise too_long(f"{first}, line {number}", source_limit)
     return [row[0] for row in rows], rows
 
 
-def _with_a_reference(rows: list[tuple[str, ...]], grouped: bool) -> dict[int, Example]:
-    found, kept, notices = examples(rows, grouped), {}, Notices()
-    if len(found) < len(rows):
+def _say_what_counts(scorer: Scorer, rows: list[tuple[str, ...]]) -> None:
+    if repeats := len(rows) - len(scorer.examples) - len(scorer.left_out):
         log.info(
             "%s lines repeat a source, and count as its further references. --no-group-references scores "
             "line by line.",
-            f"{len(rows) - len(found):,}",
+            f"{repeats:,}",
         )
-    for index, example in found.items():
-        if clean(example.references[0]):
-            kept[index] = example
-        elif clean(example.source):
-            notices.add(NO_REFERENCE, index)
-    if not kept:
-        raise UserError("Every line of the references is blank, so there is nothing to score against.")
+    notices = Notices()
+    for row in scorer.left_out:
+        if clean(rows[row][0]):
+            notices.add(NO_REFERENCE, row)
     notices.report()
-    return kept

@@ -16,6 +16,7 @@ from seq2lab.data.pairs import Pair, examples
 from seq2lab.data.tokenizer import SPECIAL_IDS, TokenizerSettings
 from seq2lab.errors import UserError, suggest
 from seq2lab.metrics.scorer import Scorer
+from seq2lab.metrics.strings import Unit
 from seq2lab.models.build import DEFAULT_OUTPUT, NETWORK_SETTINGS, build_network
 from seq2lab.search.options import SearchSettings
 from seq2lab.settings import (
@@ -200,10 +201,12 @@ class Settings:
                 + suggest(self.select_by, choices)
             )
 
-    def scorer(self, pairs: Sequence[Pair] = ()) -> Scorer:
-        """The task's metrics, for these held-out pairs."""
-        given = examples((pair[:2] for pair in pairs), self.corpus.group_references)
-        return Scorer(self.task.metrics, given, self.corpus.languages[1], self.validation.bleu_tokenizer)
+    def scorer(self, pairs: Sequence[Pair] = (), grouped: bool = False, unit: Unit | None = None) -> Scorer:
+        """The task's metrics, for these held-out pairs. `unit` is the error rate's."""
+        given = examples((pair[:2] for pair in pairs), grouped)
+        return Scorer(
+            self.task.metrics, given, self.corpus.languages[1], self.validation.bleu_tokenizer, unit
+        )
 
     @property
     def select_by(self) -> str:

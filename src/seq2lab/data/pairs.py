@@ -25,7 +25,7 @@ class Pair(NamedTuple):
 
 
 class Example(NamedTuple):
-    """A held-out source with every output that counts as right."""
+    """A held-out source with every output that counts as right, cleaned."""
 
     source: str
     references: tuple[str, ...]
@@ -34,16 +34,15 @@ class Example(NamedTuple):
 def examples(rows: Iterable[Sequence[str]], grouped: bool) -> dict[int, Example]:
     """The examples in rows of a source and its references, each under the index of its first row.
 
-    If `grouped`, rows with the same source are one example. Beside another reference, a blank one is none.
+    If `grouped`, rows with the same source are one example. A reference that comes twice is kept twice, and a
+    blank one is none, so an example may have no reference.
     """
-    found: dict[int, Example] = {}
+    found: dict[int, tuple[str, list[str]]] = {}
     first_rows: dict[str, int] = {}
     for index, (source, *references) in enumerate(rows):
         first = first_rows.setdefault(clean(source), index) if grouped and clean(source) else index
-        source, known = found.get(first, (source, ()))
-        references = [*known, *(text for text in references if text not in known)]
-        found[first] = Example(source, tuple(filter(clean, references)) or (references[0],))
-    return found
+        found.setdefault(first, (source, []))[1].extend(filter(None, map(clean, references)))
+    return {first: Example(source, tuple(references)) for first, (source, references) in found.items()}
 
 
 def show_pairs(pairs: Iterable[Iterable[str]], languages: Sequence[str]) -> list[str]:

@@ -15,13 +15,15 @@ class Metric(ABC):
     """Scores outputs from statistics that add up over examples, so that any subset can be scored cheaply.
 
     A metric is made for one held-out set. Its constructor may ask for that set's `references` and `language`.
+    All the text that it is given is in NFC with single spaces, and no reference is blank.
     """
 
     name = ""  # under which it is registered
     label = ""  # for tables and plots; by default the name
     signature = ""  # all that decides the score besides the texts; by default the name
     higher_is_better = True
-    ignores_form = False  # whether case, punctuation and Unicode forms leave the score as it is
+    ignores_form = False  # whether case and punctuation leave the score as it is
+    splits_at_marks = False  # whether marks such as <q> end a sentence, or are text like any other
 
     @abstractmethod
     def statistics(self, hypotheses: Sequence[str], references: References) -> ArrayLike:

@@ -1,11 +1,10 @@
 """Warnings for translations and references that are written by different conventions.
 
-Text is scored as it is, as in sacreBLEU, so each of these changes a score whatever the translations' quality.
+Case and spacing count, as in sacreBLEU, so these change a score whatever the translations' quality.
 """
 
 import logging
 import re
-import unicodedata
 from collections.abc import Sequence
 
 import regex
@@ -29,15 +28,6 @@ def warn_of_mismatches(
         log.warning("Warning: In %s of %s lines, %s", f"{lines:,}", f"{len(pairs):,}", message)
 
     sides = {"the translations": [pair[0] for pair in pairs], name: [pair[1] for pair in pairs]}
-    other_forms = [
-        sum(not unicodedata.is_normalized("NFC", text) for text in side) for side in sides.values()
-    ]
-    if lines := sum(_differ_in_form(*pair) for pair in pairs) if all(other_forms) else max(other_forms):
-        warn(
-            lines,
-            f"the translations and {name} write characters in different Unicode forms, which "
-            "lowers the scores. Convert both to NFC.",
-        )
     if (lines := sum(_differ_in_case(*pair) for pair in pairs)) > len(pairs) / 2:
         warn(
             lines,
@@ -53,14 +43,6 @@ def warn_of_mismatches(
                     f"the text of {side} looks tokenised, so the scores are not comparable with published "
                     "ones. Detokenise it. If both sides are tokenised on purpose, give --tokenize none.",
                 )
-
-
-def _differ_in_form(*texts: str) -> bool:
-    if all(unicodedata.is_normalized("NFC", text) for text in texts):
-        return False
-    first, second = (set(regex.findall(r"\X", text)) for text in texts)
-    unmatched = [{unicodedata.normalize("NFC", c) for c in side} for side in (first - second, second - first)]
-    return bool(unmatched[0] & unmatched[1])
 
 
 def _differ_in_case(first: str, second: str) -> bool:

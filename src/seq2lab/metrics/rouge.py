@@ -3,9 +3,6 @@
 from collections.abc import Sequence
 from functools import lru_cache
 
-from rouge_score_rs.rouge_scorer import RougeScorer
-from rouge_score_rs.tokenizers import DefaultTokenizer, Tokenizer
-
 from seq2lab.metrics.base import Metric, References, Statistics, nrefs
 from seq2lab.metrics.words import is_english, sentences, unmarked, words
 from seq2lab.registry import register
@@ -13,10 +10,12 @@ from seq2lab.registry import register
 ROUGE_METRICS = frozenset({"rouge1", "rouge2", "rougeL"})
 
 
-class _Words(Tokenizer):
+class _Words:
     """The library's own tokenizer, except that letters outside ASCII are kept."""
 
     def __init__(self, stem: bool) -> None:
+        from rouge_score_rs.tokenizers import DefaultTokenizer
+
         self._ascii = DefaultTokenizer(use_stemmer=stem)
 
     def tokenize(self, text: str) -> list[str]:
@@ -34,9 +33,11 @@ class Rouge(Metric):
     Of several references, the best counts. A row holds that F1, and 1.
     """
 
-    ignores_form = True
+    ignores_form = splits_at_marks = True
 
     def __init__(self, references: References = (), language: str | None = None, variant: str = "1") -> None:
+        from rouge_score_rs.rouge_scorer import RougeScorer  # only those who ask for a ROUGE run its code
+
         stem = is_english((text for each in references for text in each), language)
         self._type, self._language = f"rouge{variant}", language
         self._scorer = RougeScorer([self._type], tokenizer=_Words(stem))

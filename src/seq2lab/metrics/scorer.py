@@ -1,4 +1,4 @@
-"""Metrics by name, applied to one held-out set."""
+"""From outputs and references to scores: for validation, the test, `evaluate`, `diagnose` and `compare`."""
 
 import re
 from collections.abc import Mapping, Sequence
@@ -6,40 +6,50 @@ from typing import Any
 
 import numpy as np
 
+from seq2lab.data.lines import clean
 from seq2lab.data.pairs import Example
 from seq2lab.errors import UserError
 from seq2lab.metrics import bleu, cider, rouge, strings  # noqa: F401 (they register the built-in metrics)
 from seq2lab.metrics.base import Metric, References, Statistics, signature_key
+from seq2lab.metrics.caveats import CAVEATS
 from seq2lab.registry import lookup
 from seq2lab.settings import construct
 
 DEFAULT_METRICS = ("bleu", "chrf")
+# Ends every signature: text is in NFC, an example with only blank references is left out, and a reference
+# that is given twice counts twice.
+RULES = "norm:nfc|blank:skip|repeats:keep"
 # A name becomes a key of result.json and of the logs, and part of a plot's file name.
 _TAKEN = (
     "score|loss|perplexity|signature|sentences|synthetic|name|hash|files|text|step|first_sentences|new_ngrams"
 )
-_NAME = re.compile(rf"(?!({_TAKEN})$)\w+")
+_NAME = re.compile(rf"(?!({_TAKEN}|{'|'.join(CAVEATS)})$)\w+")
 
 
 def make_metric(
-    name: str, references: References = (), language: str | None = None, tokenizer: str | None = None
+    name: str,
+    references: References = (),
+    language: str | None = None,
+    tokenizer: str | None = None,
+    unit: strings.Unit | None = None,
 ) -> Metric:
-    """The registered metric `name`. `tokenizer` is BLEU's."""
+    """The registered metric `name`. `tokenizer` is BLEU's, and `unit` the error rate's."""
     cls, preset = lookup("metric", name)
     if not _NAME.fullmatch(name):
         raise UserError(f"A metric cannot be called {name!r}. Register it under another name, of one word.")
     if not issubclass(cls, Metric):  # `statistics` and `score` are enough
         cls = type(cls.__name__, (cls, Metric), {})
-    known = {"references": references, "language": language, "tokenizer": tokenizer} | preset
+    known = {"references": references, "language": language, "tokenizer": tokenizer, "unit": unit} | preset
     metric = construct(cls, {}, f"the metric {name}", **known)
     for attribute, default in {"name": name, "label": name.replace("_", " "), "signature": name}.items():
         if not getattr(metric, attribute):
             setattr(metric, attribute, default)
+    metric.signature += f"|{RULES}|marks:{'split' if metric.splits_at_marks else 'keep'}"
     return metric
 
 
 class Scorer:
-    """Scores an output for each row of a held-out set, against its `data.pairs.examples`."""
+    """Scores an output for each row of a held-out set, against those `examples` that have a reference."""
 
     def __init__(
         self,
@@ -47,10 +57,15 @@ class Scorer:
         examples: Mapping[int, Example],
         language: str | None = None,
         tokenizer: str | None = None,
+        unit: strings.Unit | None = None,
     ) -> None:
-        self.examples, self.language = examples, language
-        self.references = [example.references for example in examples.values()]
-        self.metrics = {name: make_metric(name, self.references, language, tokenizer) for name in names}
+        self.examples = {row: example for row, example in examples.items() if example.references}
+        if examples and not self.examples:
+            raise UserError("Every reference is blank, so there is nothing to score against.")
+        self.left_out = [row for row in examples if row not in self.examples]
+        self.references = [example.references for example in self.examples.values()]
+        self.language, self.tokenizer = language, tokenizer
+        self.metrics = {name: make_metric(name, self.references, language, tokenizer, unit) for name in names}
 
     def refuse_unsuitable(self, remedy: str) -> None:
         """`remedy` is how the user would choose accuracy, such as "--metric accuracy"."""
@@ -60,12 +75,12 @@ class Scorer:
 
     def statistics(self, name: str, outputs: Sequence[str]) -> Statistics:
         """[N,k], for the N examples."""
-        hypotheses = [outputs[row] for row in self.examples]
+        hypotheses = [clean(outputs[row]) for row in self.examples]
         return np.asarray(self.metrics[name].statistics(hypotheses, self.references))
 
     def scores(self, outputs: Sequence[str]) -> dict[str, Any]:
-        """Each metric's score under its name, with the signatures, as result.json holds them."""
-        found: dict[str, Any] = {}
+        """Each metric's score and signature, and the number of examples, as result.json holds them."""
+        found: dict[str, Any] = {"sentences": len(self.examples)}
         for name, metric in self.metrics.items():
             sums = self.statistics(name, outputs).sum(0)
             found |= {name: float(metric.score(sums)), signature_key(name): metric.signature}

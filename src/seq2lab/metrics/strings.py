@@ -1,48 +1,56 @@
 """Metrics for short outputs that are right or wrong, such as inflected words and pronunciations."""
 
+import unicodedata
 from collections.abc import Sequence
 from typing import Literal
 
+import regex
 from rapidfuzz.distance import Levenshtein
 
-from seq2lab.data.languages import is_unsegmented
-from seq2lab.data.lines import clean
 from seq2lab.metrics.base import Metric, References, Statistics
 from seq2lab.registry import register
 
-MOSTLY_SPACED = 0.8  # the share of references with a space from which spaces separate the symbols
+Unit = Literal["token", "character"]
+
+LETTERS_OF_A_PHONEME = 2  # at most, on average: as in AH0 and tʃʰ, whose digits and marks are no letters
+
+
+def error_unit(texts: Sequence[str]) -> Unit:
+    """Tokens where spaces separate phonemes, and characters where they separate words."""
+    tokens = sum(len(text.split()) for text in texts)
+    letters = len(regex.findall(r"[^\P{L}\p{Lm}]", unicodedata.normalize("NFD", "".join(texts))))
+    are_phonemes = tokens >= 1.5 * len(texts) and letters <= LETTERS_OF_A_PHONEME * tokens
+    return "token" if are_phonemes else "character"
 
 
 @register("metric", "accuracy")
 class Accuracy(Metric):
     """The share of outputs that equal one of their references."""
 
-    signature = "case:mixed|norm:nfc"
+    signature = "case:mixed"
 
     def statistics(self, hypotheses: Sequence[str], references: References) -> list[tuple[int, int]]:
         pairs = zip(hypotheses, references, strict=True)
-        return [(int(clean(text) in map(clean, right)), 1) for text, right in pairs]
+        return [(int(text in right), 1) for text, right in pairs]
 
     def score(self, sums: Statistics) -> float:
         return 100 * sums[0] / sums[1]
 
 
 @register("metric", "error_rate")
+@register("metric", "token_error_rate", unit="token")
+@register("metric", "character_error_rate", unit="character")
 class ErrorRate(Metric):
     """The edits that turn each output into its nearest reference, over the length of those references.
 
-    The unit is the same for the whole set: a token, such as a phoneme or a word, where spaces separate them.
+    A model knows its `unit` from its training targets. For a file of outputs, the references tell.
     """
 
     higher_is_better = False
 
-    def __init__(self, references: References = (), unit: Literal["token", "character"] | None = None):
-        texts = [text for each in references for text in map(clean, each) if text]
-        symbols = {symbol for text in texts if " " in text for symbol in text.split()}
-        # A word of one phoneme has no space, but its phoneme stands between spaces elsewhere.
-        spaced = sum(" " in text or text in symbols for text in texts) >= MOSTLY_SPACED * len(texts)
-        self.unit = unit or ("token" if spaced and not is_unsegmented(texts) else "character")
-        self.signature = f"unit:{self.unit}|case:mixed|norm:nfc"
+    def __init__(self, references: References = (), unit: Unit | None = None) -> None:
+        self.unit = unit or error_unit([text for each in references for text in each])
+        self.signature = f"unit:{self.unit}|case:mixed"
 
     def statistics(self, hypotheses: Sequence[str], references: References) -> list[tuple[int, int]]:
         rows = []
@@ -56,4 +64,4 @@ class ErrorRate(Metric):
         return 100 * sums[0] / max(1, sums[1])
 
     def _symbols(self, text: str) -> Sequence[str]:
-        return clean(text).split() if self.unit == "token" else clean(text)
+        return text.split() if self.unit == "token" else text

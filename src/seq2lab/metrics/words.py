@@ -18,15 +18,21 @@ _WORD = regex.compile(f"{_CHARACTER}|{_RUN}", regex.V1)
 _ASCII_WORD = re.compile("[a-z0-9]+")
 # As in the Penn Treebank, "t-shirt" and "1,000" are one word each, and "dog's" and "isn't" are two.
 _CLITIC = r"(?:n't|'(?:s|re|ve|ll|d|m))\b"
-_BEFORE_A_CLITIC = regex.compile(rf"(?<=\w)(?={_CLITIC})")
+_BEFORE_A_CLITIC = regex.compile(rf"(?<=\w)(?={_CLITIC})|(?<=\bcan)(?=not\b)")
+_WITHIN_A_WORD = r"[-/_.]|(?<=\d)[,:](?=\d)|(?<=\b[dlo])'"
+# The COCO evaluation drops stops, commas, dashes and quotation marks. Any other sign is a word.
+_SIGN = r"[[\p{S}&%#@*/\\_()\[\]{}§•¿¡]--[`\U00010000-\U0010ffff]]"
 _CAPTION_WORD = regex.compile(
-    rf"{_CLITIC}|{_CHARACTER}|{_RUN}(?:(?:[-/]|(?<=\d)[.,:](?=\d)){_RUN})*", regex.V1
+    rf"{_CLITIC}|{_CHARACTER}|(?:[#@](?=\p{{L}}))?{_RUN}(?:(?:{_WITHIN_A_WORD}){_RUN})*|{_SIGN}", regex.V1
 )
 # Soft hyphens and joiners stand within words. Variation selectors only choose a glyph.
 _INVISIBLE = regex.compile(r"[\u00ad\u200c\u200d\u2060\p{Variation_Selector}]")
 
-# Some corpora and models mark where sentences start and end.
-_SENTENCE_MARK = re.compile(r"</?[ts]>|<[nq]>")
+# Corpora and models mark sentences: <t> </t>, <s> </s>, <q>, <n>, <S_SEP>, [X_SEP], [unused2] and so on.
+_SENTENCE_MARK = r"</?(?:[stqn]|sent|(?:[sx]_)?sep|[bse]os)>|\[(?:(?:[sx]_)?sep|[bse]os|unused\d+)\]"
+# These mark a paragraph or a whole text, which may have several sentences.
+_OTHER_MARK = r"</?(?:[dp]|br ?/?|pad|start|end|\|endoftext\|)>|\[(?:cls|pad)\]|newline_char|(?-i:\\n)"
+_MARK = re.compile(f"{_SENTENCE_MARK}|{_OTHER_MARK}", re.IGNORECASE)
 # In tokenised text a stop is a token of its own, and so is a closing quotation mark or bracket after it.
 _SPACED_STOP = re.compile(r"(?<= )\.(?= |$)")
 _TOKENISED_END = re.compile(r" [.!?](?: (?:[.!?)'”’]|''|-rrb-))*(?= |$)")
@@ -41,7 +47,7 @@ _ENOUGH_TEXTS = 2000
 
 
 def unmarked(text: str) -> str:
-    return _SENTENCE_MARK.sub(" ", text)
+    return _MARK.sub(" ", text)
 
 
 def words(text: str) -> list[str]:
@@ -51,7 +57,7 @@ def words(text: str) -> list[str]:
 
 
 def caption_words(text: str) -> list[str]:
-    """The lower-cased words without punctuation, on which captions are scored."""
+    """The lower-cased words and signs, without punctuation, on which captions are scored."""
     return _CAPTION_WORD.findall(_BEFORE_A_CLITIC.sub(" ", _folded(text).replace("’", "'")))
 
 
@@ -60,8 +66,17 @@ def ngrams(tokens: Sequence[str], order: int) -> Iterator[tuple[str, ...]]:
 
 
 def sentences(text: str, language: str | None = None) -> Iterator[str]:
+    """The sentences as the text marks them, or else by its punctuation."""
+    marked = [clean(unmarked(part)) for part in re.split(_SENTENCE_MARK, text, flags=re.IGNORECASE)]
+    if sum(map(bool, marked)) > 1:
+        yield from filter(None, marked)
+    else:
+        for paragraph in _MARK.split(text):
+            yield from _by_punctuation(clean(paragraph), language)
+
+
+def _by_punctuation(text: str, language: str | None) -> Iterator[str]:
     """The sentences of raw text, or of tokenised text such as `they agreed . she said so .`"""
-    text = clean(unmarked(text))
     if not _SPACED_STOP.search(text):
         yield from split_sentences(text, language or "")
         return

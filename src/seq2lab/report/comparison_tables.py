@@ -44,7 +44,7 @@ def signature(record: Record) -> str:
 
 def about(record: Record) -> str:
     size = f"{record['sentences']:,} {'synthetic ' * record['synthetic']}test {record['source_noun']}s"
-    return f"{record['task']}, {size}"
+    return f"{record['task']}, {size}" + ", which are training data" * (record["test_name"] != "Test")
 
 
 def scores_table(record: Record) -> Table:
@@ -65,7 +65,7 @@ def scores_table(record: Record) -> Table:
         found = [lead["valid"].get(name), *(lead["test"].get(metric["name"]) for metric in record["metrics"])]
         scores = (NOTHING if score is None else f"{score:.2f}" for score in found)
         rows.append([f"The {lead['label']}", NOTHING, *scores, *[NOTHING] * 3])
-    tests = [f"Test {metric['label']}" for metric in record["metrics"]]
+    tests = [f"{record['test_name']} {metric['label']}" for metric in record["metrics"]]
     scored = dict(enumerate(record["metrics"], 3)) | ({2: record["metrics"][0]} if record["best"] else {})
     return Table(
         f"{order}; mean ± standard deviation over n seeds.",
@@ -91,7 +91,7 @@ def differences_table(record: Record) -> Table:
         if (found := group["difference"])
     ]
     return Table(
-        f"Test {main_metric(record)[1]}{direction(record)} against “{record['baseline']}”. "
+        f"{record['test_name']} {main_metric(record)[1]}{direction(record)} against “{record['baseline']}”. "
         f"{coverage(record)}",
         ["Variant", "Difference", f"{record['confidence']:.0%} interval", "p", "Outcome"],
         rows,
@@ -107,7 +107,7 @@ def summary_table(record: Record) -> Table:
     rows = []
     for group, row in zip_longest(ranked(record), scores.rows):  # the first sentences are no group
         found = group and group["difference"]
-        mark = "†" if found and not found["covers_seeds"] else ""
+        mark = "†" if found and found["interval"] and not found["covers_seeds"] else ""
         cell = (
             f"{signed(found['score'])} {_interval(found)}{mark}"
             if found
@@ -143,7 +143,7 @@ def lengths_table(record: Record, deviations: bool = False) -> Table:
 
     rows = [[group["label"], *map(cell, group["by_length"])] for group in ranked(record)]
     return Table(
-        f"Test {main_metric(record)[1]} by the length of the {record['length_side']}; "
+        f"{record['test_name']} {main_metric(record)[1]} by the length of the {record['length_side']}; "
         f"mean {'± standard deviation ' * deviations}over the seeds.",
         [
             f"{record['length_side'].capitalize()} {record['length_unit']}",
@@ -172,7 +172,7 @@ def runs_table(record: Record) -> Table:
             group["runs"], group["valid"][name]["values"], group["test"][name]["values"], strict=True
         )
     ]
-    columns = ["Variant", "Folder", "Seed", "Steps", f"Valid {label}", f"Test {label}"]
+    columns = ["Variant", "Folder", "Seed", "Steps", f"Valid {label}", f"{record['test_name']} {label}"]
     return Table("", columns, rows, words=(0, 1))
 
 
@@ -187,8 +187,9 @@ def coverage(record: Record) -> str:
     """What the intervals allow for."""
     found = [group["difference"] for group in record["groups"] if group["difference"]]
     if not any(each["interval"] for each in found):
-        return f"There are too few test {plural(record)} for an interval."
-    seeds = {each["covers_seeds"] for each in found}
+        unseen = "unseen " * any(map(_has_no_verdict, found))
+        return f"There are too few {unseen}test {plural(record)} for an interval."
+    seeds = {each["covers_seeds"] for each in found if each["interval"]}
     if seeds == {True}:
         what = f"the choice of seeds and of test {plural(record)}"
     elif True in seeds:
@@ -204,7 +205,7 @@ def coverage(record: Record) -> str:
 
 def figures_table(record: Record) -> tuple[list[str], list[list[Any]]]:
     """Columns and rows of unrounded numbers. A variant without a finished run has n = 0."""
-    missing = [job for job in record["left_out"] if job["status"] != "duplicate"]
+    missing = [job for job in record["left_out"] if job["is_unfinished"]]
     rows = [_figures(group, record) for group in ranked(record)]
     labels = [row["variant"] for row in rows]
     absent = [job["variant"] or job["name"] for job in missing]
@@ -227,6 +228,7 @@ def _figures(group: Record, record: Record) -> dict[str, Any]:
         row |= {name: group[name]["mean"], f"{name}_sd": group[name]["deviation"]}
     row |= {"difference": found.get("score"), "low": low, "high": high, "p_value": found.get("p_value")}
     row["outcome"] = _outcome(found) if found else "baseline"
+    row |= group["counts"]
     lead = record["first_sentences"]["test"] if record["first_sentences"] else {}
     row |= {f"first_sentences_{name}": lead[name] for name in group["test"] if name in lead}
     row |= {f"new_{order}grams": spread["mean"] for order, spread in group["new_ngrams"].items()}
@@ -247,8 +249,12 @@ def _interval(found: Record) -> str:
     return "[{}, {}]".format(*map(signed, found["interval"])) if found["interval"] else "[none]"
 
 
+def _has_no_verdict(found: Record) -> bool:
+    return found["outcome"] == "no verdict"
+
+
 def _outcome(found: Record) -> str:
-    return found["outcome"] + ("" if found["covers_seeds"] else " (one seed)")
+    return found["outcome"] + ("" if found["covers_seeds"] or _has_no_verdict(found) else " (one seed)")
 
 
 def _p(value: float | None) -> str:

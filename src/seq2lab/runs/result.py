@@ -6,6 +6,7 @@ from typing import Annotated, Any
 from pydantic import AfterValidator, BaseModel
 
 from seq2lab.metrics.base import signature_key
+from seq2lab.metrics.strings import Unit
 from seq2lab.runs.dotted import flatten
 from seq2lab.runs.folder import RunFolder
 from seq2lab.runs.migrations import upgrade_result
@@ -24,7 +25,8 @@ def _check_scores(scores: dict[str, Any]) -> dict[str, Any]:
     return scores
 
 
-# The best model's score and signature under each metric. One of several test sets also has a name and a hash.
+# The best model's score and signature under each metric, with the counts of metrics/caveats.py.
+# One of several test sets also has a name and a hash.
 Scores = Annotated[dict[str, Any], AfterValidator(_check_scores)]
 
 
@@ -48,6 +50,8 @@ class Result(BaseModel, allow_inf_nan=False):
     test_sets: tuple[Scores, ...] = ()  # only if there are several
     pairs: dict[str, Any] = {}  # counts, which 0.3.0 did not store
     split_lines: int
+    seen_test_lines: tuple[int, ...] | None = None  # that overlap with training, from 1; None up to 0.6.0
+    error_unit: Unit | None = None
     validated_on: int | None = None  # the lines that chose the best model, if they were only part of the set
 
 

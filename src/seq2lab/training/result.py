@@ -3,17 +3,21 @@
 import logging
 import platform
 import subprocess
+from collections.abc import Iterator
 from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
 from seq2lab import __version__
+from seq2lab.analysis.evaluation import count_limited
 from seq2lab.analysis.lengths import by_length
 from seq2lab.analysis.wording import NOUNS
 from seq2lab.atomic import write_atomically
 from seq2lab.commands import command, in_python, plugin_options
 from seq2lab.data.kinds import SourceKind
-from seq2lab.data.lines import printable
+from seq2lab.data.lines import clean, printable
+from seq2lab.data.prepare import Prepared
+from seq2lab.metrics.caveats import SEEN, caveats, is_training_data
 from seq2lab.metrics.extracts import extract_figures, extract_lines
 from seq2lab.metrics.scorer import Scorer
 from seq2lab.runs.dotted import flatten
@@ -44,13 +48,15 @@ def score_and_report(
     if rank() > 0:
         return None
     texts = {name: [translation.text for translation in translations] for name, translations in found.items()}
-    scores = {}
+    scores, scorers, unit = {}, {}, start.model.spec.error_unit
     for name, pairs in corpus.sets.items():
         sides = {"src": [pair.source for pair in pairs], "ref": [pair.target for pair in pairs]}
         for kind, lines in (sides | {"hyp": texts[name]}).items():
             write_atomically(folder.text(name, kind), "".join(line + "\n" for line in lines))
-        scorer = settings.scorer(pairs)
+        scorers[name] = scorer = settings.scorer(pairs, name in corpus.grouped, unit)
         scores[name] = scorer.scores(texts[name]) | extract_figures(scorer, texts[name])
+        scores[name] |= count_limited(translator, scorer, found[name])
+        scores[name][SEEN] = len(scorer.examples.keys() & _seen_rows(corpus, name))
     result = {**figures, "select_by": settings.select_by, "valid": scores["valid"], "test": scores["test"]}
     if names := settings.corpus.test_names():
         result["test_sets"] = [
@@ -58,6 +64,9 @@ def score_and_report(
             for key, name in names.items()
         ]
     result |= {
+        "caveats": list(_caveats(start, scores)),
+        "seen_test_lines": [row + 1 for row in _seen_rows(corpus, "test")],
+        "error_unit": unit,
         "synthetic": settings.corpus.synthetic,
         "pairs": corpus.counts,
         "split_lines": sum(each.sentences > 1 for each in found["valid"] + found["test"]),
@@ -68,7 +77,7 @@ def score_and_report(
         "commit": _commit(),
     }
     result = write_result(folder, result)
-    scorer = settings.scorer(corpus.test)
+    scorer = scorers["test"]
     if log.isEnabledFor(logging.INFO):
         print(_summary(result, start, texts["test"], scorer), flush=True)
         if not in_python.get():
@@ -76,6 +85,21 @@ def score_and_report(
     if wandb:
         _finish(wandb, result, texts["test"], scorer, settings.task.source)
     return result
+
+
+def _seen_rows(corpus: Prepared, name: str) -> list[int]:
+    """The rows of a set that overlap with training, and those that share their source and so their output."""
+    sources = [clean(pair.source) for pair in corpus.sets[name]]
+    seen = {sources[row] for row in corpus.seen[name]} - {""}
+    return [row for row, source in enumerate(sources) if source in seen]
+
+
+def _caveats(start: Start, scores: dict[str, Any]) -> Iterator[str]:
+    noun = NOUNS[start.settings.task.source].source
+    for name in sorted(scores):  # the tests first
+        yield from caveats(scores[name], f"{'validation' if name == 'valid' else name} {noun}")
+    if not start.corpus.counts.get("seen_earlier_is_complete", True):
+        yield f"It is unknown whether the model of init_from has trained on the held-out {noun}s."
 
 
 def _finish(
@@ -92,6 +116,7 @@ def _finish(
     summary = {
         f"{split}/{name}": value for split, each in sets.items() for name, value in flatten(each).items()
     }
+    summary |= {f"{split}/on_training_data": is_training_data(each) for split, each in sets.items()}
     summary |= {name: result[name] for name in ("parameters", "best_step", "tokens_per_second")}
     if result["validated_on"]:  # a sweep's agent reads this key, which so far is the score of a sample
         summary[f"val/best_{result['select_by']}"] = objective(result)
@@ -102,7 +127,11 @@ def _summary(result: dict[str, Any], start: Start, hypotheses: list[str], scorer
     test = result["test"]
     lines = [
         "",
-        f"Test {scorer.summary(test)}"
+        (
+            f"{scorer.summary(test)} on training data"
+            if is_training_data(test)
+            else f"Test {scorer.summary(test)}"
+        )
         + (" on the first set" if "test_sets" in result else "")
         + (" on synthetic data" if result["synthetic"] else "")
         + f", from the best model (step {result['best_step']:,} of {result['steps']:,})",
@@ -110,6 +139,7 @@ def _summary(result: dict[str, Any], start: Start, hypotheses: list[str], scorer
             f"  {printable(each['name'])}: {scorer.summary(each)} ({each['files']}.hyp)"
             for each in result.get("test_sets", [])
         ),
+        *result["caveats"],
         *extract_lines(scorer, test),
         *(
             [f"On the whole validation set: {scorer.summary(result['valid'])}"]

@@ -85,7 +85,7 @@ def _rename(groups: Sequence[Group], names: Mapping[Group, str]) -> None:
 
 
 def _left_out(jobs: Sequence[Job], groups: Sequence[Group]) -> list[dict[str, Any]]:
-    """The jobs that are not counted: "failed", "unfinished", "not started" or "duplicate"."""
+    """The jobs that are not counted: "failed", "unfinished", "not started", "pruned" or "duplicate"."""
     labels: dict[str | None, str] = {name: group.label for group in groups for name in group.variants}
     unfinished = [job for job in jobs if not job.is_finished]
     found = [(job, labels.get(job.variant, job.variant), *job.why_unfinished()) for job in unfinished]
@@ -96,6 +96,7 @@ def _left_out(jobs: Sequence[Job], groups: Sequence[Group]) -> list[dict[str, An
             found.append((copy.job, group.label, "duplicate", cause))
     return [
         {"folder": str(job.folder), "name": job.name, "variant": variant, "status": status, "cause": cause}
+        | {"is_unfinished": status not in ("pruned", "duplicate")}
         for job, variant, status, cause in found
     ]
 

@@ -21,6 +21,7 @@ class Group:
     runs: list[Run]  # one for each seed
     copies: list[Run] = field(default_factory=list)  # exact repetitions of those
     label: str = ""
+    exact_label: str = ""  # with all the digits of its numbers
 
     def __str__(self) -> str:
         return self.label
@@ -44,7 +45,7 @@ class Group:
 
     def answers_to(self, name: str) -> bool:
         folders = [run.job.folder.resolve() for run in self.runs + self.copies]
-        return name in (self.label, *self.variants) or Path(name).resolve() in folders
+        return name in (self.label, self.exact_label, *self.variants) or Path(name).resolve() in folders
 
 
 def refuse_incomparable(runs: Sequence[Run]) -> None:
@@ -57,22 +58,13 @@ def refuse_incomparable(runs: Sequence[Run]) -> None:
             f"The runs have {sets}, so their scores cannot be compared: {_how_they_differ(first, second)}. "
             "Name only runs that share one, or train them with the same data.test."
         )
-    first_with: dict[str, Run] = {}
-    for run in runs:
-        for key in (key for key in run.result.test if key.endswith("signature")):
-            other = first_with.setdefault(key, run)
-            # The number of references follows from the test set and from data.group_references.
-            ours, theirs = (
-                {part for part in each.result.test[key].split("|") if not part.startswith("nrefs:")}
-                for each in (other, run)
-            )
-            if ours != theirs:
-                here, there = ("|".join(sorted(a - b or a)) for a, b in ((ours, theirs), (theirs, ours)))
-                raise UserError(
-                    f"The runs' signatures differ: {other.job.folder} has {printable(here)} and "
-                    f"{run.job.folder} has {printable(there)}. Name only runs that were scored alike, or "
-                    "rescore each with seq2lab evaluate --hypothesis."
-                )
+    tokenizers = partition((run for run in runs if "bleu" in run.metrics), lambda run: run.bleu_tokenizer)
+    if len(tokenizers) > 1:  # any other difference in the scoring is removed by scoring again
+        one, other = (f"{runs[0].job.folder} has tok:{runs[0].bleu_tokenizer}" for runs in tokenizers[:2])
+        raise UserError(
+            f"The runs' signatures differ: {one} and {other}. Name only runs that were scored alike, or "
+            "rescore each with seq2lab evaluate --hypothesis."
+        )
 
 
 def partition(items: Iterable[T], key: Callable[[T], Hashable]) -> list[list[T]]:

@@ -18,6 +18,7 @@ RESAMPLES = 2000
 TRIALS = 10_000  # of approximate randomisation, as in sacreBLEU
 FEWEST_SENTENCES = 20  # resampling fewer says next to nothing about other sentences
 NO_DIFFERENCE = "no measurable difference"
+NO_VERDICT = "no verdict"  # a side has trained on the test set
 
 Part = tuple[float, int]  # of a variance, with its degrees of freedom
 
@@ -48,9 +49,9 @@ class Difference(NamedTuple):
     p_value: float | None = None
     seed_variance: float | None = None  # also None if neither side has two seeds
     sentence_variance: float | None = None
-    degrees_of_freedom: float | None = None
+    degrees_of_freedom: float | None = None  # None if a side has two seeds
     covers_seeds: bool = False  # whether both sides have several seeds, as "better" and "worse" require
-    outcome: str = NO_DIFFERENCE  # or "better", "worse", "higher" or "lower"
+    outcome: str = NO_DIFFERENCE  # or NO_VERDICT, "better", "worse", "higher" or "lower"
 
 
 def difference(group: Sample, baseline: Sample, comparisons: int = 1) -> Difference:
@@ -65,6 +66,7 @@ def difference(group: Sample, baseline: Sample, comparisons: int = 1) -> Differe
     seed_variance = sum(part for part, _ in seeds) if seeds else None
     sentence_variance = float(np.var(group.resampled - baseline.resampled, ddof=1))
     error = math.sqrt((seed_variance or 0) + sentence_variance)
+    freedom: float | None
     if error > 1e-9:
         freedom = _satterthwaite([*_inflated(seeds, comparisons), (sentence_variance, sentences - 1)])
         p = 2 * float(stdtr(freedom, -abs(gap) / error))
@@ -72,8 +74,13 @@ def difference(group: Sample, baseline: Sample, comparisons: int = 1) -> Differe
         freedom, p = sentences - 1, float(abs(gap) < 1e-9)
     if not seeds:
         p = p_value(group.metric, group.rows[0], baseline.rows[0], TRIALS)
+    level = (1 - CONFIDENCE) / comparisons
+    margin = float(stdtrit(freedom, 1 - level / 2)) * error
+    if error > 1e-9 and 2 in (len(group.scores), len(baseline.scores)):
+        parts, levels = [*seeds, (sentence_variance, sentences - 1)], np.geomspace(1, 1e-6, 2000)
+        margin = float(_cautious_margin(parts, level))
+        p, freedom = float(np.interp(abs(gap), _cautious_margin(parts, levels), levels)), None
     p = min(1.0, comparisons * p)
-    margin = float(stdtrit(freedom, 1 - (1 - CONFIDENCE) / (2 * comparisons))) * error
 
     # For two single runs these are two tests, which can disagree near the threshold.
     if abs(gap) <= margin or p >= 1 - CONFIDENCE:
@@ -84,6 +91,15 @@ def difference(group: Sample, baseline: Sample, comparisons: int = 1) -> Differe
         outcome = "higher" if gap > 0 else "lower"
     interval = [gap - margin, gap + margin]
     return Difference(gap, interval, p, seed_variance, sentence_variance, freedom, covers_seeds, outcome)
+
+
+def _cautious_margin(parts: list[Part], level: float | NDArray[np.float64]) -> NDArray[np.float64]:
+    """sqrt(Σ t²·variance), where each part has the t quantile of its own degrees of freedom.
+
+    Two seeds often agree by luck, and Satterthwaite's rule then takes their variance for negligible. This
+    margin keeps its `level` of false alarms whatever the true variances are.
+    """
+    return np.sqrt(sum(stdtrit(freedom, 1 - level / 2) ** 2 * part for part, freedom in parts))
 
 
 def _satterthwaite(parts: list[Part]) -> float:

@@ -33,6 +33,8 @@ class Job:
     def why_unfinished(self) -> tuple[str, str]:
         """The status, and the cause of a failure."""
         run = RunFolder(self.folder)
+        if run.is_pruned:
+            return "pruned", ""
         if not run.failure.is_file():
             return "unfinished" if run.config.exists() else "not started", ""
         text = run.failure.read_text(encoding="utf-8", errors="replace").strip()

@@ -1,6 +1,8 @@
 """Labelling groups by the causes of their differences: hidden_size=512, not each layer that follows it."""
 
+import re
 from collections.abc import Sequence
+from functools import partial
 from itertools import combinations
 from pathlib import PurePath
 
@@ -10,6 +12,7 @@ from seq2lab.runs.identity import CORPUS_PATHS, Identity
 from seq2lab.runs.relevant import SCHEDULER_KEYS, shorthand_of
 
 SETTINGS_IN_A_LABEL = 3
+_LONG_NUMBER = re.compile(r"(?<==)-?(?:0\.0*[1-9]\d{4,}|[1-9]\d*\.\d{4,})(?:e-?\d+)?(?![\w.])")
 # Defaults that labels leave out, for the runs that did not store those of their parts.
 _DEFAULTS = {
     "summary": "last",
@@ -46,6 +49,22 @@ def label_groups(groups: Sequence[Group]) -> None:
             if len(set(details := describe(alike))) > 1:
                 for group, detail in zip(alike, details, strict=True):
                     group.label += f" ({detail})" if detail else ""
+    for group, label in zip(groups, _rounded([group.label for group in groups]), strict=True):
+        group.exact_label, group.label = group.label, label
+
+
+def _rounded(labels: Sequence[str]) -> list[str]:
+    """With three significant digits of a sweeper's numbers, or as many as tell the labels apart."""
+    for digits in range(3, 17):
+        short = [_LONG_NUMBER.sub(partial(_round, digits), label) for label in labels]
+        if len(set(short)) == len(set(labels)):
+            return short
+    return list(labels)
+
+
+def _round(digits: int, number: re.Match[str]) -> str:
+    short = f"{float(number[0]):.{digits}g}"
+    return number[0] if short == "1" or "+" in short else short  # a decay of 0.99995 is not 1
 
 
 def says_all(label: str, settings: dict[str, str]) -> bool:
@@ -55,7 +74,20 @@ def says_all(label: str, settings: dict[str, str]) -> bool:
 
 
 def differing_settings(groups: Sequence[Group]) -> list[dict[str, str]]:
-    """For each group, under short names, its values of the settings that cause the groups to differ."""
+    """For each group, under short names: the causes of the differences, then all else that differs."""
+    described = _causing_settings(groups)
+    known = [group.identity.defaults | group.identity.settings for group in groups]
+    keys = [key for one, other in combinations(groups, 2) for key in one.runs[0].differences(other.runs[0])]
+    for key in dict.fromkeys([*keys, *(key for group in groups for key in group.identity.defaults)]):
+        if key not in CORPUS_PATHS and len({values[key] for values in known if key in values}) > 1:
+            for own, values in zip(described, known, strict=True):
+                if key in values:
+                    own.setdefault(_short_name(key), values[key])
+    return described
+
+
+def _causing_settings(groups: Sequence[Group]) -> list[dict[str, str]]:
+    """For each group, its values of the settings that cause the groups to differ."""
     causes = {key for one, other in combinations(groups, 2) for key in _causes(one.runs[0], other.runs[0])}
     identities = [group.identity for group in groups]
     keys = [key for identity in identities for key in (*identity.settings, *identity.facts)]
@@ -75,7 +107,7 @@ def differing_settings(groups: Sequence[Group]) -> list[dict[str, str]]:
 
 
 def _labels_from_settings(groups: Sequence[Group]) -> list[str]:
-    described = differing_settings(groups)
+    described = _causing_settings(groups)
     if max(map(len, described)) >= SETTINGS_IN_A_LABEL:  # too many to repeat, so give each group's changes
         first = described[0]
         described = [

@@ -40,6 +40,7 @@ def methods(record: Record, runs: Sequence[Run]) -> str:
         f"We report {metric['label']} ({record['signatures'][metric['name']]})"
         + (" as the mean and standard deviation over the seeds." if most > 1 else "."),
         record["test_in_words"],
+        *record["caveats"],
         f"Jobs that did not finish are left out ({unfinished})." if unfinished else "",
         f"The software was {', '.join(versions)}." if versions else "",
     ]
@@ -64,6 +65,8 @@ def test_in_words(record: Record) -> str:
             f" with Satterthwaite's degrees of freedom, whose variance adds that between seeds to that of "
             f"{bootstrap}."
         )
+        if any(gap["degrees_of_freedom"] is None for gap in found):
+            sentences.append("Where a side has two seeds, each variance has its own t quantile instead.")
         if not all(gap["covers_seeds"] for gap in found):
             sentences.append("A side with one seed borrows the other's variance between seeds.")
         if any(gap["seed_variance"] is None for gap in found):

@@ -6,7 +6,7 @@ from statistics import mean
 
 from seq2lab.analysis.comparison.groups import Group, partition
 from seq2lab.analysis.comparison.pooling import code_is_known_to_differ
-from seq2lab.analysis.comparison.runs import Run
+from seq2lab.analysis.comparison.runs import Run, read_curve
 from seq2lab.analysis.comparison.verdict import listed
 from seq2lab.analysis.wording import NOUNS
 from seq2lab.metrics.base import Metric
@@ -29,6 +29,8 @@ def notes(groups: Sequence[Group], metric: Metric) -> Iterator[str]:
             f"During training, {who} scored only a sample of the validation set, for the curves and to "
             "choose the best model. The tables have the scores of the whole set."
         )
+    if lacking := [group for group in groups if not all(read_curve(run, metric.name) for run in group.runs)]:
+        yield f"The learning curves lack runs of {listed(lacking)}, whose metrics.csv is missing or damaged."
     threads = {run.result.threads for run in runs} - {None}
     alike_steps = partition(runs, lambda run: (run.job.variant, run.identity.facts[STEP]))
     if any(len({run.identity.split for run in alike}) > 1 for alike in alike_steps):

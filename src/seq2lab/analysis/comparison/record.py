@@ -12,17 +12,18 @@ import numpy as np
 
 from seq2lab.analysis.comparison.choice import choose
 from seq2lab.analysis.comparison.groups import Group
-from seq2lab.analysis.comparison.intervals import CONFIDENCE, difference
+from seq2lab.analysis.comparison.intervals import CONFIDENCE
 from seq2lab.analysis.comparison.labels import differing_settings, says_all
 from seq2lab.analysis.comparison.methods import methods, test_in_words
 from seq2lab.analysis.comparison.notes import notes
 from seq2lab.analysis.comparison.runs import read_curve
 from seq2lab.analysis.comparison.scores import Scores
-from seq2lab.analysis.comparison.verdict import verdict
+from seq2lab.analysis.comparison.verdict import qualifications, verdict
 from seq2lab.analysis.lengths import Bucket, by_length
 from seq2lab.analysis.wording import described, task_in_words
 from seq2lab.data.languages import length
 from seq2lab.metrics.base import signature_key
+from seq2lab.metrics.caveats import is_training_data
 from seq2lab.metrics.significance import scores_of
 
 FORMAT = 1
@@ -46,7 +47,7 @@ def compare(
     groups, first = choice.groups, choice.baseline.runs[0]
     scores = Scores(groups, first, metric)
     side, unit, buckets = by_length(scores.test, scores.metric, first.kind)
-    record = {
+    record: dict[str, Any] = {
         "format": FORMAT,
         "sweep": choice.sweep,  # if all the runs come from one
         "task": task_in_words(first.kind, *first.languages),
@@ -69,6 +70,9 @@ def compare(
         "examples": list(_examples(groups, scores)),
         "notes": [*choice.notes, *scores.notes(), *notes(groups, scores.metric)],
     }
+    on_training_data = all(is_training_data(record | group["counts"]) for group in record["groups"])
+    record["test_name"] = "Training-data" if on_training_data else "Test"
+    record["caveats"] = list(qualifications(record))  # which the verdict repeats
     record["verdict"] = list(verdict(record))
     record["test_in_words"] = test_in_words(record)
     record["methods"] = methods(record, [run for group in groups for run in group.runs])
@@ -84,7 +88,11 @@ def _summaries(
             split: {name: _spread(scores.of(run, split, name) for run in group.runs) for name in scores.shown}
             for split in ("valid", "test")
         }
-        gap = None if group is baseline else difference(sample, scores.samples[baseline], len(groups) - 1)
+        gap = None
+        if group is not baseline:
+            gap = scores.difference(
+                sample, scores.samples[baseline], group.runs + baseline.runs, len(groups) - 1
+            )
         yield {
             "label": group.label,
             "rank": scores.ranks.get(group),  # by mean validation score; None if the validation sets differ
@@ -94,7 +102,12 @@ def _summaries(
             "n": len(group.runs),
             "valid": splits["valid"],  # by metric
             "test": splits["test"],
-            "new_ngrams": _new_ngrams([result.test.get("new_ngrams", {}) for result in results]),
+            "counts": scores.counts(group),
+            "overlap_is_known": all(run.overlap_is_known for run in group.runs),
+            "valid_is_training_data": any(is_training_data(result.valid) for result in results),
+            "new_ngrams": _new_ngrams(
+                [scores.figures(run, "test").get("new_ngrams", {}) for run in group.runs]
+            ),
             "parameters": _spread(result.parameters for result in results),
             "train_seconds": _spread(result.train_seconds for result in results),
             "tokens_per_second": _spread(result.tokens_per_second for result in results),
@@ -123,15 +136,15 @@ def _first_sentences(baseline: Group, scores: Scores) -> dict[str, Any] | None:
 
     The variant that is best on validation is tested against them; without ranks, the baseline.
     """
-    result = baseline.runs[0].result
-    if not (test := result.test.get("first_sentences")):
+    if not (test := scores.figures(baseline.runs[0], "test").get("first_sentences")):
         return None
     label = "first sentence" if test["count"] == 1 else f"first {test['count']} sentences"
-    valid = result.valid.get("first_sentences", {})
+    valid = scores.figures(baseline.runs[0], "valid").get("first_sentences", {})
     is_alike = scores.ranks and valid.get("count") == test["count"]
     best, gap = min(scores.ranks, key=scores.ranks.__getitem__, default=baseline), None
     if scores.name in test:
-        gap = difference(scores.samples[best], scores.of_first_sentences(test["count"], len(best.runs)))
+        leads = scores.of_first_sentences(test["count"], len(best.runs))
+        gap = scores.difference(scores.samples[best], leads, best.runs)
     return {
         "label": label,
         "valid": valid if is_alike else {},

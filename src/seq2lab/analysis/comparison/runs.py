@@ -4,12 +4,16 @@ import csv
 import math
 import re
 from dataclasses import dataclass, replace
+from functools import cached_property
 from pathlib import Path
 from typing import get_args
 
 from seq2lab.analysis.comparison.jobs import Job
+from seq2lab.analysis.evaluation import seen_rows
 from seq2lab.data.kinds import SourceKind
 from seq2lab.data.lines import read_lines
+from seq2lab.data.overlap import LEAKS
+from seq2lab.data.pairs import Pair
 from seq2lab.errors import UserError
 from seq2lab.metrics.base import signature_key
 from seq2lab.runs.folder import RunFolder
@@ -59,9 +63,37 @@ class Run:
     def select_by(self) -> str:
         return self.identity.settings.get("validation.select_by", self.metrics[0])
 
-    @property
-    def groups_references(self) -> bool:
+    def groups_references(self, split: str) -> bool:
+        if "grouped" in self.result.pairs:
+            return split in self.result.pairs["grouped"]
         return self.identity.settings.get("data.group_references") == "true"
+
+    @cached_property
+    def seen_rows(self) -> frozenset[int]:
+        """The rows of the test set that the model is known to have trained on."""
+        if self.result.seen_test_lines is not None:
+            return frozenset(line - 1 for line in self.result.seen_test_lines)
+        if not self.result.pairs.get(
+            "overlap"
+        ):  # which up to 0.6.0 counted training pairs, for all sets at once
+            return frozenset()
+        return seen_rows([self.job.folder], [*map(Pair, *self.test_set)])
+
+    @property
+    def seen_earlier(self) -> int:
+        """How many test rows the model of init_from has trained on. 0.6.0 did not store which."""
+        return self.result.pairs.get("seen_earlier", {}).get("test", 0)
+
+    @property
+    def overlap_is_known(self) -> bool:
+        pairs, is_tuned = self.result.pairs, self.identity.settings.get("init_from", "null") != "null"
+        if (
+            self.result.seen_test_lines is None
+            and LEAKS[0] in pairs.get("overlap", {})
+            and not self.seen_rows
+        ):
+            return False
+        return pairs.get("seen_earlier_is_complete", not is_tuned)
 
     @property
     def bleu_tokenizer(self) -> str | None:

@@ -5,7 +5,8 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
 from seq2lab.analysis.comparison.groups import partition
-from seq2lab.analysis.comparison.intervals import CONFIDENCE, FEWEST_SENTENCES, NO_DIFFERENCE
+from seq2lab.analysis.comparison.intervals import CONFIDENCE, FEWEST_SENTENCES, NO_DIFFERENCE, NO_VERDICT
+from seq2lab.metrics.caveats import BEYOND_LIMIT, CUT, SEEN, caveats
 
 Record = Mapping[str, Any]  # what record.py makes, or a part of it
 
@@ -16,9 +17,10 @@ def verdict(record: Record) -> Iterator[str]:
     if len(groups) == 1:
         yield (
             f"There is only one variant, {baseline}, so there is nothing to compare it with. "
-            f"It scores {groups[0]['test'][metric['name']]['mean']:.2f} {metric['unit']} on the test set."
+            f"It scores {groups[0]['test'][metric['name']]['mean']:.2f} {metric['unit']} on "
+            f"{'the test set' if record['test_name'] == 'Test' else 'training data'}."
         )
-    elif record["sentences"] < FEWEST_SENTENCES:
+    elif record["sentences"] < FEWEST_SENTENCES and not any(group["counts"][SEEN] for group in groups):
         yield _ranking(groups, metric)
         yield (
             f"There is no measurable difference: an interval needs at least {FEWEST_SENTENCES} test "
@@ -31,24 +33,49 @@ def verdict(record: Record) -> Iterator[str]:
         by_outcome = partition(rivals, lambda group: group["difference"]["outcome"])
         for alike in by_outcome if len(rivals) > 3 else [[group] for group in rivals]:
             yield _finding(alike, baseline, metric)
-        yield from _caveats(groups, baseline)
+        yield from _limits_of_the_test(groups, baseline)
     if metric["name"] in (lead := record["first_sentences"] or {}).get("test", {}):
         yield from _against_the_lead(lead, metric)
+    yield from record["caveats"]
     if counts := Counter(job["status"] for job in unfinished_jobs(record)):
         kinds = ", ".join(f"{count} {status}" for status, count in counts.items())
         bias = " A variant looks better without its failures." if "failed" in counts else ""
         yield f"Not every job is counted ({kinds}), so this result may change.{bias}"
 
 
+def qualifications(record: Record) -> Iterator[str]:
+    """What the reader of the scores must know: of training on the held-out sets, and of the length limit."""
+    groups, noun = record["groups"], f"test {record['source_noun']}"
+    for keys in ((SEEN,), (CUT, BEYOND_LIMIT)):
+        if affected := [group for group in groups if any(group["counts"][key] for key in keys)]:
+            most = {key: max(group["counts"][key] for group in affected) for key in keys}
+            [sentence] = caveats(most | {"sentences": record["sentences"]}, noun)
+            worst = ", in the worst run" * (sum(group["n"] for group in affected) > 1)
+            yield f"For {_labels(affected)}{worst}: {sentence[0].lower()}{sentence[1:]}"
+    tested = [group for group in groups if (group["difference"] or {}).get("interval")]
+    baseline = [group for group in groups if tested and not group["difference"]]
+    if any(group["counts"][SEEN] for group in (*tested, *baseline)):
+        yield f"A difference with an interval leaves out the {noun}s that either side has trained on."
+    if unknown := [group for group in groups if not group["overlap_is_known"]]:
+        who = _have([group["label"] for group in unknown])
+        yield f"It is unknown whether {who} trained on {noun}s, which would raise a score."
+    if affected := [group for group in groups if group["valid_is_training_data"]]:
+        yield f"For {_labels(affected)}, the validation score is a score on training data."
+
+
 def unfinished_jobs(record: Record) -> list[Record]:
-    """The jobs that are left out for want of a result. A duplicate has one, and adds nothing."""
-    return [job for job in record["left_out"] if job["status"] != "duplicate"]
+    """The jobs that are left out for want of a result. A duplicate has one, and a pruned trial needs none."""
+    return [job for job in record["left_out"] if job["is_unfinished"]]
 
 
 def listed(names: Iterable[object]) -> str:
     """As in: “a”, “b” and “c”."""
     *others, last = (f"“{name}”" for name in names)
     return f"{', '.join(others)} and {last}" if others else last
+
+
+def _labels(groups: Iterable[Record]) -> str:
+    return listed(group["label"] for group in groups)
 
 
 def _ranking(groups: Sequence[Record], metric: Record) -> str:
@@ -70,7 +97,11 @@ def _against_the_lead(lead: Record, metric: Record) -> Iterator[str]:
 
 def _finding(groups: Sequence[Record], baseline: str, metric: Record) -> str:
     """Of one variant, or of several with the same outcome."""
-    who, found = listed(group["label"] for group in groups), groups[0]["difference"]
+    who, found = _labels(groups), groups[0]["difference"]
+    if found["outcome"] == NO_VERDICT:
+        return f"There is no verdict on {who} against {baseline}, because a side has trained on the test set."
+    if len(groups) == 1 and not found["interval"]:
+        return f"Too few test examples remain to tell {who} from {baseline}."
     if len(groups) == 1:
         gap, low, high = map(_signed, [found["score"], *found["interval"]])
         figures = f"{gap} {metric['unit']}, {CONFIDENCE:.0%} interval {low} to {high}"
@@ -89,8 +120,10 @@ def _finding(groups: Sequence[Record], baseline: str, metric: Record) -> str:
     return f"In these runs, {who} {score} {outcome} than {baseline} on the test set ({figures})."
 
 
-def _caveats(groups: Sequence[Record], baseline: str) -> Iterator[str]:
-    found = [group["difference"] for group in groups if group["difference"]]
+def _limits_of_the_test(groups: Sequence[Record], baseline: str) -> Iterator[str]:
+    found = [group["difference"] for group in groups if (group["difference"] or {}).get("interval")]
+    if not found:
+        return
     if any(each["outcome"] == NO_DIFFERENCE and each["score"] for each in found):
         yield "Where none was measured, a difference may still exist, anywhere in its interval."
     if single := [group["label"] for group in groups if group["n"] == 1]:
@@ -98,8 +131,8 @@ def _caveats(groups: Sequence[Record], baseline: str) -> Iterator[str]:
             f"As {'each variant has' if len(single) == len(groups) else _have(single)} one seed, this cannot "
             "tell whether other seeds would give the same result. Train at least three seeds of each."
         )
-    elif any(group["n"] == 2 for group in groups) and any(each["outcome"] != NO_DIFFERENCE for each in found):
-        yield "With two seeds an interval can be too narrow. Confirm a close result with three or more."
+    elif any(group["n"] == 2 for group in groups) and any(each["outcome"] == NO_DIFFERENCE for each in found):
+        yield "With two seeds an interval is very wide. Train at least three seeds of each."
     if len(found) > 1:
         yield f"Each variant was tested against {baseline} only; this says nothing of any other pair."
 

@@ -16,13 +16,13 @@ from seq2lab.analysis.constraints import Constraint
 from seq2lab.analysis.diagnosis.advice import SIGNIFICANT, advise, answer
 from seq2lab.analysis.diagnosis.searches import EXACT, ByWidth, Followed, Results, Searches
 from seq2lab.analysis.diagnosis.verdicts import VERDICTS, Evidence
+from seq2lab.analysis.evaluation import model_scorer
 from seq2lab.analysis.lengths import by_length
+from seq2lab.analysis.mix_ups import mix_ups
 from seq2lab.analysis.wording import described
 from seq2lab.data.lines import clean
-from seq2lab.data.pairs import Example, examples
 from seq2lab.errors import UserError
 from seq2lab.metrics.base import Statistics
-from seq2lab.metrics.bleu import named_tokenizer
 from seq2lab.metrics.mismatches import warn_of_mismatches
 from seq2lab.metrics.scorer import Scorer
 from seq2lab.metrics.significance import p_value
@@ -71,14 +71,23 @@ def diagnose(
     budget = BUDGET_FOR_DOCUMENTS if budget is None and kind == "documents" else budget
     plain_budget = check(Options.budget if budget is None else budget, Budget, "The budget")
     budget = BUDGET_WITH_PENALTY if budget is None and penalty else plain_budget
-    given = _examples(sources, references, spec.group_references)
-    translator.warn_of_several_sentences(sources)
     name = metric or spec.metrics[0]
     if bleu_tokenizer and name != "bleu":
         raise UserError("--tokenize is for BLEU. Give --metric bleu, or leave it out.")
-    bleu_tokenizer = bleu_tokenizer or named_tokenizer(spec.target_lang, spec.bleu_tokenizer)
-    scorer = Scorer([name], dict(enumerate(given.values())), spec.target_lang, bleu_tokenizer)
+    lines = _rows(sources, references)
+    scorer = model_scorer(spec, lines, [name], tokenizer=bleu_tokenizer)
+    # A blank source needs no search and gets no verdict. Its output is blank, and counts in the scores.
+    given = {row: example for row, example in scorer.examples.items() if clean(example.source)}
+    if not given:
+        raise UserError("There is nothing to diagnose. Give at least one source and its reference.")
+    if blank := len(scorer.left_out) + len(scorer.examples) - len(given):
+        log.warning("There is no verdict on %d lines with a blank source or reference.", blank)
     scorer.refuse_unsuitable("--metric accuracy or --metric error_rate.")
+    translator.warn_of_several_sentences(sources)
+
+    def by_row(texts: Sequence[str]) -> list[str]:
+        written = dict(zip(given, texts, strict=True))
+        return [written.get(row, "") for row in range(len(lines))]
 
     source = translator.model.source
     sources = source.normalise([example.source for example in given.values()])
@@ -104,23 +113,24 @@ def diagnose(
         outputs = found[width].texts
         # Of several references, the one that the output equals is followed, or else the first.
         chosen = [
-            max(several, key=lambda text: tokenizer.normalise(text) == output)
-            for several, output in zip(scorer.references, outputs, strict=True)
+            max(example.references, key=lambda text: tokenizer.normalise(text) == output)
+            for example, output in zip(given.values(), outputs, strict=True)
         ]
         followed = searches.follow([tokenizer.normalise(text) for text in chosen], width)
     if not scorer.metrics[name].ignores_form:
-        warn_of_mismatches(outputs, chosen, "the references", bleu_tokenizer)
+        warn_of_mismatches(outputs, chosen, "the references", scorer.tokenizer)
 
-    right = [set(map(tokenizer.normalise, several)) for several in scorer.references]
+    right = [set(map(tokenizer.normalise, example.references)) for example in given.values()]
     evidence = _evidence(found[EXACT], [(each.text, each.score, each.forbidden_by) for each in followed])
     plain_evidence = _evidence(
         plain[EXACT], [(each.text, each.log_prob, each.forbidden_by) for each in followed]
     )
     sentences = [
-        {"line": row + 1, "source": sources[index], "reference": clean(chosen[index])}
+        {"line": row + 1, "source": sources[index], "reference": chosen[index]}
         | _sentence(found, width, index, evidence[index], followed[index])
         for index, row in enumerate(given)
     ]
+    outputs = by_row(outputs)
     rows, lengths = scorer.statistics(name, outputs), by_length(scorer, scorer.metrics[name], kind)
     diagnosis = {
         **described(kind),
@@ -132,21 +142,23 @@ def diagnose(
         "beam_size": width,
         "length_penalty": penalty,
         **constraints,
+        "no_repeat_unit": spec.search.no_repeat_unit,
         "budget": budget,
         "significance": SIGNIFICANT,  # the p-value below which the advice takes a difference to be real
         "verdicts": {verdict: sum(s["verdict"] == verdict for s in sentences) for verdict in VERDICTS},
-        "searches": list(_searches(found, width, evidence, right, scorer)),
+        "searches": list(_searches(found, width, evidence, right, scorer, by_row)),
         "proven": fmean(each.proven for each in evidence),
         "without_length_penalty": {
             "budget": plain_budget,
             "proven": fmean(each.proven for each in plain_evidence),
             "empty": fmean(bool(best.proven) and not best.tokens for best in plain[EXACT].hypotheses),
-            "searches": list(_searches(plain, width, plain_evidence, right, scorer)),
+            "searches": list(_searches(plain, width, plain_evidence, right, scorer, by_row)),
         },
         "length_side": lengths.side,
         "length_unit": lengths.unit,
         "by_length": [b.describe() | _figures(scorer, outputs, rows, b.indices) for b in lengths.buckets],
         "greedy_differs": [s["line"] for s in sentences if s["greedy"] != s["output"]],
+        "warnings": mix_ups(scorer, outputs, translator),  # about the files
         "answer": "",  # this and the advice follow from the rest
         "advice": [],
         "sentences": sentences,
@@ -154,21 +166,13 @@ def diagnose(
     return diagnosis | {"answer": answer(diagnosis), "advice": advise(diagnosis)}
 
 
-def _examples(
-    sources: Sequence[str], references: Sequence[str | Sequence[str]], grouped: bool
-) -> dict[int, Example]:
+def _rows(sources: Sequence[str], references: Sequence[str | Sequence[str]]) -> list[tuple[str, ...]]:
     if len(sources) != len(references):
         raise UserError(
             f"There are {len(sources)} sources but {len(references)} references. Give one for each."
         )
     several = ([each] if isinstance(each, str) else each for each in references)
-    given = examples(((source, *each) for source, each in zip(sources, several, strict=True)), grouped)
-    kept = {row: each for row, each in given.items() if clean(each.source) and clean(each.references[0])}
-    if not kept:
-        raise UserError("There is nothing to diagnose. Give at least one source and its reference.")
-    if len(kept) < len(given):
-        log.warning("Left out %d lines with a blank source or reference.", len(given) - len(kept))
-    return kept
+    return [(source, *each) for source, each in zip(sources, several, strict=True)]
 
 
 def _collating_once(translator: Translator) -> Callable[[Sequence[Any]], torch.Tensor]:
@@ -209,11 +213,16 @@ def _sentence(found: ByWidth, width: int, index: int, evidence: Evidence, follow
 
 
 def _searches(
-    found: ByWidth, own_width: int, evidence: Sequence[Evidence], right: Sequence[set[str]], scorer: Scorer
+    found: ByWidth,
+    own_width: int,
+    evidence: Sequence[Evidence],
+    right: Sequence[set[str]],
+    scorer: Scorer,
+    by_row: Callable[[Sequence[str]], list[str]],
 ) -> Iterator[Record]:
     """How each search did on the whole set. As in a verdict, a `right` output is no search error."""
     [metric] = scorer.metrics.values()
-    rows = {width: scorer.statistics(metric.name, results.texts) for width, results in found.items()}
+    rows = {width: scorer.statistics(metric.name, by_row(results.texts)) for width, results in found.items()}
     for width, (hypotheses, texts, seconds) in found.items():
         errors = [
             texts[i] not in right[i] and bool(each.outscoring(texts[i], hypotheses[i].score))
@@ -225,15 +234,14 @@ def _searches(
             "seconds": seconds,  # None where the result was read off another search
             "search_errors": fmean(errors),
             "p_value": p_value(metric, rows[width], rows[own_width]),
-            **_figures(scorer, texts, rows[width], range(len(texts))),
+            **_figures(scorer, by_row(texts), rows[width], range(len(scorer.examples))),
         }
 
 
 def _figures(scorer: Scorer, outputs: Sequence[str], rows: Statistics, indices: Sequence[int]) -> Record:
-    """Of the sentences at `indices`. The length ratio counts BLEU's tokens, or else characters."""
+    """Of the examples at `indices`. The length ratio counts BLEU's tokens, or else characters."""
     [metric], sums = scorer.metrics.values(), rows[list(indices)].sum(0)
-    ratio = sum(len(outputs[i]) for i in indices) / sum(
-        fmean(map(len, scorer.references[i])) for i in indices
-    )
+    lengths = [len(outputs[row]) for row in scorer.examples]
+    ratio = sum(lengths[i] for i in indices) / sum(fmean(map(len, scorer.references[i])) for i in indices)
     ratio, score = metric.extras(sums).get("length_ratio", ratio), float(metric.score(sums))
     return {"score": score, metric.name: score, "length_ratio": ratio}

@@ -8,6 +8,7 @@ from lightning import Callback, LightningModule, Trainer
 
 from seq2lab.data.pairs import Pair
 from seq2lab.metrics.scorer import Scorer
+from seq2lab.metrics.strings import Unit
 from seq2lab.store import Model
 from seq2lab.training.callbacks.training_loss import perplexity
 from seq2lab.training.data import ValidationBatch
@@ -25,12 +26,12 @@ class BeamSearchValidation(Callback):
         self,
         model: Model,
         pairs: Sequence[Pair],
-        new_scorer: Callable[[Sequence[Pair]], Scorer],
+        new_scorer: Callable[[Sequence[Pair], bool, Unit | None], Scorer],
         whole_lines: bool,
         cuda_graphs: bool = False,
     ) -> None:
         self.model, self.all_pairs, self.new_scorer, self.whole_lines = model, pairs, new_scorer, whole_lines
-        self.cuda_graphs = cuda_graphs
+        self.cuda_graphs, self.grouped = cuda_graphs, model.spec.groups([pair.source for pair in pairs])
         # Of the latest validation:
         self.indices: list[int] = []
         self.by_source: dict[str, Translation] = {}
@@ -61,7 +62,7 @@ class BeamSearchValidation(Callback):
     def on_validation_epoch_end(self, trainer: Trainer, module: LightningModule) -> None:
         pairs = self.pairs
         self.by_source = translate_all(self.translator, pairs, self.whole_lines)
-        scorer = self.new_scorer(pairs)
+        scorer = self.new_scorer(pairs, self.grouped, self.model.spec.error_unit)
         found = scorer.scores([each.text for each in self.translations])
         self.summary = scorer.summary(found)
         loss = float(trainer.callback_metrics["val/loss"])

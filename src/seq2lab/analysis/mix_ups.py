@@ -1,0 +1,83 @@
+"""Noticing that the files were mixed up, which gives a good model the score of a bad one."""
+
+import math
+from collections.abc import Iterator, Sequence
+from itertools import accumulate
+from statistics import fmean
+from typing import TYPE_CHECKING
+
+from seq2lab.data.notices import Notices
+from seq2lab.metrics.scorer import Scorer
+from seq2lab.metrics.words import ngrams
+
+if TYPE_CHECKING:
+    from seq2lab.translator import Translator
+
+SHIFTS = (1, -1, 2, -2, 3, -3)  # in lines
+CLOSER = 0.1  # by this much in similarity, an output resembles another line's reference more than its own
+LIKELIER = 0.5  # by this much in log-probability for each token, a pair is likelier the other way round
+TRIED_PAIRS, TRIED_CHARS, MOST_PAIRS = 32, 300, 0.8
+
+
+def mix_ups(scorer: Scorer, outputs: Sequence[str], translator: "Translator | None" = None) -> list[str]:
+    """Warnings about the files. There is an output for each row, made by `translator` if that is given."""
+    return [*_shifted(scorer, outputs), *(_swapped(scorer, translator) if translator else ())]
+
+
+def _shifted(scorer: Scorer, outputs: Sequence[str]) -> Iterator[str]:
+    """Looks for a stretch of lines in which far more outputs resemble a neighbour's reference than do not."""
+    rows = list(scorer.examples)
+    written = [_trigrams(outputs[row]) for row in rows]
+    references = [_trigrams(each[0]) for each in scorer.references]
+    own = list(map(_similarity, written, references))
+    stretches = []
+    for shift in SHIFTS:
+        # Where two lines have the same output, it cannot tell their references apart.
+        lines = [
+            i for i in range(len(rows)) if 0 <= i + shift < len(rows) and written[i] != written[i + shift]
+        ]
+        votes = (1 if _similarity(written[i], references[i + shift]) > own[i] + CLOSER else -1 for i in lines)
+        start = 0
+        for end, lead in enumerate(accumulate(votes, lambda lead, vote: max(0, lead + vote), initial=0)):
+            if lead:
+                stretches.append((lead, shift, rows[lines[start]]))
+            else:
+                start = end
+    lead, shift, row = max(stretches, key=lambda stretch: stretch[0], default=(0, 0, 0))
+    if lead > max(3, 1.25 * math.log2(len(rows))):  # chance makes longer stretches in a longer file
+        yield (
+            f"From about line {row + 1:,}, the outputs resemble the references {abs(shift)} "
+            f"line{'s' * (abs(shift) > 1)} further {'down' if shift > 0 else 'up'} more than their own. The "
+            "files seem to be shifted against each other: look there for a line that one of them lacks."
+        )
+
+
+def _swapped(scorer: Scorer, translator: "Translator") -> Iterator[str]:
+    """Asks the model whether it would rather write the sources from the references."""
+    source = translator.model.spec.source
+    if source.kind == "pictures" or source.tags:  # such a model refuses a reference as its source
+        return
+    tried = list(scorer.examples.values())[:: math.ceil(len(scorer.examples) / TRIED_PAIRS)]
+    sources = [each.source[:TRIED_CHARS] for each in tried]
+    references = [each.references[0][:TRIED_CHARS] for each in tried]
+    guess = -math.log(len(translator.model.target_tokenizer))  # <unk> may be likely, and names no word
+
+    def log_probs(texts: list[str], translations: list[str]) -> Iterator[float]:
+        for scored in translator.score(texts, translations, notices=Notices()):
+            yield fmean(min(value, guess) if "<unk>" in label else value for label, value in scored.tokens)
+
+    both = zip(log_probs(sources, references), log_probs(references, sources), strict=True)
+    if len(tried) >= 3 and fmean(turned > given + LIKELIER for given, turned in both) >= MOST_PAIRS:
+        yield (
+            "The model finds the sources likelier as outputs than the references. The files seem to be "
+            "swapped: give the sources as --input, and the right outputs as --reference."
+        )
+
+
+def _trigrams(text: str) -> set[tuple[str, ...]]:
+    return set(ngrams(f" {text.lower()} ", 3))
+
+
+def _similarity(first: set[tuple[str, ...]], second: set[tuple[str, ...]]) -> float:
+    """Dice's coefficient, from 0 to 1."""
+    return 2 * len(first & second) / (len(first) + len(second))

@@ -1,0 +1,27 @@
+"""What qualifies a score. These counts are stored beside it, and said wherever it is shown."""
+
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+CAVEATS = CUT, BEYOND_LIMIT, SEEN = "cut_outputs", "references_beyond_limit", "seen_in_training"
+
+Scores = Mapping[str, Any]  # as in result.json: with those counts, and the number of `sentences` scored
+
+
+def is_training_data(scores: Scores) -> bool:
+    """Whether the model has trained on most of the set. Filters keep a few pairs of any corpus from it."""
+    return 2 * scores.get(SEEN, 0) > scores.get("sentences", 0)
+
+
+def caveats(scores: Scores, noun: str, setting: str = "search.max_length") -> Iterator[str]:
+    """`noun` names a source, as "test sentence" does. `setting` is how the reader sets the length limit."""
+    if seen := scores.get(SEEN):
+        yield (
+            f"This is {'' if is_training_data(scores) else 'partly '}a score on training data: the model has "
+            f"trained on {seen:,} of the {scores['sentences']:,} {noun}s, or on their references."
+        )
+    if scores.get(CUT) or scores.get(BEYOND_LIMIT):
+        yield (
+            f"The length limit cut {scores[CUT]:,} of the outputs for the {scores['sentences']:,} {noun}s, "
+            f"and is too low for {scores[BEYOND_LIMIT]:,} of the references. {setting} sets another limit."
+        )
