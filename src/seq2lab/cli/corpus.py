@@ -15,6 +15,7 @@ import logging
 import re
 from collections.abc import Iterator
 from itertools import chain, combinations, islice
+from pathlib import Path
 from typing import Annotated, Any, Literal
 
 from annotated_types import Ge
@@ -164,10 +165,7 @@ def _lines(report: dict[str, Any], corpus: Files) -> Iterator[str]:
     where = _joined(corpus.train) or f"{_joined(corpus.train_source)} and {_joined(corpus.train_target)}"
     yield f"{where}: {report['pairs']:,} pairs" + (f", {' to '.join(names)}" if translates else "")
     yield from report["reading"]
-    shown = (
-        (f"{pair['source']} {pair.get('tags', '')}".strip(), pair["target"]) for pair in report["first_pairs"]
-    )
-    yield from show_pairs(shown, languages)
+    yield from show_pairs((_shown(pair, corpus) for pair in report["first_pairs"]), languages)
     yield ""
     yield from _length_lines(report["lengths"], names)
     yield ""
@@ -190,6 +188,11 @@ def _lines(report: dict[str, Any], corpus: Files) -> Iterator[str]:
                 found = overlap if side == "Source" else overlap["targets"]
                 yield _finding(f"{overlap['split']} also in {overlap['with']}", found)
         yield from filter(None, [report["overlap_note"]])
+
+
+def _shown(record: dict[str, str], corpus: Files) -> tuple[str, str]:
+    source = Path(record["source"]).name if corpus.source_kind == "pictures" else record["source"]
+    return f"{source} {record.get('tags', '')}".strip(), record["target"]
 
 
 def _joined(paths: Paths) -> str | None:
