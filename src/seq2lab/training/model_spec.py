@@ -10,6 +10,7 @@ from seq2lab.data.prepare import Prepared, Sentences
 from seq2lab.data.sentences import split_sentences
 from seq2lab.data.tokenizer import SPECIAL_IDS
 from seq2lab.metrics.bleu import bleu_tokenizer
+from seq2lab.metrics.strings import Unit, error_unit
 from seq2lab.models.build import build_network
 from seq2lab.models.picture_encoders import PretrainedEncoder
 from seq2lab.search.options import SearchSettings
@@ -24,7 +25,7 @@ SHORTEST = 0.25  # the quantile of the training targets that search.min_length=a
 
 
 def model_spec(settings: Settings, corpus: Prepared, reader: Reader, begun: Spec | None = None) -> Spec:
-    """A run that has `begun` keeps its length limit, or its validations could not be compared."""
+    """A run that has `begun` keeps its length limit and unit of errors, so that its validations compare."""
     # Spelt in characters, English is several times as long as Chinese, so no one factor suits all corpora.
     ratio = float(corpus.train_target.lengths.sum() / max(1, corpus.train_source.lengths.sum()))
     length_factor = min(100.0, round(2 * max(1.0, ratio), 2))
@@ -43,6 +44,7 @@ def model_spec(settings: Settings, corpus: Prepared, reader: Reader, begun: Spec
         group_references=settings.corpus.groups(drawn=False),
         grouped_sets=corpus.grouped_digests,
         source=replace(source, output_length=output_length),
+        error_unit=begun.error_unit if begun else _error_unit(corpus),
     )
 
 
@@ -66,6 +68,13 @@ def _output_length(corpus: Prepared, source: SourceSpec, length_factor: float) -
         source_lengths = np.append(corpus.train_source.lengths, list(map(len, valid)))
         lengths = lengths[(lengths >= length_factor * source_lengths + EXTRA_LENGTH) & (source_lengths > 0)]
     return min(int(lengths.max()), MAX_OUTPUT_LENGTH) if len(lengths) else None
+
+
+def _error_unit(corpus: Prepared) -> Unit:
+    """Tokens, if the model writes whole words or symbols, or if its training targets are phonemes."""
+    tokenizer, size = corpus.target_tokenizer, len(corpus.train_target)
+    sample = [corpus.train_target[index].tolist() for index in range(0, size, 1 + size // SAMPLED_SOURCES)]
+    return "token" if tokenizer.kind == "word" else error_unit(tokenizer.decode(sample))
 
 
 def _source(settings: Settings, reader: Reader) -> SourceSpec:

@@ -130,8 +130,8 @@ def _starting_point(job: Job, settings: Settings, folder: RunFolder, accelerator
     remedy = "'task.metrics=[accuracy,error_rate]'"
     if settings.task.source == "pictures":
         remedy = "more pictures to validate and test on, or 'task.metrics=[chrf]'"
-    for pairs in corpus.sets.values() if settings.validation.check_metrics else ():
-        settings.scorer(pairs).refuse_unsuitable(remedy)
+    for name, pairs in corpus.sets.items() if settings.validation.check_metrics else ():
+        settings.scorer(pairs, name in corpus.grouped).refuse_unsuitable(remedy)
     schedule = Schedule.create(settings.trainer, corpus.train_target.lengths)
     reader = corpus.source_tokenizer or backbone
     spec = model_spec(settings, corpus, reader, _stored_spec(folder) if checkpoint else None)
