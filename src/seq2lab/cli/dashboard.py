@@ -10,12 +10,19 @@ examples:
 
 import argparse
 import json
+import os
+import sys
+from functools import partial
+from importlib.util import find_spec
 
 import yaml
 
+from seq2lab.commands import command
 from seq2lab.config.files import CONF
+from seq2lab.errors import UserError
 from seq2lab.metrics.scorer import make_metric
-from seq2lab.tracking.dashboard import create, describe
+from seq2lab.tracking.dashboard import save_view
+from seq2lab.tracking.wandb_session import ENVIRONMENT
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -29,7 +36,17 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> None:
+    if not find_spec("wandb_workspaces"):
+        install = command(sys.executable, "-m", "pip", "install", "wandb-workspaces")
+        raise UserError(f"The dashboard needs one more package. Install it with: {install}")
+    os.environ.update(ENVIRONMENT)
+    from seq2lab.cli.dashboard_panels import workspace
+
     config = yaml.safe_load((CONF / "task" / f"{args.task}.yaml").read_bytes())
     task = config.get("task", config)  # a file that sets other sections too names its own
-    shown = make_metric(args.metric or task["metrics"][0]), task["source"]
-    print(json.dumps(describe(*shown), indent=2) if args.json else create(args.entity, args.project, *shown))
+    view = partial(workspace, metric=make_metric(args.metric or task["metrics"][0]), kind=task["source"])
+    if args.json:
+        spec = view("", "")._to_model().spec  # the library has no public way to serialise without saving
+        print(json.dumps(spec.model_dump(mode="json", by_alias=True, exclude_none=True), indent=2))
+    else:
+        print(save_view(args.entity, args.project, view))
