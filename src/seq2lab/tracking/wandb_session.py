@@ -9,7 +9,6 @@ import threading
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
-from subprocess import Popen
 from typing import Any
 
 from PIL import Image, ImageOps
@@ -35,7 +34,7 @@ class Session:
         self.run: Any = None
         self._finish_seconds, self._problem = finish_seconds, ""
         self._is_ours = False
-        self._core: Popen[bytes] | None = None
+        self._core: Any = None  # the process
 
     def open(self, options: dict[str, Any], with_metadata: bool, seconds: float) -> str:
         """`options` are the arguments of `wandb.init`."""
@@ -47,15 +46,16 @@ class Session:
         settings |= {} if with_metadata else NO_METADATA
         settings |= {} if options["mode"] == "online" else NO_MONITOR
         with self._guarded(seconds):
-            library = wandb.sdk.wandb_setup.singleton()
+            library: Any = wandb.sdk.wandb_setup.singleton()
             self._is_ours = not library._connection  # else the program has called W&B itself
             if self._is_ours and options["mode"] != "disabled":
                 os.environ.pop("WANDB_SERVICE", None)  # another program's, with that program's settings
                 hooks = sys.exit, sys.excepthook  # W&B replaces these
                 self._core = library.ensure_service()._proc._process
                 sys.exit, sys.excepthook = hooks
-            reinit = "create_new" if wandb.run else "default"
-            self.run = run = wandb.init(**options, resume="allow", reinit=reinit, settings=settings)
+            reinit: Any = "create_new" if wandb.run else "default"
+            run: Any = wandb.init(**options, resume="allow", reinit=reinit, settings=settings)
+            self.run = run
             if run._interface:  # All that is logged passes through this, also from a user's callback.
                 run._interface._publish = self._guarded(seconds)(run._interface._publish)
             run.define_metric(STEP)
