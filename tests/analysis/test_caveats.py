@@ -23,7 +23,7 @@ def trained(tmp_path):
         sets = {"train": training, "valid": sentences(3, 9), "test": test}
         data = [f"data.{key}={table(tmp_path / f'{name}-{key}.tsv', lines)}" for key, lines in sets.items()]
         data += ["data=files", "data.source_lang=en", "data.target_lang=fr"]
-        return train(tmp_path / name, "search.max_length=4", *overrides, data=data)
+        return train(tmp_path / name, "tokenizer=word", *overrides, data=data)
 
     return run
 

@@ -62,8 +62,8 @@ def run(args: argparse.Namespace) -> None:
     if args.html:
         check_output(args.html, "--html", [args.input, *args.reference], args.runs)
     translator = load_translator(args)
-    kind = translator.model.spec.source.kind
-    rows = list(read_parallel([args.input, *args.reference], args.encoding, most_characters(kind)))
+    kind, tags = translator.model.spec.source.kind, translator.model.spec.source.tags
+    rows = list(read_parallel([args.input, *args.reference], args.encoding, most_characters(kind), tags=tags))
     sources, references = [row[0] for row in rows], [row[1:] for row in rows]
     if args.html and kind == "pictures":
         check_output(args.html, "--html", map(Path, translator.model.source.normalise(sources)))

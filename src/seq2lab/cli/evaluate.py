@@ -82,7 +82,8 @@ def run(args: argparse.Namespace) -> None:
         raise UserError(f"{option} is for translating, and --hypothesis is translated already. Leave it out.")
     translator = load_translator(args) if args.runs else None
     spec = translator.model.spec if translator else None
-    lines, rows = _read(args, most_characters(spec.source.kind if spec else "documents"))
+    source_limit = most_characters(spec.source.kind if spec else "documents")
+    lines, rows = _read(args, source_limit, tags=spec.source.tags if spec else True)
     names = asked or (spec.metrics if spec else DEFAULT_METRICS)
     if args.tokenize and "bleu" not in names:
         raise UserError("--tokenize is for BLEU. Add bleu to --metrics, or leave it out.")
@@ -127,11 +128,11 @@ def run(args: argparse.Namespace) -> None:
         print(line)
 
 
-def _read(args: argparse.Namespace, source_limit: int) -> tuple[list[str], list[tuple[str, ...]]]:
+def _read(args: argparse.Namespace, source_limit: int, tags: bool) -> tuple[list[str], list[tuple[str, ...]]]:
     """The lines to translate or to score, and for each a row of its source, if known, and its references."""
     given = {role: path for role, path in (("src", args.input), ("hyp", args.hypothesis)) if path}
     first, limit = args.input or args.hypothesis, max(MAX_LINE_CHARS, source_limit if args.input else 0)
-    rows = list(read_parallel([*given.values(), *args.reference], args.encoding, limit, *given))
+    rows = list(read_parallel([*given.values(), *args.reference], args.encoding, limit, *given, tags=tags))
     if not rows:
         raise UserError(f"{first} is empty, so there is nothing to score.")
     if len(given) == 2:
