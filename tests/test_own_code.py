@@ -159,6 +159,19 @@ def test_check_fails_for_an_override_that_never_runs(part, method):
         seq2lab.check("attention", part)
 
 
+def test_saving_names_a_module_that_was_swapped_in(tiny_run, tmp_path, monkeypatch):
+    class Swapped(ConcatAttention):
+        pass
+
+    said = []
+    monkeypatch.setattr(logging.getLogger("seq2lab.store"), "warning", said.append)
+    model = seq2lab.Translator.load(tiny_run, "cpu").model
+    save_model(model, tmp_path)
+    model.network.decoder.attention = Swapped(query_size=16, state_size=16, hidden_size=16)
+    save_model(model, tmp_path)
+    assert len(said) == 1 and "lacks your Swapped" in said[0]
+
+
 def test_a_plugin_that_raises_shows_its_own_traceback_and_nothing_else(plugin, capsys):
     edit(plugin, "SCALE * 8", "SCALE / 0")
     with pytest.raises(ZeroDivisionError) as raised:

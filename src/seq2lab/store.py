@@ -140,10 +140,14 @@ def save_weights(model: Model, path: Path) -> None:
     }
     checksum = _checksum(model.spec, [each.model for each in model.tokenizers if each], weights)
     try:
-        _check_shapes(weights, model.spec, model.reader, model.target_tokenizer)
+        described = _described(weights, model.spec, model.reader, model.target_tokenizer)
+        for name in sorted(_own_classes(model.network) - _own_classes(described)):
+            _warn_once(f"The saved model lacks your {name}. Put it in place in a part's constructor.")
         computed = _probe_copy(repeatable_probe, weights, model.spec, model.reader, model.target_tokenizer)
     except Exception as error:  # a user's part may need a GPU or longer sentences, and is saved all the same
-        _report_no_probe(repr(error))
+        _warn_once(
+            f"The saved model cannot notice later edits to its code. A trial on the CPU gave {error!r}."
+        )
         computed = torch.empty(0)
     # One entry, because safetensors writes several in a random order.
     header = " ".join([checksum, *(f"{number:.5f}" for number in computed.tolist())])
@@ -173,7 +177,7 @@ def load_model(path: Path, weights_file: Path | None = None) -> Model:
             f"{folder} is damaged, or is not a seq2lab model: {error}. Copy the whole folder again."
         ) from None
     try:  # apart from the above, so that an error in a user's part keeps its traceback
-        _check_shapes(weights, spec, reader, target)
+        _described(weights, spec, reader, target)
         is_unchanged = not numbers or agree(computed, _probe_copy(probe, weights, spec, reader, target))
         model = new_model(spec, reader, target)
     except UserError as error:
@@ -198,7 +202,8 @@ def _own_backbone(folder: Path, spec: Spec) -> Backbone | None:
     return backbone
 
 
-def _check_shapes(weights: Mapping[str, Tensor], spec: Spec, reader: Reader, target: Tokenizer) -> None:
+def _described(weights: Mapping[str, Tensor], spec: Spec, reader: Reader, target: Tokenizer) -> Seq2Seq:
+    """The network that `spec` describes, without its weights; or an error if these do not fit it."""
     # On the meta device tensors take no memory, so a spec cannot ask for more than its weights hold.
     try:
         with torch.device("meta"), _Uninitialised():
@@ -211,6 +216,13 @@ def _check_shapes(weights: Mapping[str, Tensor], spec: Spec, reader: Reader, tar
         raise UserError(
             "Its weights do not fit the network that it describes: it is damaged, or a plugin has changed."
         )
+    return described.network
+
+
+def _own_classes(network: Seq2Seq) -> set[str]:
+    """The names of its modules' classes, less those that training and the fast paths put in."""
+    classes = {base for module in network.modules() for base in type(module).__mro__}
+    return {each.__name__ for each in classes if not each.__module__.startswith("seq2lab.")}
 
 
 def _probe_copy(
@@ -229,8 +241,8 @@ def _probe_copy(
 
 
 @cache
-def _report_no_probe(reason: str) -> None:
-    log.warning("The saved model cannot notice later edits to its code. A trial on the CPU gave %s.", reason)
+def _warn_once(message: str) -> None:
+    log.warning(message)
 
 
 def model_folder(path: Path) -> Path:

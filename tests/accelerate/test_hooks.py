@@ -6,6 +6,7 @@ from collections import Counter
 import pytest
 import torch
 from torch import nn
+from torch.fx.experimental.proxy_tensor import make_fx
 from torch.nn.modules import module as everywhere
 
 from seq2lab.accelerate import speed_up, weights_reused
@@ -96,6 +97,7 @@ def test_a_trace_holds_the_plain_code(parts):
     with torch.no_grad():
         traced = torch.jit.trace(fast, BATCH, check_trace=False)
         torch.testing.assert_close(traced(*other), plain(*other))
+        torch.testing.assert_close(make_fx(fast)(*BATCH)(*other), plain(*other))
 
 
 class Uniform(MultiheadAttention):

@@ -28,7 +28,9 @@ def can_handle(*tensors: Tensor) -> bool:
     for tensor in tensors:
         if not (tensor.is_cpu and tensor.dtype is torch.float32 and tensor.numel()):
             return False
-    return fast_paths.enabled("kernels") and not is_tracing() and library() is not None
+    if is_tracing() or torch._C._get_dispatch_mode(torch._C._TorchDispatchModeKey.PROXY):  # or make_fx
+        return False
+    return fast_paths.enabled("kernels") and library() is not None
 
 
 def call(name: str, *arguments: "Tensor | array[int] | int | float") -> None:

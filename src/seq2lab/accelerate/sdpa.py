@@ -1,6 +1,7 @@
 """Self-attention in torch's own kernel, which need not hold all Q × S weights of a long text."""
 
 from collections.abc import Callable
+from typing import Any
 
 import torch
 from torch import Tensor, nn
@@ -31,5 +32,5 @@ def _probe(real: MultiheadAttention, small: MultiheadAttention, draw: Callable[.
     return [small(draw(3, 4, 6), Heads(draw(3, 2, 5, 3), draw(3, 2, 5, 3)), allowed)]
 
 
-NAMES = ("attend", "keys", "values", "W_q", "_split", "_join", "shape", "where", "inf", -0.5)
+NAMES: tuple[Any, ...] = ("attend", "keys", "values", "W_q", "_split", "_join", "shape", "where", "inf", -0.5)
 SDPA = FastPath("sdpa", MultiheadAttention, FusedMultiheadAttention, ("attend", "forward"), NAMES, _probe)
