@@ -121,6 +121,12 @@ def test_a_mistake_inside_an_experiment_file_is_named_too(tmp_path, text, messag
     assert message in refusal(tmp_path, "--config-dir", str(tmp_path), "experiment=mine")
 
 
+def test_an_experiment_file_without_its_package_is_told_so(tmp_path):
+    (tmp_path / "experiment").mkdir()
+    (tmp_path / "experiment/mine.yaml").write_text("seed: 7", encoding="utf-8")
+    assert "# @package _global_" in refusal(tmp_path, "--config-dir", str(tmp_path), "experiment=mine")
+
+
 @pytest.mark.parametrize("start", ["---\n", "\ufeff", "# My study\n\n", "%YAML 1.1\r\n--- "])
 def test_an_experiment_file_may_begin_as_yaml_allows(tmp_path, capsys, start):
     (tmp_path / "experiment").mkdir()

@@ -129,6 +129,14 @@ def test_submitit_saves_before_it_requeues(tmp_path):
     assert checkpoint(job)["global_step"] > 0
 
 
+@pytest.mark.slow
+def test_submitit_tells_a_finished_job_from_a_killed_one(tmp_path):
+    with meanwhile(lambda until: until(lambda: process_of(tmp_path / "1")).kill()):
+        said = refusal(sweep, tmp_path, "hydra/launcher=submitit_local", "seed=1,2")
+    assert "1 of the jobs failed" in said and "seed=2: Its process was killed" in said
+    assert result(tmp_path / "0")["steps"] == 4
+
+
 def test_at_the_time_limit_a_further_rank_ends_without_an_error(tmp_path, monkeypatch):
     """srun could otherwise kill rank 0 before it had requeued."""
     for name, value in {"SUBMITIT_EXECUTOR": "slurm", "SLURM_JOB_ID": "7", "SLURM_PROCID": "1"}.items():

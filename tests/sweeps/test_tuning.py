@@ -90,6 +90,7 @@ def test_in_python_a_pruned_trial_reaches_optuna_and_is_no_error(tmp_path, capsy
 def test_optunas_own_sweeper_reports_the_best_trial(tmp_path):
     pytest.importorskip("hydra_plugins.hydra_optuna_sweeper")
     optuna = ["-m", "hydra/sweeper=optuna", "hydra.sweeper.n_trials=3", "task.metrics=[chrf]"]
+    optuna += ["hydra.sweeper.sampler.seed=1"]
     main(arguments(*optuna, "optimizer.lr=interval(0.001,0.1)", f"hydra.sweep.dir={tmp_path}"))
     best = yaml.safe_load((tmp_path / "optimization_results.yaml").read_bytes())["best_value"]
     scores = [result(tmp_path / job)["valid"]["chrf"] for job in "012"]

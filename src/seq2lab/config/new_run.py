@@ -18,6 +18,8 @@ def resolved(composed: DictConfig, context: Any, line: CommandLine, folder: Path
     config, lines = as_plain(composed), list(context.overrides.task)
     if config.get("resume"):
         raise UserError("resume= takes one run, and no Hydra flag such as -m. Leave one of them out.")
+    for group in config.keys() & {"experiment", "sweep"}:  # Hydra has put the file's settings under that key
+        raise UserError(f"Make `# @package _global_` the first line of the {group}'s file.")
     config = trusted(with_defaults(config), folder, lines, line)
     if not config.get("init_from"):
         return config

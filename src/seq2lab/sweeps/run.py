@@ -15,6 +15,7 @@ from seq2lab.report.comparison_text import as_terminal
 from seq2lab.runs import slurm
 from seq2lab.runs.folder import Busy
 from seq2lab.runs.trust import refuse_links_out, refuse_outside, refuse_unsafe_checkpoint
+from seq2lab.runs.wandb_files import sync_command
 from seq2lab.sweeps.eta import Eta, in_words
 from seq2lab.sweeps.folder import admit, held
 from seq2lab.sweeps.job_command import SweepJob
@@ -23,7 +24,6 @@ from seq2lab.sweeps.placement import gpus_wanted
 from seq2lab.sweeps.plan import Plan
 from seq2lab.sweeps.ranks import on_all_ranks
 from seq2lab.sweeps.survey import survey
-from seq2lab.tracking.wandb_upload import sync_command
 from seq2lab.training.distributed import is_one_of_several
 from seq2lab.training.signals import REQUEUE, Signals, Stopped
 
