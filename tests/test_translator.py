@@ -146,6 +146,10 @@ def test_the_n_best_of_a_line_begin_with_the_first_of_its_sentences(translator, 
 def test_a_line_break_ends_a_sentence(translator, between):
     heading, text, both = search(translator, ["The cat", SECOND, f"The cat{between}{SECOND}"])
     assert (both.sentences, both.tokens) == (2, heading.tokens + text.tokens)
+    translator.search(
+        [FIRST + between + SECOND, f"The cat{between}is small."], notices=(notices := Notices())
+    )
+    assert "line break with no full stop has ended a sentence in 1 line (line 2)" in " ".join(notices.take())
 
 
 @pytest.mark.parametrize(

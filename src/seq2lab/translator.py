@@ -18,7 +18,7 @@ from seq2lab.accelerate.graphed_beam import report_eager
 from seq2lab.data.batching import pad
 from seq2lab.data.languages import UNSPACED
 from seq2lab.data.losses import lost_in_translation
-from seq2lab.data.notices import CUT, LOST, NOT_SPLIT, OUTPUT_CUT, Notices
+from seq2lab.data.notices import CUT, LINE_BREAK, LOST, NOT_SPLIT, OUTPUT_CUT, Notices
 from seq2lab.data.sentences import join_sentences, split_sentences
 from seq2lab.data.tokenizer import EOS, UNK
 from seq2lab.ensembles import check_ensemble
@@ -151,6 +151,8 @@ class Translator:
             if len(sentences) > 1 and len(split_sentences(prefixes[index], self.model.spec.target_lang)) > 1:
                 parts[index] = [lines[index]]
                 gathered.add(NOT_SPLIT, index)
+            elif len(sentences) > 1 and "\n" in texts[index] and sentences != self.sentences(lines[index]):
+                gathered.add(LINE_BREAK, index)
 
         # A prefix goes to its line's first sentence.
         units = [

@@ -13,6 +13,7 @@ SOURCE_CUT = "The model read only the start of {lines}, as far as its data.max_s
 NEW_TAG = "There is a tag that the model has never seen in {lines}, so the output may be wrong."
 NEW_LETTER = NEW_TAG.replace("is a tag", "are letters or symbols")
 LOST = "A number or an address of the source is missing, or spelt out, in the translation of {lines}."
+LINE_BREAK = "A line break with no full stop has ended a sentence in {lines}. Join lines that are wrapped."
 NOT_SPLIT = (
     "The model translates one sentence at a time, but there are several in {lines}. Here a line is one unit, "
     "so a sentence may be lost or misjudged. Give each sentence a line of its own."
