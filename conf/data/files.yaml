@@ -29,4 +29,4 @@ data:
   drop_markup: true  # drop lines such as <talkid>1</talkid>
   drop_overlap: true  # false: train on pairs that overlap with a given set, and only count them
   overlap_by: both_sides  # or source
-  group_references: true  # held-out rows with the same source are one example, with several references
+  group_references: auto  # held-out rows with one source are one example, except in a given set of sentences
