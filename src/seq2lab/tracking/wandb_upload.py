@@ -7,7 +7,6 @@ from typing import Any
 
 from seq2lab.errors import UserError
 from seq2lab.runs.folder import RunFolder, new_folder_name
-from seq2lab.runs.wandb_files import sync_command as sync_command
 from seq2lab.tracking.privacy import Privacy
 from seq2lab.tracking.wandb_run import WandbRun, WandbSettings
 from seq2lab.tracking.wandb_session import images, table
