@@ -15,7 +15,13 @@ from seq2lab.config.overrides import choices, parse, typed_values
 from seq2lab.errors import UserError, closest, suggest
 from seq2lab.runs.dotted import flatten
 
-_ALIASES = {"learning_rate": "lr", "epochs": "max_epochs", "steps": "max_steps", "gpus": "devices"}
+_ALIASES = {
+    "learning_rate": "lr",
+    "epochs": "max_epochs",
+    "steps": "max_steps",
+    "gpus": "devices",
+    "beam": "beam_size",
+}
 # Hydra's launchers that are optional extras, and their packages.
 _EXTRAS = {"joblib": "hydra-joblib-launcher", "submitit": "hydra-submitit-launcher"}
 
