@@ -10,6 +10,7 @@ from seq2lab.cli.main import main
 from seq2lab.report.comparison_latex import as_latex
 from seq2lab.report.comparison_text import as_markdown, as_terminal
 from tiny import result, train
+from wandb_records import read_run
 
 
 def table(path, lines):
@@ -33,11 +34,15 @@ def verdict(*runs):
 
 
 def test_a_test_on_the_training_file_is_called_a_score_on_training_data(trained, capsys):
-    run, claim = trained("run", sentences(24), sentences(24)), "is a score on training data"
+    run, claim = (
+        trained("run", sentences(24), sentences(24), "logger=wandb", "logger.mode=offline"),
+        "is a score on training data",
+    )
     printed = capsys.readouterr().out
     assert claim in printed and "Test BLEU" not in printed
     stored = result(run)
     assert claim in stored["caveats"][0] and stored["test"]["seen_in_training"] == 24
+    assert read_run(run).summary["test/on_training_data"]
     for command in (["evaluate"], ["diagnose", "--budget=1"]):
         main([*command, str(run), f"--input={run / 'test.src'}", f"--reference={run / 'test.ref'}"])
         assert claim in capsys.readouterr().out

@@ -166,7 +166,9 @@ def test_spaces_within_words_or_between_clauses_do_not_separate_the_units(refere
     assert "unit:character" in scorer("error_rate", references).metrics["error_rate"].signature
 
 
-@pytest.mark.parametrize("references", [["K AE1 T", "SH IY1 P"], ["t͡ʃʰ aː", "ʃ iː p", "a"]])
+@pytest.mark.parametrize(
+    "references", [["K AE1 T", "SH IY1 P"], ["t͡ʃʰ aː", "ʃ iː p", "a"], ["GO_UP STOP GO_UP STOP STOP GO_UP"]]
+)
 def test_a_few_pronunciations_are_counted_in_phonemes_unless_the_metric_names_its_unit(references):
     metrics = scorer("error_rate,character_error_rate", references).metrics
     assert [each.unit for each in metrics.values()] == ["token", "character"]

@@ -9,6 +9,7 @@ import pytest
 from seq2lab.analysis.comparison import compare
 from seq2lab.cli.main import main
 from seq2lab.data.pictures.shapes import write_scenes
+from task_corpora import lexicon, write
 from tiny import result, train
 
 WORDS = ["été", "café", "forêt", "noël", "ça", "où"]
@@ -97,3 +98,13 @@ def test_every_command_gives_the_score_of_result_json(tmp_path, capsys, task):
     (run / "result.json").write_text(json.dumps(stored), encoding="utf-8")
     [again] = compare([run])["groups"]
     assert (again["valid"], again["test"]) == (group["valid"], group["test"])
+
+
+def test_a_runs_unit_follows_from_its_training_and_not_from_the_held_out_set(tmp_path, capsys):
+    files = {"train": lexicon(), "valid": ["a\tAA", "o\tOW"], "test": ["e\tEH", "aa\tAA"]}
+    data = [f"data.{name}={write(tmp_path / f'{name}.tsv', rows)}" for name, rows in files.items()]
+    run = train(tmp_path / "run", "tokenizer=char", data=["task=transduction", *data])
+    main(["evaluate", str(run), f"--input={run / 'test.src'}", f"--reference={run / 'test.ref'}", "--json"])
+    evaluated = json.loads(capsys.readouterr().out.splitlines()[-1])
+    signatures = [each["error_rate_signature"] for each in (result(run)["test"], evaluated, compare([run]))]
+    assert all(each.startswith("unit:token|") for each in signatures)

@@ -7,6 +7,7 @@ from typing import Literal
 import regex
 from rapidfuzz.distance import Levenshtein
 
+from seq2lab.data.symbols import is_spaced
 from seq2lab.metrics.base import Metric, References, Statistics
 from seq2lab.registry import register
 
@@ -16,11 +17,14 @@ LETTERS_OF_A_PHONEME = 2  # at most, on average: as in AH0 and tʃʰ, whose digi
 
 
 def error_unit(texts: Sequence[str]) -> Unit:
-    """Tokens where spaces separate phonemes, and characters where they separate words."""
+    """Tokens where spaces separate symbols, and characters where they separate words."""
     tokens = sum(len(text.split()) for text in texts)
     letters = len(regex.findall(r"[^\P{L}\p{Lm}]", unicodedata.normalize("NFD", "".join(texts))))
     are_phonemes = tokens >= 1.5 * len(texts) and letters <= LETTERS_OF_A_PHONEME * tokens
-    return "token" if are_phonemes else "character"
+    are_long_symbols = tokens >= 3 * len(texts) and is_spaced(
+        texts
+    )  # a verb's forms repeat too, but are short
+    return "token" if are_phonemes or are_long_symbols else "character"
 
 
 @register("metric", "accuracy")

@@ -51,6 +51,7 @@ class Result(BaseModel, allow_inf_nan=False):
     pairs: dict[str, Any] = {}  # counts, which 0.3.0 did not store
     split_lines: int
     seen_test_lines: tuple[int, ...] | None = None  # that overlap with training, from 1; None up to 0.6.0
+    caveats: tuple[str, ...] = ()  # those counts in words
     error_unit: Unit | None = None
     validated_on: int | None = None  # the lines that chose the best model, if they were only part of the set
 
