@@ -257,6 +257,7 @@ def test_the_diagnosis_shows_its_figures_and_markup_stays_text(visit, diagnosed)
     diagnosis = record_of(page)
     assert texts(page, "section:first-child li") == diagnosis["advice"]
     assert page.text_content("#answer") == diagnosis["answer"]
+    assert "/run on in, ref" in page.inner_text("header")
     assert texts(page, "#searches td:nth-child(1)") == [search["name"] for search in diagnosis["searches"]]
     assert texts(page, "#searches td:nth-child(2)") == [
         f"{each['bleu']:.2f}" for each in diagnosis["searches"]

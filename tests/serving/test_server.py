@@ -160,7 +160,8 @@ def test_huge_pictures_are_refused_by_their_headers_and_a_photo_is_not(run_of):
 def test_a_line_break_ends_a_sentence(served):
     text, lines = "The cat is small\r\n\nI run", ["The cat is small", "I run"]
     expected = " ".join(served.server.translator.translate(lines))
-    assert post(served.port, {"texts": [text]})[1]["translations"] == [expected]
+    _, answer = post(served.port, {"texts": [text]})
+    assert answer["translations"] == [expected] and "line break" in str(answer["warnings"])
     _, answer = post(served.port, {"texts": [text]}, path="/explain")
     assert [each["text"] for each in answer["record"]["sentences"]] == lines
     assert answer["output"] == expected

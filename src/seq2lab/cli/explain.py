@@ -19,7 +19,7 @@ from seq2lab.analysis.explanation import Record
 from seq2lab.analysis.wording import NOUNS
 from seq2lab.atomic import write_atomically
 from seq2lab.cli.translating import add_constraint_arguments
-from seq2lab.data.kinds import SourceKind, most_characters
+from seq2lab.data.kinds import most_characters
 from seq2lab.data.lines import clean, printable, read_segments
 from seq2lab.data.notices import Notices
 from seq2lab.data.pictures.files import is_picture_name
@@ -29,6 +29,7 @@ from seq2lab.report.page import build_page
 from seq2lab.runs.outputs import check_output
 from seq2lab.search.options import LengthPenalty, choose_options
 from seq2lab.settings import check
+from seq2lab.sources import SourceSpec
 from seq2lab.translator import Translator
 
 log = logging.getLogger(__name__)
@@ -77,14 +78,15 @@ def _beam_sizes(given: str) -> list[int]:
     return sorted(sizes)
 
 
-def _lines(args: argparse.Namespace, kind: SourceKind) -> list[str]:
+def _lines(args: argparse.Namespace, source: SourceSpec) -> list[str]:
     """With the blank ones, so that a message can give a line's number."""
+    kind = source.kind
     pictures = args.picture or ([args.input] if args.input and is_picture_name(args.input) else [])
     if pictures and kind != "pictures":
         raise UserError(f"This model reads {kind}, not pictures. Give it text, with --text or --input.")
     given = [str(path.absolute()) for path in pictures] or args.text
     lines, filled = [], 0
-    for line in given or read_segments(args.input, args.encoding, most_characters(kind)):
+    for line in given or read_segments(args.input, args.encoding, most_characters(kind), tags=source.tags):
         lines.append(line)
         filled += bool(clean(line))
         if filled > MAX_SOURCES:
@@ -96,7 +98,9 @@ def _explain(args: argparse.Namespace, sizes: list[int] | None) -> Record:
     translator = Translator.load(args.run, args.device)
     kind = translator.model.spec.source.kind
     options = choose_options({name: getattr(args, name) for name in SCORING}, translator.model.spec.search)
-    items = translator.model.source.normalise(split_lines(translator, _lines(args, kind)))
+    items = translator.model.source.normalise(
+        split_lines(translator, _lines(args, translator.model.spec.source))
+    )
     if kind == "pictures":
         check_output(args.html, "--html", [Path(item) for item in items if item])
     if not any(items):

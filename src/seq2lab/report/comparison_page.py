@@ -1,6 +1,6 @@
 """The page of `seq2lab compare`."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -17,10 +17,6 @@ from seq2lab.report.sources import data_url, for_a_page, picture_url
 
 PICTURE_SIZE = 280
 PLOT_WIDTH = 3.6  # inches, at which a phone shows all of a plot and its text can still be read
-
-
-def render(record: Record, plots: Mapping[str, bytes], maps: Sequence[Sequence[Any]] = ()) -> str:
-    return comparison_page(record, maps)
 
 
 def comparison_page(record: Record, maps: Sequence[Sequence[Any]] = ()) -> str:

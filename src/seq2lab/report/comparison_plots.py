@@ -66,7 +66,7 @@ def by_length(record: Record, captions: bool = True) -> Figure:
             axes.vlines(positions, low, high, color=own.colour, alpha=0.6, linewidth=1)
         line = own.line | ({} if len(series) <= FEW else {"linewidth": 1.1, "markersize": 5.5})
         axes.plot(positions, scores.mean(1), **line, clip_on=False, zorder=3 - number / 1000)
-    _score_axis(axes, f"{_test(record)} {_label(record)}")
+    _score_axis(axes, f"{record['test_name']} {_label(record)}")
     if has_bands:
         for end, side in ((0, -1), (-1, 1)):
             means = [group["by_length"][end]["mean"] for group, _ in series]
@@ -96,7 +96,7 @@ def differences(record: Record, captions: bool = True) -> Figure | None:
         axes.plot(each["interval"], [row, row], color=own.colour, linewidth=1.6, linestyle=style, **ends)
         axes.plot(each["score"], row, **own.point)
     _write_beside(axes, [signed(each["score"]) for each in found])
-    axes.set_xlabel(f"Difference in {_test(record).lower()} {_label(record)}")
+    axes.set_xlabel(f"Difference in {record['test_name'].lower()} {_label(record)}")
     allowance = f", allowing for {len(rivals)} comparisons" if len(rivals) > 1 else ""
     single = "" if all(each["covers_seeds"] for each in found) else " Dotted: a side has one seed."
     bars = f"Bars: {record['confidence']:.0%} intervals{allowance}.{single}"
@@ -115,7 +115,7 @@ def seeds(record: Record, captions: bool = True) -> Figure:
         axes.plot(scores, heights, linestyle="none", **own.point)
         axes.vlines(spread["mean"], row - 0.36, row + 0.36, color=INK, linewidth=1, zorder=1)
     _write_beside(axes, [f"{spread['mean']:.2f}" for spread in spreads])
-    axes.set_xlabel(f"{_test(record)} {_label(record)}")
+    axes.set_xlabel(f"{record['test_name']} {_label(record)}")
     key = [f"{about(record)}.", "Points: the seeds; upright lines and figures: their means."]
     if (lead := record["first_sentences"]) and (
         score := lead["test"].get(main_metric(record)[0])
@@ -197,10 +197,6 @@ def _series(record: Record) -> list[tuple[Record, Look]]:
 
 def _label(record: Record) -> str:
     return main_metric(record)[1] + direction(record)
-
-
-def _test(record: Record) -> str:
-    return str(record.get("test_name", "Test"))
 
 
 def _seeds(record: Record) -> str:

@@ -135,7 +135,7 @@ const about = [
 ];
 const listed = (names) => names.map((name, place) => [place > 0 && ", ", quoted(name)]);
 fill(byId("about"), about.join(" · "), record.synthetic && " · trained on synthetic data");
-if (record.runs) byId("about").before(make("p", listed(record.runs), " on ", listed(record.files)));
+byId("about").before(make("p", listed(record.runs), " on ", listed(record.files)));
 fill(byId("answer"), record.answer);
 fill(
   byId("advice"),
