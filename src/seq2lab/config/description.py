@@ -52,6 +52,7 @@ def describe(folder: RunFolder) -> str:
         ],
         "Corpus": [f"hash {result.corpus_hash}" + ", synthetic" * result.synthetic],
         "Test scores": [f"{key} {_shown(value)}" for key, value in flatten(result.test).items()],
+        "What qualifies these scores": result.caveats,
         "Settings": [
             f"{key}={value}" for key, value in {"seed": identity.seed, **relevant_settings(config)}.items()
         ],
