@@ -36,7 +36,7 @@ from seq2lab.models.seq2seq import Seq2Seq
 from seq2lab.probe import agree, fixed_conditions, probe, repeatable_probe
 from seq2lab.search.options import SearchSettings
 from seq2lab.settings import construct
-from seq2lab.sources import Source, SourceSpec
+from seq2lab.sources import Reader, Source, SourceSpec
 from seq2lab.sources.backbone import Backbone
 from seq2lab.sources.pictures import PictureSource
 from seq2lab.sources.text import TextSource
@@ -46,8 +46,6 @@ log = logging.getLogger(__name__)
 FORMAT = 4
 SPEC, WEIGHTS, BACKBONE = "spec.json", "weights.safetensors", "backbone"
 SOURCE_TOKENIZER, TARGET_TOKENIZER = "source.spm", "target.spm"
-
-Reader = Tokenizer | Backbone | None  # what turns a source into the encoder's input; None for plain pixels
 
 
 class CodeChanged(UserError):
@@ -87,14 +85,14 @@ class Model:
 
     @property
     def reader(self) -> Reader:
-        return self.source.backbone if isinstance(self.source, PictureSource) else self.source_tokenizer
+        return self.source.reader
 
     @property
     def source_tokenizer(self) -> Tokenizer:
         """For work that only text allows."""
-        if not isinstance(self.source, TextSource):
+        if not isinstance(self.reader, Tokenizer):
             raise UserError("This needs a model that reads text, and this one reads pictures.")
-        return self.source.tokenizer
+        return self.reader
 
     @property
     def tokenizers(self) -> tuple[Tokenizer | None, Tokenizer]:
@@ -159,7 +157,7 @@ def load_model(path: Path, weights_file: Path | None = None) -> Model:
     folder = model_folder(path)
     try:
         spec = read_spec(folder)
-        reads_text = spec.source.kind != "pictures"
+        reads_text = spec.source.task.reads_text
         names = [SOURCE_TOKENIZER, TARGET_TOKENIZER] if reads_text else [TARGET_TOKENIZER]
         tokenizers = [(folder / name).read_bytes() for name in names]
         with safetensors.safe_open(weights_file or folder / WEIGHTS, "pt") as file:

@@ -10,7 +10,7 @@ from typing import Annotated, Any, ClassVar, Literal
 from pydantic import BeforeValidator
 
 from seq2lab.data.filters import Filters, MaxLength, MaxRatio
-from seq2lab.data.kinds import SourceKind
+from seq2lab.data.kinds import TASKS, SourceKind, Task
 from seq2lab.data.lines import check_encoding
 from seq2lab.data.overlap import OverlapBy
 from seq2lab.data.pairs import Pair
@@ -45,16 +45,6 @@ PATH_SETTINGS = (
     "images",
 )
 
-_EXAMPLES = {
-    "sentences": "For example: data=files data.train=corpus.tsv data.source_lang=en data.target_lang=fr\n"
-    "If it is no translation, choose task=summarisation, transduction or captioning.",
-    "documents": "Give it a table of documents and summaries, such as data.train=news.jsonl with the keys "
-    "article and summary. For CNN/Daily Mail: experiment=cnndm data.root=FOLDER",
-    "symbols": "Give it a table with a string and its answer in each row, such as data.train=lexicon.tsv, "
-    "and for a column of tags data.features_column=3. For CMUdict: experiment=cmudict data.root=FOLDER",
-    "pictures": "Give it a table of file names and captions: data.train=captions.csv data.images=FOLDER",
-}
-
 
 @dataclass(frozen=True, kw_only=True)
 class Corpus(ABC):
@@ -82,6 +72,10 @@ class Corpus(ABC):
             raise UserError("data.max_ratio compares two lengths, and a picture has none. Remove it.")
         if self.autoencode and (self.source_kind == "pictures" or self.has_tags):
             raise UserError("data.autoencode needs sources that are plain text. Remove it.")
+
+    @property
+    def task(self) -> Task:
+        return TASKS[self.source_kind]
 
     @property
     def has_tags(self) -> bool:
@@ -164,7 +158,7 @@ class Files(Corpus):
         if self.source_kind == "sentences":
             needed |= {"source_lang": self.source_lang, "target_lang": self.target_lang}
         if missing := [f"data.{name}" for name, value in needed.items() if not value]:
-            raise UserError(f"data=files needs {' and '.join(missing)}. {_EXAMPLES[self.source_kind]}")
+            raise UserError(f"data=files needs {' and '.join(missing)}. {self.task.example}")
         if self.has_tags and self.source_kind != "symbols":
             raise UserError("data.features_column is for task=transduction. Add that, or remove it.")
         if self.images and self.source_kind != "pictures":

@@ -9,8 +9,12 @@ from seq2lab.data.tokenizer import Tokenizer
 _LONGEST_TOKEN = 64  # characters; so a very long document need not be tokenised to its end
 
 
+class Truncated(list[int]):
+    """The ids of the start of a longer source."""
+
+
 @dataclass(frozen=True)
-class Reading:
+class SourceEncoding:
     """A source's tags come first, if it has `tags`. Tokens after the first `max_tokens` are cut."""
 
     max_tokens: int | None = None
@@ -21,6 +25,11 @@ class Reading:
         source = tags_first(source) if self.tags else source
         return source[: (self.max_tokens + 1) * _LONGEST_TOKEN] if self.max_tokens else source
 
+    def rows(self, tokenizer: Tokenizer, sources: Sequence[str]) -> list[list[int]]:
+        """The ids of each source."""
+        rows, most = tokenizer.encode([self.text(source) for source in sources]), self.max_tokens
+        return [Truncated(row[:most]) if len(row) > most else row for row in rows] if most else rows
+
     def encode(self, tokenizer: Tokenizer, sources: Sequence[str]) -> tuple[list[list[int]], list[int]]:
         """The ids of each source, and the indices of the sources that were cut."""
         rows = tokenizer.encode([self.text(source) for source in sources])
@@ -28,3 +37,6 @@ class Reading:
         for index in cut:
             rows[index] = rows[index][: self.max_tokens]
         return rows, cut
+
+
+Reading = SourceEncoding

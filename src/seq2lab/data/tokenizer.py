@@ -126,6 +126,12 @@ class Tokenizer:
         """One line of text for each row of ids. PAD, BOS and EOS leave no trace."""
         return [_readable(self._pieces.decode(list(row))).strip(" ") if len(row) else "" for row in rows]
 
+    def spell(self, text: str, tokens: Sequence[int]) -> list[str]:
+        """Labels for the `tokens` of a cleaned `text` that spell it, even where a word is unknown."""
+        if UNK in tokens:  # only whole-word tokenizers have unknown tokens
+            return [f" {word}" for word in words_of(text)[: len(tokens)]]
+        return self.labels(tokens)
+
     def labels(self, ids: Sequence[int]) -> list[str]:
         """A label for each id; a leading space marks the start of a word.
 

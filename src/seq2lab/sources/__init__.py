@@ -4,15 +4,21 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import Annotated, Any, Protocol
 
+import torch
 from annotated_types import Interval
 from torch import Tensor
 
-from seq2lab.data.kinds import SourceKind
+from seq2lab.data.kinds import TASKS, SourceKind, Task
 from seq2lab.data.lines import MAX_SENTENCE_CHARS, too_long
+from seq2lab.data.notices import Notices
+from seq2lab.data.tokenizer import Tokenizer
 from seq2lab.settings import Count, Width
+from seq2lab.sources.backbone import Backbone
 
 EXTRA_LENGTH = 10  # tokens, the end token among them, that a search allows beyond a row's `output_limit`
 MAX_OUTPUT_LENGTH = 100_000
+
+Reader = Tokenizer | Backbone | None  # what turns a source into the encoder's input; None for plain pixels
 
 
 @dataclass(frozen=True)
@@ -27,6 +33,10 @@ class SourceSpec:
     backbone: str | None = None  # the digest of its files
     feature_size: Width | None = None  # of that backbone
 
+    @property
+    def task(self) -> Task:
+        return TASKS[self.kind]
+
 
 class Source(Protocol):
     """Turns items, which are strings such as a sentence or a file's path, into the encoder's input.
@@ -35,14 +45,27 @@ class Source(Protocol):
     """
 
     @property
+    def reader(self) -> Reader:
+        """What a model folder stores of the source."""
+
+    @property
     def fingerprint(self) -> bytes:
         """Equal for two sources that give an encoder the same input."""
+
+    def prepare(self, device: torch.device, rows: Sequence[Any] = ()) -> None:
+        """Do any heavy work on `device` from now on, and do it ahead for `rows` that are to be read often."""
 
     def normalise(self, items: Iterable[str]) -> list[str]:
         """A user's items, checked, in the form that training saw. A blank one becomes empty."""
 
     def read(self, items: Sequence[str]) -> list[Any]:
         """A row for each normalised item."""
+
+    def is_truncated(self, row: Any) -> bool:
+        """Whether the row holds only the start of its item."""
+
+    def note_unknown(self, items: Sequence[str], notices: Notices) -> None:
+        """Name the normalised items that have a letter or a tag that training never saw."""
 
     def collate(self, rows: Sequence[Any]) -> Tensor:
         """The rows as one batch [B,...], on the CPU."""
@@ -55,6 +78,9 @@ class Source(Protocol):
 
     def view(self, item: str) -> list[str]:
         """A label for each of the S positions that the attention weighs."""
+
+    def spell(self, item: str, row: Any) -> list[str]:
+        """Labels for the row, without an end token, that show even what the vocabulary lacks."""
 
 
 def check_items(items: Iterable[str], name: str, limit: int = MAX_SENTENCE_CHARS) -> list[str]:

@@ -16,6 +16,7 @@ from torch import Tensor
 from tqdm import tqdm
 
 from seq2lab.data.cache import file_digest, locked, writing_to
+from seq2lab.data.notices import Notices
 from seq2lab.data.pictures import files
 from seq2lab.data.pictures.album import Picture
 from seq2lab.errors import UserError
@@ -39,8 +40,17 @@ class PictureSource:
         self.device = torch.device("cpu")  # on which the backbone runs
 
     @property
+    def reader(self) -> Backbone | None:
+        return self.backbone
+
+    @property
     def fingerprint(self) -> bytes:
         return f"{self.picture_size} {self.grid} {self.spec.backbone}".encode()
+
+    def prepare(self, device: torch.device, rows: Sequence[Picture] = ()) -> None:
+        self.device = device
+        if rows:
+            self.fill_cache(rows)
 
     def normalise(self, items: Iterable[str]) -> list[str]:
         if not isinstance(items, str):
@@ -51,6 +61,12 @@ class PictureSource:
     def read(self, items: Sequence[str]) -> list[Picture | None]:
         pictures = {item: Picture.at(Path(item)) for item in dict.fromkeys(items) if item}
         return [pictures.get(item) for item in items]
+
+    def is_truncated(self, row: Picture | None) -> bool:
+        return False
+
+    def note_unknown(self, items: Sequence[str], notices: Notices) -> None:
+        """No picture is beyond an encoder."""
 
     def collate(self, rows: Sequence[Picture]) -> Tensor:
         """Pixels [B,3,P,P] from 0 to 1, or features [B,1+S,F]."""
@@ -71,6 +87,9 @@ class PictureSource:
     def view(self, item: str) -> list[str]:
         cells = range(1, self.grid + 1)
         return [f" row {row}, column {column}" for row in cells for column in cells]
+
+    def spell(self, item: str, row: Picture) -> list[str]:
+        return self.view(item)
 
     def fill_cache(self, pictures: Sequence[Picture]) -> None:
         """Jobs that start together take turns, so each picture is computed once."""

@@ -9,10 +9,9 @@ import torch
 from torch import Tensor
 
 from seq2lab.data.batching import pad
-from seq2lab.data.kinds import most_characters
 from seq2lab.data.lines import clean, printable
 from seq2lab.data.notices import NEW_LETTER, NEW_TAG, SOURCE_CUT, Notices
-from seq2lab.data.reading import Reading
+from seq2lab.data.reading import SourceEncoding, Truncated
 from seq2lab.data.symbols import TAG, with_tags
 from seq2lab.data.tokenizer import EOS, UNK, Tokenizer
 from seq2lab.errors import UserError
@@ -28,26 +27,39 @@ class TextSource:
     spec: SourceSpec = field(default_factory=SourceSpec)
 
     @property
+    def reader(self) -> Tokenizer:
+        return self.tokenizer
+
+    @property
     def fingerprint(self) -> bytes:
         return self.tokenizer.model
 
+    def prepare(self, device: torch.device, rows: Sequence[Sequence[int]] = ()) -> None:
+        """Text needs no heavy work."""
+
     def normalise(self, items: Iterable[str]) -> list[str]:
-        checked = check_items(items, "Text", most_characters(self.spec.kind))
+        checked = check_items(items, "Text", self.spec.task.max_source_chars)
         return list(map(self._with_tags if self.spec.tags else self.tokenizer.normalise, checked))
 
     def read(self, items: Sequence[str]) -> list[list[int]]:
-        return self._reading.encode(self.tokenizer, items)[0]
+        return self._encoding.rows(self.tokenizer, items)
+
+    def is_truncated(self, row: Sequence[int]) -> bool:
+        return isinstance(row, Truncated)
 
     def cut(self, items: Sequence[str]) -> list[int]:
         """The indices of the normalised items of which `read` gives only the start."""
-        return self._reading.encode(self.tokenizer, items)[1] if self.spec.max_tokens else []
+        return self._encoding.encode(self.tokenizer, items)[1] if self.spec.max_tokens else []
 
     def note_what_is_unread(self, items: Sequence[str], notices: Notices) -> None:
         """Name the normalised items that are cut, or have a letter or a tag that training never saw."""
         for index in self.cut(items):
             notices.add(SOURCE_CUT, index)
+        self.note_unknown(items, notices)
+
+    def note_unknown(self, items: Sequence[str], notices: Notices) -> None:
         for index, item in enumerate(items):
-            if notice := self._unknown(self._reading.text(item)):
+            if notice := self._unknown(self._encoding.text(item)):
                 notices.add(notice, index)
 
     def collate(self, rows: Sequence[Sequence[int]]) -> Tensor:
@@ -57,18 +69,21 @@ class TextSource:
         return len(row)
 
     def output_limit(self, row: Sequence[int]) -> int:
-        by_source = 0 if self.spec.kind == "documents" else math.ceil(self.length_factor * len(row))
+        by_source = 0 if self.spec.task.has_long_sources else math.ceil(self.length_factor * len(row))
         return max(by_source, self.spec.output_length or 0)
 
     def view(self, item: str) -> list[str]:
         return self.tokenizer.labels([*self.read([item])[0], EOS])
+
+    def spell(self, item: str, row: Sequence[int]) -> list[str]:
+        return self.tokenizer.spell(self._encoding.text(item), row)
 
     def _unknown(self, text: str) -> str | None:
         pieces, characters = self._known
         if self.spec.tags and not pieces.issuperset(TAG.findall(text)):
             return NEW_TAG
         string = TAG.sub("", text)
-        if self.spec.kind == "symbols":
+        if self.spec.task.has_symbols:
             is_new = not characters.issuperset(string) or UNK in self.tokenizer.encode([text])[0]
         else:  # a foreign name or a rare character is no cause for doubt
             letters = [character in characters for character in string if character.isalpha()]
@@ -82,8 +97,8 @@ class TextSource:
         return pieces, {" ", *TAG.sub("", "".join(pieces))}
 
     @property
-    def _reading(self) -> Reading:
-        return Reading(self.spec.max_tokens, self.spec.tags)
+    def _encoding(self) -> SourceEncoding:
+        return SourceEncoding(self.spec.max_tokens, self.spec.tags)
 
     def _with_tags(self, item: str) -> str:
         string, tab, tags = item.partition("\t")
