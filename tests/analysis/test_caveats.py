@@ -7,8 +7,8 @@ import pytest
 from made_up_runs import make_sweep, sentences
 from seq2lab.analysis.comparison import compare
 from seq2lab.cli.main import main
-from seq2lab.report.comparison_latex import as_latex
-from seq2lab.report.comparison_text import as_markdown, as_terminal
+from seq2lab.report.comparison.latex import as_latex
+from seq2lab.report.comparison.text import as_markdown, as_terminal
 from tiny import result, train
 from wandb_records import read_run
 

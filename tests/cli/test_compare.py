@@ -9,9 +9,9 @@ from made_up_runs import make_sweep, sentences
 from seq2lab.analysis.comparison import compare
 from seq2lab.analysis.comparison.maps import attention_maps
 from seq2lab.cli.main import main
-from seq2lab.report import comparison_plots
-from seq2lab.report.comparison_latex import as_latex
-from seq2lab.report.comparison_text import as_csv, as_markdown
+from seq2lab.report.comparison import plots
+from seq2lab.report.comparison.latex import as_latex
+from seq2lab.report.comparison.text import as_csv, as_markdown
 from seq2lab.translator import Translator
 from wandb_records import read_run, stand_in
 
@@ -24,7 +24,7 @@ def sweep(tmp_path_factory):
 
 @pytest.fixture
 def one_plot(monkeypatch):
-    monkeypatch.setattr(comparison_plots, "PLOTS", {"seeds": comparison_plots.seeds})
+    monkeypatch.setattr(plots, "PLOTS", {"seeds": plots.seeds})
 
 
 @pytest.fixture
@@ -54,7 +54,7 @@ def test_one_command_answers_a_question_in_every_format(sweep, tmp_path, capsys,
     assert capsys.readouterr().out == as_markdown(record)
     assert (tmp_path / "out/t.csv").read_text(encoding="utf-8") == as_csv(record)
     assert (tmp_path / "t.tex").read_text(encoding="utf-8") == as_latex(record, "t")
-    again = comparison_plots.plot_files(record, ["png", "pdf"])["seeds"]
+    again = plots.plot_files(record, ["png", "pdf"])["seeds"]
     assert {kind: (tmp_path / f"out/seeds.{kind}").read_bytes() for kind in again} == again
     assert again["png"].startswith(b"\x89PNG")
     assert b"/FontFile2" in again["pdf"]
@@ -117,13 +117,13 @@ def test_wandb_gets_the_table_the_plots_and_the_best_model(sweep, tmp_path, serv
 
 
 def test_figures_without_captions_have_them_in_a_text_file(tmp_path, capsys, monkeypatch):
-    monkeypatch.setattr(comparison_plots, "PLOTS", {"seeds": comparison_plots.seeds})
+    monkeypatch.setattr(plots, "PLOTS", {"seeds": plots.seeds})
     sweep = make_sweep(tmp_path / "sweep", {"a": 0.1, "b": 0.3})
     main(["compare", str(sweep), f"--figures={tmp_path / 'plots'}", "--no-captions", "--methods", "-"])
     record = compare([sweep])
     assert capsys.readouterr().out == record["methods"] + "\n"
     assert "Points: the seeds" in (tmp_path / "plots/seeds.txt").read_text(encoding="utf-8")
-    bare = comparison_plots.plot_files(record, ["png"], captions=False)["seeds"]["png"]
+    bare = plots.plot_files(record, ["png"], captions=False)["seeds"]["png"]
     assert (tmp_path / "plots/seeds.png").read_bytes() == bare
     with pytest.raises(SystemExit, match="--figures"):
         main(["compare", str(sweep), "--no-captions"])

@@ -12,8 +12,8 @@ from seq2lab.analysis.comparison import compare
 from seq2lab.cli.main import main
 from seq2lab.errors import UserError
 from seq2lab.metrics.caveats import CAVEATS
-from seq2lab.report.comparison_plots import curves, plot_files
-from seq2lab.report.comparison_text import as_csv, as_terminal
+from seq2lab.report.comparison.plots import curves, plot_files
+from seq2lab.report.comparison.text import as_csv, as_terminal
 from seq2lab.runs.result import objective
 from tiny import result, train
 

@@ -8,8 +8,8 @@ import pytest
 
 from made_up_runs import make_run, make_sweep, sentences
 from seq2lab.analysis.comparison import compare
-from seq2lab.report.comparison_latex import as_latex
-from seq2lab.report.comparison_text import as_csv, as_markdown, as_terminal
+from seq2lab.report.comparison.latex import as_latex
+from seq2lab.report.comparison.text import as_csv, as_markdown, as_terminal
 
 AWKWARD = [
     "=1+1|*a* `b` <i>&amp; [+1](x) ~~c~~ _d_ www.e.org \\",

@@ -11,9 +11,9 @@ from seq2lab.analysis import comparison
 from seq2lab.api.display import Page, Plot
 from seq2lab.data.lines import printable
 from seq2lab.errors import UserError, suggest
-from seq2lab.report import comparison_tables as tables
-from seq2lab.report.comparison_latex import as_latex
-from seq2lab.report.comparison_text import as_markdown, as_terminal
+from seq2lab.report.comparison import tables
+from seq2lab.report.comparison.latex import as_latex
+from seq2lab.report.comparison.text import as_markdown, as_terminal
 
 Folder = str | PathLike[str]
 
@@ -47,7 +47,7 @@ class Comparison:
 
     def plot(self, name: str, captions: bool = True) -> Plot:
         """One of the plots of `--figures`, such as "bleu-by-length"."""
-        from seq2lab.report.comparison_plots import plot_files
+        from seq2lab.report.comparison.plots import plot_files
 
         if not (plots := plot_files(self.record, ["png", "pdf", "svg"], captions, only=name)):
             raise UserError(f"There is no plot {name!r}. {suggest(name, plot_files(self.record, []))}")
@@ -56,7 +56,7 @@ class Comparison:
     def page(self) -> Page:
         """The page of `--html`."""
         from seq2lab.analysis.comparison.maps import attention_maps
-        from seq2lab.report.comparison_page import comparison_page
+        from seq2lab.report.comparison.page import comparison_page
 
         return Page(comparison_page(self.record, attention_maps(self.record)))
 

@@ -21,9 +21,9 @@ from seq2lab.analysis.comparison.maps import attention_maps
 from seq2lab.atomic import write_atomically
 from seq2lab.cli.translating import json_line
 from seq2lab.errors import UserError
-from seq2lab.report.comparison_latex import as_latex
-from seq2lab.report.comparison_tables import figures_table
-from seq2lab.report.comparison_text import as_csv, as_markdown, as_methods, as_terminal
+from seq2lab.report.comparison.latex import as_latex
+from seq2lab.report.comparison.tables import figures_table
+from seq2lab.report.comparison.text import as_csv, as_markdown, as_methods, as_terminal
 from seq2lab.runs.outputs import check_output, refuse_own_file
 
 log = logging.getLogger(__name__)
@@ -119,8 +119,8 @@ def _check_arguments(args: argparse.Namespace) -> None:
 
 
 def _draw(record: dict[str, Any], args: argparse.Namespace) -> None:
-    from seq2lab.report.comparison_page import comparison_page
-    from seq2lab.report.comparison_plots import plot_files
+    from seq2lab.report.comparison.page import comparison_page
+    from seq2lab.report.comparison.plots import plot_files
 
     with_captions = [*FIGURE_KINDS] if args.figures and not args.no_captions else ["png"] * args.wandb
     plots, public_page = plot_files(record, with_captions) if with_captions else {}, None

@@ -68,14 +68,20 @@ def _dispatch(argv: list[str], own_process: bool) -> None:
     if command == "train":  # Hydra reads these arguments itself
         module.run(rest, importing)
         return
+    args = command_parser(command).parse_intermixed_args(rest)
+    load_plugins(vars(args).get("plugin", []))
+    module.run(args)
+
+
+def command_parser(command: str) -> argparse.ArgumentParser:
+    """The parser of any command but train."""
+    module = importlib.import_module(f"seq2lab.cli.{command}")
     parser = _parser(f"seq2lab {command}", module.__doc__)
     module.add_arguments(parser)
     if command not in ("corpus", "dashboard", "doctor"):
         purpose = "a Python file that registers a model's part or a metric; may be repeated"
         parser.add_argument("--plugin", action="append", default=[], metavar="FILE.py", help=purpose)
-    args = parser.parse_intermixed_args(rest)
-    load_plugins(vars(args).get("plugin", []))
-    module.run(args)
+    return parser
 
 
 @contextmanager

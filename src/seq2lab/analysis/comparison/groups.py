@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TypeVar
 
-from seq2lab.analysis.comparison.runs import Run
+from seq2lab.analysis.comparison.runs import FinishedRun
 from seq2lab.analysis.wording import NOUNS
 from seq2lab.data.lines import printable
 from seq2lab.errors import UserError
@@ -18,8 +18,8 @@ T = TypeVar("T")
 class Group:
     """One row of a comparison."""
 
-    runs: list[Run]  # one for each seed
-    copies: list[Run] = field(default_factory=list)  # exact repetitions of those
+    runs: list[FinishedRun]  # one for each seed
+    copies: list[FinishedRun] = field(default_factory=list)  # exact repetitions of those
     label: str = ""
     exact_label: str = ""  # with all the digits of its numbers
 
@@ -48,7 +48,7 @@ class Group:
         return name in (self.label, self.exact_label, *self.variants) or Path(name).resolve() in folders
 
 
-def refuse_incomparable(runs: Sequence[Run]) -> None:
+def refuse_incomparable(runs: Sequence[FinishedRun]) -> None:
     # Only its hash tells which pictures a set has.
     kinds = partition(runs, lambda run: (run.test_set, run.kind == "pictures" and run.result.test_hash))
     if len(kinds) > 1:
@@ -74,8 +74,8 @@ def partition(items: Iterable[T], key: Callable[[T], Hashable]) -> list[list[T]]
     return list(kinds.values())
 
 
-def _how_they_differ(first: Run, second: Run) -> str:
-    def describe(run: Run) -> str:
+def _how_they_differ(first: FinishedRun, second: FinishedRun) -> str:
+    def describe(run: FinishedRun) -> str:
         size = len(set(run.test_sources)) if run.kind == "pictures" else len(run.test_sources)
         languages = f" of {printable(' to '.join(run.languages))}" if all(run.languages) else ""
         return f"{size:,} {NOUNS[run.kind].source}s{languages}"

@@ -3,13 +3,13 @@
 from collections.abc import Iterable, Sequence
 
 from seq2lab.analysis.comparison.intervals import CONFIDENCE, RESAMPLES, TRIALS
-from seq2lab.analysis.comparison.runs import Run
+from seq2lab.analysis.comparison.runs import FinishedRun
 from seq2lab.analysis.comparison.verdict import Record, listed, unfinished_jobs
 
 LIBRARIES = {"seq2lab": "seq2lab", "torch": "PyTorch", "lightning": "Lightning"}
 
 
-def methods(record: Record, runs: Sequence[Run]) -> str:
+def methods(record: Record, runs: Sequence[FinishedRun]) -> str:
     metric, variants = record["metrics"][0], len(record["groups"])
     fewest, most = (pick(group["n"] for group in record["groups"]) for pick in (min, max))
     seeds = "one seed" if most == 1 else f"{_span([fewest, most])} seeds"
@@ -76,12 +76,12 @@ def test_in_words(record: Record) -> str:
     return " ".join(sentences)
 
 
-def _of_some(runs: Sequence[Run], some: Sequence[Run], predicate: str) -> str:
+def _of_some(runs: Sequence[FinishedRun], some: Sequence[FinishedRun], predicate: str) -> str:
     who = "Each run" if len(some) == len(runs) else f"{len(some)} of the {len(runs)} runs"
     return f"{who} {predicate}." if some else ""
 
 
-def _values(runs: Sequence[Run], key: str) -> list[str]:
+def _values(runs: Sequence[FinishedRun], key: str) -> list[str]:
     return [run.identity.settings.get(key, "unknown") for run in runs]
 
 

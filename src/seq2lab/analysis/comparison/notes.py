@@ -6,7 +6,7 @@ from statistics import mean
 
 from seq2lab.analysis.comparison.groups import Group, partition
 from seq2lab.analysis.comparison.pooling import code_is_known_to_differ
-from seq2lab.analysis.comparison.runs import Run, read_curve
+from seq2lab.analysis.comparison.runs import FinishedRun, read_curve
 from seq2lab.analysis.comparison.verdict import listed
 from seq2lab.analysis.wording import NOUNS
 from seq2lab.metrics.base import Metric
@@ -80,7 +80,7 @@ def _on_runs_kept_apart(groups: Sequence[Group]) -> Iterator[str]:
     for alike in _classes(groups, lambda one, other: set(one.differences(other)) <= {PARENT, "init_from"}):
         if len({group.identity.facts.get(PARENT) for group in alike} - {None}) > 1:
             yield f"{listed(alike)} were fine-tuned from different models, so they are not pooled."
-    for alike in _classes(groups, Run.has_settings_of):
+    for alike in _classes(groups, FinishedRun.has_settings_of):
         by_code = _classes(alike, lambda one, other: one.identity.has_code_of(other.identity))
         if len(by_code) > 1:
             measured = all(stage.behaviour for group in alike for stage in group.identity.stages)
@@ -97,12 +97,14 @@ def _on_runs_kept_apart(groups: Sequence[Group]) -> Iterator[str]:
             )
 
 
-def _classes(groups: Sequence[Group], are_alike: Callable[[Run, Run], bool]) -> list[list[Group]]:
+def _classes(
+    groups: Sequence[Group], are_alike: Callable[[FinishedRun, FinishedRun], bool]
+) -> list[list[Group]]:
     """The groups, divided into classes whose first runs are alike."""
     return partition(groups, lambda group: next(g for g in groups if are_alike(g.runs[0], group.runs[0])))
 
 
-def _on_corpora(groups: Sequence[Group], runs: Sequence[Run]) -> Iterator[str]:
+def _on_corpora(groups: Sequence[Group], runs: Sequence[FinishedRun]) -> Iterator[str]:
     if len({run.valid_set for run in runs}) == 1 and len({run.result.corpus_hash for run in runs}) > 1:
         yield "The variants were trained on different text, and are validated and tested on the same."
     for key, value in (("data.overlap_by", "source"), ("data.drop_overlap", "false")):

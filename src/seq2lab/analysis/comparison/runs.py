@@ -25,7 +25,7 @@ Texts = tuple[tuple[str, ...], ...]
 
 
 @dataclass(frozen=True, eq=False)
-class Run:
+class FinishedRun:
     """A finished run, with its held-out text."""
 
     job: Job
@@ -101,32 +101,32 @@ class Run:
         stored = re.search(r"tok:(\w+(?:-mecab)?)", self.result.test.get("signature", ""))
         return stored[1] if stored else None if named == "null" else named
 
-    def differences(self, other: "Run") -> list[str]:
+    def differences(self, other: "FinishedRun") -> list[str]:
         """The keys that keep two runs apart. A sweep's variants may differ in how a step is split."""
         ours = self.identity
         if self.job.variant != other.job.variant and ours.split != other.identity.split:
             ours = replace(ours, facts=ours.facts | {STEP: "another"})
         return ours.differences(other.identity)
 
-    def has_settings_of(self, other: "Run") -> bool:
+    def has_settings_of(self, other: "FinishedRun") -> bool:
         return not self.differences(other) and self.identity.changes == other.identity.changes
 
 
-def read_run(job: Job) -> Run:
+def read_run(job: Job) -> FinishedRun:
     folder = RunFolder(job.folder)
     _present(folder.config)
     *test_set, hypotheses = _read_aligned([folder.text("test", kind) for kind in ("src", "ref", "hyp")])
     valid_set = _read_aligned([folder.text("valid", kind) for kind in ("src", "ref")])
     result, identity = read_result(folder), read_identity(folder)
     valid, test = (_comparable(texts, _kind(identity)) for texts in (valid_set, test_set))
-    return Run(job, result, identity, valid, test, test_set[0], hypotheses)
+    return FinishedRun(job, result, identity, valid, test, test_set[0], hypotheses)
 
 
-def read_outputs(run: Run, split: str) -> tuple[str, ...]:
+def read_outputs(run: FinishedRun, split: str) -> tuple[str, ...]:
     return _read_aligned([RunFolder(run.job.folder).text(split, kind) for kind in ("hyp", "ref")])[0]
 
 
-def read_curve(run: Run, metric: str) -> list[dict[str, float | None]]:
+def read_curve(run: FinishedRun, metric: str) -> list[dict[str, float | None]]:
     """The run's validations; none if metrics.csv is lost. A score that the run did not log is None."""
     columns = {"step": "step", "train_seconds": "train_seconds", "loss": "val/loss"}
     points = []
@@ -173,3 +173,6 @@ def _read_aligned(paths: list[Path]) -> list[tuple[str, ...]]:
         sizes = (f"{path.name} has {len(side):,} lines" for path, side in zip(paths, sides, strict=True))
         raise UserError(f"{paths[0].parent} is damaged: {', '.join(sizes)}. {RESTORE}")
     return sides
+
+
+Run = FinishedRun

@@ -9,7 +9,7 @@ import numpy as np
 
 from seq2lab.analysis.comparison.groups import Group
 from seq2lab.analysis.comparison.intervals import NO_VERDICT, Difference, Sample, difference
-from seq2lab.analysis.comparison.runs import Run, read_outputs
+from seq2lab.analysis.comparison.runs import FinishedRun, read_outputs
 from seq2lab.analysis.comparison.verdict import listed
 from seq2lab.data.pairs import examples
 from seq2lab.errors import UserError
@@ -28,7 +28,7 @@ TOLERANCE = 0.01  # between two computations of one score
 class Scores:
     """Scores the `groups` on their one test set by the metric `asked` for, or else by the `baseline`'s."""
 
-    def __init__(self, groups: Sequence[Group], baseline: Run, asked: str | None) -> None:
+    def __init__(self, groups: Sequence[Group], baseline: FinishedRun, asked: str | None) -> None:
         runs = [run for group in groups for run in group.runs]
         self._groups, self._runs, self._asked = groups, runs, asked
         self._language = baseline.languages[1]
@@ -53,7 +53,7 @@ class Scores:
         ranked = groups if len({run.valid_set for run in runs}) == 1 else []
         self.ranks = {group: 1 + sum(other > means[group] for other in means.values()) for group in ranked}
 
-    def of(self, run: Run, split: str, name: str) -> float:
+    def of(self, run: FinishedRun, split: str, name: str) -> float:
         """The run's score on "valid" or "test"."""
         return self.figures(run, split)[name]
 
@@ -64,7 +64,7 @@ class Scores:
         return found | {SEEN: min(max(seen), len(self.test.examples))}
 
     def difference(
-        self, ours: Sample, theirs: Sample, runs: Sequence[Run], comparisons: int = 1
+        self, ours: Sample, theirs: Sample, runs: Sequence[FinishedRun], comparisons: int = 1
     ) -> Difference:
         """On the test examples that none of the two sides' `runs` has trained on."""
         seen = frozenset[int]().union(*(run.seen_rows for run in runs))
@@ -81,7 +81,7 @@ class Scores:
         leads = [first_sentences(source, count, self.test.language) for source in self._runs[0].test_sources]
         return Sample.of(self.metric, np.stack([self.test.statistics(self.name, leads)] * seeds))
 
-    def _statistics(self, run: Run) -> Statistics:
+    def _statistics(self, run: FinishedRun) -> Statistics:
         """[N,k] on the test set. Intervals come from these and tables from result.json: they must agree."""
         rows = self.test.statistics(self.name, run.hypotheses)
         found, stored = self.metric.score(rows.sum(0)), self.of(run, "test", self.name)
@@ -108,7 +108,7 @@ class Scores:
                 "from their texts. So their scores differ from those in result.json."
             )
 
-    def _has_changed(self, run: Run) -> bool:
+    def _has_changed(self, run: FinishedRun) -> bool:
         stored = run.result.test
         return any(
             abs(self.of(run, "test", name) - stored[name]) > TOLERANCE
@@ -116,7 +116,7 @@ class Scores:
             if name in stored
         )
 
-    def _figures(self, run: Run, split: str) -> dict[str, Any]:
+    def _figures(self, run: FinishedRun, split: str) -> dict[str, Any]:
         """What result.json would hold for "valid" or "test" if the run had been scored as all are here."""
         stored = getattr(run.result, split)
         scorer = self._scorer(tuple(self.shown), split, getattr(run, f"{split}_set"))

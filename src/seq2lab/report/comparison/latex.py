@@ -5,9 +5,9 @@ import re
 from collections.abc import Iterator, Sequence
 
 from seq2lab.data.lines import printable
-from seq2lab.report import comparison_tables as tables
-from seq2lab.report.comparison_tables import Record, Table
-from seq2lab.report.comparison_text import aligned, display_width
+from seq2lab.report.comparison import tables
+from seq2lab.report.comparison.tables import Record, Table
+from seq2lab.report.comparison.text import aligned, display_width
 
 # In ems of \footnotesize in Computer Modern, the widest usual font. An article's line has 40 of them.
 LINE, MOST_FOR_FIGURES, GAP = 40.0, 31.0, 1.0

@@ -12,7 +12,7 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator, StrMethodFormatter
 
 from seq2lab.data.lines import printable
-from seq2lab.report.comparison_tables import Record, about, direction, main_metric, plural, ranked, signed
+from seq2lab.report.comparison.tables import Record, about, direction, main_metric, plural, ranked, signed
 from seq2lab.report.plot_style import (
     BASELINE,
     FAINT_INK,

@@ -8,9 +8,9 @@ from matplotlib.backends.backend_agg import FigureCanvasAgg
 from PIL import Image
 
 from seq2lab.data.kinds import SourceKind
-from seq2lab.report import comparison_tables as tables
-from seq2lab.report.comparison_plots import plot_files
-from seq2lab.report.comparison_tables import Record
+from seq2lab.report.comparison import tables
+from seq2lab.report.comparison.plots import plot_files
+from seq2lab.report.comparison.tables import Record
 from seq2lab.report.maps import map_figure
 from seq2lab.report.page import build_page
 from seq2lab.report.sources import data_url, for_a_page, picture_url

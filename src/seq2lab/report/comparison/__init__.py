@@ -1,0 +1,1 @@
+"""A comparison as tables, text, LaTeX, plots and a page."""
