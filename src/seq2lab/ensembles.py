@@ -4,7 +4,6 @@ from collections.abc import Sequence
 
 from seq2lab.data.languages import base_language
 from seq2lab.errors import UserError
-from seq2lab.sources.pictures import PictureSource
 from seq2lab.store import Model
 
 
@@ -24,7 +23,7 @@ def check_ensemble(model: Model, others: Sequence[Model]) -> None:
 
 def _how_read(model: Model) -> tuple[object, ...]:
     source = model.spec.source
-    pictures = model.source.fingerprint if isinstance(model.source, PictureSource) else None
+    pictures = None if source.task.reads_text else model.source.fingerprint
     return source.kind, source.max_tokens, source.tags, pictures
 
 

@@ -1,0 +1,98 @@
+"""A model on its device, and how texts reach it."""
+
+from collections.abc import Iterable, Sequence
+from os import PathLike
+from pathlib import Path
+from typing import Any, TypeVar
+
+import torch
+from torch import Tensor
+
+from seq2lab.accelerate import fast_beam, speed_up
+from seq2lab.data.batching import pad
+from seq2lab.data.kinds import Task
+from seq2lab.data.notices import NOT_SPLIT, SOURCE_CUT, Notices
+from seq2lab.data.sentences import split_sentences
+from seq2lab.ensembles import check_ensemble
+from seq2lab.errors import UserError
+from seq2lab.gpus import choose_device
+from seq2lab.search.ensemble import Ensemble
+from seq2lab.search.stepper import Stepper
+from seq2lab.store import Model, load_model
+
+Folder = str | PathLike[str]
+T = TypeVar("T", bound="LoadedModel")
+
+
+class LoadedModel:
+    """Several models make an ensemble, whose defaults and attention maps are those of the first.
+
+    With `cuda_graphs`, the beam's steps are replayed as CUDA graphs.
+    """
+
+    def __init__(self, model: Model, *others: Model, cuda_graphs: bool = False) -> None:
+        check_ensemble(model, others)
+        networks = [member.network for member in (model, *others)]
+        for network in networks:
+            speed_up(network)
+        self.model, self.cuda_graphs = model, cuda_graphs
+        self.stepper: Stepper = Ensemble(networks) if others else model.network
+        self.beam = fast_beam(self.stepper, networks, cuda_graphs)
+        model.source.prepare(self.device)
+
+    @classmethod
+    def load(
+        cls: type[T], path: Folder | Sequence[Folder], device: str | None = None, *, cuda_graphs: bool = False
+    ) -> T:
+        """Load a run or model folder, or a list of them. The default `device` is CUDA, if there is one."""
+        paths = [path] if isinstance(path, str | PathLike) else path
+        if not paths:
+            raise UserError("There is no model to load. Give at least one run folder or model folder.")
+        models = [load_model(Path(each).expanduser()) for each in paths]
+        for model in models:
+            model.network.to(choose_device(device))
+        return cls(*models, cuda_graphs=cuda_graphs)
+
+    @property
+    def device(self) -> torch.device:
+        return next(self.model.network.parameters()).device
+
+    @property
+    def task(self) -> Task:
+        return self.model.spec.source.task
+
+    def sentences(self, text: str) -> list[str]:
+        """The sentences of a source text; one empty one if it is blank. A line break ends a sentence."""
+        lines = map(self.model.source_tokenizer.normalise, text.split("\n"))
+        return [each for line in lines for each in split_sentences(line, self.model.spec.source_lang)] or [""]
+
+    def warn_of_several_sentences(self, texts: Iterable[str], notices: Notices | None = None) -> None:
+        """For work that takes each line as one unit: name the lines that `translate` would have split."""
+        gathered = notices or Notices()
+        for index, text in enumerate(texts):
+            if self.model.spec.search.split_sentences and len(self.sentences(text)) > 1:
+                gathered.add(NOT_SPLIT, index)
+        if notices is None:
+            gathered.report()
+
+    def note_what_is_unread(self, lines: Sequence[str], notices: Notices) -> None:
+        """Name the normalised `lines` that are cut, or hold what the model does not know."""
+        self.model.source.note_unknown(lines, notices)
+        self.note_truncated(self.model.source.read(lines), notices)
+
+    def note_truncated(self, rows: Sequence[Any], notices: Notices) -> None:
+        for index, row in enumerate(rows):
+            if self.model.source.is_truncated(row):
+                notices.add(SOURCE_CUT, index)
+
+    def encode(self, texts: Iterable[str]) -> list[Any]:
+        """The source's rows, which for texts are token ids, cleaned as in training."""
+        return self.model.source.read(self.model.source.normalise(texts))
+
+    def collate(self, rows: Sequence[Any]) -> Tensor:
+        """The source's `rows` as the encoder's input, on the model's device."""
+        return self.model.source.collate(rows).to(self.device)
+
+    def tensor(self, rows: Sequence[Sequence[int]]) -> Tensor:
+        """`rows` of token ids, ended and padded, on the model's device."""
+        return torch.from_numpy(pad(rows)).to(self.device)

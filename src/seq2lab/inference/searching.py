@@ -1,0 +1,237 @@
+"""From lines of text to their translations: sentences, limits, batches and the search."""
+
+from collections.abc import Callable, Iterable, Sequence
+from functools import cached_property, partial
+from itertools import chain, islice
+from typing import Any, Literal, NamedTuple
+
+import regex
+import torch
+from torch import Tensor
+
+from seq2lab.accelerate import weights_reused
+from seq2lab.accelerate.graphed_beam import report_eager
+from seq2lab.data.languages import UNSPACED
+from seq2lab.data.losses import lost_in_translation
+from seq2lab.data.notices import CUT, LINE_BREAK, LOST, NOT_SPLIT, OUTPUT_CUT, Notices
+from seq2lab.data.sentences import join_sentences, split_sentences
+from seq2lab.data.tokenizer import UNK
+from seq2lab.errors import UserError
+from seq2lab.inference.loaded import LoadedModel
+from seq2lab.search.batches import in_batches
+from seq2lab.search.combining import Combination, best_combinations, combinations_in_order
+from seq2lab.search.dispatch import run_search
+from seq2lab.search.options import BATCH_SIZE, OPTIONS, SAMPLING, Options, choose_options
+from seq2lab.search.scoring import Hypothesis, Scoring
+from seq2lab.sources import EXTRA_LENGTH
+from seq2lab.sources.text import normalise_texts
+
+# In a script without spaces, each token counts as a word.
+_WORD_START = regex.compile(f"[ {UNSPACED}]", regex.V1)
+
+
+class Translation(NamedTuple):
+    """The translation of a line. Its `log_prob` and `tokens` are those of all its sentences together."""
+
+    text: str
+    log_prob: float
+    score: float
+    tokens: list[int]
+    proven: bool | None = None  # to be the best of all; only exact search says
+    cut: bool = False  # by the length limit
+    lost: tuple[str, ...] = ()  # the numbers and addresses of the source that it lacks
+    sentences: int = 1  # that were translated one at a time
+
+
+class Searcher(LoadedModel):
+    """Finds the outputs for texts."""
+
+    def translate(self, texts: Iterable[str], **options: Any) -> list[str]:
+        """One translation for each text, in order; empty for a blank one. The options are `search`'s."""
+        return [translations[0].text for translations in self.search(texts, **options)]
+
+    def search(
+        self,
+        texts: Iterable[str],
+        *,
+        prefix: str | Sequence[str] | None = None,
+        batch_size: int = BATCH_SIZE,
+        progress: Callable[[int], object] | None = None,
+        notices: Notices | None = None,
+        **options: Any,
+    ) -> list[list[Translation]]:
+        """The `n_best` translations of each text, best first, or samples in the order drawn.
+
+        `options` are the fields of `seq2lab.search.options.Options`; those left out are the model's own.
+        Translations begin with `prefix`: one for all the texts, or one for each.
+        Warnings about lines are logged, unless the caller gathers them in `notices`.
+        """
+        chosen = choose_options(options, self.model.spec.search)
+        if self.cuda_graphs and chosen.search not in ("beam", "greedy"):
+            report_eager(chosen.search)
+        texts = texts if isinstance(texts, str) else list(texts)  # `normalise` refuses a lone string
+        lines = self.model.source.normalise(texts)
+        prefixes = self._prefixes(prefix or "", len(lines))
+        if chosen.split_sentences and not self.task.translates:
+            raise UserError(f"This model reads {self.task.kind}, which are never split into sentences.")
+        gathered = notices or Notices()
+        self.model.source.note_unknown(lines, gathered)
+        parts = list(map(self.sentences, texts)) if chosen.split_sentences else [[line] for line in lines]
+        for index, sentences in enumerate(parts):
+            # A prefix of several sentences belongs to no one of the source's.
+            if len(sentences) > 1 and len(split_sentences(prefixes[index], self.model.spec.target_lang)) > 1:
+                parts[index] = [lines[index]]
+                gathered.add(NOT_SPLIT, index)
+            elif len(sentences) > 1 and "\n" in texts[index] and sentences != self.sentences(lines[index]):
+                gathered.add(LINE_BREAK, index)
+
+        # A prefix goes to its line's first sentence.
+        starts = [
+            "" if number else start
+            for sentences, start in zip(parts, prefixes, strict=True)
+            for number in range(len(sentences))
+        ]
+        sources = self.model.source.read([*chain(*parts)])
+        self.note_truncated(sources, gathered)  # a document is never split, so its row is its line
+        found = iter(self._search_sentences(sources, starts, chosen, batch_size, progress))
+        results = []
+        for index, (line, sentences) in enumerate(zip(lines, parts, strict=True)):
+            own = list(islice(found, len(sentences)))
+            if chosen.search in SAMPLING:
+                combinations = combinations_in_order(own, chosen.length_penalty)
+            else:
+                combinations = best_combinations(own, chosen.n_best, chosen.length_penalty)
+            results.append([self._join(line, each) for each in combinations])
+            if any(translation.cut for translation in results[-1]):
+                gathered.add(CUT if self.task.translates else OUTPUT_CUT, index)
+            if results[-1][0].lost:
+                gathered.add(LOST, index)
+        if notices is None:
+            gathered.report()
+        return results
+
+    def first_sentence(self, text: str) -> tuple[str, list[int]]:
+        """A line's first sentence and its translation's tokens, for the map of a line that was split."""
+        sentence = self.sentences(text)[0]
+        [[translation]] = self.search([sentence], split_sentences=False, notices=Notices())
+        return sentence, translation.tokens
+
+    def beyond_limit(self, texts: Sequence[str], references: Iterable[str], **options: Any) -> list[bool]:
+        """Whether each text's reference has more tokens than `search` may write with these `options`."""
+        chosen = choose_options({name: options.get(name) for name in OPTIONS}, self.model.spec.search)
+        source, tokenizer = self.model.source, self.model.target_tokenizer
+        beyond = []
+        for text, tokens in zip(
+            texts, tokenizer.encode([*map(tokenizer.normalise, references)]), strict=True
+        ):
+            sentences = self.sentences(text) if chosen.split_sentences else source.normalise([text])
+            limits = self._limits(source.read(sentences), chosen.min_length, chosen.max_length)
+            beyond.append(len(tokens) > sum(limit - 1 for limit in limits))
+        return beyond
+
+    def scoring(
+        self,
+        sources: Sequence[Any],
+        length_penalty: float,
+        min_length: int = 0,
+        max_length: int | Literal["own"] | None = "own",
+        min_length_is_given: bool = True,
+        **constraints: Any,
+    ) -> Scoring:
+        """The length limits and banned tokens for a batch. `constraints` go to `Scoring.create`.
+
+        A minimum that is only the model's own never asks for a summary that is longer than its document.
+        """
+        if not min_length_is_given and self.task.has_long_sources:
+            constraints["min_lengths"] = [min(min_length, self.model.source.cost(row)) for row in sources]
+        own = self.model.spec.search
+        limits = self._limits(sources, min_length, own.max_length if max_length == "own" else max_length)
+        if own.no_repeat_unit == "words":
+            constraints["word_starts"] = self._word_starts.to(self.device)
+        banned = self.model.target_tokenizer.never_written
+        return Scoring.create(
+            limits, length_penalty, banned, self.device, min_length=min_length, **constraints
+        )
+
+    def _limits(self, sources: Sequence[Any], min_length: int, max_length: int | None) -> list[int]:
+        """The most tokens of each row's output, the end token among them."""
+        if max_length is not None:
+            return [max_length + 1] * len(sources)
+        return [max(self.model.source.output_limit(row), min_length) + EXTRA_LENGTH for row in sources]
+
+    @cached_property
+    def _word_starts(self) -> Tensor:
+        tokenizer = self.model.target_tokenizer
+        labels = (tokenizer.labels([token])[0] for token in range(len(tokenizer)))
+        return torch.tensor([bool(_WORD_START.match(label)) for label in labels])
+
+    def _search_sentences(
+        self,
+        sources: list[Any],
+        starts: list[str],
+        options: Options,
+        batch_size: int,
+        progress: Callable[[int], object] | None,
+    ) -> list[list[Hypothesis]]:
+        """The hypotheses for each row of the source, which begin with its text in `starts`."""
+        prefixes = self.model.target_tokenizer.encode(starts)
+
+        def search_batch(indices: list[int]) -> list[list[Hypothesis]]:
+            return self._search_batch([sources[i] for i in indices], [prefixes[i] for i in indices], options)
+
+        costs = map(self.model.source.cost, sources)
+        lengths = {index: cost for index, cost in enumerate(costs) if cost}
+        with torch.inference_mode(), weights_reused():
+            found = in_batches(search_batch, lengths, batch_size, options.width, progress)
+        blank = [Hypothesis([], 0.0, 0.0, True if options.search == "exact" else None)]
+        return [found.get(index, blank) for index in range(len(sources))]
+
+    def _search_batch(
+        self, sources: list[Any], prefixes: list[list[int]], options: Options
+    ) -> list[list[Hypothesis]]:
+        source = self.collate(sources)
+        scoring = partial(
+            self.scoring, sources, options.length_penalty, options.min_length,
+            min_length_is_given=options.min_length_is_given, no_repeat_ngram=options.no_repeat_ngram,
+            prefixes=prefixes,
+        )  # fmt: skip
+        limited = scoring(options.max_length)
+        found = run_search(
+            self.stepper, source, limited, options, self.model.target_tokenizer.decode, self.beam
+        )
+        if options.max_length is None or options.search in SAMPLING:
+            return found
+
+        # Lengths do not show what `max_length` has cut: a translation may be complete at just the limit, and
+        # a beam may prefer a fragment that ends before it. A second search without that limit does.
+        unlimited = scoring(None)
+        if rows := (unlimited.limits > limited.limits).nonzero()[:, 0].tolist():
+            whole = self.beam(source, unlimited, options.beam_size).hypotheses()
+            for row in rows:
+                found[row][0] = found[row][0]._replace(cut=len(whole[row][0].tokens) > options.max_length)
+        return found
+
+    def _join(self, line: str, combination: Combination) -> Translation:
+        score, sentences = combination
+        text = join_sentences(self.model.target_tokenizer.decode([each.tokens for each in sentences]))
+        tokens = [token for each in sentences for token in each.tokens]
+        return Translation(
+            text,
+            sum(each.log_prob for each in sentences),
+            score,
+            tokens,
+            proven=sentences[0].proven and all(each.proven for each in sentences),
+            cut=any(each.cut for each in sentences),
+            lost=tuple(lost_in_translation(line, text)) if self.task.translates else (),
+            sentences=len(sentences),
+        )
+
+    def _prefixes(self, prefix: str | Sequence[str], count: int) -> list[str]:
+        texts = [prefix] * count if isinstance(prefix, str) else prefix
+        if len(texts) != count:
+            raise UserError(f"There are {count} texts but {len(texts)} prefixes. Give one, or one for each.")
+        prefixes = normalise_texts(self.model.target_tokenizer, texts, "Prefix")
+        for text, tokens in zip(texts, self.model.target_tokenizer.encode(prefixes), strict=True):
+            if UNK in tokens:
+                raise UserError(f"The prefix {text!r} has a word that this model cannot write. Change it.")
+        return prefixes
