@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager, nullcontext
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from pathlib import Path
 from typing import Any, cast
 
@@ -109,19 +109,24 @@ def _initialized() -> Iterator[None]:
         yield
 
 
-@contextmanager
-def packages_found() -> Iterator[None]:
+def packages_found() -> AbstractContextManager[None]:
     """By itself Hydra overlooks `# @package` after a `---`, a comment or a byte order mark."""
     read = ConfigSource._get_header_dict
 
     def read_package(text: str) -> dict[str, str | None]:
         return read("\n".join(re.findall(r"^[\ufeff \t-]*(#\s*@package +\S+)", text, re.MULTILINE)))
 
-    ConfigSource._get_header_dict = staticmethod(read_package)  # type: ignore[assignment]
+    return patched(ConfigSource, "_get_header_dict", staticmethod(read_package))
+
+
+@contextmanager
+def patched(owner: type, name: str, method: Any) -> Iterator[None]:
+    original = vars(owner)[name]
+    setattr(owner, name, method)
     try:
         yield
     finally:
-        ConfigSource._get_header_dict = staticmethod(read)  # type: ignore[method-assign]
+        setattr(owner, name, original)
 
 
 def _with_no_callbacks(lines: list[str]) -> list[str]:

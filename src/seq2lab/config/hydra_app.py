@@ -4,10 +4,11 @@ import logging
 import os
 import sys
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from pathlib import Path
 
 import hydra
+from hydra._internal.hydra import Hydra
 from hydra.core.global_hydra import GlobalHydra
 from hydra.core.hydra_config import HydraConfig
 from hydra.core.plugins import Plugins
@@ -16,7 +17,7 @@ from hydra.types import RunMode
 from omegaconf import DictConfig
 
 from seq2lab.config.command_line import CommandLine
-from seq2lab.config.files import CONF, packages_found
+from seq2lab.config.files import CONF, packages_found, patched
 from seq2lab.config.hydra_errors import plain_errors
 from seq2lab.config.job import Job
 from seq2lab.config.new_run import resolved
@@ -72,7 +73,10 @@ def run_hydra(line: CommandLine, train: Callable[[Job], float | None]) -> None:
         finally:
             RunFolder(Path(context.runtime.output_dir)).remove_if_empty()
 
-    with plain_errors(line.overrides, line.composer), packages_found():
+    # Hydra composes the whole config once more, only to read hydra.mode. No file in conf/ sets that.
+    may_set_mode = line.sweep or line.composer.search_path
+    mode = nullcontext() if may_set_mode else patched(Hydra, "get_mode", lambda *_, **__: None)
+    with plain_errors(line.overrides, line.composer), packages_found(), mode:
         sys.argv = [argv[0], *line.composer.complete(line.overrides), *line.flags]
         os.environ["HYDRA_FULL_ERROR"] = "1"  # or Hydra prints an error in its own way, and exits
         app()
