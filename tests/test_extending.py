@@ -48,41 +48,48 @@ def weights(run):
 
 @pytest.mark.slow
 def test_the_commands_of_the_page(plugin, own_registry, capsys):
-    check, *commands, translate = re.search(r"```sh\n(.*?)```", PAGE, re.DOTALL)[1].splitlines()
+    check, sweep, compare, translate = re.search(r"```sh\n(.*?)```", PAGE, re.DOTALL)[1].splitlines()
     load_plugins([plugin])
     exec(shlex.split(check)[2])
-    small = [each for each in TINY_DATA + TINY_RUN if "max_steps" not in each]
-    for command in commands:
-        own_registry()
-        arguments = shlex.split(re.sub(r"(max_steps=\d)00", r"\1", command))[1:]
-        main(arguments + small * (arguments[0] == "train" and "resume=" not in command))
+    own_registry()
+    one_seed = sweep.replace("seed=1,2,3 trainer.max_steps=200", "seed=1")
+    main([*shlex.split(one_seed)[1:], *TINY_DATA, *TINY_RUN])
+    capsys.readouterr()
+    own_registry()
+    main(shlex.split(compare)[1:])
     printed = capsys.readouterr()
-    assert (
-        "encoder=conv" in printed.out and "attention=guided" in printed.out and "plugins" not in printed.out
-    )
+    assert "attention=cosine" in printed.out and "plugins" not in printed.out
     assert "left out" not in printed.err and "no attention maps" not in printed.err
 
-    run = Path("runs/conv")
-    spec = json.loads((run / "model/spec.json").read_bytes())["network"]
-    assert spec["encoder"] == {
+    run = Path("runs/cosine/1")  # with three seeds, it is the fourth job
+    translate = translate.partition("|")[2].replace("runs/cosine/3", run.as_posix())
+    environment = os.environ | {"PYTHONPATH": str(Path(seq2lab.__file__).parents[1])}
+    done = subprocess.run(
+        [sys.executable, "-m", *shlex.split(translate)],
+        input=(run / "test.src").read_bytes(),
+        capture_output=True,
+        env=environment,
+    )
+    assert done.stdout.decode().splitlines() == (run / "test.hyp").read_text(encoding="utf-8").splitlines()
+
+
+def test_a_run_with_the_parts_of_the_page_resumes(plugin, own_registry):
+    run = train(plugin.with_name("run"), "plugins=[my_parts.py]", *PARTS, "model.encoder.kernel_size=5")
+    own_registry()
+    main(["train", "plugins=[my_parts.py]", f"resume={run}", "trainer.max_steps=6"])
+    assert result(run)["steps"] == 6
+    assert json.loads((run / "model/spec.json").read_bytes())["network"]["encoder"] == {
         "name": "conv",
         "hidden_size": 16,
         "dropout": 0.1,
         "layers": 3,
         "kernel_size": 5,
     }
-    assert result(run)["steps"] == 4
-    command = [sys.executable, "-m", *shlex.split(translate.partition("|")[2])]
-    environment = os.environ | {"PYTHONPATH": str(Path(seq2lab.__file__).parents[1])}
-    done = subprocess.run(
-        command, input=(run / "test.src").read_bytes(), capture_output=True, env=environment
-    )
-    assert done.stdout.decode().splitlines() == (run / "test.hyp").read_text(encoding="utf-8").splitlines()
 
 
 def test_the_other_parts_of_the_page_pass_and_train(plugin, tmp_path):
     load_plugins([plugin])
-    for kind, name in [("decoder", "additive"), ("output", "mixture"), ("metric", "first_word")]:
+    for kind, name in re.findall(r'register\("(\w+)", "(\w+)"\)', CODE)[1:]:
         seq2lab.check(kind, name)
     run = train(tmp_path / "run", "plugins=my_parts.py", "model/decoder=additive", "model/output=mixture")
     network = seq2lab.Translator.load(run, "cpu").model.network

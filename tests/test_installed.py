@@ -29,16 +29,18 @@ def unpack_wheel(project, site):
 @pytest.fixture(scope="module")
 def python(tmp_path_factory):
     site, plugin, elsewhere = (tmp_path_factory.mktemp(name) for name in ("site", "plugin", "elsewhere"))
-    page = (ROOT / "docs/adding-an-attention.md").read_text(encoding="utf-8")
-    blocks = dict(re.findall(r"```(\w+)\n(.*?)```", page, re.DOTALL))
-    (plugin / "my_attention").mkdir()
+    page = (ROOT / "docs/extending.md").read_text(encoding="utf-8")
+    code, entry_points = (
+        re.search(rf"```{kind}\n(.*?)```", page, re.DOTALL)[1] for kind in ("python", "toml")
+    )
+    (plugin / "my_parts").mkdir()
     files = {
-        "python": "my_attention/__init__.py",
-        "yaml": "my_attention/cosine.yaml",
-        "toml": "pyproject.toml",
+        "my_parts/__init__.py": code,
+        "my_parts/cosine.yaml": "sharpness: 5.0\n",
+        "pyproject.toml": f'[project]\nname = "my-parts"\nversion = "1.0"\n{entry_points}',
     }
-    for kind, name in files.items():
-        (plugin / name).write_text(blocks[kind], encoding="utf-8")
+    for name, text in files.items():
+        (plugin / name).write_text(text, encoding="utf-8")
     unpack_wheel(ROOT, site)
     unpack_wheel(plugin, site)
 
@@ -61,7 +63,7 @@ def test_the_wheel_runs_a_sweep_with_an_outside_attention_and_translates(python,
     assert "attention=cosine" in printed.partition("Variant")[2]
     assert "attention=cosine" in python("-m", "seq2lab", "compare", tmp_path)
     spec = json.loads((tmp_path / "0/model/spec.json").read_bytes())
-    assert spec["network"]["attention"] == {"name": "cosine", "sharpness": 8.0}
+    assert spec["network"]["attention"] == {"name": "cosine", "sharpness": 5.0}
     source, expected = ((tmp_path / f"0/test.{kind}").read_text(encoding="utf-8") for kind in ("src", "hyp"))
     assert python("-m", "seq2lab", "translate", tmp_path / "0", "--device", "cpu", text=source) == expected
 
