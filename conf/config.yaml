@@ -16,7 +16,7 @@ defaults:
   - override hydra/job_logging: none
   - override hydra/hydra_logging: none
 
-seed: 1
+seed: 1  # of the weights, the batches and dropout
 resume: null  # a run to continue
 init_from: null  # a run or model to fine-tune
 plugins: []  # Python files that register your own parts
@@ -31,10 +31,10 @@ model:
   deep_output: ${model.modern}  # of the bahdanau decoder; maxout for the paper's
 
   embedding_size: ${model.hidden_size}
-  scale_embeddings: ${model.modern}
-  tie_embeddings: ${model.modern}
+  scale_embeddings: ${model.modern}  # by the root of their size
+  tie_embeddings: ${model.modern}  # the output weights are the target's embeddings
   share_embeddings: false  # one vocabulary and one table for the source and the target
-  reverse_source: false
+  reverse_source: false  # read the source from right to left
   context_gate: false  # a recurrent decoder scales the context by a learnt gate
   word_dropout: 0.0  # share of tokens that training reads as zero, on both sides
 
@@ -54,21 +54,21 @@ trainer:  # add any other flag of Lightning's Trainer with +trainer.FLAG=VALUE
   batch_tokens: null  # in its place: at most so many target tokens, on each device
   accumulate_grad_batches: 1
   both_directions: 0.0  # in this first share of the run, half of the steps go from target to source
-  micro_batch_tokens: auto  # a batch with more is computed in parts, with the same gradient; null: never
-  gradient_clip_val: 1.0
+  micro_batch_tokens: auto  # a batch with more is computed in parts, with the same gradient; auto: 128 × batch_size or 16 × batch_tokens; null: never
+  gradient_clip_val: 1.0  # the gradient's largest norm; null: no clipping
   val_check_interval: null  # steps, or a share of an epoch; null: about once an epoch
   patience: 8  # stop after so many validations without progress; null: never
   log_every_n_steps: 50
   checkpoint_minutes: 2
   accelerator: auto  # CUDA if there is one, else the CPU; mps for Apple's GPU
-  devices: 1
+  devices: 1  # auto: every visible GPU
   num_nodes: 1
-  precision: 32-true  # or bf16-mixed, 16-mixed
-  cuda_graphs: false  # replay whole steps on an NVIDIA GPU; see docs/gpu.md
+  precision: 32-true  # or bf16-mixed, 16-mixed; a CPU needs AVX-512 BF16
+  cuda_graphs: false  # replay whole steps on an NVIDIA GPU
 
 search:
   beam_size: 5
-  length_penalty: 1.0
+  length_penalty: 1.0  # score = log-probability / length to this power
   split_sentences: auto  # translate a line's sentences one at a time; auto: if trained on single ones
   min_length: 0  # tokens; auto: the length that three in four training targets reach
   max_length: null  # tokens; null: room for every training and validation target, and more for a long source

@@ -1,4 +1,4 @@
-# The study behind docs/findings.md: small models, a short schedule, and runs that several questions share.
+# The study behind docs/results.md: small models, a short schedule, and runs that several questions share.
 # Unless a variant says otherwise: a two-way LSTM encoder, and an LSTM decoder in Luong's order with feeding.
 defaults:
   - override /model/decoder: luong

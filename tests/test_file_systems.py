@@ -25,7 +25,7 @@ from seq2lab import locks
 from seq2lab.data.cache import Path, cached
 from seq2lab.runs.folder import RunFolder
 locks.LEASE_SECONDS = {LEASE_SECONDS}
-with RunFolder(Path(sys.argv[1])).held():
+with RunFolder(Path(sys.argv[1])).lock():
     cached("key", lambda folder: (print(flush=True), input()))
 """
 
@@ -50,9 +50,9 @@ def test_without_flock_a_living_job_keeps_its_locks_and_a_killed_one_loses_them(
     monkeypatch.setattr(locks, "LEASE_SECONDS", LEASE_SECONDS)
     monkeypatch.setenv("SEQ2LAB_CACHE", str(tmp_path / "cache"))
     run = RunFolder(tmp_path / "run")
-    with job_on_another_node(run.path), pytest.raises(Busy), run.held():
+    with job_on_another_node(run.path), pytest.raises(Busy), run.lock():
         pass
-    with run.held():
+    with run.lock():
         assert (cached("key", lambda folder: (folder / "data").touch()) / "data").exists()
     assert not list(run.path.iterdir())
 

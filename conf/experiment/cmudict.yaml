@@ -1,5 +1,5 @@
 # @package _global_
-# English spelling to sound. docs/transduction.md has the score.
+# English spelling to sound. docs/results.md has the score.
 defaults:
   - override /data: cmudict
   - override /task: transduction

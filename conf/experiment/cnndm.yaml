@@ -1,5 +1,5 @@
 # @package _global_
-# Summaries of news articles. docs/summarisation.md has the scores.
+# Summaries of news articles. docs/results.md has the scores.
 defaults:
   - override /model/attention: coverage
   - override /data: cnndm

@@ -1,5 +1,5 @@
 # @package _global_
-# Captions of photos, from the frozen features of DINOv2-small. docs/captioning.md has the scores.
+# Captions of photos, from the frozen features of DINOv2-small. docs/results.md has the scores.
 defaults:
   - override /model/encoder: pretrained
   - override /model/attention: general

@@ -1,5 +1,5 @@
 # @package _global_
-# A good Multi30k model in little time. docs/recipes.md has its scores.
+# A good Multi30k model in little time. docs/results.md has its scores.
 defaults:
   - override /model/attention: general
   - override /model/decoder: luong

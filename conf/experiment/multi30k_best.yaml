@@ -1,6 +1,6 @@
 # @package _global_
 # The highest Multi30k validation score that we found from English, in under two hours of one core.
-# docs/recipes.md has the command and the score.
+# docs/results.md has the command and the score.
 defaults:
   - multi30k
   - _self_

@@ -1,5 +1,5 @@
 # @package _global_
-# A Transformer that is a fair rival to the recurrent models on Multi30k. docs/recipes.md has its score.
+# A Transformer that is a fair rival to the recurrent models on Multi30k. docs/results.md has its score.
 defaults:
   - override /model/encoder: transformer
   - override /model/decoder: transformer

@@ -1,8 +1,6 @@
 name: wandb
-entity: null
+entity: null  # null: WANDB_ENTITY, else your default team
 project: null  # null: WANDB_PROJECT, else seq2lab
-group: null  # null: the jobs of a multirun share one
-tags: []
-# auto: online if you are logged in, without your own text, pictures and paths; else offline.
-# online: sends those too. Also offline, disabled.
-mode: auto
+group: null  # null: WANDB_RUN_GROUP, else the sweep's name
+tags: []  # added to WANDB_TAGS
+mode: auto  # online if you are logged in, without your own text, pictures and paths; online sends those too; offline; disabled

@@ -46,7 +46,7 @@ def refusal(tmp_path, *arguments):
 def test_one_changed_group_needs_no_other_override(option):
     group, name = option.split("=")
     config = compose([option, *BESIDE.get(option, "").split()])
-    assert read_settings(config).network["decoder"]
+    assert read_settings(config).trial_network.decoder
     if group not in ("experiment", "callbacks"):
         section = config["model"][group[6:]] if group.startswith("model/") else config[group]
         assert section["name"] == name

@@ -12,7 +12,7 @@ from seq2lab.config.hydra_app import process_restored
 from seq2lab.gpus import VISIBLE
 from seq2lab.sweeps.job_command import SweepJob
 from seq2lab.sweeps.local_launcher import LocalLauncher
-from seq2lab.sweeps.plan import make_plan
+from seq2lab.sweeps.plan import plan_sweep
 from seq2lab.sweeps.submitit_launcher import SubmititLauncher
 
 
@@ -26,7 +26,7 @@ def four_gpus(tmp_path, monkeypatch):
 
 def planned(*overrides):
     with process_restored():
-        return make_plan(read_command_line(arguments("-m", "trainer.accelerator=auto", *overrides)[1:]))
+        return plan_sweep(read_command_line(arguments("-m", "trainer.accelerator=auto", *overrides)[1:]))
 
 
 def busiest_moments(plan, monkeypatch, repeats=12):

@@ -75,7 +75,7 @@ def test_a_repeated_command_waits_for_the_queued_jobs(cluster, capsys):
     with pytest.raises(LoggedOut):
         cluster.sweep(idle)
     cluster.show("RUNNING", "PENDING")
-    with cluster.jobs[0].held(), pytest.raises(LoggedOut):
+    with cluster.jobs[0].lock(), pytest.raises(LoggedOut):
         cluster.sweep(idle)
 
     def finish():

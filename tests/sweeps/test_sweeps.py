@@ -17,11 +17,11 @@ from seq2lab.cli.main import main
 from seq2lab.config.command_line import read_command_line
 from seq2lab.config.files import SWEEPS
 from seq2lab.errors import UserError
-from seq2lab.report.comparison_text import as_terminal
+from seq2lab.report.comparison.text import as_terminal
 from seq2lab.sweeps.eta import Eta, in_words
-from seq2lab.sweeps.folder import held
-from seq2lab.sweeps.plan import make_plan
-from seq2lab.sweeps.survey import survey
+from seq2lab.sweeps.folder import lock
+from seq2lab.sweeps.plan import plan_sweep
+from seq2lab.sweeps.validation import validate_jobs
 from seq2lab.training import train as training
 from tiny import result
 
@@ -47,7 +47,7 @@ def sweep(folder, *overrides):
 
 
 def planned(*overrides, flags=()):
-    return make_plan(read_command_line([*overrides, *flags])).jobs
+    return plan_sweep(read_command_line([*overrides, *flags])).jobs
 
 
 def listed(folder):
@@ -76,7 +76,7 @@ def finished(unbroken, tmp_path):
 @pytest.mark.parametrize("name", sorted(path.stem for path in SWEEPS.glob("*.yaml")))
 def test_every_sweep_has_jobs_that_differ_and_pass_all_checks(name):
     jobs = planned(*arguments(f"sweep={name}", "seed=5")[1:])
-    checked = survey(jobs, lambda config: (1, 1))
+    checked = validate_jobs(jobs, lambda config: (1, 1))
     assert len(checked) > 1 and all(each.steps for each in checked)
     assert all(a.identity.differences(b.identity) for a, b in itertools.combinations(checked, 2))
 
@@ -142,7 +142,7 @@ def test_a_file_of_named_variants(tmp_path):
 
 
 def test_the_manuals_sweep_file(tmp_path):
-    page = (SWEEPS.parent / "docs/sweeps.md").read_text(encoding="utf-8")
+    page = (SWEEPS.parent / "docs/comparing.md").read_text(encoding="utf-8")
     text = page.partition("```yaml\n")[2].partition("```")[0] + "defaults: [override /model/encoder: lstm]"
     (tmp_path / "my_study.yaml").write_text(text, encoding="utf-8")
     jobs = planned(f"sweep='{tmp_path / 'my_study.yaml'}'", "seed=1")
@@ -271,7 +271,7 @@ def test_other_settings_or_another_corpus_are_refused_and_nothing_is_touched(fin
         (["sweep=attention"], "holds the sweep 'bottleneck'"),
     ]:
         assert message in refusal(sweep, finished, *FIRST, *changes)
-    with held(finished):
+    with lock(finished):
         assert "Another process" in refusal(sweep, finished, *FIRST)
     assert files(finished) == before
     harmless = [f"data.train={tmp_path / 'moved.tsv'}", "validation.samples=1"]
@@ -309,6 +309,7 @@ def test_hydras_own_multirun_names_its_jobs_by_what_is_swept(tmp_path, monkeypat
     callback = "+hydra.callbacks.idle._target_=hydra.experimental.callback.Callback"
     sweep(tmp_path, "-m", "model/attention=dot,general", callback)
     assert names == ["attention=dot", "attention=general"]
+    monkeypatch.undo()
     assert "a job has one process" in refusal(sweep, tmp_path, "-m", "trainer.devices=2", callback)
     assert "Job 0 failed" in capsys.readouterr().err
 
@@ -397,7 +398,7 @@ def test_failed_jobs_end_nothing_show_in_the_result_and_are_tried_again(tmp_path
     folder, fit = tmp_path / "sweep", training.fit
 
     def buggy(trainer, start):
-        return 1 / 0 if start.settings.seed == 2 else fit(trainer, start)
+        return 1 / 0 if start.plan.seed == 2 else fit(trainer, start)
 
     with monkeypatch.context() as patch:
         patch.setattr(training, "fit", buggy)

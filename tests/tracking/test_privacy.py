@@ -144,8 +144,8 @@ def test_a_users_pictures_wait_in_the_offline_log(tmp_path, server, monkeypatch)
 @pytest.mark.parametrize("corpus", ["files", "phrasebook"])
 def test_a_comparison_follows_the_same_rule(tmp_path, server, monkeypatch, corpus):
     monkeypatch.setenv("WANDB_API_KEY", KEY)
-    for module in ("comparison_page", "comparison_plots"):
-        monkeypatch.setattr(f"seq2lab.report.{module}.plot_files", lambda *_, **__: {})
+    for module in ("page", "plots"):
+        monkeypatch.setattr(f"seq2lab.report.comparison.{module}.plot_files", lambda *_, **__: {})
     monkeypatch.setattr("seq2lab.cli.compare.attention_maps", lambda record: [])
     private = corpus == "files"
     test = tuple(f"secretword {n} a b c" for n in range(40))

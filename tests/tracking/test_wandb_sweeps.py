@@ -36,7 +36,7 @@ def test_an_agents_command_trains_what_was_chosen_and_logs_the_metric(path, tmp_
     agent._command_run({"run_id": "run1", "program": sweep["program"], "args": order})
     python, program, *overrides = agent._run_processes["run1"].command[os.name != "nt" :]
     assert python == "python" and (SWEEPS.parent / program).is_file()
-    monkeypatch.setattr("seq2lab.training.start.affordable_sources", lambda *_: 2)
+    monkeypatch.setattr("seq2lab.training.resuming.affordable_sources", lambda *_: 2)
     sampled = ["trainer.max_steps=4", "trainer.val_check_interval=2"]
     main(arguments(*overrides, *sampled, "logger=wandb", "hydra.run.dir=run"))
 

@@ -16,7 +16,7 @@ from seq2lab.cli.main import main
 from seq2lab.config.command_line import read_command_line
 from seq2lab.config.hydra_app import process_restored
 from seq2lab.data.overlap import LEAKS
-from seq2lab.sweeps.plan import make_plan
+from seq2lab.sweeps.plan import plan_sweep
 from tiny import result, train
 
 CORPUS = f"data.train={STORED / 'synonyms.tsv'}"
@@ -111,7 +111,7 @@ def test_a_transformer_in_an_old_sweep_keeps_the_old_defaults(tmp_path):
     def planned(folder, *overrides):
         halves = ["model/encoder=transformer", "model/decoder=transformer"]
         with process_restored():
-            [job] = make_plan(
+            [job] = plan_sweep(
                 read_command_line([*SWEEP[1:], *halves, *overrides, f"hydra.sweep.dir={folder}"])
             ).jobs
         optimizer = job.config["optimizer"]

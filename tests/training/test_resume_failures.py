@@ -95,7 +95,7 @@ def test_new_run_is_refused_a_used_folder(run):
 
 
 def test_second_process_is_kept_out_of_the_folder(run):
-    with RunFolder(run).held():
+    with RunFolder(run).lock():
         assert "Another process is training" in refusal(resume, run)
 
 

@@ -17,6 +17,7 @@ from PIL import Image
 from seq2lab.atomic import remove, retried, write_atomically
 from seq2lab.config.overrides import typed_values
 from seq2lab.data.cache import cache_folder, file_digest, writing_to
+from seq2lab.data.kinds import TASKS, TRANSLATION
 from seq2lab.data.pictures.files import is_picture_name
 from seq2lab.errors import UserError
 from seq2lab.runs.kept_pairs import FOLDER, SETS
@@ -40,7 +41,7 @@ def pairs_saved(config: dict[str, Any], sets: Mapping[str, Any]) -> Iterator[dic
     """`config` with a file for each of the `sets`. In a message, such a file gets its argument's name."""
     data = dict(config["data"])
     convert: Callable[[Any], Any] = _plain
-    if config["task"].get("source") == "pictures":
+    if not TASKS.get(str(config["task"].get("source")), TRANSLATION).reads_text:
         convert = partial(_with_pictures, from_here=not data.get("images"))
     for name, key in SETS.items():
         if name in sets:

@@ -20,12 +20,11 @@ from seq2lab.config.command_line import CommandLine, read_command_line
 from seq2lab.config.hydra_app import process_restored, run_hydra
 from seq2lab.config.job import Job
 from seq2lab.config.resuming import resumed_job
-from seq2lab.config.schema import read_settings
 from seq2lab.errors import UserError
 from seq2lab.plugins import load_plugins
 from seq2lab.training import train as training
-from seq2lab.training.distributed import launched_shape
 
+_WHY_ALONE = "seq2lab.train uses one device. For several, use the command seq2lab train."
 _training = threading.Lock()
 
 
@@ -50,11 +49,8 @@ def train(
 
     def train_job(job: Job) -> None:
         with pairs_saved(job.config, sets) as config:
-            asked = read_settings(config).trainer
-            if launched_shape(asked.devices, asked.num_nodes) != (1, 1):
-                raise UserError("seq2lab.train uses one device. For several, use the command seq2lab train.")
             runs.append(Run(job.folder))
-            training.train(replace(job, config=config))
+            training.train(replace(job, config=config, why_alone=_WHY_ALONE))
 
     with _alone(), _shown(quiet), process_restored(), _generators_restored(), torch.inference_mode(False):
         load_plugins([])  # those of earlier calls may have been edited

@@ -10,10 +10,10 @@ from seq2lab.config.command_line import read_command_line
 from seq2lab.config.hydra_app import process_restored, run_hydra
 from seq2lab.config.job import Job
 from seq2lab.config.resuming import resumed_job
-from seq2lab.errors import UserError, is_pruned
+from seq2lab.errors import is_pruned
 from seq2lab.runs.folder import RunFolder
 from seq2lab.sweeps.job_command import as_job_of_sweep
-from seq2lab.sweeps.plan import make_plan
+from seq2lab.sweeps.plan import plan_sweep
 from seq2lab.sweeps.tuning import with_direction
 
 Importing = Callable[[], AbstractContextManager[None]]  # a block in which imports are quicker
@@ -28,7 +28,7 @@ def run(arguments: list[str], importing: Importing) -> None:
         if line.resume:
             with as_job_of_sweep(RunFolder(line.resume)) as in_sweep:
                 _train(importing, resumed_job(line.resume, line, in_sweep))
-        elif plan := make_plan(line):
+        elif plan := plan_sweep(line):
             with importing():
                 from seq2lab.sweeps.run import run_sweep
 
@@ -42,16 +42,8 @@ def _train(importing: Importing, job: Job) -> float | None:
     with importing():
         from seq2lab.config.schema import read_settings
         from seq2lab.runs.result import objective
-        from seq2lab.training.distributed import launched_shape
         from seq2lab.training.train import train
 
-    if job.group and not job.resuming:  # Lightning's further processes would each repeat the whole multirun
-        asked = read_settings(job.config).trainer
-        if launched_shape(asked.devices, asked.num_nodes) != (1, 1):
-            raise UserError(
-                "Under a sweeper or launcher plugin, or with Hydra's callbacks, a job has one process. "
-                "Leave trainer.devices and trainer.num_nodes at 1, or use -m without those."
-            )
     try:
         result = train(job)
     except Exception as error:

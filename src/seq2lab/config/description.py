@@ -10,6 +10,7 @@ from seq2lab.config.hydra_app import process_restored
 from seq2lab.config.new_run import with_defaults
 from seq2lab.config.overrides import CLASS_GROUPS, as_typed
 from seq2lab.config.pairings import corpus_class
+from seq2lab.data.kinds import TASKS
 from seq2lab.data.lines import printable
 from seq2lab.errors import UserError
 from seq2lab.registry import NETWORK_KINDS
@@ -115,7 +116,7 @@ def overrides_for(config: dict[str, Any]) -> list[str]:
 
 
 def _missing(wanted: dict[str, Any], now: dict[str, Any], config: dict[str, Any]) -> list[str]:
-    corpus = corpus_class(config["data"]["name"], config["task"]["source"])
+    corpus = corpus_class(config["data"]["name"], TASKS[config["task"]["source"]])
     unlisted = {f"data.{each.name}": each.default for each in fields(corpus)}  # conf/ leaves some out
     lines = []
     for key, value in wanted.items():

@@ -160,21 +160,6 @@ def optimizer_defaults(config: dict[str, Any]) -> dict[str, Any]:
     return option_settings("optimizer", optimizer) | option_settings("scheduler", scheduler)
 
 
-def decoder_defaults(config: dict[str, Any]) -> dict[str, Any]:
-    """The settings of `optimizer` for which this config's decoder brings defaults of its own."""
-    own = option_settings("model/decoder", config["model"]["decoder"]["name"])
-    # Only the names and the width that they follow, so that no text of a stored config is interpolated.
-    known = {key: value for key, value in flatten(config).items() if "$" not in str(value)}
-    node = OmegaConf.create()
-    for key in ("optimizer.name", "scheduler._target_", "model.encoder.name", "model.decoder.hidden_size"):
-        OmegaConf.update(node, key, known.get(key))
-    found = {}
-    for key in (key for key in own if key.startswith("optimizer.")):
-        OmegaConf.update(node, key, own[key])
-        found[key] = OmegaConf.select(node, key)
-    return {key: value for key, value in found.items() if value is not None}
-
-
 def compose(overrides: list[str]) -> dict[str, Any]:
     """The resolved config that these overrides give."""
     register()

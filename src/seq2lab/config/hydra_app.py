@@ -28,6 +28,12 @@ from seq2lab.runs.folder import RunFolder
 
 log = logging.getLogger(__name__)
 
+# Lightning's further processes would each repeat the whole multirun.
+_WHY_ALONE = (
+    "Under a sweeper or launcher plugin, or with Hydra's callbacks, a job has one process. "
+    "Leave trainer.devices and trainer.num_nodes at 1, or use -m without those."
+)
+
 
 @contextmanager
 def process_restored() -> Iterator[None]:
@@ -94,4 +100,5 @@ def _job(composed: DictConfig, line: CommandLine) -> Job:
     fixed = {each.key_or_group for each in typed if not each.is_sweep_override()}
     name = " ".join(label(each) for each in parse(lines) if each.key_or_group not in fixed)
     config = resolved(line.composer.compose(lines), context, line, path)  # a swept choice may bring others
-    return Job(config, shown, name or f"job {context.job.num}", Path(context.sweep.dir).resolve().name)
+    group = Path(context.sweep.dir).resolve().name
+    return Job(config, shown, name or f"job {context.job.num}", group, why_alone=_WHY_ALONE)

@@ -1,7 +1,10 @@
 """One run as the command line asks for it, in plain values."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
+
+from seq2lab.runs.folder import RunFolder
 
 
 @dataclass(frozen=True)
@@ -15,7 +18,8 @@ class Job:
     resuming: bool = False
     continues: bool = False  # a sweep has started this process, and continues the job if it stops
     is_trusted: bool = False  # the user vouches for its folder
+    why_alone: str = ""  # the refusal of several processes, where it cannot have them
 
-    def on(self, devices: int, nodes: int) -> "Job":
-        trainer = self.config["trainer"] | {"devices": devices, "num_nodes": nodes}
-        return replace(self, config=self.config | {"trainer": trainer})
+    @property
+    def run_folder(self) -> RunFolder:
+        return RunFolder(Path(self.folder))

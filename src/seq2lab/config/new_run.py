@@ -8,7 +8,8 @@ from omegaconf import DictConfig
 from seq2lab.config.command_line import CommandLine
 from seq2lab.config.files import as_plain, optimizer_defaults
 from seq2lab.config.overrides import parse
-from seq2lab.config.user_code import trusted
+from seq2lab.config.user_code import require_named_code
+from seq2lab.data.kinds import TASKS
 from seq2lab.errors import UserError
 from seq2lab.runs.dotted import flatten, with_value
 
@@ -20,7 +21,7 @@ def resolved(composed: DictConfig, context: Any, line: CommandLine, folder: Path
         raise UserError("resume= takes one run, and no Hydra flag such as -m. Leave one of them out.")
     for group in config.keys() & {"experiment", "sweep"}:  # Hydra has put the file's settings under that key
         raise UserError(f"Make `# @package _global_` the first line of the {group}'s file.")
-    config = trusted(with_defaults(config), folder, lines, line)
+    config = require_named_code(with_defaults(config), folder, lines, line)
     if not config.get("init_from"):
         return config
     asked = [each.key_or_group.replace("/", ".") for each in parse(lines)]
@@ -57,20 +58,18 @@ def _with_earlier_model(config: dict[str, Any], asked: list[str]) -> dict[str, A
 
     Of the keys that the user has `asked` for, a dropout is applied, and the rest must agree with that model.
     """
+    from seq2lab.config.pairings import check_parent
     from seq2lab.store import load_model
 
     path = Path(str(config["init_from"])).expanduser().absolute()
     composed = flatten(config)
     model = load_model(path)
-    kind, now = model.spec.source.kind, config["task"].get("source")
-    if kind != now and "pictures" in (kind, now):
-        raise UserError(
-            f"The model of init_from reads {kind}, and this task gives it {now}. Choose its task."
-        )
+    task = model.spec.source.task
+    check_parent(task, TASKS.get(str(config["task"].get("source")), task))
     source, target = model.tokenizers
     size, shared = max(len(source or target), len(target)), bool(source and source.model == target.model)
     name: str = (source or target).kind
-    if kind == config["tokenizer"].get("name") == "symbols" and name in ("char", "word"):
+    if task.has_symbols and config["tokenizer"].get("name") == "symbols" and name in ("char", "word"):
         name = "symbols"  # which learns one of those for each side
     tokenizer = config["tokenizer"] | {"name": name, "vocab_size": size, "shared": shared}
     inherited = {"model": model.spec.network, "tokenizer": tokenizer}

@@ -4,7 +4,7 @@ from typing import Any
 
 from seq2lab.data.built_in import TEXT_CORPORA
 from seq2lab.data.corpora import Corpus
-from seq2lab.data.kinds import SourceKind
+from seq2lab.data.kinds import Task
 from seq2lab.data.pictures.corpora import PICTURE_CORPORA
 from seq2lab.data.tokenizer import TokenizerSettings
 from seq2lab.errors import UserError, suggest
@@ -15,8 +15,8 @@ from seq2lab.registry import lookup, names
 from seq2lab.search.options import SearchSettings
 
 
-def corpus_class(name: str, kind: SourceKind) -> type[Corpus]:
-    corpora = PICTURE_CORPORA if kind == "pictures" else TEXT_CORPORA
+def corpus_class(name: str, task: Task) -> type[Corpus]:
+    corpora = TEXT_CORPORA if task.reads_text else PICTURE_CORPORA
     if name in corpora:
         return corpora[name]
     if name in PICTURE_CORPORA:
@@ -29,48 +29,73 @@ def corpus_class(name: str, kind: SourceKind) -> type[Corpus]:
 
 
 def check_pairings(
-    kind: SourceKind,
+    task: Task,
     network: dict[str, Any],
     tokenizer: TokenizerSettings,
     search: SearchSettings,
     attention_term: float,
+    both_directions: float,
 ) -> None:
     """`attention_term` is the factor of a term of the loss that needs attention weights."""
-    encoder, attention = network["encoder"]["name"], network["attention"]["name"]
-    if _reads_pictures(encoder) and kind != "pictures":
+    kind, encoder, attention = task.kind, network["encoder"]["name"], network["attention"]["name"]
+    copies = lookup("output", network.get("output", DEFAULT_OUTPUT)["name"]).cls.copies
+    needs_one_vocabulary = copies or network.get("share_embeddings", False)
+    if not task.reads_text:
+        _check_pictures(encoder, attention, tokenizer, needs_one_vocabulary)
+    elif _reads_pictures(encoder):
         raise UserError(
             f"The {encoder} encoder reads pictures, not {kind}. Choose task=captioning, or another encoder."
         )
-    if kind == "pictures":
-        _check_pictures(encoder, attention, tokenizer)
-    if search.split_sentences is True and kind != "sentences":
+    if search.split_sentences is True and not task.translates:
         raise UserError(f"The task's {kind} are never split into sentences. Remove search.split_sentences.")
     if attention_term and not gives_weights(attention):
         raise UserError(
             "loss.coverage and loss.doubly_stochastic need attention weights, and the attention "
             f"{attention!r} has none. Set them to 0, or choose an attention."
         )
-    copies = lookup("output", network.get("output", DEFAULT_OUTPUT)["name"]).cls.copies
-    if (copies or network.get("share_embeddings")) and not tokenizer.shared:
+    if copies and not gives_weights(attention):
+        raise UserError(
+            "Copying needs attention weights, and the attention 'none' has none. "
+            "Choose an attention, or model/output=softmax."
+        )
+    if needs_one_vocabulary and not tokenizer.shared:
         raise UserError("Copying and model.share_embeddings need one vocabulary. Set tokenizer.shared=true.")
     if copies and tokenizer.name == "word":
         raise UserError("tokenizer=word would copy every new word as <unk>. Choose tokenizer=bpe or unigram.")
-
-
-def check_both_directions(kind: SourceKind, tokenizer: TokenizerSettings) -> None:
-    if kind != "sentences":
+    if both_directions and not task.translates:
         raise UserError(f"trainer.both_directions is for translation, and not for {kind}. Set it to 0.")
-    if not tokenizer.shared:
+    if both_directions and not tokenizer.shared:
         raise UserError("trainer.both_directions needs one vocabulary. Set model.share_embeddings=true.")
 
 
-def _check_pictures(encoder: str, attention: str, tokenizer: TokenizerSettings) -> None:
+def check_tags(corpus: Corpus, tokenizer: TokenizerSettings) -> None:
+    if corpus.has_tags and tokenizer.name != "symbols":
+        raise UserError(
+            f"tokenizer={tokenizer.name} would cut the tags into pieces. Choose tokenizer=symbols."
+        )
+
+
+def check_parent(parent: Task, task: Task) -> None:
+    """`parent` is the task of the model that init_from names."""
+    if parent.reads_text != task.reads_text:
+        raise UserError(
+            f"The model of init_from reads {parent.kind}, and this task gives it {task.kind}. "
+            "Choose its task."
+        )
+
+
+def _check_pictures(encoder: str, attention: str, tokenizer: TokenizerSettings, shares: bool) -> None:
     if not _reads_pictures(encoder):
         choices = " or ".join(filter(_reads_pictures, names("encoder")))
         raise UserError(f"The {encoder} encoder reads text, not pictures. Choose model/encoder={choices}.")
     if issubclass(lookup("attention", attention).cls, LocalAttention):
         raise UserError(
             "Local attention looks at a stretch of a sequence, which a picture is not. Choose another."
+        )
+    if shares:
+        raise UserError(
+            "A picture has no tokens to copy, and no embeddings to share. "
+            "Choose model/output=softmax and model.share_embeddings=false."
         )
     if tokenizer.shared:
         raise UserError("A picture has no vocabulary to share. Set tokenizer.shared=false.")

@@ -11,7 +11,7 @@ from seq2lab.config.job import Job
 from seq2lab.config.new_run import with_defaults
 from seq2lab.config.overrides import parse
 from seq2lab.config.stored_config import keeps_consent, on_stored_config, without_consent
-from seq2lab.config.user_code import trusted
+from seq2lab.config.user_code import require_named_code
 from seq2lab.errors import UserError
 from seq2lab.runs.dotted import flatten
 from seq2lab.runs.folder import SWEEP_MANIFEST, RunFolder
@@ -42,7 +42,7 @@ def resumed_job(path: Path, line: CommandLine, in_sweep: bool = False) -> Job:
         config = without_consent(config, changes)
     if line.plugins:
         config["plugins"] = line.plugins
-    config = trusted(with_defaults(config), folder.path, line.overrides, line)
+    config = require_named_code(with_defaults(config), folder.path, line.overrides, line)
     known = sweep_job(folder.path)
     name, group = (known.name, known.group) if known else (folder.path.resolve().name, None)
     return Job(

@@ -1,23 +1,26 @@
-"""The composed config as checked, typed settings. A mistake shows here, before any data is read."""
+"""The composed config as a checked, typed plan for a run. A mistake shows here, before any data is read."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, fields, replace
+from functools import cached_property
 from typing import Annotated, Any, Literal
 
 import torch
 from annotated_types import Ge, Interval, MinLen
 from pydantic import BeforeValidator
 
-from seq2lab.config.pairings import check_both_directions, check_pairings, corpus_class
+from seq2lab.config.pairings import check_pairings, check_tags, corpus_class
 from seq2lab.data.batching import StepSize
 from seq2lab.data.corpora import Corpus
-from seq2lab.data.kinds import SourceKind
+from seq2lab.data.kinds import TASKS, SourceKind
 from seq2lab.data.pairs import Pair, examples
 from seq2lab.data.tokenizer import SPECIAL_IDS, TokenizerSettings
 from seq2lab.errors import UserError, suggest
 from seq2lab.metrics.scorer import Scorer
 from seq2lab.metrics.strings import Unit
 from seq2lab.models.build import DEFAULT_OUTPUT, NETWORK_SETTINGS, build_network
+from seq2lab.models.seq2seq import Seq2Seq
+from seq2lab.registry import NETWORK_KINDS
 from seq2lab.search.options import SearchSettings
 from seq2lab.settings import (
     Count,
@@ -175,9 +178,10 @@ class ValidationSettings:
 
 
 @dataclass(frozen=True)
-class Settings:
+class RunPlan:
     """A run's whole config. The sections that may name a class stay plain, until training builds them."""
 
+    config: dict[str, Any]  # as config.yaml has it
     seed: int
     init_from: str | None
     network: dict[str, Any]
@@ -200,6 +204,16 @@ class Settings:
                 f"validation.select_by must be loss or one of task.metrics, and {self.select_by!r} is not. "
                 + suggest(self.select_by, choices)
             )
+
+    def on(self, devices: int, nodes: int) -> "RunPlan":
+        """With the devices on each node, and the nodes, that the launcher gives it."""
+        config = self.config | {"trainer": self.config["trainer"] | {"devices": devices, "num_nodes": nodes}}
+        return replace(self, config=config, trainer=replace(self.trainer, devices=devices, num_nodes=nodes))
+
+    @cached_property
+    def trial_network(self) -> Seq2Seq:
+        """Built once, without a vocabulary, so that the constructors check their settings."""
+        return build_network(self.network, SPECIAL_IDS, SPECIAL_IDS)
 
     def scorer(self, pairs: Sequence[Pair] = (), grouped: bool = False, unit: Unit | None = None) -> Scorer:
         """The task's metrics, for these held-out pairs. `unit` is the error rate's."""
@@ -224,11 +238,16 @@ class Settings:
         return f"val/{self.select_by}" in self.rising_scores
 
 
-def read_settings(config: dict[str, Any]) -> Settings:
-    return construct(_settings, config, "")
+Settings = RunPlan
 
 
-def _settings(
+def read_settings(config: dict[str, Any]) -> RunPlan:
+    """This builds nothing. `training.choices.check_plan` tries the parts that the plan names."""
+    return construct(_plan, config, "", config=config)
+
+
+def _plan(
+    config: dict[str, Any],
     seed: Annotated[int, Interval(ge=0, lt=2**32)],
     resume: str | None,
     init_from: str | None,
@@ -245,19 +264,16 @@ def _settings(
     validation: ValidationSettings,
     logger: Any,
     plugins: Any = None,
-) -> Settings:
+) -> RunPlan:
     if init_from == "":
         raise UserError("init_from is empty. Name a run's folder, or leave it out.")
-    network = _network(model)
-    check_pairings(task.source, network, tokenizer, search, loss.coverage or loss.doubly_stochastic)
-    if (options := _trainer(trainer)).both_directions:
-        check_both_directions(task.source, tokenizer)
+    network, options, kind = _network(model), _trainer(trainer), TASKS[task.source]
+    attention_term = loss.coverage or loss.doubly_stochastic
+    check_pairings(kind, network, tokenizer, search, attention_term, options.both_directions)
     corpus_name, data = split_name(data, "data")
-    corpus = construct(corpus_class(corpus_name, task.source), data, "data", source_kind=task.source)
-    if corpus.has_tags and tokenizer.name != "symbols" and not init_from:
-        raise UserError(
-            f"tokenizer={tokenizer.name} would cut the tags into pieces. Choose tokenizer=symbols."
-        )
+    corpus = construct(corpus_class(corpus_name, kind), data, "data", source_kind=task.source)
+    if not init_from:
+        check_tags(corpus, tokenizer)
     for name, section in {"optimizer": optimizer, "scheduler": scheduler, "logger": logger}.items():
         if not (isinstance(section, dict) and "_target_" in section):
             if isinstance(section, dict) and "name" not in section:
@@ -267,7 +283,8 @@ def _settings(
             raise UserError(
                 f"{name}._target_ takes the place of {name}={section['name']}. Add {name}=custom."
             )
-    return Settings(
+    return RunPlan(
+        config=config,
         seed=seed,
         init_from=init_from,
         network=network,
@@ -321,5 +338,6 @@ def _network(model: dict[str, Any]) -> dict[str, Any]:
     spec = {
         name: value for name, value in model.items() if name not in SHORTHANDS and (name, value) not in unset
     }
-    build_network(spec, SPECIAL_IDS, SPECIAL_IDS)  # the constructors are the judges of their settings
+    for kind in NETWORK_KINDS:
+        split_name(({"output": DEFAULT_OUTPUT} | spec).get(kind), f"model.{kind}")
     return spec

@@ -21,7 +21,7 @@ _CALLBACK = re.compile(
 _TORCH = re.compile(r"(torch\.optim(?:\.lr_scheduler)?)\.(\w+)")
 
 
-def trusted(
+def require_named_code(
     config: dict[str, Any], folder: Path | None, lines: list[str], line: CommandLine
 ) -> dict[str, Any]:
     """`config` with its plugins as absolute paths. Refuses code that the overrides in `lines` do not name."""

@@ -125,7 +125,7 @@ class RunFolder:
             return 0
 
     @contextmanager
-    def held(self) -> Iterator[None]:
+    def lock(self) -> Iterator[None]:
         with locked(self.path, Busy(f"Another process is training in {self.path}. Wait for it, or stop it.")):
             try:
                 for partial in [*self.path.glob(".*.partial"), *self.path.glob("*/.*.partial")]:

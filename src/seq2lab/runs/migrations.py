@@ -80,15 +80,13 @@ def upgrade_result(result: dict[str, Any]) -> dict[str, Any]:
     return {"threads": None, "split_lines": 0} | result | {"model_code": code}
 
 
-def has_earlier_rules(config: dict[str, Any], release: str = "0.3.0") -> bool:
+def has_earlier_rules(config: dict[str, Any], release: str) -> bool:
     """Whether a stored config has all the rules of this release."""
     settings, rules = flatten(config), _applicable(config, EARLIER_RULES[release])
     return all(settings.get(key, value) == value for key, value in rules.items())
 
 
-def with_earlier_rules(
-    config: dict[str, Any], chosen: Collection[str], release: str = "0.3.0"
-) -> dict[str, Any]:
+def with_earlier_rules(config: dict[str, Any], chosen: Collection[str], release: str) -> dict[str, Any]:
     """The config that today's command would have given under `release`. The keys it has `chosen` stay."""
     rules = _applicable(config, EARLIER_RULES[release])
     if release == "0.3.0":

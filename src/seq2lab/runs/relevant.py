@@ -3,7 +3,7 @@
 from fnmatch import fnmatchcase
 from typing import Any
 
-from seq2lab.data.filters import MAX_LENGTH, MAX_RATIO
+from seq2lab.data.kinds import TASKS
 from seq2lab.runs.dotted import flatten
 from seq2lab.runs.migrations import upgrade_config
 from seq2lab.settings import Natural, Share
@@ -45,9 +45,9 @@ def relevant_settings(config: dict[str, Any]) -> dict[str, str]:
         values["trainer.max_epochs" if steps > 0 else "trainer.max_steps"] = None
     if isinstance(interval := values.get("trainer.val_check_interval"), float):
         values["trainer.val_check_interval"] = repr(interval)  # 1.0 is an epoch, and 1 is a step
-    for key, limit in (("data.max_length", MAX_LENGTH), ("data.max_ratio", MAX_RATIO)):
-        if values.get(key) == "auto" and values.get("task.source") == "sentences":
-            values[key] = limit
+    if (task := TASKS.get(str(values.get("task.source")))) and task.translates:
+        limits = {"data.max_length": task.max_length, "data.max_ratio": task.max_ratio}
+        values |= {key: limit for key, limit in limits.items() if values.get(key) == "auto"}
     if not values.get("validation.select_by") and isinstance(metrics := values.get("task.metrics"), list):
         values["validation.select_by"] = next(iter(metrics), None)
     if precision := values.get("trainer.precision"):

@@ -44,9 +44,7 @@ def as_begun(folder: RunFolder, init_from: str | None) -> Inherited:
 def write_trained_on(folder: RunFolder, own: Hashes, inherited: Inherited) -> None:
     buffer = io.BytesIO()
     np.savez(buffer, format=FORMAT, own=own, inherited=inherited.hashes, complete=inherited.complete)
-    # Each process of a run comes here, the first one first.
-    if not folder.trained_on.is_file() or folder.trained_on.read_bytes() != buffer.getvalue():
-        write_atomically(folder.trained_on, buffer.getvalue())
+    write_atomically(folder.trained_on, buffer.getvalue())
 
 
 def _read(folder: RunFolder) -> tuple[Hashes, Inherited]:

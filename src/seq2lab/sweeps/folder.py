@@ -18,7 +18,7 @@ Started = dict[Entry, Identity]  # the jobs that have begun in the folder
 _ELSEWHERE = "choose another hydra.sweep.dir"
 
 
-def held(sweep: Path) -> AbstractContextManager[None]:
+def lock(sweep: Path) -> AbstractContextManager[None]:
     if RunFolder(sweep).metrics.exists() and not (sweep / SWEEP_MANIFEST).exists():
         raise UserError(f"{sweep} holds a single run. For a sweep, {_ELSEWHERE}.")
     return locked(
@@ -26,7 +26,7 @@ def held(sweep: Path) -> AbstractContextManager[None]:
     )
 
 
-def admit(sweep: Path, name: str, jobs: list[SweepJob], threads: int | None) -> list[SweepJob]:
+def assign_folders(sweep: Path, name: str, jobs: list[SweepJob], threads: int | None) -> list[SweepJob]:
     """Give each job its folder and list it in sweep.json. A refusal leaves everything as it was."""
     has_manifest = (sweep / SWEEP_MANIFEST).exists()
     stored = read_manifest(sweep) if has_manifest else Manifest(name, _entries_from_configs(sweep, jobs))

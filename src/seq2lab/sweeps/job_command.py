@@ -33,7 +33,7 @@ class SweepJob:
     variant: str  # its name without the seed
     path: Path  # at first the folder, within the sweep's, that Hydra would give it
     environment: dict[str, str]  # the variables that its process gets besides those of the sweep
-    # `survey` adds its identity and length, or else the reason why it cannot run.
+    # `validate_jobs` adds its identity and length, or else the reason why it cannot run.
     identity: Identity | None = None
     steps: int = 0
     error: UserError | None = None
@@ -54,7 +54,7 @@ class SweepJob:
         """Write the config that the command reads. Raises Busy if another process has the folder."""
         for job_id in queued([self.folder]).values():
             raise Busy(f"It is SLURM's job {job_id}. Add hydra/launcher=submitit_slurm to wait for it.")
-        with self.folder.held():
+        with self.folder.lock():
             self.folder.write_config(self.config)
             remove(self.folder.failure)
             remove(self.folder.submission)
@@ -72,7 +72,7 @@ class SweepJob:
         folder = self.folder
         has_begun = any(path.exists() for path in (folder.metrics, folder.checkpoint, folder.result))
         if folder.config.exists() and not has_begun and not folder.submission.exists():
-            with suppress(Busy), folder.held():
+            with suppress(Busy), folder.lock():
                 remove(folder.config)
             folder.remove_if_empty()
 

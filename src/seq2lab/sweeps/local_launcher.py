@@ -3,17 +3,17 @@
 import logging
 import os
 import subprocess
-from collections.abc import Iterator
-from typing import Any
+from collections import Counter
+from collections.abc import Iterable, Iterator
+from dataclasses import replace
 
 import torch
 
 from seq2lab import gpus
-from seq2lab.config.schema import read_settings
+from seq2lab.config.schema import RunPlan, read_settings
 from seq2lab.errors import UserError
 from seq2lab.runs.folder import Busy
 from seq2lab.sweeps.job_command import SweepJob, why_it_failed
-from seq2lab.sweeps.placement import gpus_wanted, on_least_used
 from seq2lab.training.distributed import launched_shape
 
 log = logging.getLogger(__name__)
@@ -48,10 +48,9 @@ class LocalLauncher:
         self._waiting: list[SweepJob] = []
         self._running: dict[subprocess.Popen[bytes], SweepJob] = {}
 
-    def shape(self, config: dict[str, Any]) -> tuple[int, int]:
+    def shape(self, plan: RunPlan) -> tuple[int, int]:
         """The devices and nodes that a job will have."""
-        trainer = read_settings(config).trainer
-        return launched_shape(trainer.devices, trainer.num_nodes)
+        return launched_shape(plan.trainer.devices, plan.trainer.num_nodes)
 
     def submit(self, jobs: list[SweepJob]) -> None:
         self._waiting = [job.with_threads(self.threads) if self.to_log else job for job in jobs]
@@ -99,3 +98,21 @@ def threads_for_each(cores: int, jobs: int) -> int:
 
 def _counted(number: int, noun: str) -> str:
     return f"{number} {noun}{'s' * (number > 1)}"
+
+
+def gpus_wanted(job: SweepJob) -> int:
+    """0 for a job that takes none, or whose hydra.job.env_set has chosen them."""
+    try:
+        trainer = read_settings(job.config).trainer
+    except UserError:  # it will not start
+        return 0
+    return 0 if gpus.VISIBLE in job.environment or trainer.accelerator in ("cpu", "mps") else trainer.devices
+
+
+def on_least_used(job: SweepJob, count: int, names: list[str], running: Iterable[SweepJob]) -> SweepJob:
+    """`job` with the `count` of the GPUs in `names` that have the fewest running jobs."""
+    if not 0 < count <= len(names):  # a job that needs more says so itself
+        return job
+    load = Counter(gpu for other in running for gpu in other.environment.get(gpus.VISIBLE, "").split(","))
+    chosen = sorted(names, key=lambda gpu: load[gpu])[:count]
+    return replace(job, environment=job.environment | {gpus.VISIBLE: ",".join(chosen)})

@@ -32,7 +32,7 @@ LAUNCHERS = ("basic", "joblib", "submitit_local", "submitit_slurm")
 
 
 @dataclass(frozen=True)
-class Plan:
+class SweepPlan:
     """What a sweep's command asks for."""
 
     name: str
@@ -44,7 +44,7 @@ class Plan:
     is_trusted: bool  # the user vouches for the folder
 
 
-def make_plan(line: CommandLine) -> Plan | None:
+def plan_sweep(line: CommandLine) -> SweepPlan | None:
     """None unless this is a sweep, or if it has another sweeper or launcher of Hydra's, or its callbacks."""
     if not line.sweep:
         return None
@@ -91,7 +91,7 @@ def make_plan(line: CommandLine) -> Plan | None:
             config = resolved(composed, composed.hydra, line, None)
             job.config.update(with_earlier_rules(config, chosen, release))
     command = line.command(f"hydra.sweep.dir={folder}", *[TRUST] * checkpoints_need_trust())
-    return Plan(line.sweep, folder, jobs, launcher, options, command, line.trusts)
+    return SweepPlan(line.sweep, folder, jobs, launcher, options, command, line.trusts)
 
 
 def _refuse_unused(hydra: DictConfig, launcher: str, line: CommandLine) -> None:

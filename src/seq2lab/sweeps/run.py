@@ -11,19 +11,18 @@ from seq2lab import gpus
 from seq2lab.analysis.comparison import compare
 from seq2lab.commands import command, plugin_options
 from seq2lab.errors import UserError
-from seq2lab.report.comparison_text import as_terminal
+from seq2lab.report.comparison.text import as_terminal
 from seq2lab.runs import slurm
 from seq2lab.runs.folder import Busy
 from seq2lab.runs.trust import refuse_links_out, refuse_outside, refuse_unsafe_checkpoint
 from seq2lab.runs.wandb_files import sync_command
 from seq2lab.sweeps.eta import Eta, in_words
-from seq2lab.sweeps.folder import admit, held
+from seq2lab.sweeps.folder import assign_folders, lock
 from seq2lab.sweeps.job_command import SweepJob
-from seq2lab.sweeps.local_launcher import LocalLauncher
-from seq2lab.sweeps.placement import gpus_wanted
-from seq2lab.sweeps.plan import Plan
+from seq2lab.sweeps.local_launcher import LocalLauncher, gpus_wanted
+from seq2lab.sweeps.plan import SweepPlan
 from seq2lab.sweeps.ranks import on_all_ranks
-from seq2lab.sweeps.survey import survey
+from seq2lab.sweeps.validation import validate_jobs
 from seq2lab.training.distributed import is_one_of_several
 from seq2lab.training.signals import REQUEUE, Signals, Stopped
 
@@ -37,7 +36,7 @@ log = logging.getLogger(__name__)
 POLL_SECONDS = 0.2
 
 
-def run_sweep(plan: Plan) -> None:
+def run_sweep(plan: SweepPlan) -> None:
     """Run the jobs that have not finished, and print the table."""
     try:
         if is_one_of_several():
@@ -58,15 +57,17 @@ def run_sweep(plan: Plan) -> None:
         raise SystemExit(128 + stop.number) from None
 
 
-def _run(plan: Plan, launcher: Launcher) -> None:
+def _run(plan: SweepPlan, launcher: Launcher) -> None:
     # Seed by seed, so that a sweep that is cut short has every variant.
     seeds = [job.config.get("seed") for job in plan.jobs]
-    jobs = survey(sorted(plan.jobs, key=lambda job: seeds.index(job.config.get("seed"))), launcher.shape)
+    jobs = validate_jobs(
+        sorted(plan.jobs, key=lambda job: seeds.index(job.config.get("seed"))), launcher.shape
+    )
     is_trusted = plan.is_trusted or slurm.began_before_requeue(plan.folder)
     if not is_trusted:
         refuse_links_out(plan.folder)
-    with held(plan.folder):
-        jobs = admit(plan.folder, plan.name, jobs, launcher.threads)
+    with lock(plan.folder):
+        jobs = assign_folders(plan.folder, plan.name, jobs, launcher.threads)
         pending = [job for job in jobs if not (job.folder.is_finished or job.folder.is_pruned)]
         for job in [] if is_trusted else pending:
             refuse_outside(job.path, plan.folder)  # sweep.json names it
@@ -121,7 +122,7 @@ def _report_failure(job: SweepJob, cause: str | UserError) -> str:
     return str(cause)
 
 
-def _announce(plan: Plan, launcher: Launcher, pending: int, finished: int) -> None:
+def _announce(plan: SweepPlan, launcher: Launcher, pending: int, finished: int) -> None:
     if not pending:
         log.info("All the jobs of this sweep have finished.")
         return

@@ -19,13 +19,12 @@ from hydra_plugins.hydra_submitit_launcher.config import BaseQueueConf
 
 from seq2lab import gpus
 from seq2lab.atomic import remove
-from seq2lab.config.schema import read_settings
+from seq2lab.config.schema import RunPlan
 from seq2lab.errors import UserError
 from seq2lab.runs.folder import Busy
 from seq2lab.sweeps import slurm_queue
 from seq2lab.sweeps.job_command import SweepJob
-from seq2lab.sweeps.local_launcher import threads_for_each
-from seq2lab.sweeps.placement import gpus_wanted, on_least_used
+from seq2lab.sweeps.local_launcher import gpus_wanted, on_least_used, threads_for_each
 from seq2lab.sweeps.submitit_task import Task
 
 log = logging.getLogger(__name__)
@@ -49,11 +48,11 @@ class SubmititLauncher:
         if clusters := options.get("additional_parameters", {}).get("clusters"):
             os.environ["SLURM_CLUSTERS"] = clusters  # for squeue and scancel
 
-    def shape(self, config: dict[str, Any]) -> tuple[int, int]:
+    def shape(self, plan: RunPlan) -> tuple[int, int]:
         """The devices and nodes that a job will have there, whatever the submitting machine has."""
-        trainer, tasks = read_settings(config).trainer, self.options["tasks_per_node"]
+        trainer, tasks = plan.trainer, self.options["tasks_per_node"]
         devices = trainer.devices
-        if config["trainer"]["devices"] in ("auto", -1) and trainer.accelerator not in ("cpu", "mps"):
+        if plan.config["trainer"]["devices"] in ("auto", -1) and trainer.accelerator not in ("cpu", "mps"):
             devices = tasks if tasks > 1 else self.options["gpus_per_node"]
             if not devices:
                 raise UserError(

@@ -20,13 +20,14 @@ from lightning.pytorch.utilities.seed import isolate_rng
 from torch import Tensor, nn
 from torch.overrides import TorchFunctionMode
 
-from seq2lab.config.schema import Settings
+from seq2lab.config.schema import RunPlan
 from seq2lab.data.prepare import Prepared, Sentences
 from seq2lab.data.tokenizer import SPECIAL_IDS
 from seq2lab.models.build import build_network
 from seq2lab.models.picture_encoders import PatternEncoder, PictureEncoder
 from seq2lab.sources.text import TextSource
 from seq2lab.training.data import ParallelData
+from seq2lab.training.lightning_compat import leave_signals_alone
 from seq2lab.training.module import Seq2SeqModule
 from seq2lab.training.schedule import Schedule
 
@@ -36,18 +37,18 @@ SOURCE_LENGTHS, TARGET_LENGTHS = (2, 5, 3, 24, 1, 4, 6, 3, 7), (3, 4, 1, 5, 2, 4
 OPTIMIZER = {"name": "adamw", "lr": 0.01, "embedding_lr_factor": 3.0, "weight_decay": 0.1, "decay_share": 1.0}
 
 
-def measure_behaviour(settings: Settings, corpus: Prepared) -> tuple[float, ...]:
+def measure_behaviour(plan: RunPlan, corpus: Prepared) -> tuple[float, ...]:
     """Each step's loss and gradient norm, the norm of the weights after it, and a loss under larger weights.
 
     Of the run's settings only the network and the loss count, since resuming cannot change those.
     """
-    if (smaller := _narrowed(settings.network)) != settings.network:
+    if (smaller := _narrowed(plan.network)) != plan.network:
         with suppress(Exception):  # a part may need sizes in a fixed ratio
-            return _train(replace(settings, network=smaller), corpus)
-    return _train(settings, corpus)
+            return _train(replace(plan, network=smaller), corpus)
+    return _train(plan, corpus)
 
 
-def _train(settings: Settings, corpus: Prepared) -> tuple[float, ...]:
+def _train(plan: RunPlan, corpus: Prepared) -> tuple[float, ...]:
     step = {
         "batch_size": BATCH_SIZE,
         "batch_tokens": None,
@@ -56,8 +57,8 @@ def _train(settings: Settings, corpus: Prepared) -> tuple[float, ...]:
         "num_nodes": 1,
         "both_directions": 0.0,
     }
-    options = replace(settings.trainer, **step, micro_batch_tokens=None, precision="32-true", flags={})  # type: ignore[arg-type]
-    settings = replace(settings, trainer=options, optimizer=OPTIMIZER, scheduler={"name": "linear"})
+    options = replace(plan.trainer, **step, micro_batch_tokens=None, precision="32-true", flags={})  # type: ignore[arg-type]
+    plan = replace(plan, trainer=options, optimizer=OPTIMIZER, scheduler={"name": "linear"})
     sides = _sentences(SOURCE_LENGTHS, stride=3), _sentences(TARGET_LENGTHS, stride=5)
     corpus = replace(corpus, train_source=sides[0], train_target=sides[1], sampling=0.0)
     data = ParallelData(
@@ -81,14 +82,14 @@ def _train(settings: Settings, corpus: Prepared) -> tuple[float, ...]:
             enable_progress_bar=False,
             enable_model_summary=False,
         )
-        trainer._signal_connector.register_signal_handlers = lambda: None  # type: ignore[method-assign]
+        leave_signals_alone(trainer)
         for seed in (random.seed, np.random.seed, torch.default_generator.manual_seed):
             seed(0)
         with trainer.init_module():
-            network = build_network(settings.network, VOCAB_SIZE, VOCAB_SIZE)
+            network = build_network(plan.network, VOCAB_SIZE, VOCAB_SIZE)
         if isinstance(network.encoder, PictureEncoder):
             network.encoder = PatternEncoder(network.encoder)
-        trainer.fit(Seq2SeqModule(network, settings, STEPS), batches)
+        trainer.fit(Seq2SeqModule(network, plan, STEPS), batches)
         if not all(map(math.isfinite, recorder.numbers)):
             raise ValueError("the loss is not finite")
         # Large weights reach a clamp or a threshold that would otherwise act only late in training.

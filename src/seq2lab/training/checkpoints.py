@@ -4,6 +4,7 @@ import io
 import pickle
 import warnings
 import zipfile
+from dataclasses import dataclass, fields
 from pathlib import Path
 from typing import Any
 
@@ -18,7 +19,43 @@ _PARTS = {"seq2lab", "global_step", "state_dict", "optimizer_states", "callbacks
 _UNREADABLE = (zipfile.BadZipFile, pickle.UnpicklingError, RuntimeError, EOFError, ValueError, LookupError)
 
 
-def read_checkpoint(path: Path) -> dict[str, Any]:
+@dataclass(frozen=True)
+class Facts:
+    """What a checkpoint records of its run. One that an earlier release did not record is None."""
+
+    release: str | None
+    model_code: str | None  # the name of the run's code
+    name: str  # in W&B, as is the group
+    group: str | None
+    corpus_hash: str
+    tokenizers: list[bytes]
+    max_source_tokens: int | None
+    group_references: bool | str
+    network: dict[str, Any]
+    backbone: str | None  # its digest
+    seed: int
+    optimizer: str | dict[str, Any]
+    scheduler: str | dict[str, Any]
+    pairs_per_step: int | str
+    total_steps: int
+    epoch_limits: list[float | None]
+    stopping: list[Any] | None  # all the settings that can end the run
+    select_by: str
+    validation_sources: int | None  # the most that a validation searches
+
+
+@dataclass(frozen=True)
+class Checkpoint:
+    """A last.ckpt that has been checked and migrated."""
+
+    content: dict[str, Any]  # for Lightning to restore
+    step: int
+    facts: Facts
+    metrics: str  # the text of metrics.csv
+    has_ended: bool | None  # whether it was written at the end of training, if it says
+
+
+def read_checkpoint(path: Path) -> Checkpoint:
     try:
         with zipfile.ZipFile(path) as archive:
             if archive.testzip():  # torch writes these checksums, but does not read them
@@ -30,7 +67,7 @@ def read_checkpoint(path: Path) -> dict[str, Any]:
         if version in (1, FORMAT) and not checkpoint.keys() >= _PARTS:
             raise ValueError
         if version == 1:
-            return _from_format_1(checkpoint)
+            checkpoint, version = _from_format_1(checkpoint), FORMAT
     except (*_UNREADABLE, TypeError):
         raise UserError(
             f"{path} is damaged, or is not a seq2lab checkpoint. Restore it from a copy, "
@@ -40,7 +77,10 @@ def read_checkpoint(path: Path) -> dict[str, Any]:
         raise UserError(
             f"{path} has format {version!r}, and this seq2lab reads format {FORMAT}. Upgrade seq2lab."
         )
-    return checkpoint
+    saved = checkpoint["seq2lab"]
+    facts = Facts(**{each.name: saved.get(each.name) for each in fields(Facts)})
+    step, metrics = checkpoint["global_step"], saved.get("metrics", "")
+    return Checkpoint(checkpoint, step, facts, metrics, saved.get("has_ended"))
 
 
 class AtomicCheckpointIO(TorchCheckpointIO):
@@ -80,21 +120,6 @@ def refuse_unless_plain(state: Any, owner: str) -> None:
             f"A run cannot resume with {owner}, whose state_dict holds more than tensors, numbers, "
             "strings, lists and dicts. Convert its other values, such as NumPy's."
         ) from None
-
-
-def set_position(checkpoint: dict[str, Any], steps_per_epoch: int, accumulation: int) -> None:
-    """Set Lightning's counters to the checkpoint's step. The accumulation may differ from the saved one."""
-    step, loop = checkpoint["global_step"], checkpoint["loops"]["fit_loop"]
-    epochs, steps = divmod(step, steps_per_epoch)
-    has_begun = steps > 0 or loop["epoch_progress"]["total"]["started"] > epochs
-    begun = dict.fromkeys(("ready", "started"), epochs + has_begun)
-    for span, count in (("total", step), ("current", steps)):
-        loop["epoch_progress"][span] = begun | dict.fromkeys(("processed", "completed"), epochs)
-        loop["epoch_loop.batch_progress"][span] = dict.fromkeys(
-            loop["epoch_progress"][span], count * accumulation
-        )
-    loop["epoch_loop.batch_progress"]["is_last_batch"] = False
-    loop["epoch_loop.state_dict"]["_batches_that_stepped"] = step
 
 
 def _as_bytes(value: Any) -> bytes:

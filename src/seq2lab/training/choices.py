@@ -13,10 +13,8 @@ from lightning.pytorch import callbacks as stock
 from lightning.pytorch.loggers import Logger
 
 from seq2lab.config.hydra_errors import unknown_setting
-from seq2lab.config.schema import TRAINER_KEYS, Settings, TrainerSettings
-from seq2lab.data.tokenizer import SPECIAL_IDS
+from seq2lab.config.schema import TRAINER_KEYS, RunPlan, TrainerSettings
 from seq2lab.errors import UserError, suggest
-from seq2lab.models.build import build_network
 from seq2lab.runs.folder import RunFolder
 from seq2lab.training.callbacks.plateau import StepOnPlateau
 from seq2lab.training.checkpoints import refuse_unless_plain
@@ -71,31 +69,31 @@ def torch_flags_for_training() -> Iterator[None]:
         torch.backends.cuda.enable_cudnn_sdp(attention)
 
 
-def check_choices(settings: Settings, folder: RunFolder) -> None:
+def check_plan(plan: RunPlan, folder: RunFolder) -> None:
     """Build all that the user chose, so that a mistake shows before any data is read."""
-    flags = chosen_flags(settings.trainer, Schedule(1, 1, 1))
-    alone = {"accelerator": "cpu", "logger": False, "plugins": [LightningEnvironment()]}
-    call(Trainer, alone | flags, "trainer")
-    network = build_network(settings.network, SPECIAL_IDS, SPECIAL_IDS)
-    built: Any = Seq2SeqModule(network, settings, total_steps=100).configure_optimizers()
+    network = plan.trial_network
+    if flags := chosen_flags(plan.trainer, Schedule(1, 1, 1)):  # only Lightning knows which values it takes
+        alone = {"accelerator": "cpu", "logger": False, "plugins": [LightningEnvironment()]}
+        call(Trainer, alone | flags, "trainer")
+    built: Any = Seq2SeqModule(network, plan, total_steps=100).configure_optimizers()
     for part in (built["optimizer"], built["lr_scheduler"]["scheduler"]):
         refuse_unless_plain(part.state_dict(), type(part).__name__)
-    for callback in chosen_callbacks(settings, folder):
+    for callback in chosen_callbacks(plan, folder):
         with suppress(AttributeError, RuntimeError):  # it may have no state until training has begun
             refuse_unless_plain(callback.state_dict(), callback.state_key)
         if isinstance(callback, StepOnPlateau):
             callback.build(built["optimizer"])
 
 
-def chosen_callbacks(settings: Settings, folder: RunFolder) -> list[Callback]:
+def chosen_callbacks(plan: RunPlan, folder: RunFolder) -> list[Callback]:
     callbacks: list[Callback] = []
-    if kind := plateau_class(settings.scheduler):
-        mode = "max" if settings.higher_is_better else "min"
-        callbacks.append(StepOnPlateau(kind, settings.scheduler, f"val/{settings.select_by}", mode))
-    for name, config in settings.callbacks.items():
+    if kind := plateau_class(plan.scheduler):
+        mode = "max" if plan.higher_is_better else "min"
+        callbacks.append(StepOnPlateau(kind, plan.scheduler, f"val/{plan.select_by}", mode))
+    for name, config in plan.callbacks.items():
         if config is None:
             continue
-        callback = instantiate(_with_defaults(config, f"callbacks.{name}", settings), f"callbacks.{name}")
+        callback = instantiate(_with_defaults(config, f"callbacks.{name}", plan), f"callbacks.{name}")
         if not isinstance(callback, Callback):
             raise UserError(f"callbacks.{name}: {config[TARGET]} is no subclass of lightning.Callback.")
         for refused, reason in REFUSED_CALLBACKS.items():
@@ -107,27 +105,25 @@ def chosen_callbacks(settings: Settings, folder: RunFolder) -> list[Callback]:
     return callbacks
 
 
-def _with_defaults(config: dict[str, Any], where: str, settings: Settings) -> dict[str, Any]:
+def _with_defaults(config: dict[str, Any], where: str, plan: RunPlan) -> dict[str, Any]:
     """Lightning's own would keep the worst BLEU, and skip each epoch that does not end in a validation."""
     kind = find_target(config, where)
     if not (inspect.isclass(kind) and issubclass(kind, stock.EarlyStopping | stock.ModelCheckpoint)):
         return config
     if not (monitor := config.get("monitor")):
         return {"save_on_train_epoch_end": True} | config if kind is stock.ModelCheckpoint else config
-    known = [
-        f"val/{name}" for name in (*settings.task.metrics, "loss", "perplexity", f"best_{settings.select_by}")
-    ]
-    others_log = any("lightning." not in str(each) for each in settings.callbacks.values() if each)
+    known = [f"val/{name}" for name in (*plan.task.metrics, "loss", "perplexity", f"best_{plan.select_by}")]
+    others_log = any("lightning." not in str(each) for each in plan.callbacks.values() if each)
     if not (monitor in known or others_log or str(monitor).startswith(("train/", "lr-", "step", "epoch"))):
         raise UserError(f"{where}.monitor cannot be {monitor}, which nothing logs. {suggest(monitor, known)}")
     is_ours = str(monitor).startswith(("train/", "val/"))
     for key in ("check_on_train_epoch_end", "save_on_train_epoch_end"):
-        if config.get(key) and is_ours and settings.trainer.flags.get("check_val_every_n_epoch") != 1:
+        if config.get(key) and is_ours and plan.trainer.flags.get("check_val_every_n_epoch") != 1:
             raise UserError(
                 f"{where}.{key} would read an old {monitor}, or none, because not every epoch ends in a "
                 "validation. Remove it, or add +trainer.check_val_every_n_epoch=1."
             )
-    return {"mode": "max"} | config if monitor in settings.rising_scores else config
+    return {"mode": "max"} | config if monitor in plan.rising_scores else config
 
 
 def chosen_logger(config: dict[str, Any]) -> list[Logger]:

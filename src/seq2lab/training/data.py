@@ -92,10 +92,15 @@ class ParallelData(lightning.LightningDataModule):
         """A rank's batches for the optimizer step after `step` finished ones: several, under accumulation."""
         rows, accumulation = self._rows(step), self.settings.accumulate_grad_batches
         tokens, shares = sum(len(target) + 1 for _, target in rows), accumulation * ranks
+        most_tokens = self.settings.most_tokens
         for share in range(rank, shares, ranks):
+            source, target = self.collate(rows, share, shares)
+            parts = self._parts(rows[share::shares], most_tokens) if most_tokens else []
+            parts = parts if len(parts) > 1 else []
             yield Batch(
-                *self.collate(rows, share, shares),
-                parts=list(self._micro_batches(rows[share::shares])),
+                source,
+                target,
+                parts=[(torch.tensor(part), _width(source, part), _width(target, part)) for part in parts],
                 token_weight=shares / self.plan.mean_tokens,  # Lightning averages over the shares
                 step_tokens=tokens,
                 number=step * shares + share,
@@ -118,12 +123,6 @@ class ParallelData(lightning.LightningDataModule):
             sides.reverse()  # Ding et al. 2021: the source's language tells the model which way to go
         return list(zip(*sides, strict=True))
 
-    def _micro_batches(self, rows: Rows) -> Iterator[tuple[Tensor, int, int]]:
-        if self.settings.most_tokens and len(parts := self._parts(rows, self.settings.most_tokens)) > 1:
-            for part in parts:
-                source, target = self.collate([rows[index] for index in part])
-                yield torch.tensor(part), source.shape[1], target.shape[1]
-
     def _parts(self, rows: Rows, most_tokens: int) -> list[list[int]]:
         lengths = [max(self.source.cost(source), len(target)) for source, target in rows]
         return batches_by_length(lengths, len(rows), most_tokens)
@@ -133,6 +132,11 @@ class ParallelData(lightning.LightningDataModule):
         sources, targets = zip(*(rows[share::shares] or rows[:1]), strict=True)
         target = torch.from_numpy(pad(targets))
         return self.source.collate(sources), target if share < len(rows) else target.fill_(PAD)
+
+
+def _width(side: Tensor, rows: list[int]) -> int:
+    """Of these rows, without the padding that they all have. Pictures have none."""
+    return int((side[rows] != PAD).sum(1).max()) if side.dim() == 2 else side.shape[1]
 
 
 class Epoch:

@@ -5,17 +5,15 @@ import logging
 import re
 from collections.abc import Iterator
 from contextlib import contextmanager
-from pathlib import Path
 
 from seq2lab.atomic import write_atomically
 from seq2lab.config.job import Job
-from seq2lab.config.schema import Settings, TrainerSettings
+from seq2lab.config.schema import RunPlan, TrainerSettings
 from seq2lab.config.user_code import naming_overrides
 from seq2lab.errors import UserError, is_out_of_memory, is_pruned
 from seq2lab.runs import slurm
-from seq2lab.runs.folder import RunFolder
 from seq2lab.runs.trust import TRUST, checkpoints_need_trust
-from seq2lab.training.callbacks.divergence import Diverged
+from seq2lab.training.callbacks.training_loss import Diverged
 from seq2lab.training.distributed import rank
 from seq2lab.training.signals import REQUEUE, Stopped
 
@@ -23,8 +21,8 @@ log = logging.getLogger(__name__)
 
 
 @contextmanager
-def endings_explained(job: Job, settings: Settings) -> Iterator[None]:
-    folder = RunFolder(Path(job.folder))
+def explain_errors(job: Job, plan: RunPlan) -> Iterator[None]:
+    folder = job.run_folder
 
     def remedy(*overrides: str) -> str:
         if not folder.config.exists():
@@ -44,7 +42,7 @@ def endings_explained(job: Job, settings: Settings) -> Iterator[None]:
                 slurm.requeue()
         raise SystemExit(128 + stop.number) from None
     except Diverged as error:
-        rate = settings.optimizer.get("lr") if "name" in settings.scheduler else None
+        rate = plan.optimizer.get("lr") if "name" in plan.scheduler else None
         advice = remedy(f"optimizer.lr={rate / 3:.2g}") if rate else "start a new run."
         raise UserError(f"{error} Nothing good was overwritten. At a lower rate, {advice}") from None
     except (RuntimeError, MemoryError) as error:
@@ -55,7 +53,7 @@ def endings_explained(job: Job, settings: Settings) -> Iterator[None]:
             ) from None
         if not is_out_of_memory(error):
             raise
-        if not (smaller := _smaller_batches(settings.trainer)):
+        if not (smaller := _smaller_batches(plan.trainer)):
             raise UserError(
                 "The device is out of memory with one pair at a time. Resume where there is more, or start a "
                 "new run with a smaller model.hidden_size or, to leave out long pairs, data.max_length."

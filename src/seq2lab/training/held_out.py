@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Sequence
 
-from seq2lab.data.kinds import SourceKind
+from seq2lab.data.kinds import Task
 from seq2lab.data.notices import Notices
 from seq2lab.data.pairs import Pair
 from seq2lab.training.distributed import gather, rank, world_size
@@ -28,8 +28,8 @@ def mean_loss(translator: Translator, pairs: Sequence[Pair]) -> float:
     return -sum(log_prob for log_prob, _ in sums) / sum(tokens for _, tokens in sums)
 
 
-def spread_by_length(pairs: Sequence[Pair], count: int, kind: SourceKind) -> list[int]:
+def spread_by_length(pairs: Sequence[Pair], count: int, task: Task) -> list[int]:
     """The indices of up to `count` pairs, from short to long (pictures by caption): the same every time."""
-    lengths = [len(pair.target if kind == "pictures" else pair.source) for pair in pairs]
+    lengths = [len(pair.source if task.reads_text else pair.target) for pair in pairs]
     order = sorted(range(len(pairs)), key=lengths.__getitem__)
     return list(dict.fromkeys(order[int((number + 0.5) / count * len(order))] for number in range(count)))

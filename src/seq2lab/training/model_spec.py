@@ -4,19 +4,17 @@ from dataclasses import replace
 
 import numpy as np
 
-from seq2lab.config.schema import Settings
+from seq2lab.config.schema import RunPlan
 from seq2lab.data.lines import clean
 from seq2lab.data.prepare import Prepared, Sentences
 from seq2lab.data.sentences import split_sentences
-from seq2lab.data.tokenizer import SPECIAL_IDS
 from seq2lab.metrics.bleu import bleu_tokenizer
 from seq2lab.metrics.strings import Unit, error_unit
-from seq2lab.models.build import build_network
 from seq2lab.models.picture_encoders import PretrainedEncoder
 from seq2lab.search.options import SearchSettings
-from seq2lab.sources import EXTRA_LENGTH, MAX_OUTPUT_LENGTH, SourceSpec
+from seq2lab.sources import EXTRA_LENGTH, MAX_OUTPUT_LENGTH, Reader, SourceSpec
 from seq2lab.sources.backbone import Backbone
-from seq2lab.store import Reader, Spec
+from seq2lab.store import Spec
 
 SAMPLED_SOURCES = 1000
 # Corpora of sentences have some longer lines too: about a tenth in TED's talks.
@@ -24,35 +22,33 @@ MOST_WITH_SEVERAL = 0.2
 SHORTEST = 0.25  # the quantile of the training targets that search.min_length=auto asks for
 
 
-def model_spec(settings: Settings, corpus: Prepared, reader: Reader, begun: Spec | None = None) -> Spec:
+def model_spec(plan: RunPlan, corpus: Prepared, reader: Reader, begun: Spec | None = None) -> Spec:
     """A run that has `begun` keeps its length limit and unit of errors, so that its validations compare."""
     # Spelt in characters, English is several times as long as Chinese, so no one factor suits all corpora.
     ratio = float(corpus.train_target.lengths.sum() / max(1, corpus.train_source.lengths.sum()))
     length_factor = min(100.0, round(2 * max(1.0, ratio), 2))
-    source = _source(settings, reader)
+    source = _source(plan, reader)
     output_length = begun.source.output_length if begun else _output_length(corpus, source, length_factor)
-    source_lang, target_lang = settings.corpus.languages
+    source_lang, target_lang = plan.corpus.languages
     return Spec(
-        network=settings.network,
+        network=plan.network,
         source_lang=source_lang,
         target_lang=target_lang,
-        bleu_tokenizer=settings.validation.bleu_tokenizer or bleu_tokenizer(target_lang),
-        search=_search(settings, corpus),
+        bleu_tokenizer=plan.validation.bleu_tokenizer or bleu_tokenizer(target_lang),
+        search=_search(plan, corpus),
         length_factor=length_factor,
-        synthetic=settings.corpus.synthetic,
-        metrics=tuple(sorted(settings.task.metrics, key=lambda name: name != settings.select_by)),
-        group_references=settings.corpus.groups(drawn=False),
+        synthetic=plan.corpus.synthetic,
+        metrics=tuple(sorted(plan.task.metrics, key=lambda name: name != plan.select_by)),
+        group_references=plan.corpus.groups(drawn=False),
         grouped_sets=corpus.grouped_digests,
         source=replace(source, output_length=output_length),
         error_unit=begun.error_unit if begun else _error_unit(corpus),
     )
 
 
-def pretrained_encoder(settings: Settings) -> PretrainedEncoder | None:
+def pretrained_encoder(plan: RunPlan) -> PretrainedEncoder | None:
     """A throw-away copy of the run's encoder, if that names a backbone."""
-    if settings.task.source != "pictures":
-        return None
-    encoder = build_network(settings.network, SPECIAL_IDS, SPECIAL_IDS).encoder
+    encoder = None if plan.corpus.task.reads_text else plan.trial_network.encoder
     return encoder if isinstance(encoder, PretrainedEncoder) else None
 
 
@@ -60,9 +56,9 @@ def _output_length(corpus: Prepared, source: SourceSpec, length_factor: float) -
     """The tokens that any source is allowed, so that the limit holds every training and validation target."""
     valid = corpus.target_tokenizer.encode([clean(pair.target) for pair in corpus.valid])
     lengths = np.append(corpus.train_target.lengths, list(map(len, valid)))
-    if source.kind == "symbols":  # tests of generalisation ask for longer strings than training has
+    if source.task.has_symbols:  # tests of generalisation ask for longer strings than training has
         lengths = 2 * lengths
-    elif source.kind == "sentences":  # most need no more than their source's length allows
+    elif source.task.translates:  # most need no more than their source's length allows
         assert corpus.source_tokenizer
         valid = corpus.source_tokenizer.encode([clean(pair.source) for pair in corpus.valid])
         source_lengths = np.append(corpus.train_source.lengths, list(map(len, valid)))
@@ -77,22 +73,22 @@ def _error_unit(corpus: Prepared) -> Unit:
     return "token" if tokenizer.kind == "word" else error_unit(tokenizer.decode(sample))
 
 
-def _source(settings: Settings, reader: Reader) -> SourceSpec:
-    data = settings.corpus
+def _source(plan: RunPlan, reader: Reader) -> SourceSpec:
+    data = plan.corpus
     spec = SourceSpec(data.source_kind, data.max_source_tokens, data.has_tags)
-    if isinstance(reader, Backbone) and (encoder := pretrained_encoder(settings)):
+    if isinstance(reader, Backbone) and (encoder := pretrained_encoder(plan)):
         size = reader.feature_size(encoder.picture_size)
         spec = replace(spec, backbone=reader.digest, feature_size=size)
     return spec
 
 
-def _search(settings: Settings, corpus: Prepared) -> SearchSettings:
+def _search(plan: RunPlan, corpus: Prepared) -> SearchSettings:
     """With a decision in place of each "auto"."""
-    search = settings.search
+    search = plan.search
     if search.split_sentences == "auto":
-        translates = settings.corpus.source_kind == "sentences"
+        translates = plan.corpus.task.translates
         search = replace(
-            search, split_sentences=translates and _has_single_sentences(corpus, settings.corpus.source_lang)
+            search, split_sentences=translates and _has_single_sentences(corpus, plan.corpus.source_lang)
         )
     if search.min_length == "auto":
         shortest = int(np.quantile(corpus.train_target.lengths, SHORTEST))

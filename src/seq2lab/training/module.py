@@ -12,7 +12,7 @@ from torchmetrics import MeanMetric
 
 from seq2lab.accelerate import weights_reused
 from seq2lab.accelerate.products import products_in_bfloat16
-from seq2lab.config.schema import Settings
+from seq2lab.config.schema import RunPlan
 from seq2lab.data.tokenizer import PAD
 from seq2lab.models.attention_terms import AttentionTerms
 from seq2lab.models.seq2seq import Loss, Seq2Seq
@@ -24,19 +24,17 @@ from seq2lab.training.schedulers import Constant, build_scheduler
 class Seq2SeqModule(lightning.LightningModule):
     """Trains `network` by teacher forcing. Searching, saving and reporting are left to callbacks."""
 
-    def __init__(self, network: Seq2Seq, settings: Settings, total_steps: int) -> None:
+    def __init__(self, network: Seq2Seq, plan: RunPlan, total_steps: int) -> None:
         super().__init__()
         self.network = network
-        if settings.loss.coverage or settings.loss.doubly_stochastic:
-            network.add_module(
-                "added_terms", AttentionTerms(settings.loss.coverage, settings.loss.doubly_stochastic)
-            )
+        if plan.loss.coverage or plan.loss.doubly_stochastic:
+            network.add_module("added_terms", AttentionTerms(plan.loss.coverage, plan.loss.doubly_stochastic))
         self.total_steps = total_steps
-        self.loss_settings = settings.loss
-        self.optimizer_config = settings.optimizer
-        self.scheduler_config = settings.scheduler
-        self.precision = settings.trainer.precision
-        self.optimizer_speed = fastest_form(settings.optimizer, settings.trainer)
+        self.loss_settings = plan.loss
+        self.optimizer_config = plan.optimizer
+        self.scheduler_config = plan.scheduler
+        self.precision = plan.trainer.precision
+        self.optimizer_speed = fastest_form(plan.optimizer, plan.trainer)
         self.validation_loss = MeanMetric(nan_strategy=torch.inf)  # by default it would skip a NaN
         self.gradient_norm = torch.zeros(())  # of the last step, before clipping
 

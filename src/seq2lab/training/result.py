@@ -11,7 +11,6 @@ from typing import Any
 from seq2lab import __version__
 from seq2lab.analysis.evaluation import count_limited
 from seq2lab.analysis.lengths import by_length
-from seq2lab.analysis.wording import NOUNS
 from seq2lab.atomic import write_atomically
 from seq2lab.commands import command, in_python, plugin_options
 from seq2lab.data.kinds import SourceKind
@@ -25,7 +24,7 @@ from seq2lab.runs.result import objective, write_result
 from seq2lab.tracking.wandb_run import WandbRun
 from seq2lab.training.distributed import rank
 from seq2lab.training.held_out import mean_loss, spread_by_length, translate_all
-from seq2lab.training.start import Start
+from seq2lab.training.state import TrainState
 from seq2lab.translator import Translation, Translator
 
 log = logging.getLogger(__name__)
@@ -35,39 +34,39 @@ SAMPLES, SAMPLE_CHARS = 3, 300
 
 
 def score_and_report(
-    start: Start, figures: dict[str, Any], known: dict[str, Translation], wandb: WandbRun | None
+    state: TrainState, figures: dict[str, Any], known: dict[str, Translation], wandb: WandbRun | None
 ) -> dict[str, Any] | None:
     """Score the whole sets with the best model. `known` are the translations of its validation, by source."""
-    folder, corpus, settings = start.folder, start.corpus, start.settings
-    translator = Translator.load(folder.model, figures["device"], cuda_graphs=settings.trainer.cuda_graphs)
+    folder, corpus, plan = state.folder, state.corpus, state.plan
+    translator = Translator.load(folder.model, figures["device"], cuda_graphs=plan.trainer.cuda_graphs)
     rest = (pair for pairs in corpus.sets.values() for pair in pairs if pair.source not in known)
-    known = known | translate_all(translator, rest, settings.validation.whole_lines)
+    known = known | translate_all(translator, rest, plan.validation.whole_lines)
     found = {name: [known[pair.source] for pair in pairs] for name, pairs in corpus.sets.items()}
-    if figures["validated_on"] or "limit_val_batches" in settings.trainer.flags:
+    if figures["validated_on"] or "limit_val_batches" in plan.trainer.flags:
         figures = figures | {"valid_loss": mean_loss(translator, corpus.valid)}
     if rank() > 0:
         return None
     texts = {name: [translation.text for translation in translations] for name, translations in found.items()}
-    scores, scorers, unit = {}, {}, start.model.spec.error_unit
+    scores, scorers, unit = {}, {}, state.model.spec.error_unit
     for name, pairs in corpus.sets.items():
         sides = {"src": [pair.source for pair in pairs], "ref": [pair.target for pair in pairs]}
         for kind, lines in (sides | {"hyp": texts[name]}).items():
             write_atomically(folder.text(name, kind), "".join(line + "\n" for line in lines))
-        scorers[name] = scorer = settings.scorer(pairs, name in corpus.grouped, unit)
+        scorers[name] = scorer = plan.scorer(pairs, name in corpus.grouped, unit)
         scores[name] = scorer.scores(texts[name]) | extract_figures(scorer, texts[name])
         scores[name] |= count_limited(translator, scorer, found[name])
         scores[name][SEEN] = len(scorer.examples.keys() & _seen_rows(corpus, name))
-    result = {**figures, "select_by": settings.select_by, "valid": scores["valid"], "test": scores["test"]}
-    if names := settings.corpus.test_names():
+    result = {**figures, "select_by": plan.select_by, "valid": scores["valid"], "test": scores["test"]}
+    if names := plan.corpus.test_names():
         result["test_sets"] = [
             {"name": name, "files": key, "hash": corpus.set_hashes[key], **scores[key]}
             for key, name in names.items()
         ]
     result |= {
-        "caveats": list(_caveats(start, scores)),
+        "caveats": list(_caveats(state, scores)),
         "seen_test_lines": [row + 1 for row in _seen_rows(corpus, "test")],
         "error_unit": unit,
-        "synthetic": settings.corpus.synthetic,
+        "synthetic": plan.corpus.synthetic,
         "pairs": corpus.counts,
         "split_lines": sum(each.sentences > 1 for each in found["valid"] + found["test"]),
         "corpus_hash": corpus.corpus_hash,
@@ -79,11 +78,11 @@ def score_and_report(
     result = write_result(folder, result)
     scorer = scorers["test"]
     if log.isEnabledFor(logging.INFO):
-        print(_summary(result, start, texts["test"], scorer), flush=True)
+        print(_summary(result, state, texts["test"], scorer), flush=True)
         if not in_python.get():
-            print(f"\n{_how_to_use(start)}", flush=True)
+            print(f"\n{_how_to_use(state)}", flush=True)
     if wandb:
-        _finish(wandb, result, texts["test"], scorer, settings.task.source)
+        _finish(wandb, result, texts["test"], scorer, plan.task.source)
     return result
 
 
@@ -94,11 +93,11 @@ def _seen_rows(corpus: Prepared, name: str) -> list[int]:
     return [row for row, source in enumerate(sources) if source in seen]
 
 
-def _caveats(start: Start, scores: dict[str, Any]) -> Iterator[str]:
-    noun = NOUNS[start.settings.task.source].source
+def _caveats(state: TrainState, scores: dict[str, Any]) -> Iterator[str]:
+    noun = state.plan.corpus.task.source_noun
     for name in sorted(scores):  # the tests first
         yield from caveats(scores[name], f"{'validation' if name == 'valid' else name} {noun}")
-    if not start.corpus.counts.get("seen_earlier_is_complete", True):
+    if not state.corpus.counts.get("seen_earlier_is_complete", True):
         yield f"It is unknown whether the model of init_from has trained on the held-out {noun}s."
 
 
@@ -123,7 +122,7 @@ def _finish(
     run.finish(summary, exit_code=0)
 
 
-def _summary(result: dict[str, Any], start: Start, hypotheses: list[str], scorer: Scorer) -> str:
+def _summary(result: dict[str, Any], state: TrainState, hypotheses: list[str], scorer: Scorer) -> str:
     test = result["test"]
     lines = [
         "",
@@ -148,21 +147,21 @@ def _summary(result: dict[str, Any], start: Start, hypotheses: list[str], scorer
         ),
         *(f"{metric.label} signature: {metric.signature}" for metric in scorer.metrics.values()),
     ]
-    kind = start.settings.task.source
-    for index in spread_by_length(start.corpus.test, SAMPLES, kind):
-        pair = start.corpus.test[index]
-        sides = {"source": pair.source, "reference": pair.target, NOUNS[kind].output: hypotheses[index]}
+    task = state.plan.corpus.task
+    for index in spread_by_length(state.corpus.test, SAMPLES, task):
+        pair = state.corpus.test[index]
+        sides = {"source": pair.source, "reference": pair.target, task.output_noun: hypotheses[index]}
         lines += ["", *(f"  {name:<12}{_excerpt(text)}" for name, text in sides.items())]
     return "\n".join(lines)
 
 
-def _how_to_use(start: Start) -> str:
-    kind, plugins = start.settings.task.source, plugin_options(start.config.get("plugins", []))
-    if kind == "pictures":
-        use = command("seq2lab", "caption", start.folder.path, start.corpus.test[0].source, *plugins)
+def _how_to_use(state: TrainState) -> str:
+    task, plugins = state.plan.corpus.task, plugin_options(state.plan.config.get("plugins", []))
+    if not task.reads_text:
+        use = command("seq2lab", "caption", state.folder.path, state.corpus.test[0].source, *plugins)
     else:
-        use = command("seq2lab", "translate", start.folder.path, *plugins)
-    offer = "Translate your own sentences" if kind == "sentences" else f"Try it on a {NOUNS[kind].source}"
+        use = command("seq2lab", "translate", state.folder.path, *plugins)
+    offer = "Translate your own sentences" if task.translates else f"Try it on a {task.source_noun}"
     return f"{offer}: {use}"
 
 

@@ -1,10 +1,15 @@
-"""How long a run is, and when it validates."""
+"""How long a run is, when it validates, and on how much. Sizes decide, never the clock, so runs repeat."""
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass
+from random import Random
 
-from seq2lab.config.schema import TrainerSettings
+from seq2lab.config.schema import RunPlan, TrainerSettings
 from seq2lab.data.batching import Indices
+from seq2lab.data.pairs import Pair
+
+FEWEST = 100  # sources in a validation; with fewer, chance would choose the best model
 
 
 @dataclass(frozen=True)
@@ -47,3 +52,23 @@ class Schedule:
 def suitable_epochs(pairs: int) -> int:
     """A small corpus needs more passes: 31 for 1,000 pairs, 10 for 30,000, 3 for a million."""
     return min(100, max(2, round(10 * (30_000 / pairs) ** (1 / 3))))
+
+
+def affordable_sources(plan: RunPlan, schedule: Schedule, training_pairs: int) -> int | None:
+    """The most sources that one validation may search, to take `validation.budget` of the time between two.
+
+    A pair in training is computed once forwards and twice backwards. A search computes it once for each
+    hypothesis, with smaller products, which makes a hypothesis about half as dear as a training pair.
+    """
+    if plan.validation.budget is None:
+        return None
+    trained = training_pairs * min(schedule.validate_every, schedule.total_steps) / schedule.steps_per_epoch
+    return max(FEWEST, int(plan.validation.budget * trained / max(1, plan.search.beam_size / 2)))
+
+
+def validated_rows(pairs: Sequence[Pair], most_sources: int | None) -> list[int]:
+    """The indices of a random sample of the sources, each with all its rows. No seed changes it."""
+    sources = list(dict.fromkeys(pair.source for pair in pairs))
+    Random(0).shuffle(sources)
+    chosen = set(sources[:most_sources])
+    return [index for index, pair in enumerate(pairs) if pair.source in chosen]

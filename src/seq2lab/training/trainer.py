@@ -22,22 +22,20 @@ from seq2lab.tracking.tensorboard_logger import TensorBoardLogger
 from seq2lab.tracking.wandb_logger import WandbLogger
 from seq2lab.tracking.wandb_run import WandbRun
 from seq2lab.training.callbacks.beam_search import BeamSearchValidation
-from seq2lab.training.callbacks.divergence import DivergenceCheck
 from seq2lab.training.callbacks.intervals import Intervals
 from seq2lab.training.callbacks.last_checkpoint import LastCheckpoint
-from seq2lab.training.callbacks.load import AdaptToLoad
-from seq2lab.training.callbacks.patience import Patience
 from seq2lab.training.callbacks.progress import StepBar, ValidationReport
 from seq2lab.training.callbacks.samples import Samples
-from seq2lab.training.callbacks.saving import BestModel, Snapshots
+from seq2lab.training.callbacks.saving import BestModel, Patience, Snapshots
 from seq2lab.training.callbacks.seeding import SeedEachBatch
-from seq2lab.training.callbacks.throughput import Throughput
-from seq2lab.training.callbacks.training_loss import TrainingLoss
+from seq2lab.training.callbacks.throughput import AdaptToLoad, Throughput
+from seq2lab.training.callbacks.training_loss import DivergenceCheck, TrainingLoss
 from seq2lab.training.checkpoints import AtomicCheckpointIO
 from seq2lab.training.choices import chosen_callbacks, chosen_flags, chosen_logger
 from seq2lab.training.distributed import rank, world_size
+from seq2lab.training.lightning_compat import leave_signals_alone
 from seq2lab.training.signals import Signals, Stopped
-from seq2lab.training.start import Start
+from seq2lab.training.state import TrainState
 from seq2lab.training.targets import call
 
 # The first columns of metrics.csv. Others are added as they are logged.
@@ -48,37 +46,38 @@ COLUMNS = (
 
 
 def build_trainer(
-    start: Start, accelerator: str, cluster: ClusterEnvironment, signals: Signals, wandb: WandbRun | None
+    state: TrainState, accelerator: str, cluster: ClusterEnvironment, signals: Signals, wandb: WandbRun | None
 ) -> Trainer:
-    settings, folder = start.settings, start.folder
-    options, schedule, validation = settings.trainer, start.schedule, settings.validation
-    flags, chosen = chosen_flags(options, schedule), chosen_callbacks(settings, folder)
+    plan, folder = state.plan, state.folder
+    options, schedule, validation = plan.trainer, state.schedule, plan.validation
+    flags, chosen = chosen_flags(options, schedule), chosen_callbacks(plan, folder)
     throughput = Throughput()
 
     def position() -> dict[str, float]:
         step = trainer.global_step
         return {"step": step, "epoch": step / schedule.steps_per_epoch, "train_seconds": throughput.seconds}
 
-    columns = [*COLUMNS, *(f"val/{name}" for name in settings.task.metrics), f"val/best_{settings.select_by}"]
-    metrics = MetricsFile(folder.metrics, position, columns, start.saved.get("metrics", ""))
-    loggers: list[Logger] = [metrics, *chosen_logger(settings.logger)]
+    columns = [*COLUMNS, *(f"val/{name}" for name in plan.task.metrics), f"val/best_{plan.select_by}"]
+    saved = state.checkpoint
+    metrics = MetricsFile(folder.metrics, position, columns, saved.metrics if saved else "")
+    loggers: list[Logger] = [metrics, *chosen_logger(plan.logger)]
     if wandb:  # the first is the `trainer.logger` of a user's callback
         loggers.insert(0, WandbLogger(wandb, position))
-    if settings.logger.get("name") == "tensorboard" and "_target_" not in settings.logger:
-        loggers.append(TensorBoardLogger(folder.tensorboard, position, start.step))
+    if plan.logger.get("name") == "tensorboard" and "_target_" not in plan.logger:
+        loggers.append(TensorBoardLogger(folder.tensorboard, position, state.step))
 
     search = BeamSearchValidation(
-        start.model, start.corpus.valid, settings.scorer, validation.whole_lines, options.cuda_graphs
+        state.model, state.corpus.valid, plan.scorer, validation.whole_lines, options.cuda_graphs
     )
     best = BestModel(
-        search, settings.select_by, settings.higher_is_better, None if options.is_trial else folder.model
+        search, plan.select_by, plan.higher_is_better, None if options.is_trial else folder.model
     )
     has_own_bar = any(isinstance(each, stock.ProgressBar) for each in chosen)
-    last = LastCheckpoint(folder.checkpoint, options.checkpoint_minutes, start.facts, metrics, signals)
+    last = LastCheckpoint(folder.checkpoint, options.checkpoint_minutes, state.facts, metrics, signals)
     callbacks: list[Callback] = [
         Intervals(schedule, options.log_every_n_steps),
         *([] if options.is_trial else [last]),
-        SeedEachBatch(settings.seed),
+        SeedEachBatch(plan.seed),
         AdaptToLoad(),
         TrainingLoss(),
         throughput,
@@ -92,7 +91,7 @@ def build_trainer(
         callbacks.append(StepBar())
     if not options.is_trial:
         metrics.rewrite()
-        callbacks.append(Snapshots(start.model, validation.snapshots, folder.snapshots))
+        callbacks.append(Snapshots(state.model, validation.snapshots, folder.snapshots))
         callbacks.append(Samples(search, validation.samples, validation.maps, folder.attention))
 
     elsewhere = [
@@ -115,7 +114,7 @@ def build_trainer(
         "num_sanity_val_steps": 0,
         "use_distributed_sampler": False,
         "default_root_dir": folder.path,  # under SLURM, Lightning would resume from a checkpoint found there
-        "plugins": [AtomicCheckpointIO(start.checkpoint, [folder.path, *elsewhere]), cluster],
+        "plugins": [AtomicCheckpointIO(saved.content if saved else {}, [folder.path, *elsewhere]), cluster],
         "callbacks": [*callbacks, *chosen],
         "logger": loggers,
         "enable_checkpointing": any(isinstance(each, stock.Checkpoint) for each in chosen),
@@ -123,27 +122,26 @@ def build_trainer(
         "enable_model_summary": False,
     }
     trainer = call(Trainer, arguments | flags, "trainer")
-    # Lightning's handler of SIGTERM, which no option turns off, stops without saving and can hang the ranks.
-    trainer._signal_connector.register_signal_handlers = lambda: None
+    leave_signals_alone(trainer)
     return trainer
 
 
 @contextmanager
-def wandb_run(start: Start) -> Iterator[WandbRun | None]:
+def wandb_run(state: TrainState) -> Iterator[WandbRun | None]:
     """It outlives the trainer, to take the test's scores. On further ranks it is disabled."""
-    settings = start.settings
-    if not settings.wandb or settings.trainer.is_trial:
+    plan = state.plan
+    if not plan.wandb or plan.trainer.is_trial:
         yield None
         return
     run = WandbRun(
-        settings.wandb if rank() == 0 else replace(settings.wandb, mode="disabled"),
-        folder=start.folder,
-        name=start.facts["name"],
-        default_group=start.facts["group"],
-        config=start.config,
-        privacy=Privacy({start.folder.path: start.config}),
-        tags=["synthetic"] * settings.corpus.synthetic
-        + ["validated-on-a-sample"] * (len(start.validated) < len(start.corpus.valid)),
+        plan.wandb if rank() == 0 else replace(plan.wandb, mode="disabled"),
+        folder=state.folder,
+        name=state.facts.name,
+        default_group=state.facts.group,
+        config=state.plan.config,
+        privacy=Privacy({state.folder.path: state.plan.config}),
+        tags=["synthetic"] * plan.corpus.synthetic
+        + ["validated-on-a-sample"] * (len(state.validated) < len(state.corpus.valid)),
     )
     try:
         yield run

@@ -1,10 +1,10 @@
 """When Lightning validates and logs."""
 
-import sys
 from typing import Any
 
 from lightning import Callback, LightningModule, Trainer
 
+from seq2lab.training.lightning_compat import validate_after_batch, validate_now
 from seq2lab.training.schedule import Schedule
 
 
@@ -20,11 +20,11 @@ class Intervals(Callback):
         self._validated_at = -1
 
     def on_train_start(self, trainer: Trainer, module: LightningModule) -> None:
-        trainer.val_check_batch = sys.maxsize
+        validate_after_batch(trainer, False)
 
     def on_train_batch_start(self, trainer: Any, module: LightningModule, batch: Any, index: int) -> None:
         validates = self.schedule.validates_at(trainer.global_step + 1)
-        trainer.val_check_batch = 1 if validates and ends_step(trainer, index) else sys.maxsize
+        validate_after_batch(trainer, validates and ends_step(trainer, index))
         trainer.log_every_n_steps = 1 if validates else self.log_every
 
     def on_validation_end(self, trainer: Trainer, module: LightningModule) -> None:
@@ -32,9 +32,7 @@ class Intervals(Callback):
 
     def on_train_end(self, trainer: Trainer, module: LightningModule) -> None:
         if self._validated_at < trainer.global_step:  # a callback has stopped the run at the end of an epoch
-            trainer.validating = True
-            trainer.fit_loop.epoch_loop.val_loop.run()
-            trainer.training = True
+            validate_now(trainer)
 
 
 def ends_step(trainer: Trainer, batch_index: int) -> bool:

@@ -8,7 +8,7 @@ from typing import Any
 from lightning import Callback, LightningModule, Trainer
 
 from seq2lab.tracking.csv_logger import MetricsFile
-from seq2lab.training.checkpoints import FORMAT
+from seq2lab.training.checkpoints import FORMAT, Facts
 from seq2lab.training.distributed import gather
 from seq2lab.training.signals import Signals, Stopped
 
@@ -23,7 +23,7 @@ class LastCheckpoint(Callback):
     """
 
     def __init__(
-        self, path: Path, minutes: float, facts: dict[str, Any], metrics: MetricsFile, signals: Signals
+        self, path: Path, minutes: float, facts: Facts, metrics: MetricsFile, signals: Signals
     ) -> None:
         self.path, self.seconds, self.facts = path, 60 * minutes, facts
         self.metrics, self.signals = metrics, signals
@@ -62,7 +62,7 @@ class LastCheckpoint(Callback):
     ) -> None:
         checkpoint["seq2lab"] = {
             "format": FORMAT,
-            **self.facts,
+            **vars(self.facts),
             "has_ended": self._has_ended,
             "metrics": self.metrics.text(),
             "callback_metrics": dict(trainer.callback_metrics),

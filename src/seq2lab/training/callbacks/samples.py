@@ -4,7 +4,6 @@ from pathlib import Path
 
 from lightning import Callback, LightningModule, Trainer
 
-from seq2lab.analysis.wording import NOUNS
 from seq2lab.atomic import atomic_file
 from seq2lab.data.pairs import Pair
 from seq2lab.report.maps import map_figure, save_map
@@ -23,18 +22,14 @@ class Samples(Callback):
 
     def __init__(self, search: BeamSearchValidation, samples: int, maps: int, folder: Path) -> None:
         self.search, self.samples, self.maps, self.folder = search, samples, maps, folder
-        self.kind = search.model.spec.source.kind
+        self.task = search.model.spec.source.task
 
     def on_validation_epoch_end(self, trainer: Trainer, module: LightningModule) -> None:
         if not trainer.is_global_zero or trainer.sanity_checking:
             return
         maps = [self._draw(line, source, trainer.global_step) for line, source in self._chosen(self.maps)]
         if loggers := [logger for logger in trainer.loggers if hasattr(logger, "log_samples")]:
-            columns = (
-                "picture" if self.kind == "pictures" else "source",
-                "reference",
-                NOUNS[self.kind].output,
-            )
+            columns = "source" if self.task.reads_text else "picture", "reference", self.task.output_noun
             table = SampleTable(columns, [self._row(*each) for each in self._chosen(self.samples)])
             for logger in loggers:
                 logger.log_samples(table, [drawn for drawn in maps if drawn])
@@ -47,13 +42,13 @@ class Samples(Callback):
             first.setdefault(pair.source, pair._replace(line=index + 1))
         pairs = list(first.values())
         return [
-            (pairs[index].line, pairs[index].source) for index in spread_by_length(pairs, count, self.kind)
+            (pairs[index].line, pairs[index].source) for index in spread_by_length(pairs, count, self.task)
         ]
 
     def _row(self, line: int, source: str) -> tuple[str | Path, str, str]:
         references = dict.fromkeys(pair.target for pair in self.search.pairs if pair.source == source)
-        shown: str | Path = excerpt(source) if self.kind == "documents" else source
-        if self.kind == "pictures":
+        shown: str | Path = excerpt(source) if self.task.has_long_sources else source
+        if not self.task.reads_text:
             shown = self._thumbnail(line, source)
         return shown, "\n".join(references), self.search.by_source[source].text
 
@@ -75,6 +70,8 @@ class Samples(Callback):
         if not (found := translator.attention_map(source, tokens)):
             return None
         path = self.folder / f"line-{line}-step-{step:08d}.png"
-        save_map(path, map_figure(self.kind, source, *found, f"Validation line {line}, step {step:,}"))
-        captions = {"pictures": translation.text, "documents": excerpt(source, CAPTION_CHARS)}
-        return path, captions.get(self.kind, source)
+        title = f"Validation line {line}, step {step:,}"
+        save_map(path, map_figure(self.task.kind, source, *found, title))
+        if not self.task.reads_text:
+            return path, translation.text
+        return path, excerpt(source, CAPTION_CHARS) if self.task.has_long_sources else source

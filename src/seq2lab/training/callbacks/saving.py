@@ -1,5 +1,6 @@
-"""Keeping the weights that a validation has just scored."""
+"""Keeping the weights that a validation has just scored, and stopping early if they stop improving."""
 
+import logging
 import math
 from pathlib import Path
 from typing import Any
@@ -12,6 +13,8 @@ from seq2lab.store import CodeChanged, Model, load_model, save_model, save_weigh
 from seq2lab.training.callbacks.beam_search import BeamSearchValidation
 from seq2lab.translator import Translation
 
+log = logging.getLogger(__name__)
+
 
 class BestModel(Callback):
     """Saves the model with the best validation score. Of two with one score, the lower loss wins."""
@@ -22,9 +25,7 @@ class BestModel(Callback):
         self.search, self.metric, self.folder = search, metric, folder
         self.sign = 1 if higher_is_better else -1
         self.score, self.loss, self.step = -self.sign * math.inf, math.inf, 0
-        self.translations: dict[
-            str, Translation
-        ] = {}  # by source, so that the end need not search them again
+        self.translations: dict[str, Translation] = {}  # by source, for the end to use again
 
     def on_train_start(self, trainer: Trainer, module: LightningModule) -> None:
         """A run that resumes under edited code needs a new best model, since the saved one would not load."""
@@ -69,3 +70,34 @@ def _is_of_other_code(folder: Path) -> bool:
     except UserError as error:
         return isinstance(error, CodeChanged)
     return False
+
+
+class Patience(Callback):
+    """Stops after so many validations in a row with neither a better model nor a lower loss.
+
+    The loss counts too, because BLEU can stay at 0 for long while a model learns.
+    """
+
+    def __init__(self, best: BestModel, validations: int | None) -> None:
+        self.best, self.validations = best, validations
+        self.lowest_loss, self.waited = math.inf, 0
+
+    @property
+    def has_run_out(self) -> bool:
+        return self.validations is not None and self.waited >= self.validations
+
+    def on_validation_end(self, trainer: Trainer, module: LightningModule) -> None:
+        if trainer.sanity_checking:
+            return
+        loss = self.best.search.scores["loss"]
+        has_improved = self.best.step == trainer.global_step or loss < self.lowest_loss
+        self.lowest_loss, self.waited = min(loss, self.lowest_loss), 0 if has_improved else self.waited + 1
+        if self.has_run_out and not trainer.should_stop and trainer.global_step < trainer.max_steps:
+            log.info("Stopping early: no progress in %d validations (trainer.patience).", self.waited)
+            trainer.should_stop = True
+
+    def state_dict(self) -> dict[str, Any]:
+        return {"lowest_loss": self.lowest_loss, "waited": self.waited}
+
+    def load_state_dict(self, state_dict: dict[str, Any]) -> None:
+        self.lowest_loss, self.waited = state_dict["lowest_loss"], state_dict["waited"]

@@ -5,6 +5,7 @@ from typing import Any
 
 from lightning import Callback, LightningModule, Trainer
 
+from seq2lab.threads import adapt_to_load
 from seq2lab.training.callbacks.intervals import ends_step, logs_a_row
 from seq2lab.training.data import Batch
 
@@ -41,3 +42,10 @@ class Throughput(Callback):
     def load_state_dict(self, state_dict: dict[str, Any]) -> None:
         self.seconds, self.tokens = state_dict["seconds"], state_dict["tokens"]
         self._at_last_row = state_dict["at_last_row"]
+
+
+class AdaptToLoad(Callback):
+    """Lets torch's threads sleep between operations while the machine is busy."""
+
+    def on_train_batch_start(self, *_: Any) -> None:
+        adapt_to_load()

@@ -1,9 +1,11 @@
-"""The training loss, as a mean over the tokens since the last row."""
+"""The training loss, as a mean over the tokens since the last row, and the check that it stays finite."""
 
 import math
+from collections.abc import Iterable
 from typing import Any
 
-from lightning import Callback, Trainer
+from lightning import Callback, LightningModule, Trainer
+from torch import Tensor
 from torch.optim import Optimizer
 
 from seq2lab.errors import UserError
@@ -64,3 +66,26 @@ def _as_numbers(loss: Loss) -> dict[str, float]:
     if taken := loss.terms.keys() & {"loss", "nll", "perplexity", "learning_rate", "gradient_norm"}:
         raise UserError(f"A loss term cannot be named {min(taken)!r}, which the log uses. Rename it.")
     return {name: float(value) for name, value in {"loss": loss.total, "nll": loss.nll, **loss.terms}.items()}
+
+
+class Diverged(Exception):
+    """The loss or the weights are infinite or not a number."""
+
+
+class DivergenceCheck(Callback):
+    """Stops before anything good is overwritten. It looks at each loss, and at each checkpoint's weights."""
+
+    def on_train_batch_end(self, trainer: Trainer, module: Any, outputs: Any, batch: Any, index: int) -> None:
+        if logs_a_row(trainer, index):
+            _check(trainer, [trainer.callback_metrics["train/loss"]])
+
+    def on_validation_epoch_end(self, trainer: Trainer, module: LightningModule) -> None:
+        _check(trainer, [trainer.callback_metrics["val/loss"]])
+
+    def on_save_checkpoint(self, trainer: Trainer, module: LightningModule, checkpoint: Any) -> None:
+        _check(trainer, module.parameters())
+
+
+def _check(trainer: Trainer, tensors: Iterable[Tensor]) -> None:
+    if not all(tensor.isfinite().all() for tensor in tensors):
+        raise Diverged(f"The loss or the weights stopped being finite by step {trainer.global_step:,}.")
