@@ -148,12 +148,15 @@ class ScoresInVain(GeneralAttention):
         return weights @ memory.states, weights, carry
 
 
-class OnlyForward(MultiheadAttention):
+class AttendsInVain(MultiheadAttention):
+    def attend(self, query, seen, allowed):
+        return super().attend(-query, seen, allowed)
+
     def forward(self, query, seen, allowed):
-        return -super().forward(query, seen, allowed)
+        return MultiheadAttention.attend(self, query, seen, allowed)
 
 
-@pytest.mark.parametrize(("part", "method"), [(ScoresInVain, "score"), (OnlyForward, "forward")])
+@pytest.mark.parametrize(("part", "method"), [(ScoresInVain, "score"), (AttendsInVain, "attend")])
 def test_check_fails_for_an_override_that_never_runs(part, method):
     with pytest.raises(UserError, match=f"{part.__name__}.{method} never runs"):
         seq2lab.check("attention", part)

@@ -123,7 +123,7 @@ def test_an_edit_that_shows_only_sometimes_counts_too(path, owner, name, old, ne
         ("multihead", MultiheadAttention, "attend", " * seen.keys.shape[-1] ** -0.5", ""),
         ("multihead", MultiheadAttention, "remember", "self.W_k(states)", "self.W_k(states).tanh()"),
         ("multihead", Heads, "extended", "more.keys], 2)", "more.keys], 2)[:, :, -100:]"),
-        ("layer", Residual, "leave", "x + self.dropout", "x / 2 + self.dropout"),
+        ("layer", Residual, "forward", "x + self.dropout", "x / 2 + self.dropout"),
         ("layer", DecoderLayer, "forward", "self.feed_forward(x)", "x"),
         ("coverage", CoverageAttention, "attend", "(coverage + weights)", "(coverage / 2 + weights)"),
         ("copy", CopyOutput, "parts", "torch.sigmoid(-logit) * weights", "weights"),

@@ -4,6 +4,7 @@ import random
 
 import pytest
 import torch
+from every_part import EVERY_PART, PICTURES, SIZE, VOCAB, model_of
 from torch import nn
 
 from search_cases import assert_same
@@ -12,7 +13,6 @@ from seq2lab.accelerate import fast_beam, speed_up, weights_reused
 from seq2lab.accelerate.graphed_beam import GraphedBeam, report_eager
 from seq2lab.cli.main import main
 from seq2lab.models.attention import GeneralAttention
-from seq2lab.models.build import build_network
 from seq2lab.models.decoders import Decoder
 from seq2lab.registry import names
 from seq2lab.search.beam import beam_search
@@ -20,39 +20,6 @@ from seq2lab.search.ensemble import Ensemble
 from seq2lab.search.recombination import Recombination
 from seq2lab.search.scoring import Scoring
 from tiny import sentences, train
-
-SIZE, VOCAB = 8, 12
-MODELS = [  # encoder, attention, decoder, output, and the decoder's cell
-    ("bilstm", "concat", "bahdanau", "softmax", "lstm"),
-    ("bigru", "coverage", "luong", "copy", "gru"),
-    ("birnn", "local", "luong", "softmax", "rnn"),
-    ("lstm", "none", "plain", "softmax", "lstm"),
-    ("gru", "dot", "bahdanau", "copy", "gru"),
-    ("rnn", "multihead", "transformer", "softmax", None),
-    ("transformer", "multihead", "transformer", "copy", None),
-    ("cnn", "general", "luong", "softmax", "lstm"),
-    ("pretrained", "multihead", "transformer", "softmax", None),
-]
-PICTURES = {"cnn": (3, 8, 8), "pretrained": (5, VOCAB)}
-
-
-def model_of(encoder, attention, decoder, output, cell, device="cpu"):
-    """With weights so large that source and prefix matter, and that translations have many lengths."""
-    torch.manual_seed(0)
-    grid = {"picture_size": 8, "grid": 2} if encoder in PICTURES else {}
-    has_hidden_layer = attention in ("concat", "local", "coverage")
-    spec = {
-        "encoder": {"name": encoder, "hidden_size": SIZE} | grid,
-        "attention": {"name": attention} | ({"hidden_size": SIZE} if has_hidden_layer else {}),
-        "decoder": {"name": decoder, "hidden_size": SIZE} | ({"cell": cell} if cell else {}),
-        "output": {"name": output},
-        "embedding_size": SIZE,
-        "context_gate": encoder == "cnn",
-    }
-    model = build_network(spec, VOCAB, VOCAB).eval().requires_grad_(False)
-    for weight in model.parameters():
-        weight.normal_(std=0.8)
-    return model.to(device)
 
 
 def batches(count, device, encoder="gru", forced=False, **constraints):
@@ -89,10 +56,10 @@ def short_blocks(monkeypatch):
 
 def test_the_cases_hold_every_built_in_part():
     for column, kind in enumerate(["encoder", "attention", "decoder", "output"]):
-        assert {parts[column] for parts in MODELS} == set(names(kind))
+        assert {parts[column] for parts in EVERY_PART} == set(names(kind))
 
 
-@pytest.mark.parametrize("parts", MODELS, ids=lambda parts: "-".join(parts[:4]))
+@pytest.mark.parametrize("parts", EVERY_PART, ids=lambda parts: "-".join(parts[:4]))
 def test_one_graph_gives_the_eager_translations_of_other_batches(parts, graph_device):
     model = model_of(*parts, device=graph_device)
     speed_up(model)
@@ -103,7 +70,7 @@ def test_one_graph_gives_the_eager_translations_of_other_batches(parts, graph_de
 
 @pytest.mark.parametrize("n", [1, 3])
 def test_constraints_recombination_and_ensembles_are_replayed_too(n, graph_device):
-    members = [model_of(*MODELS[index], device=graph_device) for index in (1, 6)]
+    members = [model_of(*EVERY_PART[index], device=graph_device) for index in (1, 6)]
     stepper = Ensemble(members)
     beam = fast_beam(stepper, members, cuda_graphs=True)
     cases = batches(3, graph_device, forced=True, min_length=7, no_repeat_ngram=n)
@@ -112,7 +79,7 @@ def test_constraints_recombination_and_ensembles_are_replayed_too(n, graph_devic
 
 
 def test_a_replay_reads_the_weights_as_they_are_now(graph_device):
-    model = model_of(*MODELS[0], device=graph_device)
+    model = model_of(*EVERY_PART[0], device=graph_device)
     speed_up(model)
     beam = fast_beam(model, [model], cuda_graphs=True)
     for _ in range(2):
@@ -143,7 +110,7 @@ class Sharpened(GeneralAttention):
     ],
 )
 def test_a_users_attention_is_replayed_or_runs_eagerly_with_one_line(factor, why, graph_device, caplog):
-    model = model_of(*MODELS[0])
+    model = model_of(*EVERY_PART[0])
     model.decoder.attention = Sharpened(factor)
     beam = fast_beam(model.to(graph_device), [model], cuda_graphs=True)
     for case in batches(3, graph_device, min_length=8):
@@ -175,7 +142,7 @@ class Averaging(Decoder):
 
 
 def test_a_state_that_a_graph_cannot_hold_is_searched_eagerly(graph_device, caplog):
-    model = model_of(*MODELS[0])
+    model = model_of(*EVERY_PART[0])
     model.decoder = Averaging()
     beam = fast_beam(model.to(graph_device), [model], cuda_graphs=True)
     assert_replays_equal_eager(model, beam, batches(2, graph_device), 3)

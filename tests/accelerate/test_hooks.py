@@ -5,6 +5,7 @@ from collections import Counter
 
 import pytest
 import torch
+from every_part import EVERY_PART, PICTURES, model_of
 from torch import nn
 from torch.fx.experimental.proxy_tensor import make_fx
 from torch.nn.modules import module as everywhere
@@ -69,6 +70,50 @@ def test_a_hook_on_any_one_module_fires_as_in_the_plain_code(parts):
     expected = calls(plain, "forward", names)
     for name in expected:
         assert calls(fast, "forward", [name]) == {name: expected[name]}
+
+
+@pytest.mark.parametrize("work", ["training", "search"])
+@pytest.mark.parametrize("parts", EVERY_PART, ids=lambda parts: "-".join(parts[:4]))
+def test_every_module_that_takes_part_calls_its_hooks(parts, work):
+    model, fired = model_of(*parts, size=32).requires_grad_(), set()
+    speed_up(model)
+    source = torch.rand(2, *PICTURES[parts[0]]) if parts[0] in PICTURES else BATCH[0]
+    modules = {each: name for name, each in model.named_modules() if not isinstance(each, nn.ModuleList)}
+    for module in modules:
+        module.register_forward_hook(lambda module, *_: fired.add(modules[module]))
+    with torch.set_grad_enabled(work == "training"), weights_reused():
+        if work == "training":
+            model.loss(source, BATCH[1])
+        else:
+            model.step(BATCH[1][:, 0], model.start(source))
+    # The network itself is used through `loss` and `step`, and the others have no work in these models.
+    idle = {"", "encoder.shortcut", "decoder.cells.dropout", *["decoder.attention"] * ("plain" in parts)}
+    assert set(modules.values()) - fired <= idle
+
+
+@pytest.mark.parametrize(
+    ("parts", "name"),
+    [
+        (PARTS[1], "decoder.attention.concat"),
+        (TRANSFORMER, "decoder.layers.0.attention"),
+        (TRANSFORMER, "decoder.layers.0.self_attention"),
+        (TRANSFORMER, "encoder.layers.0.self_attention"),
+    ],
+)
+def test_a_hook_on_an_attention_sees_its_weights(parts, name):
+    seen = [], []
+    for model, own in zip(plain_and_fast(parts), seen, strict=True):
+        model.get_submodule(name).register_forward_hook(lambda *call, own=own: own.append(call[2][1]))
+        train_and_search(model)
+    torch.testing.assert_close(*seen, atol=1e-4, rtol=1e-4)
+    assert seen[1] and all(torch.allclose(weights.sum(-1), torch.ones(())) for weights in seen[1])
+
+
+def test_a_hook_on_the_copy_layer_changes_its_loss():
+    _, model = plain_and_fast(PARTS[1])
+    before = model.loss(*BATCH).nll
+    model.output.register_forward_hook(lambda _, given, log_probs: 2 * log_probs)
+    torch.testing.assert_close(model.loss(*BATCH).nll, 2 * before)
 
 
 @pytest.mark.filterwarnings("ignore:.*backward hook")

@@ -84,8 +84,7 @@ def test_multihead_attention_equals_torchs():
     query, states, mask = torch.randn(2, 3, SIZE), torch.randn(2, 5, 7), sentences([4, 1]) != PAD
     expected = theirs(query, states, states, key_padding_mask=~mask, average_attn_weights=False)
     given = query, ours.remember(states), mask[:, None, None]
-    torch.testing.assert_close(ours.attend(*given), expected)
-    torch.testing.assert_close(ours(*given), expected[0])
+    torch.testing.assert_close(ours(*given), expected)
 
 
 @pytest.mark.parametrize("norm_first", [False, True])

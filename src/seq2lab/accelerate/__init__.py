@@ -31,9 +31,9 @@ from seq2lab.search.stepper import Stepper
 
 __all__ = ["fast_beam", "speed_up", "weights_reused"]
 
-ON_ANY_DEVICE = [TABLE]
+ON_ANY_DEVICE = [TABLE, COPY]
 ON_A_GPU = [cells.FUSED_LSTM, cells.FUSED_GRU]
-ON_A_CPU = [ADDITIVE, MEMORY, LOSS, LINEAR, COPY]
+ON_A_CPU = [ADDITIVE, MEMORY, LOSS, LINEAR]
 WITH_KERNELS = [ENCODER, LSTM, DROPOUT, MULTIHEAD, DECODER_LAYER, COVERAGE]
 
 

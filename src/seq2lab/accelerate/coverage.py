@@ -5,10 +5,12 @@ from collections.abc import Callable
 import torch
 from torch import Tensor, nn
 
+from seq2lab import fast_paths
 from seq2lab.accelerate import kernels
 from seq2lab.accelerate.additive import FastConcatAttention
 from seq2lab.accelerate.agreement import FastPath, is_stock
-from seq2lab.models.attention import Memory
+from seq2lab.accelerate.watchers import is_watched
+from seq2lab.models.attention import Attention, Memory
 from seq2lab.models.coverage import CoverageAttention
 
 
@@ -16,10 +18,10 @@ class FastCoverageAttention(CoverageAttention):
     """Coverage attention whose scores, without a gradient, come from a C kernel."""
 
     def attend(self, query: Tensor, memory: Memory, carry: Tensor | None) -> tuple[Tensor, Tensor, Tensor]:
-        # The kernel does the work of `concat.score` too, which has its fast class only if it is unedited.
+        # The kernel does the work of `concat` too, which has its fast class only if it is unedited.
         if torch.is_grad_enabled() or carry is None or not isinstance(self.concat, FastConcatAttention):
             return super().attend(query, memory, carry)
-        if not is_stock(self.concat.v, nn.Linear):
+        if is_watched(self.concat) or not is_stock(self.concat.v, nn.Linear):
             return super().attend(query, memory, carry)
         projected, v = self.concat.W(query), self.concat.v.weight[0]
         shape = sentences, _, positions = *query.shape[:2], memory.mask.shape[1]
@@ -40,6 +42,9 @@ class FastCoverageAttention(CoverageAttention):
 
 @torch.no_grad()
 def _probe(real: CoverageAttention, small: CoverageAttention, draw: Callable[..., Tensor]) -> list[Tensor]:
+    attend = type(real.concat).attend
+    if attend is not Attention.attend or not fast_paths.can_be_probed(attend, _NAMES):
+        raise TypeError("concat's weights are not simply a softmax")
     small.concat = FastConcatAttention(query_size=6, state_size=7, hidden_size=9)
     small.w = nn.Parameter(torch.randn(9))
     mask = torch.arange(5) < torch.tensor([[5], [3]])
@@ -47,24 +52,8 @@ def _probe(real: CoverageAttention, small: CoverageAttention, draw: Callable[...
     return list(small.attend(torch.randn(2, 3, 6), memory, 3 * torch.rand(6, 5)))
 
 
-COVERAGE = FastPath(
-    "coverage",
-    CoverageAttention,
-    FastCoverageAttention,
-    ("attend",),
-    (
-        "unflatten",
-        "shape",
-        "addcmul",
-        "keys",
-        "w",
-        "concat",
-        "score",
-        "view_as",
-        "where",
-        "mask",
-        "inf",
-        "states",
-    ),
-    _probe,
+_NAMES = (
+    *("Memory", "states", "keys", "mask", "summary", "concat", "score", "w"),
+    *("shape", "unflatten", "view_as", "expand_as", "addcmul", "where", "inf"),
 )
+COVERAGE = FastPath("coverage", CoverageAttention, FastCoverageAttention, ("attend",), _NAMES, _probe)

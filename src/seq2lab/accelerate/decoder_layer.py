@@ -110,7 +110,7 @@ def _serves(layer: DecoderLayer) -> bool:
 @torch.no_grad()
 def _probe(real: DecoderLayer, small: DecoderLayer, draw: Callable[..., Tensor]) -> list[Tensor]:
     """A few steps of a search."""
-    if not all(fast_paths.can_be_probed(each, _NAMES) for each in (Residual.enter, Residual.leave)):
+    if not all(fast_paths.can_be_probed(each, _NAMES) for each in (Residual.enter, Residual.forward)):
         raise TypeError("the path around a sublayer may act only sometimes")
     attention = MultiheadAttention(query_size=16, state_size=6, heads=2)
     DecoderLayer.__init__(small, attention, 16, 2, 24, 0.5, real.around_self.norm_first)
@@ -130,24 +130,9 @@ def _probe(real: DecoderLayer, small: DecoderLayer, draw: Callable[..., Tensor])
 
 
 _NAMES = (
-    *(
-        "attend_to_self",
-        "feed_forward",
-        "around_self",
-        "around_attention",
-        "around_network",
-        "enter",
-        "leave",
-    ),
-    *("self_attention", "attention", "attend", "remember", "extended", "network", "len", "shape"),
-    *("norm", "norm_first", "dropout"),
+    *("attend_to_self", "self_attention", "attention", "remember", "extended", "feed_forward", "network"),
+    *("around_self", "around_attention", "around_network", "enter", "norm", "norm_first", "dropout"),
+    *("len", "shape"),
 )
-DECODER_LAYER = FastPath(
-    "layer",
-    DecoderLayer,
-    FastDecoderLayer,
-    ("forward", "attend_to_self", "feed_forward"),
-    _NAMES,
-    _probe,
-    _serves,
-)
+_EQUATIONS = "forward", "attend_to_self", "feed_forward"
+DECODER_LAYER = FastPath("layer", DecoderLayer, FastDecoderLayer, _EQUATIONS, _NAMES, _probe, _serves)

@@ -16,8 +16,7 @@ from torch import Tensor, nn
 from seq2lab import fast_paths
 from seq2lab.accelerate import kernels
 from seq2lab.accelerate.agreement import FastPath
-from seq2lab.accelerate.sdpa import NAMES, FusedMultiheadAttention, has_usual_attend
-from seq2lab.accelerate.watchers import is_watched
+from seq2lab.accelerate.sdpa import NAMES, FusedMultiheadAttention, is_usual
 from seq2lab.models.multihead import Heads, MultiheadAttention
 
 MOST_QUERIES = 48  # of one row; with more, torch's matrix products are faster
@@ -77,8 +76,8 @@ class FastMultiheadAttention(FusedMultiheadAttention):
     """Multi-head attention whose steps, without a gradient, run in a C kernel."""
 
     def remember(self, states: Tensor) -> Any:
-        is_usual = _is_plain_inference() and has_usual_attend(self) and not is_watched(self)
-        if not (is_usual and kernels.can_handle(self.W_k.weight, self.W_v.weight)):
+        is_search = _is_plain_inference() and is_usual(self)
+        if not (is_search and kernels.can_handle(self.W_k.weight, self.W_v.weight)):
             return super().remember(states)
         return Pieces.of(self.W_k(states).contiguous(), self.W_v(states).contiguous(), self.heads)
 
@@ -91,10 +90,10 @@ class FastMultiheadAttention(FusedMultiheadAttention):
         kernels.call("multihead", queries, seen.described(allowed, count), contexts, weights, size)
         return self.W_o(contexts), weights
 
-    def forward(self, query: Tensor, seen: Any, allowed: Tensor) -> Tensor:
-        if not suits_the_kernel(query, seen, allowed):
-            return super().forward(query, seen, allowed)
-        return self.attend(query, seen, allowed)[0]
+    def forward(
+        self, query: Tensor, seen: Any, allowed: Tensor, need_weights: bool = True
+    ) -> tuple[Tensor, Tensor | None]:
+        return super().forward(query, seen, allowed, need_weights or suits_the_kernel(query, seen, allowed))
 
 
 def suits_the_kernel(query: Tensor, seen: Any, allowed: Tensor) -> bool:
@@ -136,7 +135,7 @@ def _probe(real: MultiheadAttention, small: MultiheadAttention, draw: Callable[.
             torch.rand(3, 1, 2, length) < torch.linspace(1, 0.5, length),
         )
         seen = seen.select(torch.tensor([2, 0, 0])).extended(small.remember(query[:, :1]))
-        outputs += [*small.attend(query, seen, allowed), small(query, seen, allowed)]
+        outputs += [*small.attend(query, seen, allowed), small(query, seen, allowed, False)[0]]
     return outputs
 
 

@@ -36,12 +36,10 @@ class CopyOutput(OutputLayer):
     def loss(
         self, features: Tensor, weights: Tensor | None, source: Tensor, target: Tensor, smoothing: float
     ) -> tuple[Tensor, Tensor]:
-        """This needs p only at the target's tokens. Label smoothing acts on p_vocabulary alone."""
-        log_vocabulary, g, copying = self.parts(features, weights)
-        generated, copied = at_target(log_vocabulary, g, copying, source, target)
+        """Label smoothing acts on p_vocabulary alone."""
         real = target != PAD
-        nll = -((generated + copied).clamp(min=TINY).log() * real).sum()
-        uniform = -(log_vocabulary.mean(-1) * real).sum() if smoothing else 0
+        nll = -(self(features, weights, source).gather(-1, target[..., None])[..., 0] * real).sum()
+        uniform = -(self.vocabulary(features).mean(-1) * real).sum() if smoothing else 0
         return (1 - smoothing) * nll + smoothing * uniform, nll.detach()
 
     def copied_share(self, features: Tensor, weights: Tensor, source: Tensor, target: Tensor) -> Tensor:

@@ -31,7 +31,9 @@ class CoverageAttention(Attention):
         assert carry is not None
         coverage = carry.unflatten(0, query.shape[:2])  # [B,Q,S]
         # Each hypothesis has keys of its own, [B,Q,S,Dk], so concat sees B·Q sentences with one query each.
-        keys = torch.addcmul(memory.keys[:, None], coverage[..., None], self.w)
-        scores = self.concat.score(query.flatten(0, 1)[:, None], keys.flatten(0, 1)).view_as(coverage)
-        weights = torch.where(memory.mask[:, None], scores, -torch.inf).softmax(-1)
+        keys = torch.addcmul(memory.keys[:, None], coverage[..., None], self.w).flatten(0, 1)
+        mask = memory.mask[:, None].expand_as(coverage).flatten(0, 1)
+        # It gets states of no width, and so gives only weights: the real ones need not be copied Q times.
+        own = Memory(keys.detach()[..., :0], keys, mask, memory.summary)
+        weights = self.concat(query.flatten(0, 1)[:, None], own, None)[1].view_as(coverage)
         return weights @ memory.states, weights, (coverage + weights).flatten(0, 1)

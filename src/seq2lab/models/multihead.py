@@ -91,9 +91,11 @@ class MultiheadAttention(nn.Module):
         weights = torch.where(allowed, scores, -torch.inf).softmax(-1)
         return self._join(weights @ seen.values), weights
 
-    def forward(self, query: Tensor, seen: Past, allowed: Tensor) -> Tensor:
-        """The output of `attend` alone, for a self-attention."""
-        return self.attend(query, seen, allowed)[0]
+    def forward(
+        self, query: Tensor, seen: Past, allowed: Tensor, need_weights: bool = True
+    ) -> tuple[Tensor, Tensor | None]:
+        """Layers call the module, so that its hooks fire. A fast path may skip weights that nobody needs."""
+        return self.attend(query, seen, allowed)
 
     def _split(self, vectors: Tensor) -> Tensor:
         """[B,S,H] as [B,heads,S,d]."""

@@ -42,7 +42,7 @@ class Residual(nn.Module):
         """What f reads."""
         return self.norm(x) if self.norm_first else x
 
-    def leave(self, x: Tensor, from_f: Tensor) -> Tensor:
+    def forward(self, x: Tensor, from_f: Tensor) -> Tensor:
         x = x + self.dropout(from_f)
         return x if self.norm_first else self.norm(x)
 
@@ -62,10 +62,11 @@ class Layer(nn.Module):
         query = self.around_self.enter(x)
         own = self.self_attention.remember(query)
         seen = own if past is None else past.extended(own)
-        return self.around_self.leave(x, self.self_attention(query, seen, allowed)), seen
+        context, _ = self.self_attention(query, seen, allowed, need_weights=False)
+        return self.around_self(x, context), seen
 
     def feed_forward(self, x: Tensor) -> Tensor:
-        return self.around_network.leave(x, self.network(self.around_network.enter(x)))
+        return self.around_network(x, self.network(self.around_network.enter(x)))
 
 
 class EncoderLayer(Layer):
@@ -100,6 +101,6 @@ class DecoderLayer(Layer):
         x, past = self.attend_to_self(x, causal, past)
         # The N/B hypotheses of a sentence, at all their T steps, are Q queries to its one source.
         query = self.around_attention.enter(x).reshape(len(mask), -1, x.shape[-1])
-        context, weights = self.attention.attend(query, source, mask[:, None, None])
-        x = self.around_attention.leave(x, context.reshape(x.shape))
+        context, weights = self.attention(query, source, mask[:, None, None])
+        x = self.around_attention(x, context.reshape(x.shape))
         return self.feed_forward(x), weights, past
