@@ -3,19 +3,23 @@ PYTHON ?= python3
 PY := .venv/bin/python
 READY := .venv/.ready
 
-.PHONY: train test lint bench gpu
+.PHONY: train test lint docs bench gpu
 
 train: $(READY)
 	$(PY) train.py $(ARGS)
 
 test: $(READY)
-	$(PY) -m pytest -q -n 2 --dist loadfile -m "not slow" $(ARGS)
+	$(PY) -m pytest -q -n 2 --dist loadfile $(ARGS)
 
 lint: $(READY)
 	$(PY) -m ruff check .
 	$(PY) -m ruff format --check .
 	$(PY) -m mypy
 	.venv/bin/lint-imports --no-cache
+
+# Writes docs/settings.md from conf/ and the commands' options.
+docs: $(READY)
+	$(PY) scripts/settings_page.py
 
 # make bench CORPUS=folder/of/multi30k
 bench: $(READY)
