@@ -10,7 +10,6 @@ example:
 import argparse
 import csv
 import json
-import os
 import re
 import subprocess
 import sys
@@ -27,10 +26,10 @@ from measure import describe, machine, markdown, progress
 from workload import CHECKOUT, FEW, write_lines
 
 from seq2lab import Translator
-from seq2lab.accelerate import graphs
 from seq2lab.cli.main import main as seq2lab
 from seq2lab.data.notices import Notices
 
+DEVICE = "cuda"
 TRAINING_TARGET, SEARCH_TARGET = 5, 3  # times the eager speed
 LEAST_SAME = 0.98  # of the translations; padding changes the rounding, which may decide a close call
 WORDS, PAIRS_FOR_A_STEP = 4000, 20
@@ -89,8 +88,8 @@ def train(folder: Path, overrides: list[str], with_graphs: bool) -> Trained:
     return Trained(steady, result["tokens_per_second"], "graphs" in result["fast_paths"])
 
 
-def search(folder: Path, sources: list[str], device: str, with_graphs: bool) -> Searched:
-    translator, speeds = Translator.load(folder, device, cuda_graphs=with_graphs), []
+def search(folder: Path, sources: list[str], with_graphs: bool) -> Searched:
+    translator, speeds = Translator.load(folder, DEVICE, cuda_graphs=with_graphs), []
     for _ in range(1 + PASSES):
         start = time.perf_counter()
         found = [best for [best] in translator.search(sources, beam_size=5, notices=Notices())]
@@ -110,7 +109,7 @@ def benchmark(args: argparse.Namespace, folder: Path) -> tuple[list[list[str]], 
     sources = [source for source, _ in pairs[: args.sentences]]
     common = [
         *("experiment=reference", *write_corpus(folder, pairs[args.sentences :])),
-        *("logger=csv", "validation.maps=0", f"trainer.accelerator={args.device}"),
+        *("logger=csv", "validation.maps=0", f"trainer.accelerator={DEVICE}"),
         *(f"trainer.{name}={args.steps}" for name in ("max_steps", "val_check_interval")),
         f"trainer.log_every_n_steps={min(50, args.steps)}",
     ]
@@ -121,7 +120,7 @@ def benchmark(args: argparse.Namespace, folder: Path) -> tuple[list[list[str]], 
             *{each.partition("=")[0]: each for each in [*common, *MODELS[name], *args.overrides]}.values()
         ]
         eager, graphed = (train(folder / f"{name}-{on}", overrides, on) for on in (False, True))
-        plain, replayed = (search(folder / f"{name}-False", sources, args.device, on) for on in (False, True))
+        plain, replayed = (search(folder / f"{name}-False", sources, on) for on in (False, True))
         rows += [
             row(f"{name}, training", eager.steady, graphed.steady, TRAINING_TARGET),
             row(f"{name}, training: all {args.steps:,} steps", eager.whole, graphed.whole),
@@ -143,6 +142,12 @@ def files_with_gpu_tests() -> list[Path]:
     return [path for path in files if re.search(rb"mark\.gpu|graph_device", path.read_bytes())]
 
 
+def gpu_name() -> str:
+    if not torch.cuda.is_available():
+        sys.exit("torch finds no GPU. `seq2lab doctor` says why.")
+    return torch.cuda.get_device_name()
+
+
 def main(arguments: list[str] | None = None) -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     add = parser.add_argument
@@ -151,30 +156,15 @@ def main(arguments: list[str] | None = None) -> None:
     add("--steps", type=int, default=1500, metavar="N", help="of a training run; default: 1500")
     add("--sentences", type=int, default=2000, metavar="N", help="to translate; default: 2000")
     add("--no-tests", action="store_true", help="only the benchmark")
-    add(
-        "--device",
-        choices=["cuda", "cpu"],
-        default="cuda",
-        help="cpu checks this script, and times nothing useful",
-    )
     args = parser.parse_args(arguments)
     if min(args.steps, args.sentences) < 1:
         parser.error("give at least one step and one sentence")
-    facts, start = machine(), time.perf_counter()
-    if args.device == "cpu":  # recordings stand in for graphs, and cannot hold the C kernels
-        graphs.DEVICES, os.environ["SEQ2LAB_PLAIN"] = {"cpu"}, "kernels,loss,additive,memory"
-    elif not torch.cuda.is_available():
-        sys.exit("torch finds no GPU. `seq2lab doctor` says why.")
+    facts, start = machine() | {"GPU": gpu_name()}, time.perf_counter()
     tests = [sys.executable, "-m", "pytest", "-q", "-m", "gpu", *files_with_gpu_tests()]
     failed = (
         not args.no_tests and subprocess.run(tests, cwd=CHECKOUT, stdout=sys.stderr, check=False).returncode
     )
-    facts["GPU"] = (
-        torch.cuda.get_device_name() if args.device == "cuda" else "none, so this table says nothing of one"
-    )
-    facts["GPU tests"] = (
-        "left out" if args.no_tests or args.device == "cpu" else "failed" if failed else "passed"
-    )
+    facts["GPU tests"] = "left out" if args.no_tests else "failed" if failed else "passed"
     with tempfile.TemporaryDirectory() as folder:
         rows, faults = benchmark(args, Path(folder))
     facts["seconds in all"] = f"{time.perf_counter() - start:.0f}"

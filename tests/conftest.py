@@ -5,6 +5,7 @@ from functools import cache
 
 import pytest
 from hydra.core.config_store import ConfigStore
+from recorded_graphs import record_graphs
 from sweep_jobs import start_job
 
 from seq2lab import registry
@@ -51,13 +52,13 @@ def run_of(tmp_path_factory):
 
 @pytest.fixture(params=["cpu", pytest.param("cuda", marks=pytest.mark.gpu)])
 def graph_device(request, monkeypatch):
-    """A device with graphs. On the CPU they are recordings, which cannot hold the C kernels."""
+    """A device with graphs. On the CPU they are recordings."""
     import torch
 
     if request.param == "cuda" and not torch.cuda.is_available():
         pytest.skip("needs CUDA")
-    monkeypatch.setattr("seq2lab.accelerate.graphs.DEVICES", {request.param})
-    monkeypatch.setenv("SEQ2LAB_PLAIN", "kernels,loss,additive")
+    if request.param == "cpu":
+        record_graphs(monkeypatch)
     with torch.backends.cudnn.flags(enabled=True, deterministic=True, allow_tf32=False):
         yield torch.device(request.param)
 

@@ -8,11 +8,11 @@ from types import SimpleNamespace
 import numpy as np
 import pytest
 import torch
+from recorded_graphs import RecordingBackend
 from torch import Tensor, nn
 
 from seq2lab.accelerate import graphs
 from seq2lab.accelerate.graphs import Graphs, padded_size
-from seq2lab.accelerate.graphs.backends import CpuBackend
 from seq2lab.accelerate.graphs.trace import Trace
 
 TEMPERATURE, SPARSE = 1.0, torch.eye(2).to_sparse()
@@ -144,7 +144,7 @@ def test_a_hook_sees_every_call(graph_device, caplog):
 
 def test_the_recording_on_a_cpu_freezes_python_as_cuda_does():
     given, numbers = torch.ones(2), [2.0]
-    output, replay = CpuBackend().capture(lambda: given * numbers[0] + given.sum().item())
+    output, replay = RecordingBackend("cpu").capture(lambda: given * numbers[0] + given.sum().item())
     given.fill_(5)
     numbers[0] = 100.0
     replay()

@@ -13,7 +13,7 @@ import torch
 from torch import Tensor
 from torch.utils._pytree import tree_flatten, tree_leaves, tree_map_only
 
-from seq2lab.accelerate.graphs.backends import CaptureFailed, CpuBackend, CudaBackend
+from seq2lab.accelerate.graphs.backends import CaptureFailed, CudaBackend
 from seq2lab.accelerate.graphs.python_state import PythonState
 from seq2lab.accelerate.graphs.trace import Trace
 
@@ -21,7 +21,7 @@ log = logging.getLogger(__name__)
 
 T = TypeVar("T")
 
-DEVICES = {"cuda"}  # where graphs are used. A CPU can replay too, but gains nothing: that is for the tests.
+BACKENDS = {"cuda": CudaBackend}  # by the type of device
 MOST_GRAPHS = 64  # of one function. Further shapes run eagerly.
 _CONSTANTS = (type(None), bool, int, float, str)
 
@@ -58,8 +58,8 @@ class Graphs(Generic[T]):
         self._graphs: dict[Hashable, Graph] = {}
         self._signatures: dict[Hashable, int] = {}  # of the shapes that have been seen once
         self._state: PythonState | None = None
-        if device.type in DEVICES:
-            self._backend = CudaBackend(device) if device.type == "cuda" else CpuBackend()
+        if device.type in BACKENDS:
+            self._backend = BACKENDS[device.type](device)
         else:
             self.give_up(f"CUDA graphs need an NVIDIA GPU, and the device is {device}")
 

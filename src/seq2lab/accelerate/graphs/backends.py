@@ -1,7 +1,4 @@
-"""Capturing and replaying: CUDA's graphs, and a recording on a CPU that obeys the same rules.
-
-`warm_up` and `capture` each have the effects of one call of `run`.
-"""
+"""The calls to CUDA. `warm_up` and `capture` each have the effects of one call of `run`."""
 
 import gc
 import warnings
@@ -11,9 +8,6 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 import torch
-from torch import Tensor
-from torch.utils._python_dispatch import TorchDispatchMode
-from torch.utils._pytree import tree_leaves, tree_map_only
 
 T = TypeVar("T")
 
@@ -101,51 +95,3 @@ def _waits_noted() -> Iterator[list[str]]:
             yield places
         finally:
             torch.cuda.set_sync_debug_mode(mode)
-
-
-class CpuBackend:
-    """Stands in for CUDA in the tests."""
-
-    def has_room(self) -> bool:
-        return True
-
-    def warm_up(self, run: Callable[[], T]) -> tuple[T, str | None]:
-        return run(), None
-
-    def capture(self, run: Callable[[], T]) -> tuple[T, Callable[[], None]]:
-        with Recording() as recording:
-            return run(), recording.replay
-
-
-class Recording(TorchDispatchMode):
-    """Operations, each with the very memory that it read and wrote, and with its numbers as they were."""
-
-    def __init__(self) -> None:
-        super().__init__()
-        self.calls: list[tuple[Any, ...]] = []
-
-    def __torch_dispatch__(self, operation: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
-        given = tree_map_only(Tensor, Tensor.detach, (args, kwargs or {}))
-        result = operation(*args, **kwargs or {})
-        read = {_memory(each) for each in tree_leaves(given) if isinstance(each, Tensor)}
-        written = {
-            index: each.detach()
-            for index, each in enumerate(tree_leaves(result))
-            if isinstance(each, Tensor) and _memory(each) not in read
-        }
-        if written or (operation._schema.is_mutable and torch.Tag.inplace_view not in operation.tags):
-            self.calls.append((operation, *given, written, torch.is_grad_enabled()))
-        return result
-
-    def replay(self) -> None:
-        # As in a CUDA graph, no dispatch mode, autocast or autograd sees the operations again.
-        with torch._C._DisableTorchDispatch(), torch.autocast("cpu", enabled=False):
-            for operation, args, kwargs, written, with_grad in self.calls:
-                with torch.set_grad_enabled(with_grad):  # without it, the LSTM keeps nothing for its backward
-                    results = tree_leaves(operation(*args, **kwargs))
-                for index, buffer in written.items():
-                    buffer.copy_(results[index])
-
-
-def _memory(tensor: Tensor) -> int:
-    return tensor.untyped_storage().data_ptr()

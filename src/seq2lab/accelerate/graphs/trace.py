@@ -3,7 +3,7 @@
 import random
 import traceback
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import contextmanager, nullcontext
+from contextlib import contextmanager
 from functools import cache
 from pathlib import Path
 from typing import Any, TypeVar
@@ -11,7 +11,6 @@ from typing import Any, TypeVar
 import numpy as np
 import torch
 from torch import Tensor
-from torch.overrides import TorchFunctionMode
 from torch.utils._python_dispatch import TorchDispatchMode
 
 from seq2lab.accelerate.reuse import nothing_reused
@@ -20,8 +19,6 @@ T = TypeVar("T")
 
 aten = torch.ops.aten
 READS = "reads a tensor's value on the host"
-# On a CPU these reach a tensor's memory without any operation.
-_READING_METHODS = {"tolist", "numpy", "cpu", "__array__", "__repr__", "data_ptr"}
 _INDEXING = {aten.index, aten.index_put, aten.index_put_, aten._index_put_impl_}
 _COPYING = {aten._to_copy, aten.copy_}
 
@@ -37,8 +34,7 @@ class Trace(TorchDispatchMode):
 
     def run(self, function: Callable[..., T], arguments: tuple[Any, ...]) -> T:
         before = _python_generators()
-        methods = _Methods(self) if self.device.type == "cpu" else nullcontext()
-        with _without_caches(), methods, self:
+        with _without_caches(), self:
             result = function(*arguments)
         if _python_generators() != before:
             self.problem = self.problem or "it draws random numbers with Python or NumPy, and not with torch"
@@ -116,17 +112,6 @@ def _described(argument: Any) -> Any:
         return argument.shape
     # Other objects, such as the storage that cuDNN's RNNs pass, may be too large to spell out.
     return repr(argument) if isinstance(argument, int | float | str | torch.dtype) else type(argument)
-
-
-class _Methods(TorchFunctionMode):
-    def __init__(self, trace: Trace) -> None:
-        super().__init__()
-        self.trace = trace
-
-    def __torch_function__(self, function: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
-        if getattr(function, "__name__", None) in _READING_METHODS:
-            self.trace.note(READS)
-        return function(*args, **kwargs or {})
 
 
 def _python_generators() -> tuple[Any, ...]:
