@@ -11,7 +11,6 @@ V100, A100, B200, P400 = (
     ("Quadro P400", (6, 1)),
 )
 KERNELS = {
-    "11.8": ["sm_50", "sm_60", "sm_70", "sm_75", "sm_80", "sm_86", "sm_90"],
     "12.6": ["sm_50", "sm_60", "sm_70", "sm_75", "sm_80", "sm_86", "sm_90"],
     "13.0": ["sm_75", "sm_80", "sm_86", "sm_90", "sm_100", "sm_120", "compute_120"],
 }
@@ -24,17 +23,22 @@ def install_nvidia_smi(patch, folder, script):
 
 
 def install_cards(patch, folder, cards, driver="580.65.06"):
-    """As in the real program, a driver before 510 refuses to be asked for compute_cap."""
-    short = "\n".join(f"{name}, {driver}" for name, _ in cards)
-    full = "\n".join(f"{name}, {driver}, {major}.{minor}" for name, (major, minor) in cards)
-    asked = f"echo '{full}'" if driver > "510" else "echo 'Field \"compute_cap\" is not valid'; exit 2"
-    install_nvidia_smi(patch, folder, f"case \"$1\" in *compute_cap) {asked};; *) echo '{short}';; esac")
+    listed = "\n".join(f"{name}, {driver}" for name, _ in cards)
+    install_nvidia_smi(patch, folder, f"echo '{listed}'")
 
 
 def torch_sees(patch, cards, cuda="13.0"):
     """`cuda` is the version of torch's build, and None for one without CUDA."""
+
+    def init():
+        if not cuda:
+            raise AssertionError("Torch not compiled with CUDA enabled")
+        if not cards:
+            raise RuntimeError("The driver is too old.\nA trace follows.")
+
     patch.setattr(torch.version, "cuda", cuda)
     answers = {
+        "init": init,
         "is_available": lambda: bool(cards),
         "device_count": lambda: len(cards),
         "get_device_name": lambda number: cards[number][0],

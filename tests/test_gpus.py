@@ -21,15 +21,11 @@ def all_are_visible(monkeypatch):
 @pytest.mark.parametrize(
     ("card", "driver", "cuda", "starts", "cause", "remedy"),
     [
-        (A100, "580.65.06", None, False, "has no CUDA", "whl/cu130"),
-        (V100, "580.65.06", None, False, "has no CUDA", "whl/cu126"),
-        (A100, "535.104.05", "13.0", False, "needs driver 580, and this is 535.104.05", "whl/cu126"),
-        (B200, "570.86.10", "13.0", False, "needs driver 580", "whl/cu128"),
-        (V100, "470.57.02", "12.6", False, "needs driver 525", "whl/cu118"),
-        (V100, "418.67", "11.8", False, "needs driver 450", "Update the driver"),
-        (V100, "580.65.06", "13.0", True, "no kernels for compute capability 7.0", "whl/cu126"),
-        (B200, "580.65.06", "12.6", True, "no kernels for compute capability 10.0", "whl/cu130"),
-        (A100, "580.65.06", "13.0", False, "CUDA does not start", "--gpus=all"),
+        (A100, "580.65.06", None, False, "not compiled with CUDA", "pytorch.org"),
+        (A100, "535.104.05", "13.0", False, "The driver is too old. Install", "driver 535.104.05"),
+        (V100, "580.65.06", "13.0", True, "no kernels for compute capability 7.0", "pytorch.org"),
+        (B200, "580.65.06", "12.6", True, "no kernels for compute capability 10.0", "pytorch.org"),
+        (A100, "580.65.06", "13.0", False, "The driver is too old", "--gpus=all"),
     ],
 )
 def test_the_cause_and_the_remedy(card, driver, cuda, starts, cause, remedy, tmp_path, monkeypatch):
@@ -49,7 +45,7 @@ def test_a_hidden_gpu(visible, cuda, tmp_path, monkeypatch):
     torch_sees(monkeypatch, [], cuda)
     monkeypatch.setenv(gpus.VISIBLE, visible)
     (problem,) = gpus.problems()
-    assert "CUDA_VISIBLE_DEVICES hides it" in problem and ("has no CUDA" in problem) == (not cuda)
+    assert "CUDA_VISIBLE_DEVICES hides it" in problem and ("not compiled with CUDA" in problem) == (not cuda)
 
 
 @pytest.mark.parametrize(("capability", "cuda"), [((8, 9), "12.6"), ((6, 1), "12.6"), ((13, 0), "13.0")])

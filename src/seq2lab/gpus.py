@@ -10,17 +10,8 @@ import torch
 from seq2lab.errors import UserError
 
 VISIBLE = "CUDA_VISIBLE_DEVICES"
-OLDEST_DRIVERS = {11: 450, 12: 525, 13: 580}  # for each major version of CUDA
-# torch's builds, newest first: the oldest driver, and the range of compute capabilities that has kernels.
-BUILDS = {
-    "cu130": (580, (7, 5), (12, 9)),
-    "cu126": (525, (5, 0), (9, 0)),
-    "cu128": (525, (7, 5), (12, 9)),
-    "cu118": (450, (3, 7), (9, 0)),
-}
+OTHER_BUILD = "Install a build of torch for this card and driver: https://pytorch.org/get-started/locally/"
 SMI_SECONDS = 10
-
-Capability = tuple[int, ...]
 
 
 class Card(NamedTuple):
@@ -28,7 +19,6 @@ class Card(NamedTuple):
 
     name: str
     driver: str
-    capability: Capability  # empty if the driver is too old to say
 
 
 class BrokenDriver(Exception):
@@ -47,19 +37,16 @@ def names_of_usable() -> list[str]:
 
 
 def installed() -> list[Card]:
-    for fields in ("name,driver_version,compute_cap", "name,driver_version"):  # the second for old drivers
-        command = ["nvidia-smi", f"--query-gpu={fields}", "--format=csv,noheader"]
-        try:
-            answer = subprocess.run(command, capture_output=True, timeout=SMI_SECONDS)
-        except OSError:
-            return []
-        except subprocess.TimeoutExpired:
-            raise BrokenDriver("nvidia-smi does not answer. Restart the machine.") from None
-        text = answer.stdout.decode(errors="replace")
-        if answer.returncode == 0:
-            rows = re.findall(r"^([^,\n]+), *(\d[\d.]*)(?:, *(\d+\.\d+))?", text, re.MULTILINE)
-            return [Card(name, driver, _numbers(capability)) for name, driver, capability in rows]
-    if "mismatch" in text:
+    command = ["nvidia-smi", "--query-gpu=name,driver_version", "--format=csv,noheader"]
+    try:
+        answer = subprocess.run(command, capture_output=True, errors="replace", timeout=SMI_SECONDS)
+    except OSError:
+        return []
+    except subprocess.TimeoutExpired:
+        raise BrokenDriver("nvidia-smi does not answer. Restart the machine.") from None
+    if answer.returncode == 0:
+        return [Card(*row) for row in re.findall(r"^([^,\n]+), *(\d[\d.]*)", answer.stdout, re.MULTILINE)]
+    if "mismatch" in answer.stdout:
         raise BrokenDriver("NVIDIA's driver was updated while the old one was running. Restart the machine.")
     return []  # a cluster's nodes without a GPU often have nvidia-smi too
 
@@ -72,8 +59,9 @@ def problems() -> list[str]:
         return [f"torch cannot use this machine's GPU: {error}"]
     if torch.cuda.is_available():
         lacking = sorted(set(range(torch.cuda.device_count())) - set(usable()))
-        return list(dict.fromkeys(_without_kernels(number, cards) for number in lacking))
-    return list(dict.fromkeys(f"torch cannot use the {card.name}: {_cause(card, cards)}" for card in cards))
+        return list(dict.fromkeys(map(_without_kernels, lacking)))
+    names = dict.fromkeys(f"{card.name} (driver {card.driver})" for card in cards)
+    return [f"torch cannot use the {name}: {_cause(len(cards))}" for name in names]
 
 
 def _has_kernels(number: int) -> bool:
@@ -87,47 +75,28 @@ def _has_kernels(number: int) -> bool:
     )
 
 
-def _without_kernels(number: int, cards: list[Card]) -> str:
-    name, capability = torch.cuda.get_device_name(number), torch.cuda.get_device_capability(number)
-    remedy = _installation(Card(name, cards[0].driver if cards else "", capability))
+def _without_kernels(number: int) -> str:
+    name, (major, minor) = torch.cuda.get_device_name(number), torch.cuda.get_device_capability(number)
+    cause, remedy = f"this build has no kernels for compute capability {major}.{minor}", OTHER_BUILD
     if others := names_of_usable():
         shown = ",".join(others) if "".join(others).isdecimal() else "(the others)"
         remedy = f"Use the other GPUs with {VISIBLE}={shown}. For this one: {remedy}"
-    version = ".".join(map(str, capability))
-    return (
-        f"torch cannot use the {name}: this build has no kernels for compute capability {version}. {remedy}"
-    )
+    return f"torch cannot use the {name}: {cause}. {remedy}"
 
 
-def _cause(card: Card, cards: list[Card]) -> str:
+def _cause(card_count: int) -> str:
+    """Why CUDA does not start, in torch's own words, and the remedy."""
+    said = "CUDA does not start"
+    try:
+        torch.cuda.init()
+    except (AssertionError, RuntimeError) as error:  # the first from a build without CUDA
+        said = str(error).strip().partition("\n")[0].rstrip(".")
     first = os.environ.get(VISIBLE, "0").split(",")[0].strip()
-    is_shown = int(first) < len(cards) if first.isdecimal() else first.startswith(("GPU-", "MIG-"))
-    hidden = (
-        "" if is_shown else f"{VISIBLE} hides it. Unset that, or under SLURM ask for a GPU with --gpus=1."
-    )
-    if not torch.version.cuda:
-        cause = "this build of torch has no CUDA."
-    elif _numbers(card.driver)[0] < (needed := OLDEST_DRIVERS.get(_numbers(torch.version.cuda)[0], 580)):
-        cause = f"its build for CUDA {torch.version.cuda} needs driver {needed}, and this is {card.driver}."
-    else:
-        return hidden or "CUDA does not start. Restart the machine, or start its container with --gpus=all."
-    return f"{cause} {_installation(card)}" + (f"\nAlso, {hidden}" if hidden else "")
-
-
-def _installation(card: Card) -> str:
-    capability = card.capability or (8, 0)
-    fitting = {build: driver for build, (driver, low, high) in BUILDS.items() if low <= capability <= high}
-    if not fitting:
-        return "See pytorch.org for a build that serves this card."
-    for build, driver in fitting.items():
-        if not card.driver or _numbers(card.driver)[0] >= driver:
-            index = f"https://download.pytorch.org/whl/{build}"
-            return f"Run `pip uninstall torch`, then `pip install torch --index-url {index}`."
-    return f"Update the driver to {max(fitting.values())} or later."
-
-
-def _numbers(version: str) -> tuple[int, ...]:
-    return tuple(map(int, re.findall(r"\d+", version)))
+    is_shown = int(first) < card_count if first.isdecimal() else first.startswith(("GPU-", "MIG-"))
+    if not is_shown:
+        return f"{said}. {VISIBLE} hides it. Unset that, or under SLURM ask for a GPU with --gpus=1."
+    restart = "If the build fits, restart the machine, or start its container with --gpus=all."
+    return f"{said}. {OTHER_BUILD}\n{restart}" if torch.version.cuda else f"{said}. {OTHER_BUILD}"
 
 
 def choose_device(name: str | None) -> torch.device:

@@ -10,6 +10,7 @@ from unittest.mock import patch
 
 import pytest
 import torch
+from recorded_graphs import NOT_RECORDED, record_graphs
 
 from interruptions import posix_only
 from pretend_gpus import V100, install_cards, torch_sees
@@ -56,17 +57,17 @@ def test_real_trials_find_a_broken_fast_path_and_the_report_is_public(tmp_path, 
     assert report["wandb"]["logged_in"] and "Chinese" in report["fonts"]["found"]
     text = as_text(report)
     assert "SEQ2LAB_PLAIN=adamw seq2lab train\n" in text
-    assert "Tesla V100-SXM2-32GB (torch does not see it)" in text and "whl/cu126" in text
+    assert "Tesla V100-SXM2-32GB (torch does not see it)" in text and "pytorch.org" in text
     for private in (key, "GPU-8f6e", str(tmp_path), sys.prefix, os.environ["SEQ2LAB_CACHE"]):
         assert private not in printed + text
 
 
 @pytest.mark.usefixtures("tiny_trials")
 def test_a_trial_replays_graphs_or_says_why_not(tmp_path, monkeypatch):
-    given = trial.Trial(plain="kernels,loss,additive", graphs=True)  # a recording cannot hold those
+    given = trial.Trial(plain=NOT_RECORDED, graphs=True)
     eager = call_here(None, trial.measure, given, tmp_path)
     assert "graphs" not in eager.fast_paths and " ".join(eager.warnings).count("runs eagerly") >= 2
-    monkeypatch.setattr("seq2lab.accelerate.graphs.DEVICES", {"cpu"})
+    record_graphs(monkeypatch)
     replayed = call_here(None, trial.measure, given, tmp_path)
     assert "graphs" in replayed.fast_paths and not replayed.warnings
     assert replayed.losses == pytest.approx(eager.losses)
@@ -84,7 +85,7 @@ def test_a_card_that_cudnn_refuses_still_gets_its_remedy(tmp_path, monkeypatch):
     monkeypatch.setattr(torch.backends.cudnn, "version", refuse)
     found = machine.accelerators()
     remedy, refusal = found["problems"]
-    assert "whl/cu126" in remedy and "cuDNN version 91300" in refusal and not found["devices"][0]["usable"]
+    assert "pytorch.org" in remedy and "cuDNN version 91300" in refusal and not found["devices"][0]["usable"]
 
 
 @pytest.mark.gpu
