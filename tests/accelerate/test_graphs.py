@@ -13,7 +13,7 @@ from torch import Tensor, nn
 
 from seq2lab.accelerate import graphs
 from seq2lab.accelerate.graphs import Graphs, padded_size
-from seq2lab.accelerate.graphs.trace import Trace
+from seq2lab.accelerate.graphs.trace import CallTrace
 
 TEMPERATURE, SPARSE = 1.0, torch.eye(2).to_sparse()
 
@@ -126,7 +126,7 @@ def test_a_change_after_the_capture_takes_effect_at_once(graph_device, caplog, b
 
 
 def test_a_tensor_from_the_host_is_named():
-    trace = Trace(torch.device("meta"))
+    trace = CallTrace(torch.device("meta"))
     trace.run(Tensor.to, (torch.ones(2, device="meta"), torch.bfloat16))
     assert trace.problem is None
     trace.run(Tensor.to, (torch.ones(2), "meta"))

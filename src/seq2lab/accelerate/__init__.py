@@ -15,12 +15,13 @@ from seq2lab.accelerate.coverage import COVERAGE
 from seq2lab.accelerate.decoder_layer import DECODER_LAYER
 from seq2lab.accelerate.dropout import DROPOUT
 from seq2lab.accelerate.encoder import ENCODER
-from seq2lab.accelerate.graphed_beam import GraphedBeam
+from seq2lab.accelerate.graphed_beam import GraphedBeam, report_eager
 from seq2lab.accelerate.linear import LINEAR, time_loop_path
 from seq2lab.accelerate.loss import LOSS
 from seq2lab.accelerate.lstm import LSTM
 from seq2lab.accelerate.memory import MEMORY
 from seq2lab.accelerate.multihead import MULTIHEAD
+from seq2lab.accelerate.products import products_in_bfloat16
 from seq2lab.accelerate.reuse import weights_reused
 from seq2lab.accelerate.sdpa import SDPA
 from seq2lab.accelerate.table import TABLE
@@ -29,7 +30,7 @@ from seq2lab.search.beam import BeamSearch, beam_search
 from seq2lab.search.candidates import best_candidates_by_blocks, may_choose
 from seq2lab.search.stepper import Stepper
 
-__all__ = ["fast_beam", "speed_up", "weights_reused"]
+__all__ = ["fast_beam", "kernels", "products_in_bfloat16", "report_eager", "speed_up", "weights_reused"]
 
 ON_ANY_DEVICE = [TABLE, COPY]
 ON_A_GPU = [cells.FUSED_LSTM, cells.FUSED_GRU]

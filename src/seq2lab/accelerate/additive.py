@@ -12,7 +12,7 @@ from torch.utils.checkpoint import checkpoint
 
 from seq2lab.accelerate import kernels
 from seq2lab.accelerate.agreement import FastPath, is_stock, small_linear
-from seq2lab.accelerate.first_order import refuse_second_order
+from seq2lab.accelerate.gradients import refuse_second_order
 from seq2lab.models.attention import ConcatAttention
 
 LONGEST_KEPT = 32  # without the kernels: source positions up to which keeping the hidden layer is cheaper

@@ -83,14 +83,13 @@ def _residuals(layer: DecoderLayer) -> list[Residual]:
 
 
 def _serves(layer: DecoderLayer) -> bool:
-    """Whether it has the parts that the kernel has, with their usual sizes and with no hook."""
+    """Whether it has the parts that the kernel has, with their usual sizes."""
     try:
         size, inner_size = _linears(layer)[-1].weight.shape
         first = layer.around_self
         shapes = [(size, size)] * 6 + [(inner_size, size), (size, inner_size)]
         return (
-            not is_watched(*(each for each in layer.modules() if each is not layer))
-            and all(type(each) in (nn.Linear, FastLinear) for each in _linears(layer))
+            all(type(each) in (nn.Linear, FastLinear) for each in _linears(layer))
             and [each.weight.shape for each in _linears(layer)] == shapes
             and (type(layer.network), len(layer.network), type(layer.network[1]))
             == (nn.Sequential, 3, nn.ReLU)

@@ -8,7 +8,7 @@ from torch import Tensor, nn
 
 from seq2lab.accelerate import kernels
 from seq2lab.accelerate.agreement import FastPath, is_stock
-from seq2lab.accelerate.first_order import refuse_second_order
+from seq2lab.accelerate.gradients import refuse_second_order
 from seq2lab.accelerate.products import Factor, weight_gradient
 from seq2lab.models.encoders import RecurrentEncoder
 

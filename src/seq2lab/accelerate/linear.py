@@ -13,7 +13,7 @@ import torch
 from torch import Tensor, nn
 
 from seq2lab.accelerate.agreement import FastPath, is_stock
-from seq2lab.accelerate.first_order import refuse_second_order
+from seq2lab.accelerate.gradients import Gather, refuse_second_order
 from seq2lab.accelerate.products import Factor, under_autocast, weight_gradient, working_copy
 from seq2lab.accelerate.reuse import reused
 from seq2lab.accelerate.watchers import is_watched
@@ -63,11 +63,15 @@ class Uses:
         return product if self.is_mixed else product.to(inputs.dtype)
 
     def backward(self, call: int, inputs: Tensor, gradient: Tensor) -> Tensor:
-        """The gradient of one call's `inputs`. That of the weights is left to `_Gather`."""
+        """The gradient of one call's `inputs`. That of the weights is left to `weight_gradients`."""
         refuse_second_order()
         gradient = gradient.to(self.forward.weight.dtype)
         self.inputs[call], self.gradients[call] = inputs, gradient
         return self._transposed(gradient)
+
+    def weight_gradients(self) -> tuple[Tensor, Tensor | None]:
+        inputs, gradients = _drain(self.inputs), _drain(self.gradients)
+        return weight_gradient(inputs, gradients), None if self.forward.bias is None else gradients.sum(0)
 
     @cached_property
     def _transposed(self) -> Factor:
@@ -80,7 +84,7 @@ def uses_of(layer: nn.Linear) -> tuple[Uses, Tensor]:
     def begin() -> tuple[Uses, Tensor]:
         calls = Uses(layer)
         with torch.enable_grad():
-            return calls, _Gather.apply(layer.weight, layer.bias, calls)
+            return calls, Gather.apply(calls.weight_gradients, layer.weight, layer.bias)
 
     return reused(layer, begin)
 
@@ -116,21 +120,6 @@ class _Call(torch.autograd.Function):
     @staticmethod
     def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor, None, None]:
         return ctx.calls.backward(id(ctx), *ctx.saved_tensors, gradient), None, None
-
-
-class _Gather(torch.autograd.Function):
-    """Every call depends on this node's empty output, so autograd comes here after them all."""
-
-    @staticmethod
-    def forward(ctx: Any, weight: Tensor, bias: Tensor | None, calls: Uses) -> Tensor:
-        ctx.calls = calls
-        ctx.set_materialize_grads(False)
-        return weight.new_empty(0)
-
-    @staticmethod
-    def backward(ctx: Any, _: Tensor) -> tuple[Tensor, Tensor | None, None]:
-        inputs, gradients = _drain(ctx.calls.inputs), _drain(ctx.calls.gradients)
-        return weight_gradient(inputs, gradients), gradients.sum(0) if ctx.needs_input_grad[1] else None, None
 
 
 def _drain(by_call: dict[int, Tensor]) -> Tensor:

@@ -11,7 +11,7 @@ from torch import Tensor, nn
 
 from seq2lab.accelerate import kernels
 from seq2lab.accelerate.agreement import FastPath, is_stock, small_linear
-from seq2lab.accelerate.first_order import refuse_second_order
+from seq2lab.accelerate.gradients import refuse_second_order
 from seq2lab.accelerate.products import Factor, weight_gradient, working_copy
 from seq2lab.accelerate.watchers import is_watched
 from seq2lab.data.tokenizer import PAD

@@ -4,14 +4,14 @@ Step by step, autograd writes a tensor [B,S,D] for each product and adds it to t
 a picture, that takes longer than the products themselves.
 """
 
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 
 import torch
 from torch import Tensor
 
 from seq2lab.accelerate.agreement import FastPath
-from seq2lab.accelerate.first_order import refuse_second_order
+from seq2lab.accelerate.gradients import Gather, refuse_second_order
 from seq2lab.accelerate.watchers import is_watched
 from seq2lab.models.attention import Attention, Memory
 from seq2lab.models.encoders import Encoded
@@ -58,7 +58,7 @@ class _Factor(Tensor):
     @cached_property
     def gathering(self) -> tuple[Tensor, Calls]:
         calls: Calls = {}
-        return _Gather.apply(self, calls), calls
+        return Gather.apply(partial(_gradient_of_right, calls), self), calls
 
 
 def _can_gather(left: Any, right: Any) -> bool:
@@ -68,7 +68,7 @@ def _can_gather(left: Any, right: Any) -> bool:
 
 
 class _Product(torch.autograd.Function):
-    """It leaves the gradient of `right` to `_Gather`, whose output `link` is."""
+    """It leaves the gradient of `right` to `Gather`, whose output `link` is."""
 
     @staticmethod
     def forward(ctx: Any, left: Tensor, right: Tensor, link: Tensor, calls: Calls) -> Tensor:
@@ -84,19 +84,10 @@ class _Product(torch.autograd.Function):
         return gradient @ right.mT, None, None, None
 
 
-class _Gather(torch.autograd.Function):
-    """Every product depends on this node's empty output, so autograd comes here after them all."""
-
-    @staticmethod
-    def forward(ctx: Any, right: Tensor, calls: Calls) -> Tensor:
-        ctx.calls = calls
-        return right.new_empty(0)
-
-    @staticmethod
-    def backward(ctx: Any, _: Tensor) -> tuple[Tensor, None]:
-        lefts, gradients = (torch.cat(each, 1) for each in zip(*ctx.calls.values(), strict=True))
-        ctx.calls.clear()
-        return lefts.mT @ gradients, None
+def _gradient_of_right(calls: Calls) -> tuple[Tensor]:
+    lefts, gradients = (torch.cat(each, 1) for each in zip(*calls.values(), strict=True))
+    calls.clear()
+    return (lefts.mT @ gradients,)
 
 
 MEMORY = FastPath("memory", Attention, GatheringAttention)

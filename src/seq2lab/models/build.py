@@ -9,12 +9,11 @@ from functools import partial
 from typing import Any
 
 from seq2lab.errors import UserError
-from seq2lab.models import copy, coverage, local, transformer  # noqa: F401 (they register their parts)
+from seq2lab.models import copy, coverage, local, picture_encoders, transformer  # noqa: F401 (they register)
 from seq2lab.models.attention import NoAttention
 from seq2lab.models.decoders import PlainDecoder
 from seq2lab.models.embedding import Embedding
 from seq2lab.models.gate import GatedAttention
-from seq2lab.models.picture_encoders import PictureEncoder
 from seq2lab.models.seq2seq import Seq2Seq
 from seq2lab.registry import lookup, names
 from seq2lab.settings import Rate, Width, check, construct, keywords_of, split_name
@@ -54,8 +53,7 @@ def _assemble(
     context_gate: bool = False,
 ) -> Seq2Seq:
     decoder_name, settings = split_name(decoder, "model.decoder")
-    attention_name = split_name(attention, "model.attention")[0]
-    _check_pairing(decoder_name, attention_name)
+    _check_pairing(decoder_name, split_name(attention, "model.attention")[0])
     new_embedding = partial(
         Embedding, size=embedding_size, scaled=scale_embeddings, word_dropout=word_dropout
     )
@@ -76,16 +74,6 @@ def _assemble(
 
     given = {"feature_size": decoder.size, "vocab_size": target_vocab_size}
     output = _build("output", output, embedding=embedding, tie_embeddings=tie_embeddings, **given)
-    if isinstance(encoder, PictureEncoder) and (output.copies or share_embeddings):
-        raise UserError(
-            "A picture has no tokens to copy, and no embeddings to share. "
-            "Choose model/output=softmax and model.share_embeddings=false."
-        )
-    if output.copies and not gives_weights(attention_name):
-        raise UserError(
-            "Copying needs attention weights, and the attention 'none' has none. "
-            "Choose an attention, or model/output=softmax."
-        )
     return Seq2Seq(encoder, decoder, output)
 
 

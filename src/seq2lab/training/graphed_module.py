@@ -12,7 +12,7 @@ from torch import Tensor, nn, optim
 from torch.nn import functional
 
 from seq2lab.accelerate.graphs import Graphs, padded_size
-from seq2lab.config.schema import Settings
+from seq2lab.config.schema import RunPlan
 from seq2lab.data.tokenizer import PAD
 from seq2lab.models.seq2seq import Seq2Seq
 from seq2lab.training.callbacks.training_loss import TrainingLoss
@@ -37,9 +37,9 @@ class GraphedModule(Seq2SeqModule):
     A run that cannot have graphs at all is trained as `Seq2SeqModule` trains it.
     """
 
-    def __init__(self, network: Seq2Seq, settings: Settings, total_steps: int) -> None:
-        super().__init__(network, settings, total_steps)
-        self._batch_size = settings.trainer.batch_size or 0  # there is none under trainer.batch_tokens
+    def __init__(self, network: Seq2Seq, plan: RunPlan, total_steps: int) -> None:
+        super().__init__(network, plan, total_steps)
+        self._batch_size = plan.trainer.batch_size or 0  # there is none under trainer.batch_tokens
         self._graphs: Graphs[tuple[dict[str, Any], Tensor]] | None = None
         self._step_on_device: Tensor | None = None
         self._has_named_micro_batches = False

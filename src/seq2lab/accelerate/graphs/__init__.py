@@ -15,7 +15,7 @@ from torch.utils._pytree import tree_flatten, tree_leaves, tree_map_only
 
 from seq2lab.accelerate.graphs.backends import CaptureFailed, CudaBackend
 from seq2lab.accelerate.graphs.python_state import PythonState
-from seq2lab.accelerate.graphs.trace import Trace
+from seq2lab.accelerate.graphs.trace import CallTrace
 
 log = logging.getLogger(__name__)
 
@@ -101,7 +101,7 @@ class Graphs(Generic[T]):
 
     def _warm_up(self, key: Hashable, arguments: tuple[Any, ...]) -> T:
         """An eager call, which shows whether a capture would fail before one is tried."""
-        trace = Trace(self.device)
+        trace = CallTrace(self.device)
         result, problem = self._backend.warm_up(partial(trace.run, self.function, _copy(arguments)))
         if self.why_eager:  # the function itself has given up
             return result
@@ -114,7 +114,7 @@ class Graphs(Generic[T]):
         return result
 
     def _capture(self, key: Hashable, arguments: tuple[Any, ...]) -> T:
-        trace, inputs = Trace(self.device), _copy(arguments)
+        trace, inputs = CallTrace(self.device), _copy(arguments)
         try:
             outputs, replay = self._backend.capture(partial(trace.run, self.function, inputs))
         except CaptureFailed as failure:

@@ -23,7 +23,7 @@ _INDEXING = {aten.index, aten.index_put, aten.index_put_, aten._index_put_impl_}
 _COPYING = {aten._to_copy, aten.copy_}
 
 
-class Trace(TorchDispatchMode):
+class CallTrace(TorchDispatchMode):
     """Two calls with the same `signature` ran the same operations, on the same shapes and Python numbers."""
 
     def __init__(self, device: torch.device) -> None:
