@@ -5,7 +5,7 @@ from random import Random
 
 import torch
 
-from seq2lab.data.pictures.shapes import write_scenes
+from seq2lab.data.datasets.shapes import write_scenes
 
 SHAPES = ["task=captioning", "data.train_size=40", "data.held_out_size=4"]
 SOUNDS = {"a": "AA", "b": "B", "c": "K", "d": "D", "e": "EH", "o": "OW", "x": "K S"}

@@ -1,5 +1,7 @@
 # @package _global_
-# The CMU Pronouncing Dictionary: English words and their phonemes. See docs/transduction.md.
+# The CMU Pronouncing Dictionary: English words and their phonemes. See docs/tasks.md.
+# The split has 108,926, 5,447 and 12,855 rows. No test word is in training; 698 validation words are, with
+# another pronunciation.
 data:
   name: cmudict
   root: null  # CNTK's folder of the usual split, or one with train.tsv, valid.tsv and test.tsv

@@ -1,5 +1,5 @@
 # @package _global_
-# CNN/Daily Mail: news articles and their highlights (Hermann et al. 2015). See docs/summarisation.md.
+# CNN/Daily Mail: news articles and their highlights (Hermann et al. 2015). See docs/tasks.md.
 data:
   name: cnndm
   root: null  # a folder with train.jsonl, valid.jsonl and test.jsonl

@@ -2,7 +2,7 @@
 # Your own corpus. Each path is a table file, the prefix of PREFIX.LANG, or a pattern for shards of either.
 data:
   name: files
-  source_lang: null
+  source_lang: null  # a code such as de or zh-TW, or any label
   target_lang: null
   train: null  # one path, or a list
   valid: null  # null: held out from the training data
@@ -21,7 +21,7 @@ data:
   break_codes: true  # in a translation memory, a code for a line break reads as a space
   held_out_size: null  # null: suited to the size of the corpus
   hold_out_lemmas: true  # with features_column: a drawn set shares no lemma with training
-  split_seed: 0
+  split_seed: 0  # of the splits and the tokenizers
   autoencode: false  # true: each source is its own target
   reuse_column: false  # true: one column or file may be both sides, even where there is another
   max_length: auto  # words; a longer training pair is dropped. auto: 100, unless that drops too much

@@ -1,5 +1,5 @@
 # @package _global_
-# 8,000 photos with five captions each (Hodosh, Young and Hockenmaier 2013). See docs/captioning.md.
+# 8,000 photos with five captions each (Hodosh, Young and Hockenmaier 2013). See docs/tasks.md.
 data:
   name: flickr8k
   root: null  # the folder into which the public release is unpacked

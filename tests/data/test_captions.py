@@ -11,9 +11,9 @@ import pyarrow
 import pyarrow.parquet
 import pytest
 
-from seq2lab.data.pictures import rows as rows_module
-from seq2lab.data.pictures.corpora import CaptionFiles
-from seq2lab.data.pictures.flickr import flickr8k, flickr8k_files
+from seq2lab.data.corpora import Files
+from seq2lab.data.datasets import flickr8k
+from seq2lab.data.readers import caption_rows
 from seq2lab.errors import UserError
 
 DOG, RUNS, SIGN = "A dog.", "A dog runs, and barks.", '" Stop " says a sign .'
@@ -53,7 +53,7 @@ def write(path, text):
 
 
 def corpus(path, images=None, **settings):
-    return CaptionFiles(source_kind="pictures", train=str(path), images=images and str(images), **settings)
+    return Files(source_kind="pictures", train=str(path), images=images and str(images), **settings)
 
 
 def read_captions(path, **settings):
@@ -335,7 +335,7 @@ def test_pictures_inside_parquet_are_refused(tmp_path):
 def test_coco_may_be_larger_than_other_json_but_has_a_limit(tmp_path, monkeypatch):
     path = write(tmp_path / "t.json", coco(info="x" * (34 << 20)))
     assert read(path) == {"train": PAIRS}
-    monkeypatch.setattr(rows_module, "MAX_JSON_BYTES", 1 << 20)
+    monkeypatch.setattr(caption_rows, "MAX_JSON_BYTES", 1 << 20)
     with pytest.raises(UserError, match="limit of 1 MB"):
         read_captions(path)
 
@@ -355,8 +355,8 @@ def make_flickr8k(root, texts, photos):
 )
 def test_flickr8k_has_the_published_splits(tmp_path, texts, photos):
     files = make_flickr8k(tmp_path, texts, photos)
-    assert flickr8k_files(tmp_path) == files
-    assert {split: [pair[:2] for pair in pairs] for split, pairs in flickr8k(tmp_path).items()} == {
+    assert flickr8k.text_files(tmp_path) == files
+    assert {split: [pair[:2] for pair in pairs] for split, pairs in flickr8k.read(tmp_path).items()} == {
         split: [(str(tmp_path.resolve() / photos / f"{name}.jpg"), f'" {name} " {i} .') for i in range(2)]
         for split, name in zip(("train", "valid", "test"), "bca", strict=True)
     }
@@ -370,7 +370,7 @@ def test_a_wrong_flickr8k_root_says_what_is_expected(tmp_path):
         ("", "no photo such as b"),
     ]:
         with pytest.raises(UserError, match=f"{cause}.*Unpack Flickr8k_text.zip"):
-            flickr8k(tmp_path / root)
+            flickr8k.read(tmp_path / root)
     write(files[1], "z.jpg\n")
     with pytest.raises(UserError, match=r"z\.jpg, which has no caption"):
-        flickr8k(tmp_path)
+        flickr8k.read(tmp_path)

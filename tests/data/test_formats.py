@@ -159,7 +159,7 @@ def test_a_run_of_0_3_0_reads_its_memory_as_it_did(write):
     path = write("a.tmx", memory('one<ph type="lb"/>two<ph/>Three', "windows-1252"), "cp1252")
     stored = {"train": str(path), "source_lang": "en", "target_lang": "fr", "encoding": "utf-8"}
     data = upgrade_config({"data": {"name": "files", **stored}})["data"]
-    assert with_earlier_rules({"data": data | stored}, ["data.encoding"])["data"]["encoding"] is None
+    assert with_earlier_rules({"data": data | stored}, ["data.encoding"], "0.3.0")["data"]["encoding"] is None
     del data["name"]
     assert [pair[:2] for pair in Files(**data).read()["train"]] == [("onetwoThree", "thé")]
     assert pairs_of(path) == [("one two Three", "thé")]

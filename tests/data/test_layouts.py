@@ -12,8 +12,8 @@ import pyarrow.parquet
 import pytest
 
 from seq2lab.cli.main import main
-from seq2lab.data.built_in import CmuDict
 from seq2lab.data.corpora import Files
+from seq2lab.data.datasets import CmuDict
 from seq2lab.data.lines import read_parallel, read_segments
 from seq2lab.errors import UserError
 
@@ -387,3 +387,45 @@ def test_one_wmt_file_gives_the_source_the_output_and_the_reference(save, capsys
     files = [f"--{option}={path}" for option in ("input", "hypothesis", "reference")]
     main(["evaluate", *files, "--group-references", "--metrics=accuracy", "--json"])
     assert json.loads(capsys.readouterr().out)["accuracy"] == 0
+
+
+def test_what_only_looks_like_a_comment_or_a_variant_stays(save):
+    for pairs in (
+        [("# tob", "hash tob"), ("zim", "zims")],
+        [("tob", "tob # ing"), ("zim", "zims"), ("vep", "vep // ing"), ("dax", "daxes")],
+        [("x[1]", "load x"), ("y[2]", "load y")],
+    ):
+        assert read(save("t.tsv", "".join(f"{a}\t{b}\n" for a, b in pairs)), "symbols") == pairs
+
+
+def test_a_comment_is_left_out_with_a_warning_unless_the_columns_are_named(save):
+    path = save("t.dict", "; File: words\n# VERSION 1.0\ntob T AA B # invented\nzim Z IH M\n")
+    assert read(path, "symbols") == [("tob", "T AA B"), ("zim", "Z IH M")]
+    assert corpus(path, "symbols").describe()[0].startswith("Warning: t.dict: a comment")
+    assert read(path, "symbols", columns=[1, 2])[0] == ("tob", "T AA B # invented")
+
+
+def test_a_header_may_begin_with_a_hash(save):
+    assert read(save("t.tsv", "# word\tphonemes\ntob\tT AA B\n"), "symbols") == [("tob", "T AA B")]
+
+
+@pytest.mark.parametrize(
+    ("name", "text", "said"),
+    [
+        ("t.dict", "TOB 1 T AA B\nTOB 2 T OW B\nZIM 1 Z IH M\n", "number before each answer"),
+        ("t.out", '("tob" nil (((t o b) 1)))\n("zim" nil (((z i m) 1)))\n', "two columns"),
+        ("t.csv", 'word,phonemes\ntob,"T AA B\nT OW B"\nzim,Z IH M\n', "data.lists=alternatives"),
+    ],
+)
+def test_an_answer_with_more_in_it_than_its_symbols_is_refused(save, name, text, said):
+    assert said in refusal(save(name, text), "symbols")
+
+
+def test_a_column_of_other_splits_is_passed_over_once_the_sides_are_named(save):
+    path = save("t.csv", "word,form,split\ntob,tobs,train\nzim,zims,devtest\n")
+    assert "data.columns=" in refusal(path, "symbols")
+    named = corpus(path, "symbols", columns=["word", "form"])
+    assert [pair.source for pair in named.read()["train"]] == ["tob", "zim"]
+    assert any(line.startswith("Warning") and "devtest" in line for line in named.describe())
+    path = save("t.csv", "word,form,part\ntob,tobs,train_set\nzim,zims,test_set\n")
+    assert list(corpus(path, "symbols").read()) == ["train", "test"]

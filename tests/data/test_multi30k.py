@@ -8,8 +8,7 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import pytest
 
-from seq2lab.data import multi30k
-from seq2lab.data.built_in import Multi30k
+from seq2lab.data.datasets import Multi30k, multi30k
 from seq2lab.data.prepare import prepare
 from seq2lab.data.tokenizer import TokenizerSettings
 from seq2lab.errors import UserError

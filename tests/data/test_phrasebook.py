@@ -6,11 +6,10 @@ from collections import Counter
 
 import pytest
 
-from seq2lab.data.phrasebook import generate, lexicon
-from seq2lab.data.phrasebook.clauses import conjugated
-from seq2lab.data.phrasebook.everyday import EVERYDAY, GREETING
-from seq2lab.data.phrasebook.nouns import Nominal
-from seq2lab.data.phrasebook.phrase import linked, spell
+from seq2lab.data.datasets.phrasebook import EVERYDAY, GREETING, generate, lexicon
+from seq2lab.data.datasets.phrasebook.clauses import conjugated
+from seq2lab.data.datasets.phrasebook.nouns import Nominal
+from seq2lab.data.datasets.phrasebook.phrase import linked, spell
 
 
 @pytest.fixture(scope="module")
@@ -181,7 +180,7 @@ def test_the_seed_alone_fixes_the_held_out_sets(corpus):
 
 
 def test_another_process_makes_the_same_corpus():
-    code = "from seq2lab.data.phrasebook import generate; print(ascii(generate(3, 300, 20)))"
+    code = "from seq2lab.data.datasets.phrasebook import generate; print(ascii(generate(3, 300, 20)))"
     environment = {**os.environ, "PYTHONHASHSEED": "12345"}
     output = subprocess.check_output([sys.executable, "-c", code], env=environment, encoding="utf-8")
     assert output.strip() == ascii(generate(3, 300, 20))

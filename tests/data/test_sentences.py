@@ -3,7 +3,7 @@ import random
 import pytest
 
 from seq2lab.data.lines import clean
-from seq2lab.data.losses import lost_in_translation
+from seq2lab.data.missing_numbers import lost_in_translation
 from seq2lab.data.sentences import join_sentences, split_sentences
 
 

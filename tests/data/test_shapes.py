@@ -5,8 +5,8 @@ from pathlib import Path
 import numpy as np
 from scipy import ndimage
 
+from seq2lab.data.datasets.shapes import BACKGROUND, COLOURS, SHAPES, SIZE, scenes, write_scenes
 from seq2lab.data.pictures.files import pixels
-from seq2lab.data.pictures.shapes import BACKGROUND, COLOURS, SHAPES, SIZE, scenes, write_scenes
 
 
 def describe(picture):

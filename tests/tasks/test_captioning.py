@@ -12,7 +12,7 @@ from seq2lab.analysis.comparison import compare
 from seq2lab.analysis.diagnosis import diagnose
 from seq2lab.cli.main import main
 from seq2lab.data.cache import file_digest
-from seq2lab.data.pictures.corpora import CaptionFiles
+from seq2lab.data.corpora import Files
 from seq2lab.data.prepare import prepare
 from seq2lab.data.tokenizer import TokenizerSettings
 from seq2lab.errors import UserError
@@ -60,7 +60,7 @@ def test_a_picture_is_on_one_side_of_the_split_even_under_two_names(tmp_path):
         shutil.copy(path, tmp_path / f"copy of {path.name}")
     table = write(tmp_path / "captions.tsv", [*rows, *(f"copy of {row} too" for row in rows)])
     corpus = prepare(
-        CaptionFiles(source_kind="pictures", train=str(table), held_out_size=5), TokenizerSettings("bpe")
+        Files(source_kind="pictures", train=str(table), held_out_size=5), TokenizerSettings("bpe")
     )
     trained = {corpus.train_source[index].path.read_bytes() for index in range(len(corpus.train_source))}
     valid, test = (
@@ -80,7 +80,7 @@ def test_missing_and_broken_pictures_are_named(tmp_path):
 
 
 def test_a_changed_picture_is_another_corpus(tmp_path):
-    corpus = CaptionFiles(source_kind="pictures", train=str(write(tmp_path / "c.tsv", photos(tmp_path))))
+    corpus = Files(source_kind="pictures", train=str(write(tmp_path / "c.tsv", photos(tmp_path))))
     before = prepare(corpus, TokenizerSettings("bpe")).corpus_hash
     with (tmp_path / "train-00001.png").open("ab") as file:
         file.write(b"\0")

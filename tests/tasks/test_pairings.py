@@ -46,7 +46,7 @@ NEWS, PICTURES = "task=summarisation data.train=absent", "task=captioning"
 )
 def test_a_senseless_pairing_is_refused(overrides, remedy):
     with pytest.raises(UserError, match=remedy):
-        read_settings(compose(overrides.split()))
+        assert read_settings(compose(overrides.split())).trial_network
 
 
 @pytest.mark.parametrize(

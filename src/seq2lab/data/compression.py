@@ -1,5 +1,6 @@
 """Files as bytes, plain or compressed. A file inside a zip archive has the path ARCHIVE.zip/NAME."""
 
+import os
 import re
 import zipfile
 from collections.abc import Iterator
@@ -24,6 +25,11 @@ _NOT_DATA = re.compile(
     r"|(/|\.(ids|scores|md|pdf))$",
     re.I,
 )
+
+
+def user_path(name: str) -> Path:
+    # No shell expands the ~ in an override. Unlike Path.expanduser, this lets a file's name start with one.
+    return Path(os.path.expanduser(name))  # noqa: PTH111
 
 
 def plain_name(path: Path) -> str:

@@ -3,19 +3,21 @@
 from abc import ABC, abstractmethod
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
+from functools import partial
 from itertools import chain
 from pathlib import Path
 from typing import Annotated, Any, ClassVar, Literal
 
 from pydantic import BeforeValidator
 
+from seq2lab.data.compression import user_path
 from seq2lab.data.filters import Filters, MaxLength, MaxRatio
 from seq2lab.data.kinds import TASKS, SourceKind, Task
 from seq2lab.data.lines import check_encoding
 from seq2lab.data.overlap import OverlapBy
 from seq2lab.data.pairs import Pair
-from seq2lab.data.patterns import user_path
 from seq2lab.data.readers import read_shards
+from seq2lab.data.readers.captions import read_captions
 from seq2lab.data.readers.locations import Named, Shard, find_shards
 from seq2lab.data.readers.request import Lists, Request
 from seq2lab.data.readers.split_column import assign
@@ -66,11 +68,11 @@ class Corpus(ABC):
     autoencode: bool = False  # read the pairs as usual, then make each source its own target
 
     def __post_init__(self) -> None:
-        if self.max_source_tokens and self.source_kind != "documents":
+        if self.max_source_tokens and not self.task.has_long_sources:
             raise UserError("data.max_source_tokens cuts documents. Remove it, or add task=summarisation.")
-        if self.max_ratio != "auto" and self.source_kind == "pictures":
+        if self.max_ratio != "auto" and not self.task.reads_text:
             raise UserError("data.max_ratio compares two lengths, and a picture has none. Remove it.")
-        if self.autoencode and (self.source_kind == "pictures" or self.has_tags):
+        if self.autoencode and (not self.task.reads_text or self.has_tags):
             raise UserError("data.autoencode needs sources that are plain text. Remove it.")
 
     @property
@@ -85,14 +87,14 @@ class Corpus(ABC):
     def languages(self) -> tuple[str, str]:
         """What the model reads and writes; "" if unknown. For a summary or a caption, one code is enough."""
         source, target = self.source_lang, self.source_lang if self.autoencode else self.target_lang
-        if self.source_kind in ("documents", "pictures"):
+        if self.task.has_one_language:
             return source or target, target or source
         return source, target
 
     def groups(self, drawn: bool) -> bool:
         """Whether a set's rows with one source are one example. Given sets of sentences are scored by row."""
         if self.group_references == "auto":
-            return drawn or self.source_kind != "sentences"
+            return drawn or not self.task.translates
         return self.group_references
 
     def files(self) -> dict[str, list[Path]]:
@@ -155,14 +157,16 @@ class Files(Corpus):
         super().__post_init__()
         train, valid, test = map(self._named, _SPLITS)
         needed: dict[str, object] = {"train": train}
-        if self.source_kind == "sentences":
+        if self.task.translates:
             needed |= {"source_lang": self.source_lang, "target_lang": self.target_lang}
         if missing := [f"data.{name}" for name, value in needed.items() if not value]:
             raise UserError(f"data=files needs {' and '.join(missing)}. {self.task.example}")
-        if self.has_tags and self.source_kind != "symbols":
+        if self.has_tags and not self.task.has_symbols:
             raise UserError("data.features_column is for task=transduction. Add that, or remove it.")
-        if self.images and self.source_kind != "pictures":
+        if self.images and self.task.reads_text:
             raise UserError("data.images is for task=captioning. Add that, or remove it.")
+        if not self.task.reads_text and (self.train_source or self.valid_source or self.test_source):
+            raise UserError("Captions need one table of file names and captions. Name it with data.train.")
         if self.held_out_size and valid and test:
             raise UserError("With data.valid and data.test nothing is held out. Remove data.held_out_size.")
         check_encoding(self.encoding)
@@ -194,7 +198,8 @@ class Files(Corpus):
 
     def _read(self, request: Request) -> dict[str, Iterable[Pair]]:
         sets = self._shards(request)
-        parts = iter(read_shards(request, list(chain(*sets.values()))))
+        read = read_shards if self.task.reads_text else partial(read_captions, images=self.images)
+        parts = iter(read(request, list(chain(*sets.values()))))
         return assign(request, {name: [(shard[0], next(parts)) for shard in sets[name]] for name in sets})
 
     def _request(self) -> Request:
@@ -205,7 +210,7 @@ class Files(Corpus):
             encoding=self.encoding,
             break_codes=self.break_codes,
             autoencode=self.autoencode or self.reuse_column,
-            kind=self.source_kind,
+            task=self.task,
             tags_column=self.features_column,
             lists=self.lists,
         )

@@ -8,14 +8,11 @@ from typing import Annotated, Literal
 import numpy as np
 from annotated_types import Ge
 
-from seq2lab.data.kinds import SourceKind
+from seq2lab.data.kinds import TASKS, SourceKind
 from seq2lab.data.languages import length
 from seq2lab.data.overlap import Mask
 from seq2lab.settings import Count
 
-MAX_LENGTH = 100
-MAX_SUMMARY_LENGTH = 1000
-MAX_RATIO = 6.0
 MOST_LOST = 0.2  # the share of a corpus that limits which nobody chose may drop
 
 # "auto" is the default limit, for as long as it suits the corpus.
@@ -49,11 +46,10 @@ class Filters:
         drop_markup: bool = True,
         kind: SourceKind = "sentences",
     ) -> None:
-        usual_length = MAX_SUMMARY_LENGTH if kind == "documents" else MAX_LENGTH
-        usual_ratio = MAX_RATIO if kind == "sentences" else math.inf
-        self._max_length = usual_length if max_length == "auto" else max_length
-        self._max_ratio = usual_ratio if max_ratio == "auto" else max_ratio
-        self.kind, self._limits_sources = kind, kind != "documents"
+        task = TASKS[kind]
+        self._max_length = task.max_length if max_length == "auto" else max_length
+        self._max_ratio = task.max_ratio if max_ratio == "auto" else max_ratio
+        self.kind, self._limits_sources = kind, not task.has_long_sources
         limits = {TOO_LONG: max_length, RATIO: max_ratio}
         self._defaults = [reason for reason, limit in limits.items() if limit == "auto"]
         self._drop_markup = drop_markup

@@ -30,7 +30,7 @@ class Task:
     example: str  # of how to name a corpus
 
     # What tables call the source's and the target's column, besides "source" and "target", likeliest first.
-    column_names: tuple[tuple[str, ...], tuple[str, ...]] = ((), ())
+    column_names: tuple[tuple[str, ...], ...] = ()
     max_source_chars: int = MAX_SENTENCE_CHARS  # in one source that a model is to read
     max_length: int = 100  # the default of data.max_length
     max_ratio: float = math.inf  # the default of data.max_ratio
@@ -108,8 +108,6 @@ CAPTIONING = Task(
     has_one_language=True,
 )
 TASKS: dict[str, Task] = {task.kind: task for task in (TRANSLATION, SUMMARISATION, TRANSDUCTION, CAPTIONING)}
-
-COLUMN_NAMES = {kind: task.column_names for kind, task in TASKS.items() if any(task.column_names)}
 
 
 class Nouns(NamedTuple):

@@ -16,7 +16,7 @@ import numpy as np
 import regex
 from numpy.typing import NDArray
 
-from seq2lab.data.kinds import SourceKind
+from seq2lab.data.kinds import TASKS, SourceKind
 from seq2lab.data.languages import length
 from seq2lab.data.lines import clean
 from seq2lab.data.pairs import Pair
@@ -102,7 +102,9 @@ class Rule:
 
     @classmethod
     def suited_to(cls, train: Fingerprints, usable: Mask, kind: SourceKind = "sentences") -> "Rule":
-        if kind in ("symbols", "pictures"):  # two words may sound alike, and two pictures have one caption
+        if (
+            TASKS[kind].has_symbols or not TASKS[kind].reads_text
+        ):  # words may sound alike, and pictures look so
             return cls(words=True, shared_targets=True)
         if not usable.any():
             return cls()

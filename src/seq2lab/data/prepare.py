@@ -25,12 +25,11 @@ from seq2lab.data.languages import is_unsegmented
 from seq2lab.data.lines import clean
 from seq2lab.data.overlap import NO_HASHES, Hashes, set_digest
 from seq2lab.data.pairs import SHOWN_PAIRS, Pair, progress, show_pairs
-from seq2lab.data.pictures.album import Album, Picture, Pictures
-from seq2lab.data.reading import Reading
+from seq2lab.data.pictures.index import ImageIndex, Picture, Pictures
 from seq2lab.data.report import describe_splits, describe_tokenizers, show_tokens
 from seq2lab.data.splits import Splits, split
 from seq2lab.data.symbols import is_spaced, lemma_of
-from seq2lab.data.tokenizer import Tokenizer, TokenizerSettings
+from seq2lab.data.tokenizer import SourceEncoding, Tokenizer, TokenizerSettings, Truncated
 from seq2lab.data.vocabulary import LONGEST, learn_tokenizer
 from seq2lab.errors import UserError
 
@@ -111,32 +110,32 @@ def prepare(
     """
     if tokenizers:  # their kind is the one that has to allow sampling
         tokenizer = replace(tokenizer, name=tokenizers[1].kind)
-    album = Album(corpus.pairs()) if corpus.source_kind == "pictures" else None
-    key = _cache_key(corpus, album, replace(tokenizer, sampling=0.0), tokenizers, earlier)
-    folder = cached(key, lambda empty: _build(empty, corpus, album, tokenizer, tokenizers, earlier))
+    images = None if corpus.task.reads_text else ImageIndex(corpus.pairs())
+    key = _cache_key(corpus, images, replace(tokenizer, sampling=0.0), tokenizers, earlier)
+    folder = cached(key, lambda empty: _build(empty, corpus, images, tokenizer, tokenizers, earlier))
     summary = json.loads((folder / "summary.json").read_bytes())
     sets = {name: [Pair(*fields) for fields in pairs] for name, pairs in summary.pop("sets").items()}
     shown = [Pair(*sides) for sides in summary.pop("shown")]
     sources: Sentences | Pictures
-    if album:
+    if images:
         sources = Pictures(
-            [album.by_digest[digest] for digest in (folder / "source.digests").read_text().split()]
+            [images.by_digest[digest] for digest in (folder / "source.digests").read_text().split()]
         )
-        sets = {name: album.with_paths(pairs) for name, pairs in sets.items()}
-        shown = [pair._replace(source=Path(pair.source).name) for pair in album.with_paths(shown)]
+        sets = {name: images.with_paths(pairs) for name, pairs in sets.items()}
+        shown = [pair._replace(source=Path(pair.source).name) for pair in images.with_paths(shown)]
     else:
         sources = _sentences(folder, "source")
-    languages = corpus.languages if corpus.source_kind == "sentences" else ("", "")
+    languages = corpus.languages if corpus.task.translates else ("", "")
     summary["report"] += [*show_pairs((pair[:2] for pair in shown), languages), *summary.pop("tokens")]
     return Prepared(
-        source_tokenizer=None if album else Tokenizer((folder / "source.model").read_bytes()),
+        source_tokenizer=None if images else Tokenizer((folder / "source.model").read_bytes()),
         target_tokenizer=Tokenizer((folder / "target.model").read_bytes()),
         train_source=sources,
         train_target=_sentences(folder, "target"),
         sets=sets,
         trained_on=np.memmap(folder / "trained_on.hashes", dtype=np.uint64, mode="r"),
         sampling=tokenizer.sampling,
-        pictures=list(album.by_digest.values()) if album else (),
+        pictures=list(images.by_digest.values()) if images else (),
         **summary,
     )
 
@@ -148,14 +147,14 @@ def _sentences(folder: Path, side: str) -> Sentences:
 
 def _cache_key(
     corpus: Corpus,
-    album: Album | None,
+    images: ImageIndex | None,
     settings: TokenizerSettings,
     tokenizers: Tokenizers | None,
     earlier: Hashes,
 ) -> str:
     files = (
-        album.digest
-        if album
+        images.digest
+        if images
         else {name: list(map(_fingerprint, paths)) for name, paths in corpus.files().items()}
     )
     # This package's code is the version of the format: a change to a reader, a filter or the
@@ -192,33 +191,33 @@ def _digest(*values: object) -> str:
 def _build(
     folder: Path,
     corpus: Corpus,
-    album: Album | None,
+    images: ImageIndex | None,
     settings: TokenizerSettings,
     given: Tokenizers | None,
     earlier: Hashes,
 ) -> None:
     log.info("Preparing the corpus. Later runs will find it in the cache.")
-    splits = split(corpus, folder / "train.txt", earlier, (lambda: album.pairs) if album else None)
-    reading = Reading(corpus.max_source_tokens, corpus.has_tags)
-    tokenizers = given or _learn_tokenizers(corpus, splits, settings, reading)
+    splits = split(corpus, folder / "train.txt", earlier, (lambda: images.pairs) if images else None)
+    encoding = SourceEncoding(corpus.max_source_tokens, corpus.has_tags)
+    tokenizers = given or _learn_tokenizers(corpus, splits, settings, encoding)
     sources, targets = (
         map(itemgetter(side), progress(splits.train(), "Tokenising", splits.train_size)) for side in (0, 1)
     )
     cut: dict[str, int] = {}
     if tokenizer := tokenizers[0]:
-        cut["train"] = _tokenise(sources, tokenizer, reading, folder / "source")
+        cut["train"] = _tokenise(sources, tokenizer, encoding, folder / "source")
         for name, pairs in splits.sets.items():
-            cut[name] = len(reading.encode(tokenizer, [clean(pair.source) for pair in pairs])[1])
+            cut[name] = _count_truncated(encoding.rows(tokenizer, [clean(pair.source) for pair in pairs]))
     else:
         (folder / "source.digests").write_text("\n".join(sources))
-    _tokenise(targets, tokenizers[1], Reading(), folder / "target")
+    _tokenise(targets, tokenizers[1], SourceEncoding(), folder / "target")
     train_hash = hashlib.sha256()
     for source, target in splits.train():
         train_hash.update(f"{source}\t{target}\n".encode())
     splits.trained_on.tofile(folder / "trained_on.hashes")
     hashes = {name: _digest([pair[:2] for pair in pairs]) for name, pairs in splits.sets.items()}
     source, target = next(splits.train())
-    first_ids = reading.encode(tokenizer, [source])[0] if tokenizer else [[]]
+    first_ids = encoding.rows(tokenizer, [source]) if tokenizer else [[]]
     first_ids += tokenizers[1].encode([target])
     summary = {
         "sets": splits.sets,
@@ -232,7 +231,7 @@ def _build(
             "grouped": splits.grouped,
             "dropped": splits.dropped,
             "overlap": splits.overlap,
-            **({"cut": cut} if reading.max_tokens else {}),
+            **({"cut": cut} if encoding.max_tokens else {}),
         },
         "seen": splits.seen,
         "seen_earlier": splits.seen_earlier,
@@ -248,15 +247,15 @@ def _build(
 
 
 def _learn_tokenizers(
-    corpus: Corpus, splits: Splits, settings: TokenizerSettings, reading: Reading
+    corpus: Corpus, splits: Splits, settings: TokenizerSettings, encoding: SourceEncoding
 ) -> Tokenizers:
     share = min(1.0, SAMPLE_BYTES / splits.spool.stat().st_size)
     size = math.ceil(share * splits.train_size)
     chosen = set(random.Random(corpus.split_seed).sample(range(splits.train_size), size))
     sample = [pair for index, pair in enumerate(splits.train()) if index in chosen]
-    sources = [] if corpus.source_kind == "pictures" else [reading.text(source) for source, _ in sample]
+    sources = [encoding.text(source) for source, _ in sample] if corpus.task.reads_text else []
     targets = [target for _, target in sample]
-    if corpus.source_kind == "documents":  # a tokenizer learns only from the start of a long text
+    if corpus.task.has_long_sources:  # a tokenizer learns only from the start of a long text
         sources = [
             text[start : start + LONGEST] for text in sources for start in range(0, len(text), LONGEST)
         ]
@@ -283,14 +282,18 @@ def _learn_tokenizers(
     return learn(sources) if sources else None, learn(targets)
 
 
-def _tokenise(texts: Iterator[str], tokenizer: Tokenizer, reading: Reading, side: Path) -> int:
+def _tokenise(texts: Iterator[str], tokenizer: Tokenizer, encoding: SourceEncoding, side: Path) -> int:
     """Write the files SIDE.model, SIDE.tokens and SIDE.lengths. Returns how many texts were cut."""
     side.with_suffix(".model").write_bytes(tokenizer.model)
     all_cut = 0
     with side.with_suffix(".tokens").open("wb") as tokens, side.with_suffix(".lengths").open("wb") as lengths:
         while chunk := list(islice(texts, _CHUNK)):
-            rows, cut = reading.encode(tokenizer, chunk)
+            rows = encoding.rows(tokenizer, chunk)
             tokens.write(array("i", chain.from_iterable(rows)))
             lengths.write(array("i", map(len, rows)))
-            all_cut += len(cut)
+            all_cut += _count_truncated(rows)
     return all_cut
+
+
+def _count_truncated(rows: list[list[int]]) -> int:
+    return sum(isinstance(row, Truncated) for row in rows)

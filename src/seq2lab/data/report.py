@@ -35,8 +35,7 @@ def describe_splits(corpus: Corpus, splits: Splits, cut: dict[str, int]) -> list
         lines.append(
             "data.drop_overlap=false is for sets that you give. A drawn set never overlaps with training."
         )
-    is_text = corpus.source_kind != "pictures"
-    if is_text and corpus.overlap_by == "both_sides" and (exception := splits.rule.describe()):
+    if corpus.task.reads_text and corpus.overlap_by == "both_sides" and (exception := splits.rule.describe()):
         lines.append(exception)
     return lines
 

@@ -20,7 +20,6 @@ import numpy as np
 from seq2lab.data import overlap
 from seq2lab.data.corpora import Corpus, Files
 from seq2lab.data.filters import BLANK, MARKUP, Filters
-from seq2lab.data.kinds import NOUNS, most_characters
 from seq2lab.data.lines import clean, too_long
 from seq2lab.data.overlap import NO_HASHES, Fingerprints, Hashes, Mask, Rule, either_side, overlaps, rank
 from seq2lab.data.pairs import Pair, progress
@@ -163,7 +162,7 @@ def _scan(corpus: Corpus, pairs: Iterable[Pair], spool: Path) -> _Scan:
                 lemmas.append(overlap.exact_hash(f"{corpus.split_seed} {lemma_of(source)}"))
             file.write("\n" if reason else f"{source}\t{target}\n")
             # Pairs too long to train on take part too, or the held-out sets would be easier than real text.
-            fits = max(len(pair.source), len(source)) <= most_characters(corpus.source_kind)
+            fits = max(len(pair.source), len(source)) <= corpus.task.max_source_chars
             drawable.append(fits and reason not in (BLANK, MARKUP))
     if objection := filters.objection():
         raise UserError(objection)
@@ -239,10 +238,8 @@ def _candidates(
 def _given_set(corpus: Corpus, name: str, pairs: Iterable[Pair]) -> list[Pair]:
     kept = []
     for pair in pairs:
-        if len(pair.source) > most_characters(corpus.source_kind):
-            raise too_long(
-                f"{_files_of(corpus, name)}, line {pair.line}", most_characters(corpus.source_kind)
-            )
+        if len(pair.source) > corpus.task.max_source_chars:
+            raise too_long(f"{_files_of(corpus, name)}, line {pair.line}", corpus.task.max_source_chars)
         kept.append(_on_one_line(pair))
     if not any(clean(pair.source) and clean(pair.target) for pair in kept):
         setting = f"data.{name.partition('-')[0]}"
@@ -269,13 +266,12 @@ def _on_one_line(pair: Pair) -> Pair:
 
 def _held_out_size(corpus: Corpus, asked: int | None, sources: int, units: int, held_out: list[str]) -> int:
     """How many of the `units` to draw for each set. They are the sources themselves, or their lemmas."""
-    fewest = 2 if corpus.source_kind == "pictures" else 1  # CIDEr weighs words by the pictures that have them
+    fewest = 1 if corpus.task.reads_text else 2  # CIDEr weighs words by the pictures that have them
     size = asked or min(max(fewest, int(sources * _HELD_OUT_SHARE)), MOST_HELD_OUT)
     size = math.ceil(size * units / sources) if sources else size
     if units <= size * len(held_out):
         remedy = "Lower data.held_out_size" if size > fewest else "Add more pairs"
-        kind = corpus.source_kind
-        noun = "source sentence" if kind == "sentences" else NOUNS[kind].source
+        noun = "source sentence" if corpus.task.translates else corpus.task.source_noun
         noun = "lemma" if draws_lemmas(corpus) else noun
         raise UserError(
             f"The training data has {units:,} usable {noun}s of its own, too few to hold out "

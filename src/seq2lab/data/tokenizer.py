@@ -11,7 +11,7 @@ from typing import Literal, NamedTuple
 from sentencepiece import SentencePieceProcessor
 
 from seq2lab.data.lines import clean
-from seq2lab.data.symbols import TAG
+from seq2lab.data.symbols import TAG, tags_first
 from seq2lab.errors import UserError
 from seq2lab.settings import Count, Share
 
@@ -30,6 +30,7 @@ _UNESCAPED = str.maketrans({_LITERAL_MARK: SPACE_MARK} | {escape: text for text,
 _CONTROLS = re.compile("[\x00-\x1f\x7f-\x9f\u2028\u2029]")
 _COLOUR_CODE = re.compile(r"\x1b\[[\d;:]*[mK]")
 _STAND_INS = {"Zs": " ", "Cf": ""}  # by Unicode category: spaces, and format marks
+_LONGEST_TOKEN = 64  # characters; so a very long document need not be tokenised to its end
 
 Kind = Literal["unigram", "bpe", "char", "word", "symbols"]
 SUBWORDS = ("unigram", "bpe")
@@ -142,6 +143,39 @@ class Tokenizer:
             pieces = [" <unk>" if token == UNK else self._pieces.id_to_piece(token) for token in tokens]
             labels += _spell(bytes(int(piece[1:-1], 16) for piece in pieces)) if are_bytes else pieces
         return [_readable(label.replace(SPACE_MARK, " ")) for label in labels]
+
+
+class Truncated(list[int]):
+    """The ids of the start of a longer source."""
+
+
+@dataclass(frozen=True)
+class SourceEncoding:
+    """From a cleaned source to its ids, in the same way for training and for a user's input.
+
+    Its tags come first, if it has `tags`. It is truncated after `max_tokens`.
+    """
+
+    max_tokens: int | None = None
+    tags: bool = False
+
+    def text(self, source: str) -> str:
+        """What the tokenizer is given."""
+        source = tags_first(source) if self.tags else source
+        return source[: (self.max_tokens + 1) * _LONGEST_TOKEN] if self.max_tokens else source
+
+    def rows(self, tokenizer: Tokenizer, sources: Sequence[str]) -> list[list[int]]:
+        """The ids of each source."""
+        rows, most = tokenizer.encode([self.text(source) for source in sources]), self.max_tokens
+        return [Truncated(row[:most]) if len(row) > most else row for row in rows] if most else rows
+
+    def encode(self, tokenizer: Tokenizer, sources: Sequence[str]) -> tuple[list[list[int]], list[int]]:
+        """The ids of each source, and the indices of the sources that were cut."""
+        rows = tokenizer.encode([self.text(source) for source in sources])
+        cut = [index for index, row in enumerate(rows) if self.max_tokens and len(row) > self.max_tokens]
+        for index in cut:
+            rows[index] = rows[index][: self.max_tokens]
+        return rows, cut
 
 
 def words_of(text: str) -> list[str]:

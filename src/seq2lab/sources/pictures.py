@@ -3,6 +3,7 @@
 import hashlib
 import logging
 import os
+import zlib
 from collections.abc import Iterable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from functools import cached_property
@@ -11,18 +12,18 @@ from typing import Any
 
 import numpy as np
 import torch
-from numpy.typing import NDArray
+from numpy.typing import DTypeLike, NDArray
 from torch import Tensor
 from tqdm import tqdm
 
-from seq2lab.data.cache import file_digest, locked, writing_to
+from seq2lab.atomic import retried
+from seq2lab.data.cache import cache_folder, file_digest, locked, writing_to
 from seq2lab.data.notices import Notices
 from seq2lab.data.pictures import files
-from seq2lab.data.pictures.album import Picture
+from seq2lab.data.pictures.index import Picture
 from seq2lab.errors import UserError
 from seq2lab.sources import SourceSpec, check_items
 from seq2lab.sources.backbone import Backbone
-from seq2lab.sources.feature_cache import FeatureCache
 
 log = logging.getLogger(__name__)
 
@@ -126,10 +127,52 @@ class PictureSource:
         return zip(pictures, arrays, strict=True)
 
     @cached_property
-    def _cache(self) -> FeatureCache:
+    def _cache(self) -> "FeatureCache":
         # The code is part of the key, so that an edit to it never meets features from before.
         code = [file_digest(Path(path)) for path in (files.__file__, Path(__file__).with_name("backbone.py"))]
         key = hashlib.sha256(self.fingerprint + " ".join(code).encode()).hexdigest()[:32]
         if self.backbone:
             return FeatureCache(key, (1 + self.grid**2, self.spec.feature_size or 0), np.float16)
         return FeatureCache(key, (3, self.picture_size, self.picture_size), np.uint8)
+
+
+class FeatureCache:
+    """Arrays of one `shape` and `dtype`, each under the digest of its picture, and with a checksum.
+
+    Each has a file of its own, so a kill loses no finished one.
+    """
+
+    def __init__(self, key: str, shape: tuple[int, ...], dtype: DTypeLike) -> None:
+        self.folder = cache_folder() / "features" / key
+        self.shape, self.dtype = shape, np.dtype(dtype)
+        self.bytes_each = int(np.prod(shape)) * self.dtype.itemsize
+
+    def __contains__(self, digest: str) -> bool:
+        return self.get(digest) is not None
+
+    def get(self, digest: str) -> NDArray[Any] | None:
+        """None if the file is missing or damaged, as a power cut can leave it."""
+        try:
+            stored = self._path(digest).read_bytes()
+        except OSError:
+            return None
+        content = stored[: self.bytes_each]
+        if stored[self.bytes_each :] != _checksum(digest, content):
+            return None
+        return np.frombuffer(content, self.dtype).reshape(self.shape)
+
+    def __setitem__(self, digest: str, features: NDArray[Any]) -> None:
+        path = self._path(digest)
+        path.parent.mkdir(parents=True, exist_ok=True)
+        partial = path.with_suffix(f".{os.getpid()}.partial")
+        content = features.astype(self.dtype).tobytes()
+        partial.write_bytes(content + _checksum(digest, content))
+        retried(partial.replace, path)
+
+    def _path(self, digest: str) -> Path:
+        return self.folder / digest[:2] / digest[2:]
+
+
+def _checksum(digest: str, content: bytes) -> bytes:
+    """It includes the picture's digest, so that another picture's file fails it too."""
+    return b"%08x" % zlib.crc32(content, zlib.crc32(digest.encode()))

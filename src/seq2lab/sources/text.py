@@ -11,9 +11,8 @@ from torch import Tensor
 from seq2lab.data.batching import pad
 from seq2lab.data.lines import clean, printable
 from seq2lab.data.notices import NEW_LETTER, NEW_TAG, SOURCE_CUT, Notices
-from seq2lab.data.reading import SourceEncoding, Truncated
 from seq2lab.data.symbols import TAG, with_tags
-from seq2lab.data.tokenizer import EOS, UNK, Tokenizer
+from seq2lab.data.tokenizer import EOS, UNK, SourceEncoding, Tokenizer, Truncated
 from seq2lab.errors import UserError
 from seq2lab.sources import SourceSpec, check_items
 

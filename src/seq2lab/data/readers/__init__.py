@@ -2,25 +2,25 @@
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from itertools import chain, islice
-from typing import NamedTuple, TypeVar
+from typing import TypeVar
 
 from seq2lab.data.formats import format_of
 from seq2lab.data.lines import read_parallel
 from seq2lab.data.pairs import Pair
+from seq2lab.data.readers.cells import shown
 from seq2lab.data.readers.delimited import read_delimited
 from seq2lab.data.readers.direction import check_files, must_turn
 from seq2lab.data.readers.json_records import read_json
 from seq2lab.data.readers.layout import Layout
-from seq2lab.data.readers.lists import shown
 from seq2lab.data.readers.locations import Shard
-from seq2lab.data.readers.memories import read_tmx, read_xliff
+from seq2lab.data.readers.markup import read_wmt, root_tag
+from seq2lab.data.readers.names import listing
 from seq2lab.data.readers.parquet import read_parquet
 from seq2lab.data.readers.po import read_po
 from seq2lab.data.readers.request import SAMPLE, Request, Row
-from seq2lab.data.readers.split_column import SPLIT_NAMES, Parts, split_of
-from seq2lab.data.readers.wmt import read_wmt
+from seq2lab.data.readers.split_column import SPLIT_NAMES, Parts, split_name, split_of
+from seq2lab.data.readers.tmx_xliff import read_tmx, read_xliff
 from seq2lab.data.readers.workbook import read_workbook
-from seq2lab.data.readers.xml_units import root_tag
 from seq2lab.errors import UserError
 
 T = TypeVar("T")
@@ -47,11 +47,6 @@ READERS: dict[str, Reader] = {  # for each of the formats in data/formats.py
 }
 
 
-class _Opened(NamedTuple):
-    parts: Parts
-    layout: Layout | None  # None for aligned files
-
-
 def read_rows(request: Request, readers: Mapping[str, Reader] = READERS) -> Iterator[Row]:
     """The rows of a table in any format that are not empty, with all their cells."""
     return (row for row in readers[format_of(request.path)](request) if any(row[1].values()))
@@ -64,7 +59,7 @@ def read_shards(request: Request, shards: Sequence[Shard]) -> list[Parts]:
         parts, layout = _open(request, shard)
         if number >= _MOST_OPEN:
             parts = {split: _reopen(request, shard, split) for split in parts}
-        opened.append(_Opened(parts, layout))
+        opened.append((parts, layout))
     known = [layout.direction for _, layout in opened if layout and layout.direction]
     read: list[Parts] = []
     for parts, layout in opened:
@@ -75,30 +70,33 @@ def read_shards(request: Request, shards: Sequence[Shard]) -> list[Parts]:
     return read
 
 
-def _open(request: Request, shard: Shard) -> _Opened:
-    """Read the first rows, by which the layout is settled. To find its splits, a table is read to its end."""
+def _open(request: Request, shard: Shard) -> tuple[Parts, Layout | None]:
+    """A table's layout is settled by its first rows, and its splits by all. Aligned files have neither."""
     request = request.about(shard[0])
     if len(shard) == 2:
-        return _Opened({"train": _aligned(request, shard)}, None)
+        return {"train": _aligned(request, shard)}, None
     rows = read_rows(request)
     layout = Layout(request, sample := _first(request, rows))
     rows = chain(sample, rows)
     if not layout.split:
-        return _Opened({"train": layout.pairs(rows)}, layout)
+        return {"train": layout.pairs(rows)}, layout
     if request.path.is_fifo():
         raise UserError(
             f"{request.path} is a pipe, and a table with splits is read twice. Save it as a file."
         )
     lines = {shown(cells.get(layout.split)): line for line, cells in rows}
-    if len(lines) == 1:
-        return _Opened({"train": _part(request, layout, None)}, layout)
+    is_other = request.columns and not SPLIT_NAMES.keys() >= set(map(split_name, lines))
+    if is_other and len(lines) > 1:
+        request.note(f"column {layout.split} holds {listing(list(lines))}, and splits nothing", warn=True)
+    if is_other or len(lines) == 1:
+        return {"train": _part(request, layout, None)}, layout
     splits = {split_of(request, line, value) for value, line in lines.items()}
     request.note(f"column {layout.split.strip()} gives each row's split")
-    return _Opened({name: _part(request, layout, name) for name in SPLIT_NAMES if name in splits}, layout)
+    return {name: _part(request, layout, name) for name in SPLIT_NAMES if name in splits}, layout
 
 
 def _reopen(request: Request, shard: Shard, split: str) -> Iterator[Pair]:
-    yield from _open(request, shard).parts[split]
+    yield from _open(request, shard)[0][split]
 
 
 def _part(request: Request, layout: Layout, split: str | None) -> Iterator[Pair]:
@@ -112,7 +110,7 @@ def _part(request: Request, layout: Layout, split: str | None) -> Iterator[Pair]
 def _aligned(request: Request, files: Shard) -> Iterator[Pair]:
     if request.tags_column is not None:
         raise UserError("data.features_column needs a table, and two aligned files have no third column.")
-    rows = read_parallel(files, request.encoding, request.most_characters, tags=request.kind == "symbols")
+    rows = read_parallel(files, request.encoding, request.most_characters, tags=request.task.has_symbols)
     pairs = (Pair(source, target, line) for line, (source, target) in enumerate(rows, 1))
     check_files(request, files, first := _first(request, pairs))
     for file, side in zip(files, ("sources", "targets"), strict=True):
@@ -122,6 +120,6 @@ def _aligned(request: Request, files: Shard) -> Iterator[Pair]:
 
 def _first(request: Request, rows: Iterator[T]) -> list[T]:
     if not (first := list(islice(rows, SAMPLE))):
-        held = "sentence pairs" if request.kind == "sentences" else "pairs"
+        held = "sentence pairs" if request.task.translates else "pairs"
         raise UserError(f"{request.path} has no {held}. Check that it was saved or exported whole.")
     return first

@@ -4,14 +4,12 @@ from collections.abc import Sequence
 from functools import lru_cache
 from itertools import chain, combinations, product
 
-from seq2lab.data.kinds import COLUMN_NAMES
 from seq2lab.data.languages import TARGET_NAMES, is_language, language_name
 from seq2lab.data.lines import printable
 from seq2lab.data.readers import names
 from seq2lab.data.readers.answers import Picked
-from seq2lab.data.readers.cells import Column, are_tags, is_credit, kinds_of, names_languages
+from seq2lab.data.readers.cells import are_tags, columns_of, is_credit, kinds_of, names_languages, shown
 from seq2lab.data.readers.direction import Direction, contradicts, find_direction
-from seq2lab.data.readers.lists import shown
 from seq2lab.data.readers.names import fold, listing
 from seq2lab.data.readers.request import SIDES, SOURCE, TARGET, Request, Row, choose, setting
 from seq2lab.data.symbols import is_spaced
@@ -42,11 +40,7 @@ class Table:
         own = [{n for n in self.seen if request.is_named(n, side)} - self.other_varieties for side in SIDES]
         kept = [max((each.intersection(shape) for shape in shapes), key=len) for each in own]
         left_out = self.other_varieties.union(*own).difference(*kept)
-        self.columns: dict[str, Column] = {
-            name: [shown(cells.get(name)) for _, cells in sample]
-            for name in self.seen
-            if name not in left_out
-        }
+        self.columns = {name: column for name, column in columns_of(sample).items() if name not in left_out}
         self.kinds = dict(zip(self.columns, kinds_of(list(self.columns.values())), strict=True))
         self.texts = [name for name, kind in self.kinds.items() if kind == "text"]
         # "id" and "no" are also Indonesian and Norwegian, and "en_id" could be the English of Indonesia.
@@ -57,7 +51,7 @@ class Table:
 
         unnamed = not request.columns and all(map(str.isdigit, self.columns))
         self.sides, self.labels = self._choose_by_content() if unnamed else self._choose_by_name()
-        if request.kind == "symbols" and not request.columns:
+        if request.task.has_symbols and not request.columns:
             self._refuse_unused_tags(self.sides)
         self.has_both_sides = bool(self.sides)  # in any row so far
         self._spellings = lru_cache(maxsize=256)(self._find_spellings)
@@ -70,10 +64,10 @@ class Table:
         elif not (sides and sides[SOURCE] in cells and sides[TARGET] in cells):
             sides = self._spellings(tuple(cells))
             self.has_both_sides |= None not in sides
-        return Picked(line, cells.get(sides[SOURCE]), cells.get(sides[TARGET]))  # type: ignore[arg-type]
+        return line, cells.get(sides[SOURCE]), cells.get(sides[TARGET])  # type: ignore[arg-type]
 
     def missing(self) -> UserError:
-        choices = self._choices([], self.texts) if self.request.kind == "documents" else ()
+        choices = self._choices([], self.texts) if self.request.task.has_long_sources else ()
         return self.request.missing(self.seen, choices)
 
     def _find_spellings(self, present: tuple[str, ...]) -> list[str | None]:
@@ -108,7 +102,7 @@ class Table:
             if self.kinds[source] != self.kinds[target]:  # or else it is a corpus of numbers
                 raise self._not_sentences(source if source in self.ids else target)
         chosen = [source, target]
-        if request.kind in COLUMN_NAMES and source != target:
+        if request.task.column_names and source != target:
             self._check_usual_names(source, target)
         self._check_rivals(chosen)
         if self.labels_can_decide and not any(map(request.is_named, chosen, SIDES)):
@@ -125,7 +119,7 @@ class Table:
         texts = [
             name for name, kind in self.kinds.items() if kind != "blank" and not is_credit(columns[name])
         ]
-        if len(texts) > 2 and request.kind == "symbols":
+        if len(texts) > 2 and request.task.has_symbols:
             raise UserError(f"{request.path} has the columns {listing(texts)}. {_TAGS_OR_CHOOSE}")
         if len(texts) > 2:
             labels = [name for name in texts if len(columns[name]) > 1 and names_languages(columns[name])]
@@ -137,13 +131,13 @@ class Table:
             if len(fitting) != 2:
                 raise UserError(
                     f"{request.path} has no names for its columns, and text in columns {listing(texts)}. "
-                    f"{_CHOOSE} If a {request.nouns.source} holds the separator, put it in double quotes."
+                    f"{_CHOOSE} If a {request.task.source_noun} holds the separator, put it in double quotes."
                 )
             texts = fitting
-        if len(texts) == 2 and request.kind == "documents" and request.one_language:
+        if len(texts) == 2 and request.task.has_long_sources and request.one_language:
             return sorted(texts, key=lambda name: -self.sizes[name]), []  # summaries are shorter
         if len(texts) == 2:
-            if request.kind == "symbols" and [is_spaced(columns[name]) for name in texts] == [True, False]:
+            if request.task.has_symbols and [is_spaced(columns[name]) for name in texts] == [True, False]:
                 turned = f"data.columns=[{texts[1]},{texts[0]}]"
                 request.note(
                     f"the spaced symbols are read as the source. If they are not, set {turned}", warn=True
@@ -152,9 +146,9 @@ class Table:
             return texts[::-1] if self.direction.backward else texts, []
         if texts and request.may_copy:
             return texts * 2, []
-        aligned = "PREFIX.LANG" if request.kind == "sentences" else "PREFIX.source and PREFIX.target"
+        aligned = "PREFIX.LANG" if request.task.translates else "PREFIX.source and PREFIX.target"
         raise UserError(
-            f"{request.path} does not have two columns of text. Put a tab between {request.nouns.pair} (or a "
+            f"{request.path} does not have two columns of text. Put a tab between {request.task.pair} (or a "
             f"comma, in a .csv file), choose the columns with {setting(1, 2)}, or use two aligned files, "
             f"{aligned}."
         )
@@ -211,7 +205,7 @@ class Table:
         """Stop if the usual names fit other columns too, or have led to a publisher or a mere title."""
         request, sizes = self.request, self.sizes
         spare = [name for name in self.texts if name not in (source, target)]
-        documents = request.kind == "documents"
+        documents = request.task.has_long_sources
         is_short = documents and sizes[source] < sizes[target]
         is_origin = fold(source) in _ORIGINS and fold(target) not in TARGET_NAMES
         doubted = (is_short or (documents and is_origin), documents and names.is_title(target))
@@ -235,7 +229,7 @@ class Table:
 
     def _choices(self, sources: Sequence[str], targets: Sequence[str]) -> list[tuple[str, ...]]:
         """A document is longer than its summary, and the longest column is the likeliest."""
-        if self.request.kind != "documents":
+        if not self.request.task.has_long_sources:
             return list(product(sources, targets))
         by_size = sorted({*sources, *targets}, key=lambda name: (-self.sizes[name], name))
         pairs = (pair for pair in combinations(by_size, 2) if pair[SOURCE] in (*sources, by_size[0]))
@@ -245,5 +239,5 @@ class Table:
         examples = listing(list(dict.fromkeys(self.columns[name]))[:3]) or "nothing"
         return UserError(
             f"{self.request.path}: column {printable(name)} holds {examples}, not "
-            f"{self.request.nouns.source}s. The columns are {listing(self.seen)}. {_CHOOSE}"
+            f"{self.request.task.source_noun}s. The columns are {listing(self.seen)}. {_CHOOSE}"
         )

@@ -23,8 +23,8 @@ _QUOTED_CELL = re.compile(r'(?<![^\t\n])"((?:[^"]|"")*)"(?![^\t\n])')
 def read_delimited(request: Request, separator: str = "") -> Iterator[Row]:
     csv.field_size_limit(max(csv.field_size_limit(), request.most_characters + 1))
     rest = read_lines(request.path, request.encoding, request.most_characters)
-    if request.kind == "symbols":
-        rest = lexicon.without_comments(rest)
+    if request.task.has_symbols:
+        rest = lexicon.without_comments(request, rest)
     head = list(islice(rest, _HEAD))
     refuse_markup(request, head)
     filled = [line for line in head if line.strip()]
@@ -35,7 +35,7 @@ def read_delimited(request: Request, separator: str = "") -> Iterator[Row]:
     elif not separator:
         separator = _find_separator(request, head)
     lines = chain(head, rest)
-    if request.kind == "symbols" and separator == "\t" and lexicon.is_spaced_lexicon(head):
+    if request.task.has_symbols and separator == "\t" and lexicon.is_spaced_lexicon(head):
         return named_rows(request, enumerate(lexicon.spaced_rows(head, lines), 1))
     rows = _tab_rows(request, lines) if separator == "\t" else _quoted_rows(request, lines, separator, 1)
     return named_rows(request, rows, punctuated=separator != "\t")
@@ -55,7 +55,7 @@ def _marked_rows(request: Request, lines: Iterable[str]) -> Iterator[Row]:
 def _find_separator(request: Request, head: list[str]) -> str:
     """Outside a .csv file, commas separate only under a header that says so: sentences are full of them."""
     evenness, separators = {}, list(_SEPARATORS)
-    if request.kind == "symbols":  # in Haus,Häuser,N;DAT;PL, the one that ends the first word wins a tie
+    if request.task.has_symbols:  # in Haus,Häuser,N;DAT;PL, the one that ends the first word wins a tie
         separators.sort(key=lambda each: sum(len(line.partition(each)[0]) for line in head))
     for separator in separators:
         rows: list[list[str]] = []

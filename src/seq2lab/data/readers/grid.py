@@ -8,7 +8,7 @@ from statistics import median, mode
 
 from seq2lab.data.languages import length
 from seq2lab.data.readers.cells import Column, is_credit, is_language_name, kinds_of, names_languages
-from seq2lab.data.readers.names import is_heading, listing, unnumbered
+from seq2lab.data.readers.names import distinct, is_heading, listing, unnumbered
 from seq2lab.data.readers.request import SAMPLE, SIDES, Request, Row, setting
 from seq2lab.errors import UserError
 
@@ -25,7 +25,7 @@ def named_rows(request: Request, rows: Iterable[GridRow], punctuated: bool = Fal
 
     `punctuated` says that a comma or the like divided the cells, which a sentence may hold too.
     """
-    rows = (row for row in rows if any(map(str.strip, row[1])))
+    rows = (row for row in rows if "".join(row[1]).strip())
     sample = list(islice(rows, SAMPLE))
     header: list[str] = []
     if sample and (index := _find_header(request, sample)) is not None:
@@ -41,6 +41,7 @@ def named_rows(request: Request, rows: Iterable[GridRow], punctuated: bool = Fal
     width = _filled_width(request, header, _columns(sample, len(names))) if punctuated else len(names)
     # Without a header, the user's columns may have anything beside them. One column is refused as such.
     ragged = not header and (request.columns or (usual == 1 and not request.may_copy))
+    padding = [""] * len(names)
     for line, cells in chain(sample, rows):
         if cells == header:
             continue
@@ -49,7 +50,7 @@ def named_rows(request: Request, rows: Iterable[GridRow], punctuated: bool = Fal
             spilt = len(cells) > max(usual, len(names)) and usual > last_side + 1
             if any(map(str.strip, cells[min(last_side + 1, width) if spilt else width :])):
                 raise _too_wide(request, line, len(cells), width, bool(header))
-        yield line, dict(zip(names, cells + [""] * (len(names) - len(cells)), strict=False))
+        yield line, dict(zip(names, cells + padding))  # noqa: B905  any keyword slows zip down
 
 
 def names_both_sides(request: Request, cells: Sequence[str]) -> bool:
@@ -118,9 +119,8 @@ def _looks_like_header(request: Request, rows: Sequence[GridRow]) -> bool:
     below = _columns(rows[1:], len(cells))
     if _is_labelled(rows) or (_is_in_out(cells) and _is_in_word_list(rows, 0)):
         return False
-    if len({cell.casefold() for cell in cells if _is_name(cell) or request.is_usual(cell)}) >= min(
-        2, len(cells)
-    ):
+    known = {cell.casefold() for cell in cells if _is_name(cell) or request.is_usual(cell)}
+    if len(known) >= min(2, len(cells)):
         return True
     if len(cells) > 2 and len(rows) > 2:
         numbered = all(cell.strip().isdigit() for cell in below[0]) and not re.search(r"\d", cells[0])
@@ -131,7 +131,11 @@ def _looks_like_header(request: Request, rows: Sequence[GridRow]) -> bool:
     counting = [str(number) for number in range(len(cells))]
     if len(cells) > 1 and cells in (counting, ["", *counting[:-1]]):  # pandas' names, or a pair of numbers
         return bool(texts)
-    if request.kind == "documents" and columns and max(median(map(length, c)) for c in columns) >= _DOCUMENT:
+    if (
+        request.task.has_long_sources
+        and columns
+        and max(median(map(length, c)) for c in columns) >= _DOCUMENT
+    ):
         return len(cells) > 1 and all(length(cell) <= 3 for cell in cells) and any(cells)
     sentences = len(texts) >= _ENOUGH_TEXTS and all(t[0].isupper() or not t[-1].isalnum() for t in texts)
     return sentences and all(re.fullmatch(r"[a-z][a-z0-9_]*", cell) for cell in cells)
@@ -147,8 +151,7 @@ def _names(request: Request, header: Sequence[str]) -> list[str]:
     counts = all(name.isdigit() or (name[-1].isdigit() and is_heading(name)) for name in names if name)
     if counts and not any(request.matches(name, side) for name in names for side in SIDES if request.columns):
         return [str(number) for number in range(1, len(names) + 1)]
-    # Padding means nothing in a name, so it can keep equal names apart.
-    return [name + " " * names[:i].count(name) for i, name in enumerate(names)]
+    return distinct(names)
 
 
 def _sides(request: Request, header: Sequence[str]) -> list[int]:
@@ -169,7 +172,7 @@ def _filled_width(request: Request, header: Sequence[str], columns: Sequence[Col
 
 
 def _too_wide(request: Request, line: int, cells: int, width: int, has_header: bool) -> UserError:
-    text = "sentence" if request.kind == "sentences" else "cell"
+    text = "sentence" if request.task.translates else "cell"
     notes = "name their column in the header" if has_header else f"add {setting('SOURCE', 'TARGET')}"
     return UserError(
         f"{request.path}, line {line} has {cells} cells where the table has {width}. If a {text} holds "

@@ -5,11 +5,10 @@ from itertools import islice
 
 from seq2lab.data.lines import clean, printable
 from seq2lab.data.pairs import Pair
-from seq2lab.data.readers.answers import PairMaker, Picked, Several
-from seq2lab.data.readers.cells import Column, are_tags, kinds_of
+from seq2lab.data.readers.answers import PairMaker, Several
+from seq2lab.data.readers.cells import Column, are_tags, columns_of, items, kinds_of, shown
 from seq2lab.data.readers.columns import Table
 from seq2lab.data.readers.direction import check_scripts
-from seq2lab.data.readers.lists import items, shown
 from seq2lab.data.readers.names import listing, unnumbered
 from seq2lab.data.readers.request import SOURCE, TARGET, Request, Row, setting
 from seq2lab.data.readers.split_column import find_split_column
@@ -22,8 +21,7 @@ class Layout:
 
     def __init__(self, request: Request, sample: Sequence[Row]) -> None:
         self.request = request
-        names = list(dict.fromkeys(name for _, cells in sample for name in cells))
-        columns: dict[str, Column] = {name: [shown(cells.get(name)) for _, cells in sample] for name in names}
+        names = list(columns := columns_of(sample))
         chosen = [request.position(each, names) for each in request.columns]
         others = {name: columns[name] for i, name in enumerate(names) if i not in chosen}
         self.tags = None if request.tags_column is None else _tags_column(request, columns, others)
@@ -37,19 +35,20 @@ class Layout:
         self.table = Table(request, [(line, self._merged(cells) | blank) for line, cells in sample])
         self.direction = None if self.tags else self.table.direction
         sides = self.table.sides
-        picked = [self._pick(row) for row in sample]
-        self.make_pairs = PairMaker(request, picked, sides or request.endings)
+        picked = [self.table.pick(line, self._merged(cells)) for line, cells in sample]
+        self.maker = PairMaker(request, picked, sides or request.endings)
         if sides:
             read = list(islice(self.pairs(sample, tagged=False), len(sample)))
             labels = sides if request.number(SOURCE) is None else list(map(str, request.columns))
             check_scripts(request, list(zip(*read, strict=True))[:2], labels, self.table.columns.values())
 
     def pairs(self, rows: Iterable[Row], tagged: bool = True) -> Iterator[Pair]:
-        for row in rows:
-            pairs = self.make_pairs(self._pick(row))
+        pick, make_pairs = self.table.pick, self.maker.pairs
+        for line, cells in rows:
+            pairs = make_pairs(pick(line, self._merged(cells) if self.references else cells))
             if self.tags and tagged and clean(pairs[0].source):
-                source = with_tags(pairs[0].source, shown(row[1].get(self.tags)))
-                pairs = [pair._replace(source=source) for pair in pairs]
+                source = with_tags(pairs[0].source, shown(cells.get(self.tags)))
+                pairs = [Pair(source, pair.target, line) for pair in pairs]
             yield from pairs
         if not self.table.has_both_sides:  # only now, as a memory may have these two languages near its end
             raise self.table.missing()
@@ -57,17 +56,12 @@ class Layout:
     def note_columns(self, turned: bool) -> None:
         source, target = (self.table.sides or self.request.endings)[:: -1 if turned else 1][:2]
         if self.table.labels:
-            self.request.note(
-                f"columns {listing(self.table.labels)} give the languages of {source} and {target}"
-            )
-            return
-        targets = self.references if target == self._merged_name else [target]
-        tags = f"; tags: column {self.tags.strip()}" if self.tags else ""
-        self.request.note(f"source: column {source.strip()}; target: column {listing(targets)}{tags}")
-
-    def _pick(self, row: Row) -> Picked:
-        line, cells = row
-        return self.table.pick(line, self._merged(cells) if self.references else cells)
+            note = f"columns {listing(self.table.labels)} give the languages of {source} and {target}"
+        else:
+            targets = self.references if target == self._merged_name else [target]
+            tags = f"; tags: column {self.tags.strip()}" if self.tags else ""
+            note = f"source: column {source.strip()}; target: column {listing(targets)}{tags}"
+        self.request.note(note)
 
     @property
     def _merged_name(self) -> str | None:

@@ -8,28 +8,31 @@ from itertools import pairwise
 from seq2lab.data.readers.request import Request
 from seq2lab.errors import UserError
 
-# ;SEMI-COLON and #HASH-MARK are words, and "# HH AE SH" is an entry.
-_COMMENT_LINE = re.compile(r";;;|#+\s*$|#+ .*[a-z]{3}|##+\s")
+# ;SEMI-COLON and #HASH-MARK are words, and "# HH AE SH" is an entry. So is a line with a tab in it.
+_COMMENT_LINE = re.compile(r";;;|##+\s|[#;]+\s*$|[#;]+ (?!.*\t\S).*([a-z]{3}|[A-Z]{4})")
 _COMMENT = re.compile(r"\s+(?:#|;;|//)(?=.*[A-Za-z]{3}).*")
 _TAB_COMMENT = re.compile(r"(?<=\S)\t(?=# .*[A-Za-z]{3})")
-_SPACED_ENTRY = re.compile(r"\S[^\s,;|=:]* +[^\s=:|>\[(-]")  # and not "cat,K AE T" or "cat = K AE T"
+# And not "cat,K AE T", "cat = K AE T" or Festival's ("cat" nil ...).
+_SPACED_ENTRY = re.compile(r'(?!\(")\S[^\s,;|=:]* +[^\s=:|>\[(-]')
 _LONGEST_MEAN = 3  # of a symbol, in characters
 _VARIANT = re.compile(r"(.+?) ?(?:\(\d\d?\)|\[\d\d?\])\s*")
-_PROBABILITY = re.compile(r"\s*(?:[01]\.\d+(?:e-\d+)?|1)\s+[\d.\s]*[^\W\d_]")
+_NUMBER_FIRST = re.compile(r"\s*\d[\d.e-]*\s+[\d.\s]*[^\W\d_]")
 _TRANSCRIPTION = re.compile(r"/[^/]+/|\[[^\[\]]+\]")
 _TRANSCRIPTIONS = re.compile(
     rf"\s*(?:{_TRANSCRIPTION.pattern})(?:\s*(?:[,;|~]|or)\s*(?:{_TRANSCRIPTION.pattern}))+\s*"
 )
-_BETWEEN_ANSWERS = re.compile(r"[,;|/，、]| ~ ")
+_BETWEEN_ANSWERS = re.compile(r"[,;|/，、\n]| ~ ")
 
 
-def without_comments(lines: Iterable[str]) -> Iterator[str]:
+def without_comments(request: Request, lines: Iterable[str]) -> Iterator[str]:
     """A line that is a comment becomes blank. A comment after a row joins the row's last cell."""
     for line in lines:
-        if _COMMENT_LINE.match(line):
+        if "#" not in line and ";" not in line:
+            yield line
+        elif _COMMENT_LINE.match(line):
             yield ""
         else:
-            yield _TAB_COMMENT.sub(" ", line) if "\t#" in line and line.count("\t") > 1 else line
+            yield _TAB_COMMENT.sub(" ", line) if line.count("\t") > 1 and not request.columns else line
 
 
 def is_spaced_lexicon(head: Sequence[str]) -> bool:
@@ -40,11 +43,9 @@ def is_spaced_lexicon(head: Sequence[str]) -> bool:
     if not rows or len(spaced) * 4 < len(lines) or len(rows) * 3 < len(spaced) * 2:
         return False
     symbols = [symbol for row in rows for symbol in row[1:]]
-    are_symbols = sum(map(len, symbols)) <= _LONGEST_MEAN * len(symbols) or len(set(symbols)) * 4 <= len(
-        symbols
-    )
+    are_short = sum(map(len, symbols)) <= _LONGEST_MEAN * len(symbols)
     are_words = len({row[0] for row in rows}) * 3 > len(rows)  # and not the first of a line of symbols
-    return are_words and (are_symbols or len(symbols) == len(rows))
+    return are_words and (are_short or len(set(symbols)) * 4 <= len(symbols) or len(symbols) == len(rows))
 
 
 def spaced_rows(head: Sequence[str], lines: Iterable[str]) -> Iterator[list[str]]:
@@ -64,15 +65,24 @@ class Entries:
     def __init__(self, request: Request, sample: Sequence[tuple[str, str]]) -> None:
         self.request = request
         bracketed = [word for word, _ in sample if "(" in word or "[" in word]
-        self.has_variants = sum(bool(_VARIANT.fullmatch(word)) for word in bracketed) * 2 >= len(bracketed)
-        # Where most rows have one, # is a symbol, such as a boundary.
-        self.has_comments = sum(bool(_COMMENT.search(answer)) for _, answer in sample) <= 0.75 * len(sample)
+        numbered = sum(bool(_VARIANT.fullmatch(word)) for word in bracketed)
+        self.has_variants = len(bracketed) / 2 <= numbered < len(sample)  # in every row, x[2] is an index
+        # Where many rows have one, # is a symbol, such as a boundary.
+        commented = sum(bool(_COMMENT.search(answer)) for _, answer in sample)
+        self.has_comments = not request.columns and commented <= max(1, len(sample) / 3)
+        if commented and self.has_comments:
+            request.note(
+                "a comment after #, ;; or // is left out. data.columns=[1,2] would keep it", warn=True
+            )
         if any(self.word(word, answer) != word for word, answer in sample):
             request.note("word(2) is read as a further answer for word")
-        if not request.columns and sum(bool(_PROBABILITY.match(a)) for _, a in sample) * 10 > len(sample) * 9:
+        if (
+            not request.columns
+            and sum(bool(_NUMBER_FIRST.match(a)) for _, a in sample) * 10 > len(sample) * 9
+        ):
             raise UserError(
-                f"{request.path} has a probability before each answer, as Kaldi's lexiconp.txt has. Take "
-                r"those out: sed -E 's/(\s+[01](\.[0-9e-]+)?)+(\s)/\3/' FILE > lexicon.txt. If the numbers "
+                f"{request.path} has a probability or another number before each answer. Take "
+                r"those out: sed -E 's/(\s+[0-9][0-9.e-]*)+(\s)/\2/' FILE > lexicon.txt. If the numbers "
                 "belong to the answers, say so with data.columns=[1,2]."
             )
 
@@ -91,8 +101,8 @@ class Entries:
             return _TRANSCRIPTION.findall(cell)
         return [cell]
 
-    def doubtful(self, sample: Sequence[tuple[str, str]]) -> str | None:
-        """A cell such as "colour, color", which may be one answer or several."""
+    def doubtful(self, sample: Sequence[tuple[str, str]]) -> str:
+        """A cell such as "colour, color", which may be one answer or several; "" if there is none."""
         cells = {
             answer: _divided(word, answer) for word, cell in sample for answer in self.answers(word, cell)
         }
@@ -102,10 +112,10 @@ class Entries:
         lists = [
             cell
             for cell in divided
-            if (are_rare and re.search("[,;|] ", cell))
+            if (are_rare and re.search("[,;|] |\n", cell))
             or all(_are_alike(*two) for two in pairwise(cells[cell]))
         ]
-        return lists[0] if len(lists) * 2 > len(divided) else None
+        return lists[0] if len(lists) * 2 > len(divided) else ""
 
 
 def _divided(word: str, cell: str) -> list[str]:

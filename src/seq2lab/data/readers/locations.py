@@ -1,10 +1,14 @@
 """Which files a path stands for: a table, an archive, the prefix of two aligned files, or a pattern."""
 
+import glob
+import os
 from dataclasses import replace
 from pathlib import Path
 
-from seq2lab.data import compression, patterns
-from seq2lab.data.compression import plain_name
+from natsort import natsorted
+
+from seq2lab.data import compression
+from seq2lab.data.compression import plain_name, user_path
 from seq2lab.data.formats import format_of
 from seq2lab.data.languages import is_language
 from seq2lab.data.readers.names import listing
@@ -20,9 +24,12 @@ _NAME_BOTH = "Check the path, or name two files, as with data.train_source and d
 
 def find_shards(request: Request, named: Named) -> list[Shard]:
     """The files that a user's name for a corpus stands for, in natural order."""
+    if not request.task.reads_text:  # tables, or folders that hold one
+        path = user_path(str(named))
+        return [[table] for table in (_in_order(path, _matching(path)) if _is_pattern(path) else [path])]
     if isinstance(named, str):
-        return [_find_files(request, path) for path in _expand(request, patterns.user_path(named))]
-    shards = patterns.pair_up(*map(patterns.user_path, named))
+        return [_find_files(request, path) for path in _expand(request, user_path(named))]
+    shards = _pair_up(*map(user_path, named))
     for source, target in shards:
         # WMT's XML holds both sides. Any other file that is named twice is probably a slip.
         if source.resolve() == target.resolve() and format_of(source) != "xml" and not request.autoencode:
@@ -51,7 +58,7 @@ def _find_files(request: Request, path: Path) -> Shard:
     source, target = request.endings
     expected = f"{path}.{source} and {path}.{target}"
     if found := [file.name for file in _by_ending(path).values()]:
-        remedy = "Check the path and the languages" if request.kind == "sentences" else _NAME_BOTH
+        remedy = "Check the path and the languages" if request.task.translates else _NAME_BOTH
         raise UserError(f"Expected {expected}, but found {listing(found)}. {remedy}.")
     if path.is_dir():
         raise UserError(
@@ -63,12 +70,12 @@ def _find_files(request: Request, path: Path) -> Shard:
 
 def _expand(request: Request, pattern: Path) -> list[Path]:
     """The tables and the prefixes of aligned files that a pattern matches."""
-    if not patterns.is_pattern(pattern) or _by_ending(pattern):
+    if not _is_pattern(pattern) or _by_ending(pattern):
         return [pattern]
     request = replace(request, path=pattern, columns=())
-    matched = patterns.matching(pattern)
+    matched = _matching(pattern)
     found = []
-    for file in {*matched, *patterns.matching(Path(f"{pattern}.*"))}:
+    for file in {*matched, *_matching(Path(f"{pattern}.*"))}:
         prefix = _prefix(file)
         if sides := _both_sides(request, prefix):
             found += [prefix] if file in sides else []  # the rest are other languages, ids and the like
@@ -76,7 +83,7 @@ def _expand(request: Request, pattern: Path) -> list[Path]:
             found.append(prefix)  # reading it says that its other side is missing
         elif file in matched:
             found.append(file)
-    return patterns.in_order(pattern, found)
+    return _in_order(pattern, found)
 
 
 def _in_archive(request: Request, archive: Path) -> Shard:
@@ -119,3 +126,42 @@ def _prefix(file: Path) -> Path:
 
 def _ending(file: Path) -> str:
     return _side_name(file).suffix[1:].lower()
+
+
+def _is_pattern(path: Path) -> bool:
+    return any(sign in str(path) for sign in "*?[") and not path.exists() and not compression.is_file(path)
+
+
+def _matching(pattern: Path) -> list[Path]:
+    # The folders that exist are taken as they are spelled, brackets and all.
+    root = next(parent for parent in pattern.parents if parent.is_dir())
+    names = glob.glob(str(pattern.relative_to(root)), root_dir=root, recursive=True)  # noqa: PTH207
+    return [root / name for name in names if not (root / name).is_dir()]
+
+
+def _in_order(pattern: Path, paths: list[Path]) -> list[Path]:
+    """Natural order. A plain file hides its compressed copy, which would put every pair in twice."""
+    if not paths:
+        raise UserError(f"There is no file that matches {pattern}. Check the path.")
+    unique = {path.with_name(plain_name(path)): path for path in sorted(paths, reverse=True)}
+    return natsorted(unique.values(), key=str)
+
+
+def _pair_up(source: Path, target: Path) -> list[list[Path]]:
+    """A source file and a target file for each shard."""
+    sides = [_in_order(path, _matching(path)) if _is_pattern(path) else [path] for path in (source, target)]
+    if _own_parts(sides[0]) != _own_parts(sides[1]):
+        found = [", ".join(path.name for path in side[:5]) + ", ..." * (len(side) > 5) for side in sides]
+        raise UserError(
+            f"The shards do not pair up: {source} matches {len(sides[0])} ({found[0]}), and {target} "
+            f"matches {len(sides[1])} ({found[1]}). Add the missing files, or list each side's in one order."
+        )
+    return list(map(list, zip(*sides, strict=True)))
+
+
+def _own_parts(paths: list[Path]) -> list[str]:
+    """The names less the start and the end that they share: 1 and 2 for src-1.txt and src-2.txt.gz."""
+    names = [str(path.with_name(plain_name(path))) for path in paths]
+    start = len(os.path.commonprefix(names))  # noqa: RUF071
+    end = len(os.path.commonprefix([name[::-1] for name in names]))  # noqa: RUF071
+    return [name[start : len(name) - end] for name in names]

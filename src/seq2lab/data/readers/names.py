@@ -110,6 +110,11 @@ def leaf(name: str) -> str:
     return fold(name).rpartition(".")[2]
 
 
+def distinct(names: Sequence[str]) -> list[str]:
+    """Padding means nothing in a name, so it can keep equal names apart."""
+    return [name + " " * names[:i].count(name) for i, name in enumerate(names)]
+
+
 def listing(names: Sequence[str], most: int = 12) -> str:
     shown = [printable(name.strip()[:30]) for name in names if name.strip()]
     return ", ".join(shown[:most]) + (", ..." if len(shown) > most else "")
@@ -117,4 +122,4 @@ def listing(names: Sequence[str], most: int = 12) -> str:
 
 def _words(name: str) -> list[str]:
     """The words of "source_text", "sourceText" or "Source (text)"."""
-    return re.findall(r"[^\s./()\[\]:-]+", fold(re.sub(r"(?<=[a-z]{2})(?=[A-Z][a-z]{3})", " ", name)))
+    return re.findall(r"[^\s./()\[\]:#-]+", fold(re.sub(r"(?<=[a-z]{2})(?=[A-Z][a-z]{3})", " ", name)))

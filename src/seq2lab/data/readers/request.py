@@ -7,7 +7,7 @@ from itertools import islice, product
 from pathlib import Path
 from typing import Literal
 
-from seq2lab.data.kinds import COLUMN_NAMES, NOUNS, Nouns, SourceKind, most_characters
+from seq2lab.data.kinds import TRANSLATION, Task
 from seq2lab.data.languages import base_language
 from seq2lab.data.lines import MAX_LINE_CHARS, printable
 from seq2lab.data.readers.names import (
@@ -42,7 +42,7 @@ class Request:
     encoding: str | None = None  # None: what XML declares, and else UTF-8
     break_codes: bool = True  # whether a memory's code for a line break reads as a space
     autoencode: bool = False  # whether one column or file may serve as both sides
-    kind: SourceKind = "sentences"
+    task: Task = TRANSLATION
     tags_column: str | int | None = None
     lists: Lists | None = None  # None: as the table shows
     path: Path = Path()  # the file that is being read
@@ -65,21 +65,17 @@ class Request:
     @property
     def may_copy(self) -> bool:
         """Whether one column or file could be both sides."""
-        return (self.one_language and self.kind == "sentences") or self.autoencode
+        return (self.one_language and self.task.translates) or self.autoencode
 
     @property
     def most_characters(self) -> int:
         """In a line or a cell."""
-        return max(MAX_LINE_CHARS, most_characters(self.kind))
-
-    @property
-    def nouns(self) -> Nouns:
-        return NOUNS[self.kind]
+        return max(MAX_LINE_CHARS, self.task.max_source_chars)
 
     @property
     def endings(self) -> tuple[str, str]:
         """Of two aligned files, for messages."""
-        by_language = self.kind == "sentences" or (all(self.languages) and not self.one_language)
+        by_language = self.task.translates or (all(self.languages) and not self.one_language)
         return self.languages if by_language else ("source", "target")
 
     def about(self, path: Path) -> "Request":
@@ -128,11 +124,10 @@ class Request:
         return self.matches(name, side) and (self._rank(name, side) or 0) < BY_ROLE
 
     def is_usual(self, name: str) -> bool:
-        """Whether tables of this kind have such a column, as "lemma", or it is the one named for the tags."""
+        """Whether tables of this task have such a column, as "lemma", or it is the one named for the tags."""
         if isinstance(self.tags_column, str) and not name.isdigit() and fold(name) == fold(self.tags_column):
             return True
-        sides = enumerate(COLUMN_NAMES.get(self.kind, ()))
-        return any(rank_by_role(name, side, usual) is not None for side, usual in sides)
+        return any(rank_by_role(name, *usual) is not None for usual in enumerate(self.task.column_names))
 
     def find(self, names: Sequence[str], doubtful: Container[int] = ()) -> tuple[int | None, int | None]:
         """The positions of the source and the target among `names`; None for a side that is not there.
@@ -143,7 +138,7 @@ class Request:
         for side in SIDES:
             if len(best[side]) > 1:
                 sources, targets = ([names[i] for i in each] for each in best)
-                code = " Or give the language's full code." if self.kind == "sentences" else ""
+                code = " Or give the language's full code." if self.task.translates else ""
                 raise UserError(
                     f"{self.path} has more than one match for {(self.columns or self.endings)[side]}: "
                     f"{listing([names[i] for i in best[side]])}. "
@@ -169,7 +164,7 @@ class Request:
     def missing(self, names: Sequence[str], choices: Iterable[Sequence[str]] = ()) -> UserError:
         """The error for a table whose column `names` do not answer to this request."""
         wanted = " and ".join(map(str, self.columns or self.endings))
-        check = " Or check the languages." if self.kind == "sentences" else ""
+        check = " Or check the languages." if self.task.translates else ""
         return UserError(
             f"{self.path} does not have both {wanted}; it has {listing(names) or 'no columns'}. "
             f"{choose(choices, names)}{check}"
@@ -189,10 +184,10 @@ class Request:
     def _rank(self, name: str, side: int) -> int | None:
         if self.columns:
             return rank_as(name, str(self.columns[side]))
-        if self.kind not in COLUMN_NAMES:
+        if not self.task.column_names:
             return rank(name, self.languages, side)
         by_language = rank(name, self.languages, side) if self.endings == self.languages else None
-        return rank_by_role(name, side, COLUMN_NAMES[self.kind][side]) if by_language is None else by_language
+        return rank_by_role(name, side, self.task.column_names[side]) if by_language is None else by_language
 
 
 def _number(column: str | int) -> int | None:

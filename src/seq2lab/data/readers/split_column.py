@@ -5,10 +5,9 @@ from itertools import chain
 from pathlib import Path
 
 from seq2lab.data.pairs import Pair
-from seq2lab.data.readers.cells import Column
-from seq2lab.data.readers.lists import shown
+from seq2lab.data.readers.cells import Column, shown
 from seq2lab.data.readers.names import leaf, listing
-from seq2lab.data.readers.request import Request
+from seq2lab.data.readers.request import Request, setting
 from seq2lab.errors import UserError
 
 SPLIT_NAMES = {
@@ -23,25 +22,27 @@ Parts = Mapping[str, Iterable[Pair]]  # a file's pairs by split. Without splits,
 
 def find_split_column(request: Request, columns: Mapping[str, Column]) -> str | None:
     """Of the `columns` that are no side, the one called "split", or else that which holds train and test."""
-    values = {
-        name: [cell.strip().lower() for cell in column if cell.strip()] for name, column in columns.items()
-    }
+    values = {name: list(filter(None, map(split_name, column))) for name, column in columns.items()}
     named = [name for name in values if leaf(name) == "split" and 0 < len(set(values[name])) <= _MOST_SPLITS]
-    found = named or [
-        n for n, cells in values.items() if sum(c in SPLIT_NAMES for c in cells) * 2 > len(cells)
-    ]
-    if len(found) > 1:
+    filled = [name for name, cells in values.items() if sum(c in SPLIT_NAMES for c in cells) * 2 > len(cells)]
+    if len(found := named or filled) > 1:
         raise UserError(
             f"{request.path}: any of {listing(found)} could be the split. Call the right one split."
         )
     return found[0] if found else None
 
 
+def split_name(cell: str) -> str:
+    """The name "train" for "Train" and "train_set"."""
+    return cell.strip().lower().removesuffix("_set")
+
+
 def split_of(request: Request, line: int, cell: object) -> str:
-    if (name := shown(cell).strip().lower()) not in SPLIT_NAMES:
+    if (name := split_name(shown(cell))) not in SPLIT_NAMES:
+        remedy = f", or pass over it with {setting('SOURCE', 'TARGET')}" if request.task.reads_text else ""
         raise UserError(
             f"{request.path}, line {line} has the split {name[:30]!r}. Write train, valid or test, or take "
-            "that column out."
+            f"that column out{remedy}."
         )
     return SPLIT_NAMES[name]
 

@@ -1,9 +1,9 @@
 """Sentences: statements, questions, and chains of clauses up to the longest length."""
 
-from seq2lab.data.phrasebook import clauses, lexicon
-from seq2lab.data.phrasebook.dice import Dice
-from seq2lab.data.phrasebook.nouns import Nominal, noun_phrase
-from seq2lab.data.phrasebook.phrase import Example, Phrase, linked, spell
+from seq2lab.data.datasets.dice import Dice
+from seq2lab.data.datasets.phrasebook import clauses, lexicon
+from seq2lab.data.datasets.phrasebook.nouns import Nominal, noun_phrase
+from seq2lab.data.datasets.phrasebook.phrase import Example, Phrase, linked, spell
 
 MAX_WORDS = 40
 

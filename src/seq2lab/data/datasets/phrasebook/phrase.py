@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from seq2lab.data.phrasebook.morphology import starts_with_vowel
+from seq2lab.data.datasets.phrasebook.morphology import starts_with_vowel
 
 Links = tuple[tuple[int, int], ...]
 

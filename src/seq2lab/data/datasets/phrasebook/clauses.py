@@ -1,11 +1,11 @@
 """Clauses: a subject, a verb that agrees with it, negation, and what follows the verb."""
 
-from seq2lab.data.phrasebook import lexicon
-from seq2lab.data.phrasebook.dice import Dice
-from seq2lab.data.phrasebook.lexicon import THIRD_SINGULAR, Kinds, Verb
-from seq2lab.data.phrasebook.morphology import english_ing, english_s
-from seq2lab.data.phrasebook.nouns import Nominal, adjectives_for, name, noun_phrase, pronoun
-from seq2lab.data.phrasebook.phrase import English, Phrase, linked
+from seq2lab.data.datasets.dice import Dice
+from seq2lab.data.datasets.phrasebook import lexicon
+from seq2lab.data.datasets.phrasebook.lexicon import THIRD_SINGULAR, Kinds, Verb
+from seq2lab.data.datasets.phrasebook.morphology import english_ing, english_s
+from seq2lab.data.datasets.phrasebook.nouns import Nominal, adjectives_for, name, noun_phrase, pronoun
+from seq2lab.data.datasets.phrasebook.phrase import English, Phrase, linked
 
 _ENGLISH_BE = ("am", "are", "is", "are", "are", "are")
 _DESCRIBED = (*lexicon.LIVING, *lexicon.GOODS, *lexicon.EDIBLE, *lexicon.PLACES, "drink")

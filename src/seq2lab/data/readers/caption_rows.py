@@ -8,7 +8,7 @@ from typing import Any
 
 from seq2lab.data.formats import format_of
 from seq2lab.data.lines import printable, read_lines
-from seq2lab.data.pictures.names import NAME_END, names_picture
+from seq2lab.data.pictures.files import SUFFIXES
 from seq2lab.data.readers import READERS
 from seq2lab.data.readers.delimited import read_delimited
 from seq2lab.data.readers.grid import named_rows
@@ -19,9 +19,16 @@ from seq2lab.errors import UserError
 MAX_JSON_BYTES = 256 << 20  # Karpathy's file for COCO has about 150 MB
 
 _HEAD = 50  # lines that show the separator
-AFTER_NAME = re.compile(rf'{NAME_END}"?(\| | *[\t,;|]|[ \u3000])')
+# The end of a picture's name. Flickr's token file adds the caption's id, as in name.jpg#0 or name.jpg#zh#0.
+_NAME_END = rf"(?i:{'|'.join(map(re.escape, sorted(SUFFIXES)))})(?:\.\d)?(?:#[\w-]+)*"
+_ENDS_AS_NAME = re.compile(_NAME_END + "$")
+AFTER_NAME = re.compile(rf'{_NAME_END}"?(\| | *[\t,;|]|[ \u3000])')
 _NO_BAR = re.compile(r"^([^|]*\| \d) {2,}(?=[^|]*$)")  # one row of Flickr30k has spaces for its second bar
-_NAME_AND_REST = re.compile(rf"(.*?{NAME_END})\s(.*)")
+_NAME_AND_REST = re.compile(rf"(.*?{_NAME_END})\s(.*)")
+
+
+def names_picture(cell: str) -> bool:
+    return bool(_ENDS_AS_NAME.search(cell.strip()))
 
 
 def _text_rows(request: Request) -> Iterator[Row]:

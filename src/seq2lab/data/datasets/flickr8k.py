@@ -20,14 +20,14 @@ _PHOTO_FOLDERS = ("images", "Images", "Flicker8k_Dataset", "Flickr8k_Dataset/Fli
 _LINE = re.compile(r"(.+?)#\d+\s(.*)")
 
 
-def flickr8k_files(root: Path) -> list[Path]:
+def text_files(root: Path) -> list[Path]:
     """The file of captions, and then the lists of the training, validation and test photos."""
     return [_text_file(root, name) for name in (_TOKENS, *_LISTS.values())]
 
 
-def flickr8k(root: Path) -> dict[str, list[Pair]]:
+def read(root: Path) -> dict[str, list[Pair]]:
     """The splits "train", "valid" and "test". Photos that are in none of them are left out."""
-    tokens, *lists = flickr8k_files(root)
+    tokens, *lists = text_files(root)
     captions: dict[str, list[Pair]] = {}
     for pair in _read_tokens(tokens):
         captions.setdefault(pair.source, []).append(pair)

@@ -1,11 +1,18 @@
-"""TMX and XLIFF (1.2 and 2), the XML in which translation tools exchange their memories and their jobs."""
+"""TMX and XLIFF (1.2 and 2), the XML in which translation tools exchange their memories and their jobs.
 
+A file is streamed unit by unit. No DTD is fetched, and no entity is expanded.
+"""
+
+import html
 import re
-from collections.abc import Iterator
-from xml.etree.ElementTree import Element
+from collections.abc import Container, Iterator
+from xml.etree.ElementTree import Element, TreeBuilder
+from xml.parsers import expat
 
+from seq2lab.data.lines import BOM, MAX_LINE_CHARS, read_blocks, too_long
+from seq2lab.data.readers.markup import own_encoding
 from seq2lab.data.readers.request import Request, Row
-from seq2lab.data.readers.xml_units import read_units
+from seq2lab.errors import UserError
 
 # Inline codes hold the original document's formatting, not its text. Other elements only wrap text.
 _PLACEHOLDERS = {"ph", "x", "ut"}
@@ -19,9 +26,17 @@ _BREAK = re.compile(
 _UNKNOWN = "\0"  # stands for a placeholder that does not say what it is
 _UNTRANSLATED = ("new", "needs-translation")
 
+_MOST_BYTES = 20 * MAX_LINE_CHARS  # in a unit or a comment; ample for segments at the limit, escaped
+# XML 1.0 forbids these controls, but translation tools export them, bare or as references.
+_CONTROLS = re.compile(
+    "[\0-\x08\x0b\x0c\x0e-\x1f\ufffe\uffff]|&#x0*1?[0-9a-fA-F];|&#x[fF]{3}[efEF];|&#0*(?:[12]?[0-9]|3[01]);"
+)
+
+Unit = tuple[int, Element, dict[str, str]]  # its line, the element, and the attributes of those around it
+
 
 def read_tmx(request: Request) -> Iterator[Row]:
-    for line, unit, _ in read_units(request, {"tu"}):
+    for line, unit, _ in _read_units(request, {"tu"}):
         cells: dict[str, object] = {}
         for variant in unit.iter("tuv"):
             language = variant.get("xml:lang") or variant.get("lang", "")  # `lang` in TMX 1.1
@@ -31,7 +46,7 @@ def read_tmx(request: Request) -> Iterator[Row]:
 
 def read_xliff(request: Request) -> Iterator[Row]:
     """A segment that still waits for its translation has a blank target."""
-    for line, unit, around in read_units(request, {"trans-unit", "unit"}):
+    for line, unit, around in _read_units(request, {"trans-unit", "unit"}):
         if (around | unit.attrib).get("translate") == "no":
             continue
         source_lang = around.get("source-language") or around.get("srcLang") or "source"
@@ -96,3 +111,56 @@ def _is_break(code: Element, unit: Element) -> bool:
         re.sub(r'(c?type="[^"]*")|"[^"]*"', r"\1", text) for text in (code.text, *stored, *described) if text
     ]
     return any(text.isspace() or _BREAK.search(text) for text in said)
+
+
+def _read_units(request: Request, tags: Container[str]) -> Iterator[Unit]:
+    """The elements with one of these tags. Namespace prefixes are left out of all tags."""
+    parser, builder = expat.ParserCreate(), TreeBuilder()
+    opened = [(0, 0, builder.start("", {}))]  # the open elements, with the line and byte where each starts
+    finished: list[Unit] = []
+
+    def start(tag: str, attributes: dict[str, str]) -> None:
+        element = builder.start(tag.rpartition(":")[2], attributes)
+        opened.append((parser.CurrentLineNumber, parser.CurrentByteIndex, element))
+
+    def end(_: str) -> None:
+        line, _byte, element = opened.pop()
+        builder.end(element.tag)
+        if element.tag in tags:
+            finished.append((line, element, dict(item for *_, outer in opened for item in outer.items())))
+            del opened[-1][2][:]  # so that the tree does not grow
+
+    def refuse_entity(*_: object) -> None:
+        where = f"{request.path}, line {parser.CurrentLineNumber}"
+        raise UserError(f"{where} declares an entity, which this format does not allow. Export it again.")
+
+    parser.buffer_text = True
+    parser.StartElementHandler, parser.EndElementHandler = start, end
+    parser.CharacterDataHandler, parser.EntityDeclHandler = builder.data, refuse_entity
+    parser.SkippedEntityHandler = lambda name, _: builder.data(html.unescape(f"&{name};"))
+    size = 0
+    try:
+        for block in read_blocks(request.path, own_encoding(request)):
+            block = _CONTROLS.sub(_blank, block if size else block.lstrip(f"{BOM} \t\r\n"))
+            parser.Parse(block)
+            size += len(block.encode())
+            units = ((line, byte) for line, byte, element in opened if element.tag in tags)
+            line, byte = next(units, (parser.CurrentLineNumber, parser.CurrentByteIndex))
+            if size - byte > _MOST_BYTES:
+                raise too_long(f"{request.path}, line {line}")
+            yield from finished
+            finished.clear()
+        parser.Parse("", True)
+    except expat.ExpatError as error:
+        raise UserError(
+            f"{request.path}, line {error.lineno} is not valid XML ({expat.ErrorString(error.code)}). "
+            "Correct it, or export it again."
+        ) from None
+    yield from finished
+
+
+def _blank(control: re.Match[str]) -> str:
+    """A space, but for a tab or line end, which is allowed, and Word's two kinds of hyphen."""
+    name = control[0].strip("&#;")
+    code = ord(name) if len(control[0]) == 1 else int(name[1:], 16) if name[0] == "x" else int(name)
+    return control[0] if chr(code) in "\t\n\r" else {0x1E: "-", 0x1F: ""}.get(code, " ")

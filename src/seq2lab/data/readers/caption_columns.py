@@ -1,35 +1,50 @@
 """Picks a table's pictures, captions and splits, or refuses where the evidence is not decisive."""
 
+import re
 from collections import Counter
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Container, Iterable, Iterator, Sequence
+from functools import lru_cache
 from itertools import chain, islice
-from typing import NamedTuple
 
 from seq2lab.data.languages import length
 from seq2lab.data.lines import BOM, clean, printable
-from seq2lab.data.pictures.names import CAPTION_HEADINGS, PICTURE_HEADINGS, is_address, names_picture, stem
-from seq2lab.data.pictures.rows import AFTER_NAME
 from seq2lab.data.readers.answers import PairMaker, Picked, Several
-from seq2lab.data.readers.cells import kinds_of
+from seq2lab.data.readers.caption_rows import AFTER_NAME, names_picture
+from seq2lab.data.readers.cells import items, kinds_of, shown
 from seq2lab.data.readers.grid import TITLE_ROWS
-from seq2lab.data.readers.lists import items, shown
-from seq2lab.data.readers.names import listing
+from seq2lab.data.readers.names import distinct, listing
 from seq2lab.data.readers.request import SAMPLE, Request, Row, choose, setting
 from seq2lab.data.readers.split_column import find_split_column, split_of
 from seq2lab.errors import UserError
+
+# Names of columns, as `_stem` gives them. An earlier group wins over a later one.
+_PICTURE_HEADINGS = (
+    {"filename", "imagename", "imagefile", "imagefilename", "imagepath", "imgname", "imgpath"},
+    {"image", "img", "picture", "photo", "file", "filepath", "path"},
+)
+_CAPTION_HEADINGS = (
+    {"caption", "imagecaption"},
+    {"text", "sentence", "comment", "description", "alttext", "raw", "reference"},
+)
 
 _CHOOSE = f"Choose the columns with {setting('PICTURE', 'CAPTION')}."
 _LONGEST_HEADING = 4  # words
 _FLAGS = ("is_precanned", "is_rejected", "precanned", "rejected")  # VizWiz's stock sentences and spam
 
+# A row's line, its picture's name, its captions (cleaned, and none of them blank) and its split.
+Entry = tuple[int, str, list[str], str | None]
 
-class Entry(NamedTuple):
-    """What one row says."""
 
-    line: int
-    name: str
-    captions: list[str]  # cleaned, and none of them blank
-    split: str | None
+class CaptionRequest(Request):
+    """Has the readers of tables know a header by its names for a picture and a caption, not for languages."""
+
+    def _rank(self, name: str, side: int) -> int | None:
+        groups = (_PICTURE_HEADINGS, _CAPTION_HEADINGS)[side]
+        return super()._rank(name, side) if self.columns else 0 if _best([name], groups) else None
+
+    def _find(self, names: Sequence[str], side: int, doubtful: Container[int]) -> list[int]:
+        """Any one name shows a header. Among several, the cells below it decide."""
+        return super()._find(names, side, doubtful)[: None if self.columns else 1]
 
 
 def pick_entries(request: Request, rows: Iterable[Row]) -> Iterator[Entry]:
@@ -48,23 +63,26 @@ def pick_entries(request: Request, rows: Iterable[Row]) -> Iterator[Entry]:
     folder, split = table.folder(picture), table.split([picture, *captions])
     if split:
         request.note(f"column {split.strip()} gives each row's split")
-    numbered = not columns and stem(captions[0]) in set().union(*CAPTION_HEADINGS)
+    numbered = not columns and _stem(captions[0]) in set().union(*_CAPTION_HEADINGS)
 
-    def pick(row: Row, flagged: Counter[str]) -> Picked:
-        line, cells = row
-        # In JSON, a later record may have a caption_6 that none of the first had.
-        keys = [key for key in cells if stem(key) == stem(captions[0])] if numbered else captions
-        found = [_captions(cells.get(key), flagged) for key in keys]
-        return Picked(line, "", found[0] if len(found) == 1 else Several(chain(*map(items, found))))
+    @lru_cache
+    def caption_keys(keys: tuple[str, ...]) -> list[str]:
+        """In JSON, a later record may have a caption_6 that none of the first had."""
+        return [key for key in keys if _stem(key) == _stem(captions[0])] if numbered else captions
 
-    make_pairs = PairMaker(request, [pick(row, Counter()) for row in sample], [picture, "the caption"])
+    def pick(line: int, cells: dict[str, object], flagged: Counter[str]) -> Picked:
+        if len(keys := caption_keys(tuple(cells))) == 1:
+            return line, "", _captions(cells.get(keys[0]), flagged)
+        return line, "", Several(item for key in keys for item in items(_captions(cells.get(key), flagged)))
+
+    make_pairs = PairMaker(request, [pick(*row, Counter()) for row in sample], [picture, "the caption"]).pairs
     flagged: Counter[str] = Counter()
     for line, cells in chain(sample, rows):
         if _is_flagged(cells, flagged):
             continue
-        found = [text for pair in make_pairs(pick((line, cells), flagged)) if (text := clean(pair.target))]
+        found = [text for pair in make_pairs(pick(line, cells, flagged)) if (text := clean(pair.target))]
         name = _text(cells.get(picture))
-        if not name or is_address(name):
+        if not name or _is_address(name):
             cause = "gives a web address. Download it, and give" if name else "names no picture. Give"
             raise UserError(f"{path}, line {line} {cause} the name of the picture's file.")
         if not found and not names_picture(name) and AFTER_NAME.search(name):
@@ -74,7 +92,7 @@ def pick_entries(request: Request, rows: Iterable[Row]) -> Iterator[Entry]:
             )
         if folder and _text(cells.get(folder)):
             name = f"{_text(cells[folder])}/{name}"
-        yield Entry(line, name, found, split_of(request, line, cells.get(split)) if split else None)
+        yield line, name, found, split and split_of(request, line, cells.get(split))
     for flag, count in flagged.items():
         request.note(f"{count:,} of its captions are left out, as they are marked {flag}")
 
@@ -93,7 +111,7 @@ def _with_header(request: Request, rows: Iterator[Row]) -> Iterator[Row]:
     names = [_text(cell) for cell in header.values()]
     if sum(map(bool, names)) < 2:  # only a title
         return chain(head[first:], rows)
-    names = [name + " " * names[:i].count(name) for i, name in enumerate(names)]  # keeps equal names apart
+    names = distinct(names)
     below = (row for row in chain(head[first:], rows) if row[1] != header)
     return ((line, dict(zip(names, cells.values(), strict=False))) for line, cells in below)
 
@@ -125,13 +143,14 @@ class _Table:
         files = self._mostly(_is_file)
         # A name without a known ending counts only under a heading that says what it is.
         found = (
-            _best(files or self._mostly(lambda cell: not is_address(_text(cell))), PICTURE_HEADINGS) or files
+            _best(files or self._mostly(lambda cell: not _is_address(_text(cell))), _PICTURE_HEADINGS)
+            or files
         )
         if len(found) > 1:
             raise UserError(f"{self.path}: any of {listing(found)} could name the pictures. {_CHOOSE}")
         if found:
             return found[0]
-        if self._mostly(lambda cell: is_address(_text(cell))):
+        if self._mostly(lambda cell: _is_address(_text(cell))):
             raise UserError(f"{self.path} gives web addresses. Download the pictures, and give their names.")
         raise UserError(
             f"{self.path} has no column of file names such as dog.jpg. Each row needs one, and then a tab or "
@@ -142,7 +161,7 @@ class _Table:
         """Columns whose names differ only by a number hold several captions of one picture."""
         taken = {picture, self.folder(picture), *self._mostly(_is_file)}
         others = [name for name in self.names if name not in taken]
-        found = _best(others, CAPTION_HEADINGS)
+        found = _best(others, _CAPTION_HEADINGS)
         if not found:
             others = [name for name in others if name != self.split([picture])]
             found = [name for name in others if self._is_worded(name)]
@@ -151,7 +170,7 @@ class _Table:
                 f"{self.path} has no column of captions. Put a tab or a comma between a picture's name and "
                 f"its caption. {_CHOOSE}"
             )
-        if len(found) > 1 and not (len(set(map(stem, found))) == 1 and _best(found, CAPTION_HEADINGS)):
+        if len(found) > 1 and not (len(set(map(_stem, found))) == 1 and _best(found, _CAPTION_HEADINGS)):
             raise UserError(
                 f"{self.path}: any of the columns {listing(found)} could be the captions. "
                 f"{choose(((picture, name) for name in found), self.names)} Name several if all are. "
@@ -161,7 +180,7 @@ class _Table:
 
     def folder(self, picture: str) -> str | None:
         """Karpathy's "filepath" is the folder in which "filename" lies."""
-        folders = [name for name in self.names if stem(name) == "filepath" and name != picture]
+        folders = [name for name in self.names if _stem(name) == "filepath" and name != picture]
         return next((name for name in folders if not any(map(_is_file, self.cells[name]))), None)
 
     def split(self, taken: Sequence[str]) -> str | None:
@@ -179,13 +198,23 @@ class _Table:
         return kinds_of([texts])[0] in ("text", "labels")
 
 
+@lru_cache(maxsize=256)
+def _stem(heading: str) -> str:
+    """A column's name less case, separators, plural and number: "caption" for "Captions" and "caption_2"."""
+    return re.sub(r"s?\d*$", "", re.sub(r"[\W_]", "", heading.casefold()), count=1)
+
+
+def _is_address(cell: str) -> bool:
+    return cell.strip().lower().startswith(("http://", "https://"))
+
+
 def _best(names: Sequence[str], groups: Sequence[set[str]]) -> list[str]:
     """The names in the first group that has any."""
-    return next(filter(None, ([name for name in names if stem(name) in group] for group in groups)), [])
+    return next(filter(None, ([name for name in names if _stem(name) in group] for group in groups)), [])
 
 
 def _is_file(cell: object) -> bool:
-    return isinstance(cell, str) and names_picture(cell) and not is_address(cell)
+    return isinstance(cell, str) and names_picture(cell) and not _is_address(cell)
 
 
 def _has_file(cell: object) -> bool:
@@ -199,12 +228,11 @@ def _text(cell: object) -> str:
 
 def _is_flagged(record: dict[str, object], flagged: Counter[str]) -> bool:
     """Whether a record is marked as no real caption. If so, it is counted."""
-    flag = next(
-        (key for key in _FLAGS if key in record and _text(record[key]).lower() in ("true", "1")), None
-    )
-    if flag:
-        flagged[flag] += 1
-    return bool(flag)
+    for flag in _FLAGS:
+        if flag in record and _text(record[flag]).lower() in ("true", "1"):
+            flagged[flag] += 1
+            return True
+    return False
 
 
 def _captions(cell: object, flagged: Counter[str]) -> object:
@@ -215,5 +243,5 @@ def _captions(cell: object, flagged: Counter[str]) -> object:
         return cell
     if _is_flagged(cell, flagged):
         return None
-    keys = _best(list(cell), [*CAPTION_HEADINGS, {"token"}])
+    keys = _best(list(cell), [*_CAPTION_HEADINGS, {"token"}])
     return cell[keys[0]] if keys else cell

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from seq2lab.data.phrasebook.morphology import french_plural, french_present
+from seq2lab.data.datasets.phrasebook.morphology import french_plural, french_present
 
 Kinds = tuple[str, ...]
 

@@ -3,11 +3,11 @@
 from functools import cache
 from typing import NamedTuple
 
-from seq2lab.data.phrasebook import lexicon
-from seq2lab.data.phrasebook.dice import Dice
-from seq2lab.data.phrasebook.lexicon import THIRD_PLURAL, THIRD_SINGULAR, Adjective, Kinds, Noun
-from seq2lab.data.phrasebook.morphology import english_s, french_plural, liaison_form
-from seq2lab.data.phrasebook.phrase import English, Phrase, linked
+from seq2lab.data.datasets.dice import Dice
+from seq2lab.data.datasets.phrasebook import lexicon
+from seq2lab.data.datasets.phrasebook.lexicon import THIRD_PLURAL, THIRD_SINGULAR, Adjective, Kinds, Noun
+from seq2lab.data.datasets.phrasebook.morphology import english_s, french_plural, liaison_form
+from seq2lab.data.datasets.phrasebook.phrase import English, Phrase, linked
 
 _AGES = ("old", "young", "new", "little")
 

@@ -1,0 +1,128 @@
+"""Pairs of a picture's path and a caption, from a user's files."""
+
+import os
+import re
+import unicodedata
+from collections import defaultdict
+from collections.abc import Sequence
+from contextlib import suppress
+from functools import cache
+from pathlib import Path
+
+from seq2lab.data.compression import is_archive, on_disk, only_member, plain_name, user_path
+from seq2lab.data.lines import printable
+from seq2lab.data.pairs import Pair
+from seq2lab.data.readers import read_rows
+from seq2lab.data.readers.caption_columns import CaptionRequest, pick_entries
+from seq2lab.data.readers.caption_rows import CAPTION_READERS
+from seq2lab.data.readers.locations import Shard
+from seq2lab.data.readers.names import listing
+from seq2lab.data.readers.request import Request
+from seq2lab.data.readers.split_column import SPLIT_NAMES, Parts
+from seq2lab.errors import UserError
+
+_METADATA = ("metadata.csv", "metadata.jsonl", "metadata.parquet")  # in a Hugging Face image folder
+_CAPTION_ID = re.compile(r"(.*\.\w+)(?:#[\w-]+)+")
+_SECOND_DOWNLOAD = re.compile(r"\.[A-Za-z]+\.\d$")  # Flickr8k's captions name a .jpg.1 that its release lacks
+
+
+def read_captions(request: Request, shards: Sequence[Shard], images: str | None) -> list[Parts]:
+    """The pairs of each shard. No picture is opened.
+
+    A source is the absolute path of a name in `images`, by default the table's folder. A row without a
+    caption gives one pair with a blank target.
+    """
+    folder = user_path(images) if images else None
+    if folder and not folder.is_dir():
+        raise UserError(f"data.images is {folder}, which is not a folder. Name the folder of the pictures.")
+    request = CaptionRequest(**vars(request) | {"source_lang": "image", "target_lang": "caption"})
+    read = cache(lambda table: _read(request.about(table), folder))  # one table may hold every split
+    return [read(table) for [table] in shards]
+
+
+def _read(request: Request, images: Path | None) -> Parts:
+    splits: dict[str, list[Pair]] = defaultdict(list)
+    split_of: dict[str, str] = {}
+    for table, default in _tables(request.path).items():
+        own, locator, absent = request.about(table), _Locator(images or on_disk(table).parent), []
+        for line, name, captions, split in pick_entries(own, read_rows(own, CAPTION_READERS)):
+            source, split = locator.path(name), split or default
+            if source[-1].isdigit() and _SECOND_DOWNLOAD.search(source) and not Path(source).exists():
+                absent.append(Path(source).name)
+                continue
+            if split_of.setdefault(source, split) != split:
+                raise UserError(
+                    f"{table}, line {line} puts {printable(name)} in {split}, but it is also in "
+                    f"{split_of[source]}. Give all the captions of a picture the same split."
+                )
+            splits[split] += [Pair(source, text, line) for text in captions or [""]]
+        if absent:
+            names = listing(list(dict.fromkeys(absent)), most=5)
+            own.note(f"{len(absent):,} of its rows are left out, as there is no file {names}")
+    if not any(pair.target for pairs in splits.values() for pair in pairs):
+        raise UserError(f"{request.path} has no captions. Check that it was saved or exported whole.")
+    return {split: splits[split] for split in ("train", "valid", "test") if split in splits}
+
+
+def _tables(path: Path) -> dict[Path, str]:
+    """Each table, with the split of its rows. A Hugging Face folder may have a folder for each split."""
+    if not path.is_dir():
+        return {only_member(path) if is_archive(path) else path: "train"}
+    if table := _metadata(path):
+        return {table: "train"}
+    folders = [folder for folder in sorted(path.iterdir()) if folder.name.lower() in SPLIT_NAMES]
+    tables = {table: SPLIT_NAMES[folder.name.lower()] for folder in folders if (table := _metadata(folder))}
+    if not tables:
+        raise UserError(
+            f"{path} is a folder without metadata.csv or metadata.jsonl. Name the file of captions, and give "
+            "the pictures' folder as data.images."
+        )
+    return tables
+
+
+def _metadata(folder: Path) -> Path | None:
+    found = [file for file in sorted(folder.glob("[Mm]etadata.*")) if plain_name(file).lower() in _METADATA]
+    if len(found) > 1:
+        raise UserError(f"{folder} has {listing([file.name for file in found])}. Name the one to read.")
+    return found[0] if found else None
+
+
+class _Locator:
+    """Gives the absolute path of a name in `folder`, the same for each way of writing that name.
+
+    Windows writes backslashes and ignores case, and macOS may store an accent apart from its letter. So each
+    part of a name takes the spelling that it has on disk. The file need not exist.
+    """
+
+    def __init__(self, folder: Path) -> None:
+        self._folders = {"": str(folder.resolve())}
+        self._on_disk, self._listing = cache(self._find), cache(_listing)
+
+    def path(self, name: str) -> str:
+        name = (found[1] if (found := _CAPTION_ID.fullmatch(name)) else name).replace("\\", "/")
+        return self._on_disk(str(user_path(name)) if name.startswith("~/") else name)
+
+    def _find(self, name: str) -> str:
+        parent, last = os.path.split(name.replace("\0", " "))
+        if parent == name:  # the root
+            return name
+        if parent not in self._folders:
+            self._folders[parent] = os.path.realpath(self._on_disk(parent))
+        alike = self._listing(self._folders[parent]).get(_composed(last).lower(), [])
+        if last not in alike:
+            alike = [entry for entry in alike if _composed(entry) == _composed(last)] or alike
+            last = alike[0] if len(alike) == 1 else _composed(last)
+        return os.path.join(self._folders[parent], last)  # noqa: PTH118  Path is ten times as slow
+
+
+def _listing(folder: str) -> dict[str, list[str]]:
+    """A folder's entries, under their names in one spelling."""
+    entries: dict[str, list[str]] = {}
+    with suppress(OSError, ValueError):
+        for entry in os.listdir(folder):  # noqa: PTH208
+            entries.setdefault(_composed(entry).lower(), []).append(entry)
+    return entries
+
+
+def _composed(name: str) -> str:
+    return unicodedata.normalize("NFC", name)
