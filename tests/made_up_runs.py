@@ -7,8 +7,12 @@ from functools import cache
 import yaml
 
 from interruptions import STORED
+from seq2lab.config.files import compose
+from seq2lab.config.overrides import typed_values
 from seq2lab.data.pairs import examples
 from seq2lab.metrics.scorer import DEFAULT_METRICS, Scorer
+from seq2lab.runs.folder import RunFolder
+from seq2lab.runs.typed import Typed, write_typed
 
 CONFIG = (STORED / "format-1" / "config.yaml").read_text(encoding="utf-8")
 
@@ -41,9 +45,13 @@ def make_run(
     valid=None,
     config=None,
     metrics=DEFAULT_METRICS,
+    typed=None,
     **result,
 ):
-    """`settings` change the first release's config, by dotted keys; `result` changes result.json."""
+    """`settings` change the first release's config, by dotted keys; `result` changes result.json.
+
+    With the overrides that were `typed`, it is a run of today."""
+    config = config if typed is None else compose(typed)
     config = (config or yaml.load(CONFIG, getattr(yaml, "CSafeLoader", yaml.SafeLoader))) | {"seed": seed}
     if metrics != DEFAULT_METRICS:
         config["task"] = {"name": "translation", "metrics": list(metrics)}
@@ -56,6 +64,8 @@ def make_run(
         node[last] = value
     folder.mkdir(parents=True)
     (folder / "config.yaml").write_text(yaml.safe_dump(config, sort_keys=False), encoding="utf-8")
+    if typed is not None:
+        write_typed(RunFolder(folder), Typed(typed, {"experiment": typed_values(typed).get("experiment")}))
     stored = {"format": 1, "steps": 40, "train_seconds": 90.0 + seed, "tokens_per_second": 1000.0}
     stored |= {"parameters": 1_500_000, "device": "cpu", "synthetic": True, "corpus_hash": "c0ffee" * 4}
     stored |= {"versions": {"seq2lab": "0.1.0"}, "commit": None, "model_code": "0123456789"}

@@ -1,6 +1,7 @@
 """What a reader needs to repeat a run: a command, the versions, the corpus's hash and every setting."""
 
 import shlex
+from collections.abc import Collection
 from dataclasses import fields
 from typing import Any
 
@@ -8,7 +9,7 @@ from seq2lab import __version__
 from seq2lab.config.files import CONF, compose
 from seq2lab.config.hydra_app import process_restored
 from seq2lab.config.new_run import with_defaults
-from seq2lab.config.overrides import CLASS_GROUPS, as_typed
+from seq2lab.config.overrides import as_typed
 from seq2lab.config.pairings import corpus_class
 from seq2lab.data.kinds import TASKS
 from seq2lab.data.lines import printable
@@ -17,10 +18,10 @@ from seq2lab.registry import NETWORK_KINDS
 from seq2lab.runs.dotted import flatten
 from seq2lab.runs.folder import RunFolder
 from seq2lab.runs.identity import read_identity
-from seq2lab.runs.relevant import SHORTHANDS, relevant_settings
+from seq2lab.runs.relevant import SHORTHAND_KEYS, relevant_settings
 from seq2lab.runs.result import read_result
+from seq2lab.runs.typed import Typed, read_typed
 
-# In the order in which one may choose defaults for the next.
 GROUPS = (
     *("task", "data", "model/encoder", "model/decoder", "model/attention", "model/output"),
     *("tokenizer", "optimizer", "scheduler"),
@@ -34,7 +35,8 @@ def describe(folder: RunFolder) -> str:
     if not folder.is_finished:
         raise UserError(f"{folder.path} has not finished. Continue it with: {folder.resume_command()}")
     result, identity = read_result(folder), read_identity(folder)
-    command = shlex.join(["seq2lab", "train", *overrides_for(config)])
+    typed = read_typed(folder) or Typed([], {})
+    command = shlex.join(["seq2lab", "train", *overrides_for(config, typed.keys)])
     threads = f", {result.threads} thread{'s' * (result.threads != 1)}" if result.threads else ""
     changes = [
         f"At step {step:,}, {key} went from {old} to {new}." for step, key, old, new in identity.changes
@@ -42,6 +44,7 @@ def describe(folder: RunFolder) -> str:
     changes += [f"At step {stage.step:,}, the code changed." for stage in identity.versions[1:]]
     sections = {
         f"The command with these settings, in seq2lab {__version__}": [command],
+        "It began from the preset": [preset] if (preset := typed.choices.get("experiment")) else [],
         "It also needs this code, from a plugin, a package or a notebook's cell": _own_code(config),
         "The run was resumed with changes, and that command has the last settings": changes,
         "Versions": [
@@ -79,58 +82,54 @@ def _is_built_in(group: str, option: str) -> bool:
     return option in {path.stem for path in (CONF / group).glob("*.yaml")}
 
 
-def overrides_for(config: dict[str, Any]) -> list[str]:
-    """Few overrides that give `config` from today's defaults."""
-    wanted = {key: value for key, value in flatten(config).items() if not key.startswith(_NOT_THE_EXPERIMENT)}
-    dropouts = []
+def overrides_for(config: dict[str, Any], typed: Collection[str] = ()) -> list[str]:
+    """Overrides that give `config` from today's defaults: the `typed` keys, and whatever else differs.
+
+    Each value is the config's, since the text that was typed may read the environment or name a lost file.
+    """
+    wanted = {key: value for key, value in _by_key(config).items() if not key.startswith(_NOT_THE_EXPERIMENT)}
+    last = []
     if config.get("init_from"):  # that model brings the architecture, the tokenizers and its own dropouts
-        inherited = [key for key in wanted if key.startswith(("model.", "tokenizer."))]
+        inherited = [key for key in wanted if key.startswith(("model", "tokenizer"))]
         settings = {key: wanted.pop(key) for key in inherited if key != "tokenizer.sampling"}
-        dropouts = [_override(key, value) for key, value in settings.items() if key.endswith("dropout")]
-    lines: list[str] = []
-    own_parts: list[str] = []  # composing these would need their plugins
-    with process_restored():
-        now = _composed(lines)
-        for group in GROUPS:
-            section = group.replace("/", ".")
-            is_class = group in CLASS_GROUPS and f"{section}._target_" in wanted
-            option = "custom" if is_class else wanted.get(f"{section}.name")
-            if option is None or option == now.get(f"{section}.name"):
-                continue
-            if _is_built_in(group, option):
-                now = _composed(lines := [*lines, f"{group}={option}"])
-            else:
-                own_parts.append(group)
-        # Other settings follow these, and so need no override of their own.
-        for key in [*SHORTHANDS, "model.share_embeddings", "trainer.batch_tokens"]:
-            if key in wanted and key in now and wanted[key] != now[key]:
-                now = _composed(lines := [*lines, _override(key, wanted[key])])
-        sections = tuple(f"{group.replace('/', '.')}." for group in own_parts)
-        own = {key: wanted.pop(key) for key in [*wanted] if key.startswith(sections)}
-        lines += _missing(wanted, now, config)
-        lines += _missing(wanted, _composed(lines), config)  # a default may follow one of those
-    lines += [
-        f"{group}={own.pop(f'{section}name')}" for group, section in zip(own_parts, sections, strict=True)
-    ]
-    return [*lines, *(f"++{_override(*each)}" for each in own.items()), *dropouts]
-
-
-def _missing(wanted: dict[str, Any], now: dict[str, Any], config: dict[str, Any]) -> list[str]:
+        last = [_override(key, value) for key, value in settings.items() if key.endswith("dropout")]
+    for group in GROUPS:
+        if group in wanted and not _is_built_in(group, wanted[group]):  # composing it would need its plugin
+            last.append(f"{group}={wanted.pop(group)}")
+            own = [key for key in wanted if key.startswith(f"{group.replace('/', '.')}.")]
+            last += [f"++{_override(key, wanted.pop(key))}" for key in own]
     corpus = corpus_class(config["data"]["name"], TASKS[config["task"]["source"]])
     unlisted = {f"data.{each.name}": each.default for each in fields(corpus)}  # conf/ leaves some out
-    lines = []
+    given: dict[str, str] = {}
+    with process_restored():
+        while missing := _missing(wanted, given, typed, unlisted):
+            # Other defaults follow the first three, and may then need no override of their own.
+            first = next(keys for keys in (GROUPS, typed, SHORTHAND_KEYS, missing) if missing.keys() & keys)
+            given |= {key: line for key, line in missing.items() if key in first}
+    return [*given.values(), *last]
+
+
+def _missing(
+    wanted: dict[str, Any], given: dict[str, str], typed: Collection[str], unlisted: dict[str, Any]
+) -> dict[str, str]:
+    """The overrides, by key, that the `wanted` settings need beside those `given`."""
+    now = _by_key(with_defaults(compose([*given.values()])))
+    lines = {}
     for key, value in wanted.items():
         if key not in now:
             if key.startswith(("callbacks.", "scheduler.")) or value not in (None, unlisted.get(key)):
-                lines.append(f"++{_override(key, value)}")
+                lines[key] = f"++{_override(key, value)}"
         # As they are typed, since trainer.val_check_interval=1.0 is an epoch, and 1 is a step.
-        elif as_typed(value) != as_typed(now[key]) and (value, now[key]) != ("", None):
-            lines.append(_override(key, value))
-    return lines
+        elif (key in typed or as_typed(value) != as_typed(now[key])) and (value, now[key]) != ("", None):
+            lines[key] = _override(key, value)
+    return {key: line for key, line in lines.items() if key not in given}
 
 
-def _composed(lines: list[str]) -> dict[str, Any]:
-    return flatten(with_defaults(compose(lines)))
+def _by_key(config: dict[str, Any]) -> dict[str, Any]:
+    """The settings, with the name of each option under the key of its group."""
+    settings = flatten(config)
+    options = {group: settings.pop(f"{group.replace('/', '.')}.name", "custom") for group in GROUPS}
+    return options | settings
 
 
 def _override(key: str, value: Any) -> str:

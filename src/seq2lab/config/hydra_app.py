@@ -20,7 +20,7 @@ from seq2lab.config.command_line import CommandLine
 from seq2lab.config.files import CONF, packages_found, patched
 from seq2lab.config.hydra_errors import plain_errors
 from seq2lab.config.job import Job
-from seq2lab.config.new_run import resolved
+from seq2lab.config.new_run import resolved, typed_record
 from seq2lab.config.overrides import label, parse
 from seq2lab.errors import UserError, is_pruned
 from seq2lab.plugins import load_plugins
@@ -95,10 +95,11 @@ def _job(composed: DictConfig, line: CommandLine) -> Job:
     path, lines = Path(context.runtime.output_dir), list(context.overrides.task)
     shown = str(path.relative_to(Path.cwd()) if path.is_relative_to(Path.cwd()) else path)
     if context.mode != RunMode.MULTIRUN:
-        return Job(resolved(composed, context, line, path), shown, path.resolve().name)
-    typed = parse(line.composer.complete(line.overrides))
-    fixed = {each.key_or_group for each in typed if not each.is_sweep_override()}
+        typed = typed_record(line.overrides, context, line)
+        return Job(resolved(composed, context, line, path), shown, path.resolve().name, typed=typed)
+    given = parse(line.composer.complete(line.overrides))
+    fixed = {each.key_or_group for each in given if not each.is_sweep_override()}
     name = " ".join(label(each) for each in parse(lines) if each.key_or_group not in fixed)
     config = resolved(line.composer.compose(lines), context, line, path)  # a swept choice may bring others
-    group = Path(context.sweep.dir).resolve().name
-    return Job(config, shown, name or f"job {context.job.num}", group, why_alone=_WHY_ALONE)
+    group, typed = Path(context.sweep.dir).resolve().name, typed_record(lines, context, line)
+    return Job(config, shown, name or f"job {context.job.num}", group, typed, why_alone=_WHY_ALONE)

@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from seq2lab.runs.folder import RunFolder
+from seq2lab.runs.typed import Typed
 
 
 @dataclass(frozen=True)
@@ -15,6 +16,7 @@ class Job:
     folder: str
     name: str  # for W&B
     group: str | None = None  # the multirun that it is part of
+    typed: Typed | None = None
     resuming: bool = False
     continues: bool = False  # a sweep has started this process, and continues the job if it stops
     is_trusted: bool = False  # the user vouches for its folder

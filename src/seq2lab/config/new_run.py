@@ -6,12 +6,13 @@ from typing import Any
 from omegaconf import DictConfig
 
 from seq2lab.config.command_line import CommandLine
-from seq2lab.config.files import as_plain, optimizer_defaults
-from seq2lab.config.overrides import parse
+from seq2lab.config.files import GROUPS, STORED, as_plain, optimizer_defaults
+from seq2lab.config.overrides import as_lines, parse
 from seq2lab.config.user_code import require_named_code
 from seq2lab.data.kinds import TASKS
 from seq2lab.errors import UserError
 from seq2lab.runs.dotted import flatten, with_value
+from seq2lab.runs.typed import Typed
 
 
 def resolved(composed: DictConfig, context: Any, line: CommandLine, folder: Path | None) -> dict[str, Any]:
@@ -31,6 +32,15 @@ def resolved(composed: DictConfig, context: Any, line: CommandLine, folder: Path
         )
         asked += _set_by_experiment(config, as_plain(usual))
     return _with_earlier_model(config, asked)
+
+
+def typed_record(lines: list[str], context: Any, line: CommandLine) -> Typed | None:
+    """For a run with these overrides. On top of a stored config, they would be only part of the story."""
+    if line.composer.config_name == STORED:
+        return None
+    overrides = as_lines([each for each in parse(lines) if not each.is_hydra_override()])
+    chosen = {group: context.runtime.choices.get(group) for group in GROUPS}
+    return Typed(overrides, {group: option and str(option) for group, option in chosen.items()})
 
 
 def with_defaults(config: dict[str, Any]) -> dict[str, Any]:

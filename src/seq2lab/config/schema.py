@@ -21,32 +21,21 @@ from seq2lab.metrics.strings import Unit
 from seq2lab.models.build import DEFAULT_OUTPUT, NETWORK_SETTINGS, build_network
 from seq2lab.models.seq2seq import Seq2Seq
 from seq2lab.registry import NETWORK_KINDS
+from seq2lab.runs.relevant import SHORTHANDS
 from seq2lab.search.options import SearchSettings
 from seq2lab.settings import (
     Count,
-    Depth,
     Natural,
     NonNegative,
     Positive,
     Rate,
     Share,
-    Width,
     check,
     construct,
     split_name,
 )
 from seq2lab.tracking.wandb_run import WandbSettings
 
-# Keys of `model` that only other keys refer to, so that one override changes every component.
-SHORTHANDS = {
-    "hidden_size": Width,
-    "attention_size": Width,
-    "layers": Depth,
-    "transformer_layers": Depth,
-    "dropout": Rate,
-    "modern": bool,
-    "deep_output": bool | Literal["maxout"],
-}
 _CountOrShare = Count | Annotated[float, Interval(gt=0, le=1)]
 
 

@@ -43,6 +43,7 @@ class RunFolder:
     def __init__(self, path: Path) -> None:
         self.path = path
         self.config = path / "config.yaml"
+        self.overrides = path / "overrides.json"
         self.model = path / "model"
         self.checkpoint = path / "last.ckpt"
         self.snapshots = path / "snapshots"
@@ -100,6 +101,11 @@ class RunFolder:
 
     def write_config(self, config: dict[str, Any]) -> None:
         write_atomically(self.config, yaml.safe_dump(config, allow_unicode=True, sort_keys=False))
+
+    def remove_config(self) -> None:
+        """For a run that never trained, so that a corrected command may use the folder."""
+        for path in (self.overrides, self.config, self.path / slurm.MARK):
+            remove(path)
 
     def note_failure(self, cause: str) -> None:
         with suppress(OSError):  # the cause may be a full disk

@@ -2,7 +2,7 @@
 
 import hashlib
 import math
-from dataclasses import asdict, dataclass, field, replace
+from dataclasses import asdict, dataclass, replace
 from functools import cached_property
 from itertools import pairwise
 from pathlib import Path
@@ -13,7 +13,7 @@ from annotated_types import MinLen
 from seq2lab.data.corpora import PATH_SETTINGS
 from seq2lab.errors import UserError
 from seq2lab.runs.folder import WEIGHTS, RunFolder, is_run_config
-from seq2lab.runs.relevant import SHORTHANDS, relevant_settings
+from seq2lab.runs.relevant import SHORTHAND_KEYS, relevant_settings
 from seq2lab.runs.result import read_result
 from seq2lab.runs.stored import RESTORE, read_stored, write_stored
 
@@ -66,7 +66,6 @@ class Identity:
     seed: int
     stages: Annotated[list[Stage], MinLen(1)]  # a run gains one if it is resumed with a change
     facts: dict[str, str]
-    defaults: dict[str, str] = field(default_factory=dict)  # of its parts' settings, which labels leave out
 
     @classmethod
     def of(cls, config: dict[str, Any], corpus_hash: str | None = None) -> "Identity":
@@ -190,5 +189,5 @@ def _from_stage(stage: Stage, corpus_hash: str | None) -> Identity:
 
 
 def _differing(ours: dict[str, str], theirs: dict[str, str]) -> list[str]:
-    keys = (key for key in ours | theirs if key not in SHORTHANDS)
+    keys = (key for key in ours | theirs if key not in SHORTHAND_KEYS)
     return [key for key in keys if ours.get(key, "null") != theirs.get(key, "null")]

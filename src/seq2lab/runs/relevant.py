@@ -1,12 +1,12 @@
 """Which settings of a config can change a run's translations."""
 
 from fnmatch import fnmatchcase
-from typing import Any
+from typing import Any, Literal
 
 from seq2lab.data.kinds import TASKS
 from seq2lab.runs.dotted import flatten
 from seq2lab.runs.migrations import upgrade_config
-from seq2lab.settings import Natural, Share
+from seq2lab.settings import Depth, Natural, Rate, Share, Width
 
 SCHEDULER_KEYS = {"warmup_steps": Natural, "decay_share": Share}  # these are in the `optimizer` section
 # These keys and sections change what is logged or where the work is done. Every other setting counts.
@@ -23,19 +23,17 @@ IRRELEVANT_CALLBACKS = (
     *("LearningRateMonitor", "DeviceStatsMonitor", "ThroughputMonitor", "ModelCheckpoint"),
     *("ModelSummary", "RichModelSummary", "TQDMProgressBar", "RichProgressBar"),
 )
-# Each shorthand, with the keys that follow it in conf/. A shorthand acts only through those.
+# Keys of `model` that only other keys refer to, so that one override changes every component.
 SHORTHANDS = {
-    "model.hidden_size": ("model.??coder.hidden_size", "model.embedding_size", "model.attention_size"),
-    "model.attention_size": ("model.attention.hidden_size",),
-    "model.layers": ("model.??coder.layers",),
-    "model.transformer_layers": ("model.layers",),
-    "model.dropout": ("model.??coder.dropout",),
-    "model.modern": (
-        *("model.deep_output", "model.scale_embeddings", "model.tie_embeddings", "model.attention.scaled"),
-        *("model.encoder.residual", "model.??coder.layer_norm", "model.??coder.norm_first"),
-    ),
-    "model.deep_output": ("model.decoder.deep_output",),
+    "hidden_size": Width,
+    "attention_size": Width,
+    "layers": Depth,
+    "transformer_layers": Depth,
+    "dropout": Rate,
+    "modern": bool,
+    "deep_output": bool | Literal["maxout"],
 }
+SHORTHAND_KEYS = [f"model.{name}" for name in SHORTHANDS]
 
 
 def relevant_settings(config: dict[str, Any]) -> dict[str, str]:
@@ -55,11 +53,6 @@ def relevant_settings(config: dict[str, Any]) -> dict[str, str]:
     monitors = [key.removesuffix("._target_") for key, value in values.items() if _is_monitor(key, value)]
     ignored = tuple(f"{key}." for key in (*IRRELEVANT, *monitors))
     return {key: spell(value) for key, value in values.items() if not f"{key}.".startswith(ignored)}
-
-
-def shorthand_of(key: str) -> str | None:
-    """The shorthand that `key` follows unless it is set."""
-    return next((name for name, keys in SHORTHANDS.items() if any(fnmatchcase(key, k) for k in keys)), None)
 
 
 def spell(value: object) -> str:

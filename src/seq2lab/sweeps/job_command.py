@@ -20,6 +20,7 @@ from seq2lab.errors import UserError
 from seq2lab.runs.folder import Busy, RunFolder
 from seq2lab.runs.identity import Identity
 from seq2lab.runs.trust import TRUST
+from seq2lab.runs.typed import Typed, write_typed
 from seq2lab.sweeps.slurm_queue import queued
 
 _STARTED_BY = "SEQ2LAB_STARTED_BY"  # the id of the process that started a job
@@ -33,6 +34,7 @@ class SweepJob:
     variant: str  # its name without the seed
     path: Path  # at first the folder, within the sweep's, that Hydra would give it
     environment: dict[str, str]  # the variables that its process gets besides those of the sweep
+    typed: Typed | None = None
     # `validate_jobs` adds its identity and length, or else the reason why it cannot run.
     identity: Identity | None = None
     steps: int = 0
@@ -56,6 +58,7 @@ class SweepJob:
             raise Busy(f"It is SLURM's job {job_id}. Add hydra/launcher=submitit_slurm to wait for it.")
         with self.folder.lock():
             self.folder.write_config(self.config)
+            write_typed(self.folder, self.typed)
             remove(self.folder.failure)
             remove(self.folder.submission)
 
@@ -73,7 +76,7 @@ class SweepJob:
         has_begun = any(path.exists() for path in (folder.metrics, folder.checkpoint, folder.result))
         if folder.config.exists() and not has_begun and not folder.submission.exists():
             with suppress(Busy), folder.lock():
-                remove(folder.config)
+                folder.remove_config()
             folder.remove_if_empty()
 
 

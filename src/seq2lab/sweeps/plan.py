@@ -16,14 +16,14 @@ from omegaconf import DictConfig, OmegaConf, open_dict
 from seq2lab.config.command_line import CommandLine
 from seq2lab.config.files import as_plain, option_settings
 from seq2lab.config.hydra_errors import plain_errors
-from seq2lab.config.new_run import resolved
+from seq2lab.config.new_run import resolved, typed_record
 from seq2lab.config.overrides import as_lines, choices, parse, typed_values
 from seq2lab.errors import UserError
 from seq2lab.runs.dotted import flatten
 from seq2lab.runs.manifest import release_of_rules
 from seq2lab.runs.migrations import with_earlier_rules
 from seq2lab.runs.trust import TRUST, checkpoints_need_trust
-from seq2lab.sweeps.grid import points
+from seq2lab.sweeps.grid import Point, points
 from seq2lab.sweeps.job_command import SweepJob
 
 log = logging.getLogger(__name__)
@@ -75,7 +75,7 @@ def plan_sweep(line: CommandLine) -> SweepPlan | None:
             with plain_errors(point.overrides, line.composer):
                 composed = line.composer.compose([*for_hydra, *point.overrides])
                 configs.append(composed)
-                jobs.append(_job(composed, number, point.variant, line))
+                jobs.append(_job(composed, number, point, line))
                 if number == 0:  # the folder's name may refer to a setting
                     folder = Path(composed.hydra.sweep.dir)
                     options: Any = OmegaConf.to_container(composed.hydra.launcher, resolve=True)
@@ -108,7 +108,7 @@ def _refuse_unused(hydra: DictConfig, launcher: str, line: CommandLine) -> None:
         )
 
 
-def _job(composed: DictConfig, number: int, variant: str, line: CommandLine) -> SweepJob:
+def _job(composed: DictConfig, number: int, point: Point, line: CommandLine) -> SweepJob:
     hydra = composed.hydra
     with open_dict(composed), open_dict(hydra.job):
         hydra.job.num, hydra.job.id = number, str(number)
@@ -116,8 +116,8 @@ def _job(composed: DictConfig, number: int, variant: str, line: CommandLine) -> 
             composed.pop(key, None)
     HydraConfig.instance().set_config(composed)  # for ${hydra:...}
     environment = {name: str(value) for name, value in hydra.job.env_set.items()}
-    config = resolved(composed, hydra, line, None)
-    return SweepJob(config, variant, Path(str(hydra.sweep.subdir)), environment)
+    config, typed = resolved(composed, hydra, line, None), typed_record(point.overrides, hydra, line)
+    return SweepJob(config, point.variant, Path(str(hydra.sweep.subdir)), environment, typed)
 
 
 def _restore_earlier_transformer(composed: DictConfig, chosen: Collection[str]) -> None:

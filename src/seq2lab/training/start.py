@@ -15,6 +15,7 @@ from seq2lab.runs.folder import RunFolder
 from seq2lab.runs.kept_pairs import SETS, pairs_kept
 from seq2lab.runs.trained_on import write_trained_on
 from seq2lab.runs.trust import refuse_links_out, refuse_unsafe_checkpoint
+from seq2lab.runs.typed import write_typed
 from seq2lab.store import write_spec
 from seq2lab.training.distributed import gather, on_rank_zero, rank
 from seq2lab.training.identity import record_identity
@@ -70,13 +71,13 @@ def prepare_run(job: Job, plan: RunPlan, accelerator: str) -> TrainState:
         with nullcontext(data) if is_trial else pairs_kept(data, folder.path) as data:
             paths = {name: value for name, value in data.items() if name in SETS.values()}
             plan = replace(plan, config=plan.config | {"data": data}, corpus=replace(plan.corpus, **paths))
-            if not job.resuming and not is_trial:
-                on_rank_zero(lambda: folder.write_config(plan.config))
+            if rank() == 0 and not job.resuming and not is_trial:
+                folder.write_config(plan.config)
+                write_typed(folder, job.typed)
             state = _shared_state(job, plan, accelerator)
     except UserError:
-        if rank() == 0 and not job.resuming:  # the corrected command may use the same folder
-            folder.config.unlink(missing_ok=True)
-            (folder.path / slurm.MARK).unlink(missing_ok=True)
+        if rank() == 0 and not job.resuming:
+            folder.remove_config()
         raise
     log.info("\n".join(state.corpus.report))
     if is_trial:

@@ -1,43 +1,54 @@
-"""Labelling groups by the causes of their differences: hidden_size=512, not each layer that follows it."""
+"""Labelling groups by the overrides in which they differ: hidden_size=512, not each layer that follows it."""
 
 import re
 from collections.abc import Sequence
 from functools import partial
 from itertools import combinations
 from pathlib import PurePath
+from typing import NamedTuple
 
 from seq2lab.analysis.comparison.groups import Group, partition
-from seq2lab.analysis.comparison.runs import Run
-from seq2lab.runs.identity import CORPUS_PATHS, Identity
-from seq2lab.runs.relevant import SCHEDULER_KEYS, shorthand_of
+from seq2lab.analysis.comparison.runs import FinishedRun
+from seq2lab.runs.folder import RunFolder
+from seq2lab.runs.identity import CORPUS_PATHS
+from seq2lab.runs.relevant import SCHEDULER_KEYS, SHORTHAND_KEYS
+from seq2lab.runs.typed import read_typed
 
 SETTINGS_IN_A_LABEL = 3
 _LONG_NUMBER = re.compile(r"(?<==)-?(?:0\.0*[1-9]\d{4,}|[1-9]\d*\.\d{4,})(?:e-?\d+)?(?![\w.])")
-# Defaults that labels leave out, for the runs that did not store those of their parts.
-_DEFAULTS = {
-    "summary": "last",
-    "cell": "lstm",
-    "input_feeding": "true",
-    "window": "10",
-    "heads": "4",
-}
-_PRESETS = {"feed_forward_factor": "2"}  # where conf/ departs from the default that a run stores
-_TRANSFORMERS_OWN = ("model.layers", "optimizer.lr", "optimizer.warmup_steps")  # it has other defaults
-_SET_THE_ATTENTION = ("plain", "transformer")  # decoders
-_OVERRULED_BY = {
-    "trainer.max_epochs": "trainer.max_steps",
-    "search.split_sentences": "validation.whole_lines",
-    "task.source": "task.name",
-}
-# Unless they are set, these switches are on just where another setting has this value.
-_SWITCHED_ON_BY = {
-    "model.share_embeddings": ("model.output.name", "copy"),
-    "tokenizer.shared": ("model.share_embeddings", "true"),
-}
-_EITHER_OR = ("trainer.batch_size", "trainer.batch_tokens")  # a label names only the one that is set
 _CHOICES = (".name", "._target_")
 # A label leaves out the names of these sections, and gives their settings first.
 _OBVIOUS_SECTIONS = ("model.", "loss.", "optimizer.", "trainer.", "search.")
+
+
+class _Variant(NamedTuple):
+    """What a label may say of a run."""
+
+    run: FinishedRun
+    values: dict[str, str]  # its settings and facts
+    typed: list[str] | None  # the keys of its overrides, if it stored them
+
+    @classmethod
+    def of(cls, run: FinishedRun) -> "_Variant":
+        identity = run.identity
+        values = identity.settings | {key: fact[:10] for key, fact in identity.facts.items()}
+        if not (typed := read_typed(RunFolder(run.job.folder))):
+            return cls(run, values, None)
+        keys = [key.replace("/", ".") for key in typed.keys] + [key for _, key, *_ in identity.changes]
+        return cls(run, values | {"experiment": typed.choices.get("experiment") or "none"}, keys)
+
+    def was_typed(self, key: str) -> bool:
+        """A group's override, such as callbacks=ema, types the choices in it. A fact has no other cause."""
+        typed, is_choice = self.typed or [], key.endswith(_CHOICES)
+        is_in_group = is_choice and key.startswith(tuple(f"{group}." for group in typed))
+        return key in typed or is_in_group or key in self.run.identity.facts
+
+    def option(self, key: str) -> str | None:
+        """The name of the part or option that `key` belongs to."""
+        section, _, name = key.rpartition(".")
+        if section == "optimizer" and name in SCHEDULER_KEYS:
+            section = "scheduler"
+        return self.values.get(f"{section}._target_") or self.values.get(f"{section}.name")
 
 
 def label_groups(groups: Sequence[Group]) -> None:
@@ -75,11 +86,10 @@ def says_all(label: str, settings: dict[str, str]) -> bool:
 
 def differing_settings(groups: Sequence[Group]) -> list[dict[str, str]]:
     """For each group, under short names: the causes of the differences, then all else that differs."""
-    described = _causing_settings(groups)
-    known = [group.identity.defaults | group.identity.settings for group in groups]
+    described, known = _causing_settings(groups), [group.identity.settings for group in groups]
     keys = [key for one, other in combinations(groups, 2) for key in one.runs[0].differences(other.runs[0])]
-    for key in dict.fromkeys([*keys, *(key for group in groups for key in group.identity.defaults)]):
-        if key not in CORPUS_PATHS and len({values[key] for values in known if key in values}) > 1:
+    for key in dict.fromkeys(keys):
+        if key not in CORPUS_PATHS:
             for own, values in zip(described, known, strict=True):
                 if key in values:
                     own.setdefault(_short_name(key), values[key])
@@ -88,22 +98,35 @@ def differing_settings(groups: Sequence[Group]) -> list[dict[str, str]]:
 
 def _causing_settings(groups: Sequence[Group]) -> list[dict[str, str]]:
     """For each group, its values of the settings that cause the groups to differ."""
-    causes = {key for one, other in combinations(groups, 2) for key in _causes(one.runs[0], other.runs[0])}
-    identities = [group.identity for group in groups]
-    keys = [key for identity in identities for key in (*identity.settings, *identity.facts)]
-    order = [key for section in _OBVIOUS_SECTIONS for key in keys if key.startswith(section)] + keys
+    variants = [_Variant.of(group.runs[0]) for group in groups]
+    causes = {key for one, other in combinations(variants, 2) for key in _causes(one, other)}
+    keys = [key for each in variants for key in each.values]
+    order = [key for section in ("experiment", *_OBVIOUS_SECTIONS) for key in keys if key.startswith(section)]
     described: list[dict[str, str]] = [{} for _ in groups]
-    for key in sorted(causes, key=lambda key: (not key.endswith(_CHOICES), order.index(key))):
-        options = {_option(key, each) for each in identities if key in each.settings}
-        values = [each.settings.get(key) or each.facts.get(key, "unset")[:10] for each in identities]
-        for each, value, own in zip(identities, _shortened(key, values), described, strict=True):
-            if key in _EITHER_OR and each.settings.get(key, "null") == "null":
-                continue
-            if key in each.settings | each.facts:
+    for key in sorted(causes, key=lambda key: (not key.endswith(_CHOICES), [*order, *keys].index(key))):
+        options = {each.option(key) for each in variants if key in each.values}
+        values = _shortened(key, [each.values.get(key, "unset") for each in variants])
+        for each, value, own in zip(variants, values, described, strict=True):
+            if key in each.values:
                 own[_short_name(key)] = value
-            elif key.endswith(_CHOICES) or _option(key, each) in options:
+            elif key.endswith(_CHOICES) or each.option(key) in options:
                 own.setdefault(_short_name(key), "none" if key.endswith(_CHOICES) else value)
     return described
+
+
+def _causes(first: _Variant, second: _Variant) -> list[str]:
+    """What differs and was typed, or is a fact such as the corpus. If nothing is, all that differs."""
+    keys = first.run.differences(second.run)
+    # A held-out set may lie elsewhere and be the same.
+    same = ("data.test", "data.valid") if first.run.valid_set == second.run.valid_set else ("data.test",)
+    keys = [key for key in keys if not key.startswith(same)] or keys[:1]
+    if first.typed is not None and second.typed is not None and keys:
+        indirect = ["experiment", *SHORTHAND_KEYS * any(key.startswith("model.") for key in keys)]
+        differing = [key for key in indirect if first.values.get(key) != second.values.get(key)] + keys
+        if typed := [key for key in differing if first.was_typed(key) or second.was_typed(key)]:
+            return typed
+    # The settings of a part that only one has come with it.
+    return [key for key in keys if key.endswith(_CHOICES) or first.option(key) == second.option(key)] or keys
 
 
 def _labels_from_settings(groups: Sequence[Group]) -> list[str]:
@@ -143,67 +166,6 @@ def _folders(groups: Sequence[Group]) -> list[str]:
 def _short_name(key: str) -> str:
     key = key.removesuffix(".name").removesuffix("._target_")
     return key.partition(".")[2] if key.startswith(_OBVIOUS_SECTIONS) else key
-
-
-def _causes(first: Run, second: Run) -> list[str]:
-    pair = first.identity, second.identity
-    keys = first.differences(second)
-    causes = []
-    for key in keys:
-        # A setting that has its shorthand's value in both runs only follows that.
-        while (shorthand := shorthand_of(key)) and all(
-            each.settings.get(key, "") == each.settings.get(shorthand) for each in pair
-        ):
-            key = shorthand
-        if _was_chosen(key, *pair):
-            causes.append(key)
-    causes = [key for key in causes if _OVERRULED_BY.get(key) not in causes]
-    # A held-out set may lie elsewhere and be the same.
-    same = ("data.test", "data.valid") if first.valid_set == second.valid_set else ("data.test",)
-    return [key for key in causes if not key.startswith(same)] or keys[:1]
-
-
-def _was_chosen(key: str, first: Identity, second: Identity) -> bool:
-    """Whether somebody set this key, as opposed to its coming with a part or a shorthand."""
-    holders = [each for each in (first, second) if key in each.settings]
-    if key == "model.attention.name":
-        return not any(each.settings.get("model.decoder.name") in _SET_THE_ATTENTION for each in holders)
-    if key in _SWITCHED_ON_BY:
-        cause, value = _SWITCHED_ON_BY[key]
-        return any((each.settings[key] == "true") != (each.settings.get(cause) == value) for each in holders)
-    if key.endswith(_CHOICES) or not holders:
-        return True
-    comes_with_the_model = key in _TRANSFORMERS_OWN and any(map(_is_transformer, holders))
-    if _option(key, first) == _option(key, second) and not comes_with_the_model:
-        return True
-    # The key belongs to a part that only one run has. Of a callback, the label names just the class.
-    unknown = (None,) if len(holders) == 1 else ()
-    return any(_default(key, each) not in (*unknown, each.settings[key]) for each in holders)
-
-
-def _default(key: str, identity: Identity) -> str | None:
-    """The value that `key` has in this run unless it is set; None if that is not known."""
-    settings = identity.settings
-    if key == "model.layers":  # only a whole Transformer is deeper
-        return settings.get("model.transformer_layers", "2") if _is_transformer(identity) else "1"
-    if (shorthand := shorthand_of(key)) in settings:
-        return settings[str(shorthand)]
-    name = key.rpartition(".")[2] if key.startswith("model.") else ""
-    return _PRESETS.get(name) or identity.defaults.get(key, _DEFAULTS.get(name))
-
-
-def _is_transformer(identity: Identity) -> bool:
-    return all(
-        identity.settings.get(f"model.{half}.name") == "transformer" for half in ("encoder", "decoder")
-    )
-
-
-def _option(key: str, identity: Identity) -> str | None:
-    """The name of the part or option that `key` belongs to."""
-    section, _, name = key.rpartition(".")
-    if section == "optimizer" and name in SCHEDULER_KEYS:
-        section = "scheduler"
-    return identity.settings.get(f"{section}._target_") or identity.settings.get(f"{section}.name")
 
 
 def _shortened(key: str, values: list[str]) -> list[str]:
