@@ -26,7 +26,10 @@ GROUPS = (
     *("task", "data", "model/encoder", "model/decoder", "model/attention", "model/output"),
     *("tokenizer", "optimizer", "scheduler"),
 )
-_NOT_THE_EXPERIMENT = ("logger.", "resume", "validation.samples", "validation.maps", "validation.snapshots")
+_NOT_THE_EXPERIMENT = (
+    *("logger", "trust", "hydra", "resume"),
+    *("validation.samples", "validation.maps", "validation.snapshots"),
+)
 
 
 def describe(folder: RunFolder) -> str:

@@ -2,10 +2,9 @@
 
 from typing import Any
 
-from seq2lab.data.built_in import TEXT_CORPORA
 from seq2lab.data.corpora import Corpus
+from seq2lab.data.datasets import PICTURE_CORPORA, TEXT_CORPORA
 from seq2lab.data.kinds import Task
-from seq2lab.data.pictures.corpora import PICTURE_CORPORA
 from seq2lab.data.tokenizer import TokenizerSettings
 from seq2lab.errors import UserError, suggest
 from seq2lab.models.build import DEFAULT_OUTPUT, gives_weights

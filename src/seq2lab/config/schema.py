@@ -227,9 +227,6 @@ class RunPlan:
         return f"val/{self.select_by}" in self.rising_scores
 
 
-Settings = RunPlan
-
-
 def read_settings(config: dict[str, Any]) -> RunPlan:
     """This builds nothing. `training.choices.check_plan` tries the parts that the plan names."""
     return construct(_plan, config, "", config=config)

@@ -12,8 +12,8 @@ from itertools import chain
 from pathlib import Path
 from typing import Any
 
-from seq2lab.data.built_in import Multi30k
-from seq2lab.data.multi30k import are_published
+from seq2lab.data.datasets import Multi30k
+from seq2lab.data.datasets.multi30k import are_published
 from seq2lab.errors import UserError
 
 WITHHELD = "(withheld)"

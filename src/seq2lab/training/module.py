@@ -10,8 +10,7 @@ from torch import Tensor
 from torch.utils.checkpoint import checkpoint
 from torchmetrics import MeanMetric
 
-from seq2lab.accelerate import weights_reused
-from seq2lab.accelerate.products import products_in_bfloat16
+from seq2lab.accelerate import products_in_bfloat16, weights_reused
 from seq2lab.config.schema import RunPlan
 from seq2lab.data.tokenizer import PAD
 from seq2lab.models.attention_terms import AttentionTerms
