@@ -1,10 +1,10 @@
 """A stand-in for CUDA's graphs: a recording on a CPU that obeys the same rules."""
 
+from unittest import mock
+
 import torch
 from torch import Tensor
-from torch.overrides import TorchFunctionMode
 from torch.utils._python_dispatch import TorchDispatchMode
-from torch.utils._pytree import tree_leaves, tree_map_only
 
 from seq2lab.accelerate import graphs
 from seq2lab.accelerate.graphs.trace import READS
@@ -30,21 +30,17 @@ class RecordingBackend:
         return True
 
     def warm_up(self, run):
-        with Reads() as reads:
-            return run(), reads.problem
+        reads = []
+
+        def noted(method):
+            return lambda *given, **options: reads.append(method.__name__) or method(*given, **options)
+
+        with mock.patch.multiple(Tensor, **{name: noted(getattr(Tensor, name)) for name in READING_METHODS}):
+            return run(), f"{reads[0]} {READS}" if reads else None
 
     def capture(self, run):
         with Recording() as recording:
             return run(), recording.replay
-
-
-class Reads(TorchFunctionMode):
-    problem = None
-
-    def __torch_function__(self, function, types, args=(), kwargs=None):
-        if (name := getattr(function, "__name__", None)) in READING_METHODS:
-            self.problem = f"{name} {READS}"
-        return function(*args, **kwargs or {})
 
 
 class Recording(TorchDispatchMode):
@@ -55,27 +51,37 @@ class Recording(TorchDispatchMode):
         self.calls = []
 
     def __torch_dispatch__(self, operation, types, args=(), kwargs=None):
-        given = tree_map_only(Tensor, Tensor.detach, (args, kwargs or {}))
-        result = operation(*args, **kwargs or {})
-        read = {_memory(each) for each in tree_leaves(given) if isinstance(each, Tensor)}
-        written = {
-            index: each.detach()
-            for index, each in enumerate(tree_leaves(result))
-            if isinstance(each, Tensor) and _memory(each) not in read
-        }
+        kwargs = kwargs or {}
+        given = [*map(detached, args)], {name: detached(value) for name, value in kwargs.items()}
+        result = operation(*args, **kwargs)
+        read = {memory(each) for each in tensors([*given[0], *given[1].values()])}
+        written = [(n, each.detach()) for n, each in enumerate(tensors(result)) if memory(each) not in read]
         if written or (operation._schema.is_mutable and torch.Tag.inplace_view not in operation.tags):
             self.calls.append((operation, *given, written, torch.is_grad_enabled()))
         return result
 
     def replay(self):
         # As in a CUDA graph, no dispatch mode, autocast or autograd sees the operations again.
-        with torch._C._DisableTorchDispatch(), torch.autocast("cpu", enabled=False):
+        with torch._C._DisableTorchDispatch(), torch.autocast("cpu", enabled=False), torch.no_grad():
             for operation, args, kwargs, written, with_grad in self.calls:
-                with torch.set_grad_enabled(with_grad):  # without it, the LSTM keeps nothing for its backward
-                    results = tree_leaves(operation(*args, **kwargs))
-                for index, buffer in written.items():
+                torch._C._set_grad_enabled(with_grad)  # without it, the LSTM keeps nothing for its backward
+                results = tensors(operation(*args, **kwargs))
+                for index, buffer in written:
                     buffer.copy_(results[index])
 
 
-def _memory(tensor):
+# torch's pytree does the work of these two as well, and would take most of the tests' time.
+def detached(value):
+    if isinstance(value, list | tuple):
+        return [*map(detached, value)]
+    return value.detach() if isinstance(value, Tensor) else value
+
+
+def tensors(value):
+    if isinstance(value, list | tuple):
+        return [tensor for each in value for tensor in tensors(each)]
+    return [value] if isinstance(value, Tensor) else []
+
+
+def memory(tensor):
     return tensor.untyped_storage().data_ptr()
