@@ -156,7 +156,13 @@ class AttendsInVain(MultiheadAttention):
         return MultiheadAttention.attend(self, query, seen, allowed)
 
 
-@pytest.mark.parametrize(("part", "method"), [(ScoresInVain, "score"), (AttendsInVain, "attend")])
+class Inherits(ScoresInVain):
+    pass
+
+
+@pytest.mark.parametrize(
+    ("part", "method"), [(ScoresInVain, "score"), (Inherits, "score"), (AttendsInVain, "attend")]
+)
 def test_check_fails_for_an_override_that_never_runs(part, method):
     with pytest.raises(UserError, match=f"{part.__name__}.{method} never runs"):
         seq2lab.check("attention", part)

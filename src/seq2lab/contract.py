@@ -195,9 +195,13 @@ def _check_overrides(network: Seq2Seq) -> None:
 
 def _overrides(cls: type) -> list[str]:
     """The methods of a user's class that replace those with which seq2lab trains and searches."""
-    ours = [base for base in cls.__mro__ if base.__module__.startswith("seq2lab.")]
+    ours = [base for base in cls.__mro__ if _is_ours(base)]
     methods = {name for base in ours for name, member in vars(base).items() if isfunction(member)}
-    return [] if cls in ours else sorted(vars(cls).keys() & methods - {"__init__", "copied_share"})
+    return sorted(name for name in methods - {"__init__", "copied_share"} if not _is_ours(getattr(cls, name)))
+
+
+def _is_ours(definition: Any) -> bool:
+    return str(getattr(definition, "__module__", "")).startswith("seq2lab.")
 
 
 def _check_gradients(network: Seq2Seq) -> None:
