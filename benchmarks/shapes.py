@@ -12,7 +12,7 @@ from pathlib import Path
 import numpy as np
 
 from seq2lab import Translator
-from seq2lab.data.pictures.shapes import COLOURS, SHAPES, scenes
+from seq2lab.data.datasets.shapes import COLOURS, SHAPES, scenes
 from seq2lab.runs.folder import RunFolder
 
 

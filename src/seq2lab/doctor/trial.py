@@ -58,8 +58,8 @@ def measure(trial: Trial, folder: Path) -> Measured:
     from seq2lab.config.files import compose
     from seq2lab.config.job import Job
     from seq2lab.config.new_run import with_defaults
+    from seq2lab.data.datasets.phrasebook import generate
     from seq2lab.data.notices import Notices
-    from seq2lab.data.phrasebook import generate
     from seq2lab.training.train import train
     from seq2lab.translator import Translator
 
