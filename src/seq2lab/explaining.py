@@ -1,20 +1,21 @@
 """The record of the explain page: for the command, for a notebook and for the server."""
 
 import logging
-from collections.abc import Sequence
-from pathlib import Path
+from collections.abc import Mapping, Sequence
+from typing import Any
 
 from tqdm import tqdm
 
 from seq2lab.accelerate import weights_reused
 from seq2lab.analysis.explanation import Record, explain_source
-from seq2lab.analysis.wording import NOUNS, described, task_in_words
-from seq2lab.data.kinds import SourceKind
+from seq2lab.analysis.wording import described
+from seq2lab.data.kinds import Task
 from seq2lab.data.languages import base_language
 from seq2lab.data.notices import Notices
 from seq2lab.errors import UserError
-from seq2lab.report.sources import excerpt, picture_url, thumbnail
-from seq2lab.search.options import Options
+from seq2lab.report.page import build_page
+from seq2lab.report.sources import for_a_page
+from seq2lab.search.options import Options, choose_options
 from seq2lab.sources import check_items
 from seq2lab.translator import Translator
 
@@ -22,8 +23,18 @@ log = logging.getLogger(__name__)
 
 # Beyond these the page can no longer be read.
 MAX_SOURCES, MAX_TOKENS, MAX_DOCUMENT_TOKENS, MAX_BEAM_SIZE = 20, 200, 2000, 12
-PICTURE_SIZE = 520  # pixels of the longer side
+PICTURE_SIZE, EXCERPT = 520, 80  # pixels of the longer side, and characters that name a document
 SCORING = ("length_penalty", "min_length", "no_repeat_ngram")  # the options that the page can show
+
+
+def page(
+    translator: Translator, items: Sequence[str], sizes: Sequence[int] | None, scoring: Mapping[str, Any]
+) -> str:
+    """The whole page, in HTML. `scoring` has options that SCORING names."""
+    options, notices = choose_options(scoring, translator.model.spec.search), Notices()
+    record = explanation(translator, items, sizes, options, notices)
+    notices.report()
+    return build_page("explain", record)
 
 
 def explanation(
@@ -34,11 +45,11 @@ def explanation(
     notices: Notices,
 ) -> Record:
     """What beams of the given `sizes` make of the normalised `items`. Blank ones are left out."""
-    spec, kind = translator.model.spec, translator.model.spec.source.kind
+    spec, task = translator.model.spec, translator.task
     if sizes is None:
         if options.beam_size > MAX_BEAM_SIZE:
             log.warning(f"Warning: The model's own beam of {options.beam_size} is too wide for the page.")
-        usual = [1] if kind == "documents" else [1, 3, 5]  # a summary's tree is large
+        usual = [1] if task.has_long_sources else [1, 3, 5]  # a summary's tree is large
         sizes = sorted({*usual, min(options.beam_size, MAX_BEAM_SIZE)})
     _check_limits(translator, items, notices.noun)
     translator.warn_of_several_sentences(items, notices)
@@ -46,12 +57,13 @@ def explanation(
     explained = []
     with weights_reused():
         for item in tqdm([*filter(None, items)], unit=" lines", delay=2, leave=False, disable=None):
-            explained.append(_for_the_page(explain_source(translator, item, sizes, options), kind))
+            found = explain_source(translator, item, sizes, options)
+            explained.append(found | for_a_page(item, task, PICTURE_SIZE, "text", EXCERPT))
     parts = ", ".join(f"{part} {spec.network[part]['name']}" for part in ("encoder", "attention", "decoder"))
-    task = task_in_words(kind, spec.source_lang, spec.target_lang)
+    words = described(task, spec.source_lang, spec.target_lang)
     return {
-        "about": f"{task} · {parts}" + " · trained on synthetic data" * spec.synthetic,
-        **described(kind),
+        **words,
+        "about": f"{words['task']} · {parts}" + " · trained on synthetic data" * spec.synthetic,
         "source_lang": base_language(spec.source_lang),
         "target_lang": base_language(spec.target_lang),
         "beam_sizes": list(sizes),
@@ -70,30 +82,16 @@ def split_lines(translator: Translator, texts: list[str]) -> list[str]:
     return [line for text in check_items(texts, "Text") for line in text.splitlines() or [""]]
 
 
-def too_many_sources(kind: SourceKind) -> UserError:
-    return UserError(
-        f"A page holds at most {MAX_SOURCES} {NOUNS[kind].source}s. Choose a few, or use seq2lab diagnose."
-    )
+def refuse_too_many(sources: int, task: Task) -> None:
+    if sources > MAX_SOURCES:
+        most = f"{MAX_SOURCES} {task.source_noun}s"
+        raise UserError(f"A page holds at most {most}. Choose a few, or use seq2lab diagnose.")
 
 
 def _check_limits(translator: Translator, items: Sequence[str], noun: str) -> None:
-    kind, source = translator.model.spec.source.kind, translator.model.source
-    if sum(map(bool, items)) > MAX_SOURCES:
-        raise too_many_sources(kind)
-    limit = MAX_DOCUMENT_TOKENS if kind == "documents" else MAX_TOKENS
-    for number, row in enumerate(source.read(items), 1):
-        if kind != "pictures" and len(row) > limit:
-            raise UserError(
-                f"{noun.capitalize()} {number} has {len(row):,} tokens, over {limit:,}. Shorten it."
-            )
-
-
-def _for_the_page(explained: Record, kind: SourceKind) -> Record:
-    """It holds no path, and of a document only what the model has read."""
-    item = explained["text"]
-    if kind == "pictures":
-        return explained | {
-            "text": Path(item).name,
-            "picture": picture_url(thumbnail(Path(item), PICTURE_SIZE)),
-        }
-    return explained | {"text": excerpt(item, 80)} if kind == "documents" else explained
+    refuse_too_many(sum(map(bool, items)), task := translator.task)
+    limit = MAX_DOCUMENT_TOKENS if task.has_long_sources else MAX_TOKENS
+    for number, row in enumerate(translator.model.source.read(items), 1):
+        if task.reads_text and len(row) > limit:
+            where = f"{noun.capitalize()} {number}"
+            raise UserError(f"{where} has {len(row):,} tokens, over {limit:,}. Shorten it.")

@@ -45,10 +45,10 @@ def sweep(tmp_path_factory):
 def test_a_sweep_is_summed_up_and_judged(sweep):
     record = compare([sweep])
     assert record == json.loads(json.dumps(compare([sweep]), allow_nan=False))
-    assert (record["format"], record["baseline"], record["best"]) == (1, "base", "good")
+    assert (record["format"], record["baseline"], record["best"]) == (2, "base", "good")
     base, *rivals = record["groups"]
     scores = [result(sweep / job)["test"]["chrf"] for job in "012"]
-    chrf = base["test_chrf"]
+    chrf = base["test"]["chrf"]
     assert (chrf["mean"], chrf["deviation"]) == pytest.approx((np.mean(scores), np.std(scores, ddof=1)))
     assert [group["difference"]["outcome"] for group in rivals] == [
         "better",
@@ -71,14 +71,14 @@ def test_a_sweep_is_summed_up_and_judged(sweep):
         example["outputs"][1]["text"]
         == lines(sweep / rivals[0]["best_run"] / "test.hyp")[example["line"] - 1]
     )
-    assert example["outputs"][1]["bleu"] > example["outputs"][3]["bleu"] + 50
+    assert example["outputs"][1]["score"] > example["outputs"][3]["score"] + 50
 
 
 def test_a_question_picks_its_variants_baseline_and_names(sweep):
     whole, part = compare([sweep]), compare([sweep], only=["bad"], baseline="base", names={"bad": "Poor"})
     assert (sizes(part), part["baseline"]) == ({"Poor": 3, "base": 3}, "base")
     wide, narrow = whole["groups"][3]["difference"], part["groups"][0]["difference"]
-    assert wide["interval"][0] < narrow["interval"][0] < wide["bleu"] == narrow["bleu"]
+    assert wide["interval"][0] < narrow["interval"][0] < wide["score"] == narrow["score"]
     assert compare([sweep], only=["same", "good"])["baseline"] == "same"
     by_folder = compare([sweep / "0", sweep / "4", sweep / "9"], only=["base"], baseline=str(sweep / "4"))
     assert (sizes(by_folder), by_folder["baseline"]) == ({"base": 1, "good": 1}, "good")
@@ -317,7 +317,7 @@ def test_between_networks_only_another_commit_shows_other_code(runs, tmp_path):
 def test_many_findings_of_one_kind_make_one_sentence(tmp_path):
     make_sweep(tmp_path, {"base": 0.5, "a": 0.01, "b": 0.05, "c": 0.5, "d": 0.5}, seeds=(1, 2, 3))
     record = compare([tmp_path])
-    high, low = (group["difference"]["bleu"] for group in record["groups"][1:3])
+    high, low = (group["difference"]["score"] for group in record["groups"][1:3])
     assert record["verdict"][1:3] == [
         f"On the test set, “a” and “b” are better than “base” (by {low:.2f} to {high:.2f} BLEU).",
         "On the test set, “c” and “d” show no measurable difference from “base”.",

@@ -42,7 +42,12 @@ def diagnose_table(rows, references, *, limit=6, order=None, **options):
         ),
         collate=lambda sources: table.source.expand(len(sources), -1),
         warn_of_several_sentences=list,
-        scoring=lambda sources, min_length_is_given, **rules: Scoring.create([limit] * len(sources), **rules),
+        scoring=lambda sources, options: Scoring.create(
+            [limit] * len(sources),
+            options.length_penalty,
+            min_length=options.min_length,
+            no_repeat_ngram=options.no_repeat_ngram,
+        ),
     )
     return diagnose(translator, ["Quelle"] * len(references), references, **options)
 
@@ -142,7 +147,7 @@ def test_an_output_is_right_if_it_is_any_of_its_references():
     found = diagnose_table(TRAP, [("the dog", "the cat")], beam_size=4)
     [sentence] = found["sentences"]
     assert (sentence["verdict"], sentence["reference"]) == ("right", sentence["output"])
-    assert [row["accuracy"] for row in found["searches"] if row["beam_size"] == 4] == [100]
+    assert [row["score"] for row in found["searches"] if row["beam_size"] == 4] == [100]
 
 
 def test_a_metric_that_cannot_tell_is_refused():

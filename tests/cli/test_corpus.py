@@ -3,10 +3,10 @@ import json
 import pytest
 import yaml
 
-from seq2lab.cli.corpus import TASKS
 from seq2lab.cli.main import main
 from seq2lab.config.files import CONF
 from seq2lab.data.corpora import Files
+from seq2lab.data.kinds import TASKS
 from seq2lab.data.splits import split
 from task_corpora import inflections, news, photos, write, write_news
 
@@ -106,7 +106,8 @@ def test_a_bad_option_is_named(corpus, option):
 
 def test_the_tasks_are_those_of_training():
     configs = {path.stem: yaml.safe_load(path.read_bytes()) for path in (CONF / "task").glob("*.yaml")}
-    assert {name: config.get("task", config)["source"] for name, config in configs.items()} == TASKS
+    kinds = {name: config.get("task", config)["source"] for name, config in configs.items()}
+    assert kinds == {task.name: task.kind for task in TASKS.values()}
 
 
 def printed(capsys, *arguments):

@@ -47,7 +47,7 @@ def test_its_figures_are_those_of_the_searches_themselves(command, translator, r
         for row in block["searches"][:-1]:
             outputs = translator.translate(sources, beam_size=row["beam_size"], length_penalty=penalty)
             expected = BLEU().corpus_score(outputs, [references])
-            assert (row["bleu"], row["length_ratio"]) == pytest.approx((expected.score, expected.ratio))
+            assert (row["score"], row["length_ratio"]) == pytest.approx((expected.score, expected.ratio))
 
 
 def test_the_report_names_its_scoring_and_ends_with_advice(command, capsys):

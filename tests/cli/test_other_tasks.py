@@ -86,7 +86,7 @@ def test_diagnose_judges_the_runs_own_outputs_by_its_own_metric(run_of, task, me
     main(["diagnose", str(run), *files, "--budget=2", f"--html={tmp_path / 'page.html'}"])
     record = page_record(tmp_path / "page.html")
     assert [each["output"] for each in record["sentences"]] == lines(run, "test.hyp")
-    assert record["searches"][1][metric] == pytest.approx(result(run)["test"][metric])
+    assert record["searches"][1]["score"] == pytest.approx(result(run)["test"][metric])
     assert all(("picture" in each) == (task == "captioning") for each in record["sentences"])
     assert record["length_side"] == ("reference" if task == "captioning" else "source")
 

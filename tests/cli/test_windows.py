@@ -2,7 +2,7 @@ import threading
 
 import pytest
 
-from seq2lab.cli.windows import arrived_windows
+from seq2lab.cli.lines import arrived_windows
 
 
 def test_a_window_holds_what_has_arrived_and_waits_for_no_more():
@@ -23,5 +23,5 @@ def test_a_window_holds_what_has_arrived_and_waits_for_no_more():
 
 
 def test_lines_that_come_quickly_fill_whole_windows(monkeypatch):
-    monkeypatch.setattr("seq2lab.cli.windows.GATHERING_SECONDS", 30)
+    monkeypatch.setattr("seq2lab.cli.lines.GATHERING_SECONDS", 30)
     assert list(arrived_windows("abcde", 2)) == [["a", "b"], ["c", "d"], ["e"]]

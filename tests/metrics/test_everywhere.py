@@ -100,9 +100,9 @@ def test_the_model_has_one_validation_score_everywhere(run, capsys):
     by_line = printed(capsys, "evaluate", run, *texts, "--no-group-references")
     assert by_line["accuracy"] < stored["accuracy"]
     searches = printed(capsys, "diagnose", run, *texts, "--budget=20")["searches"]
-    assert [row["error_rate"] for row in searches if row["beam_size"] == 2] == [stored["error_rate"]]
+    assert [row["score"] for row in searches if row["beam_size"] == 2] == [stored["error_rate"]]
     record = printed(capsys, "compare", run)
-    assert (record["groups"][0]["valid_error_rate"]["mean"], record["sentences"]) == (
+    assert (record["groups"][0]["valid"]["error_rate"]["mean"], record["sentences"]) == (
         stored["error_rate"],
         24,
     )
@@ -150,8 +150,8 @@ def test_a_lower_error_rate_ranks_first_and_is_better(tmp_path):
     plain, good, poor = record["groups"]
     assert [group["rank"] for group in (good, plain, poor)] == [1, 2, 3]
     assert (good["difference"]["outcome"], poor["difference"]["outcome"]) == ("better", "worse")
-    assert good["difference"]["error_rate"] == pytest.approx(-25, abs=4)
-    scores = good["valid_error_rate"]["values"]
+    assert good["difference"]["score"] == pytest.approx(-25, abs=4)
+    scores = good["valid"]["error_rate"]["values"]
     assert good["best_run"] == good["runs"][scores.index(min(scores))]["folder"]
     assert "“good” has the lowest error rate" in record["verdict"][0]
     assert "validation error rate (lower is better)" in as_terminal(record)
@@ -166,7 +166,7 @@ def test_runs_that_were_scored_by_bleu_are_compared_by_accuracy_from_their_texts
     record = compare([sweep], metric="accuracy")
     assert (record["best"], record["groups"][1]["difference"]["outcome"]) == ("good", "better")
     assert [metric["name"] for metric in record["metrics"]] == ["accuracy", "chrf"]
-    assert record["groups"][1]["test_accuracy"]["values"][0] == pytest.approx(
+    assert record["groups"][1]["test"]["accuracy"]["values"][0] == pytest.approx(
         100 - 100 * lines(sweep / "2" / "test.hyp").count("x") / len(WORDS)
     )
     assert curves(record, "step", "score") is None

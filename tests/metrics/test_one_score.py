@@ -106,5 +106,6 @@ def test_a_runs_unit_follows_from_its_training_and_not_from_the_held_out_set(tmp
     run = train(tmp_path / "run", "tokenizer=char", data=["task=transduction", *data])
     main(["evaluate", str(run), f"--input={run / 'test.src'}", f"--reference={run / 'test.ref'}", "--json"])
     evaluated = json.loads(capsys.readouterr().out.splitlines()[-1])
-    signatures = [each["error_rate_signature"] for each in (result(run)["test"], evaluated, compare([run]))]
+    signatures = [each["error_rate_signature"] for each in (result(run)["test"], evaluated)]
+    signatures.append(compare([run])["signatures"]["error_rate"])
     assert all(each.startswith("unit:token|") for each in signatures)

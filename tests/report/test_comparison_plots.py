@@ -8,7 +8,7 @@ from matplotlib.text import Text
 from made_up_runs import make_sweep, sentences
 from seq2lab.analysis.comparison import compare
 from seq2lab.report.comparison.plots import by_length, curves, differences
-from seq2lab.report.plot_style import BASELINE, encoded, look, styled
+from seq2lab.report.comparison.style import BASELINE, encoded, look, styled
 
 LABELS = ["_注意力 $\\frac$", "a rather long name " * 6]
 

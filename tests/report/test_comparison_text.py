@@ -34,7 +34,7 @@ def test_the_terminal_gets_straight_columns_and_no_controls(record):
     scores, _, lengths, _, left_out = (block.splitlines() for block in text.split("\n\n")[1:6])
     # The last label has three characters that are twice as wide, and one without a width.
     assert [len(line) for line in scores[1:]] == [len(scores[1])] * 3 + [len(scores[1]) - 2]
-    assert "{mean:.2f} ± {deviation:.2f}".format(**record["groups"][0]["test_bleu"]) in scores[2]
+    assert "{mean:.2f} ± {deviation:.2f}".format(**record["groups"][0]["test"]["bleu"]) in scores[2]
     assert lengths[2].endswith(f"{record['groups'][0]['by_length'][-1]['mean']:.1f}")
     assert left_out[-1].split() == ["@never", "seed=2", "not", "started"]
     assert text.split("\n\n")[-1].startswith("Verdict\n")
@@ -49,7 +49,7 @@ def test_markdown_renders_every_label_as_plain_text(record):
     cells = ["".join(child.content for child in piece) for piece in pieces]
     assert {*map(shown, [*AWKWARD, *record["verdict"]])} <= set(cells)
     found = record["groups"][1]["difference"]
-    assert "{:+.2f} [{:+.2f}, {:+.2f}]".format(found["bleu"], *found["interval"]).replace("-", "−") in cells
+    assert "{:+.2f} [{:+.2f}, {:+.2f}]".format(found["score"], *found["interval"]).replace("-", "−") in cells
 
 
 def test_latex_has_no_commands_but_its_own(record):
@@ -99,7 +99,7 @@ def test_the_methods_say_what_was_done_and_no_more(record, tmp_path):
 def test_csv_has_exact_numbers_and_no_formulas(record):
     rows = list(csv.DictReader(io.StringIO(as_csv(record))))
     assert [row["variant"] for row in rows] == [f"'{AWKWARD[0]}", AWKWARD[1], shown(AWKWARD[2]), "'@never"]
-    assert float(rows[1]["difference"]) == record["groups"][1]["difference"]["bleu"] < 0
+    assert float(rows[1]["difference"]) == record["groups"][1]["difference"]["score"] < 0
     assert [(row["n"], row["not_finished"]) for row in rows[2:]] == [("2", "0"), ("0", "2")]
 
 

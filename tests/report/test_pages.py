@@ -260,10 +260,10 @@ def test_the_diagnosis_shows_its_figures_and_markup_stays_text(visit, diagnosed)
     assert "/run on in, ref" in page.inner_text("header")
     assert texts(page, "#searches td:nth-child(1)") == [search["name"] for search in diagnosis["searches"]]
     assert texts(page, "#searches td:nth-child(2)") == [
-        f"{each['bleu']:.2f}" for each in diagnosis["searches"]
+        f"{each['score']:.2f}" for each in diagnosis["searches"]
     ]
     assert texts(page, "#lengths td:nth-child(4)") == [
-        f"{each['bleu']:.2f}" for each in diagnosis["by_length"]
+        f"{each['score']:.2f}" for each in diagnosis["by_length"]
     ]
     assert texts(page, "#sentences article:last-child bdi[lang]")[:2] == [MARKUP, MARKUP]
     assert page.locator("img").count() == 0
@@ -344,7 +344,7 @@ def test_the_comparison_shows_its_figures_and_markup_stays_text(visit, compared)
     assert texts(page, "#verdict li") == record["verdict"]
     assert texts(page, "[data-table=scores] td:first-child") == [MARKUP, "base"]
     assert texts(page, "[data-table=scores] td:nth-child(4)") == [
-        "{mean:.2f} ± {deviation:.2f}".format(**group["test_bleu"]) for group in (rival, base)
+        "{mean:.2f} ± {deviation:.2f}".format(**group["test"]["bleu"]) for group in (rival, base)
     ]
     assert texts(page, "[data-table=differences] .tag.green:visible") == ["better"]
     assert texts(page, "[data-table=left-out] tbody tr:first-child td") == ["broken seed=1", "failed", MARKUP]
@@ -352,7 +352,7 @@ def test_the_comparison_shows_its_figures_and_markup_stays_text(visit, compared)
 
     example, card = record["examples"][0], "#examples article:first-child"
     outputs = [output["text"] for output in reversed(example["outputs"])]
-    assert texts(page, f"{card} dd bdi") == [example["source"], example["reference"], *outputs]
+    assert texts(page, f"{card} dd bdi") == [example["source"], *example["references"], *outputs]
     assert set(texts(page, f"{card} mark")) == {"x"}
     page.click("#examples .more")
     assert page.locator("#examples article").count() == 6

@@ -168,7 +168,7 @@ def test_a_line_break_ends_a_sentence(served):
 
 
 def test_a_warning_names_only_what_the_server_has(tiny_run, monkeypatch):
-    monkeypatch.setattr("seq2lab.translator.EXTRA_LENGTH", 2)
+    monkeypatch.setattr("seq2lab.inference.searching.EXTRA_LENGTH", 2)
     monkeypatch.setattr("seq2lab.sources.text.TextSource.output_limit", lambda *_: 0)
     with serving(tiny_run) as served:
         for path, place in (("/translate", "text 1"), ("/explain", "sentence 1")):

@@ -9,6 +9,7 @@ import numpy as np
 
 from seq2lab.analysis.corpus_alignment import odd_lengths, shifts
 from seq2lab.data.filters import BLANK, MARKUP, Filters
+from seq2lab.data.kinds import TASKS
 from seq2lab.data.languages import length
 from seq2lab.data.lines import clean
 from seq2lab.data.overlap import Fingerprints, Mask, Rule, is_on_purpose, leaks_by_reason, overlaps
@@ -43,8 +44,8 @@ class Survey:
             dropped |= leaks_by_reason(leaks, usable)
         is_text = ~self._filters.having(BLANK, MARKUP)
         facts, hashes = self._facts[is_text], self._fingerprints.hashes(exact=True)[is_text]
-        lines, kind = facts["line"], self._filters.kind
-        sides = ("target",) if kind == "pictures" else ("source", "target")
+        lines, task = facts["line"], TASKS[self._filters.kind]
+        sides = ("source", "target") if task.reads_text else ("target",)
         return {
             "pairs": self.pairs,
             "kept": self.pairs - sum(int(mask.sum()) for mask in dropped.values()),
@@ -54,7 +55,7 @@ class Survey:
             "duplicates": _finding(lines[_repeats(hashes[:, 0] * 3 + hashes[:, 1])]),
             "repeated_sources": _finding(lines[_repeats(hashes[:, 0])]),
             "copies": _finding(lines[facts["copy"]]),
-            "misaligned": _misaligned(facts) if kind == "sentences" else None,
+            "misaligned": _misaligned(facts) if task.translates else None,
         }
 
     def overlap(self, other: "Survey", rule: Rule) -> dict[str, Any]:

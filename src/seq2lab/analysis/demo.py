@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 from seq2lab.analysis.explanation import Explainer, Record
 from seq2lab.analysis.wording import described
+from seq2lab.data.kinds import TRANSLATION
 from seq2lab.search.scoring import Scoring
 from seq2lab.search.table import END, Table
 
@@ -37,9 +38,7 @@ def explain_demo(sizes: Sequence[int], length_penalty: float) -> Record:
     source = [_label(word) for word in SOURCE.split()]
     return {
         "about": "Why beam search beats greedy search, on a made-up model small enough to check by hand.",
-        **described("sentences"),
-        "source_lang": "fr",
-        "target_lang": "en",
+        **described(TRANSLATION, "fr", "en"),
         "beam_sizes": sizes,
         "own_beam_size": 3,
         "length_penalty": length_penalty,

@@ -15,9 +15,7 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
-from seq2lab.analysis.alignment.links import spell
 from seq2lab.analysis.constraints import forbidding
-from seq2lab.data.reading import Reading
 from seq2lab.data.tokenizer import EOS, Tokenizer
 from seq2lab.models.copy import CopyOutput
 from seq2lab.models.gate import GatedAttention
@@ -26,7 +24,6 @@ from seq2lab.search.options import Options
 from seq2lab.search.scoring import Scoring
 from seq2lab.search.stepper import Stepper
 from seq2lab.search.trace import Candidate, Trace, trace_beam
-from seq2lab.sources.text import TextSource
 from seq2lab.translator import Translator
 
 RUNNERS_UP = 4
@@ -79,15 +76,11 @@ class Explainer:
             found = {"label": label, "probability": round(math.exp(log_prob), DIGITS)}
             return found | ({"forbidden_by": ruled_out} if ruled_out else {})
 
+        inside = self.inside(tokens)
         return [
-            {
-                **option(index, forced.token, forced.log_prob),
-                "runners_up": [option(index, *other) for other in forced.runners_up],
-                **inside,
-            }
-            for index, (forced, inside) in enumerate(
-                zip(self._force(tokens), self.inside(tokens), strict=True)
-            )
+            option(index, forced.token, forced.log_prob)
+            | {"runners_up": [option(index, *other) for other in forced.runners_up], **inside[index]}
+            for index, forced in enumerate(self._force(tokens))
         ]
 
     def _tree(self, trace: Trace, greedy: list[ForcedToken]) -> list[list[Record]]:
@@ -129,30 +122,24 @@ def explain_source(translator: Translator, item: str, sizes: Sequence[int], opti
     """What each of the beam `sizes` makes of `item`, which is not blank. The `options` give its scoring."""
     model, [item] = translator.model, translator.model.source.normalise([item])
     [row] = model.source.read([item])
-    if isinstance(model.source, TextSource):
-        text = Reading(model.spec.source.max_tokens, model.spec.source.tags).text(item)
-        labels, starts = _visible_pieces(spell(text, row, model.source.tokenizer))
-        shown, starts = [*labels, None], [*starts, len(row)]
-        is_cut = bool(model.source.cut([item]))
-    else:
-        shown, is_cut = [*model.source.view(item)], False
-        starts = list(range(len(shown)))
+    shown, starts = _visible_pieces(model.source.spell(item, row))
+    if translator.task.reads_text:
+        shown, starts = [*shown, None], [*starts, len(row)]
     source = translator.collate([row])
     explainer = Explainer(
         stepper=model.network,
         source=source,
-        scoring=translator.scoring(
-            [row],
-            options.length_penalty,
-            options.min_length,
-            min_length_is_given=options.min_length_is_given,
-            no_repeat_ngram=options.no_repeat_ngram,
-        ),
+        scoring=translator.scoring([row], options),
         label=lambda path: _last_label(model.target_tokenizer, path),
         decode=lambda tokens: model.target_tokenizer.decode([tokens])[0],
         inside=lambda tokens: _inside(translator, source, tokens, starts),
     )
-    return {"text": item, "source": shown, "cut": is_cut, "beams": explainer.beams(sizes)}
+    return {
+        "text": item,
+        "source": shown,
+        "cut": model.source.is_truncated(row),
+        "beams": explainer.beams(sizes),
+    }
 
 
 @torch.inference_mode()
@@ -171,7 +158,7 @@ def _inside(translator: Translator, source: Tensor, tokens: list[int], starts: l
         shares["copied"] = network.output.copied_share(features, weights, source, target)
     columns = {name: _rounded(values.flatten().cpu().numpy()) for name, values in shares.items()}
     rows = np.add.reduceat(weights[0].float().cpu().numpy(), starts, axis=1)
-    is_long = translator.model.spec.source.kind == "documents"
+    is_long = translator.task.has_long_sources
     columns["attention"] = [_heaviest(row) for row in rows] if is_long else _rounded(rows)
     return [dict(zip(columns, values, strict=True)) for values in zip(*columns.values(), strict=True)]
 
@@ -186,7 +173,7 @@ def _heaviest(weights: NDArray[np.float32]) -> dict[int, float]:
     return dict(zip(positions.tolist(), _rounded(weights[positions]), strict=True))
 
 
-def _visible_pieces(labels: Sequence[str]) -> tuple[list[str], list[int]]:
+def _visible_pieces(labels: Sequence[str]) -> tuple[Sequence[str | None], list[int]]:
     """The labels with empty ones and lone spaces joined to a neighbour, and the first token of each."""
     pieces: list[str] = []
     starts = []

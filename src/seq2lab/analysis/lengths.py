@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from seq2lab.data.kinds import SourceKind
+from seq2lab.data.kinds import TASKS, SourceKind
 from seq2lab.data.languages import length
 from seq2lab.data.lines import clean
 from seq2lab.data.symbols import is_spaced
@@ -32,31 +32,26 @@ class Bucket(NamedTuple):
         return {"shortest": self.shortest, "longest": self.longest, "sentences": len(self.indices)}
 
 
-class Lengths(NamedTuple):
-    """A set's examples in buckets."""
-
-    side: str  # whose length counts: "source" or "reference"
-    unit: str
-    buckets: list[Bucket]
-
-
 def measured_side(kind: SourceKind) -> str:
     """A picture has no length."""
-    return "reference" if kind == "pictures" else "source"
+    return "source" if TASKS[kind].reads_text else "reference"
 
 
-def by_length(scorer: Scorer, metric: Metric, kind: SourceKind) -> Lengths:
-    """A picture has the length of its middle reference. A string's tags do not count."""
-    examples = scorer.examples.values()
-    if kind == "pictures":
+def by_length(scorer: Scorer, metric: Metric, kind: SourceKind) -> tuple[str, str, list[Bucket]]:
+    """The side whose length counts, its unit, and the examples in buckets.
+
+    A picture has the length of its middle reference. A string's tags do not count.
+    """
+    examples, task = scorer.examples.values(), TASKS[kind]
+    if not task.reads_text:
         texts = [sorted(each.references, key=length)[len(each.references) // 2] for each in examples]
     else:
-        texts = [each.source.partition("\t")[0] if kind == "symbols" else each.source for each in examples]
+        texts = [each.source.partition("\t")[0] if task.has_symbols else each.source for each in examples]
     unit = length_unit(texts)
-    if kind == "symbols" and unit == "words" and is_spaced(texts):
+    if task.has_symbols and unit == "words" and is_spaced(texts):
         unit = "symbols"
     buckets = _scorable(length_buckets(texts), metric, scorer.references)
-    return Lengths(measured_side(kind), unit, buckets)
+    return measured_side(kind), unit, buckets
 
 
 def _scorable(buckets: list[Bucket], metric: Metric, references: References) -> list[Bucket]:

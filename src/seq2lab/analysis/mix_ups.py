@@ -55,7 +55,7 @@ def _shifted(scorer: Scorer, outputs: Sequence[str]) -> Iterator[str]:
 def _swapped(scorer: Scorer, translator: "Translator") -> Iterator[str]:
     """Asks the model whether it would rather write the sources from the references."""
     source = translator.model.spec.source
-    if source.kind == "pictures" or source.tags:  # such a model refuses a reference as its source
+    if not source.task.reads_text or source.tags:  # such a model refuses a reference as its source
         return
     tried = list(scorer.examples.values())[:: math.ceil(len(scorer.examples) / TRIED_PAIRS)]
     sources = [each.source[:TRIED_CHARS] for each in tried]

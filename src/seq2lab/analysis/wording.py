@@ -1,35 +1,25 @@
-"""What reports call the things of each task."""
+"""What a record says of its task, for its pages and tables."""
 
-from typing import NamedTuple
+from types import SimpleNamespace
 
-from seq2lab.data.kinds import SourceKind
+from seq2lab.data.kinds import TASKS, Task
 from seq2lab.data.languages import language_name
 
 
-class Nouns(NamedTuple):
-    """One source and what the model makes of it. A plural of `source` adds an s."""
-
-    source: str
-    output: str
-
-
-NOUNS: dict[SourceKind, Nouns] = {
-    "sentences": Nouns("sentence", "translation"),
-    "documents": Nouns("document", "summary"),
-    "symbols": Nouns("string", "output"),
-    "pictures": Nouns("picture", "caption"),
-}
-
-
-def described(kind: SourceKind) -> dict[str, str]:
-    """The keys by which a record tells its pages and tables what it is about."""
-    return {"source_kind": kind, "source_noun": NOUNS[kind].source, "output_noun": NOUNS[kind].output}
-
-
-def task_in_words(kind: SourceKind, source_lang: str, target_lang: str) -> str:
-    """As in "German to English" or "Captions in English". Only translation needs its languages."""
+def described(task: Task, source_lang: str, target_lang: str) -> dict[str, str]:
+    """The "task" is as in "German to English" or "Captions in English". Only translation needs languages."""
     source, target = language_name(source_lang), language_name(target_lang)
-    if kind == "sentences" or (kind != "pictures" and source and target and source != target):
-        return f"{source} to {target}"
-    task = {"documents": "Summaries", "symbols": "Transduction", "pictures": "Captions"}[kind]
-    return f"{task} in {target}" if target else task
+    title = f"{task.title} in {target}" if target else task.title
+    if task.translates or (task.reads_text and source and target and source != target):
+        title = f"{source} to {target}"
+    return {
+        "task": title,
+        "source_kind": task.kind,
+        "source_noun": task.source_noun,
+        "output_noun": task.output_noun,
+        "source_lang": source_lang,
+        "target_lang": target_lang,
+    }
+
+
+NOUNS = {kind: SimpleNamespace(source=t.source_noun, output=t.output_noun) for kind, t in TASKS.items()}

@@ -2,18 +2,16 @@
 
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
-from html import escape
 from os import PathLike, fspath
 from pathlib import Path
 from typing import Any
 
 from seq2lab.analysis import comparison
 from seq2lab.api.display import Page, Plot
-from seq2lab.data.lines import printable
 from seq2lab.errors import UserError, suggest
 from seq2lab.report.comparison import tables
 from seq2lab.report.comparison.latex import as_latex
-from seq2lab.report.comparison.text import as_markdown, as_terminal
+from seq2lab.report.comparison.text import as_html, as_markdown, as_terminal
 
 Folder = str | PathLike[str]
 
@@ -64,12 +62,7 @@ class Comparison:
         return as_terminal(self.record)
 
     def _repr_html_(self) -> str:
-        made = tables.scores_table, tables.differences_table, tables.settings_table, tables.left_out_table
-        parts = [_element("p", tables.about(self.record))]
-        parts += [_table(table) for make in made if (table := make(self.record)).rows]
-        parts += [_element("p", text) for text in (*self.record["notes"], self.verdict)]
-        # These classes keep a notebook from reading a $ in a name as mathematics.
-        return f'<div class="tex2jax_ignore mathjax_ignore">{"".join(parts)}</div>'
+        return as_html(self.record)
 
 
 def compare(
@@ -97,16 +90,3 @@ def compare(
 
 def _listed(folders: Folder | Iterable[Folder]) -> list[str]:
     return [fspath(each) for each in ([folders] if isinstance(folders, str | PathLike) else folders)]
-
-
-def _element(tag: str, text: str, side: str = "left") -> str:
-    return f'<{tag} style="text-align: {side}">{escape(printable(text))}</{tag}>'
-
-
-def _table(table: tables.Table) -> str:
-    def row(tag: str, cells: list[str]) -> str:
-        sides = ("left" if column in table.words else "right" for column in range(len(cells)))
-        return f"<tr>{''.join(_element(tag, *each) for each in zip(cells, sides, strict=True))}</tr>"
-
-    head, body = row("th", table.columns), "".join(row("td", cells) for cells in table.rows)
-    return f"{_element('p', table.caption)}<table><thead>{head}</thead><tbody>{body}</tbody></table>"

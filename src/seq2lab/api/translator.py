@@ -15,10 +15,7 @@ from numpy.typing import NDArray
 from seq2lab import explaining, translator
 from seq2lab.api.display import Page, Png, sized
 from seq2lab.data.kinds import SourceKind
-from seq2lab.data.notices import Notices
 from seq2lab.errors import UserError, suggest
-from seq2lab.report.page import build_page
-from seq2lab.search.options import choose_options
 from seq2lab.settings import check
 from seq2lab.sources.text import normalise_texts
 
@@ -71,25 +68,16 @@ class Translator(translator.Translator):
         if translation is not None:
             tokenizer = self.model.target_tokenizer
             self.warn_of_several_sentences([item])
-            units, outputs = (
-                [item],
-                tokenizer.encode(normalise_texts(tokenizer, [translation], "Translation")),
-            )
+            outputs = tokenizer.encode(normalise_texts(tokenizer, [translation], "Translation"))
         else:
-            [[whole, *_]] = self.search([os.fspath(text)], **options)
-            units, outputs = [item], [whole.tokens]
-            if whole.sentences > 1:
-                units = self.sentences(str(text))
-                prefix = options.pop("prefix", None) or ""
-                prefixes = [prefix if isinstance(prefix, str) else prefix[0], *[""] * (len(units) - 1)]
-                found = self.search(units, prefix=prefixes, notices=Notices(), **options)
-                outputs = [each.tokens for each, *_ in found]
+            outputs = list(self.search([os.fspath(text)], **options)[0][0].parts)
+        units = self.sentences(str(text)) if len(outputs) > 1 else [item]
         maps = [each for each in map(self.attention_map, units, outputs) if each]
         if not maps:
             raise UserError("This model has no attention, so there is no map. `explain` shows its search.")
         source, target = [x for each in maps for x in each.source], [y for each in maps for y in each.target]
         weights = torch.block_diag(*(torch.from_numpy(each.weights) for each in maps)).numpy()
-        return AttentionMap(source, target, weights, item, self.model.spec.source.kind)
+        return AttentionMap(source, target, weights, item, self.task.kind)
 
     def explain(
         self,
@@ -101,16 +89,12 @@ class Translator(translator.Translator):
         if self.stepper is not self.model.network:
             raise UserError("The page shows one model, and this is an ensemble. Load one of its members.")
         for name in scoring.keys() - explaining.SCORING:
-            raise UserError(
-                f"explain has no option {name}. {suggest(name, [*explaining.SCORING, 'beam_sizes'])}"
-            )
+            hint = suggest(name, [*explaining.SCORING, "beam_sizes"])
+            raise UserError(f"explain has no option {name}. {hint}")
         given = [os.fspath(texts)] if isinstance(texts, str | PathLike) else list(texts)
         items = self._items(explaining.split_lines(self, given))
         sizes = None if beam_sizes is None else sorted({*check(beam_sizes, BeamSizes, "beam_sizes")})
-        options, notices = choose_options(scoring, self.model.spec.search), Notices()
-        record = explaining.explanation(self, items, sizes, options, notices)
-        notices.report()
-        return Page(build_page("explain", record))
+        return Page(explaining.page(self, items, sizes, scoring))
 
     def _items(self, texts: Sequence[Any]) -> list[str]:
         if not any(items := self.model.source.normalise(texts)):

@@ -16,7 +16,8 @@ from pathlib import Path
 
 from seq2lab.analysis.alignment.links import align, read_side, split_words
 from seq2lab.analysis.alignment.scores import AlignmentScores, format_links, parse_links, score_links
-from seq2lab.data.kinds import most_characters
+from seq2lab.cli import options as shared
+from seq2lab.data.kinds import MAX_DOCUMENT_CHARS
 from seq2lab.data.languages import is_unsegmented
 from seq2lab.data.lines import read_parallel
 from seq2lab.errors import UserError
@@ -25,15 +26,11 @@ from seq2lab.translator import Translator
 log = logging.getLogger(__name__)
 
 _TEXTS = ("input", "reference")
-_WITHOUT_WORDS = {
-    "pictures": "seq2lab caption --maps shows where it looks for each word.",
-    "symbols": "seq2lab explain shows which symbol it looks at for each of its own.",
-}
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
-    add("run", nargs="?", type=Path, metavar="RUN", help="a run folder or a model folder")
+    add("run", nargs="?", **shared.RUN)
     add("--input", type=Path, metavar="F", help="source sentences")
     add("--reference", type=Path, metavar="F", help="their translations")
     add("--gold", type=Path, metavar="F", help="the right links: i-j is sure, ipj or i?j possible")
@@ -42,17 +39,15 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         hint = f"the first word's number in --{name}; needed where the file does not show it"
         add(f"--{name}-base", type=int, choices=(0, 1), help=hint)
     add("--spaces-only", action="store_true", help="never count the characters of Chinese or Thai as words")
-    add("--encoding", default="utf-8", metavar="E", help="of all the files")
-    add("--device", metavar="D", help="cpu, cuda, cuda:1 or mps; default: CUDA if there is one")
+    add("--encoding", **shared.ENCODING)
+    add("--device", **shared.DEVICE)
     add("--json", action="store_true", help="the figures as JSON; without --gold, the words and links")
 
 
 def run(args: argparse.Namespace) -> None:
     _check_arguments(args)
     translator = _load(args) if args.run else None
-    files = _read_files(
-        args, most_characters(translator.model.spec.source.kind if translator else "documents")
-    )
+    files = _read_files(args, translator.task.max_source_chars if translator else MAX_DOCUMENT_CHARS)
     by_character = {name: _by_character(files[name], args, name) for name in _TEXTS if name in files}
     words = [[split_words(line, by_character[name]) for line in files[name]] for name in by_character]
     sizes = [(len(source), len(target)) for source, target in zip(*words, strict=True)] or None
@@ -94,16 +89,18 @@ def _check_arguments(args: argparse.Namespace) -> None:
 
 
 def _load(args: argparse.Namespace) -> Translator:
-    translator = Translator.load(args.run, args.device)
-    if (kind := translator.model.spec.source.kind) in _WITHOUT_WORDS:
-        raise UserError(f"align links words, and this model reads {kind}. {_WITHOUT_WORDS[kind]}")
+    translator = shared.load_translator(args)
+    if (task := translator.task).has_symbols or not task.reads_text:
+        other = "explain" if task.has_symbols else "caption --maps"
+        remedy = f"seq2lab {other} shows where it looks at each step."
+        raise UserError(f"align links words, and this model reads {task.kind}. {remedy}")
     return translator
 
 
 def _read_files(args: argparse.Namespace, limit: int) -> dict[str, list[str]]:
     """The lines of each file that is given, by the name of its option."""
     paths = {name: path for name in (*_TEXTS, "gold", "links") if (path := getattr(args, name))}
-    rows = list(read_parallel(list(paths.values()), args.encoding, limit))
+    rows = list(read_parallel(list(paths.values()), args.encoding, limit, tags=False))
     return {name: [row[column] for row in rows] for column, name in enumerate(paths)}
 
 

@@ -21,7 +21,8 @@ from pathlib import Path
 from natsort import natsorted
 from PIL import Image
 
-from seq2lab.cli.translating import add_search_arguments, json_line, search_options, translate_lines
+from seq2lab.cli import options as shared
+from seq2lab.cli.lines import translate_lines, translations_line
 from seq2lab.data.lines import printable
 from seq2lab.data.pictures.files import is_picture_name, open_picture
 from seq2lab.errors import UserError
@@ -37,18 +38,20 @@ _LONGEST_STEM = 50  # characters, which even at four bytes each leave a file's n
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
-    add("run", type=Path, metavar="RUN", help="a run folder or a model folder")
+    add("run", **shared.RUN)
     add("pictures", nargs="+", type=Path, metavar="PICTURE", help="a picture, or a folder of them")
     add("--maps", type=Path, metavar="DIR", help="draw where the model looked for each word, as NAME-map.png")
     add("--n-best", type=int, metavar="N", help="so many captions a picture, separated by tabs")
     add("--json", action="store_true", help="a JSON object a picture, with scores")
-    add_search_arguments(parser)
+    shared.add_search_arguments(parser)
 
 
 def run(args: argparse.Namespace) -> None:
-    translator = Translator.load(args.run, args.device, cuda_graphs=args.cuda_graphs)
-    if (kind := translator.model.spec.source.kind) != "pictures":
-        raise UserError(f"This model reads {kind}. Use seq2lab translate, or train with task=captioning.")
+    translator = shared.load_translator(args)
+    if (task := translator.task).reads_text:
+        raise UserError(
+            f"This model reads {task.kind}. Use seq2lab translate, or train with task=captioning."
+        )
     paths = [path for given in args.pictures for path in _pictures_in(given)]
     if args.maps:
         _check_folder(args.maps, paths, args.run)
@@ -61,11 +64,11 @@ def run(args: argparse.Namespace) -> None:
                 yield str(path.absolute())
 
     done = 0
-    for item, captions in translate_lines(translator, readable(), search_options(args), len(paths)):
+    for item, captions in translate_lines(translator, readable(), shared.search_options(args), len(paths)):
         path, done = waiting.popleft(), done + 1
-        drawn = _draw(translator, item, captions[0], path, args.maps) if args.maps else None
+        drawn = str(_draw(translator, item, captions[0], path, args.maps)) if args.maps else None
         plain = "\t".join([printable(str(path)), *(caption.text for caption in captions)])
-        print(_as_json(path, captions, drawn) if args.json else plain, flush=True)
+        print(translations_line(str(path), captions, map=drawn) if args.json else plain, flush=True)
     if args.maps and done:
         log.info("Wrote %s to %s.", "1 map" if done == 1 else f"{done:,} maps", printable(str(args.maps)))
     if done < len(paths):
@@ -105,7 +108,7 @@ def _draw(translator: Translator, item: str, caption: Translation, picture: Path
     if not (found := translator.attention_map(item, caption.tokens)):
         raise UserError("This model has no attention, so there are no maps. Leave out --maps.")
     path, title = _map_path(picture, folder), str(Path(*picture.parts[-2:]))
-    save_map(path, map_figure("pictures", item, *found, title), {MARK: _mark_for(picture)})
+    save_map(path, map_figure(translator.task.kind, item, *found, title), {MARK: _mark_for(picture)})
     return path
 
 
@@ -129,9 +132,3 @@ def _mark_of(path: Path) -> str | None:
             return image.info.get(MARK)
     except (OSError, ValueError, Image.DecompressionBombError):
         return None
-
-
-def _as_json(path: Path, captions: Sequence[Translation], drawn: Path | None) -> str:
-    proof = {} if captions[0].proven is None else {"proven": captions[0].proven}
-    hypotheses = [{"text": c.text, "log_prob": c.log_prob, "score": c.score, "cut": c.cut} for c in captions]
-    return json_line({"source": str(path), **proof, "hypotheses": hypotheses, "map": drawn and str(drawn)})

@@ -10,7 +10,6 @@ examples:
 """
 
 import argparse
-import copy
 import logging
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -19,7 +18,7 @@ from typing import Any
 from seq2lab.analysis.comparison import compare
 from seq2lab.analysis.comparison.maps import attention_maps
 from seq2lab.atomic import write_atomically
-from seq2lab.cli.translating import json_line
+from seq2lab.cli.lines import json_line
 from seq2lab.errors import UserError
 from seq2lab.report.comparison.latex import as_latex
 from seq2lab.report.comparison.tables import figures_table
@@ -28,7 +27,7 @@ from seq2lab.runs.outputs import check_output, refuse_own_file
 
 log = logging.getLogger(__name__)
 
-TEXTS = ("csv", "markdown", "latex", "methods")
+TEXTS: dict[str, Any] = {"csv": as_csv, "markdown": as_markdown, "latex": as_latex, "methods": as_methods}
 FIGURE_KINDS, CAPTION = ("pdf", "png"), "txt"
 STANDARD_OUTPUT = Path("-")
 
@@ -76,19 +75,15 @@ def run(args: argparse.Namespace) -> None:
     if STANDARD_OUTPUT not in paths.values():
         print(json_line(record) if args.json else as_terminal(record), flush=True)
     for name, path in paths.items():
-        if path == STANDARD_OUTPUT:
-            print(_text(record, name, None), end="", flush=True)
+        is_printed = path == STANDARD_OUTPUT
+        text = TEXTS[name](record) if is_printed or name != "latex" else as_latex(record, path.stem)
+        if is_printed:
+            print(text, end="", flush=True)
         else:
-            write_atomically(path, _text(record, name, path.stem).encode(errors="backslashreplace"))
+            write_atomically(path, text.encode(errors="backslashreplace"))
             log.info("Wrote %s.", path)
     if args.html or args.figures or args.wandb:
         _draw(record, args)
-
-
-def _text(record: dict[str, Any], name: str, label: str | None) -> str:
-    if name == "latex":
-        return as_latex(record, label)
-    return {"csv": as_csv, "markdown": as_markdown, "methods": as_methods}[name](record)
 
 
 def _check_arguments(args: argparse.Namespace) -> None:
@@ -123,7 +118,7 @@ def _draw(record: dict[str, Any], args: argparse.Namespace) -> None:
     from seq2lab.report.comparison.plots import plot_files
 
     with_captions = [*FIGURE_KINDS] if args.figures and not args.no_captions else ["png"] * args.wandb
-    plots, public_page = plot_files(record, with_captions) if with_captions else {}, None
+    plots = plot_files(record, with_captions) if with_captions else {}
     if args.figures:
         endings = [*FIGURE_KINDS, *[CAPTION] * args.no_captions]
         figures = plot_files(record, endings, captions=False) if args.no_captions else plots
@@ -132,23 +127,11 @@ def _draw(record: dict[str, Any], args: argparse.Namespace) -> None:
                 write_atomically(args.figures / f"{name}.{kind}", files[kind])
         apart = ", with the captions in text files" * args.no_captions
         log.info("Wrote %d plots to %s, as PDF and PNG%s.", len(figures), args.figures, apart)
-    if args.html:
-        maps = attention_maps(record)
-        write_atomically(args.html, comparison_page(record, maps))
+    if page := args.html and comparison_page(record, attention_maps(record)):
+        write_atomically(args.html, page)
         log.info("Wrote %s.", args.html)
-        if args.wandb:
-            public_page = comparison_page(_without_paths(record), maps)
     if args.wandb:
-        _log_to_wandb(record, public_page, {name: files["png"] for name, files in plots.items()}, args)
-
-
-def _without_paths(record: dict[str, Any]) -> dict[str, Any]:
-    record = copy.deepcopy(record)
-    for group in record["groups"]:
-        group["best_run"] = Path(group["best_run"]).name
-        for each in group["runs"]:
-            each["folder"] = Path(each["folder"]).name
-    return record
+        _log_to_wandb(record, page, {name: files["png"] for name, files in plots.items()}, args)
 
 
 def _log_to_wandb(

@@ -23,7 +23,7 @@ from annotated_types import Ge
 from seq2lab.analysis.corpus import Survey
 from seq2lab.data.corpora import Files, Paths
 from seq2lab.data.filters import MAX_LENGTH, MAX_RATIO
-from seq2lab.data.kinds import SourceKind
+from seq2lab.data.kinds import TASKS
 from seq2lab.data.languages import language_name
 from seq2lab.data.lines import clean, printable
 from seq2lab.data.overlap import LEAKS
@@ -36,12 +36,7 @@ from seq2lab.settings import Count, check, construct
 
 log = logging.getLogger(__name__)
 
-TASKS: dict[str, SourceKind] = {
-    "translation": "sentences",
-    "summarisation": "documents",
-    "transduction": "symbols",
-    "captioning": "pictures",
-}
+BY_NAME = {task.name: task for task in TASKS.values()}
 _SETTING = re.compile(r"(data\.\w+|task)=(.*)", re.DOTALL)
 # These act after a corpus is read and filtered, which is as far as this command goes.
 _FOR_TRAINING = (
@@ -57,11 +52,13 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
     paths = "a table, the PREFIX of PREFIX.LANG, or a quoted pattern; and any data.SETTING=VALUE of training"
     add("words", nargs="*", metavar="PATH", help=paths)
-    add("--task", choices=TASKS, default="translation", help="what the corpus is for (default: translation)")
+    add(
+        "--task", choices=BY_NAME, default="translation", help="what the corpus is for (default: translation)"
+    )
     add("--source-file", metavar="F", help="in place of PATH, the first of two aligned files, or a pattern")
     add("--target-file", metavar="F", help="the second")
     add("--source-lang", metavar="L", help="a language code, such as de; translation needs both")
-    add("--target-lang", metavar="L")
+    add("--target-lang", metavar="L", help="likewise")
     add("--columns", metavar="S,T", help="the source and target column, by name or by number from 1")
     add("--features-column", metavar="C", help="for transduction: the column of tags")
     add("--images", metavar="DIR", help="for captioning: the pictures' folder (default: the table's)")
@@ -91,7 +88,7 @@ def _corpus(args: argparse.Namespace) -> Files:
     found = [match for word in args.words if (match := _SETTING.fullmatch(word))]
     typed = {match[1].removeprefix("data."): _value(match[2]) for match in found}
     paths = [word for word in args.words if not _SETTING.fullmatch(word)]
-    kind = TASKS[check(typed.pop("task", args.task), Literal[tuple(TASKS)], "task")]
+    task = BY_NAME[check(typed.pop("task", args.task), Literal[tuple(BY_NAME)], "task")]
     for name in typed.keys() & _FOR_TRAINING:
         raise UserError(f"data.{name} acts only in training, after the corpus is read. Leave it out here.")
 
@@ -102,9 +99,9 @@ def _corpus(args: argparse.Namespace) -> Files:
     settings = {name: value for name, value in options.items() if value} | typed
     if not ("train_source" in settings) == ("train_target" in settings) != ("train" in settings):
         raise UserError("Name the corpus either by its PATH, or by both --source-file and --target-file.")
-    if kind == "sentences" and not {"source_lang", "target_lang"} <= settings.keys():
+    if task.translates and not {"source_lang", "target_lang"} <= settings.keys():
         raise UserError("A translation needs --source-lang and --target-lang. Give both, or another --task.")
-    return construct(CaptionFiles if kind == "pictures" else Files, settings, "data", source_kind=kind)
+    return construct(Files if task.reads_text else CaptionFiles, settings, "data", source_kind=task.kind)
 
 
 def _value(text: str) -> str | list[str] | None:
@@ -137,7 +134,7 @@ def _report(corpus: Files) -> dict[str, Any]:
     splits = corpus.pairs()
     first = list(islice(rest := iter(splits["train"]), SHOWN_PAIRS))
     splits["train"] = chain(first, rest)
-    if corpus.source_kind == "pictures":
+    if not corpus.task.reads_text:
         splits.update(Album(splits).pairs)
     names = sorted(splits, key=lambda name: name != "train")
     surveys = {name: Survey(progress(splits[name], name), corpus.filters()) for name in names}
@@ -152,16 +149,14 @@ def _report(corpus: Files) -> dict[str, Any]:
             | surveys[later].overlap(surveys[earlier], rule)
             for earlier, later in combinations(surveys, 2)
         ],
-        "overlap_note": None if corpus.source_kind == "pictures" else rule.describe(),
+        "overlap_note": rule.describe() if corpus.task.reads_text else None,
     }
 
 
 def _lines(report: dict[str, Any], corpus: Files) -> Iterator[str]:
-    translates = corpus.source_kind == "sentences"
+    translates = corpus.task.translates
     languages = (corpus.source_lang, corpus.target_lang) if translates else ("", "")
-    names = (
-        list(map(language_name, languages)) if translates else [side.title() for side in report["lengths"]]
-    )
+    names = [*map(language_name, languages)] if translates else [side.title() for side in report["lengths"]]
     where = _joined(corpus.train) or f"{_joined(corpus.train_source)} and {_joined(corpus.train_target)}"
     yield f"{where}: {report['pairs']:,} pairs" + (f", {' to '.join(names)}" if translates else "")
     yield from report["reading"]
@@ -191,7 +186,7 @@ def _lines(report: dict[str, Any], corpus: Files) -> Iterator[str]:
 
 
 def _shown(record: dict[str, str], corpus: Files) -> tuple[str, str]:
-    source = Path(record["source"]).name if corpus.source_kind == "pictures" else record["source"]
+    source = record["source"] if corpus.task.reads_text else Path(record["source"]).name
     return f"{source} {record.get('tags', '')}".strip(), record["target"]
 
 

@@ -28,6 +28,7 @@ FURTHER_SETTINGS: dict[SourceKind, tuple[str, ...]] = {
     "symbols": ("model.encoder.layers", "trainer.batch_size"),
     "pictures": ("model.encoder.grid", "model.context_gate", "trainer.batch_size"),
 }
+OVER_SEEDS: dict[str, Any] = {"groupby_aggfunc": "mean", "groupby_rangefunc": "minmax"}
 SCORED = "on the scored share of the set"  # a large validation set is sampled until training ends
 
 
@@ -92,21 +93,8 @@ def _panels(name: str, label: str, kind: SourceKind) -> dict[str, list[Any]]:
 
 
 def _lines(title: str, key: str, x: str = STEP) -> wr.LinePlot:
-    return wr.LinePlot(
-        title=title,
-        x=x,
-        y=[key],
-        groupby_aggfunc="mean",
-        groupby_rangefunc="minmax",
-        max_runs_to_show=MOST_LINES,
-    )
+    return wr.LinePlot(title=title, x=x, y=[key], max_runs_to_show=MOST_LINES, **OVER_SEEDS)
 
 
 def _bars(title: str, key: str) -> wr.BarPlot:
-    return wr.BarPlot(
-        title=title,
-        metrics=[key],
-        groupby_aggfunc="mean",
-        groupby_rangefunc="minmax",
-        max_bars_to_show=MOST_LINES,
-    )
+    return wr.BarPlot(title=title, metrics=[key], max_bars_to_show=MOST_LINES, **OVER_SEEDS)

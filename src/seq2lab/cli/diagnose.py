@@ -15,17 +15,9 @@ from pathlib import Path
 
 from seq2lab.analysis.diagnosis.record import BUDGET_FOR_DOCUMENTS, BUDGET_WITH_PENALTY, Record, diagnose
 from seq2lab.analysis.evaluation import count_seen
-from seq2lab.analysis.wording import task_in_words
 from seq2lab.atomic import write_atomically
-from seq2lab.cli.translating import (
-    RUNS_HELP,
-    add_constraint_arguments,
-    add_model_arguments,
-    json_line,
-    load_translator,
-    search_options,
-)
-from seq2lab.data.kinds import most_characters
+from seq2lab.cli import options as shared
+from seq2lab.cli.lines import json_line
 from seq2lab.data.lines import printable, read_parallel
 from seq2lab.data.pairs import Example
 from seq2lab.metrics.caveats import SEEN, caveats
@@ -42,35 +34,36 @@ PICTURES, PICTURE_SIZE = 1000, 144  # that a page shows, and their longer side
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
-    add("runs", nargs="+", type=Path, metavar="RUN", help=RUNS_HELP)
+    add("run", **shared.RUNS)
     add("--input", type=Path, required=True, metavar="F", help="a source a line")
     add("--reference", type=Path, nargs="+", action="extend", required=True, metavar="F", help="of each")
     add("--metric", metavar="NAME", help="such as chrf or accuracy; default: the model's own")
     add("--html", type=Path, metavar="F", help="also write the diagnosis as a page")
     add("--json", action="store_true", help="print the whole diagnosis as JSON")
-    add("--encoding", default="utf-8", metavar="E", help="of all the files")
+    add("--encoding", **shared.ENCODING)
     add("--tokenize", metavar="T", help="BLEU's tokenizer, such as zh or char; default: the model's")
     add("--beam-size", type=int, metavar="K", help="the beam to diagnose; default: the model's own")
     budgets = f"{BUDGET_WITH_PENALTY} with a length penalty, {Options.budget} without"
     budgets += f", and {BUDGET_FOR_DOCUMENTS} for documents"
     add("--budget", type=int, metavar="N", help=f"exact search's prefixes a line; default: {budgets}")
-    add_constraint_arguments(parser)
-    add_model_arguments(parser)
+    shared.add_constraint_arguments(parser)
+    shared.add_model_arguments(parser)
 
 
 def run(args: argparse.Namespace) -> None:
+    files = [args.input, *args.reference]
     if args.html:
-        check_output(args.html, "--html", [args.input, *args.reference], args.runs)
-    translator = load_translator(args)
-    kind, tags = translator.model.spec.source.kind, translator.model.spec.source.tags
-    rows = list(read_parallel([args.input, *args.reference], args.encoding, most_characters(kind), tags=tags))
+        check_output(args.html, "--html", files, args.run)
+    translator = shared.load_translator(args)
+    task, tags = translator.task, translator.model.spec.source.tags
+    rows = list(read_parallel(files, args.encoding, task.max_source_chars, tags=tags))
     sources, references = [row[0] for row in rows], [row[1:] for row in rows]
-    if args.html and kind == "pictures":
+    if args.html and not task.reads_text:
         check_output(args.html, "--html", map(Path, translator.model.source.normalise(sources)))
-    options = {"metric": args.metric, "bleu_tokenizer": args.tokenize, **search_options(args)}
+    options = {"metric": args.metric, "bleu_tokenizer": args.tokenize, **shared.search_options(args)}
     diagnosis = diagnose(translator, sources, references, progress=True, **options)
     judged = [Example(sources[each["line"] - 1], (each["reference"],)) for each in diagnosis["sentences"]]
-    seen = {SEEN: count_seen(args.runs, translator, judged), "sentences": len(judged)}
+    seen = {SEEN: count_seen(args.run, translator, judged), "sentences": len(judged)}
     diagnosis["advice"][:0] = caveats(seen, diagnosis["source_noun"])
     for warning in diagnosis["warnings"]:
         log.warning("Warning: %s", warning)
@@ -78,14 +71,12 @@ def run(args: argparse.Namespace) -> None:
     print(json_line(diagnosis) if args.json else "\n".join(map(printable, _report(diagnosis))), flush=True)
     if args.html:
         shown = [
-            for_a_page(each, kind, PICTURE_SIZE if number < PICTURES else None)
+            each | for_a_page(each["source"], task, PICTURE_SIZE if number < PICTURES else None)
             for number, each in enumerate(diagnosis["sentences"])
         ]
-        task = task_in_words(kind, diagnosis["source_lang"], diagnosis["target_lang"])
         about = {  # only the ends of paths, since pages are passed on
-            "task": task,
-            "runs": ["/".join(run.resolve().parts[-2:]) for run in args.runs],
-            "files": [path.name for path in (args.input, *args.reference)],
+            "runs": ["/".join(run.resolve().parts[-2:]) for run in args.run],
+            "files": [path.name for path in files],
         }
         write_atomically(args.html, build_page("diagnosis", diagnosis | about | {"sentences": shown}))
         log.info("Wrote %s.", args.html)

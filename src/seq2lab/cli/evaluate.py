@@ -16,15 +16,9 @@ from typing import get_args
 
 from seq2lab.analysis.evaluation import count_limited, count_seen, model_scorer
 from seq2lab.analysis.mix_ups import mix_ups
-from seq2lab.analysis.wording import NOUNS
-from seq2lab.cli.translating import (
-    RUNS_HELP,
-    add_search_arguments,
-    load_translator,
-    search_options,
-    translate_lines,
-)
-from seq2lab.data.kinds import most_characters
+from seq2lab.cli import options as shared
+from seq2lab.cli.lines import translate_lines
+from seq2lab.data.kinds import MAX_DOCUMENT_CHARS, TRANSLATION
 from seq2lab.data.lines import MAX_LINE_CHARS, clean, read_parallel, too_long
 from seq2lab.data.notices import Notices
 from seq2lab.data.pairs import examples
@@ -42,47 +36,39 @@ NO_REFERENCE = "There is no reference for {lines}, which the scores leave out."
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("runs", nargs="*", type=Path, metavar="RUN", help=RUNS_HELP)
-    parser.add_argument("--input", type=Path, metavar="F", help="the sources, for RUN or of --hypothesis")
-    parser.add_argument("--hypothesis", type=Path, metavar="F", help="outputs to score, in place of RUN")
-    parser.add_argument("--reference", type=Path, nargs="+", action="extend", required=True, metavar="F")
-    parser.add_argument("--metrics", metavar="A,B", help="default: the model's own, or bleu,chrf")
-    parser.add_argument(
-        "--group-references",
-        action=argparse.BooleanOptionalAction,
-        help="score lines with the same --input as one, against all their references; default: as RUN did",
-    )
-    parser.add_argument(
-        "--target-lang", metavar="L", help="for BLEU's tokenizer and ROUGE's stemming; default: the model's"
-    )
-    parser.add_argument(
-        "--tokenize", metavar="T", help="BLEU's tokenizer itself: 13a, none, zh, char, intl, caption"
-    )
-    parser.add_argument(
-        "--unit",
-        choices=get_args(Unit),
-        help="what error_rate counts; default: the model's, or characters unless the references are phonemes",
-    )
-    parser.add_argument("--encoding", default="utf-8", metavar="E", help="of all the files")
-    parser.add_argument("--json", action="store_true", help="print the figures as JSON")
-    add_search_arguments(parser)
+    add = parser.add_argument
+    add("run", **shared.RUNS | {"nargs": "*"})
+    add("--input", type=Path, metavar="F", help="the sources, for RUN or of --hypothesis")
+    add("--hypothesis", type=Path, metavar="F", help="outputs to score, in place of RUN")
+    several = "one file, or several of alternatives"
+    add("--reference", type=Path, nargs="+", action="extend", required=True, metavar="F", help=several)
+    add("--metrics", metavar="A,B", help="default: the model's own, or bleu,chrf")
+    grouping = "score lines with the same --input as one, against all their references; default: as RUN did"
+    add("--group-references", action=argparse.BooleanOptionalAction, help=grouping)
+    add("--target-lang", metavar="L", help="for BLEU's tokenizer and ROUGE's stemming; default: the model's")
+    add("--tokenize", metavar="T", help="BLEU's tokenizer itself: 13a, none, zh, char, intl, caption")
+    unit = "what error_rate counts; default: the model's, or characters unless the references are phonemes"
+    add("--unit", choices=get_args(Unit), help=unit)
+    add("--encoding", **shared.ENCODING)
+    add("--json", action="store_true", help="print the figures as JSON")
+    shared.add_search_arguments(parser)
 
 
 def run(args: argparse.Namespace) -> None:
-    if bool(args.runs) == bool(args.hypothesis) or (args.runs and not args.input):
+    if bool(args.run) == bool(args.hypothesis) or (args.run and not args.input):
         raise UserError("Give either RUN and --input, or --hypothesis.")
     asked = () if args.metrics is None else tuple(name.strip() for name in args.metrics.split(","))
     if args.group_references and not args.input:
         raise UserError("--group-references needs the sources. Give them with --input.")
     if args.hypothesis and args.input and not (args.group_references or ROUGE_METRICS.intersection(asked)):
         raise UserError("With --hypothesis, --input is for --group-references or a ROUGE. Leave it out.")
-    options = search_options(args)
+    options = shared.search_options(args)
     if args.hypothesis and (options or args.device or args.cuda_graphs):
         option = "--" + next(iter(options), "device" if args.device else "cuda_graphs").replace("_", "-")
         raise UserError(f"{option} is for translating, and --hypothesis is translated already. Leave it out.")
-    translator = load_translator(args) if args.runs else None
+    translator = shared.load_translator(args) if args.run else None
     spec = translator.model.spec if translator else None
-    source_limit = most_characters(spec.source.kind if spec else "documents")
+    source_limit = spec.source.task.max_source_chars if spec else MAX_DOCUMENT_CHARS
     lines, rows = _read(args, source_limit, tags=spec.source.tags if spec else True)
     names = asked or (spec.metrics if spec else DEFAULT_METRICS)
     if args.tokenize and "bleu" not in names:
@@ -105,7 +91,7 @@ def run(args: argparse.Namespace) -> None:
         found = [best for _, (best, *_) in translate_lines(translator, lines, options, len(lines))]
         lines = [each.text for each in found]
         counts = count_limited(translator, scorer, found, **options)
-        counts[SEEN] = count_seen(args.runs, translator, scorer.examples.values())
+        counts[SEEN] = count_seen(args.run, translator, scorer.examples.values())
     if not all(metric.ignores_form for metric in scorer.metrics.values()):
         for column, path in enumerate(args.reference, 1):
             warn_of_mismatches(lines, [row[column] for row in rows], str(path), scorer.tokenizer)
@@ -121,7 +107,7 @@ def run(args: argparse.Namespace) -> None:
     for name, metric in scorer.metrics.items():
         print(f"{metric.label:<{width}} {scores[name]:6.2f}  {metric.signature}")
     ratio = f", {scores['length_ratio']:.3f} times the length of the reference" if "bleu" in names else ""
-    noun = NOUNS[spec.source.kind if spec else "sentences"].source
+    noun = (spec.source.task if spec else TRANSLATION).source_noun
     counted = f"{scores['sentences']:,} {'summaries' if ROUGE_METRICS.issuperset(names) else f'{noun}s'}"
     print(counted + ratio + "; the model was trained on synthetic data" * synthetic)
     for line in (*caveats(scores, noun, "--max-length"), *extract_lines(scorer, scores)):
@@ -138,7 +124,7 @@ def _read(args: argparse.Namespace, source_limit: int, tags: bool) -> tuple[list
     if len(given) == 2:
         return [row[1] for row in rows], [(row[0], *row[2:]) for row in rows]
     for number, row in enumerate(rows, 1):
-        if args.runs and len(row[0]) > source_limit:
+        if args.run and len(row[0]) > source_limit:
             raise too_long(f"{first}, line {number}", source_limit)
     return [row[0] for row in rows], rows
 

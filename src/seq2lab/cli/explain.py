@@ -15,21 +15,16 @@ import re
 from pathlib import Path
 
 from seq2lab.analysis.demo import explain_demo
-from seq2lab.analysis.explanation import Record
-from seq2lab.analysis.wording import NOUNS
 from seq2lab.atomic import write_atomically
-from seq2lab.cli.translating import add_constraint_arguments
-from seq2lab.data.kinds import most_characters
+from seq2lab.cli import options as shared
 from seq2lab.data.lines import clean, printable, read_segments
-from seq2lab.data.notices import Notices
 from seq2lab.data.pictures.files import is_picture_name
 from seq2lab.errors import UserError
-from seq2lab.explaining import MAX_BEAM_SIZE, MAX_SOURCES, SCORING, explanation, split_lines, too_many_sources
+from seq2lab.explaining import MAX_BEAM_SIZE, MAX_SOURCES, SCORING, page, refuse_too_many, split_lines
 from seq2lab.report.page import build_page
 from seq2lab.runs.outputs import check_output
-from seq2lab.search.options import LengthPenalty, choose_options
+from seq2lab.search.options import LengthPenalty
 from seq2lab.settings import check
-from seq2lab.sources import SourceSpec
 from seq2lab.translator import Translator
 
 log = logging.getLogger(__name__)
@@ -37,17 +32,17 @@ log = logging.getLogger(__name__)
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
-    add("run", nargs="?", type=Path, metavar="RUN", help="a run folder or a model folder")
+    add("run", nargs="?", **shared.RUN)
     add("--input", type=Path, metavar="F", help=f"a source a line, at most {MAX_SOURCES}")
     add("--text", action="append", metavar="S", help="a source, in place of --input; may be repeated")
     add("--picture", type=Path, nargs="+", action="extend", metavar="F", help="pictures, in place of --input")
     add("--demo", action="store_true", help="a small table on which greedy fails, in place of RUN")
     add("--html", type=Path, required=True, metavar="F", help="the page to write")
     add("--beam-size", metavar="K,K", help=f"from 1 to {MAX_BEAM_SIZE}; default: 1,3,5 and the model's own")
-    add("--length-penalty", type=float, metavar="A", help="0 for none; default: the model's own")
-    add_constraint_arguments(parser)
-    add("--encoding", default="utf-8", metavar="E", help="of the input")
-    add("--device", metavar="D", help="cpu, cuda, cuda:1 or mps; default: CUDA if there is one")
+    add("--length-penalty", **shared.PENALTY)
+    shared.add_constraint_arguments(parser)
+    add("--encoding", **shared.ENCODING)
+    add("--device", **shared.DEVICE)
 
 
 def run(args: argparse.Namespace) -> None:
@@ -57,13 +52,13 @@ def run(args: argparse.Namespace) -> None:
     check_output(args.html, "--html", [args.input] if args.input else [], [args.run] if args.run else [])
     sizes = None if args.beam_size is None else _beam_sizes(args.beam_size)
     if not args.demo:
-        record = _explain(args, sizes)
+        html = _explain(args, sizes)
     elif args.min_length is None and args.no_repeat_ngram is None:
         penalty = check(args.length_penalty or 0.0, LengthPenalty, "The length penalty")
-        record = explain_demo(sizes or [1, 2, 3], penalty)
+        html = build_page("explain", explain_demo(sizes or [1, 2, 3], penalty))
     else:
         raise UserError("The demo has no constraints. Leave out --min-length and --no-repeat-ngram.")
-    write_atomically(args.html, build_page("explain", record))
+    write_atomically(args.html, html)
     log.info("Wrote %s. Open it in a browser.", printable(str(args.html)))
 
 
@@ -78,33 +73,27 @@ def _beam_sizes(given: str) -> list[int]:
     return sorted(sizes)
 
 
-def _lines(args: argparse.Namespace, source: SourceSpec) -> list[str]:
+def _lines(args: argparse.Namespace, translator: Translator) -> list[str]:
     """With the blank ones, so that a message can give a line's number."""
-    kind = source.kind
+    task, tags = translator.task, translator.model.spec.source.tags
     pictures = args.picture or ([args.input] if args.input and is_picture_name(args.input) else [])
-    if pictures and kind != "pictures":
-        raise UserError(f"This model reads {kind}, not pictures. Give it text, with --text or --input.")
+    if pictures and task.reads_text:
+        raise UserError(f"This model reads {task.kind}, not pictures. Give it text, with --text or --input.")
     given = [str(path.absolute()) for path in pictures] or args.text
     lines, filled = [], 0
-    for line in given or read_segments(args.input, args.encoding, most_characters(kind), tags=source.tags):
+    for line in given or read_segments(args.input, args.encoding, task.max_source_chars, tags=tags):
         lines.append(line)
-        filled += bool(clean(line))
-        if filled > MAX_SOURCES:
-            raise too_many_sources(kind)
+        refuse_too_many(filled := filled + bool(clean(line)), task)
     return lines
 
 
-def _explain(args: argparse.Namespace, sizes: list[int] | None) -> Record:
-    translator = Translator.load(args.run, args.device)
-    kind = translator.model.spec.source.kind
-    options = choose_options({name: getattr(args, name) for name in SCORING}, translator.model.spec.search)
-    items = translator.model.source.normalise(
-        split_lines(translator, _lines(args, translator.model.spec.source))
-    )
-    if kind == "pictures":
+def _explain(args: argparse.Namespace, sizes: list[int] | None) -> str:
+    translator = shared.load_translator(args)
+    items = translator.model.source.normalise(split_lines(translator, _lines(args, translator)))
+    if not translator.task.reads_text:
         check_output(args.html, "--html", [Path(item) for item in items if item])
     if not any(items):
-        raise UserError(f"{args.input or '--text'} is blank. Give a {NOUNS[kind].source} to explain.")
-    record = explanation(translator, items, sizes, options, notices := Notices())
-    notices.report()
-    return record
+        raise UserError(
+            f"{args.input or '--text'} is blank. Give a {translator.task.source_noun} to explain."
+        )
+    return page(translator, items, sizes, {name: getattr(args, name) for name in SCORING})

@@ -13,9 +13,8 @@ import ipaddress
 import logging
 import socket
 from importlib.util import find_spec
-from pathlib import Path
 
-from seq2lab.cli.translating import add_constraint_arguments, add_model_arguments, search_options
+from seq2lab.cli import options as shared
 from seq2lab.errors import UserError
 
 log = logging.getLogger(__name__)
@@ -23,13 +22,14 @@ log = logging.getLogger(__name__)
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
-    add("run", type=Path, metavar="RUN", help="a run folder or a model folder")
+    add("run", **shared.RUN)
     add("--port", type=int, default=8000, metavar="N", help="default: 8000; 0 takes any free one")
     add("--host", default="127.0.0.1", metavar="ADDRESS", help="to listen on; 0.0.0.0 for every network")
-    add("--allow-host", action="append", default=[], metavar="NAME", help="a further name that clients use")
+    purpose = "a further name that clients use, as behind a proxy"
+    add("--allow-host", action="append", default=[], metavar="NAME", help=purpose)
     add("--beam-size", type=int, metavar="K", help="unless a request gives one; default: the model's own")
-    add_model_arguments(parser)
-    add_constraint_arguments(parser)
+    shared.add_model_arguments(parser)
+    shared.add_constraint_arguments(parser)
 
 
 def run(args: argparse.Namespace) -> None:
@@ -39,7 +39,6 @@ def run(args: argparse.Namespace) -> None:
 
     from seq2lab.serving.access import Access, choose_token, host_name
     from seq2lab.serving.app import Server
-    from seq2lab.translator import Translator
 
     for name in args.allow_host:
         if not host_name(name):
@@ -51,7 +50,7 @@ def run(args: argparse.Namespace) -> None:
         is_shared = not own.is_loopback or args.allow_host
         token = choose_token(f"{address} {port} {args.run.resolve() if is_shared else ''}")
         names = (args.host, *args.allow_host, *([] if own.is_loopback else [socket.gethostname()]))
-        server = Server(Translator.load(args.run, args.device), search_options(args), Access(token, names))
+        server = Server(shared.load_translator(args), shared.search_options(args), Access(token, names))
         host = socket.gethostname() if own.is_unspecified else f"[{address}]" if own.version == 6 else address
         print(f"Open http://{host}:{port}/?token={token} in a browser. Ctrl-C stops the server.", flush=True)
         if not own.is_loopback:
@@ -66,6 +65,5 @@ def _listen(host: str, port: int) -> socket.socket:
         return socket.create_server((host, port), family=socket.AF_INET6 if ":" in host else socket.AF_INET)
     except OSError as error:
         reason = str(error.strerror).partition(" (")[0]
-        raise UserError(
-            f"Cannot listen on {host}:{port}: {reason}. Choose another --port or --host."
-        ) from None
+        remedy = "Choose another --port or --host."
+        raise UserError(f"Cannot listen on {host}:{port}: {reason}. {remedy}") from None

@@ -20,75 +20,50 @@ from pathlib import Path
 from typing import BinaryIO
 
 from seq2lab.atomic import atomic_file
-from seq2lab.cli.translating import (
-    RUNS_HELP,
-    add_search_arguments,
-    json_line,
-    load_translator,
-    search_options,
-    translate_lines,
-)
+from seq2lab.cli import options as shared
+from seq2lab.cli.lines import translate_lines, translations_line
 from seq2lab.data.compression import compressed
-from seq2lab.data.kinds import most_characters
 from seq2lab.data.languages import language_name
-from seq2lab.data.lines import (
-    clean,
-    printable,
-    read_lines,
-    read_parallel,
-    read_segments,
-    stream_lines,
-)
+from seq2lab.data.lines import clean, printable, read_lines, read_parallel, read_segments, stream_lines
 from seq2lab.data.segments import is_test_set
 from seq2lab.errors import UserError
 from seq2lab.runs.outputs import check_output, is_stream
-from seq2lab.translator import Translation
 
 log = logging.getLogger(__name__)
-
-_LINE = {
-    "sentences": "a sentence in {}",
-    "documents": "a document",
-    "symbols": "a string",
-    "pictures": "a path",
-}
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
-    add("runs", nargs="+", type=Path, metavar="RUN", help=RUNS_HELP)
+    add("run", **shared.RUNS)
     add("--input", type=Path, metavar="F", help="lines of text; default: standard input")
-    add("--output", type=Path, metavar="F", help="default: standard output")
+    add("--output", type=Path, metavar="F", help="in UTF-8; default: standard output")
     add("--prefixes", type=Path, metavar="F", help="a line for each of --input, with which it must begin")
-    add("--encoding", default="utf-8", metavar="E", help="of the input; output is UTF-8")
+    add("--encoding", **shared.ENCODING)
     add("--n-best", type=int, metavar="N", help="so many translations a line, separated by tabs")
     add("--json", action="store_true", help="a JSON object a line, with scores")
-    add_search_arguments(parser)
+    shared.add_search_arguments(parser)
 
 
 def run(args: argparse.Namespace) -> None:
     if args.output:
-        check_output(
-            args.output, "--output", [args.input, args.prefixes or args.input], args.runs, streams=True
-        )
-    translator = load_translator(args)
+        inputs = [args.input, args.prefixes or args.input]
+        check_output(args.output, "--output", inputs, args.run, streams=True)
+    translator = shared.load_translator(args)
     spec = translator.model.spec
-    limit, tags = most_characters(spec.source.kind), spec.source.tags
+    limit, tags = translator.task.max_source_chars, spec.source.tags
     # A file is read through once first, so that a fault in its last line is not found an hour later.
     total = sum(1 for _ in _lines(args, limit, tags)) if args.input and not is_stream(args.input) else None
     prefixes = _prefixes(args, total, limit) if args.prefixes else None
     if not args.input and sys.stdin.isatty():
-        wanted = "a string, a tab and its tags" if spec.source.tags else _LINE[spec.source.kind]
+        wanted = "a string, a tab and its tags" if spec.source.tags else translator.task.line
         wanted = wanted.format(printable(language_name(spec.source_lang)))
         log.info("Type %s and press Enter. Ctrl-%s ends.", wanted, "Z" if os.name == "nt" else "D")
     proofs: Counter[bool | None] = Counter()
     flushes = not args.output or is_stream(args.output)
     with ExitStack() as stack:
-        output = _open_output(args.output, stack)
-        for source, found in translate_lines(
-            translator, _lines(args, limit, tags), search_options(args), total, prefixes
-        ):
-            line = _as_json(source, found) if args.json else "\t".join(each.text for each in found)
+        output, lines = _open_output(args.output, stack), _lines(args, limit, tags)
+        for source, found in translate_lines(translator, lines, shared.search_options(args), total, prefixes):
+            line = translations_line(source, found) if args.json else "\t".join(each.text for each in found)
             output.write(line.encode() + b"\n")
             if clean(source):
                 proofs[found[0].proven] += 1
@@ -131,12 +106,3 @@ def _open_output(path: Path | None, stack: ExitStack) -> BinaryIO:
         return sys.stdout.buffer
     file = stack.enter_context(path.open("wb") if is_stream(path) else atomic_file(path))
     return stack.enter_context(compressed(file, path))
-
-
-def _as_json(source: str, translations: list[Translation]) -> str:
-    proof = {} if translations[0].proven is None else {"proven": translations[0].proven}
-    hypotheses = [
-        {"text": t.text, "log_prob": t.log_prob, "score": t.score, "cut": t.cut, "lost": t.lost}
-        for t in translations
-    ]
-    return json_line({"source": source, **proof, "hypotheses": hypotheses})

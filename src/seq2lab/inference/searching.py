@@ -1,9 +1,10 @@
 """From lines of text to their translations: sentences, limits, batches and the search."""
 
 from collections.abc import Callable, Iterable, Sequence
-from functools import cached_property, partial
+from dataclasses import replace
+from functools import cached_property
 from itertools import chain, islice
-from typing import Any, Literal, NamedTuple
+from typing import Any, NamedTuple
 
 import regex
 import torch
@@ -40,7 +41,12 @@ class Translation(NamedTuple):
     proven: bool | None = None  # to be the best of all; only exact search says
     cut: bool = False  # by the length limit
     lost: tuple[str, ...] = ()  # the numbers and addresses of the source that it lacks
-    sentences: int = 1  # that were translated one at a time
+    parts: tuple[list[int], ...] = ()  # the tokens of each sentence
+
+    @property
+    def sentences(self) -> int:
+        """How many were translated one at a time."""
+        return len(self.parts)
 
 
 class Searcher(LoadedModel):
@@ -125,39 +131,33 @@ class Searcher(LoadedModel):
             texts, tokenizer.encode([*map(tokenizer.normalise, references)]), strict=True
         ):
             sentences = self.sentences(text) if chosen.split_sentences else source.normalise([text])
-            limits = self._limits(source.read(sentences), chosen.min_length, chosen.max_length)
+            limits = self._limits(source.read(sentences), chosen)
             beyond.append(len(tokens) > sum(limit - 1 for limit in limits))
         return beyond
 
     def scoring(
-        self,
-        sources: Sequence[Any],
-        length_penalty: float,
-        min_length: int = 0,
-        max_length: int | Literal["own"] | None = "own",
-        min_length_is_given: bool = True,
-        **constraints: Any,
+        self, sources: Sequence[Any], options: Options, prefixes: Sequence[list[int]] = ()
     ) -> Scoring:
-        """The length limits and banned tokens for a batch. `constraints` go to `Scoring.create`.
+        """The length penalty, the limits and the constraints for a batch.
 
         A minimum that is only the model's own never asks for a summary that is longer than its document.
         """
-        if not min_length_is_given and self.task.has_long_sources:
-            constraints["min_lengths"] = [min(min_length, self.model.source.cost(row)) for row in sources]
-        own = self.model.spec.search
-        limits = self._limits(sources, min_length, own.max_length if max_length == "own" else max_length)
-        if own.no_repeat_unit == "words":
-            constraints["word_starts"] = self._word_starts.to(self.device)
-        banned = self.model.target_tokenizer.never_written
-        return Scoring.create(
-            limits, length_penalty, banned, self.device, min_length=min_length, **constraints
-        )
+        least, cost = options.min_length, self.model.source.cost
+        rules: dict[str, Any] = {"min_length": least, "no_repeat_ngram": options.no_repeat_ngram}
+        if self.task.has_long_sources and not options.min_length_is_given:
+            rules["min_lengths"] = [min(least, cost(row)) for row in sources]
+        if self.model.spec.search.no_repeat_unit == "words":
+            rules["word_starts"] = self._word_starts.to(self.device)
+        limits, banned = self._limits(sources, options), self.model.target_tokenizer.never_written
+        return Scoring.create(limits, options.length_penalty, banned, self.device, prefixes=prefixes, **rules)
 
-    def _limits(self, sources: Sequence[Any], min_length: int, max_length: int | None) -> list[int]:
+    def _limits(self, sources: Sequence[Any], options: Options) -> list[int]:
         """The most tokens of each row's output, the end token among them."""
-        if max_length is not None:
-            return [max_length + 1] * len(sources)
-        return [max(self.model.source.output_limit(row), min_length) + EXTRA_LENGTH for row in sources]
+        if options.max_length is not None:
+            return [options.max_length + 1] * len(sources)
+        return [
+            max(self.model.source.output_limit(row), options.min_length) + EXTRA_LENGTH for row in sources
+        ]
 
     @cached_property
     def _word_starts(self) -> Tensor:
@@ -189,13 +189,7 @@ class Searcher(LoadedModel):
     def _search_batch(
         self, sources: list[Any], prefixes: list[list[int]], options: Options
     ) -> list[list[Hypothesis]]:
-        source = self.collate(sources)
-        scoring = partial(
-            self.scoring, sources, options.length_penalty, options.min_length,
-            min_length_is_given=options.min_length_is_given, no_repeat_ngram=options.no_repeat_ngram,
-            prefixes=prefixes,
-        )  # fmt: skip
-        limited = scoring(options.max_length)
+        source, limited = self.collate(sources), self.scoring(sources, options, prefixes)
         found = run_search(
             self.stepper, source, limited, options, self.model.target_tokenizer.decode, self.beam
         )
@@ -204,7 +198,7 @@ class Searcher(LoadedModel):
 
         # Lengths do not show what `max_length` has cut: a translation may be complete at just the limit, and
         # a beam may prefer a fragment that ends before it. A second search without that limit does.
-        unlimited = scoring(None)
+        unlimited = self.scoring(sources, replace(options, max_length=None), prefixes)
         if rows := (unlimited.limits > limited.limits).nonzero()[:, 0].tolist():
             whole = self.beam(source, unlimited, options.beam_size).hypotheses()
             for row in rows:
@@ -223,7 +217,7 @@ class Searcher(LoadedModel):
             proven=sentences[0].proven and all(each.proven for each in sentences),
             cut=any(each.cut for each in sentences),
             lost=tuple(lost_in_translation(line, text)) if self.task.translates else (),
-            sentences=len(sentences),
+            parts=tuple(each.tokens for each in sentences),
         )
 
     def _prefixes(self, prefix: str | Sequence[str], count: int) -> list[str]:

@@ -23,6 +23,10 @@ def first_sentences(source: str, count: int, language: str | None = None) -> str
     return join_sentences(list(islice(sentences(source, language), count)))
 
 
+def lead_label(count: int) -> str:
+    return "first sentence" if count == 1 else f"first {count} sentences"
+
+
 def lead_count(references: References, language: str | None = None) -> int:
     """How many sentences the baseline takes: as many as the median reference has, from 1 to 3."""
     counts = [len(list(islice(sentences(each[0], language), MOST_SENTENCES))) for each in references]
@@ -63,11 +67,7 @@ def extract_lines(scorer: Scorer, figures: Mapping[str, Any]) -> list[str]:
     """The figures of `extract_figures` for the terminal, from any mapping that has them; else no lines."""
     lines = []
     if baseline := figures.get("first_sentences"):
-        which = "sentence" if baseline["count"] == 1 else f"{baseline['count']} sentences"
-        scores = (
-            f"{each.label} {baseline[name]:.2f}" for name, each in scorer.metrics.items() if name in baseline
-        )
-        lines.append(f"The first {which} of each source: {', '.join(scores)}")
+        lines.append(f"The {lead_label(baseline['count'])} of each source: {scorer.summary(baseline)}")
     if shares := figures.get("new_ngrams"):
         parts = (f"{share:.1f}% of {order}-grams" for order, share in shares.items())
         lines.append(f"New in the outputs, not in their source: {', '.join(parts)}")

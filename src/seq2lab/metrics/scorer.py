@@ -89,4 +89,5 @@ class Scorer:
 
     def summary(self, scores: Mapping[str, Any]) -> str:
         """As in "BLEU 41.02, chrF 60.25"."""
-        return ", ".join(f"{metric.label} {scores[name]:.2f}" for name, metric in self.metrics.items())
+        labels = {name: metric.label for name, metric in self.metrics.items() if name in scores}
+        return ", ".join(f"{label} {scores[name]:.2f}" for name, label in labels.items())

@@ -14,6 +14,10 @@ def scores_of(metric: Metric, sums: Statistics) -> NDArray[np.float64]:
     return np.fromiter(map(metric.score, rows), float).reshape(sums.shape[:-1])
 
 
+def signed(difference: float) -> str:
+    return f"{difference:+.2f}".replace("-", "−") if difference else "0.00"
+
+
 def p_value(metric: Metric, first: Statistics, second: Statistics, trials: int = TRIALS) -> float:
     """How often the scores differ as much when two systems' rows [N,k] are swapped at random.
 

@@ -21,9 +21,8 @@ def error_unit(texts: Sequence[str]) -> Unit:
     tokens = sum(len(text.split()) for text in texts)
     letters = len(regex.findall(r"[^\P{L}\p{Lm}]", unicodedata.normalize("NFD", "".join(texts))))
     are_phonemes = tokens >= 1.5 * len(texts) and letters <= LETTERS_OF_A_PHONEME * tokens
-    are_long_symbols = tokens >= 3 * len(texts) and is_spaced(
-        texts
-    )  # a verb's forms repeat too, but are short
+    # A verb's forms repeat too, but are short.
+    are_long_symbols = tokens >= 3 * len(texts) and is_spaced(texts)
     return "token" if are_phonemes or are_long_symbols else "character"
 
 

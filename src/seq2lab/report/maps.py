@@ -8,7 +8,7 @@ from matplotlib.backends.backend_agg import FigureCanvasAgg
 from matplotlib.figure import Figure
 
 from seq2lab.atomic import atomic_file
-from seq2lab.data.kinds import SourceKind
+from seq2lab.data.kinds import TASKS, SourceKind
 from seq2lab.data.pictures.files import open_picture
 from seq2lab.report.attention_map import attention_figure
 from seq2lab.report.document_map import document_figure
@@ -27,9 +27,9 @@ def map_figure(
     title: str = "",
 ) -> Figure:
     """`source`, `target` and `weights` are what `Translator.attention_map` gives for `item`."""
-    if kind == "pictures":
+    if not TASKS[kind].reads_text:
         return picture_figure(open_picture(Path(item), _PICTURE_SIZE), target, weights, title)
-    if kind == "documents" and len(source) > LONGEST_IN_A_MATRIX:
+    if TASKS[kind].has_long_sources and len(source) > LONGEST_IN_A_MATRIX:
         return document_figure(source, target, weights, title)
     return attention_figure(source, target, weights, title)
 

@@ -2,14 +2,12 @@
 
 import base64
 import io
-from collections.abc import Mapping
 from contextlib import suppress
 from pathlib import Path
-from typing import Any
 
 from PIL import Image
 
-from seq2lab.data.kinds import SourceKind
+from seq2lab.data.kinds import Task
 from seq2lab.data.pictures.files import open_picture
 from seq2lab.errors import UserError
 
@@ -44,17 +42,17 @@ def data_url(kind: str, content: bytes) -> str:
     return f"data:image/{kind};base64,{base64.b64encode(content).decode()}"
 
 
-def for_a_page(example: Mapping[str, Any], kind: SourceKind, picture_size: int | None) -> dict[str, Any]:
-    """`example` with its "source" made short. A picture keeps only its name, since pages are passed on.
+def for_a_page(
+    source: str, task: Task, picture_size: int | None, key: str = "source", longest: int = EXCERPT
+) -> dict[str, str]:
+    """Under `key`, the source made short. A picture keeps only its name, since pages are passed on.
 
-    It gains a "picture", if a `picture_size` is given and the file is still there.
+    It also has a "picture", if a `picture_size` is given and the file is still there.
     """
-    shown, source = dict(example), example["source"]
-    if kind == "documents":
-        shown["source"] = excerpt(source)
-    elif kind == "pictures":
-        shown["source"] = Path(source).name
-        if picture_size:
-            with suppress(UserError):
-                shown["picture"] = picture_url(thumbnail(Path(source), picture_size))
+    if task.reads_text:
+        return {key: excerpt(source, longest) if task.has_long_sources else source}
+    shown = {key: Path(source).name}
+    if picture_size:
+        with suppress(UserError):
+            shown["picture"] = picture_url(thumbnail(Path(source), picture_size))
     return shown

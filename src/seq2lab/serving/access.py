@@ -32,10 +32,8 @@ class Access:
         own_address, *_ = request.get_extra_info("sockname") or [""]
         if host_name(host) not in (*LOOPBACK_NAMES, own_address, *filter(None, map(host_name, self.names))):
             raise Refusal(403, "The server does not answer under this name. Start it with --allow-host NAME.")
-        if request.headers.get("Origin", f"http://{host}").lower() not in (
-            f"http://{host}",
-            f"https://{host}",
-        ):
+        own_origins = f"http://{host}", f"https://{host}"
+        if request.headers.get("Origin", own_origins[0]).lower() not in own_origins:
             raise Refusal(403, "Another site's page may not use this server.")
         if not secrets.compare_digest(_given_token(request), self.token.encode()):
             raise Refusal(

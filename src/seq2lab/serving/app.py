@@ -19,16 +19,8 @@ from seq2lab.report.page import build_page
 from seq2lab.search.options import OPTIONS, Options, choose_options
 from seq2lab.search.stopping import Stopped
 from seq2lab.serving.access import Access
-from seq2lab.serving.requests import (
-    IMAGES,
-    MAX_PICTURE_BYTES,
-    MAX_REQUESTED_BEAM,
-    TEXTS,
-    Question,
-    Refusal,
-    units,
-)
-from seq2lab.serving.worker import Worker
+from seq2lab.serving.requests import IMAGES, TEXTS, Question, Refusal, units
+from seq2lab.serving.worker import ModelThread
 from seq2lab.translator import Translator
 
 log = logging.getLogger(__name__)
@@ -36,6 +28,8 @@ log = logging.getLogger(__name__)
 _SILENT = logging.getLogger(f"{__name__}.aiohttp")
 _SILENT.disabled = True
 
+MAX_REQUESTED_BEAM = 32
+MAX_PICTURE_BYTES = 15_000_000  # for the page; in base64 it fits a request
 READING_SECONDS = 30  # for a request's body to arrive
 HEADERS = {
     "Cache-Control": "no-store",
@@ -53,10 +47,10 @@ class Server:
     def __init__(self, translator: Translator, options: dict[str, Any], access: Access) -> None:
         translator.search([], **options)  # a wrong setting is refused before the server listens
         self.translator, self.access = translator, access
-        self.limits = IMAGES if translator.model.spec.source.kind == "pictures" else TEXTS
+        self.limits = TEXTS if translator.task.reads_text else IMAGES
         searching = {name: value for name, value in options.items() if name in OPTIONS}
         self.options = choose_options(searching, translator.model.spec.search)
-        self.worker = Worker(translator, options)
+        self.worker = ModelThread(translator, options)
         self.open_requests = 0
         empty = explaining.explanation(translator, [], [], self.options, Notices())
         self.page_settings: dict[str, Any] = empty | {
@@ -113,10 +107,8 @@ class Server:
     async def translate(self, request: web.Request) -> web.Response:
         question = await self._read(request, MAX_REQUESTED_BEAM)
         work = question.work(self.translator, question.options.get("beam_size", self.options.beam_size))
-        translations, warnings = await self.worker.translate(question, work)
-        return web.json_response(
-            {"translations": translations} | ({"warnings": warnings} if warnings else {})
-        )
+        texts, warnings = await self.worker.translate(question, work)
+        return web.json_response({"translations": texts} | ({"warnings": warnings} if warnings else {}))
 
     async def explain(self, request: web.Request) -> web.Response:
         question = await self._read(request, explaining.MAX_BEAM_SIZE)
@@ -125,14 +117,13 @@ class Server:
         return web.json_response(await self.worker.call(lambda: self._explained(question)))
 
     async def _read(self, request: web.Request, widest_beam: int) -> Question:
+        too_large = Refusal(413, f"A request may have {self.limits.body_bytes / 1e6:g} MB. Send less.")
+        if (request.content_length or 0) > self.limits.body_bytes:
+            raise too_large
         try:
-            if (request.content_length or 0) > self.limits.body_bytes:
-                raise web.HTTPRequestEntityTooLarge(self.limits.body_bytes, request.content_length or 0)
             body = await asyncio.wait_for(request.read(), READING_SECONDS)
         except web.HTTPRequestEntityTooLarge:
-            raise Refusal(
-                413, f"A request may have {self.limits.body_bytes / 1e6:g} MB. Send less."
-            ) from None
+            raise too_large from None
         except asyncio.TimeoutError:
             raise Refusal(408, f"The request did not arrive within {READING_SECONDS} seconds.") from None
         except (ConnectionError, HttpProcessingError, web.RequestPayloadError):

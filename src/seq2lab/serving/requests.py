@@ -16,7 +16,6 @@ from seq2lab.search.stopping import stop_if_unwanted
 from seq2lab.sources import Source
 from seq2lab.translator import Translator
 
-MAX_REQUESTED_BEAM = 32
 FIELDS = ("beam_size", "length_penalty")
 
 MAX_STEPS = 500_000  # of a request's search, summed over its hypotheses
@@ -35,7 +34,6 @@ class Limits(NamedTuple):
 
 TEXTS = Limits("texts", sources=1000, body_bytes=1_000_000, requests=256)
 IMAGES = Limits("images", sources=32, body_bytes=21_000_000, requests=32)
-MAX_PICTURE_BYTES = 15_000_000  # for the page; in base64 it fits a request
 
 
 class Refusal(UserError):

@@ -50,7 +50,7 @@ class _EachRequests(Notices):
         notices.add(message, own_index)
 
 
-class Worker:
+class ModelThread:
     """`options` are the server's own for the search. A request's options replace them."""
 
     def __init__(self, translator: Translator, options: dict[str, Any]) -> None:

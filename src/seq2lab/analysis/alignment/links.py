@@ -14,8 +14,8 @@ from seq2lab.accelerate import weights_reused
 from seq2lab.analysis.alignment.scores import Link
 from seq2lab.data.languages import UNSPACED
 from seq2lab.data.lines import clean
-from seq2lab.data.reading import Reading
-from seq2lab.data.tokenizer import UNK, Tokenizer, words_of
+from seq2lab.data.reading import SourceEncoding
+from seq2lab.data.tokenizer import Tokenizer
 from seq2lab.errors import UserError
 from seq2lab.search.batches import BATCH_BUDGET, in_batches
 from seq2lab.translator import Translator
@@ -40,26 +40,19 @@ def split_words(text: str, by_character: bool = False) -> list[str]:
     return (_WORD_OR_CHARACTER if by_character else _WORD).findall(clean(text))
 
 
-def spell(text: str, tokens: Sequence[int], tokenizer: Tokenizer) -> list[str]:
-    """Labels for the `tokens` of a cleaned `text` that spell it, even where the tokenizer lacks a word."""
-    if UNK in tokens:  # only whole-word tokenizers have unknown tokens
-        return [f" {word}" for word in words_of(text)[: len(tokens)]]
-    return tokenizer.labels(tokens)
-
-
 def read_side(
     text: str, tokenizer: Tokenizer, by_character: bool = False, max_tokens: int | None = None
 ) -> Side:
     """Of a document, the model reads only the first `max_tokens`. The words after them are left out."""
-    reading = Reading(max_tokens)
-    read = reading.text(tokenizer.normalise(text))
-    [tokens], _ = reading.encode(tokenizer, [read])
+    encoding = SourceEncoding(max_tokens)
+    read = encoding.text(tokenizer.normalise(text))
+    [tokens] = encoding.rows(tokenizer, [read])
     words = split_words(text, by_character)
     letters_of = (index for index, word in enumerate(words) for _ in tokenizer.normalise(word))
     word_of_letter = list(islice(letters_of, len(read)))
     owners: list[list[int]] = []
     done = 0
-    for label in spell(read, tokens, tokenizer):
+    for label in tokenizer.spell(read, tokens):
         letters = len("".join(label.split()))
         if label or not owners:
             # A token that is only a space belongs to the next word.

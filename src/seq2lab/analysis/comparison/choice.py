@@ -4,9 +4,9 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from seq2lab.analysis.comparison.groups import Group, refuse_incomparable
-from seq2lab.analysis.comparison.jobs import Job, find_jobs
-from seq2lab.analysis.comparison.pooling import pool
+from seq2lab.analysis.comparison.groups import Group, pool, refuse_incomparable
+from seq2lab.analysis.comparison.jobs import ListedJob, find_jobs
+from seq2lab.analysis.comparison.labels import label_groups
 from seq2lab.analysis.comparison.runs import read_run
 from seq2lab.data.lines import printable
 from seq2lab.errors import UserError, suggest
@@ -43,6 +43,9 @@ def choose(
     if not any(job.is_finished for job in jobs):
         raise _nothing_finished(jobs)
     groups = pool([read_run(job) for job in jobs if job.is_finished], pool_code)
+    label_groups(groups)
+    for group in groups:
+        group.runs.sort(key=lambda run: run.seed)
 
     def named(name: str, option: str) -> list[Group]:
         found = [group for group in groups if group.label == name]
@@ -84,7 +87,7 @@ def _rename(groups: Sequence[Group], names: Mapping[Group, str]) -> None:
         group.label = label
 
 
-def _left_out(jobs: Sequence[Job], groups: Sequence[Group]) -> list[dict[str, Any]]:
+def _left_out(jobs: Sequence[ListedJob], groups: Sequence[Group]) -> list[dict[str, Any]]:
     """The jobs that are not counted: "failed", "unfinished", "not started", "pruned" or "duplicate"."""
     labels: dict[str | None, str] = {name: group.label for group in groups for name in group.variants}
     unfinished = [job for job in jobs if not job.is_finished]
@@ -101,7 +104,7 @@ def _left_out(jobs: Sequence[Job], groups: Sequence[Group]) -> list[dict[str, An
     ]
 
 
-def _nothing_finished(jobs: Sequence[Job]) -> UserError:
+def _nothing_finished(jobs: Sequence[ListedJob]) -> UserError:
     failed = (job for job in _left_out(jobs, []) if job["status"] == "failed")
     hint = next((f"{job['name']} failed: {job['cause']}" for job in failed), "Wait for them, or resume them.")
     return UserError(printable(f"No run has finished, so there is nothing to compare. {hint}"))

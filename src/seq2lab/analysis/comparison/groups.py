@@ -1,17 +1,20 @@
-"""Groups of runs that count as seeds of one variant, and refusing runs that cannot be compared."""
+"""Pooling the runs that differ only in their seed, and refusing runs that cannot be compared."""
 
+import filecmp
 from collections.abc import Callable, Hashable, Iterable, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TypeVar
 
 from seq2lab.analysis.comparison.runs import FinishedRun
-from seq2lab.analysis.wording import NOUNS
 from seq2lab.data.lines import printable
 from seq2lab.errors import UserError
+from seq2lab.runs.folder import WEIGHTS, RunFolder
 from seq2lab.runs.identity import Identity
 
 T = TypeVar("T")
+
+_TRAINED_OTHERWISE = ("0.1.", "0.2.")  # these releases had other batches and another loss
 
 
 @dataclass(eq=False)
@@ -48,9 +51,50 @@ class Group:
         return name in (self.label, self.exact_label, *self.variants) or Path(name).resolve() in folders
 
 
+def pool(runs: Sequence[FinishedRun], pool_code: bool) -> list[Group]:
+    """The groups, in the order of their first runs."""
+    # A sweep of 0.3.0 that was continued keeps its variants whole, unless their code is known to differ.
+    in_sweeps = (run for run in runs if run.job.variant)
+    variants = partition(in_sweeps, lambda run: (run.job.folder.resolve().parent, run.job.variant))
+    kept_whole = [set(variant) for variant in variants if not code_is_known_to_differ(variant)]
+
+    def are_seeds(run: FinishedRun, other: FinishedRun) -> bool:
+        same_code = run.identity.has_code_of(other.identity) or any(
+            {run, other} <= each for each in kept_whole
+        )
+        return run.has_settings_of(other) and (pool_code or same_code)
+
+    groups: list[Group] = []
+    for run in runs:
+        for group in groups:
+            if all(are_seeds(run, other) for other in group.runs):
+                twin = next((other for other in group.runs if other.seed == run.seed), None)
+                if twin is None or _is_repetition(run, twin):
+                    (group.copies if twin else group.runs).append(run)
+                    break
+        else:
+            groups.append(Group([run]))
+    return groups
+
+
+def code_is_known_to_differ(runs: Sequence[FinishedRun]) -> bool:
+    """Earlier releases stored a hash of the code, which cannot be compared with a measured behaviour."""
+    stages = [stage for run in runs for stage in run.identity.stages]
+    kinds = partition(stages, lambda stage: bool(stage.behaviour))
+    is_too_old = any(run.result.versions.get("seq2lab", "").startswith(_TRAINED_OTHERWISE) for run in runs)
+    return is_too_old or any(not stage.has_code_of(kind[0]) for kind in kinds for stage in kind)
+
+
+def _is_repetition(run: FinishedRun, other: FinishedRun) -> bool:
+    weights = [RunFolder(each.job.folder).model / WEIGHTS for each in (run, other)]
+    if all(path.is_file() for path in weights):
+        return filecmp.cmp(weights[0], weights[1], shallow=False)
+    return run.hypotheses == other.hypotheses and run.result.valid == other.result.valid
+
+
 def refuse_incomparable(runs: Sequence[FinishedRun]) -> None:
     # Only its hash tells which pictures a set has.
-    kinds = partition(runs, lambda run: (run.test_set, run.kind == "pictures" and run.result.test_hash))
+    kinds = partition(runs, lambda run: (run.test_set, run.task.reads_text or run.result.test_hash))
     if len(kinds) > 1:
         first, second = (kind[0] for kind in kinds[:2])
         sets = f"{len(kinds)} different test sets" if len(kinds) > 2 else "different test sets"
@@ -76,18 +120,17 @@ def partition(items: Iterable[T], key: Callable[[T], Hashable]) -> list[list[T]]
 
 def _how_they_differ(first: FinishedRun, second: FinishedRun) -> str:
     def describe(run: FinishedRun) -> str:
-        size = len(set(run.test_sources)) if run.kind == "pictures" else len(run.test_sources)
+        size = len(run.test_sources if run.task.reads_text else set(run.test_sources))
         languages = f" of {printable(' to '.join(run.languages))}" if all(run.languages) else ""
-        return f"{size:,} {NOUNS[run.kind].source}s{languages}"
+        return f"{size:,} {run.task.source_noun}s{languages}"
 
-    if first.task != second.task:
-        return printable(
-            f"{first.job.folder} has task={first.task}, and {second.job.folder} has task={second.task}"
-        )
+    ours, theirs = first.job.folder, second.job.folder
+    if first.task_name != second.task_name:
+        return printable(f"{ours} has task={first.task_name}, and {theirs} has task={second.task_name}")
     if describe(first) != describe(second):
-        return f"{first.job.folder} has {describe(first)}, and {second.job.folder} has {describe(second)}"
+        return f"{ours} has {describe(first)}, and {theirs} has {describe(second)}"
     if first.test_set == second.test_set:
-        return f"{first.job.folder} and {second.job.folder} have the same captions, but other pictures"
+        return f"{ours} and {theirs} have the same captions, but other pictures"
     pairs = zip(zip(*first.test_set, strict=True), zip(*second.test_set, strict=True), strict=True)
     line = next(number for number, (one, other) in enumerate(pairs, 1) if one != other)
-    return f"{first.job.folder} and {second.job.folder} differ at line {line:,} of test.src or test.ref"
+    return f"{ours} and {theirs} differ at line {line:,} of test.src or test.ref"

@@ -17,7 +17,7 @@ LONGEST_CAUSE = 300
 
 
 @dataclass(frozen=True)
-class Job:
+class ListedJob:
     """A run that is finished, under way, or only planned by a sweep."""
 
     folder: Path
@@ -42,12 +42,12 @@ class Job:
         return "failed", cause[:LONGEST_CAUSE] + ("…" if len(cause) > LONGEST_CAUSE else "")
 
 
-def find_jobs(paths: Sequence[Path]) -> list[Job]:
+def find_jobs(paths: Sequence[Path]) -> list[ListedJob]:
     """Every job once, in the order given, and within a sweep in the order planned."""
     for path in paths:
         if not path.exists():
             raise UserError(f"There is no folder {path}. Check the path.")
-    jobs: dict[Path, Job] = {}
+    jobs: dict[Path, ListedJob] = {}
     # A shell's * brings files along with the folders.
     for path in [path for path in paths if path.is_dir()] or paths:
         found = list(_jobs_in(path, DEEPEST)) if path.is_dir() else []
@@ -59,25 +59,27 @@ def find_jobs(paths: Sequence[Path]) -> list[Job]:
     return list(jobs.values())
 
 
-def _jobs_in(folder: Path, depth: int) -> Iterator[Job]:
+def _jobs_in(folder: Path, depth: int) -> Iterator[ListedJob]:
     if (folder / SWEEP_MANIFEST).is_file():
         manifest = read_manifest(folder)
         sweep = {"name": manifest.name, "group": folder.resolve().name}
         listed = {folder / entry.folder: entry for entry in manifest.jobs}
         for path, entry in listed.items():
-            yield Job(path, entry.name, entry.variant or None, sweep)
+            yield ListedJob(path, entry.name, entry.variant or None, sweep)
         for job in _jobs_below(folder, depth):
             if job.folder not in listed and job.is_finished:
                 yield replace(job, is_stray=True)
     elif not RunFolder(folder).holds_a_run():
         yield from _jobs_below(folder, depth)
     elif known := sweep_job(folder):  # a sweep's job keeps its names when it is given by itself
-        yield Job(folder, known.name, known.variant or None, {"name": known.sweep, "group": known.group})
+        yield ListedJob(
+            folder, known.name, known.variant or None, {"name": known.sweep, "group": known.group}
+        )
     else:
-        yield Job(folder, str(folder))
+        yield ListedJob(folder, str(folder))
 
 
-def _jobs_below(folder: Path, depth: int) -> Iterator[Job]:
+def _jobs_below(folder: Path, depth: int) -> Iterator[ListedJob]:
     for inner in natsorted(folder.iterdir(), key=lambda path: path.name) if depth else []:
         if inner.is_dir() and not inner.name.startswith(".") and inner != RunFolder(folder).wandb:
             yield from _jobs_in(inner, depth - 1)

@@ -5,6 +5,7 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
+from seq2lab.data.kinds import TASKS
 from seq2lab.data.lines import clean, printable
 from seq2lab.errors import UserError
 from seq2lab.runs.folder import RunFolder
@@ -22,19 +23,20 @@ Map = tuple[list[str], list[str], Any] | str
 
 def attention_maps(record: Mapping[str, Any]) -> list[list[Map]]:
     """For each of the first few examples, the map of each group's best run."""
-    groups = record["groups"]
-    most = MAPS // 2 if record["source_kind"] in ("documents", "pictures") else MAPS  # these are larger
+    groups, task = record["groups"], TASKS[record["source_kind"]]
+    are_matrices = task.reads_text and not task.has_long_sources
+    most = MAPS if are_matrices else MAPS // 2  # the others are larger
     examples = record["examples"][: max(FEWEST_EXAMPLES, most // len(groups))]
     if not examples:
         return []
-    if record["source_kind"] == "pictures" and not all(Path(each["source"]).is_file() for each in examples):
+    if not task.reads_text and not all(Path(each["source"]).is_file() for each in examples):
         log.warning("The page has no attention maps, as the pictures are no longer where test.src says.")
         return []
     columns = []
     for index, group in enumerate(groups):
         pairs = [(example["source"], example["outputs"][index]["text"]) for example in examples]
         try:
-            columns.append(_maps_of(Path(group["best_run"]), pairs))
+            columns.append(_maps_of(Path(group["best_run"]), pairs, are_matrices))
         except Exception as error:  # a plugin may raise anything, and the scores do not need the maps
             cause = str(error) if isinstance(error, UserError) else f"{type(error).__name__}: {error}"
             log.warning(printable(f"The page has no attention maps of “{group['label']}”. {cause}"))
@@ -42,7 +44,7 @@ def attention_maps(record: Mapping[str, Any]) -> list[list[Map]]:
     return [list(row) for row in zip(*columns, strict=True)]
 
 
-def _maps_of(run: Path, pairs: Sequence[tuple[str, str]]) -> list[Map]:
+def _maps_of(run: Path, pairs: Sequence[tuple[str, str]], are_matrices: bool) -> list[Map]:
     if not (run / "model").is_dir():
         raise UserError(f"{run / 'model'} is missing.")
     from seq2lab.translator import Translator
@@ -54,8 +56,7 @@ def _maps_of(run: Path, pairs: Sequence[tuple[str, str]]) -> list[Map]:
         [tokens] = translator.model.target_tokenizer.encode([clean(output)])
         if splits_lines and len(translator.sentences(source)) > 1:
             source, tokens = translator.first_sentence(source)
-        is_matrix = translator.model.spec.source.kind in ("sentences", "symbols")
-        if is_matrix and max(len(tokens), len(translator.encode([source])[0])) > MOST_TOKENS:
+        if are_matrices and max(len(tokens), len(translator.encode([source])[0])) > MOST_TOKENS:
             maps.append(f"No map of more than {MOST_TOKENS} tokens is drawn.")
         else:
             maps.append(translator.attention_map(source, tokens) or "This model has no attention.")

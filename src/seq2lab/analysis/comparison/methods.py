@@ -4,23 +4,23 @@ from collections.abc import Iterable, Sequence
 
 from seq2lab.analysis.comparison.intervals import CONFIDENCE, RESAMPLES, TRIALS
 from seq2lab.analysis.comparison.runs import FinishedRun
-from seq2lab.analysis.comparison.verdict import Record, listed, unfinished_jobs
+from seq2lab.analysis.comparison.verdict import Record
 
 LIBRARIES = {"seq2lab": "seq2lab", "torch": "PyTorch", "lightning": "Lightning"}
 
 
 def methods(record: Record, runs: Sequence[FinishedRun]) -> str:
     metric, variants = record["metrics"][0], len(record["groups"])
-    fewest, most = (pick(group["n"] for group in record["groups"]) for pick in (min, max))
-    seeds = "one seed" if most == 1 else f"{_span([fewest, most])} seeds"
+    most = max(sizes := [group["n"] for group in record["groups"]])
+    seeds = "one seed" if most == 1 else f"{_span(sizes)} seeds"
     corpus = _values(runs, "data.name")
     named = "" if "files" in corpus else f", corpus {_or(corpus)}"
     pairs = [run.result.pairs.get("train") for run in runs]
     labels = {each["name"]: each["label"] for each in record["metrics"]}
     chosen_by = _or(labels.get(run.select_by, run.select_by) for run in runs)
     sample = " (scored on a sample of that set)" if any(run.result.validated_on for run in runs) else ""
-    unfinished = len(unfinished_jobs(record))
-    tuned = [run for run in runs if run.identity.settings.get("init_from", "null") != "null"]
+    unfinished = sum(record["unfinished"].values())
+    tuned = [run for run in runs if run.is_fine_tuned]
     versions = [
         f"{label} {_or(found)}"
         for name, label in LIBRARIES.items()
@@ -55,7 +55,7 @@ def test_in_words(record: Record) -> str:
     bootstrap = f"a paired bootstrap over the test {record['source_noun']}s ({RESAMPLES:,} resamples)"
     alone = f"the p-value is that of approximate randomisation ({TRIALS:,} trials)"
     sentences = [
-        f"Differences in test {record['metrics'][0]['label']} from {listed([record['baseline']])} have "
+        f"Differences in test {record['metrics'][0]['label']} from “{record['baseline']}” have "
         f"{CONFIDENCE:.0%} t intervals"
     ]
     if all(gap["seed_variance"] is None for gap in found):

@@ -4,19 +4,17 @@ from collections.abc import Callable, Iterator, Sequence
 from itertools import combinations
 from statistics import mean
 
-from seq2lab.analysis.comparison.groups import Group, partition
-from seq2lab.analysis.comparison.pooling import code_is_known_to_differ
+from seq2lab.analysis.comparison.groups import Group, code_is_known_to_differ, partition
 from seq2lab.analysis.comparison.runs import FinishedRun, read_curve
 from seq2lab.analysis.comparison.verdict import listed
-from seq2lab.analysis.wording import NOUNS
 from seq2lab.metrics.base import Metric
 from seq2lab.runs.identity import PARENT, STEP
 
 
 def notes(groups: Sequence[Group], metric: Metric) -> Iterator[str]:
     runs = [run for group in groups for run in group.runs]
-    if len(tasks := partition(groups, lambda group: group.runs[0].task)) > 1:
-        named = "; ".join(f"{alike[0].runs[0].task} for {listed(alike)}" for alike in tasks)
+    if len(tasks := partition(groups, lambda group: group.runs[0].task_name)) > 1:
+        named = "; ".join(f"{alike[0].runs[0].task_name} for {listed(alike)}" for alike in tasks)
         yield f"The runs share a test set but not a task ({named}), so many of their defaults differ too."
     yield from _on_settings(groups)
     yield from _on_code(groups)
@@ -113,7 +111,7 @@ def _on_corpora(groups: Sequence[Group], runs: Sequence[FinishedRun]) -> Iterato
         if lenient and any(run.result.corpus_hash not in corpora for run in runs):
             yield (
                 f"With {key}={value}, {listed(lenient)} may have trained on test "
-                f"{NOUNS[runs[0].kind].source}s that the other variants did not see, which raises a score."
+                f"{runs[0].task.source_noun}s that the other variants did not see, which raises a score."
             )
 
 

@@ -1,9 +1,10 @@
 """The record that `seq2lab compare --json` prints. Adding a key keeps the format; changing one does not.
 
-A score is that of the first of `metrics`. Each is repeated under its metric's name, as in `test_bleu`.
+A `score` is that of the first of `metrics`.
 """
 
 import statistics
+from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
@@ -20,13 +21,13 @@ from seq2lab.analysis.comparison.runs import read_curve
 from seq2lab.analysis.comparison.scores import Scores
 from seq2lab.analysis.comparison.verdict import qualifications, verdict
 from seq2lab.analysis.lengths import Bucket, by_length
-from seq2lab.analysis.wording import described, task_in_words
+from seq2lab.analysis.wording import described
 from seq2lab.data.languages import length
-from seq2lab.metrics.base import signature_key
 from seq2lab.metrics.caveats import is_training_data
+from seq2lab.metrics.extracts import lead_label
 from seq2lab.metrics.significance import scores_of
 
-FORMAT = 1
+FORMAT = 2
 EXAMPLES = 12
 
 
@@ -46,14 +47,11 @@ def compare(
     choice = choose(paths, only, baseline, names or {}, pool_code)
     groups, first = choice.groups, choice.baseline.runs[0]
     scores = Scores(groups, first, metric)
-    side, unit, buckets = by_length(scores.test, scores.metric, first.kind)
+    side, unit, buckets = by_length(scores.test, scores.metric, first.task.kind)
     record: dict[str, Any] = {
         "format": FORMAT,
         "sweep": choice.sweep,  # if all the runs come from one
-        "task": task_in_words(first.kind, *first.languages),
-        **described(first.kind),
-        "source_lang": first.languages[0],
-        "target_lang": first.languages[1],
+        **described(first.task, *first.languages),
         "synthetic": first.result.synthetic,
         "sentences": len(scores.test.examples),  # or documents, strings or pictures
         "metrics": [each.describe() for each in scores.shown.values()],
@@ -67,6 +65,8 @@ def compare(
         "buckets": [{"label": bucket.label, **bucket.describe()} for bucket in buckets],
         "groups": list(_summaries(groups, choice.baseline, scores, buckets)),  # in the order given
         "left_out": choice.left_out,
+        # How many of those have each status. A duplicate has a result, and a pruned trial needs none.
+        "unfinished": dict(Counter(job["status"] for job in choice.left_out if job["is_unfinished"])),
         "examples": list(_examples(groups, scores)),
         "notes": [*choice.notes, *scores.notes(), *notes(groups, scores.metric)],
     }
@@ -76,7 +76,7 @@ def compare(
     record["verdict"] = list(verdict(record))
     record["test_in_words"] = test_in_words(record)
     record["methods"] = methods(record, [run for group in groups for run in group.runs])
-    return record | {signature_key(name): each.signature for name, each in scores.shown.items()}
+    return record
 
 
 def _summaries(
@@ -88,11 +88,9 @@ def _summaries(
             split: {name: _spread(scores.of(run, split, name) for run in group.runs) for name in scores.shown}
             for split in ("valid", "test")
         }
-        gap = None
-        if group is not baseline:
-            gap = scores.difference(
-                sample, scores.samples[baseline], group.runs + baseline.runs, len(groups) - 1
-            )
+        new = [scores.figures(run, "test").get("new_ngrams", {}) for run in group.runs]
+        both, theirs = group.runs + baseline.runs, scores.samples[baseline]
+        gap = None if group is baseline else scores.difference(sample, theirs, both, len(groups) - 1)
         yield {
             "label": group.label,
             "rank": scores.ranks.get(group),  # by mean validation score; None if the validation sets differ
@@ -100,21 +98,19 @@ def _summaries(
             "described": says_all(group.label, settings),
             "code": group.code,
             "n": len(group.runs),
-            "valid": splits["valid"],  # by metric
-            "test": splits["test"],
+            **splits,  # by metric
             "counts": scores.counts(group),
             "overlap_is_known": all(run.overlap_is_known for run in group.runs),
             "valid_is_training_data": any(is_training_data(result.valid) for result in results),
-            "new_ngrams": _new_ngrams(
-                [scores.figures(run, "test").get("new_ngrams", {}) for run in group.runs]
-            ),
+            # By order: the share, times 100, of the test outputs' n-grams that are not in their source.
+            "new_ngrams": {n: _spread(run[n] for run in new) for n in new[0] if all(n in run for run in new)},
             "parameters": _spread(result.parameters for result in results),
             "train_seconds": _spread(result.train_seconds for result in results),
             "tokens_per_second": _spread(result.tokens_per_second for result in results),
             "by_length": [
                 _spread(scores_of(scores.metric, sample.rows[:, b.indices].sum(1))) for b in buckets
             ],
-            "difference": gap and {**gap._asdict(), scores.name: gap.score},  # see intervals.py
+            "difference": gap and gap._asdict(),  # see intervals.py
             "best_run": str(scores.best[group].job.folder),  # on validation
             "runs": [
                 {
@@ -127,7 +123,6 @@ def _summaries(
                 }
                 for run in group.runs
             ],
-            **{f"{split}_{name}": splits[split][name] for split in splits for name in scores.shown},
         }
 
 
@@ -138,7 +133,6 @@ def _first_sentences(baseline: Group, scores: Scores) -> dict[str, Any] | None:
     """
     if not (test := scores.figures(baseline.runs[0], "test").get("first_sentences")):
         return None
-    label = "first sentence" if test["count"] == 1 else f"first {test['count']} sentences"
     valid = scores.figures(baseline.runs[0], "valid").get("first_sentences", {})
     is_alike = scores.ranks and valid.get("count") == test["count"]
     best, gap = min(scores.ranks, key=scores.ranks.__getitem__, default=baseline), None
@@ -146,17 +140,12 @@ def _first_sentences(baseline: Group, scores: Scores) -> dict[str, Any] | None:
         leads = scores.of_first_sentences(test["count"], len(best.runs))
         gap = scores.difference(scores.samples[best], leads, best.runs)
     return {
-        "label": label,
+        "label": lead_label(test["count"]),
         "valid": valid if is_alike else {},
         "test": test,
         "variant": best.label,
         "difference": gap and gap._asdict(),  # that variant's score less theirs
     }
-
-
-def _new_ngrams(runs: Sequence[Mapping[str, float]]) -> dict[str, Any]:
-    """By order: the share, times 100, of the test outputs' n-grams that are not in their source."""
-    return {n: _spread(run[n] for run in runs) for n in runs[0] if all(n in run for run in runs)}
 
 
 def _spread(numbers: Iterable[float]) -> dict[str, Any]:
@@ -179,16 +168,12 @@ def _examples(groups: Sequence[Group], scores: Scores) -> Iterator[dict[str, Any
     for index in np.argsort(-gaps, kind="stable")[: min(EXAMPLES, np.count_nonzero(gaps > 1e-6))]:
         row, (_, references) = examples[index]
         outputs = [
-            {"text": scores.best[group].hypotheses[row], "score": own, "mean_score": mean}
-            | {scores.name: own, f"mean_{scores.name}": mean}
-            for group, own, mean in zip(
-                groups, shown[:, index].tolist(), means[:, index].tolist(), strict=True
-            )
+            {"text": scores.best[group].hypotheses[row], "score": float(own), "mean_score": float(mean)}
+            for group, own, mean in zip(groups, shown[:, index], means[:, index], strict=True)
         ]
         yield {
             "line": row + 1,
             "source": groups[0].runs[0].test_sources[row],
-            "reference": references[0],
             "references": list(references),
             "outputs": outputs,  # in the order of the groups
         }

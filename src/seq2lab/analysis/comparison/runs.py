@@ -6,11 +6,10 @@ import re
 from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
-from typing import get_args
 
-from seq2lab.analysis.comparison.jobs import Job
+from seq2lab.analysis.comparison.jobs import ListedJob
 from seq2lab.analysis.evaluation import seen_rows
-from seq2lab.data.kinds import SourceKind
+from seq2lab.data.kinds import TASKS, TRANSLATION, Task
 from seq2lab.data.lines import read_lines
 from seq2lab.data.overlap import LEAKS
 from seq2lab.data.pairs import Pair
@@ -28,9 +27,10 @@ Texts = tuple[tuple[str, ...], ...]
 class FinishedRun:
     """A finished run, with its held-out text."""
 
-    job: Job
+    job: ListedJob
     result: Result
     identity: Identity
+    task: Task
     valid_set: Texts  # the sources and the references; see `_comparable`
     test_set: Texts
     test_sources: tuple[str, ...]  # as in test.src
@@ -41,12 +41,12 @@ class FinishedRun:
         return self.identity.seed
 
     @property
-    def task(self) -> str:
-        return self.identity.settings.get("task.name", "translation")
+    def task_name(self) -> str:
+        return self.identity.settings.get("task.name", TRANSLATION.name)
 
     @property
-    def kind(self) -> SourceKind:
-        return _kind(self.identity)
+    def is_fine_tuned(self) -> bool:
+        return self.identity.settings.get("init_from", "null") != "null"
 
     @property
     def languages(self) -> tuple[str, str]:
@@ -73,11 +73,8 @@ class FinishedRun:
         """The rows of the test set that the model is known to have trained on."""
         if self.result.seen_test_lines is not None:
             return frozenset(line - 1 for line in self.result.seen_test_lines)
-        if not self.result.pairs.get(
-            "overlap"
-        ):  # which up to 0.6.0 counted training pairs, for all sets at once
-            return frozenset()
-        return seen_rows([self.job.folder], [*map(Pair, *self.test_set)])
+        overlap = self.result.pairs.get("overlap")  # up to 0.6.0, of training pairs with any held-out set
+        return seen_rows([self.job.folder], [*map(Pair, *self.test_set)]) if overlap else frozenset()
 
     @property
     def seen_earlier(self) -> int:
@@ -86,14 +83,10 @@ class FinishedRun:
 
     @property
     def overlap_is_known(self) -> bool:
-        pairs, is_tuned = self.result.pairs, self.identity.settings.get("init_from", "null") != "null"
-        if (
-            self.result.seen_test_lines is None
-            and LEAKS[0] in pairs.get("overlap", {})
-            and not self.seen_rows
-        ):
+        pairs, is_listed = self.result.pairs, self.result.seen_test_lines is not None or self.seen_rows
+        if LEAKS[0] in pairs.get("overlap", {}) and not is_listed:
             return False
-        return pairs.get("seen_earlier_is_complete", not is_tuned)
+        return pairs.get("seen_earlier_is_complete", not self.is_fine_tuned)
 
     @property
     def bleu_tokenizer(self) -> str | None:
@@ -112,14 +105,15 @@ class FinishedRun:
         return not self.differences(other) and self.identity.changes == other.identity.changes
 
 
-def read_run(job: Job) -> FinishedRun:
+def read_run(job: ListedJob) -> FinishedRun:
     folder = RunFolder(job.folder)
     _present(folder.config)
     *test_set, hypotheses = _read_aligned([folder.text("test", kind) for kind in ("src", "ref", "hyp")])
     valid_set = _read_aligned([folder.text("valid", kind) for kind in ("src", "ref")])
     result, identity = read_result(folder), read_identity(folder)
-    valid, test = (_comparable(texts, _kind(identity)) for texts in (valid_set, test_set))
-    return FinishedRun(job, result, identity, valid, test, test_set[0], hypotheses)
+    task = TASKS.get(identity.settings.get("task.source", ""), TRANSLATION)
+    valid, test = (_comparable(texts, task) for texts in (valid_set, test_set))
+    return FinishedRun(job, result, identity, task, valid, test, test_set[0], hypotheses)
 
 
 def read_outputs(run: FinishedRun, split: str) -> tuple[str, ...]:
@@ -136,21 +130,16 @@ def read_curve(run: FinishedRun, metric: str) -> list[dict[str, float | None]]:
             point["share_of_set"] = float(row.get("val/share_of_set") or 1)
             score = float(logged) if (logged := row.get(f"val/{metric}")) else None
             if math.isfinite(sum(point.values()) + (score or 0)):
-                points.append({**point, "score": score, metric: score})
+                points.append({**point, "score": score})
     except (UserError, csv.Error, KeyError, ValueError):
         return []
     return points
 
 
-def _kind(identity: Identity) -> SourceKind:
-    kind = identity.settings.get("task.source")
-    return next((each for each in get_args(SourceKind) if each == kind), "sentences")
-
-
-def _comparable(texts: list[tuple[str, ...]], kind: SourceKind) -> Texts:
+def _comparable(texts: list[tuple[str, ...]], task: Task) -> Texts:
     """Pictures get numbers in place of their paths, which differ from one machine to the next."""
     sources, references = texts
-    if kind == "pictures":
+    if not task.reads_text:
         numbers = {path: str(number) for number, path in enumerate(dict.fromkeys(sources))}
         sources = tuple(numbers[path] for path in sources)
     return sources, references

@@ -109,12 +109,8 @@ class Scores:
             )
 
     def _has_changed(self, run: FinishedRun) -> bool:
-        stored = run.result.test
-        return any(
-            abs(self.of(run, "test", name) - stored[name]) > TOLERANCE
-            for name in self.shown
-            if name in stored
-        )
+        stored, found = run.result.test, self.figures(run, "test")
+        return any(abs(found[name] - stored[name]) > TOLERANCE for name in self.shown if name in stored)
 
     def _figures(self, run: FinishedRun, split: str) -> dict[str, Any]:
         """What result.json would hold for "valid" or "test" if the run had been scored as all are here."""
@@ -123,17 +119,12 @@ class Scores:
         is_alike = run.groups_references(split) == self._groups_references(split) and all(
             stored.get(signature_key(name)) == metric.signature for name, metric in scorer.metrics.items()
         )
-        is_all_there_is = (
-            self.shown.keys() <= stored.keys() and not RunFolder(run.job.folder).text(split, "hyp").exists()
-        )
-        if is_alike or is_all_there_is:
+        has_outputs = RunFolder(run.job.folder).text(split, "hyp").exists()
+        if is_alike or (self.shown.keys() <= stored.keys() and not has_outputs):
             return stored
         outputs = read_outputs(run, split)
-        return (
-            stored
-            | scorer.scores(outputs)
-            | (extract_figures(scorer, outputs) if "new_ngrams" in stored else {})
-        )
+        extracts = extract_figures(scorer, outputs) if "new_ngrams" in stored else {}
+        return stored | scorer.scores(outputs) | extracts
 
     def _groups_references(self, split: str) -> bool:
         return all(run.groups_references(split) for run in self._runs)

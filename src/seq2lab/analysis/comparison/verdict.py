@@ -1,12 +1,12 @@
 """The result of a comparison in words, which claim no more than the intervals show."""
 
-from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
 from seq2lab.analysis.comparison.groups import partition
 from seq2lab.analysis.comparison.intervals import CONFIDENCE, FEWEST_SENTENCES, NO_DIFFERENCE, NO_VERDICT
 from seq2lab.metrics.caveats import BEYOND_LIMIT, CUT, SEEN, caveats
+from seq2lab.metrics.significance import signed
 
 Record = Mapping[str, Any]  # what record.py makes, or a part of it
 
@@ -35,9 +35,12 @@ def verdict(record: Record) -> Iterator[str]:
             yield _finding(alike, baseline, metric)
         yield from _limits_of_the_test(groups, baseline)
     if metric["name"] in (lead := record["first_sentences"] or {}).get("test", {}):
-        yield from _against_the_lead(lead, metric)
+        copying, score = f"the {lead['label']}", lead["test"][metric["name"]]
+        yield f"Copying {copying} of each source scores {score:.2f} {metric['unit']} on the test set."
+        if lead["difference"]["interval"]:
+            yield _finding([lead | {"label": lead["variant"]}], copying, metric)
     yield from record["caveats"]
-    if counts := Counter(job["status"] for job in unfinished_jobs(record)):
+    if counts := record["unfinished"]:
         kinds = ", ".join(f"{count} {status}" for status, count in counts.items())
         bias = " A variant looks better without its failures." if "failed" in counts else ""
         yield f"Not every job is counted ({kinds}), so this result may change.{bias}"
@@ -63,11 +66,6 @@ def qualifications(record: Record) -> Iterator[str]:
         yield f"For {_labels(affected)}, the validation score is a score on training data."
 
 
-def unfinished_jobs(record: Record) -> list[Record]:
-    """The jobs that are left out for want of a result. A duplicate has one, and a pruned trial needs none."""
-    return [job for job in record["left_out"] if job["is_unfinished"]]
-
-
 def listed(names: Iterable[object]) -> str:
     """As in: “a”, “b” and “c”."""
     *others, last = (f"“{name}”" for name in names)
@@ -87,14 +85,6 @@ def _ranking(groups: Sequence[Record], metric: Record) -> str:
     return f"On validation, {_have(first)} the {most} {metric['label']}, {score:.2f}."
 
 
-def _against_the_lead(lead: Record, metric: Record) -> Iterator[str]:
-    score = lead["test"][metric["name"]]
-    yield f"Copying the {lead['label']} of each source scores {score:.2f} {metric['unit']} on the test set."
-    if lead["difference"]["interval"]:
-        rival = {"label": lead["variant"], "difference": lead["difference"]}
-        yield _finding([rival], f"the {lead['label']}", metric)
-
-
 def _finding(groups: Sequence[Record], baseline: str, metric: Record) -> str:
     """Of one variant, or of several with the same outcome."""
     who, found = _labels(groups), groups[0]["difference"]
@@ -103,7 +93,7 @@ def _finding(groups: Sequence[Record], baseline: str, metric: Record) -> str:
     if len(groups) == 1 and not found["interval"]:
         return f"Too few test examples remain to tell {who} from {baseline}."
     if len(groups) == 1:
-        gap, low, high = map(_signed, [found["score"], *found["interval"]])
+        gap, low, high = map(signed, [found["score"], *found["interval"]])
         figures = f"{gap} {metric['unit']}, {CONFIDENCE:.0%} interval {low} to {high}"
         are, score = "is", "scores"
     else:
@@ -135,10 +125,6 @@ def _limits_of_the_test(groups: Sequence[Record], baseline: str) -> Iterator[str
         yield "With two seeds an interval is very wide. Train at least three seeds of each."
     if len(found) > 1:
         yield f"Each variant was tested against {baseline} only; this says nothing of any other pair."
-
-
-def _signed(number: float) -> str:
-    return f"{number:+.2f}".replace("-", "−") if number else "0.00"
 
 
 def _have(labels: Sequence[str]) -> str:

@@ -7,6 +7,8 @@ from collections import Counter
 from collections.abc import Iterator, Mapping
 from typing import Any
 
+from seq2lab.data.kinds import TASKS
+
 Diagnosis = Mapping[str, Any]  # what record.py makes
 
 SIGNIFICANT = 0.01  # stricter than the usual 0.05, because seven beams each have a chance to be lucky
@@ -118,13 +120,14 @@ def _on_length(diagnosis: Diagnosis) -> Iterator[str]:
     buckets = [bucket for bucket in diagnosis["by_length"] if bucket["sentences"] >= FAIR_BUCKET]
     first, last = (buckets[0]["score"], buckets[-1]["score"]) if buckets else (0, 0)
     if _sign(diagnosis) * (first - last) > max(LARGE_GAIN, STEEP_CHANGE * max(first, last)):
-        further = {"sentences": ", or split them", "documents": ", or with a higher data.max_source_tokens"}
+        task = TASKS[diagnosis["source_kind"]]
+        further = ", or with a higher data.max_source_tokens" if task.has_long_sources else ""
         yield (
             f"From {diagnosis['length_side']}s of up to {buckets[0]['longest']} {diagnosis['length_unit']} "
             f"to those of {buckets[-1]['shortest']} to {buckets[-1]['longest']}, "
             f"{diagnosis['metric']['label']} {'falls' if last < first else 'rises'} "
             f"from {first:.1f} to {last:.1f}: "
-            f"train on more long ones{further.get(diagnosis['source_kind'], '')}."
+            f"train on more long ones{', or split them' if task.translates else further}."
         )
 
 

@@ -1,21 +1,20 @@
 """The record that `seq2lab diagnose --json` prints: a verdict for each source, and figures for the set.
 
-Shares run from 0 to 1. Each `score` is repeated under its metric's name, such as `bleu`.
+Shares run from 0 to 1. A `score` is that of the `metric`.
 """
 
 import logging
 from collections.abc import Callable, Iterator, Sequence
-from functools import cache, partial
+from functools import cache
 from statistics import fmean
 from typing import Any
 
 import torch
 
 from seq2lab.accelerate import weights_reused
-from seq2lab.analysis.constraints import Constraint
 from seq2lab.analysis.diagnosis.advice import SIGNIFICANT, advise, answer
-from seq2lab.analysis.diagnosis.searches import EXACT, ByWidth, Followed, Results, Searches
-from seq2lab.analysis.diagnosis.verdicts import VERDICTS, Evidence
+from seq2lab.analysis.diagnosis.searches import EXACT, ByWidth, Results, Searches
+from seq2lab.analysis.diagnosis.verdicts import VERDICTS, Evidence, Followed
 from seq2lab.analysis.evaluation import model_scorer
 from seq2lab.analysis.lengths import by_length
 from seq2lab.analysis.mix_ups import mix_ups
@@ -61,14 +60,11 @@ def diagnose(
     Each source has one reference, or a sequence of them.
     """
     spec, tokenizer = translator.model.spec, translator.model.target_tokenizer
-    constraints: dict[str, Any] = {"min_length": min_length, "no_repeat_ngram": no_repeat_ngram}
-    options = choose_options(
-        {"beam_size": beam_size, "length_penalty": length_penalty} | constraints, spec.search
-    )
-    constraints = {name: getattr(options, name) for name in constraints}
-    width, penalty, kind = options.beam_size, options.length_penalty, spec.source.kind
-    widths = {width, *(each for each in WIDTHS if kind != "documents" or each <= WIDEST_FOR_DOCUMENTS)}
-    budget = BUDGET_FOR_DOCUMENTS if budget is None and kind == "documents" else budget
+    scoring = {"length_penalty": length_penalty, "min_length": min_length, "no_repeat_ngram": no_repeat_ngram}
+    options = choose_options(scoring | {"beam_size": beam_size}, spec.search)
+    width, penalty, task = options.beam_size, options.length_penalty, spec.source.task
+    widths = {width, *(each for each in WIDTHS if not task.has_long_sources or each <= WIDEST_FOR_DOCUMENTS)}
+    budget = BUDGET_FOR_DOCUMENTS if budget is None and task.has_long_sources else budget
     plain_budget = check(Options.budget if budget is None else budget, Budget, "The budget")
     budget = BUDGET_WITH_PENALTY if budget is None and penalty else plain_budget
     name = metric or spec.metrics[0]
@@ -91,23 +87,8 @@ def diagnose(
 
     source = translator.model.source
     sources = source.normalise([example.source for example in given.values()])
-    scoring = partial(
-        translator.scoring,
-        length_penalty=penalty,
-        min_length_is_given=options.min_length_is_given,
-        **constraints,
-    )
     collate = _collating_once(translator) if spec.source.backbone else translator.collate
-    searches = Searches(
-        translator.stepper,
-        source.read(sources),
-        collate,
-        source.cost,
-        tokenizer,
-        scoring,
-        batch_size,
-        progress,
-    )
+    searches = Searches(translator, source.read(sources), collate, options, batch_size, progress)
     with weights_reused():
         found, plain = searches.compare(sorted(widths), budget, plain_budget)
         outputs = found[width].texts
@@ -117,31 +98,26 @@ def diagnose(
             for example, output in zip(given.values(), outputs, strict=True)
         ]
         followed = searches.follow([tokenizer.normalise(text) for text in chosen], width)
-    if not scorer.metrics[name].ignores_form:
+    if not (judge := scorer.metrics[name]).ignores_form:
         warn_of_mismatches(outputs, chosen, "the references", scorer.tokenizer)
 
     right = [set(map(tokenizer.normalise, example.references)) for example in given.values()]
-    evidence = _evidence(found[EXACT], [(each.text, each.score, each.forbidden_by) for each in followed])
-    plain_evidence = _evidence(
-        plain[EXACT], [(each.text, each.log_prob, each.forbidden_by) for each in followed]
-    )
+    evidence = _evidence(found[EXACT], followed)
+    plain_evidence = _evidence(plain[EXACT], [each._replace(score=each.log_prob) for each in followed])
     sentences = [
         {"line": row + 1, "source": sources[index], "reference": chosen[index]}
-        | _sentence(found, width, index, evidence[index], followed[index])
+        | _sentence(found, width, index, evidence[index])
         for index, row in enumerate(given)
     ]
     outputs = by_row(outputs)
-    rows, lengths = scorer.statistics(name, outputs), by_length(scorer, scorer.metrics[name], kind)
+    rows, (side, unit, buckets) = scorer.statistics(name, outputs), by_length(scorer, judge, task.kind)
     diagnosis = {
-        **described(kind),
-        "source_lang": spec.source_lang,
-        "target_lang": spec.target_lang,
+        **described(task, spec.source_lang, spec.target_lang),
         "synthetic": spec.synthetic,
-        "metric": scorer.metrics[name].describe(),
-        "signature": scorer.metrics[name].signature,
+        "metric": judge.describe(),
+        "signature": judge.signature,
         "beam_size": width,
-        "length_penalty": penalty,
-        **constraints,
+        **{key: getattr(options, key) for key in scoring},
         "no_repeat_unit": spec.search.no_repeat_unit,
         "budget": budget,
         "significance": SIGNIFICANT,  # the p-value below which the advice takes a difference to be real
@@ -154,9 +130,9 @@ def diagnose(
             "empty": fmean(bool(best.proven) and not best.tokens for best in plain[EXACT].hypotheses),
             "searches": list(_searches(plain, width, plain_evidence, right, scorer, by_row)),
         },
-        "length_side": lengths.side,
-        "length_unit": lengths.unit,
-        "by_length": [b.describe() | _figures(scorer, outputs, rows, b.indices) for b in lengths.buckets],
+        "length_side": side,
+        "length_unit": unit,
+        "by_length": [b.describe() | _figures(scorer, outputs, rows, b.indices) for b in buckets],
         "greedy_differs": [s["line"] for s in sentences if s["greedy"] != s["output"]],
         "warnings": mix_ups(scorer, outputs, translator),  # about the files
         "answer": "",  # this and the advice follow from the rest
@@ -181,18 +157,16 @@ def _collating_once(translator: Translator) -> Callable[[Sequence[Any]], torch.T
     return lambda pictures: torch.cat([one(picture) for picture in pictures])
 
 
-def _evidence(
-    exact: Results, references: Sequence[tuple[str, float | None, Constraint | None]]
-) -> list[Evidence]:
+def _evidence(exact: Results, references: Sequence[Followed]) -> list[Evidence]:
     return [
-        Evidence(text, best.score, bool(best.proven), *reference)
+        Evidence(text, best.score, bool(best.proven), reference)
         for text, best, reference in zip(exact.texts, exact.hypotheses, references, strict=True)
     ]
 
 
-def _sentence(found: ByWidth, width: int, index: int, evidence: Evidence, followed: Followed) -> Record:
+def _sentence(found: ByWidth, width: int, index: int, evidence: Evidence) -> Record:
     output, score = found[width].texts[index], found[width].hypotheses[index].score
-    verdict, reason = evidence.judge(output, score)
+    (verdict, reason), followed = evidence.judge(output, score), evidence.reference
     is_wrong = verdict != "right"  # a right output may have spelt the reference in other tokens
     return {
         "output": output,
@@ -202,7 +176,7 @@ def _sentence(found: ByWidth, width: int, index: int, evidence: Evidence, follow
         "reason": reason,
         "outscored_by": evidence.outscoring(output, score),
         "output_score": score,
-        "reference_score": evidence.reference_score,
+        "reference_score": followed.score,
         "best_score": evidence.best_score,
         "proven": evidence.proven,
         "reference_lost_at": followed.lost_at if is_wrong else None,
@@ -243,5 +217,7 @@ def _figures(scorer: Scorer, outputs: Sequence[str], rows: Statistics, indices: 
     [metric], sums = scorer.metrics.values(), rows[list(indices)].sum(0)
     lengths = [len(outputs[row]) for row in scorer.examples]
     ratio = sum(lengths[i] for i in indices) / sum(fmean(map(len, scorer.references[i])) for i in indices)
-    ratio, score = metric.extras(sums).get("length_ratio", ratio), float(metric.score(sums))
-    return {"score": score, metric.name: score, "length_ratio": ratio}
+    return {
+        "score": float(metric.score(sums)),
+        "length_ratio": metric.extras(sums).get("length_ratio", ratio),
+    }

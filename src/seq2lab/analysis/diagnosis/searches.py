@@ -1,4 +1,4 @@
-"""The searches behind a diagnosis. They need only a stepper, so a table can stand in for the model."""
+"""The searches behind a diagnosis."""
 
 import time
 from collections.abc import Callable, Sequence
@@ -9,21 +9,22 @@ import torch
 from torch import Tensor
 from tqdm import tqdm
 
-from seq2lab.analysis.constraints import Constraint, broken_by
+from seq2lab.analysis.constraints import broken_by
+from seq2lab.analysis.diagnosis.verdicts import Followed
 from seq2lab.data.batching import pad
 from seq2lab.data.lines import clean
-from seq2lab.data.tokenizer import EOS, PAD, UNK, Tokenizer
+from seq2lab.data.tokenizer import EOS, PAD, UNK
 from seq2lab.search.batches import in_batches
 from seq2lab.search.beam import Step, beam_search, with_ended
 from seq2lab.search.exact import exact_search
 from seq2lab.search.finished import Finished
 from seq2lab.search.forced import force
-from seq2lab.search.options import STARTING_BEAM_WITH_PENALTY
+from seq2lab.search.options import STARTING_BEAM_WITH_PENALTY, Options
 from seq2lab.search.scoring import Hypothesis, Scoring, divisor
 from seq2lab.search.stepper import Stepper
+from seq2lab.translator import Translator
 
 T = TypeVar("T")
-Rows = Sequence[Any]  # what a `Source` has read
 
 
 class Results(NamedTuple):
@@ -38,28 +39,14 @@ EXACT = None  # in place of a beam's width
 ByWidth = dict[int | None, Results]
 
 
-class Followed(NamedTuple):
-    """A reference in the beam. One that no search could write has only its text."""
-
-    text: str
-    log_prob: float | None = None
-    score: float | None = None
-    lost_at: int | None = None  # the step, from 1, at which it fell out of the beam
-    lost_token: str | None = None
-    lost_after: str | None = None  # the text before that token
-    forbidden_by: Constraint | None = None
-
-
 @dataclass(frozen=True)
 class Searches:
     """Runs each search of a diagnosis over all the sources."""
 
-    stepper: Stepper
-    sources: Rows
-    collate: Callable[[Rows], Tensor]
-    cost: Callable[[Any], int]
-    tokenizer: Tokenizer  # of the target
-    scoring: Callable[[Rows], Scoring]  # for a batch of sources
+    translator: Translator
+    sources: Sequence[Any]  # as the model's `Source` has read them
+    collate: Callable[[Sequence[Any]], Tensor]
+    options: Options  # of which only the scoring counts
     batch_size: int
     progress: bool
 
@@ -70,41 +57,38 @@ class Searches:
         for width in widths:
             found[width], plain[width] = self._beam(width)
         found[EXACT] = self._exact("exact", list(found.values()), budget)
-        if self.scoring(self.sources).length_penalty == 0:
+        if self.options.length_penalty == 0:
             return found, found
-        others = replace(self, scoring=lambda sources: self.scoring(sources)._replace(length_penalty=0.0))
+        others = replace(self, options=replace(self.options, length_penalty=0.0))
         plain[EXACT] = others._exact("exact, no penalty", list(plain.values()), plain_budget)
         return found, plain
 
     def follow(self, references: Sequence[str], width: int) -> list[Followed]:
         """Score the `references`, and follow them through a beam."""
-        encoded, limits = self.tokenizer.encode(references), self.scoring(self.sources).limits.tolist()
-        broken = [
-            broken_by(self.scoring([row]), each) for row, each in zip(self.sources, encoded, strict=True)
-        ]
+        stepper, tokenizer = self.translator.stepper, self.translator.model.target_tokenizer
+        encoded = tokenizer.encode(references)
+        scorings = [self.translator.scoring([row], self.options) for row in self.sources]
+        broken = list(map(broken_by, scorings, encoded))
         writable = [
             index
             for index, tokens in enumerate(encoded)
-            if UNK not in tokens and len(tokens) < limits[index] and not broken[index]
+            if UNK not in tokens and len(tokens) < scorings[index].longest_limit and not broken[index]
         ]
 
         def search(indices: list[int], source: Tensor, scoring: Scoring) -> list[Followed]:
             target = torch.from_numpy(pad([encoded[index] for index in indices])).to(source.device)
-            lost = _steps_lost(self.stepper, source, target, scoring, width)
+            lost = _steps_lost(stepper, source, target, scoring, width)
             followed = []
-            for index, forced, step in zip(indices, force(self.stepper, source, target), lost, strict=True):
+            for index, forced, step in zip(indices, force(stepper, source, target), lost, strict=True):
                 log_prob = sum(token.log_prob for token in forced)
                 score = log_prob / divisor(len(forced), scoring.length_penalty)
-                token = self.tokenizer.labels([*encoded[index], EOS])[step - 1] if step else None
-                before = self.tokenizer.decode([encoded[index][: step - 1]])[0] if step else None
+                token = tokenizer.labels([*encoded[index], EOS])[step - 1] if step else None
+                before = tokenizer.decode([encoded[index][: step - 1]])[0] if step else None
                 followed.append(Followed(references[index], log_prob, score, step, token, before))
             return followed
 
         found, _ = self._run("references", search, width, writable)
-        return [
-            found.get(index, Followed(text, forbidden_by=broken[index]))
-            for index, text in enumerate(references)
-        ]
+        return [found.get(i, Followed(text, forbidden_by=broken[i])) for i, text in enumerate(references)]
 
     def _beam(self, width: int) -> tuple[Results, Results]:
         """What a beam finds, and what it would find without the length penalty.
@@ -119,7 +103,7 @@ class Searches:
                 nonlocal likeliest
                 likeliest = with_ended(likeliest, step, scoring._replace(length_penalty=0.0))
 
-            best = beam_search(self.stepper, source, scoring, width, watch=note)
+            best = beam_search(self.translator.stepper, source, scoring, width, watch=note)
             return [(a, b) for [a], [b] in zip(best.hypotheses(), likeliest.hypotheses(), strict=True)]
 
         found, seconds = self._run(f"beam {width}", search, width)
@@ -131,13 +115,13 @@ class Searches:
 
         def search(indices: list[int], source: Tensor, scoring: Scoring) -> list[Hypothesis]:
             seeds = [max((beam.hypotheses[i] for beam in beams), key=lambda h: h.score) for i in indices]
-            return exact_search(self.stepper, source, scoring, seeds, budget)
+            return exact_search(self.translator.stepper, source, scoring, seeds, budget)
 
         found, seconds = self._run(name, search, STARTING_BEAM_WITH_PENALTY)
         return self._results(list(found.values()), seconds)
 
     def _results(self, hypotheses: list[Hypothesis], seconds: float | None) -> Results:
-        texts = self.tokenizer.decode([each.tokens for each in hypotheses])
+        texts = self.translator.model.target_tokenizer.decode([each.tokens for each in hypotheses])
         return Results(hypotheses, [clean(text) for text in texts], seconds)
 
     @torch.inference_mode()
@@ -152,10 +136,10 @@ class Searches:
 
         def search_batch(batch: list[int]) -> Sequence[T]:
             sources = [self.sources[index] for index in batch]
-            return search(batch, self.collate(sources), self.scoring(sources))
+            return search(batch, self.collate(sources), self.translator.scoring(sources, self.options))
 
         chosen = range(len(self.sources)) if indices is None else indices
-        lengths = {index: self.cost(self.sources[index]) for index in chosen}
+        lengths = {index: self.translator.model.source.cost(self.sources[index]) for index in chosen}
         started = time.perf_counter()
         bar = tqdm(desc=name, total=len(lengths), unit=" lines", mininterval=1, disable=not self.progress)
         with bar:
@@ -179,7 +163,4 @@ def _steps_lost(
     # Asked for as many translations as it has slots, the beam runs until no hypothesis is left.
     beam_search(stepper, source, scoring, width, n_best=width, watch=note)
     lengths = (target != PAD).sum(1).tolist()
-    return [
-        steps + 1 if steps < length else None
-        for steps, length in zip(survived.tolist(), lengths, strict=True)
-    ]
+    return [steps + 1 if steps < lengths[row] else None for row, steps in enumerate(survived.tolist())]

@@ -48,16 +48,11 @@ def as_latex(record: Record, label: str | None = None) -> str:
     lines = [f"% {printable(comment)}".rstrip() for comment in comments]
 
     summary = tables.summary_table(record)
-    notes = [
-        "The best mean of each score is in bold." * bool(summary.best),
-        record["test_in_words"],
-        *record["caveats"],
-    ]
-    notes += [
-        f"{metric['label']} signature: {record['signatures'][metric['name']]}."
-        for metric in record["metrics"]
-    ]
-    if missing := sum(job["is_unfinished"] for job in record["left_out"]):
+    notes = ["The best mean of each score is in bold."] if summary.best else []
+    notes += [record["test_in_words"], *record["caveats"]]
+    for metric in record["metrics"]:
+        notes.append(f"{metric['label']} signature: {record['signatures'][metric['name']]}.")
+    if missing := sum(record["unfinished"].values()):
         notes.append(f"Jobs that have not finished are not counted ({missing}).")
     lines += _floats(summary, name, [*filter(None, notes)])
     lines += _floats(tables.new_ngrams_table(record), f"{name}-new-ngrams")

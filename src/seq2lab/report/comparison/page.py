@@ -1,13 +1,17 @@
 """The page of `seq2lab compare`."""
 
-from collections.abc import Sequence
+import os
+import re
+from collections.abc import Callable, Sequence
+from itertools import count
+from pathlib import PurePath
 from typing import Any
 
 import numpy as np
 from matplotlib.backends.backend_agg import FigureCanvasAgg
 from PIL import Image
 
-from seq2lab.data.kinds import SourceKind
+from seq2lab.data.kinds import TASKS, SourceKind
 from seq2lab.report.comparison import tables
 from seq2lab.report.comparison.plots import plot_files
 from seq2lab.report.comparison.tables import Record
@@ -17,10 +21,12 @@ from seq2lab.report.sources import data_url, for_a_page, picture_url
 
 PICTURE_SIZE = 280
 PLOT_WIDTH = 3.6  # inches, at which a phone shows all of a plot and its text can still be read
+_ABSOLUTE_PATH = r"""(?<![^\s'"(=,[])(?:[A-Za-z]:)?(?:{0}[^{0}\s'",]+){{2,}}""".format(re.escape(os.sep))
 
 
 def comparison_page(record: Record, maps: Sequence[Sequence[Any]] = ()) -> str:
     """`maps` has, for the first few examples and each group, an attention map or why there is none."""
+    record = _without_paths({**record, "maps": [list(row) for row in maps]})
     plots = plot_files(record, ["svg", "txt"], captions=False, width=PLOT_WIDTH)
     kind, examples = record["source_kind"], record["examples"]
     made = {
@@ -41,10 +47,38 @@ def comparison_page(record: Record, maps: Sequence[Sequence[Any]] = ()) -> str:
             name: {"image": data_url("svg+xml", files["svg"]), "caption": files["txt"].decode()}
             for name, files in plots.items()
         },
-        "examples": [for_a_page(example, kind, PICTURE_SIZE) for example in examples],
-        "maps": [[_map(kind, examples[n]["source"], found) for found in row] for n, row in enumerate(maps)],
+        "examples": [each | for_a_page(each["source"], TASKS[kind], PICTURE_SIZE) for each in examples],
+        "maps": [
+            [_map(kind, examples[n]["source"], found) for found in row]
+            for n, row in enumerate(record["maps"])
+        ],
     }
     return build_page("comparison", shown)
+
+
+def _without_paths(record: Record) -> Record:
+    """A page is passed on, so a path keeps only as many of its last parts as tell it from the others."""
+    jobs = [*(run for group in record["groups"] for run in group["runs"]), *record["left_out"]]
+    folders = sorted((job["folder"] for job in jobs), key=len, reverse=True)  # known, so they may have spaces
+    path, found = re.compile("|".join([*map(re.escape, folders), _ABSOLUTE_PATH])), set[str]()
+    _changed(record, lambda text: found.update(path.findall(text)))
+    parts = {each: PurePath(each).parts for each in found}
+
+    def end(match: re.Match[str]) -> str:
+        own, others = parts[match[0]], set(parts.values()) - {parts[match[0]]}
+        kept = next(n for n in count(1) if all(own[-n:] != other[-n:] for other in others))
+        return str(PurePath(*own[-kept:]))
+
+    return _changed(record, lambda text: path.sub(end, text))
+
+
+def _changed(value: Any, change: Callable[[str], Any]) -> Any:
+    """With each of its strings changed, but for those of the test set."""
+    if isinstance(value, dict):
+        return {key: each if key == "examples" else _changed(each, change) for key, each in value.items()}
+    if isinstance(value, list):
+        return [_changed(each, change) for each in value]
+    return change(value) if isinstance(value, str) else value
 
 
 def _map(kind: SourceKind, source: str, found: Any) -> dict[str, str]:
@@ -52,4 +86,4 @@ def _map(kind: SourceKind, source: str, found: Any) -> dict[str, str]:
         return {"absent": found}
     (canvas := FigureCanvasAgg(map_figure(kind, source, *found))).draw()
     picture = Image.fromarray(np.asarray(canvas.buffer_rgba())).convert("RGB")
-    return {"image": picture_url(picture, lossless=kind != "pictures")}
+    return {"image": picture_url(picture, lossless=TASKS[kind].reads_text)}

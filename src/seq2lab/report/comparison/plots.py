@@ -12,22 +12,10 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator, StrMethodFormatter
 
 from seq2lab.data.lines import printable
-from seq2lab.report.comparison.tables import Record, about, direction, main_metric, plural, ranked, signed
-from seq2lab.report.plot_style import (
-    BASELINE,
-    FAINT_INK,
-    INK,
-    WIDTH,
-    Look,
-    Style,
-    add_legend,
-    encoded,
-    figure_width,
-    look,
-    new_figure,
-    styled,
-    users_text,
-)
+from seq2lab.metrics.significance import signed
+from seq2lab.report.comparison import style
+from seq2lab.report.comparison.style import BASELINE, FAINT_INK, INK, WIDTH, Keywords, Look, users_text
+from seq2lab.report.comparison.tables import Record, about, direction, main_metric, plural, ranked
 
 FEW = 4  # variants; the bands and figures of more would hide each other
 
@@ -40,7 +28,7 @@ def plot_files(
     The kind "txt" is the plot's caption, for a paper that sets it beneath a plot without `captions`.
     """
     files = {}
-    with styled(width):
+    with style.styled(width):
         for name, draw in PLOTS.items():
             stem = name.replace("score", main_metric(record)[0])
             if only in (None, stem) and (figure := draw(record, captions=captions)):
@@ -48,12 +36,14 @@ def plot_files(
                 figure.draw_without_rendering()
                 figure.set_layout_engine("none")
                 caption = f"{printable(str(figure.get_label()))}\n".encode(errors="backslashreplace")
-                files[stem] = {kind: caption if kind == "txt" else encoded(figure, kind) for kind in kinds}
+                files[stem] = {
+                    kind: caption if kind == "txt" else style.encoded(figure, kind) for kind in kinds
+                }
     return files
 
 
 def by_length(record: Record, captions: bool = True) -> Figure:
-    figure = new_figure(3.5)
+    figure = style.new_figure(3.5)
     axes, below = figure.subplots(2, sharex=True, height_ratios=[5.5, 1])
     positions, series = np.arange(len(record["buckets"])), _series(record)
     has_bands = len(series) <= FEW and len(positions) > 1
@@ -79,7 +69,7 @@ def by_length(record: Record, captions: bool = True) -> Figure:
     axes.tick_params(axis="x", length=0)
     _draw_counts(below, record)
     figure.align_ylabels()
-    add_legend(figure, {group["label"]: own for group, own in series})
+    style.add_legend(figure, {group["label"]: own for group, own in series})
     return figure
 
 
@@ -91,9 +81,9 @@ def differences(record: Record, captions: bool = True) -> Figure | None:
     axes.axvline(0, color=BASELINE.colour, linewidth=1, linestyle=(0, BASELINE.dashes))
     found = [group["difference"] for group, _ in rivals]
     for row, (each, (_, own)) in enumerate(zip(found, rivals, strict=True)):
-        ends: Style = {"marker": "|", "markersize": 7, "markeredgewidth": 1.2}
-        style = "-" if each["covers_seeds"] else (0, (1.2, 1.4))
-        axes.plot(each["interval"], [row, row], color=own.colour, linewidth=1.6, linestyle=style, **ends)
+        ends: Keywords = {"marker": "|", "markersize": 7, "markeredgewidth": 1.2}
+        dashes = "-" if each["covers_seeds"] else (0, (1.2, 1.4))
+        axes.plot(each["interval"], [row, row], color=own.colour, linewidth=1.6, linestyle=dashes, **ends)
         axes.plot(each["score"], row, **own.point)
     _write_beside(axes, [signed(each["score"]) for each in found])
     axes.set_xlabel(f"Difference in {record['test_name'].lower()} {_label(record)}")
@@ -108,7 +98,8 @@ def differences(record: Record, captions: bool = True) -> Figure | None:
 def seeds(record: Record, captions: bool = True) -> Figure:
     series = _series(record)
     figure, axes = _rows([group["label"] for group, _ in series])
-    spreads = [group["test"][main_metric(record)[0]] for group, _ in series]
+    name, lead = main_metric(record)[0], record["first_sentences"]
+    spreads = [group["test"][name] for group, _ in series]
     for row, (spread, (_, own)) in enumerate(zip(spreads, series, strict=True)):
         scores = spread["values"]
         heights = row + 0.45 * ((np.arange(len(scores)) + 0.5) / len(scores) - 0.5)  # so none hides another
@@ -117,9 +108,7 @@ def seeds(record: Record, captions: bool = True) -> Figure:
     _write_beside(axes, [f"{spread['mean']:.2f}" for spread in spreads])
     axes.set_xlabel(f"{record['test_name']} {_label(record)}")
     key = [f"{about(record)}.", "Points: the seeds; upright lines and figures: their means."]
-    if (lead := record["first_sentences"]) and (
-        score := lead["test"].get(main_metric(record)[0])
-    ) is not None:
+    if lead and (score := lead["test"].get(name)) is not None:
         axes.axvline(score, color=FAINT_INK, linewidth=1, linestyle=(0, BASELINE.dashes))
         key.append(f"The dashed line is the {lead['label']} of each source, {score:.2f}.")
     _heading(figure, key, captions)
@@ -137,7 +126,7 @@ def curves(record: Record, x: str, y: str, captions: bool = True) -> Figure | No
     longest = max(point["train_seconds"] for group, _ in series for curve in logged(group) for point in curve)
     unit = "seconds" if longest < 180 else "minutes" if longest < 10800 else "hours"
     scale = 1 if x == "step" else {"seconds": 1, "minutes": 60, "hours": 3600}[unit]
-    figure = new_figure(3.0)
+    figure = style.new_figure(3.0)
     axes = figure.subplots()
     for number, (group, own) in enumerate(series):
         runs = [np.array([(p[x] / scale, p[y]) for p in curve]) for curve in logged(group)]
@@ -145,10 +134,10 @@ def curves(record: Record, x: str, y: str, captions: bool = True) -> Figure | No
             axes.plot(*points.T, color=own.colour, alpha=0.35, linewidth=0.6)
         # Only as far as every seed got: a mean over fewer would jump when one stops early.
         mean = np.mean([points[: min(map(len, runs))] for points in runs], axis=0)
-        line: Style = own.line | {"markevery": math.ceil(len(mean) / 12)}
-        if len(series) > FEW:
-            line["linewidth"] = 1.1
-        axes.plot(*mean.T, **line, clip_on=False, zorder=3 - number / 1000)
+        line = own.line | ({} if len(series) <= FEW else {"linewidth": 1.1})
+        axes.plot(
+            *mean.T, **line, markevery=math.ceil(len(mean) / 12), clip_on=False, zorder=3 - number / 1000
+        )
     _score_axis(axes, f"Validation {_label(record)}" if y == "score" else "Validation loss per token")
     axes.set_xlabel("Training steps" if x == "step" else f"Training time, in {unit}")
     axes.set_xlim(left=0)
@@ -162,19 +151,15 @@ def curves(record: Record, x: str, y: str, captions: bool = True) -> Figure | No
         key.append(f"Scored on a sample: {share} of the validation set.")
     if _seeds(record) != "1 seed":
         key.append(f"Lines: the mean of {_seeds(record)}{'; thin lines: each seed' * (len(series) <= FEW)}.")
-    unlogged = {g["label"]: len(g["runs"]) - len(logged(g)) for g in ranked(record)}
-    key += [
-        f"Left out, with no curve in metrics.csv: {n} run{'s' * (n > 1)} of {label}."
-        for label, n in unlogged.items()
-        if n
-    ]
-    figure.set_label(
-        " ".join([f"{record['task']}, on the {'synthetic ' * record['synthetic']}validation set.", *key])
-    )
+    for group in ranked(record):
+        if n := group["n"] - len(logged(group)):
+            key.append(f"Left out, with no curve in metrics.csv: {n} run{'s' * (n > 1)} of {group['label']}.")
+    subject = f"{record['task']}, on the {'synthetic ' * record['synthetic']}validation set."
+    figure.set_label(" ".join([subject, *key]))
     if captions:
         axes.set_title("").update(users_text(*key, longest=100))
     differ = len(set(shares.values())) > 1
-    add_legend(figure, {g["label"] + f" (on {shares[g['label']]})" * differ: own for g, own in series})
+    style.add_legend(figure, {g["label"] + f" (on {shares[g['label']]})" * differ: own for g, own in series})
     return figure
 
 
@@ -191,7 +176,7 @@ PLOTS: dict[str, Callable[..., Figure | None]] = {
 def _series(record: Record) -> list[tuple[Record, Look]]:
     """From the best down. Looks go by the given order, so they do not change with the scores."""
     rivals = [group["label"] for group in record["groups"] if group["difference"]]
-    looks = {label: look(index) for index, label in enumerate(rivals)}
+    looks = {label: style.look(index) for index, label in enumerate(rivals)}
     return [(group, looks.get(group["label"], BASELINE)) for group in ranked(record)]
 
 
@@ -235,7 +220,7 @@ def _draw_counts(axes: Axes, record: Record) -> None:
     bars = axes.bar(positions, counts, width=0.62, color="#c4ccd8")
     axes.bar_label(bars, [f"{count:,}" for count in counts], fontsize=7.5, color=FAINT_INK, padding=1.5)
     labels = [bucket["label"] for bucket in record["buckets"]]
-    is_crowded = len(labels) * max(map(len, labels)) > 9 * figure_width()  # characters to the inch
+    is_crowded = len(labels) * max(map(len, labels)) > 9 * style.figure_width()  # characters to the inch
     axes.set_xticks(positions, labels, rotation=30 if is_crowded else 0)
     axes.set(xlim=(-0.7, len(positions) - 0.3), ylim=(0, 1.55 * max(counts)), yticks=[])
     axes.set_xlabel(f"Length of the {record['length_side']}, in {record['length_unit']}")
@@ -259,11 +244,11 @@ def _write_scores(axes: Axes, x: float, scores: list[float], side: int) -> None:
 
 def _rows(labels: Sequence[str]) -> tuple[Figure, Axes]:
     """A plot with a row for each label, from the top down."""
-    characters = round(26 * figure_width() / WIDTH)
+    characters = round(26 * style.figure_width() / WIDTH)
     wrapped = [
         textwrap.wrap(label, characters, max_lines=78 // characters, placeholder=" …") for label in labels
     ]
-    figure = new_figure(0.85 + (0.14 + 0.14 * max(map(len, wrapped))) * len(labels))
+    figure = style.new_figure(0.85 + (0.14 + 0.14 * max(map(len, wrapped))) * len(labels))
     axes = figure.subplots()
     shown = [users_text(*lines) for lines in wrapped]
     axes.set_yticks(range(len(labels)), [each["text"] for each in shown])
@@ -271,7 +256,9 @@ def _rows(labels: Sequence[str]) -> tuple[Figure, Axes]:
         text.set_fontfamily(each["fontfamily"])
     axes.set_ylim(len(labels) - 0.4, -0.6)
     axes.tick_params(axis="y", length=0, pad=6)
-    axes.xaxis.set_major_locator(MaxNLocator(round(8 * (figure_width() / WIDTH) ** 2), steps=[1, 2, 5, 10]))
+    axes.xaxis.set_major_locator(
+        MaxNLocator(round(8 * (style.figure_width() / WIDTH) ** 2), steps=[1, 2, 5, 10])
+    )
     axes.spines["left"].set_visible(False)
     axes.grid(axis="x")
     return figure, axes
@@ -279,5 +266,5 @@ def _rows(labels: Sequence[str]) -> tuple[Figure, Axes]:
 
 def _write_beside(axes: Axes, figures: Sequence[str]) -> None:
     for row, text in enumerate(figures):
-        where: Style = {"xycoords": axes.get_yaxis_transform(), "textcoords": "offset points"}
+        where: Keywords = {"xycoords": axes.get_yaxis_transform(), "textcoords": "offset points"}
         axes.annotate(text, (1, row), (38, 0), ha="right", va="center_baseline", fontsize=8.5, **where)

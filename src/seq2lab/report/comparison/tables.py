@@ -1,8 +1,9 @@
 """A comparison's tables and captions as plain strings, which each output then escapes in its own way."""
 
 from collections.abc import Iterator, Mapping
-from itertools import zip_longest
 from typing import Any, NamedTuple
+
+from seq2lab.metrics.significance import signed
 
 Record = Mapping[str, Any]  # what `seq2lab compare --json` prints, or a part of it
 
@@ -101,21 +102,12 @@ def differences_table(record: Record) -> Table:
 
 def summary_table(record: Record) -> Table:
     """The scores with the differences beside them, for a document."""
-    scores, differences = scores_table(record), differences_table(record)
-    if not differences.rows:
+    scores = scores_table(record)
+    if len(record["groups"]) == 1:
         return scores._replace(caption=f"{about(record)}. {scores.caption}")
-    rows = []
-    for group, row in zip_longest(ranked(record), scores.rows):  # the first sentences are no group
-        found = group and group["difference"]
-        mark = "†" if found and found["interval"] and not found["covers_seeds"] else ""
-        cell = (
-            f"{signed(found['score'])} {_interval(found)}{mark}"
-            if found
-            else "baseline"
-            if group
-            else NOTHING
-        )
-        rows.append([*row[:4], cell, *row[4:]])
+    cells = [_difference(group["difference"]) for group in ranked(record)]
+    cells += [NOTHING] * bool(record["first_sentences"])
+    rows = [[*row[:4], cell, *row[4:]] for row, cell in zip(scores.rows, cells, strict=True)]
     dagger = " † A side has one seed." if any(row[4].endswith("†") for row in rows) else ""
     return Table(
         f"{about(record)}. {scores.caption} {coverage(record)}{dagger}",
@@ -141,15 +133,13 @@ def lengths_table(record: Record, deviations: bool = False) -> Table:
     def cell(spread: Record) -> str:
         return _spread(spread, 1) if deviations else f"{spread['mean']:.1f}"
 
+    side, buckets = record["length_side"], record["buckets"]
     rows = [[group["label"], *map(cell, group["by_length"])] for group in ranked(record)]
     return Table(
-        f"{record['test_name']} {main_metric(record)[1]} by the length of the {record['length_side']}; "
+        f"{record['test_name']} {main_metric(record)[1]} by the length of the {side}; "
         f"mean {'± standard deviation ' * deviations}over the seeds.",
-        [
-            f"{record['length_side'].capitalize()} {record['length_unit']}",
-            *(bucket["label"] for bucket in record["buckets"]),
-        ],
-        [*rows, [plural(record).capitalize(), *(f"{bucket['sentences']:,}" for bucket in record["buckets"])]],
+        [f"{side.capitalize()} {record['length_unit']}", *(bucket["label"] for bucket in buckets)],
+        [*rows, [plural(record).capitalize(), *(f"{bucket['sentences']:,}" for bucket in buckets)]],
     )
 
 
@@ -205,10 +195,9 @@ def coverage(record: Record) -> str:
 
 def figures_table(record: Record) -> tuple[list[str], list[list[Any]]]:
     """Columns and rows of unrounded numbers. A variant without a finished run has n = 0."""
-    missing = [job for job in record["left_out"] if job["is_unfinished"]]
     rows = [_figures(group, record) for group in ranked(record)]
     labels = [row["variant"] for row in rows]
-    absent = [job["variant"] or job["name"] for job in missing]
+    absent = [job["variant"] or job["name"] for job in record["left_out"] if job["is_unfinished"]]
     rows += [{"variant": label, "n": 0} for label in dict.fromkeys(absent) if label not in labels]
     for row in rows:
         row["not_finished"] = absent.count(row["variant"])
@@ -216,16 +205,13 @@ def figures_table(record: Record) -> tuple[list[str], list[list[Any]]]:
     return columns, [[row.get(column) for column in columns] for row in rows]
 
 
-def signed(number: float) -> str:
-    return f"{number:+.2f}".replace("-", "−") if number else "0.00"
-
-
 def _figures(group: Record, record: Record) -> dict[str, Any]:
     found = group["difference"] or {}
     low, high = found.get("interval") or (None, None)
     row = {"variant": group["label"], "rank": group["rank"], "n": group["n"], "not_finished": 0}
-    for name in (f"{split}_{metric}" for split in ("valid", "test") for metric in group[split]):
-        row |= {name: group[name]["mean"], f"{name}_sd": group[name]["deviation"]}
+    for split in ("valid", "test"):
+        for name, spread in group[split].items():
+            row |= {f"{split}_{name}": spread["mean"], f"{split}_{name}_sd": spread["deviation"]}
     row |= {"difference": found.get("score"), "low": low, "high": high, "p_value": found.get("p_value")}
     row["outcome"] = _outcome(found) if found else "baseline"
     row |= group["counts"]
@@ -247,6 +233,11 @@ def _spread(spread: Record, digits: int) -> str:
 
 def _interval(found: Record) -> str:
     return "[{}, {}]".format(*map(signed, found["interval"])) if found["interval"] else "[none]"
+
+
+def _difference(found: Record | None) -> str:
+    mark = "†" if found and found["interval"] and not found["covers_seeds"] else ""
+    return f"{signed(found['score'])} {_interval(found)}{mark}" if found else "baseline"
 
 
 def _has_no_verdict(found: Record) -> bool:

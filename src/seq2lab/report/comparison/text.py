@@ -1,4 +1,4 @@
-"""A comparison for the terminal, Markdown and CSV. In each, a user's text stays text."""
+"""A comparison for the terminal, a notebook, Markdown and CSV. In each, a user's text stays text."""
 
 import csv
 import io
@@ -6,25 +6,14 @@ import re
 import textwrap
 import unicodedata
 from collections.abc import Callable
+from html import escape
 
 from seq2lab.data.lines import printable
-from seq2lab.report.comparison.tables import (
-    Record,
-    Table,
-    about,
-    differences_table,
-    figures_table,
-    left_out_table,
-    lengths_table,
-    new_ngrams_table,
-    scores_table,
-    settings_table,
-    signature,
-    summary_table,
-)
+from seq2lab.report.comparison import tables
+from seq2lab.report.comparison.tables import Record, Table, about
 
 WIDTH = 110  # of prose in the terminal; fixed, so that the output does not depend on the window
-_DETAILS = (lengths_table, settings_table, left_out_table)
+_DETAILS = (tables.new_ngrams_table, tables.lengths_table, tables.settings_table, tables.left_out_table)
 
 # Markdown's special characters, and what GitHub turns into links and emoji. An underscore inside a word needs
 # no escape, and neither does the bracket that opens an interval.
@@ -36,11 +25,11 @@ _MARKDOWN = re.compile(
 def as_terminal(record: Record) -> str:
     """Without a line break at the end."""
     blocks = [_wrapped(f"{record['sweep']['name']}: {about(record)}" if record["sweep"] else about(record))]
-    for make in (scores_table, differences_table, new_ngrams_table, *_DETAILS):
+    for make in (tables.scores_table, tables.differences_table, *_DETAILS):
         if (table := make(record)).rows:
             lines = ("  " + "  ".join(cells) for cells in _aligned(table, printable))
             blocks.append("\n".join([_wrapped(table.caption), *(line.rstrip() for line in lines)]))
-    blocks.append(printable(signature(record)))
+    blocks.append(printable(tables.signature(record)))
     for title, sentences in (("Notes", record["notes"]), ("Verdict", record["verdict"])):
         if sentences:
             blocks.append("\n".join([title, *(_wrapped(sentence, "  ") for sentence in sentences)]))
@@ -50,7 +39,7 @@ def as_terminal(record: Record) -> str:
 def as_markdown(record: Record) -> str:
     """GitHub's dialect, without headings, so that it fits anywhere in a page."""
     blocks = []
-    for make in (summary_table, new_ngrams_table, *_DETAILS):
+    for make in (tables.summary_table, *_DETAILS):
         if (table := make(record)).rows:
             head, *rows = _aligned(table, _markdown)
             ends = ["-" if column in table.words else ":" for column in range(len(head))]
@@ -61,12 +50,34 @@ def as_markdown(record: Record) -> str:
     return "\n\n".join(blocks) + "\n"
 
 
+def as_html(record: Record) -> str:
+    """For a notebook's cell."""
+
+    def element(tag: str, text: str, is_words: bool = True) -> str:
+        return (
+            f'<{tag} style="text-align: {"left" if is_words else "right"}">{escape(printable(text))}</{tag}>'
+        )
+
+    def row(tag: str, cells: list[str], words: tuple[int, ...]) -> str:
+        return f"<tr>{''.join(element(tag, cell, n in words) for n, cell in enumerate(cells))}</tr>"
+
+    parts = [element("p", about(record))]
+    for make in (tables.scores_table, tables.differences_table, tables.settings_table, tables.left_out_table):
+        caption, columns, rows, words, _ = make(record)
+        if body := "".join(row("td", cells, words) for cells in rows):
+            head = row("th", columns, words)
+            parts += [element("p", caption), f"<table><thead>{head}</thead><tbody>{body}</tbody></table>"]
+    parts += [element("p", text) for text in (*record["notes"], " ".join(record["verdict"]))]
+    # These classes keep a notebook from reading a $ in a name as mathematics.
+    return f'<div class="tex2jax_ignore mathjax_ignore">{"".join(parts)}</div>'
+
+
 def as_methods(record: Record) -> str:
     return printable(record["methods"]) + "\n"
 
 
 def as_csv(record: Record) -> str:
-    columns, rows = figures_table(record)
+    columns, rows = tables.figures_table(record)
     text = io.StringIO()
     csv.writer(text, lineterminator="\n").writerows([columns, *([*map(_cell, row)] for row in rows)])
     return text.getvalue()
@@ -83,8 +94,8 @@ def _markdown(text: str) -> str:
     return _MARKDOWN.sub(r"\\\g<0>", printable(text))
 
 
-def _aligned(table: Table, escape: Callable[[str], str]) -> list[list[str]]:
-    return aligned([[escape(cell) for cell in row] for row in (table.columns, *table.rows)], table.words)
+def _aligned(table: Table, shown: Callable[[str], str]) -> list[list[str]]:
+    return aligned([[shown(cell) for cell in row] for row in (table.columns, *table.rows)], table.words)
 
 
 def aligned(rows: list[list[str]], words: tuple[int, ...]) -> list[list[str]]:

@@ -14,7 +14,7 @@ from matplotlib.text import Text
 
 from seq2lab.report.fonts import drawable
 
-Style = dict[str, Any]  # keywords for matplotlib
+Keywords = dict[str, Any]  # for matplotlib
 
 WIDTH = 5.5  # inches: the text of a one-column paper
 INK, FAINT_INK, RULE = "#1f2937", "#5d6879", "#dde3ec"
@@ -58,12 +58,12 @@ class Look(NamedTuple):
     dashes: tuple[float, ...]
 
     @property
-    def line(self) -> Style:
+    def line(self) -> Keywords:
         style = (0, self.dashes) if self.dashes else "-"
         return {"linestyle": style, "linewidth": 1.6, **self.point}
 
     @property
-    def point(self) -> Style:
+    def point(self) -> Keywords:
         edge = {"markeredgecolor": "white", "markeredgewidth": 0.6}
         size = 5.5 if self.marker in "sD" else 6.5
         return {"color": self.colour, "marker": self.marker, "markersize": size, **edge}
@@ -92,7 +92,7 @@ def new_figure(height: float) -> Figure:
     return Figure(figsize=(figure_width(), height), layout="constrained", facecolor="white")
 
 
-def users_text(*lines: str, longest: int = LONGEST_LABEL) -> Style:
+def users_text(*lines: str, longest: int = LONGEST_LABEL) -> Keywords:
     """The properties of a Text that shows the `lines` in fonts that have their characters."""
     half = longest // 2  # names that are alike often differ at their ends
     drawn = [

@@ -1,0 +1,78 @@
+"""The options that several commands share.
+
+Nothing here imports torch before a model is loaded, so that scoring a file does not wait for it.
+"""
+
+import argparse
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from seq2lab.search.options import BATCH_SIZE, MBR_TEMPERATURE, OPTIONS, SEARCHES, Options
+
+if TYPE_CHECKING:
+    from seq2lab.translator import Translator
+
+RUN: dict[str, Any] = {"type": Path, "metavar": "RUN", "help": "a run folder or a model folder"}
+RUNS = RUN | {"nargs": "+", "help": f"{RUN['help']}; several make an ensemble"}
+ENCODING: dict[str, Any] = {"default": "utf-8", "metavar": "E", "help": "of all that is read"}
+DEVICE: dict[str, Any] = {"metavar": "D", "help": "cpu, cuda, cuda:1 or mps; default: CUDA if there is one"}
+_OWN = "default: the model's own"
+PENALTY: dict[str, Any] = {
+    "type": float,
+    "metavar": "A",
+    "help": f"score = log-probability / length^A; {_OWN}",
+}
+
+
+def add_model_arguments(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument
+    add("--length-penalty", **PENALTY)
+    add("--batch-size", type=int, metavar="N", help=f"sentences at once; default: {BATCH_SIZE}")
+    add("--device", **DEVICE)
+
+
+def add_search_arguments(parser: argparse.ArgumentParser) -> None:
+    add_model_arguments(parser)
+    parser.add_argument("--cuda-graphs", action="store_true", help="replay the beam as graphs, on a GPU")
+    add = parser.add_argument_group("the search").add_argument
+    add("--search", choices=SEARCHES, help="default: beam")
+    add("--beam-size", type=int, metavar="K", help="default: the model's own; exact search starts from it")
+    add(
+        "--split-sentences",
+        action=argparse.BooleanOptionalAction,
+        help="translate a line's sentences one at a time; default: if the model was trained on single ones",
+    )
+    add("--recombine", type=int, metavar="N", help="beam: of prefixes with the same last N tokens, keep one")
+    add("--budget", type=int, metavar="N", help=f"exact: prefixes a sentence; default: {Options.budget}")
+    add("--samples", type=int, metavar="N", help=f"mbr: how many to choose among; default: {Options.samples}")
+
+    add = parser.add_argument_group("for sample and mbr").add_argument
+    add("--temperature", type=float, metavar="T", help=f"default: 1, and {MBR_TEMPERATURE} for mbr")
+    add("--top-k", type=int, metavar="K", help="draw from the K likeliest tokens")
+    add("--top-p", type=float, metavar="P", help="draw from the fewest tokens that hold this share")
+    add("--seed", type=int, metavar="N", help="default: 0")
+
+    add_constraint_arguments(constraints := parser.add_argument_group("constraints, for every search"))
+    add = constraints.add_argument
+    add("--max-length", type=int, metavar="N", help="in tokens; default: the model's own")
+    add("--prefix", metavar="TEXT", help="every translation begins with this")
+
+
+def add_constraint_arguments(parser: argparse._ActionsContainer) -> None:
+    """Those that a model folder stores."""
+    add = parser.add_argument
+    add("--min-length", type=int, metavar="N", help=f"in tokens; 0 for none; {_OWN}")
+    purpose = "no N tokens (of a summary, words) come twice"
+    add("--no-repeat-ngram", type=int, metavar="N", help=f"{purpose}; 0 for off; {_OWN}")
+
+
+def search_options(args: argparse.Namespace) -> dict[str, Any]:
+    """The keywords for `Translator.search` that the command line gives."""
+    names = [*OPTIONS, "prefix", "batch_size"]
+    return {name: value for name in names if (value := getattr(args, name, None)) is not None}
+
+
+def load_translator(args: argparse.Namespace) -> "Translator":
+    from seq2lab.translator import Translator
+
+    return Translator.load(args.run, args.device, cuda_graphs=getattr(args, "cuda_graphs", False))
