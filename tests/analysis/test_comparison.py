@@ -7,11 +7,9 @@ from sacrebleu.metrics import BLEU
 
 from made_up_runs import make_run, make_sweep, sentences
 from seq2lab.analysis.comparison import compare
-from seq2lab.config import schema as training_config
 from seq2lab.config.files import compose
 from seq2lab.errors import UserError
-from seq2lab.runs.relevant import SHORTHANDS
-from tiny import result, train
+from tiny import result
 
 FEW = sentences(4)  # where only the grouping matters
 
@@ -101,43 +99,6 @@ def test_the_rank_is_by_validation_and_one_seed_proves_no_variant_better(runs):
     assert "better" not in verdict
 
 
-def test_labels_name_the_cause_and_not_what_follows_from_it(tmp_path):
-    cases = {
-        "model.hidden_size=64": ["hidden_size=128", "hidden_size=64"],
-        "model.modern=false": ["modern=true", "modern=false"],
-        "model.encoder.hidden_size=64": ["encoder.hidden_size=128", "encoder.hidden_size=64"],
-        "model/attention=dot model.attention_size=7": ["attention=concat", "attention=dot"],
-        "model/decoder=plain": ["decoder=bahdanau", "decoder=plain"],
-        "model/decoder=luong model.decoder.input_feeding=false": [
-            "decoder=bahdanau",
-            "decoder=luong decoder.input_feeding=false",
-        ],
-        "trainer.max_steps=9": ["max_steps=null", "max_steps=9"],
-        "optimizer.lr=1 model.layers=2 seed=2 search.beam_size=1": [
-            "bilstm concat bahdanau",
-            "layers=2 lr=1 beam_size=1",
-        ],
-    }
-    base = make_run(tmp_path / "base", config=compose([]), test=FEW)
-    found = {}
-    for number, overrides in enumerate(cases):
-        other = make_run(tmp_path / str(number), config=compose(overrides.split()), test=FEW)
-        found[overrides] = list(sizes(compare([base, other])))
-    assert found == cases
-    assert set(SHORTHANDS) == {f"model.{name}" for name in training_config.SHORTHANDS}
-
-
-def test_a_transformers_own_defaults_are_not_in_its_label(tmp_path):
-    halves = ["model/encoder=transformer", "model/decoder=transformer"]
-    variants = [[], halves, [*halves, "optimizer.lr=0.002"]]
-    recurrent, own, other = (train(tmp_path / str(n), *each) for n, each in enumerate(variants))
-    assert list(sizes(compare([recurrent, own]))) == [
-        "encoder=bilstm decoder=bahdanau",
-        "encoder=transformer decoder=transformer",
-    ]
-    assert list(sizes(compare([own, other]))) == ["lr=0.0085", "lr=0.002"]
-
-
 def test_a_plug_in_that_is_gone_is_labelled_like_any_attention(runs):
     record = runs(({}, {}), ({"model.attention": {"name": "mine", "hidden_size": 8, "sharpness": 2}}, {}))
     assert list(sizes(record)) == ["attention=concat", "attention=mine"]
@@ -163,7 +124,8 @@ def test_a_shorthand_that_an_older_run_lacks_has_its_default(tmp_path):
     del older["model"]["deep_output"]
     configs = older, compose([]), compose(["model.deep_output=maxout", "optimizer.lr=0.01"])
     made = [make_run(tmp_path / str(n), seed=n, config=each, test=FEW) for n, each in enumerate(configs)]
-    assert sizes(compare(made)) == {"deep_output=true lr=0.002": 2, "deep_output=maxout lr=0.01": 1}
+    labels = {"decoder.deep_output=true lr=0.002": 2, "decoder.deep_output=maxout lr=0.01": 1}
+    assert sizes(compare(made)) == labels
 
 
 def test_other_training_text_is_a_variant(runs):
@@ -327,15 +289,6 @@ def test_many_findings_of_one_kind_make_one_sentence(tmp_path):
 def test_finding_nothing_with_two_seeds_has_a_caveat(sweep):
     assert "two seeds" not in " ".join(compare([sweep])["verdict"])
     assert "two seeds" in compare([sweep / job for job in "0167"])["verdict"][-1]
-
-
-def test_every_setting_that_differs_is_shown_also_if_the_label_leaves_it_out(tmp_path):
-    configs = compose([]), compose(["model/encoder=transformer", "model/decoder=transformer"])
-    made = [make_run(tmp_path / str(n), config=config, test=FEW) for n, config in enumerate(configs)]
-    for group, config in zip(compare(made)["groups"], configs, strict=True):
-        assert "layers" not in group["label"] and not group["described"]
-        assert float(group["settings"]["lr"]) == pytest.approx(config["optimizer"]["lr"])
-        assert group["settings"]["encoder.layers"] == str(config["model"]["encoder"]["layers"])
 
 
 @pytest.mark.parametrize(

@@ -3,8 +3,8 @@ import random
 import pytest
 
 from seq2lab.analysis.lengths import by_length, length_buckets, length_unit
+from seq2lab.data.datasets.phrasebook import generate
 from seq2lab.data.pairs import examples
-from seq2lab.data.phrasebook import generate
 from seq2lab.metrics.scorer import Scorer
 
 

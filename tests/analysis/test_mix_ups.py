@@ -8,6 +8,7 @@ from made_up_runs import sentences, translated
 from seq2lab.cli.main import main
 from seq2lab.translator import Translator
 from task_corpora import inflections, write
+from task_runs import document
 
 TEXTS = sentences(200)
 
@@ -66,3 +67,12 @@ def test_a_diagnosis_of_shifted_references_blames_the_files(tiny_run, tmp_path, 
     )
     [advice] = json.loads(capsys.readouterr().out)["advice"]
     assert "shifted" in advice
+
+
+def test_summaries_in_another_style_are_not_taken_for_the_documents(run_of, tmp_path, capsys):
+    run = run_of("summarisation")
+    documents = write(tmp_path / "documents", [document(n) for n in range(3)])
+    summaries = write(tmp_path / "summaries", ["Why? Quick jazz, 42 vexed cups!"] * 3)
+    for source, reference in ((documents, summaries), (summaries, documents)):
+        main(["evaluate", str(run), f"--input={source}", f"--reference={reference}", "--max-length=9"])
+        assert ("seem to be swapped" in capsys.readouterr().err) == (source == summaries)

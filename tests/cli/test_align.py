@@ -99,6 +99,8 @@ def test_mistakes_get_a_message(tiny_run, files, align):
         align(tiny_run, *files(input=["a"]))
     with pytest.raises(SystemExit, match="not aligned"):
         align(tiny_run, *files(input=["a", "b"], reference=["x", "y"], gold=["0-0"]))
+    with pytest.raises(SystemExit, match="input is a table"):
+        align(tiny_run, *files(input=["a\tx", "b\ty"], reference=["x", "y"]))
     with pytest.raises(SystemExit, match=r"Line 2 has .* the limit is 1,000"):
         align(tiny_run, *files(input=["a", "a " * 1001], reference=["x", "y"]))
 

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 
-from made_up_runs import make_sweep, sentences
+from made_up_runs import make_run, make_sweep, sentences
 from seq2lab.analysis.comparison import compare
 from seq2lab.analysis.comparison.maps import attention_maps
 from seq2lab.cli.main import main
@@ -97,6 +97,21 @@ def test_maps_are_the_models_own_and_a_broken_plug_in_costs_only_them(tiny_run, 
 
     monkeypatch.setattr("seq2lab.models.build.lookup", lambda *name: __import__("gone_plug_in"))
     assert attention_maps(record) == [["No map. ModuleNotFoundError: No module named 'gone_plug_in'"]]
+
+
+def test_the_page_holds_no_path_of_the_machine(tmp_path, one_plot):
+    """Two runs are told apart only by their folders, no run has a model, and a failure names a file."""
+    home = tmp_path / "my secret"
+    sweep = make_sweep(home / "sweep", {"a": 0.1, "b": None}, seeds=[1], test=sentences(30))
+    (sweep / "1").mkdir()
+    (sweep / "1" / "failure.txt").write_text(f"There is no file {tmp_path / 'corpus.tsv'}. Check the path.")
+    for name, errors in (("x", 0.3), ("y", 0.6)):
+        make_run(home / name / "run", {"optimizer.lr": 0.5}, errors=errors, test=sentences(30))
+    main(["compare", str(home), f"--html={tmp_path / 'page.html'}"])
+    page = (tmp_path / "page.html").read_text(encoding="utf-8")
+    assert tmp_path.name not in page and "secret" not in page
+    assert "no file corpus.tsv. Check" in page and "model is missing" in page
+    assert all(json.dumps(f"({Path(name, 'run')})")[1:-1] in page for name in "xy")
 
 
 def test_wandb_gets_the_table_the_plots_and_the_best_model(sweep, tmp_path, server, one_plot):

@@ -136,6 +136,12 @@ def test_mistakes_get_a_message_and_no_page(tiny_run, explain, tmp_path, argumen
     assert not list(tmp_path.iterdir())
 
 
+def test_a_table_is_refused(tiny_run, explain, tmp_path):
+    (tmp_path / "pairs.txt").write_text("I see.\tJe vois.\nI run.\tJe cours.\n", encoding="utf-8")
+    with pytest.raises(SystemExit, match="is a table"):
+        explain(tiny_run, "--input", tmp_path / "pairs.txt")
+
+
 def test_the_input_is_never_overwritten(tiny_run, explain, tmp_path):
     (tmp_path / "page.html").write_text("I see.", encoding="utf-8")
     with pytest.raises(SystemExit, match="would be lost"):

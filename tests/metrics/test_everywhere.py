@@ -141,7 +141,7 @@ def test_a_metric_from_a_plugin_trains_and_compares(plurals, tmp_path, capsys, o
     with pytest.raises(SystemExit, match="--plugin"):
         main(["compare", str(run)])
     [group] = printed(capsys, "compare", run, f"--plugin={plugin}")["groups"]
-    assert group["test_wrong_start"]["mean"] == result(run)["test"]["wrong_start"]
+    assert group["test"]["wrong_start"]["mean"] == result(run)["test"]["wrong_start"]
 
 
 def test_a_lower_error_rate_ranks_first_and_is_better(tmp_path):

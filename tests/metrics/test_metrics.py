@@ -292,3 +292,7 @@ def test_missing_extras_are_named(language, module):
         pytest.skip("the extra is installed")
     with pytest.raises(UserError, match=rf'pip install "sacrebleu\[{language}\]"'):
         make_metric("bleu", language=language)
+
+
+def test_the_vowel_signs_of_hindi_are_letters_and_its_forms_no_phonemes():
+    assert scorer("error_rate", ["किया था"]).scores(["किया है"])["error_rate"] == pytest.approx(100 * 2 / 7)

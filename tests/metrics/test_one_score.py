@@ -8,7 +8,7 @@ import pytest
 
 from seq2lab.analysis.comparison import compare
 from seq2lab.cli.main import main
-from seq2lab.data.pictures.shapes import write_scenes
+from seq2lab.data.datasets.shapes import write_scenes
 from task_corpora import lexicon, write
 from tiny import result, train
 

@@ -96,6 +96,7 @@ def test_sentences_are_found_in_raw_and_in_tokenised_text(expected):
 MARKED = ["<S> {} </S> <S> {} </S>", "<t> {} </t> <t> {} </t>", "[unused0] {} [unused2] {} [unused1]"]
 MARKED += ["<pad> {}<n>{}</s>", "<d> <p> <s> {} </s> <s> {} </s> </p> </d>", "[CLS] {} [SEP] {} [SEP]"]
 MARKED += [f"{{}}{mark}{{}}" for mark in ("<q>", " [X_SEP] ", " <S_SEP> ", "<br />", "\\n", " NEWLINE_CHAR ")]
+MARKED += [f"{{}} {mark} {{}}" for mark in ("<nl>", "<newline>", "<EOP>", "<|sep|>", "|||")]
 
 
 @pytest.mark.parametrize("marked", MARKED)

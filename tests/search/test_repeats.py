@@ -9,6 +9,7 @@ import torch
 from search_cases import NOTHING, VOCAB, assert_same, list_all, random_model
 from seq2lab import Translator
 from seq2lab.search.exact import exact_search
+from seq2lab.search.options import Options
 from seq2lab.search.scoring import Scoring
 from task_corpora import news, write_news
 from tiny import sentences, train
@@ -55,7 +56,8 @@ def test_a_summariser_may_name_a_person_twice_but_not_say_four_words_again(tmp_p
     translator = Translator.load(run, "cpu")
     tokenizer, name = translator.model.target_tokenizer, "Zbigniew Wojciechowski"
     own = json.loads((run / "model" / "spec.json").read_text())["search"]["no_repeat_ngram"]
-    scoring = translator.scoring(translator.encode(["It rained."]), 1.0, max_length=200, no_repeat_ngram=own)
+    options = Options(1, 1.0, max_length=200, no_repeat_ngram=own)
+    scoring = translator.scoring(translator.encode(["It rained."]), options)
 
     def can_write(text):
         [tokens] = tokenizer.encode([text])

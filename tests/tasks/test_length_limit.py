@@ -8,14 +8,20 @@ from seq2lab import Translator
 from seq2lab.cli.main import main
 from seq2lab.data.notices import Notices
 from seq2lab.errors import UserError
+from seq2lab.search.options import choose_options
 from task_corpora import lexicon, news, write, write_news
 from tiny import result, train
 
 LONG = " ".join(["AA B"] * 30)
 
 
+def own_limit(translator, text):
+    options = choose_options({}, translator.model.spec.search)
+    return translator.scoring(translator.encode([text]), options).limits.item()
+
+
 def can_write(translator, source, target):
-    limit = translator.scoring(translator.encode([source]), 1.0).limits.item()
+    limit = own_limit(translator, source)
     return limit > len(translator.model.target_tokenizer.encode([target])[0])
 
 
@@ -57,7 +63,7 @@ def test_a_limit_that_is_set_holds_for_the_test_and_stays_with_the_model(tmp_pat
 
     assert max(len(line.split()) for line in (run / "test.hyp").read_text().splitlines()) <= 2
     assert (length(min_length=2), length(min_length=5, max_length=5)) == (2, 5)
-    assert translator.scoring(translator.encode([text]), 1.0).limits.tolist() == [3]
+    assert own_limit(translator, text) == 3
     with pytest.raises(UserError, match="minimum length, 3, is above the maximum, 2"):
         length(min_length=3)
     capsys.readouterr()

@@ -17,11 +17,18 @@ SHIFTS = (1, -1, 2, -2, 3, -3)  # in lines
 CLOSER = 0.1  # by this much in similarity, an output resembles another line's reference more than its own
 LIKELIER = 0.5  # by this much in log-probability for each token, a pair is likelier the other way round
 TRIED_PAIRS, TRIED_CHARS, MOST_PAIRS = 32, 300, 0.8
+SWAPPED = (
+    "The sources look more like this model's outputs than the references do. The files seem to be swapped: "
+    "give the sources as --input, and the right outputs as --reference."
+)
 
 
 def mix_ups(scorer: Scorer, outputs: Sequence[str], translator: "Translator | None" = None) -> list[str]:
     """Warnings about the files. There is an output for each row, made by `translator` if that is given."""
-    return [*_shifted(scorer, outputs), *(_swapped(scorer, translator) if translator else ())]
+    return [
+        *_shifted(scorer, outputs),
+        *([SWAPPED] if translator and _are_swapped(scorer, translator) else []),
+    ]
 
 
 def _shifted(scorer: Scorer, outputs: Sequence[str]) -> Iterator[str]:
@@ -52,11 +59,13 @@ def _shifted(scorer: Scorer, outputs: Sequence[str]) -> Iterator[str]:
         )
 
 
-def _swapped(scorer: Scorer, translator: "Translator") -> Iterator[str]:
-    """Asks the model whether it would rather write the sources from the references."""
+def _are_swapped(scorer: Scorer, translator: "Translator") -> bool:
+    """Whether the model would rather write the sources from the references."""
     source = translator.model.spec.source
     if not source.task.reads_text or source.tags:  # such a model refuses a reference as its source
-        return
+        return False
+    if source.task.has_long_sources:  # a model that copies may well find a document likelier than its summary
+        return fmean(len(refs[0]) > len(text) for text, refs in scorer.examples.values()) >= MOST_PAIRS
     tried = list(scorer.examples.values())[:: math.ceil(len(scorer.examples) / TRIED_PAIRS)]
     sources = [each.source[:TRIED_CHARS] for each in tried]
     references = [each.references[0][:TRIED_CHARS] for each in tried]
@@ -67,11 +76,7 @@ def _swapped(scorer: Scorer, translator: "Translator") -> Iterator[str]:
             yield fmean(min(value, guess) if "<unk>" in label else value for label, value in scored.tokens)
 
     both = zip(log_probs(sources, references), log_probs(references, sources), strict=True)
-    if len(tried) >= 3 and fmean(turned > given + LIKELIER for given, turned in both) >= MOST_PAIRS:
-        yield (
-            "The model finds the sources likelier as outputs than the references. The files seem to be "
-            "swapped: give the sources as --input, and the right outputs as --reference."
-        )
+    return len(tried) >= 3 and fmean(turned > given + LIKELIER for given, turned in both) >= MOST_PAIRS
 
 
 def _trigrams(text: str) -> set[tuple[str, ...]]:

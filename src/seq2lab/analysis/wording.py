@@ -1,8 +1,6 @@
 """What a record says of its task, for its pages and tables."""
 
-from types import SimpleNamespace
-
-from seq2lab.data.kinds import TASKS, Task
+from seq2lab.data.kinds import Task
 from seq2lab.data.languages import language_name
 
 
@@ -20,6 +18,3 @@ def described(task: Task, source_lang: str, target_lang: str) -> dict[str, str]:
         "source_lang": source_lang,
         "target_lang": target_lang,
     }
-
-
-NOUNS = {kind: SimpleNamespace(source=t.source_noun, output=t.output_noun) for kind, t in TASKS.items()}

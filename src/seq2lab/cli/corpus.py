@@ -28,8 +28,7 @@ from seq2lab.data.languages import language_name
 from seq2lab.data.lines import clean, printable
 from seq2lab.data.overlap import LEAKS
 from seq2lab.data.pairs import SHOWN_PAIRS, Pair, progress, show_pairs
-from seq2lab.data.pictures.album import Album
-from seq2lab.data.pictures.corpora import CaptionFiles
+from seq2lab.data.pictures.index import ImageIndex
 from seq2lab.data.splits import count, describe_dropped
 from seq2lab.errors import UserError
 from seq2lab.settings import Count, check, construct
@@ -101,7 +100,7 @@ def _corpus(args: argparse.Namespace) -> Files:
         raise UserError("Name the corpus either by its PATH, or by both --source-file and --target-file.")
     if task.translates and not {"source_lang", "target_lang"} <= settings.keys():
         raise UserError("A translation needs --source-lang and --target-lang. Give both, or another --task.")
-    return construct(Files if task.reads_text else CaptionFiles, settings, "data", source_kind=task.kind)
+    return construct(Files, settings, "data", source_kind=task.kind)
 
 
 def _value(text: str) -> str | list[str] | None:
@@ -135,7 +134,7 @@ def _report(corpus: Files) -> dict[str, Any]:
     first = list(islice(rest := iter(splits["train"]), SHOWN_PAIRS))
     splits["train"] = chain(first, rest)
     if not corpus.task.reads_text:
-        splits.update(Album(splits).pairs)
+        splits.update(ImageIndex(splits).pairs)
     names = sorted(splits, key=lambda name: name != "train")
     surveys = {name: Survey(progress(splits[name], name), corpus.filters()) for name in names}
     train, *held_out = surveys.values()

@@ -10,8 +10,7 @@ import regex
 import torch
 from torch import Tensor
 
-from seq2lab.accelerate import weights_reused
-from seq2lab.accelerate.graphed_beam import report_eager
+from seq2lab.accelerate import report_eager, weights_reused
 from seq2lab.data.languages import UNSPACED
 from seq2lab.data.losses import lost_in_translation
 from seq2lab.data.notices import CUT, LINE_BREAK, LOST, NOT_SPLIT, OUTPUT_CUT, Notices

@@ -14,12 +14,13 @@ from seq2lab.registry import register
 Unit = Literal["token", "character"]
 
 LETTERS_OF_A_PHONEME = 2  # at most, on average: as in AH0 and tʃʰ, whose digits and marks are no letters
+_LETTER = regex.compile(r"[^\P{L}\p{Lm}]|[^\P{M}\p{Inherited}]")  # or a sign such as a vowel of Hindi
 
 
 def error_unit(texts: Sequence[str]) -> Unit:
     """Tokens where spaces separate symbols, and characters where they separate words."""
     tokens = sum(len(text.split()) for text in texts)
-    letters = len(regex.findall(r"[^\P{L}\p{Lm}]", unicodedata.normalize("NFD", "".join(texts))))
+    letters = len(_LETTER.findall(unicodedata.normalize("NFD", "".join(texts))))
     are_phonemes = tokens >= 1.5 * len(texts) and letters <= LETTERS_OF_A_PHONEME * tokens
     # A verb's forms repeat too, but are short.
     are_long_symbols = tokens >= 3 * len(texts) and is_spaced(texts)

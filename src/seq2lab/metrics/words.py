@@ -29,9 +29,12 @@ _CAPTION_WORD = regex.compile(
 _INVISIBLE = regex.compile(r"[\u00ad\u200c\u200d\u2060\p{Variation_Selector}]")
 
 # Corpora and models mark sentences: <t> </t>, <s> </s>, <q>, <n>, <S_SEP>, [X_SEP], [unused2] and so on.
-_SENTENCE_MARK = r"</?(?:[stqn]|sent|(?:[sx]_)?sep|[bse]os)>|\[(?:(?:[sx]_)?sep|[bse]os|unused\d+)\]"
+_SENTENCE_MARK = (
+    r"</?(?:[stqn]|nl|newline|sent|(?:[sx]_)?sep|\|sep\||[bse]os)>"
+    r"|\[(?:(?:[sx]_)?sep|[bse]os|unused\d+)\]|\|\|\|"
+)
 # These mark a paragraph or a whole text, which may have several sentences.
-_OTHER_MARK = r"</?(?:[dp]|br ?/?|pad|start|end|\|endoftext\|)>|\[(?:cls|pad)\]|newline_char|(?-i:\\n)"
+_OTHER_MARK = r"</?(?:[dp]|eop|br ?/?|pad|start|end|\|endoftext\|)>|\[(?:cls|pad)\]|newline_char|(?-i:\\n)"
 _MARK = re.compile(f"{_SENTENCE_MARK}|{_OTHER_MARK}", re.IGNORECASE)
 # In tokenised text a stop is a token of its own, and so is a closing quotation mark or bracket after it.
 _SPACED_STOP = re.compile(r"(?<= )\.(?= |$)")

@@ -14,8 +14,7 @@ from seq2lab.accelerate import weights_reused
 from seq2lab.analysis.alignment.scores import Link
 from seq2lab.data.languages import UNSPACED
 from seq2lab.data.lines import clean
-from seq2lab.data.reading import SourceEncoding
-from seq2lab.data.tokenizer import Tokenizer
+from seq2lab.data.tokenizer import SourceEncoding, Tokenizer
 from seq2lab.errors import UserError
 from seq2lab.search.batches import BATCH_BUDGET, in_batches
 from seq2lab.translator import Translator

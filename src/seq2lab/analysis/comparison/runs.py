@@ -162,6 +162,3 @@ def _read_aligned(paths: list[Path]) -> list[tuple[str, ...]]:
         sizes = (f"{path.name} has {len(side):,} lines" for path, side in zip(paths, sides, strict=True))
         raise UserError(f"{paths[0].parent} is damaged: {', '.join(sizes)}. {RESTORE}")
     return sides
-
-
-Run = FinishedRun
