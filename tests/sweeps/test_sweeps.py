@@ -18,10 +18,9 @@ from seq2lab.config.command_line import read_command_line
 from seq2lab.config.files import SWEEPS
 from seq2lab.errors import UserError
 from seq2lab.report.comparison.text import as_terminal
-from seq2lab.sweeps.eta import Eta, in_words
-from seq2lab.sweeps.folder import lock
+from seq2lab.sweeps.admission import lock, validate_jobs
 from seq2lab.sweeps.plan import plan_sweep
-from seq2lab.sweeps.validation import validate_jobs
+from seq2lab.sweeps.run import Eta, in_words
 from seq2lab.training import train as training
 from tiny import result
 

@@ -14,7 +14,7 @@ from seq2lab.models.embedding import Embedding
 from seq2lab.models.seq2seq import Seq2Seq
 from seq2lab.runs.folder import RunFolder
 from seq2lab.runs.identity import read_identity
-from seq2lab.training import identity
+from seq2lab.training import start
 from seq2lab.training.behaviour import measure_behaviour
 from seq2lab.training.module import Seq2SeqModule
 from tiny import result
@@ -63,7 +63,7 @@ def base(tmp_path_factory):
     given = []
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(
-            identity, "measure_behaviour", lambda *each: given.extend(each) or measure_behaviour(*each)
+            start, "measure_behaviour", lambda *each: given.extend(each) or measure_behaviour(*each)
         )
         return train(tmp_path_factory.mktemp("base") / "run"), given
 

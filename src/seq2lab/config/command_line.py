@@ -6,13 +6,15 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from hydra.core.config_store import ConfigStore
+from omegaconf import OmegaConf
+
 from seq2lab.commands import command
-from seq2lab.config.files import CONF, STORED, Composer, register
+from seq2lab.config.files import CONF, GROUPS, STORED, Composer, register
 from seq2lab.config.hydra_errors import plain_errors
-from seq2lab.config.overrides import choices, parse, quote, typed_values
+from seq2lab.config.overrides import as_lines, choices, parse, quote, typed_values
 from seq2lab.config.parts import store_parts
 from seq2lab.config.stored_config import on_stored_config
-from seq2lab.config.sweep_file import chosen_sweep
 from seq2lab.errors import UserError
 from seq2lab.plugins import load_plugins
 from seq2lab.runs.folder import RunFolder
@@ -50,7 +52,7 @@ def read_command_line(arguments: list[str]) -> CommandLine:
     if trust not in ("true", "false"):
         raise UserError(f"trust cannot be {trust!r}. It must be true or false.")
     settings = [each for each in settings if not each.lstrip("+").startswith("trust=")]  # so no run stores it
-    sweep, lines = chosen_sweep([quote(setting) for setting in settings])
+    sweep, lines = _chosen_sweep([quote(setting) for setting in settings])
     given: dict[str, Any] = {each.key_or_group: each.value() for each in parse(lines) if not each.is_delete()}
     if flags.multirun or given.get("hydra.mode") == "MULTIRUN":
         sweep = sweep or "multirun"
@@ -106,3 +108,46 @@ def _load_named_plugins(lines: list[str], composer: Composer) -> list[str]:
 def plugin_paths(named: Any) -> list[Path]:
     files = [named] if isinstance(named, str | int | float) else named or []
     return [Path(str(file)).expanduser().resolve() for file in files]
+
+
+def _chosen_sweep(lines: list[str]) -> tuple[str | None, list[str]]:
+    """The sweep's name, and the overrides with a sweep file's path turned into an option of the group."""
+    sweeps = [each for each in parse(lines) if each.key_or_group == "sweep" and not each.is_delete()]
+    if not sweeps:
+        return None, lines
+    if sweeps[-1].is_sweep_override():
+        raise UserError(f"{sweeps[-1].input_line} names several sweeps. Run them one after the other.")
+    path = Path(str(sweeps[-1].value()))
+    if path.suffix.lower() not in (".yaml", ".yml"):
+        return str(sweeps[-1].value()), lines
+    others = [line for line in lines if line not in as_lines(sweeps)]
+    return path.stem, [f"sweep={_registered_sweep(path.expanduser())}", *others]
+
+
+def _registered_sweep(path: Path) -> str:
+    """Make the file an option of `sweep`, under a name that Hydra's grammar can read."""
+    if not path.is_file():
+        raise UserError(f"There is no file {path}. Give sweep= a YAML file's path, or a ready sweep's name.")
+    try:
+        with plain_errors([], Composer()):
+            content = OmegaConf.load(path)
+    except UnicodeDecodeError:
+        raise UserError(f"{path} is not in UTF-8. Save it in that encoding.") from None
+    _check_sweep_file(path, OmegaConf.to_container(content))
+    ConfigStore.instance().store("from_file", content, group="sweep", package="_global_")
+    return "from_file"
+
+
+def _check_sweep_file(path: Path, content: Any) -> None:
+    if not content or isinstance(content, list):
+        raise UserError(
+            f"{path} is {'a list' if content else 'empty'}. A sweep file has the keys `grid` and `variants`."
+        )
+    if {"method", "parameters"} <= content.keys():
+        raise UserError(f"{path} is a sweep for W&B's agent. Start it with `wandb sweep`.")
+    if not isinstance(content.get("defaults", []), list):
+        raise UserError(f"In {path}, defaults is a list, as in `defaults: [override /model/encoder: lstm]`.")
+    for key, value in content.items():
+        is_choice = key in GROUPS and not isinstance(value, dict)
+        if is_choice or "." in str(key) or (key == "seed" and isinstance(value, list)):
+            raise UserError(f"In {path}, move {key} into the grid. One value there holds for all the jobs.")

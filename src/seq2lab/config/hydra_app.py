@@ -79,8 +79,9 @@ def run_hydra(line: CommandLine, train: Callable[[Job], float | None]) -> None:
         finally:
             RunFolder(Path(context.runtime.output_dir)).remove_if_empty()
 
-    # Hydra composes the whole config once more, only to read hydra.mode. No file in conf/ sets that.
-    may_set_mode = line.sweep or line.composer.search_path
+    # Hydra composes the whole config once more, only to see whether a file sets hydra.mode.
+    in_conf = any(b"MULTIRUN" in path.read_bytes() for path in CONF.rglob("*.yaml"))
+    may_set_mode = line.sweep or line.composer.search_path or in_conf
     mode = nullcontext() if may_set_mode else patched(Hydra, "get_mode", lambda *_, **__: None)
     with plain_errors(line.overrides, line.composer), packages_found(), mode:
         sys.argv = [argv[0], *line.composer.complete(line.overrides), *line.flags]

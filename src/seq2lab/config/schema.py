@@ -1,7 +1,7 @@
 """The composed config as a checked, typed plan for a run. A mistake shows here, before any data is read."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, fields, replace
+from dataclasses import dataclass, field, fields, replace
 from functools import cached_property
 from typing import Annotated, Any, Literal
 
@@ -9,6 +9,7 @@ import torch
 from annotated_types import Ge, Interval, MinLen
 from pydantic import BeforeValidator
 
+from seq2lab.config.overrides import CLASS_GROUPS
 from seq2lab.config.pairings import check_pairings, check_tags, corpus_class
 from seq2lab.data.batching import StepSize
 from seq2lab.data.corpora import Corpus
@@ -166,28 +167,45 @@ class ValidationSettings:
     whole_lines: bool
 
 
-@dataclass(frozen=True)
+@dataclass
 class RunPlan:
     """A run's whole config. The sections that may name a class stay plain, until training builds them."""
 
     config: dict[str, Any]  # as config.yaml has it
-    seed: int
+    seed: Annotated[int, Interval(ge=0, lt=2**32)]
+    resume: str | None
     init_from: str | None
-    network: dict[str, Any]
-    corpus: Corpus
+    task: TaskSettings
+    model: dict[str, Any]
+    data: Any
     tokenizer: TokenizerSettings
     trainer: TrainerSettings
-    optimizer: dict[str, Any]
-    scheduler: dict[str, Any]
+    optimizer: Any
+    scheduler: Any
     callbacks: dict[str, Any]
-    logger: dict[str, Any]
     loss: LossSettings
     search: SearchSettings
     validation: ValidationSettings
-    wandb: WandbSettings | None
-    task: TaskSettings
+    logger: Any
+    plugins: Any = None
+    # These follow from `model`, `data` and `logger`.
+    network: dict[str, Any] = field(init=False)
+    corpus: Corpus = field(init=False)
+    wandb: WandbSettings | None = field(init=False)
 
     def __post_init__(self) -> None:
+        if self.init_from == "":
+            raise UserError("init_from is empty. Name a run's folder, or leave it out.")
+        self.network, task = _network(self.model), TASKS[self.task.source]
+        terms = self.loss.coverage or self.loss.doubly_stochastic
+        check_pairings(task, self.network, self.tokenizer, self.search, terms, self.trainer.both_directions)
+        name, data = split_name(self.data, "data")
+        self.corpus = construct(corpus_class(name, task), data, "data", source_kind=task.kind).absolute()
+        if not self.init_from:
+            check_tags(self.corpus, self.tokenizer)
+        for name in CLASS_GROUPS:
+            _check_choice(name, getattr(self, name))
+        self.wandb = _wandb(self.logger)
         if self.select_by not in (choices := [*self.scorer().metrics, "loss"]):
             raise UserError(
                 f"validation.select_by must be loss or one of task.metrics, and {self.select_by!r} is not. "
@@ -229,76 +247,30 @@ class RunPlan:
 
 def read_settings(config: dict[str, Any]) -> RunPlan:
     """This builds nothing. `training.choices.check_plan` tries the parts that the plan names."""
-    return construct(_plan, config, "", config=config)
+    sections = {"trainer": _with_flags(config.get("trainer")), "callbacks": config.get("callbacks") or {}}
+    return construct(RunPlan, config | sections, "", config=config)
 
 
-def _plan(
-    config: dict[str, Any],
-    seed: Annotated[int, Interval(ge=0, lt=2**32)],
-    resume: str | None,
-    init_from: str | None,
-    task: TaskSettings,
-    model: dict[str, Any],
-    data: Any,
-    tokenizer: TokenizerSettings,
-    trainer: Any,
-    optimizer: Any,
-    scheduler: Any,
-    callbacks: dict[str, Any] | None,
-    loss: LossSettings,
-    search: SearchSettings,
-    validation: ValidationSettings,
-    logger: Any,
-    plugins: Any = None,
-) -> RunPlan:
-    if init_from == "":
-        raise UserError("init_from is empty. Name a run's folder, or leave it out.")
-    network, options, kind = _network(model), _trainer(trainer), TASKS[task.source]
-    attention_term = loss.coverage or loss.doubly_stochastic
-    check_pairings(kind, network, tokenizer, search, attention_term, options.both_directions)
-    corpus_name, data = split_name(data, "data")
-    corpus = construct(corpus_class(corpus_name, kind), data, "data", source_kind=task.source)
-    if not init_from:
-        check_tags(corpus, tokenizer)
-    for name, section in {"optimizer": optimizer, "scheduler": scheduler, "logger": logger}.items():
-        if not (isinstance(section, dict) and "_target_" in section):
-            if isinstance(section, dict) and "name" not in section:
-                raise UserError(f"{name}=custom needs a class. Add +{name}._target_=package.Class.")
-            split_name(section, name)
-        elif "name" in section and name != "logger":  # Lightning's loggers have a `name` of their own
-            raise UserError(
-                f"{name}._target_ takes the place of {name}={section['name']}. Add {name}=custom."
-            )
-    return RunPlan(
-        config=config,
-        seed=seed,
-        init_from=init_from,
-        network=network,
-        corpus=corpus.absolute(),
-        tokenizer=tokenizer,
-        trainer=options,
-        optimizer=optimizer,
-        scheduler=scheduler,
-        callbacks=callbacks or {},
-        logger=logger,
-        loss=loss,
-        search=search,
-        validation=validation,
-        wandb=_wandb(logger),
-        task=task,
-    )
-
-
-def _trainer(section: Any) -> TrainerSettings:
-    if not isinstance(section, dict):
-        raise UserError(f"trainer is a group of settings, and cannot be set to {section!r}.")
+def _with_flags(trainer: Any) -> Any:
+    """The `trainer` section, with the keys that are Lightning's under `flags`."""
+    if not isinstance(trainer, dict):
+        return trainer
     flags = {
         name: check(value, _FLAGS.get(name, Any), f"trainer.{name}")
-        for name, value in section.items()
+        for name, value in trainer.items()
         if name not in TRAINER_KEYS and value is not None
     }
-    own = {name: value for name, value in section.items() if name in TRAINER_KEYS}
-    return construct(TrainerSettings, own, "trainer", flags=flags)
+    return {name: value for name, value in trainer.items() if name in TRAINER_KEYS} | {"flags": flags}
+
+
+def _check_choice(group: str, section: Any) -> None:
+    """The section names either an option or a class."""
+    if not (isinstance(section, dict) and "_target_" in section):
+        if isinstance(section, dict) and "name" not in section:
+            raise UserError(f"{group}=custom needs a class. Add +{group}._target_=package.Class.")
+        split_name(section, group)
+    elif "name" in section and group != "logger":  # Lightning's loggers have a `name` of their own
+        raise UserError(f"{group}._target_ takes the place of {group}={section['name']}. Add {group}=custom.")
 
 
 def _wandb(logger: dict[str, Any]) -> WandbSettings | None:

@@ -13,16 +13,14 @@ from seq2lab.commands import command, plugin_options
 from seq2lab.errors import UserError
 from seq2lab.report.comparison.text import as_terminal
 from seq2lab.runs import slurm
-from seq2lab.runs.folder import Busy
+from seq2lab.runs.folder import Busy, RunFolder
 from seq2lab.runs.trust import refuse_links_out, refuse_outside, refuse_unsafe_checkpoint
 from seq2lab.runs.wandb_files import sync_command
-from seq2lab.sweeps.eta import Eta, in_words
-from seq2lab.sweeps.folder import assign_folders, lock
+from seq2lab.sweeps.admission import assign_folders, lock, validate_jobs
 from seq2lab.sweeps.job_command import SweepJob
 from seq2lab.sweeps.local_launcher import LocalLauncher, gpus_wanted
 from seq2lab.sweeps.plan import SweepPlan
 from seq2lab.sweeps.ranks import on_all_ranks
-from seq2lab.sweeps.validation import validate_jobs
 from seq2lab.training.distributed import is_one_of_several
 from seq2lab.training.signals import REQUEUE, Signals, Stopped
 
@@ -34,6 +32,8 @@ Launcher: TypeAlias = "LocalLauncher | SubmititLauncher"
 log = logging.getLogger(__name__)
 
 POLL_SECONDS = 0.2
+READ_SECONDS = 1.0  # between two readings of the jobs' steps
+FIRST_SECONDS = 20.0  # of training, before the first estimate of the time left
 
 
 def run_sweep(plan: SweepPlan) -> None:
@@ -154,3 +154,44 @@ def _print_table(folder: Path, plugins: list[str]) -> None:
         print(f"\n{table.rstrip()}\n\nSee the curves and the sentences: {page}")
     if upload := sync_command(folder):
         print(f"Upload the runs to W&B, text and paths included: {upload}")
+
+
+class Eta:
+    """Estimates the time left from the jobs' metrics.csv. `steps` has each job's length, by its folder."""
+
+    def __init__(self, steps: dict[Path, int]) -> None:
+        self._total = dict(steps)
+        self._done = {folder: RunFolder(folder).last_step() for folder in steps}
+        self._progress: list[tuple[float, int]] = []  # the time and the steps made, first and latest
+        self._read_at = float("-inf")
+
+    def update(self, now: float) -> None:
+        """Read the jobs' steps, and log the first estimate."""
+        if now < self._read_at + READ_SECONDS:
+            return
+        self._read_at, earlier = now, self.seconds_left()
+        done = self._done | {folder: RunFolder(folder).last_step() for folder in self._total}
+        if done != self._done:  # the clock starts at the first step, so time in a queue does not count
+            self._progress = [*self._progress[:1], (now, sum(done.values()))]
+        self._done = done
+        if earlier is None and (left := self.seconds_left()) is not None:
+            log.info("At this pace the sweep needs %s more, plus validating and testing.", in_words(left))
+
+    def ended(self, folder: Path) -> None:
+        if self._total.pop(folder, None):
+            self._done[folder] = RunFolder(folder).last_step()
+
+    def seconds_left(self) -> float | None:
+        if not (self._progress and self._total):
+            return None
+        (start, first), (end, last) = self._progress[0], self._progress[-1]
+        if end - start < FIRST_SECONDS or last <= first:
+            return None
+        left = sum(max(0, total - self._done[folder]) for folder, total in self._total.items())
+        return left * (end - start) / (last - first)
+
+
+def in_words(seconds: float) -> str:
+    if seconds < 90:
+        return "about a minute"
+    return f"about {seconds / 60:.0f} minutes" if seconds < 7200 else f"about {seconds / 3600:.1f} hours"

@@ -44,7 +44,7 @@ def measure_behaviour(plan: RunPlan, corpus: Prepared) -> tuple[float, ...]:
     """
     if (smaller := _narrowed(plan.network)) != plan.network:
         with suppress(Exception):  # a part may need sizes in a fixed ratio
-            return _train(replace(plan, network=smaller), corpus)
+            return _train(replace(plan, model=smaller), corpus)
     return _train(plan, corpus)
 
 

@@ -16,11 +16,10 @@ from seq2lab.config.hydra_errors import unknown_setting
 from seq2lab.config.schema import TRAINER_KEYS, RunPlan, TrainerSettings
 from seq2lab.errors import UserError, suggest
 from seq2lab.runs.folder import RunFolder
-from seq2lab.training.callbacks.plateau import StepOnPlateau
 from seq2lab.training.checkpoints import refuse_unless_plain
 from seq2lab.training.module import Seq2SeqModule
 from seq2lab.training.schedule import Schedule
-from seq2lab.training.schedulers import plateau_class
+from seq2lab.training.schedulers import StepOnPlateau, plateau_class
 from seq2lab.training.targets import TARGET, call, find_target, instantiate
 
 REFUSED_CALLBACKS = {

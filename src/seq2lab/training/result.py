@@ -22,8 +22,8 @@ from seq2lab.metrics.scorer import Scorer
 from seq2lab.runs.dotted import flatten
 from seq2lab.runs.result import objective, write_result
 from seq2lab.tracking.wandb_run import WandbRun
+from seq2lab.training.callbacks.beam_search import mean_loss, spread_by_length, translate_all
 from seq2lab.training.distributed import rank
-from seq2lab.training.held_out import mean_loss, spread_by_length, translate_all
 from seq2lab.training.state import TrainState
 from seq2lab.translator import Translation, Translator
 

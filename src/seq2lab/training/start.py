@@ -1,6 +1,8 @@
 """Before the first step: taking the run's folder, and bringing every rank to the same state."""
 
+import hashlib
 import logging
+import uuid
 from contextlib import ExitStack, nullcontext
 from dataclasses import asdict, replace
 
@@ -12,13 +14,14 @@ from seq2lab.config.schema import RunPlan
 from seq2lab.errors import UserError
 from seq2lab.runs import slurm
 from seq2lab.runs.folder import RunFolder
-from seq2lab.runs.kept_pairs import SETS, pairs_kept
+from seq2lab.runs.identity import BACKBONE, Identity, Stage, identity_at_start, write_identity
+from seq2lab.runs.kept_pairs import pairs_kept
 from seq2lab.runs.trained_on import write_trained_on
 from seq2lab.runs.trust import refuse_links_out, refuse_unsafe_checkpoint
 from seq2lab.runs.typed import write_typed
 from seq2lab.store import write_spec
+from seq2lab.training.behaviour import measure_behaviour
 from seq2lab.training.distributed import gather, on_rank_zero, rank
-from seq2lab.training.identity import record_identity
 from seq2lab.training.state import TrainState, fine_tune, new_run, resume, stored_spec
 
 log = logging.getLogger(__name__)
@@ -69,8 +72,7 @@ def prepare_run(job: Job, plan: RunPlan, accelerator: str) -> TrainState:
     del data["source_kind"]
     try:
         with nullcontext(data) if is_trial else pairs_kept(data, folder.path) as data:
-            paths = {name: value for name, value in data.items() if name in SETS.values()}
-            plan = replace(plan, config=plan.config | {"data": data}, corpus=replace(plan.corpus, **paths))
+            plan = replace(plan, config=plan.config | {"data": data}, data=data)
             if rank() == 0 and not job.resuming and not is_trial:
                 folder.write_config(plan.config)
                 write_typed(folder, job.typed)
@@ -82,7 +84,11 @@ def prepare_run(job: Job, plan: RunPlan, accelerator: str) -> TrainState:
     log.info("\n".join(state.corpus.report))
     if is_trial:
         return state
-    code, unchecked = on_rank_zero(lambda: _record(state, job.resuming))
+    code, unchecked = on_rank_zero(lambda: _record_identity(state))  # while config.yaml is the old one
+    if rank() == 0:
+        write_trained_on(folder, state.corpus.trained_on, state.inherited)
+        if job.resuming:
+            _store_changes(state)
     log.info("Run folder: %s", folder.path)
     return replace(state, facts=replace(state.facts, model_code=code), unchecked=unchecked)
 
@@ -112,14 +118,39 @@ def _state(job: Job, plan: RunPlan, accelerator: str) -> TrainState:
     return state
 
 
-def _record(state: TrainState, is_resumed: bool) -> tuple[str, str]:
-    """Write what the folder says of the run. Returns what `record_identity` does."""
-    folder, search = state.folder, state.model.spec.search
-    write_trained_on(folder, state.corpus.trained_on, state.inherited)
-    found = record_identity(state)
-    if is_resumed:
-        folder.write_config(state.plan.config)
-        # The best model gets the new settings of the search even if no better one replaces it.
-        if (stored := stored_spec(folder)) and stored.search != search:
-            write_spec(replace(stored, search=search), folder.model)
-    return found
+def _store_changes(state: TrainState) -> None:
+    """The best model gets the new settings of the search even if no better one replaces it."""
+    state.folder.write_config(state.plan.config)
+    if (stored := stored_spec(state.folder)) and stored.search != state.model.spec.search:
+        write_spec(replace(stored, search=state.model.spec.search), state.folder.model)
+
+
+def _record_identity(state: TrainState) -> tuple[str, str]:
+    """Returns the name of the run's code, and any error that kept it from being measured."""
+    folder, config, unchecked = state.folder, state.plan.config, ""
+    try:
+        behaviour = measure_behaviour(state.plan, state.corpus)
+        digits = " ".join(f"{number:.7g}" for number in behaviour)
+        stage = Stage(state.step, config, hashlib.sha256(digits.encode()).hexdigest()[:10], behaviour)
+    except Exception as error:  # if the code is at fault, training is about to show its traceback
+        stage, unchecked = Stage(state.step, config, f"unchecked-{uuid.uuid4().hex[:6]}"), repr(error)
+    if state.checkpoint:
+        hashed = state.checkpoint.facts.model_code or "unknown"  # 0.2.0 and 0.3.0 stored this
+        identity = identity_at_start(folder, state.corpus.corpus_hash, hashed).until(state.step)
+        last = identity.stages[-1]
+        if not last.behaviour:
+            log.info("Whether the code has changed since this checkpoint cannot be checked.")
+        elif not stage.has_code_of(last):
+            log.warning(
+                "The code of the network, the loss or the batches has changed since this checkpoint. The run "
+                "goes on with the new code, so it will differ from an unbroken one."
+            )
+        if stage.settings != last.settings or not stage.has_code_of(last):
+            identity = replace(identity, stages=[*identity.stages, stage])
+    else:
+        identity = Identity.of(config, state.corpus.corpus_hash)
+        if backbone := state.model.spec.source.backbone:
+            identity.facts[BACKBONE] = backbone
+        identity = replace(identity, stages=[stage])
+    write_identity(folder, identity)
+    return identity.until(state.schedule.total_steps).code, unchecked

@@ -9,8 +9,7 @@ from seq2lab.data.pairs import Pair
 from seq2lab.report.maps import map_figure, save_map
 from seq2lab.report.sources import excerpt, thumbnail
 from seq2lab.tracking import SampleTable
-from seq2lab.training.callbacks.beam_search import BeamSearchValidation
-from seq2lab.training.held_out import spread_by_length
+from seq2lab.training.callbacks.beam_search import BeamSearchValidation, spread_by_length
 from seq2lab.translator import Translator
 
 THUMBNAIL_SIZE = 256
