@@ -6,6 +6,7 @@ Ranges are part of the annotations, so a constructor is its own schema.
 import inspect
 from collections.abc import Callable, Collection, Mapping
 from dataclasses import is_dataclass
+from functools import cache
 from typing import Annotated, Any, Literal, TypeVar, get_args, get_origin, get_type_hints
 
 from annotated_types import Ge, Gt, Interval
@@ -73,7 +74,7 @@ def check(value: Any, annotation: Any, name: str) -> Any:
     if isinstance(annotation, type) and is_dataclass(annotation):
         return construct(annotation, value, name)
     try:
-        checked = TypeAdapter(annotation, config=_RULES).validate_python(value)
+        checked = _adapter(annotation).validate_python(value)
     except ValidationError as error:
         if get_origin(annotation) is Literal:
             remedy = suggest(value, map(str, get_args(annotation)))
@@ -83,6 +84,18 @@ def check(value: Any, annotation: Any, name: str) -> Any:
     if isinstance(value, bool) and type(checked) in (int, float):
         raise UserError(f"{name} cannot be {value}. It must be a number.")
     return checked
+
+
+def _adapter(annotation: Any) -> TypeAdapter[Any]:
+    try:
+        return _cached_adapter(annotation)
+    except TypeError:  # the annotation has no hash
+        return _cached_adapter.__wrapped__(annotation)
+
+
+@cache  # making one takes far longer than using it, and a run checks hundreds of values
+def _cached_adapter(annotation: Any) -> TypeAdapter[Any]:
+    return TypeAdapter(annotation, config=_RULES)
 
 
 def split_name(group: Any, where: str, choices: Collection[str] | None = None) -> tuple[str, dict[str, Any]]:

@@ -2,6 +2,7 @@
 
 import hashlib
 import math
+import re
 from dataclasses import asdict, dataclass, replace
 from functools import cached_property
 from itertools import pairwise
@@ -31,7 +32,7 @@ _STANDS_FOR = {
     STEP: _SPLIT,
     "split_lines": ("validation.whole_lines", "search.split_sentences"),
     "validated_whole": ("validation.budget",),
-    "signature": ("validation.bleu_tokenizer",),
+    "bleu_tokenizer": ("validation.bleu_tokenizer",),
 }
 _BEYOND_THE_TEXT = "data.max_source_tokens"  # it decides how much of the same corpus the model reads
 _LANGUAGES = ("data.source_lang", "data.target_lang")
@@ -163,8 +164,9 @@ def read_identity(folder: RunFolder) -> Identity:
     identity = identity_at_start(folder, result.corpus_hash, result.model_code)
     scoring = {"split_lines": str(result.split_lines > 0), SIZE: str(result.parameters)}
     scoring |= {} if result.validated_on else {"validated_whole": "True"}
-    if signature := result.test.get("signature"):
-        scoring["signature"] = signature.partition("|norm:")[0]  # sacreBLEU's part, which every release has
+    # The rest of BLEU's signature may differ between releases, and a comparison scores again.
+    if tokenizer := re.search(r"tok:([^|]*)", result.test.get("signature", "")):
+        scoring["bleu_tokenizer"] = tokenizer[1]
     return replace(identity, facts=identity.facts | scoring).until(result.steps)
 
 
