@@ -46,7 +46,12 @@ _SMOOTH = {
 
 
 def enabled(name: str) -> bool:
-    plain = os.environ.get("SEQ2LAB_PLAIN", "").replace(",", " ").split()
+    return _is_enabled(name, os.environ.get("SEQ2LAB_PLAIN", ""))
+
+
+@cache  # the kernels ask at every call
+def _is_enabled(name: str, variable: str) -> bool:
+    plain = variable.replace(",", " ").split()
     for each in [name, *plain]:
         if each not in (*FAST_PATHS, "all"):
             raise UserError(f"SEQ2LAB_PLAIN cannot name {each!r}. {suggest(each, (*FAST_PATHS, 'all'))}")

@@ -37,14 +37,12 @@ class FastLinear(nn.Linear):
             )
         if not gains or is_watched(self):
             return super().forward(inputs)
-        if inputs.dim() != 2:
-            return self.forward(inputs.reshape(-1, self.in_features)).view(
-                *inputs.shape[:-1], self.out_features
-            )
         calls, link = uses_of(self)
         if calls.is_mixed != mixed:  # the layer is used both with autocast and without
             return super().forward(inputs)
-        return _Call.apply(inputs, link, calls) if torch.is_grad_enabled() else calls.output(inputs)
+        rows = inputs if inputs.dim() == 2 else inputs.reshape(-1, self.in_features)
+        outputs = _Call.apply(rows, link, calls) if torch.is_grad_enabled() else calls.output(rows)
+        return outputs if rows is inputs else outputs.view(*inputs.shape[:-1], self.out_features)
 
 
 class Uses:

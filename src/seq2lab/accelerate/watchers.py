@@ -7,7 +7,7 @@ from torch.nn.modules import module as everywhere
 
 def is_tracing() -> bool:
     """Under torch.jit.trace, torch.export or torch.compile."""
-    return torch.compiler.is_compiling() or torch.jit.is_tracing()
+    return torch.compiler.is_compiling() or torch._C._is_tracing()
 
 
 def is_watched(*modules: nn.Module) -> bool:
