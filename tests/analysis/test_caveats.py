@@ -33,7 +33,8 @@ def verdict(*runs):
     return " ".join(compare(runs)["verdict"])
 
 
-def test_a_test_on_the_training_file_is_called_a_score_on_training_data(trained, capsys):
+def test_a_test_on_the_training_file_is_called_a_score_on_training_data(trained, capsys, monkeypatch):
+    monkeypatch.setattr("seq2lab.analysis.diagnosis.record.WIDTHS", [1])
     run, claim = (
         trained("run", sentences(24), sentences(24), "logger=wandb", "logger.mode=offline"),
         "is a score on training data",

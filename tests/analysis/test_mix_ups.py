@@ -46,7 +46,10 @@ def test_poor_outputs_and_neighbours_that_are_alike_are_no_shift(warnings):
 
 
 @pytest.mark.parametrize("command", [["evaluate"], ["diagnose", "--budget=1"]])
-def test_a_models_files_that_are_swapped_get_a_warning_in_place_of_advice(tiny_run, capsys, command):
+def test_a_models_files_that_are_swapped_get_a_warning_in_place_of_advice(
+    tiny_run, capsys, command, monkeypatch
+):
+    monkeypatch.setattr("seq2lab.analysis.diagnosis.record.WIDTHS", [1])
     for sides, is_swapped in ((("src", "ref"), False), (("ref", "src"), True)):
         source, reference = (tiny_run / f"test.{side}" for side in sides)
         main([*command, str(tiny_run), f"--input={source}", f"--reference={reference}"])
@@ -55,7 +58,8 @@ def test_a_models_files_that_are_swapped_get_a_warning_in_place_of_advice(tiny_r
     assert "improve the model" not in out
 
 
-def test_a_diagnosis_of_shifted_references_blames_the_files(tiny_run, tmp_path, capsys):
+def test_a_diagnosis_of_shifted_references_blames_the_files(tiny_run, tmp_path, capsys, monkeypatch):
+    monkeypatch.setattr("seq2lab.analysis.diagnosis.record.WIDTHS", [1])
     sources = [
         f"{word} " * count for count in (1, 3, 6) for word in ("the dog", "I", "where?", "is red", "we")
     ]

@@ -50,29 +50,33 @@ def test_its_figures_are_those_of_the_searches_themselves(command, translator, r
             assert (row["score"], row["length_ratio"]) == pytest.approx((expected.score, expected.ratio))
 
 
-def test_the_report_names_its_scoring_and_ends_with_advice(command, capsys):
-    main([*command, "--beam-size=3", "--length-penalty=0.5"])
+def test_the_report_names_its_scoring_and_ends_with_advice(command, capsys, monkeypatch):
+    monkeypatch.setattr("seq2lab.analysis.diagnosis.record.WIDTHS", [1])
+    main([*command, "--budget=5", "--beam-size=3", "--length-penalty=0.5"])
     report = capsys.readouterr().out
     assert "for beam 3 with length penalty 0.5 (the model was trained on synthetic data)" in report
     assert report.split("\n\n")[-1].startswith("Advice\n")
 
 
 def test_examples_are_safe_for_a_terminal(command, tmp_path, capsys, monkeypatch):
+    monkeypatch.setattr("seq2lab.analysis.diagnosis.record.WIDTHS", [1])
     real = diagnose.diagnose
     monkeypatch.setattr(diagnose, "diagnose", lambda *args, **kw: real(*args, **kw) | {"greedy_differs": [1]})
     (tmp_path / "source").write_text("Hello.\n", encoding="utf-8")
     (tmp_path / "reference").write_text("<b>Salut</b>\u202e\n", encoding="utf-8")
-    main(command)
+    main([*command, "--budget=5"])
     assert "reference  <b>Salut</b>\\u202e" in capsys.readouterr().out
 
 
 def test_the_report_survives_a_page_that_cannot_be_written(command, tmp_path, capsys, monkeypatch):
+    monkeypatch.setattr("seq2lab.analysis.diagnosis.record.WIDTHS", [1])
+
     def fill_the_disk(path, content):
         raise OSError(28, "No space left on device", str(path))
 
     monkeypatch.setattr(diagnose, "write_atomically", fill_the_disk)
     with pytest.raises(SystemExit, match="No space left"):
-        main([*command, f"--html={tmp_path / 'page.html'}"])
+        main([*command, "--budget=5", f"--html={tmp_path / 'page.html'}"])
     assert "Advice" in capsys.readouterr().out
 
 

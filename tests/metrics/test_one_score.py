@@ -56,7 +56,9 @@ def corpus(folder, task, dice):
 
 
 @pytest.mark.parametrize("task", METRICS)
-def test_every_command_gives_the_score_of_result_json(tmp_path, capsys, task):
+def test_every_command_gives_the_score_of_result_json(tmp_path, capsys, task, monkeypatch):
+    monkeypatch.setattr("seq2lab.analysis.diagnosis.record.WIDTHS", [1])
+
     def printed(*command):
         capsys.readouterr()
         main([*map(str, command), "--json"])

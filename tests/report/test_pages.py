@@ -302,22 +302,18 @@ def test_a_thousand_verdicts_can_be_filtered(visit, diagnosed, tmp_path):
     assert texts(page, "#sentences dd:first-of-type") == ["Number 80."]
 
 
-@pytest.mark.parametrize(
-    ("reference", "before", "token", "marked"),
-    [
+def test_the_mark_on_a_reference_passes_over_what_is_invisible(visit, diagnosed):
+    page = visit(diagnosed)
+    for reference, before, token, marked in [
         ("Oui\xa0! un\u202fchat", "Oui ! un", " chat", ("Oui\xa0! un\u202f", "chat", "")),
         ("un gar\xadçon \xa0voit", "un garçon", " vo", ("un gar\xadçon \xa0", "vo", "it")),
         ("un gar\xadçon voit", "un", " garçon", ("un ", "gar\xadçon", " voit")),
         ("Oui\xa0!", "Oui", "\xa0", ("Oui", "\xa0", "!")),
         ("un 猫 dort", "un \ufffd", "", ("un ", "猫", " dort")),
-    ],
-)
-def test_the_mark_on_a_reference_passes_over_what_is_invisible(
-    visit, diagnosed, reference, before, token, marked
-):
-    sentence = {"reference": reference, "reference_lost_after": before, "reference_lost_token": token}
-    shown = visit(diagnosed).evaluate("each => make('p', markedWhereLost(each)).innerHTML", sentence)
-    assert shown.replace("&nbsp;", "\xa0") == '{}<mark class="">{}</mark>{}'.format(*marked)
+    ]:
+        sentence = {"reference": reference, "reference_lost_after": before, "reference_lost_token": token}
+        shown = page.evaluate("each => make('p', markedWhereLost(each)).innerHTML", sentence)
+        assert shown.replace("&nbsp;", "\xa0") == '{}<mark class="">{}</mark>{}'.format(*marked)
 
 
 @pytest.fixture(scope="module")

@@ -167,16 +167,15 @@ def test_a_line_break_ends_a_sentence(served):
     assert answer["output"] == expected
 
 
-def test_a_warning_names_only_what_the_server_has(tiny_run, monkeypatch):
+def test_a_warning_names_only_what_the_server_has(served, monkeypatch):
     monkeypatch.setattr("seq2lab.inference.searching.EXTRA_LENGTH", 2)
     monkeypatch.setattr("seq2lab.sources.text.TextSource.output_limit", lambda *_: 0)
-    with serving(tiny_run) as served:
-        for path, place in (("/translate", "text 1"), ("/explain", "sentence 1")):
-            warnings = " ".join(post(served.port, {"texts": ["I run."]}, path=path)[1]["warnings"])
-            assert "length limit" in warnings and place in warnings
-            assert "--" not in warnings and "line" not in warnings
-        _, answer = post(served.port, {"texts": ["I run. " + "the cat " * 150]}, path="/explain")
-        assert answer["error"].startswith("Sentence 2 has")
+    for path, place in (("/translate", "text 1"), ("/explain", "sentence 1")):
+        warnings = " ".join(post(served.port, {"texts": ["I run."]}, path=path)[1]["warnings"])
+        assert "length limit" in warnings and place in warnings
+        assert "--" not in warnings and "line" not in warnings
+    _, answer = post(served.port, {"texts": ["I run. " + "the cat " * 150]}, path="/explain")
+    assert answer["error"].startswith("Sentence 2 has")
 
 
 @pytest.mark.parametrize("path", ["/translate", "/explain"])

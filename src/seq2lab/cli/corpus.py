@@ -22,7 +22,6 @@ from annotated_types import Ge
 
 from seq2lab.analysis.corpus import Survey
 from seq2lab.data.corpora import Files, Paths
-from seq2lab.data.filters import MAX_LENGTH, MAX_RATIO
 from seq2lab.data.kinds import TASKS
 from seq2lab.data.languages import language_name
 from seq2lab.data.lines import clean, printable
@@ -64,8 +63,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--encoding", metavar="E", help="of the files (default: utf-8, or what XML declares)")
     add("--valid", metavar="PATH", help="a validation set, to check for overlap")
     add("--test", action="append", default=[], metavar="PATH", help="a test set, likewise; may be repeated")
-    add("--max-length", type=int, metavar="N", help=f"as data.max_length (default: {MAX_LENGTH})")
-    add("--max-ratio", type=float, metavar="R", help=f"as data.max_ratio (default: {MAX_RATIO:g})")
+    add("--max-length", type=int, metavar="N", help="as data.max_length (default: the task's)")
+    add("--max-ratio", type=float, metavar="R", help="as data.max_ratio (default: the task's)")
     add("--autoencode", action="store_true", help="as data.autoencode: each source is its own target")
     add("--json", action="store_true", help="print the report as JSON")
     add("--dump", action="store_true", help="print the pairs that training would keep, as JSON Lines")
