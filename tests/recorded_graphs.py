@@ -6,8 +6,8 @@ import torch
 from torch import Tensor
 from torch.utils._python_dispatch import TorchDispatchMode
 
-from seq2lab.accelerate import graphs
-from seq2lab.accelerate.graphs.trace import READS
+from seq2lab.accelerate.cuda import graphs
+from seq2lab.accelerate.cuda.graphs.trace import READS
 
 # On a CPU these reach a tensor's memory without any operation. On a GPU they make the host wait.
 READING_METHODS = {"tolist", "numpy", "cpu", "__array__", "__repr__", "data_ptr"}

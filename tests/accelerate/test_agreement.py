@@ -12,8 +12,9 @@ from torch import nn
 
 from interruptions import train
 from seq2lab import Translator, fast_paths
-from seq2lab.accelerate import kernels, speed_up, weights_reused
-from seq2lab.accelerate.additive import FastConcatAttention
+from seq2lab.accelerate import speed_up, weights_reused
+from seq2lab.accelerate.cpu import kernels
+from seq2lab.accelerate.cpu.additive import FastConcatAttention
 from seq2lab.models.attention import ConcatAttention
 from seq2lab.models.cells import Cell, LSTMCell
 from seq2lab.models.copy import CopyOutput

@@ -8,11 +8,12 @@ import pytest
 import torch
 from torch import nn
 
-from seq2lab.accelerate import loss, speed_up, weights_reused
-from seq2lab.accelerate.additive import additive_score
-from seq2lab.accelerate.dropout import FastDropout
+from seq2lab.accelerate import speed_up, weights_reused
+from seq2lab.accelerate.cpu import loss
+from seq2lab.accelerate.cpu.additive import additive_score
+from seq2lab.accelerate.cpu.dropout import FastDropout
+from seq2lab.accelerate.cpu.products import products_in_bfloat16
 from seq2lab.accelerate.linear import FastLinear
-from seq2lab.accelerate.products import products_in_bfloat16
 from seq2lab.errors import UserError
 from seq2lab.fast_paths import FAST_PATHS
 from seq2lab.models.attention import Attention

@@ -8,7 +8,8 @@ import pytest
 import torch
 
 from operations import Operations
-from seq2lab.accelerate import cells, speed_up, weights_reused
+from seq2lab.accelerate import speed_up, weights_reused
+from seq2lab.accelerate.cuda import cells
 from seq2lab.config.files import compose
 from seq2lab.config.schema import read_settings
 from seq2lab.models.build import build_network
@@ -133,7 +134,7 @@ def test_the_default_step_has_at_most_600_kernels(monkeypatch):
 
 FAILING_CAPTURE = """
 import pytest, torch
-from seq2lab.accelerate.graphs.backends import CaptureFailed, CudaBackend
+from seq2lab.accelerate.cuda.graphs.backends import CaptureFailed, CudaBackend
 ones = torch.ones(3, device="cuda")
 with pytest.raises(CaptureFailed):
     CudaBackend(ones.device).capture(lambda: torch.rand_like(ones).sum().item())

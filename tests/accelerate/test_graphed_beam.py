@@ -10,7 +10,7 @@ from torch import nn
 from search_cases import assert_same
 from seq2lab import Translator
 from seq2lab.accelerate import fast_beam, speed_up, weights_reused
-from seq2lab.accelerate.graphed_beam import GraphedBeam, report_eager
+from seq2lab.accelerate.cuda.graphed_beam import GraphedBeam, report_eager
 from seq2lab.cli.main import main
 from seq2lab.models.attention import GeneralAttention
 from seq2lab.models.decoders import Decoder
@@ -51,7 +51,7 @@ def assert_replays_equal_eager(stepper, beam, cases, *sizes, **options):
 @pytest.fixture(autouse=True)
 def short_blocks(monkeypatch):
     """A capture costs the tests more than a replay does, and so they get several replays for each."""
-    monkeypatch.setattr("seq2lab.accelerate.graphed_beam.STEPS_BETWEEN_CHECKS", 2)
+    monkeypatch.setattr("seq2lab.accelerate.cuda.graphed_beam.STEPS_BETWEEN_CHECKS", 2)
 
 
 def test_the_cases_hold_every_built_in_part():

@@ -11,9 +11,9 @@ import torch
 from recorded_graphs import RecordingBackend
 from torch import Tensor, nn
 
-from seq2lab.accelerate import graphs
-from seq2lab.accelerate.graphs import Graphs, padded_size
-from seq2lab.accelerate.graphs.trace import CallTrace
+from seq2lab.accelerate.cuda import graphs
+from seq2lab.accelerate.cuda.graphs import Graphs, padded_size
+from seq2lab.accelerate.cuda.graphs.trace import CallTrace
 
 TEMPERATURE, SPARSE = 1.0, torch.eye(2).to_sparse()
 

@@ -12,9 +12,10 @@ import pytest
 import torch
 from torch import nn
 
-from seq2lab.accelerate import compiling, kernels, speed_up
-from seq2lab.accelerate.additive import additive_score
-from seq2lab.accelerate.products import Factor, weight_gradient
+from seq2lab.accelerate import speed_up
+from seq2lab.accelerate.cpu import compiling, kernels
+from seq2lab.accelerate.cpu.additive import additive_score
+from seq2lab.accelerate.cpu.products import Factor, weight_gradient
 from seq2lab.models.cells import LSTMCell
 from tiny import network, sentences
 

@@ -7,9 +7,10 @@ import pytest
 import torch
 
 from search_cases import assert_same
-from seq2lab.accelerate import fast_beam, kernels, speed_up, weights_reused
-from seq2lab.accelerate.candidates import best_candidates_by_kernel
-from seq2lab.accelerate.multihead import MOST_QUERIES, FastMultiheadAttention
+from seq2lab.accelerate import fast_beam, speed_up, weights_reused
+from seq2lab.accelerate.cpu import kernels
+from seq2lab.accelerate.cpu.candidates import best_candidates_by_kernel
+from seq2lab.accelerate.cpu.multihead import MOST_QUERIES, FastMultiheadAttention
 from seq2lab.models.build import build_network
 from seq2lab.models.multihead import MultiheadAttention
 from seq2lab.search.candidates import best_candidates

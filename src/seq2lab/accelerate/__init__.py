@@ -6,22 +6,23 @@ from functools import partial
 from torch import nn
 
 from seq2lab import fast_paths
-from seq2lab.accelerate import cells, kernels
-from seq2lab.accelerate.additive import ADDITIVE
 from seq2lab.accelerate.agreement import agrees, fast_class
-from seq2lab.accelerate.candidates import best_candidates_by_kernel
 from seq2lab.accelerate.copy import COPY
-from seq2lab.accelerate.coverage import COVERAGE
-from seq2lab.accelerate.decoder_layer import DECODER_LAYER
-from seq2lab.accelerate.dropout import DROPOUT
-from seq2lab.accelerate.encoder import ENCODER
-from seq2lab.accelerate.graphed_beam import GraphedBeam, report_eager
+from seq2lab.accelerate.cpu import kernels
+from seq2lab.accelerate.cpu.additive import ADDITIVE
+from seq2lab.accelerate.cpu.candidates import best_candidates_by_kernel
+from seq2lab.accelerate.cpu.coverage import COVERAGE
+from seq2lab.accelerate.cpu.decoder_layer import DECODER_LAYER
+from seq2lab.accelerate.cpu.dropout import DROPOUT
+from seq2lab.accelerate.cpu.encoder import ENCODER
+from seq2lab.accelerate.cpu.loss import LOSS
+from seq2lab.accelerate.cpu.lstm import LSTM
+from seq2lab.accelerate.cpu.multihead import MULTIHEAD
+from seq2lab.accelerate.cpu.products import products_in_bfloat16
+from seq2lab.accelerate.cpu.source_gradient import MEMORY
+from seq2lab.accelerate.cuda import cells
+from seq2lab.accelerate.cuda.graphed_beam import GraphedBeam, report_eager
 from seq2lab.accelerate.linear import LINEAR, time_loop_path
-from seq2lab.accelerate.loss import LOSS
-from seq2lab.accelerate.lstm import LSTM
-from seq2lab.accelerate.memory import MEMORY
-from seq2lab.accelerate.multihead import MULTIHEAD
-from seq2lab.accelerate.products import products_in_bfloat16
 from seq2lab.accelerate.reuse import weights_reused
 from seq2lab.accelerate.sdpa import SDPA
 from seq2lab.accelerate.table import TABLE

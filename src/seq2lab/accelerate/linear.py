@@ -13,8 +13,8 @@ import torch
 from torch import Tensor, nn
 
 from seq2lab.accelerate.agreement import FastPath, is_stock
+from seq2lab.accelerate.cpu.products import Factor, under_autocast, weight_gradient, working_copy
 from seq2lab.accelerate.gradients import Gather, refuse_second_order
-from seq2lab.accelerate.products import Factor, under_autocast, weight_gradient, working_copy
 from seq2lab.accelerate.reuse import reused
 from seq2lab.accelerate.watchers import is_watched
 from seq2lab.models.decoders import RecurrentDecoder

@@ -11,7 +11,7 @@ from lightning.pytorch.utilities.model_helpers import is_overridden
 from torch import Tensor, nn, optim
 from torch.nn import functional
 
-from seq2lab.accelerate.graphs import Graphs, padded_size
+from seq2lab.accelerate.cuda.graphs import Graphs, padded_size
 from seq2lab.config.schema import RunPlan
 from seq2lab.data.tokenizer import PAD
 from seq2lab.models.seq2seq import Seq2Seq

@@ -6,8 +6,8 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from seq2lab.accelerate import kernels
 from seq2lab.accelerate.agreement import FastPath, is_stock, small_linear
+from seq2lab.accelerate.cpu import kernels
 from seq2lab.accelerate.linear import Uses, uses_of
 from seq2lab.models.cells import CellState, LSTMCell
 

@@ -13,9 +13,9 @@ import torch
 from torch import Tensor
 from torch.utils._pytree import tree_flatten, tree_leaves, tree_map_only
 
-from seq2lab.accelerate.graphs.backends import CaptureFailed, CudaBackend
-from seq2lab.accelerate.graphs.python_state import PythonState
-from seq2lab.accelerate.graphs.trace import CallTrace
+from seq2lab.accelerate.cuda.graphs.backends import CaptureFailed, CudaBackend
+from seq2lab.accelerate.cuda.graphs.python_state import PythonState
+from seq2lab.accelerate.cuda.graphs.trace import CallTrace
 
 log = logging.getLogger(__name__)
 

@@ -15,7 +15,7 @@ import torch
 from torch import Tensor
 
 from seq2lab import fast_paths
-from seq2lab.accelerate import compiling
+from seq2lab.accelerate.cpu import compiling
 from seq2lab.accelerate.watchers import is_tracing
 
 log = logging.getLogger(__name__)

@@ -14,7 +14,7 @@ from torch import Tensor, nn
 from torch.nn import functional
 from torch.utils._pytree import tree_map
 
-from seq2lab.accelerate.graphs import Graphs, padded_size
+from seq2lab.accelerate.cuda.graphs import Graphs, padded_size
 from seq2lab.accelerate.reuse import nothing_reused
 from seq2lab.data.tokenizer import EOS, PAD
 from seq2lab.search import candidates

@@ -12,7 +12,7 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from seq2lab.accelerate import kernels
+from seq2lab.accelerate.cpu import kernels
 
 WIDEST_PANEL = 32  # see products.c
 

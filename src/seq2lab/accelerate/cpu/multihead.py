@@ -14,8 +14,8 @@ import torch
 from torch import Tensor, nn
 
 from seq2lab import fast_paths
-from seq2lab.accelerate import kernels
 from seq2lab.accelerate.agreement import FastPath
+from seq2lab.accelerate.cpu import kernels
 from seq2lab.accelerate.sdpa import NAMES, FusedMultiheadAttention, is_usual
 from seq2lab.models.multihead import Heads, MultiheadAttention
 

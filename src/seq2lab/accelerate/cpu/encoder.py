@@ -6,10 +6,10 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from seq2lab.accelerate import kernels
 from seq2lab.accelerate.agreement import FastPath, is_stock
+from seq2lab.accelerate.cpu import kernels
+from seq2lab.accelerate.cpu.products import Factor, weight_gradient
 from seq2lab.accelerate.gradients import refuse_second_order
-from seq2lab.accelerate.products import Factor, weight_gradient
 from seq2lab.models.encoders import RecurrentEncoder
 
 

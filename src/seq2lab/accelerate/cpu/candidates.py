@@ -3,7 +3,7 @@
 import torch
 from torch import Tensor
 
-from seq2lab.accelerate import kernels
+from seq2lab.accelerate.cpu import kernels
 from seq2lab.search import candidates
 
 MOST_CANDIDATES = 128  # the kernel sorts by insertion

@@ -10,8 +10,8 @@ import torch
 from torch import Tensor, nn
 from torch.utils.checkpoint import checkpoint
 
-from seq2lab.accelerate import kernels
 from seq2lab.accelerate.agreement import FastPath, is_stock, small_linear
+from seq2lab.accelerate.cpu import kernels
 from seq2lab.accelerate.gradients import refuse_second_order
 from seq2lab.models.attention import ConcatAttention
 

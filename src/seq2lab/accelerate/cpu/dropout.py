@@ -3,8 +3,8 @@
 import torch
 from torch import Tensor, nn
 
-from seq2lab.accelerate import kernels
 from seq2lab.accelerate.agreement import FastPath, is_stock
+from seq2lab.accelerate.cpu import kernels
 
 
 class FastDropout(nn.Dropout):

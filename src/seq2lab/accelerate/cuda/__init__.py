@@ -1,0 +1,1 @@
+"""Fast paths for CUDA: fused cells, and graphs."""
