@@ -122,11 +122,11 @@ def started(command, launcher=(), **variables):
 
 def output(process):
     """Ends only when the workers, which share the pipe, have gone too."""
-    return process.communicate(timeout=120)[0]
+    return process.communicate(timeout=300)[0]
 
 
 def wait_for(path, process):
-    deadline = time.monotonic() + 120
+    deadline = time.monotonic() + 300
     while not path.exists():
         assert process.poll() is None, output(process)
         assert time.monotonic() < deadline

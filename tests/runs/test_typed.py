@@ -8,8 +8,11 @@ from interruptions import refusal
 from made_up_runs import make_run, sentences
 from seq2lab.analysis.comparison import compare
 from seq2lab.cli.main import main
-from seq2lab.config.files import compose
+from seq2lab.config.files import CONF, compose
 from seq2lab.runs.folder import RunFolder
+from seq2lab.runs.typed import Typed, write_typed
+from seq2lab.tracking.privacy import Privacy
+from seq2lab.tracking.wandb_upload import _quotable
 from tiny import train
 
 FEW = sentences(4)
@@ -86,3 +89,12 @@ def test_describe_takes_the_keys_that_were_typed_and_none_of_their_text(tmp_path
     text = capsys.readouterr().out
     assert {"optimizer.lr=0.002", "seed=1"} <= set(text.splitlines()[1].split()) and "textbook" in text
     assert not any(word in text for word in ("online", "trust", "oc.env", "theirs"))
+
+
+@pytest.mark.parametrize("name", ["acme", *sorted(path.stem for path in CONF.glob("experiment/*.yaml"))])
+def test_the_name_of_a_users_own_preset_is_not_public(tmp_path, name):
+    run = RunFolder(tmp_path)
+    run.write_config({"data": {"name": "phrasebook"}})
+    run.result.touch()
+    write_typed(run, Typed([f"experiment={name}"], {"experiment": name}))
+    assert (name in Privacy({tmp_path: _quotable(run)}).name(f"experiment={name}")) == (name != "acme")

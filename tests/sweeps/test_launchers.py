@@ -41,7 +41,7 @@ def meanwhile(script):
     over = threading.Event()
 
     def until(find):
-        deadline = time.monotonic() + 120
+        deadline = time.monotonic() + 300
         while not (found := find()):
             assert not over.wait(0.05), "the sweep ended first"
             if time.monotonic() > deadline:

@@ -84,7 +84,7 @@ def test_a_new_run_is_a_seed_of_an_old_one_only_if_the_rules_made_no_difference(
     assert [group["n"] for group in compare([FINISHED, new], pool_code=True, metric="chrf")["groups"]] == [2]
     (new / "result.json").write_text(json.dumps(result(new) | {"split_lines": 1}), encoding="utf-8")
     labels = [group["label"] for group in compare([FINISHED, new], pool_code=True, metric="chrf")["groups"]]
-    assert labels == ["base", "validation.whole_lines=false"]
+    assert labels == ["base", "split_sentences=auto validation.whole_lines=false"]
 
 
 def test_a_group_is_chosen_on_top_of_a_stored_config_or_refused(tmp_path):

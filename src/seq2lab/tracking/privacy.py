@@ -29,6 +29,10 @@ PUBLIC_SETTINGS = {
     r"trainer\.(accelerator|precision)": _WORD,
     r"validation\.(bleu_tokenizer|select_by)|task\.(name|source|metrics)": _WORD,
     r"model\.encoder\.backbone": r"(facebook/dinov2-small|microsoft/resnet-50)(@[0-9a-f]+)?",  # not a user's
+    "experiment": (  # the presets that come with seq2lab; a comparison's label may name one
+        r"none|textbook|reference|autoencoder|multi30k(_best|_transformer)?|cmudict|cnndm|flickr8k"
+        r"|(bahdanau|cho|sutskever|luong|xu|see)201\d"
+    ),
     r"data\.(source|target)_lang": _LANGUAGE,
     r"data\.(encoding|overlap_by|lists)|search\.no_repeat_unit": _WORD,
     r"logger\.(name|mode|entity|project|group|tags)": r".*",  # typed for W&B

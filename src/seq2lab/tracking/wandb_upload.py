@@ -7,6 +7,7 @@ from typing import Any
 
 from seq2lab.errors import UserError
 from seq2lab.runs.folder import RunFolder, new_folder_name
+from seq2lab.runs.typed import read_typed
 from seq2lab.tracking.privacy import Privacy
 from seq2lab.tracking.wandb_run import WandbRun, WandbSettings
 from seq2lab.tracking.wandb_session import images, table
@@ -34,10 +35,7 @@ def log_comparison(
     """
     if model and not model.exists():
         raise UserError(f"{model} does not exist, so it cannot go to W&B. Restore it, or leave it out.")
-    # A comparison quotes the error of a failed job, which may hold anything. An empty config is private.
-    privacy = Privacy(
-        {job.path: job.read_config() if job.is_finished else {} for job in map(RunFolder, runs)}
-    )
+    privacy = Privacy({path: _quotable(RunFolder(path)) for path in runs})
     folder = RunFolder(Path(os.environ.get("WANDB_DIR", ""), "wandb", "comparisons", new_folder_name()))
     run = WandbRun(
         WandbSettings(entity, project), folder, name, group, {}, privacy, (), "comparison", UPLOAD_SECONDS
@@ -73,3 +71,11 @@ def log_comparison(
     run.finish({}, exit_code=0)
     if run.failure:
         raise UserError(run.failure)
+
+
+def _quotable(job: RunFolder) -> dict[str, Any]:
+    """The settings that a comparison may quote. A failed job's error may hold anything: {} is private."""
+    if not job.is_finished:
+        return {}
+    typed = read_typed(job)
+    return job.read_config() | {"experiment": (typed and typed.choices.get("experiment")) or "none"}
