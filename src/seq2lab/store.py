@@ -14,7 +14,7 @@ import shutil
 import zlib
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import asdict, dataclass, field
-from functools import cache
+from functools import cache, partial
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
@@ -137,11 +137,12 @@ def save_weights(model: Model, path: Path) -> None:
         name: tensor.detach().cpu().contiguous() for name, tensor in _own_tensors(model.network).items()
     }
     checksum = _checksum(model.spec, [each.model for each in model.tokenizers if each], weights)
+    build = partial(new_model, model.spec, model.reader, model.target_tokenizer)
     try:
-        described = _described(weights, model.spec, model.reader, model.target_tokenizer)
+        described = _described(build, weights)
         for name in sorted(_own_classes(model.network) - _own_classes(described)):
             _warn_once(f"The saved model lacks your {name}. Put it in place in a part's constructor.")
-        computed = _probe_copy(repeatable_probe, weights, model.spec, model.reader, model.target_tokenizer)
+        computed = _probe_copy(repeatable_probe, build, weights)
     except Exception as error:  # a user's part may need a GPU or longer sentences, and is saved all the same
         _warn_once(
             f"The saved model cannot notice later edits to its code. A trial on the CPU gave {error!r}."
@@ -167,7 +168,7 @@ def load_model(path: Path, weights_file: Path | None = None) -> Model:
             if checksum != _checksum(spec, tokenizers, weights):
                 raise ValueError("its weights, settings and tokenizers do not match their checksum")
         reader = Tokenizer(tokenizers[0]) if reads_text else _own_backbone(folder, spec)
-        target = Tokenizer(tokenizers[-1])
+        build = partial(new_model, spec, reader, Tokenizer(tokenizers[-1]))
     except UserError as error:
         raise UserError(f"Cannot load {folder}. {error}") from None
     except (OSError, ValueError, TypeError, RecursionError, safetensors.SafetensorError) as error:
@@ -175,9 +176,9 @@ def load_model(path: Path, weights_file: Path | None = None) -> Model:
             f"{folder} is damaged, or is not a seq2lab model: {error}. Copy the whole folder again."
         ) from None
     try:  # apart from the above, so that an error in a user's part keeps its traceback
-        _described(weights, spec, reader, target)
-        is_unchanged = not numbers or agree(computed, _probe_copy(probe, weights, spec, reader, target))
-        model = new_model(spec, reader, target)
+        _described(build, weights)
+        is_unchanged = not numbers or agree(computed, _probe_copy(probe, build, weights))
+        model = build()
     except UserError as error:
         raise UserError(f"Cannot load {folder}. {error}") from None
     if not is_unchanged:
@@ -200,16 +201,16 @@ def _own_backbone(folder: Path, spec: Spec) -> Backbone | None:
     return backbone
 
 
-def _described(weights: Mapping[str, Tensor], spec: Spec, reader: Reader, target: Tokenizer) -> Seq2Seq:
-    """The network that `spec` describes, without its weights; or an error if these do not fit it."""
+def _described(build: Callable[[], Model], weights: Mapping[str, Tensor]) -> Seq2Seq:
+    """The network that a spec describes, without its weights; or an error if these do not fit it."""
     # On the meta device tensors take no memory, so a spec cannot ask for more than its weights hold.
     try:
         with torch.device("meta"), _Uninitialised():
-            described = new_model(spec, reader, target)
+            described = build()
     except (RuntimeError, TypeError) as error:
         if "meta" not in str(error):
             raise
-        described = new_model(spec, reader, target)  # a user's constructor reads a tensor's value
+        described = build()  # a user's constructor reads a tensor's value
     if _shapes(weights) != _shapes(_own_tensors(described.network)):
         raise UserError(
             "Its weights do not fit the network that it describes: it is damaged, or a plugin has changed."
@@ -224,18 +225,15 @@ def _own_classes(network: Seq2Seq) -> set[str]:
 
 
 def _probe_copy(
-    run: Callable[[Seq2Seq, int, int], Tensor],
-    weights: Mapping[str, Tensor],
-    spec: Spec,
-    reader: Reader,
-    target: Tokenizer,
+    run: Callable[[Seq2Seq, int, int], Tensor], build: Callable[[], Model], weights: Mapping[str, Tensor]
 ) -> Tensor:
     """Probe a new, plain network with these weights. The one in use may have hooks, caches and fast paths."""
     with fixed_conditions():
         with _Uninitialised():
-            network = new_model(spec, reader, target).network
-        network.load_state_dict(weights, strict=False)
-        return run(network, len(reader if isinstance(reader, Tokenizer) else target), len(target))
+            copy = build()
+        copy.network.load_state_dict(weights, strict=False)
+        source, target = copy.tokenizers
+        return run(copy.network, len(source or target), len(target))
 
 
 @cache

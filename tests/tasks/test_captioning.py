@@ -240,12 +240,12 @@ def test_damaged_features_are_computed_again(captioner, tmp_path, monkeypatch):
     monkeypatch.setenv("SEQ2LAB_CACHE", str(tmp_path))
     source = Translator.load(captioner).model.source
     pictures = source.read(list(dict.fromkeys(lines(captioner / "test.src"))))
-    source.fill_cache(pictures)
+    source.prepare(source.device, pictures)
     expected = source.collate(pictures)
     whole = {path: path.read_bytes() for path in tmp_path.glob("features/*/*/*")}
     zeroed, replaced, other = whole
     zeroed.write_bytes(bytes(len(whole[zeroed])))
     replaced.write_bytes(whole[other])
     torch.testing.assert_close(source.collate(pictures), expected, atol=1e-2, rtol=0)
-    source.fill_cache(pictures)
+    source.prepare(source.device, pictures)
     assert any(zeroed.read_bytes()) and replaced.read_bytes() != whole[other]

@@ -203,9 +203,8 @@ class Files(Corpus):
         return assign(request, {name: [(shard[0], next(parts)) for shard in sets[name]] for name in sets})
 
     def _request(self) -> Request:
-        languages = (self.source_lang, self.target_lang) if self.autoencode else self.languages
         return Request(
-            *languages,
+            languages=(self.source_lang, self.target_lang) if self.autoencode else self.languages,
             columns=self.columns or (),
             encoding=self.encoding,
             break_codes=self.break_codes,

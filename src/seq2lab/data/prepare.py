@@ -111,7 +111,8 @@ def prepare(
     if tokenizers:  # their kind is the one that has to allow sampling
         tokenizer = replace(tokenizer, name=tokenizers[1].kind)
     images = None if corpus.task.reads_text else ImageIndex(corpus.pairs())
-    key = _cache_key(corpus, images, replace(tokenizer, sampling=0.0), tokenizers, earlier)
+    models = [hashlib.sha256(each.model).hexdigest() for each in tokenizers or () if each]
+    key = _cache_key(corpus, images, models or asdict(replace(tokenizer, sampling=0.0)), earlier)
     folder = cached(key, lambda empty: _build(empty, corpus, images, tokenizer, tokenizers, earlier))
     summary = json.loads((folder / "summary.json").read_bytes())
     sets = {name: [Pair(*fields) for fields in pairs] for name, pairs in summary.pop("sets").items()}
@@ -145,29 +146,17 @@ def _sentences(folder: Path, side: str) -> Sentences:
     return Sentences(tokens, np.fromfile(folder / f"{side}.lengths", dtype=np.int32).astype(np.int64))
 
 
-def _cache_key(
-    corpus: Corpus,
-    images: ImageIndex | None,
-    settings: TokenizerSettings,
-    tokenizers: Tokenizers | None,
-    earlier: Hashes,
-) -> str:
-    files = (
-        images.digest
-        if images
-        else {name: list(map(_fingerprint, paths)) for name, paths in corpus.files().items()}
-    )
+def _cache_key(corpus: Corpus, images: ImageIndex | None, tokenizers: object, earlier: Hashes) -> str:
+    files = {} if images else {name: list(map(_fingerprint, paths)) for name, paths in corpus.files().items()}
     # This package's code is the version of the format: a change to a reader, a filter or the
     # phrasebook's grammar can then never meet an entry that was built without it.
     code = [file_digest(path) for path in sorted(Path(__file__).parent.rglob("*.py"))]
     return _digest(
         type(corpus).__name__,
         {name: bool(value) if name in PATH_SETTINGS else value for name, value in asdict(corpus).items()},
-        files,
+        images.digest if images else files,
         hashlib.sha256(earlier.tobytes()).hexdigest(),
-        [hashlib.sha256(each.model).hexdigest() for each in tokenizers if each]
-        if tokenizers
-        else asdict(settings),
+        tokenizers,
         code,
         sentencepiece.__version__,
     )[:32]

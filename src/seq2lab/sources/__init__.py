@@ -11,7 +11,7 @@ from torch import Tensor
 from seq2lab.data.kinds import TASKS, SourceKind, Task
 from seq2lab.data.lines import MAX_SENTENCE_CHARS, too_long
 from seq2lab.data.notices import Notices
-from seq2lab.data.tokenizer import Tokenizer
+from seq2lab.data.tokenizer import Tokenizer, Truncated
 from seq2lab.settings import Count, Width
 from seq2lab.sources.backbone import Backbone
 
@@ -63,6 +63,7 @@ class Source(Protocol):
 
     def is_truncated(self, row: Any) -> bool:
         """Whether the row holds only the start of its item."""
+        return isinstance(row, Truncated)
 
     def note_unknown(self, items: Sequence[str], notices: Notices) -> None:
         """Name the normalised items that have a letter or a tag that training never saw."""
@@ -81,6 +82,7 @@ class Source(Protocol):
 
     def spell(self, item: str, row: Any) -> list[str]:
         """Labels for the row, without an end token, that show even what the vocabulary lacks."""
+        return self.view(item)
 
 
 def check_items(items: Iterable[str], name: str, limit: int = MAX_SENTENCE_CHARS) -> list[str]:

@@ -18,11 +18,10 @@ from tqdm import tqdm
 
 from seq2lab.atomic import retried
 from seq2lab.data.cache import cache_folder, file_digest, locked, writing_to
-from seq2lab.data.notices import Notices
 from seq2lab.data.pictures import files
 from seq2lab.data.pictures.index import Picture
 from seq2lab.errors import UserError
-from seq2lab.sources import SourceSpec, check_items
+from seq2lab.sources import Source, SourceSpec, check_items
 from seq2lab.sources.backbone import Backbone
 
 log = logging.getLogger(__name__)
@@ -30,7 +29,7 @@ log = logging.getLogger(__name__)
 AT_ONCE = {"cpu": 4, "other": 64}  # pictures in one pass of the backbone
 
 
-class PictureSource:
+class PictureSource(Source):
     """The `Source` whose items are paths. The encoder gets the pixels, or what a `backbone` makes of them.
 
     Training fills a cache with those. Captioning reads that cache, but never adds to it.
@@ -48,11 +47,6 @@ class PictureSource:
     def fingerprint(self) -> bytes:
         return f"{self.picture_size} {self.grid} {self.spec.backbone}".encode()
 
-    def prepare(self, device: torch.device, rows: Sequence[Picture] = ()) -> None:
-        self.device = device
-        if rows:
-            self.fill_cache(rows)
-
     def normalise(self, items: Iterable[str]) -> list[str]:
         if not isinstance(items, str):
             items = (os.fspath(item) if isinstance(item, os.PathLike) else item for item in items)
@@ -62,12 +56,6 @@ class PictureSource:
     def read(self, items: Sequence[str]) -> list[Picture | None]:
         pictures = {item: Picture.at(Path(item)) for item in dict.fromkeys(items) if item}
         return [pictures.get(item) for item in items]
-
-    def is_truncated(self, row: Picture | None) -> bool:
-        return False
-
-    def note_unknown(self, items: Sequence[str], notices: Notices) -> None:
-        """No picture is beyond an encoder."""
 
     def collate(self, rows: Sequence[Picture]) -> Tensor:
         """Pixels [B,3,P,P] from 0 to 1, or features [B,1+S,F]."""
@@ -89,22 +77,17 @@ class PictureSource:
         cells = range(1, self.grid + 1)
         return [f" row {row}, column {column}" for row in cells for column in cells]
 
-    def spell(self, item: str, row: Picture) -> list[str]:
-        return self.view(item)
-
-    def fill_cache(self, pictures: Sequence[Picture]) -> None:
-        """Jobs that start together take turns, so each picture is computed once."""
-        cache = self._cache
-        if all(picture.digest in cache for picture in pictures):
+    def prepare(self, device: torch.device, rows: Sequence[Picture] = ()) -> None:
+        """Fill the cache. Jobs that start together take turns, so each picture is computed once."""
+        self.device, cache = device, self._cache
+        if all(picture.digest in cache for picture in rows):
             return
         with writing_to(cache.folder), locked(cache.folder, "Waiting for another job to read the pictures."):
-            new = [picture for picture in pictures if picture.digest not in cache]
+            new = [picture for picture in rows if picture.digest not in cache]
             what, size = "features" if self.backbone else "pixels", len(new) * cache.bytes_each / 1e6
-            log.info(
-                f"Caching the {what} of {len(new):,} of the {len(pictures):,} pictures ({size:,.0f} MB)."
-            )
-            done = len(pictures) - len(new)
-            with tqdm(desc="Pictures", total=len(pictures), initial=done, leave=False, disable=None) as bar:
+            log.info(f"Caching the {what} of {len(new):,} of the {len(rows):,} pictures ({size:,.0f} MB).")
+            done = len(rows) - len(new)
+            with tqdm(desc="Pictures", total=len(rows), initial=done, leave=False, disable=None) as bar:
                 for part in self._parts(new):
                     for picture, array in self._compute(part):
                         cache[picture.digest] = array

@@ -12,13 +12,13 @@ from seq2lab.data.batching import pad
 from seq2lab.data.lines import clean, printable
 from seq2lab.data.notices import NEW_LETTER, NEW_TAG, SOURCE_CUT, Notices
 from seq2lab.data.symbols import TAG, with_tags
-from seq2lab.data.tokenizer import EOS, UNK, SourceEncoding, Tokenizer, Truncated
+from seq2lab.data.tokenizer import EOS, UNK, SourceEncoding, Tokenizer
 from seq2lab.errors import UserError
-from seq2lab.sources import SourceSpec, check_items
+from seq2lab.sources import Source, SourceSpec, check_items
 
 
 @dataclass(frozen=True)
-class TextSource:
+class TextSource(Source):
     """The `Source` whose items are sentences, documents or strings of symbols. Its rows are token ids."""
 
     tokenizer: Tokenizer
@@ -33,18 +33,12 @@ class TextSource:
     def fingerprint(self) -> bytes:
         return self.tokenizer.model
 
-    def prepare(self, device: torch.device, rows: Sequence[Sequence[int]] = ()) -> None:
-        """Text needs no heavy work."""
-
     def normalise(self, items: Iterable[str]) -> list[str]:
         checked = check_items(items, "Text", self.spec.task.max_source_chars)
         return list(map(self._with_tags if self.spec.tags else self.tokenizer.normalise, checked))
 
     def read(self, items: Sequence[str]) -> list[list[int]]:
         return self._encoding.rows(self.tokenizer, items)
-
-    def is_truncated(self, row: Sequence[int]) -> bool:
-        return isinstance(row, Truncated)
 
     def cut(self, items: Sequence[str]) -> list[int]:
         """The indices of the normalised items of which `read` gives only the start."""

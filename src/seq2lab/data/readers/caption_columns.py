@@ -39,8 +39,9 @@ class CaptionRequest(Request):
     """Has the readers of tables know a header by its names for a picture and a caption, not for languages."""
 
     def _rank(self, name: str, side: int) -> int | None:
-        groups = (_PICTURE_HEADINGS, _CAPTION_HEADINGS)[side]
-        return super()._rank(name, side) if self.columns else 0 if _best([name], groups) else None
+        if self.columns:
+            return super()._rank(name, side)
+        return 0 if _best([name], (_PICTURE_HEADINGS, _CAPTION_HEADINGS)[side]) else None
 
     def _find(self, names: Sequence[str], side: int, doubtful: Container[int]) -> list[int]:
         """Any one name shows a header. Among several, the cells below it decide."""
@@ -142,10 +143,8 @@ class _Table:
             )
         files = self._mostly(_is_file)
         # A name without a known ending counts only under a heading that says what it is.
-        found = (
-            _best(files or self._mostly(lambda cell: not _is_address(_text(cell))), _PICTURE_HEADINGS)
-            or files
-        )
+        local = files or self._mostly(lambda cell: not _is_address(_text(cell)))
+        found = _best(local, _PICTURE_HEADINGS) or files
         if len(found) > 1:
             raise UserError(f"{self.path}: any of {listing(found)} could name the pictures. {_CHOOSE}")
         if found:

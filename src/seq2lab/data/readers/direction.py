@@ -10,7 +10,7 @@ from seq2lab.data.languages import base_language, language_name, script_share
 from seq2lab.data.lines import clean, printable
 from seq2lab.data.pairs import Pair
 from seq2lab.data.readers.cells import Column
-from seq2lab.data.readers.request import SIDES, Request, setting
+from seq2lab.data.readers.request import SIDES, SOURCE, TARGET, Request, setting
 from seq2lab.errors import UserError
 
 _WEAK = ("name", "position")  # kinds of evidence, the better one first
@@ -66,7 +66,7 @@ def find_direction(request: Request, columns: dict[str, Column]) -> Direction:
     """Which way round two columns without names lie."""
     direction = _direction(request, list(columns.values()))
     if direction.backward:
-        request.note(f"{language_name(request.target_lang)} comes first, by the {direction.evidence}")
+        request.note(f"{language_name(request.languages[TARGET])} comes first, by the {direction.evidence}")
     return direction
 
 
@@ -84,9 +84,9 @@ def must_turn(request: Request, own: Direction, corpus: Sequence[Direction]) -> 
         request.about(own.path).note(f"its columns lie in the same order as those of {against[0].path.name}")
         return True
     raise UserError(
-        f"{own.path} does not show which column is {language_name(request.source_lang)}, and may be the "
-        f"other way round from {against[0].path}. Give it a first line that names its columns' languages, "
-        f"or give the order for all tables, as in {setting(2, 1)}."
+        f"{own.path} does not show which column is {language_name(request.languages[SOURCE])}, and may be "
+        f"the other way round from {against[0].path}. Give it a first line that names its columns' "
+        f"languages, or give the order for all tables, as in {setting(2, 1)}."
     )
 
 

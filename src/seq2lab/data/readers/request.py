@@ -36,8 +36,7 @@ _MOST_CHOICES = 6
 class Request:
     """The settings that say what to take from a file."""
 
-    source_lang: str  # "" if unknown, which only sentences do not allow
-    target_lang: str
+    languages: tuple[str, str]  # "" if unknown, which only sentences do not allow
     columns: Sequence[str | int] = ()  # a table's source and its targets, by name or by number from 1
     encoding: str | None = None  # None: what XML declares, and else UTF-8
     break_codes: bool = True  # whether a memory's code for a line break reads as a space
@@ -55,12 +54,8 @@ class Request:
             raise UserError(f"Columns are counted from 1, as in {setting(1, 2)}.")
 
     @property
-    def languages(self) -> tuple[str, str]:
-        return self.source_lang, self.target_lang
-
-    @property
     def one_language(self) -> bool:
-        return fold(self.source_lang) == fold(self.target_lang)
+        return fold(self.languages[SOURCE]) == fold(self.languages[TARGET])
 
     @property
     def may_copy(self) -> bool:
@@ -147,13 +142,13 @@ class Request:
         source, target = (each[0] if each else None for each in best)
         if source == target and not self.columns and not self.one_language:
             # From zh-CN to zh-TW, one Chinese column is not both sides.
-            exact = source is not None and fold(names[source]) == fold(self.target_lang)
+            exact = source is not None and fold(names[source]) == fold(self.languages[TARGET])
             return (None, target) if exact else (source, None)
         return source, target
 
     def allow_copying(self, both: str, others: Sequence[str], remedy: str) -> None:
         """One column or file is both sides only if each of the `others` is named as another language."""
-        own = base_language(self.source_lang)
+        own = base_language(self.languages[SOURCE])
         if rivals := [name for name in others if language_of(name) in ("", own)]:
             raise UserError(
                 f"{self.path}: {printable(both)} would be both the source and the target, though there is "
