@@ -374,3 +374,9 @@ def test_a_wrong_flickr8k_root_says_what_is_expected(tmp_path):
     write(files[1], "z.jpg\n")
     with pytest.raises(UserError, match=r"z\.jpg, which has no caption"):
         flickr8k.read(tmp_path)
+
+
+def test_a_flag_as_pandas_writes_a_column_with_a_gap(tmp_path):
+    path = tmp_path / "c.csv"
+    path.write_text("image,caption,is_rejected\na.jpg,A dog.,0.0\na.jpg,Spam.,1.0\nb.jpg,A cat.,\n")
+    assert read(path) == {"train": [("a.jpg", "A dog."), ("b.jpg", "A cat.")]}

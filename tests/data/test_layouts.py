@@ -290,6 +290,7 @@ def test_marks_that_belong_to_a_string_stay(save):
         "cat = K AE T\ndog = D AO G\n",
         "Haus Häuser N;NOM;PL\nBaum Bäume N;NOM;PL\n",
         "c a t\nc o w\nc u b\n",
+        "\tK AE T\n\tD AO G\n",
         "cat 1.0 K AE T\ndog 0.5 D AO G\n",
         "cat\t1.0 K AE T\ndog\t0.5 D AO G\n",
     ],

@@ -228,7 +228,7 @@ def _text(cell: object) -> str:
 def _is_flagged(record: dict[str, object], flagged: Counter[str]) -> bool:
     """Whether a record is marked as no real caption. If so, it is counted."""
     for flag in _FLAGS:
-        if flag in record and _text(record[flag]).lower() in ("true", "1"):
+        if flag in record and _text(record[flag]).lower() in ("true", "1", "1.0"):
             flagged[flag] += 1
             return True
     return False

@@ -37,7 +37,7 @@ def without_comments(request: Request, lines: Iterable[str]) -> Iterator[str]:
 
 def is_spaced_lexicon(head: Sequence[str]) -> bool:
     """Whether rows are a word, spaces and its symbols, or just two words. Some rows may have a tab."""
-    lines = [_COMMENT.sub("", line).strip() for line in head if line.strip()]
+    lines = [_COMMENT.sub("", line).rstrip().lstrip(" ") for line in head if line.strip()]
     spaced = [line for line in lines if "\t" not in line]
     rows = [line.split() for line in spaced if _SPACED_ENTRY.match(line)]
     if not rows or len(spaced) * 4 < len(lines) or len(rows) * 3 < len(spaced) * 2:
