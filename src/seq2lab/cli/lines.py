@@ -31,7 +31,7 @@ def translate_lines(
     prefixes: Iterator[str] | None = None,
 ) -> Iterator[tuple[str, list["Translation"]]]:
     def search(texts: list[str], **given: Any) -> list[list["Translation"]]:
-        own = {"prefix": list(islice(prefixes, len(texts)))} if prefixes else {}
+        own: dict[str, Any] = {"prefix": list(islice(prefixes, len(texts)))} if prefixes else {}
         return translator.search(texts, **given | own)
 
     return in_windows(search, lines, options, total)

@@ -12,7 +12,7 @@ from torch import Tensor
 
 from seq2lab.accelerate import report_eager, weights_reused
 from seq2lab.data.languages import UNSPACED
-from seq2lab.data.losses import lost_in_translation
+from seq2lab.data.missing_numbers import lost_in_translation
 from seq2lab.data.notices import CUT, LINE_BREAK, LOST, NOT_SPLIT, OUTPUT_CUT, Notices
 from seq2lab.data.sentences import join_sentences, split_sentences
 from seq2lab.data.tokenizer import UNK

@@ -134,7 +134,7 @@ def curves(record: Record, x: str, y: str, captions: bool = True) -> Figure | No
             axes.plot(*points.T, color=own.colour, alpha=0.35, linewidth=0.6)
         # Only as far as every seed got: a mean over fewer would jump when one stops early.
         mean = np.mean([points[: min(map(len, runs))] for points in runs], axis=0)
-        line = own.line | ({} if len(series) <= FEW else {"linewidth": 1.1})
+        line: Keywords = own.line | ({} if len(series) <= FEW else {"linewidth": 1.1})
         axes.plot(
             *mean.T, **line, markevery=math.ceil(len(mean) / 12), clip_on=False, zorder=3 - number / 1000
         )
