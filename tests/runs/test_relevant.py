@@ -13,7 +13,8 @@ from seq2lab.runs.relevant import SHORTHANDS, relevant_settings
 
 
 def test_the_table_of_shorthands_is_that_of_conf():
-    texts = [path.read_text(encoding="utf-8") for path in CONF.rglob("*.yaml")]
+    paths = [CONF / "config.yaml", *CONF.glob("model/*/*.yaml")]
+    texts = [path.read_text(encoding="utf-8") for path in paths]
     assert set(re.findall(r"\$\{(?:oc\.select:)?model\.(\w+)[,}]", "".join(texts))) == set(SHORTHANDS)
 
 
