@@ -5,7 +5,7 @@ Code that differs between tasks asks the task's record, and never compares the k
 
 import math
 from dataclasses import dataclass
-from typing import Literal, NamedTuple
+from typing import Literal
 
 from seq2lab.data.lines import MAX_SENTENCE_CHARS
 
@@ -108,15 +108,3 @@ CAPTIONING = Task(
     has_one_language=True,
 )
 TASKS: dict[str, Task] = {task.kind: task for task in (TRANSLATION, SUMMARISATION, TRANSDUCTION, CAPTIONING)}
-
-
-class Nouns(NamedTuple):
-    source: str
-    pair: str
-
-
-NOUNS = {kind: Nouns(task.source_noun, task.pair) for kind, task in TASKS.items()}
-
-
-def most_characters(kind: SourceKind) -> int:
-    return TASKS[kind].max_source_chars

@@ -102,9 +102,8 @@ class Rule:
 
     @classmethod
     def suited_to(cls, train: Fingerprints, usable: Mask, kind: SourceKind = "sentences") -> "Rule":
-        if (
-            TASKS[kind].has_symbols or not TASKS[kind].reads_text
-        ):  # words may sound alike, and pictures look so
+        # Two words may sound alike, and two pictures have one caption.
+        if TASKS[kind].has_symbols or not TASKS[kind].reads_text:
             return cls(words=True, shared_targets=True)
         if not usable.any():
             return cls()

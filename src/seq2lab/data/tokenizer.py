@@ -169,14 +169,6 @@ class SourceEncoding:
         rows, most = tokenizer.encode([self.text(source) for source in sources]), self.max_tokens
         return [Truncated(row[:most]) if len(row) > most else row for row in rows] if most else rows
 
-    def encode(self, tokenizer: Tokenizer, sources: Sequence[str]) -> tuple[list[list[int]], list[int]]:
-        """The ids of each source, and the indices of the sources that were cut."""
-        rows = tokenizer.encode([self.text(source) for source in sources])
-        cut = [index for index, row in enumerate(rows) if self.max_tokens and len(row) > self.max_tokens]
-        for index in cut:
-            rows[index] = rows[index][: self.max_tokens]
-        return rows, cut
-
 
 def words_of(text: str) -> list[str]:
     """Split at spaces, and after each tag."""

@@ -54,6 +54,7 @@ class Source(Protocol):
 
     def prepare(self, device: torch.device, rows: Sequence[Any] = ()) -> None:
         """Do any heavy work on `device` from now on, and do it ahead for `rows` that are to be read often."""
+        return None
 
     def normalise(self, items: Iterable[str]) -> list[str]:
         """A user's items, checked, in the form that training saw. A blank one becomes empty."""
@@ -67,6 +68,7 @@ class Source(Protocol):
 
     def note_unknown(self, items: Sequence[str], notices: Notices) -> None:
         """Name the normalised items that have a letter or a tag that training never saw."""
+        return None
 
     def collate(self, rows: Sequence[Any]) -> Tensor:
         """The rows as one batch [B,...], on the CPU."""

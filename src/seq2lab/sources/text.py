@@ -10,7 +10,7 @@ from torch import Tensor
 
 from seq2lab.data.batching import pad
 from seq2lab.data.lines import clean, printable
-from seq2lab.data.notices import NEW_LETTER, NEW_TAG, SOURCE_CUT, Notices
+from seq2lab.data.notices import NEW_LETTER, NEW_TAG, Notices
 from seq2lab.data.symbols import TAG, with_tags
 from seq2lab.data.tokenizer import EOS, UNK, SourceEncoding, Tokenizer
 from seq2lab.errors import UserError
@@ -39,16 +39,6 @@ class TextSource(Source):
 
     def read(self, items: Sequence[str]) -> list[list[int]]:
         return self._encoding.rows(self.tokenizer, items)
-
-    def cut(self, items: Sequence[str]) -> list[int]:
-        """The indices of the normalised items of which `read` gives only the start."""
-        return self._encoding.encode(self.tokenizer, items)[1] if self.spec.max_tokens else []
-
-    def note_what_is_unread(self, items: Sequence[str], notices: Notices) -> None:
-        """Name the normalised items that are cut, or have a letter or a tag that training never saw."""
-        for index in self.cut(items):
-            notices.add(SOURCE_CUT, index)
-        self.note_unknown(items, notices)
 
     def note_unknown(self, items: Sequence[str], notices: Notices) -> None:
         for index, item in enumerate(items):

@@ -6,6 +6,7 @@ import unicodedata
 from collections import defaultdict
 from collections.abc import Sequence
 from contextlib import suppress
+from dataclasses import replace
 from functools import cache
 from pathlib import Path
 
@@ -35,7 +36,7 @@ def read_captions(request: Request, shards: Sequence[Shard], images: str | None)
     folder = user_path(images) if images else None
     if folder and not folder.is_dir():
         raise UserError(f"data.images is {folder}, which is not a folder. Name the folder of the pictures.")
-    request = CaptionRequest(**vars(request) | {"languages": ("image", "caption")})
+    request = replace(CaptionRequest(**vars(request)), languages=("image", "caption"))
     read = cache(lambda table: _read(request.about(table), folder))  # one table may hold every split
     return [read(table) for [table] in shards]
 

@@ -1,5 +1,0 @@
-"""Moved."""
-
-from seq2lab.data.pictures.index import ImageIndex
-
-Album = ImageIndex

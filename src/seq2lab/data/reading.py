@@ -1,5 +1,0 @@
-"""Moved."""
-
-from seq2lab.data.tokenizer import SourceEncoding as SourceEncoding
-
-Reading = SourceEncoding
