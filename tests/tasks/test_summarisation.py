@@ -70,7 +70,8 @@ def test_default_lengths_follow_the_training_targets(tmp_path):
     lengths = []
     for repeats in (1, 8):
         records = [each | {"summary": " ".join([each["summary"]] * repeats)} for each in news()]
-        run = train(tmp_path / str(repeats), "search.no_repeat_ngram=0", data=data(tmp_path, records))
+        named = [*data(tmp_path, records), "data.columns=[article,summary]"]  # the summaries are the longer
+        run = train(tmp_path / str(repeats), "search.no_repeat_ngram=0", data=named)
         translator = Translator.load(run)
         targets = translator.model.target_tokenizer.encode([each["summary"] for each in records])
         shortest, longest = min(map(len, targets)), max(map(len, targets))
