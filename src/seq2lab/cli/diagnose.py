@@ -34,7 +34,7 @@ PICTURES, PICTURE_SIZE = 1000, 144  # that a page shows, and their longer side
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
-    add("run", **shared.RUNS)
+    add("run", nargs="+", **shared.RUNS)
     add("--input", type=Path, required=True, metavar="F", help="a source a line")
     add("--reference", type=Path, nargs="+", action="extend", required=True, metavar="F", help="of each")
     add("--metric", metavar="NAME", help="such as chrf or accuracy; default: the model's own")

@@ -37,7 +37,7 @@ NO_REFERENCE = "There is no reference for {lines}, which the scores leave out."
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
-    add("run", **dict(shared.RUNS, nargs="*"))
+    add("run", nargs="*", **shared.RUNS)
     add("--input", type=Path, metavar="F", help="the sources, for RUN or of --hypothesis")
     add("--hypothesis", type=Path, metavar="F", help="outputs to score, in place of RUN")
     several = "one file, or several of alternatives"

@@ -13,7 +13,7 @@ if TYPE_CHECKING:
     from seq2lab.translator import Translator
 
 RUN: dict[str, Any] = {"type": Path, "metavar": "RUN", "help": "a run folder or a model folder"}
-RUNS: dict[str, Any] = RUN | {"nargs": "+", "help": f"{RUN['help']}; several make an ensemble"}
+RUNS: dict[str, Any] = RUN | {"help": f"{RUN['help']}; several make an ensemble"}
 ENCODING: dict[str, Any] = {"default": "utf-8", "metavar": "E", "help": "of all that is read"}
 DEVICE: dict[str, Any] = {"metavar": "D", "help": "cpu, cuda, cuda:1 or mps; default: CUDA if there is one"}
 _OWN = "default: the model's own"

@@ -19,7 +19,7 @@ from seq2lab.translator import Scored
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
-    add("run", **shared.RUNS)
+    add("run", nargs="+", **shared.RUNS)
     add("--input", type=Path, required=True, metavar="F", help="source sentences")
     add("--reference", type=Path, required=True, metavar="F", help="a translation of each")
     add("--encoding", **shared.ENCODING)

@@ -34,7 +34,7 @@ log = logging.getLogger(__name__)
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
-    add("run", **shared.RUNS)
+    add("run", nargs="+", **shared.RUNS)
     add("--input", type=Path, metavar="F", help="lines of text; default: standard input")
     add("--output", type=Path, metavar="F", help="in UTF-8; default: standard output")
     add("--prefixes", type=Path, metavar="F", help="a line for each of --input, with which it must begin")
