@@ -65,7 +65,7 @@ def test_a_stored_result_is_compared_but_is_no_seed_of_todays_code(run, tmp_path
     (later / "config.yaml").write_text(config, encoding="utf-8")
     record = compare([run, later, STORED / "format-1"])
     [group] = record["groups"]
-    assert group["test_chrf"]["values"] == [result(run)["test"]["chrf"]] * 2
+    assert group["test"]["chrf"]["values"] == [result(run)["test"]["chrf"]] * 2
     assert [point["step"] for point in group["runs"][0]["curve"]] == [20, 40, 50]
     assert [job["status"] for job in record["left_out"]] == ["unfinished"]
     (later / "result.json").write_text(json.dumps(result(run) | {"model_code": "0123456789"}))

@@ -49,7 +49,7 @@ def test_a_finished_run_is_compared_at_its_stored_score(name):
     run = RELEASE / f"{name}-finished"
     metric = result(run)["select_by"]
     [group] = compare([run])["groups"]
-    assert group[f"test_{metric}"]["values"] == [pytest.approx(result(run)["test"][metric])]
+    assert group["test"][metric]["values"] == [pytest.approx(result(run)["test"][metric])]
 
 
 @pytest.mark.parametrize("name", RUNS)
