@@ -35,6 +35,8 @@ def main(run: str, split: str = "test") -> None:
                 centre, (low, high) = (np.array([column, row]) + 0.5) / grid, np.reshape(named.box, (2, 2))
                 centred += all((low <= centre) & (centre <= high))
                 touching += all((low - 0.5 / grid < centre) & (centre < high + 0.5 / grid))
+    if not words:
+        sys.exit("Its captions name no colour or shape. Train it for longer.")
     print(f"Of {words:,} colour and shape words, the cell with the most weight")
     print(f"  overlaps the object's square for {touching / words:.1%}")
     print(f"  has its centre in that square for {centred / words:.1%}")
