@@ -90,7 +90,7 @@ def test_a_tiny_form_of_the_tutorial_runs_in_a_kernel(python, tmp_path):
         f"\nSETTINGS += {tiny}\nLONG = SHORT = ['trainer.max_steps=4']\nSEEDS = [1]\nBUDGET = 9"
     ]
     (path := tmp_path / "tutorial.ipynb").write_text(json.dumps(notebook), encoding="utf-8")
-    python("-m", "jupyter", "execute", "--inplace", path)
+    python("-c", "from nbclient.cli import main; main()", "--inplace", path)  # as `jupyter execute`
     outputs = [
         output for cell in json.loads(path.read_bytes())["cells"] for output in cell.get("outputs", [])
     ]
