@@ -52,4 +52,4 @@ def test_evaluate_and_compare_follow_the_run(run, name, capsys):
     stored = pytest.approx(result(run)[name]["chrf"])
     assert json.loads(capsys.readouterr().out)["chrf"] == stored
     [group] = compare([run], metric="chrf")["groups"]
-    assert group[f"{name}_chrf"]["values"] == [stored]
+    assert group[name]["chrf"]["values"] == [stored]
