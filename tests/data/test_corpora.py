@@ -3,7 +3,7 @@ from dataclasses import asdict
 import pytest
 
 from seq2lab.data.corpora import Files
-from seq2lab.data.datasets import TEXT_CORPORA, Multi30k, Phrasebook
+from seq2lab.data.datasets.catalogue import TEXT_CORPORA, Multi30k, Phrasebook
 from seq2lab.errors import UserError
 from seq2lab.settings import construct
 

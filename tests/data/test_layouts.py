@@ -13,7 +13,7 @@ import pytest
 
 from seq2lab.cli.main import main
 from seq2lab.data.corpora import Files
-from seq2lab.data.datasets import CmuDict
+from seq2lab.data.datasets.catalogue import CmuDict
 from seq2lab.data.lines import read_parallel, read_segments
 from seq2lab.errors import UserError
 

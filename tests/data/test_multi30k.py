@@ -8,7 +8,8 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import pytest
 
-from seq2lab.data.datasets import Multi30k, multi30k
+from seq2lab.data.datasets import multi30k
+from seq2lab.data.datasets.catalogue import Multi30k
 from seq2lab.data.prepare import prepare
 from seq2lab.data.tokenizer import TokenizerSettings
 from seq2lab.errors import UserError

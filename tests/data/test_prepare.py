@@ -8,7 +8,7 @@ import pytest
 
 from seq2lab.data import prepare as preparing
 from seq2lab.data.corpora import Files
-from seq2lab.data.datasets import Phrasebook
+from seq2lab.data.datasets.catalogue import Phrasebook
 from seq2lab.data.prepare import prepare
 from seq2lab.data.tokenizer import TokenizerSettings
 from seq2lab.errors import UserError

@@ -8,7 +8,7 @@ from random import Random
 import pytest
 from sentencepiece import SentencePieceProcessor
 
-from seq2lab.data.datasets import Phrasebook
+from seq2lab.data.datasets.catalogue import Phrasebook
 from seq2lab.data.prepare import prepare
 from seq2lab.data.sampling import new_sampler
 from seq2lab.data.tokenizer import TokenizerSettings
