@@ -5,7 +5,7 @@ import pytest
 from interruptions import AWKWARD, outcome, output, posix_only, rows, signalled, started, train
 from seq2lab.config.files import compose
 from seq2lab.config.schema import read_settings
-from seq2lab.data.datasets import Phrasebook
+from seq2lab.data.datasets.catalogue import Phrasebook
 from seq2lab.data.prepare import prepare
 from seq2lab.data.tokenizer import PAD, TokenizerSettings
 from seq2lab.sources.text import TextSource

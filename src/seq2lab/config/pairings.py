@@ -3,7 +3,7 @@
 from typing import Any
 
 from seq2lab.data.corpora import Corpus
-from seq2lab.data.datasets import PICTURE_CORPORA, TEXT_CORPORA
+from seq2lab.data.datasets.catalogue import PICTURE_CORPORA, TEXT_CORPORA
 from seq2lab.data.kinds import Task
 from seq2lab.data.tokenizer import TokenizerSettings
 from seq2lab.errors import UserError, suggest

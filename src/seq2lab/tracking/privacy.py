@@ -12,7 +12,7 @@ from itertools import chain
 from pathlib import Path
 from typing import Any
 
-from seq2lab.data.datasets import Multi30k
+from seq2lab.data.datasets.catalogue import Multi30k
 from seq2lab.data.datasets.multi30k import are_published
 from seq2lab.errors import UserError
 
