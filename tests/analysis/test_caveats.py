@@ -7,6 +7,7 @@ import pytest
 from made_up_runs import make_sweep, sentences
 from seq2lab.analysis.comparison import compare
 from seq2lab.cli.main import main
+from seq2lab.metrics.caveats import BEYOND_LIMIT, CUT, caveats
 from seq2lab.report.comparison.latex import as_latex
 from seq2lab.report.comparison.text import as_markdown, as_terminal
 from tiny import result, train
@@ -96,3 +97,16 @@ def test_the_verdict_says_where_the_overlap_is_unknown(sweep):
     assert "unknown" not in verdict(sweep)
     change(sweep, "345", pairs={"seen_earlier": {"valid": 0, "test": 0}, "seen_earlier_is_complete": False})
     assert "It is unknown whether “tuned” has trained on test sentences" in verdict(sweep)
+
+
+@pytest.mark.parametrize(
+    ("cut", "beyond", "said"),
+    [
+        (2, 0, "cut 2 of the outputs for the 9 lines"),
+        (0, 3, "is too low for 3 of the references for the 9 lines"),
+        (2, 3, "cut 2 of the outputs for the 9 lines, and is too low for 3 of the references"),
+    ],
+)
+def test_a_caveat_on_the_length_limit_names_no_count_of_zero(cut, beyond, said):
+    found = caveats({CUT: cut, BEYOND_LIMIT: beyond, "sentences": 9}, "line")
+    assert list(found) == [f"The length limit {said}. search.max_length sets another limit."]

@@ -20,8 +20,7 @@ def caveats(scores: Scores, noun: str, setting: str = "search.max_length") -> It
             f"This is {'' if is_training_data(scores) else 'partly '}a score on training data: the model has "
             f"trained on {seen:,} of the {scores['sentences']:,} {noun}s, or on their references."
         )
-    if scores.get(CUT) or scores.get(BEYOND_LIMIT):
-        yield (
-            f"The length limit cut {scores[CUT]:,} of the outputs for the {scores['sentences']:,} {noun}s, "
-            f"and is too low for {scores[BEYOND_LIMIT]:,} of the references. {setting} sets another limit."
-        )
+    effects = {CUT: "cut {:,} of the outputs", BEYOND_LIMIT: "is too low for {:,} of the references"}
+    if found := [effect.format(scores[key]) for key, effect in effects.items() if scores.get(key)]:
+        found[0] += f" for the {scores['sentences']:,} {noun}s"
+        yield f"The length limit {', and '.join(found)}. {setting} sets another limit."
