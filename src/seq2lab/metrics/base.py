@@ -60,6 +60,13 @@ class Metric(ABC):
         return {"name": self.name, "label": self.label, "unit": unit, "higher_is_better": self.sign > 0}
 
 
+class Ratio(Metric):
+    """A metric whose row is a numerator and a denominator. With denominators of 1, it is a mean."""
+
+    def score(self, sums: Statistics) -> float:
+        return 100 * sums[0] / max(1, sums[1])
+
+
 def nrefs(references: References) -> str:
     """The number of references of each example, as sacreBLEU's signatures state it."""
     counts = set(map(len, references))

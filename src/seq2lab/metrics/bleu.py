@@ -5,7 +5,6 @@ from functools import lru_cache
 
 import regex
 from sacrebleu.metrics import BLEU, CHRF
-from sacrebleu.tokenizers.tokenizer_base import BaseTokenizer
 
 from seq2lab.data.languages import UNSPACED, base_language, is_unsegmented
 from seq2lab.errors import UserError, suggest
@@ -51,21 +50,13 @@ def _tokenizer_of_text(texts: Sequence[str], language: str | None) -> str:
     return "zh" if han > 10 * others else "char"
 
 
-class _CaptionTokenizer(BaseTokenizer):
-    def signature(self) -> str:
-        return "caption"
-
-    def __call__(self, line: str) -> str:
-        return " ".join(caption_words(line))
-
-
 def _sacrebleu(tokenizer: str) -> BLEU:
     # `force` only silences the warning about tokenised text, which `mismatches.py` gives.
     if tokenizer != "caption":
         return BLEU(tokenize=tokenizer, force=True)
     metric = BLEU(tokenize="none", lowercase=True, force=True)
-    metric.tokenizer = _CaptionTokenizer()
-    metric.tokenizer_signature = metric.tokenizer.signature()
+    metric.tokenizer = lambda line: " ".join(caption_words(line))
+    metric.tokenizer_signature = tokenizer
     return metric
 
 

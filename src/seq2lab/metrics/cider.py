@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from functools import lru_cache
 from typing import NamedTuple
 
-from seq2lab.metrics.base import Metric, References, Statistics, nrefs
+from seq2lab.metrics.base import Ratio, References, nrefs
 from seq2lab.metrics.words import caption_words, ngrams
 from seq2lab.registry import register
 
@@ -16,12 +16,11 @@ SIGMA = 6  # the width of the penalty for a difference in length, in words
 
 class _Caption(NamedTuple):
     length: int
-    weights: list[dict[tuple[str, ...], float]]  # for each order, the TF-IDF of each n-gram
-    norms: list[float]
+    orders: list[tuple[dict[tuple[str, ...], float], float]]  # the TF-IDF of each n-gram, and their norm
 
 
 @register("metric", "cider")
-class Cider(Metric):
+class Cider(Ratio):
     """How well a caption agrees with all its references, in n-grams that few pictures' references have.
 
     The document frequencies are those of the whole set, also when a part of it is scored. So a picture's
@@ -35,10 +34,8 @@ class Cider(Metric):
         self._pictures = len(references)
         self._frequencies: Counter[tuple[str, ...]] = Counter()
         for each in references:
-            captions = map(caption_words, each)
-            self._frequencies.update(
-                {gram for found in captions for n in ORDERS for gram in ngrams(found, n)}
-            )
+            grams = {gram for found in map(caption_words, each) for n in ORDERS for gram in ngrams(found, n)}
+            self._frequencies.update(grams)
         self._caption = lru_cache(10_000)(self._weigh)
         self.signature = f"{nrefs(references)}|case:lc|tok:caption|df:references|sigma:{SIGMA}"
 
@@ -48,9 +45,6 @@ class Cider(Metric):
             total = sum(_similarity(self._caption(hypothesis), self._caption(text)) for text in given)
             rows.append((10 * total / len(given), 1))
         return rows
-
-    def score(self, sums: Statistics) -> float:
-        return 100 * sums[0] / sums[1]
 
     def objection(self, references: References) -> str | None:
         if self._pictures == 1:
@@ -67,18 +61,14 @@ class Cider(Metric):
             }
             for order in ORDERS
         ]
-        return _Caption(len(found), weights, [math.hypot(*each.values()) for each in weights])
+        return _Caption(len(found), [(each, math.hypot(*each.values())) for each in weights])
 
 
 def _similarity(output: _Caption, reference: _Caption) -> float:
     """exp(−Δlength² / 2σ²) · the mean over orders of min(o, r)·r / (|o| |r|)"""
     total = 0.0
-    for ours, theirs, *norms in zip(
-        output.weights, reference.weights, output.norms, reference.norms, strict=True
-    ):
-        if all(norms):
-            shared = (
-                min(weight, theirs[gram]) * theirs[gram] for gram, weight in ours.items() if gram in theirs
-            )
-            total += sum(shared) / math.prod(norms)
+    for (ours, our_norm), (theirs, their_norm) in zip(output.orders, reference.orders, strict=True):
+        if our_norm and their_norm:
+            shared = sum(min(ours[gram], theirs[gram]) * theirs[gram] for gram in ours if gram in theirs)
+            total += shared / (our_norm * their_norm)
     return math.exp(-((output.length - reference.length) ** 2) / (2 * SIGMA**2)) * total / len(ORDERS)

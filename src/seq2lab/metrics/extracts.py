@@ -50,8 +50,7 @@ def new_ngrams(sources: Sequence[str], outputs: Sequence[str]) -> dict[str, floa
 
 def extract_figures(scorer: Scorer, outputs: Sequence[str]) -> dict[str, Any]:
     """`first_sentences` and `new_ngrams`, to store beside the scores. Empty unless a metric is a ROUGE."""
-    rouges = {name: metric for name, metric in scorer.metrics.items() if name in ROUGE_METRICS}
-    if not rouges:
+    if not (rouges := {name: metric for name, metric in scorer.metrics.items() if name in ROUGE_METRICS}):
         return {}
     sources = [example.source for example in scorer.examples.values()]
     count = lead_count(scorer.references, scorer.language)

@@ -24,25 +24,20 @@ def warn_of_mismatches(
     """`name` is that of the references, and `tokenizer` is the one that the user named for BLEU."""
     pairs = [pair for pair in zip(hypotheses, references, strict=True) if all(map(clean, pair))]
 
-    def warn(lines: int, message: str) -> None:
-        log.warning("Warning: In %s of %s lines, %s", f"{lines:,}", f"{len(pairs):,}", message)
-
     sides = {"the translations": [pair[0] for pair in pairs], name: [pair[1] for pair in pairs]}
     if (lines := sum(_differ_in_case(*pair) for pair in pairs)) > len(pairs) / 2:
-        warn(
-            lines,
-            f"the translations and {name} differ in case, as when one side is lower-cased. That lowers "
-            "the scores. Restore the case, or lower-case both.",
+        log.warning(
+            f"Warning: In {lines:,} of {len(pairs):,} lines, the translations and {name} differ in case, as "
+            "when one side is lower-cased. That lowers the scores. Restore the case, or lower-case both."
         )
-    counts = {side: _tokenised_lines(texts) for side, texts in sides.items()}
-    if tokenizer != "none" or not all(counts.values()):
+    counts = {side: lines for side, texts in sides.items() if (lines := _tokenised_lines(texts))}
+    if tokenizer != "none" or len(counts) < len(sides):
         for side, lines in counts.items():
-            if lines:
-                warn(
-                    lines,
-                    f"the text of {side} looks tokenised, so the scores are not comparable with published "
-                    "ones. Detokenise it. If both sides are tokenised on purpose, give --tokenize none.",
-                )
+            log.warning(
+                f"Warning: In {lines:,} of {len(pairs):,} lines, the text of {side} looks tokenised, so the "
+                "scores are not comparable with published ones. Detokenise it. If both sides are tokenised "
+                "on purpose, give --tokenize none."
+            )
 
 
 def _differ_in_case(first: str, second: str) -> bool:

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from functools import lru_cache
 
-from seq2lab.metrics.base import Metric, References, Statistics, nrefs
+from seq2lab.metrics.base import Ratio, References, nrefs
 from seq2lab.metrics.words import is_english, sentences, unmarked, words
 from seq2lab.registry import register
 
@@ -27,7 +27,7 @@ class _Words:
 @register("metric", "rouge1", variant="1")
 @register("metric", "rouge2", variant="2")
 @register("metric", "rougeL", variant="Lsum")
-class Rouge(Metric):
+class Rouge(Ratio):
     """The F1 of the n-grams, or of the longest common subsequences, that an output shares with its reference.
 
     Of several references, the best counts. A row holds that F1, and 1.
@@ -43,16 +43,11 @@ class Rouge(Metric):
         self._scorer = RougeScorer([self._type], tokenizer=_Words(stem))
         self._row = lru_cache(50_000)(self._best)  # systems often agree on an output
         self.label = f"ROUGE-{variant[0]}"
-        self.signature = (
-            f"{nrefs(references)}|type:{self._type}|measure:f1|case:lc"
-            f"|tok:words|stem:{'porter' if stem else 'no'}"
-        )
+        stemmer = "porter" if stem else "no"
+        self.signature = f"{nrefs(references)}|type:{self._type}|measure:f1|case:lc|tok:words|stem:{stemmer}"
 
     def statistics(self, hypotheses: Sequence[str], references: References) -> list[tuple[float, int]]:
         return [(self._row(text, *given), 1) for text, given in zip(hypotheses, references, strict=True)]
-
-    def score(self, sums: Statistics) -> float:
-        return 100 * sums[0] / sums[1]
 
     def _best(self, *texts: str) -> float:
         if self._type == "rougeLsum":  # which reads a sentence from each line

@@ -8,7 +8,7 @@ import regex
 from rapidfuzz.distance import Levenshtein
 
 from seq2lab.data.symbols import is_spaced
-from seq2lab.metrics.base import Metric, References, Statistics
+from seq2lab.metrics.base import Ratio, References
 from seq2lab.registry import register
 
 Unit = Literal["token", "character"]
@@ -28,23 +28,19 @@ def error_unit(texts: Sequence[str]) -> Unit:
 
 
 @register("metric", "accuracy")
-class Accuracy(Metric):
+class Accuracy(Ratio):
     """The share of outputs that equal one of their references."""
 
     signature = "case:mixed"
 
     def statistics(self, hypotheses: Sequence[str], references: References) -> list[tuple[int, int]]:
-        pairs = zip(hypotheses, references, strict=True)
-        return [(int(text in right), 1) for text, right in pairs]
-
-    def score(self, sums: Statistics) -> float:
-        return 100 * sums[0] / sums[1]
+        return [(int(text in right), 1) for text, right in zip(hypotheses, references, strict=True)]
 
 
 @register("metric", "error_rate")
 @register("metric", "token_error_rate", unit="token")
 @register("metric", "character_error_rate", unit="character")
-class ErrorRate(Metric):
+class ErrorRate(Ratio):
     """The edits that turn each output into its nearest reference, over the length of those references.
 
     A model knows its `unit` from its training targets. For a file of outputs, the references tell.
@@ -63,9 +59,6 @@ class ErrorRate(Metric):
             found = [(Levenshtein.distance(output, each), len(each)) for each in right]
             rows.append(min(found, key=lambda row: (row[0], -row[1])))  # a tie goes to the longer reference
         return rows
-
-    def score(self, sums: Statistics) -> float:
-        return 100 * sums[0] / max(1, sums[1])
 
     def _symbols(self, text: str) -> Sequence[str]:
         return text.split() if self.unit == "token" else text
