@@ -5,9 +5,8 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from seq2lab.analysis.comparison.groups import Group, pool, refuse_incomparable
-from seq2lab.analysis.comparison.jobs import ListedJob, find_jobs
 from seq2lab.analysis.comparison.labels import label_groups
-from seq2lab.analysis.comparison.runs import read_run
+from seq2lab.analysis.comparison.runs import ListedJob, find_jobs, read_run
 from seq2lab.data.lines import printable
 from seq2lab.errors import UserError, suggest
 
@@ -24,11 +23,12 @@ class Choice(NamedTuple):
 
 def choose(
     paths: Sequence[Path],
-    only: Sequence[str],
-    baseline: str | None,
-    names: Mapping[str, str],
-    pool_code: bool,
+    only: Sequence[str] = (),
+    baseline: str | None = None,
+    names: Mapping[str, str] = {},
+    pool_code: bool = False,
 ) -> Choice:
+    """`only`, `baseline` and the keys of `names` name groups: by variant, label or one of their runs."""
     everything = find_jobs(paths)
     jobs = [job for job in everything if not job.is_stray]
     notes = []
@@ -45,7 +45,7 @@ def choose(
     groups = pool([read_run(job) for job in jobs if job.is_finished], pool_code)
     label_groups(groups)
     for group in groups:
-        group.runs.sort(key=lambda run: run.seed)
+        group.runs.sort(key=lambda run: run.identity.seed)
 
     def named(name: str, option: str) -> list[Group]:
         found = [group for group in groups if group.label == name]
@@ -75,7 +75,7 @@ def choose(
     _rename(groups, renamed)
     if not baselines:
         notes.append(f"The baseline is “{groups[0].label}”, because “{first}” has no finished run.")
-    sweep = jobs[0].sweep if jobs and all(job.sweep == jobs[0].sweep for job in jobs) else None
+    sweep = jobs[0].sweep if all(job.sweep == jobs[0].sweep for job in jobs) else None
     return Choice(groups, (baselines or groups)[0], _left_out(jobs, groups), sweep, notes)
 
 
@@ -93,9 +93,9 @@ def _left_out(jobs: Sequence[ListedJob], groups: Sequence[Group]) -> list[dict[s
     unfinished = [job for job in jobs if not job.is_finished]
     found = [(job, labels.get(job.variant, job.variant), *job.why_unfinished()) for job in unfinished]
     for group in groups:
-        originals = {run.seed: run.job.folder for run in group.runs}
+        originals = {run.identity.seed: run.job.folder for run in group.runs}
         for copy in group.copies:
-            cause = f"It has the settings, seed and outputs of {originals[copy.seed]}."
+            cause = f"It has the settings, seed and outputs of {originals[copy.identity.seed]}."
             found.append((copy.job, group.label, "duplicate", cause))
     return [
         {"folder": str(job.folder), "name": job.name, "variant": variant, "status": status, "cause": cause}

@@ -40,11 +40,8 @@ class Group:
     @property
     def code(self) -> str:
         """The names of the code behind the runs, each behaviour once."""
-        found: list[Identity] = []
-        for run in self.runs:
-            if not any(map(run.identity.has_code_of, found)):
-                found.append(run.identity)
-        return ", ".join(sorted(identity.code for identity in found))
+        versions = classes([run.identity for run in self.runs], Identity.has_code_of)
+        return ", ".join(sorted(alike[0].code for alike in versions))
 
     def answers_to(self, name: str) -> bool:
         folders = [run.job.folder.resolve() for run in self.runs + self.copies]
@@ -59,16 +56,14 @@ def pool(runs: Sequence[FinishedRun], pool_code: bool) -> list[Group]:
     kept_whole = [set(variant) for variant in variants if not code_is_known_to_differ(variant)]
 
     def are_seeds(run: FinishedRun, other: FinishedRun) -> bool:
-        same_code = run.identity.has_code_of(other.identity) or any(
-            {run, other} <= each for each in kept_whole
-        )
-        return run.has_settings_of(other) and (pool_code or same_code)
+        may_differ = pool_code or any({run, other} <= each for each in kept_whole)
+        return run.has_settings_of(other) and (may_differ or run.identity.has_code_of(other.identity))
 
     groups: list[Group] = []
     for run in runs:
         for group in groups:
             if all(are_seeds(run, other) for other in group.runs):
-                twin = next((other for other in group.runs if other.seed == run.seed), None)
+                twin = next((other for other in group.runs if other.identity.seed == run.identity.seed), None)
                 if twin is None or _is_repetition(run, twin):
                     (group.copies if twin else group.runs).append(run)
                     break
@@ -116,6 +111,11 @@ def partition(items: Iterable[T], key: Callable[[T], Hashable]) -> list[list[T]]
     for item in items:
         kinds.setdefault(key(item), []).append(item)
     return list(kinds.values())
+
+
+def classes(items: Sequence[T], are_alike: Callable[[T, T], bool]) -> list[list[T]]:
+    """As `partition`, where likeness is known only of pairs."""
+    return partition(items, lambda item: next(n for n, other in enumerate(items) if are_alike(other, item)))
 
 
 def _how_they_differ(first: FinishedRun, second: FinishedRun) -> str:

@@ -54,17 +54,13 @@ def test_in_words(record: Record) -> str:
         return ""
     bootstrap = f"a paired bootstrap over the test {record['source_noun']}s ({RESAMPLES:,} resamples)"
     alone = f"the p-value is that of approximate randomisation ({TRIALS:,} trials)"
-    sentences = [
-        f"Differences in test {record['metrics'][0]['label']} from “{record['baseline']}” have "
-        f"{CONFIDENCE:.0%} t intervals"
-    ]
+    subject = f"Differences in test {record['metrics'][0]['label']} from “{record['baseline']}”"
+    sentences = [f"{subject} have {CONFIDENCE:.0%} t intervals"]
     if all(gap["seed_variance"] is None for gap in found):
-        sentences[0] += f" with the variance of {bootstrap}; they do not cover seeds, and {alone}."
+        sentences.append(f"with the variance of {bootstrap}; they do not cover seeds, and {alone}.")
     else:
-        sentences[0] += (
-            f" with Satterthwaite's degrees of freedom, whose variance adds that between seeds to that of "
-            f"{bootstrap}."
-        )
+        variance = f"whose variance adds that between seeds to that of {bootstrap}"
+        sentences.append(f"with Satterthwaite's degrees of freedom, {variance}.")
         if any(gap["degrees_of_freedom"] is None for gap in found):
             sentences.append("Where a side has two seeds, each variance has its own t quantile instead.")
         if not all(gap["covers_seeds"] for gap in found):

@@ -1,10 +1,10 @@
 """The notes that qualify a verdict: why runs are pooled or kept apart, and what else differs between them."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from itertools import combinations
 from statistics import mean
 
-from seq2lab.analysis.comparison.groups import Group, code_is_known_to_differ, partition
+from seq2lab.analysis.comparison.groups import Group, classes, code_is_known_to_differ, partition
 from seq2lab.analysis.comparison.runs import FinishedRun, read_curve
 from seq2lab.analysis.comparison.verdict import listed
 from seq2lab.metrics.base import Metric
@@ -75,11 +75,11 @@ def _code_may_be_a_cause(one: Group, other: Group) -> bool:
 
 
 def _on_runs_kept_apart(groups: Sequence[Group]) -> Iterator[str]:
-    for alike in _classes(groups, lambda one, other: set(one.differences(other)) <= {PARENT, "init_from"}):
+    for alike in classes(groups, lambda a, b: set(a.runs[0].differences(b.runs[0])) <= {PARENT, "init_from"}):
         if len({group.identity.facts.get(PARENT) for group in alike} - {None}) > 1:
             yield f"{listed(alike)} were fine-tuned from different models, so they are not pooled."
-    for alike in _classes(groups, FinishedRun.has_settings_of):
-        by_code = _classes(alike, lambda one, other: one.identity.has_code_of(other.identity))
+    for alike in classes(groups, lambda one, other: one.runs[0].has_settings_of(other.runs[0])):
+        by_code = classes(alike, lambda one, other: one.identity.has_code_of(other.identity))
         if len(by_code) > 1:
             measured = all(stage.behaviour for group in alike for stage in group.identity.stages)
             reason = "code that computes different things" if measured else "code that may differ"
@@ -93,13 +93,6 @@ def _on_runs_kept_apart(groups: Sequence[Group]) -> Iterator[str]:
                 "may be rounding (another machine, threads or fast paths), or an edit that was not detected. "
                 "These are neither two seeds nor duplicates, so they are not pooled."
             )
-
-
-def _classes(
-    groups: Sequence[Group], are_alike: Callable[[FinishedRun, FinishedRun], bool]
-) -> list[list[Group]]:
-    """The groups, divided into classes whose first runs are alike."""
-    return partition(groups, lambda group: next(g for g in groups if are_alike(g.runs[0], group.runs[0])))
 
 
 def _on_corpora(groups: Sequence[Group], runs: Sequence[FinishedRun]) -> Iterator[str]:

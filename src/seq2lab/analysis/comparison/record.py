@@ -5,7 +5,7 @@ A `score` is that of the first of `metrics`.
 
 import statistics
 from collections import Counter
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -31,20 +31,9 @@ FORMAT = 2
 EXAMPLES = 12
 
 
-def compare(
-    paths: Sequence[Path],
-    *,
-    only: Sequence[str] = (),
-    baseline: str | None = None,
-    names: Mapping[str, str] | None = None,
-    pool_code: bool = False,
-    metric: str | None = None,
-) -> dict[str, Any]:
-    """The comparison of the runs in `paths`, which depends on nothing but their files.
-
-    `only`, `baseline` and the keys of `names` name groups: by variant, by label or by one of their runs.
-    """
-    choice = choose(paths, only, baseline, names or {}, pool_code)
+def compare(paths: Sequence[Path], *, metric: str | None = None, **options: Any) -> dict[str, Any]:
+    """The comparison of the runs in `paths`, from nothing but their files. `choose` takes the `options`."""
+    choice = choose(paths, **options)
     groups, first = choice.groups, choice.baseline.runs[0]
     scores = Scores(groups, first, metric)
     side, unit, buckets = by_length(scores.test, scores.metric, first.task.kind)
@@ -84,13 +73,11 @@ def _summaries(
 ) -> Iterator[dict[str, Any]]:
     for group, settings in zip(groups, differing_settings(groups), strict=True):
         sample, results = scores.samples[group], [run.result for run in group.runs]
-        splits = {
-            split: {name: _spread(scores.of(run, split, name) for run in group.runs) for name in scores.shown}
-            for split in ("valid", "test")
-        }
-        new = [scores.figures(run, "test").get("new_ngrams", {}) for run in group.runs]
+        valid, test = ([scores.figures(run, split) for run in group.runs] for split in ("valid", "test"))
+        new = [run.get("new_ngrams", {}) for run in test]
         both, theirs = group.runs + baseline.runs, scores.samples[baseline]
         gap = None if group is baseline else scores.difference(sample, theirs, both, len(groups) - 1)
+        bucket_sums = (sample.rows[:, bucket.indices].sum(1) for bucket in buckets)
         yield {
             "label": group.label,
             "rank": scores.ranks.get(group),  # by mean validation score; None if the validation sets differ
@@ -98,7 +85,8 @@ def _summaries(
             "described": says_all(group.label, settings),
             "code": group.code,
             "n": len(group.runs),
-            **splits,  # by metric
+            "valid": {name: _spread(run[name] for run in valid) for name in scores.shown},
+            "test": {name: _spread(run[name] for run in test) for name in scores.shown},
             "counts": scores.counts(group),
             "overlap_is_known": all(run.overlap_is_known for run in group.runs),
             "valid_is_training_data": any(is_training_data(result.valid) for result in results),
@@ -107,15 +95,13 @@ def _summaries(
             "parameters": _spread(result.parameters for result in results),
             "train_seconds": _spread(result.train_seconds for result in results),
             "tokens_per_second": _spread(result.tokens_per_second for result in results),
-            "by_length": [
-                _spread(scores_of(scores.metric, sample.rows[:, b.indices].sum(1))) for b in buckets
-            ],
+            "by_length": [_spread(scores_of(scores.metric, sums)) for sums in bucket_sums],
             "difference": gap and gap._asdict(),  # see intervals.py
             "best_run": str(scores.best[group].job.folder),  # on validation
             "runs": [
                 {
                     "folder": str(run.job.folder),
-                    "seed": run.seed,
+                    "seed": run.identity.seed,
                     "steps": run.result.steps,
                     "device": run.result.device,
                     "validated_on": run.result.validated_on,  # lines, if the curve is only of a sample

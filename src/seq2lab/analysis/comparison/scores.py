@@ -9,7 +9,7 @@ import numpy as np
 
 from seq2lab.analysis.comparison.groups import Group
 from seq2lab.analysis.comparison.intervals import NO_VERDICT, Difference, Sample, difference
-from seq2lab.analysis.comparison.runs import FinishedRun, read_outputs
+from seq2lab.analysis.comparison.runs import FinishedRun, read_texts
 from seq2lab.analysis.comparison.verdict import listed
 from seq2lab.data.pairs import examples
 from seq2lab.errors import UserError
@@ -34,6 +34,7 @@ class Scores:
         self._language = baseline.languages[1]
         self._tokenizer = next(filter(None, (run.bleu_tokenizer for run in runs)), None)
         self._unit = next(filter(None, (run.result.error_unit for run in (baseline, *runs))), None)
+        self._is_grouped = {key: all(run.groups_references(key) for run in runs) for key in ("valid", "test")}
         self._scorer, self.figures = cache(self._new_scorer), cache(self._figures)
         self.name = asked or (baseline.metrics[0] if baseline.select_by == "loss" else baseline.select_by)
         shared = (name for name in baseline.metrics if all(name in run.metrics for run in runs))
@@ -47,15 +48,11 @@ class Scores:
 
         rows = {group: np.stack([self._statistics(run) for run in group.runs]) for group in groups}
         self.samples = {group: Sample.of(self.metric, rows[group]) for group in groups}
-        merit = {run: self.metric.sign * self.of(run, "valid", self.name) for run in runs}
+        merit = {run: self.metric.sign * self.figures(run, "valid")[self.name] for run in runs}
         self.best = {group: max(group.runs, key=merit.__getitem__) for group in groups}
         means = {group: mean(merit[run] for run in group.runs) for group in groups}
         ranked = groups if len({run.valid_set for run in runs}) == 1 else []
         self.ranks = {group: 1 + sum(other > means[group] for other in means.values()) for group in ranked}
-
-    def of(self, run: FinishedRun, split: str, name: str) -> float:
-        """The run's score on "valid" or "test"."""
-        return self.figures(run, split)[name]
 
     def counts(self, group: Group) -> dict[str, int]:
         """What qualifies the group's test scores: of each count, the highest among its runs."""
@@ -84,7 +81,7 @@ class Scores:
     def _statistics(self, run: FinishedRun) -> Statistics:
         """[N,k] on the test set. Intervals come from these and tables from result.json: they must agree."""
         rows = self.test.statistics(self.name, run.hypotheses)
-        found, stored = self.metric.score(rows.sum(0)), self.of(run, "test", self.name)
+        found, stored = self.metric.score(rows.sum(0)), self.figures(run, "test")[self.name]
         if abs(found - stored) > TOLERANCE:
             raise UserError(
                 f"{run.job.folder / 'test.hyp'} has changed, or the metric has: it scores {found:.2f} "
@@ -114,21 +111,17 @@ class Scores:
 
     def _figures(self, run: FinishedRun, split: str) -> dict[str, Any]:
         """What result.json would hold for "valid" or "test" if the run had been scored as all are here."""
-        stored = getattr(run.result, split)
+        stored, folder = getattr(run.result, split), RunFolder(run.job.folder)
         scorer = self._scorer(tuple(self.shown), split, getattr(run, f"{split}_set"))
-        is_alike = run.groups_references(split) == self._groups_references(split) and all(
+        is_alike = run.groups_references(split) == self._is_grouped[split] and all(
             stored.get(signature_key(name)) == metric.signature for name, metric in scorer.metrics.items()
         )
-        has_outputs = RunFolder(run.job.folder).text(split, "hyp").exists()
-        if is_alike or (self.shown.keys() <= stored.keys() and not has_outputs):
+        if is_alike or (self.shown.keys() <= stored.keys() and not folder.text(split, "hyp").exists()):
             return stored
-        outputs = read_outputs(run, split)
+        outputs, _ = read_texts(folder, split, "hyp", "ref")
         extracts = extract_figures(scorer, outputs) if "new_ngrams" in stored else {}
         return stored | scorer.scores(outputs) | extracts
 
-    def _groups_references(self, split: str) -> bool:
-        return all(run.groups_references(split) for run in self._runs)
-
     def _new_scorer(self, metrics: Sequence[str], split: str, texts: Sequence[Sequence[str]]) -> Scorer:
-        given = examples(zip(*texts, strict=True), self._groups_references(split))
+        given = examples(zip(*texts, strict=True), self._is_grouped[split])
         return Scorer(metrics, given, self._language, self._tokenizer, self._unit)

@@ -55,13 +55,11 @@ def qualifications(record: Record) -> Iterator[str]:
             [sentence] = caveats(most | {"sentences": record["sentences"]}, noun)
             worst = ", in the worst run" * (sum(group["n"] for group in affected) > 1)
             yield f"For {_labels(affected)}{worst}: {sentence[0].lower()}{sentence[1:]}"
-    tested = [group for group in groups if (group["difference"] or {}).get("interval")]
-    baseline = [group for group in groups if tested and not group["difference"]]
-    if any(group["counts"][SEEN] for group in (*tested, *baseline)):
+    tested = [group for group in groups if not group["difference"] or group["difference"]["interval"]]
+    if len(tested) > 1 and any(group["counts"][SEEN] for group in tested):  # the baseline is among them
         yield f"A difference with an interval leaves out the {noun}s that either side has trained on."
     if unknown := [group for group in groups if not group["overlap_is_known"]]:
-        who = _have([group["label"] for group in unknown])
-        yield f"It is unknown whether {who} trained on {noun}s, which would raise a score."
+        yield f"It is unknown whether {_have(unknown)} trained on {noun}s, which would raise a score."
     if affected := [group for group in groups if group["valid_is_training_data"]]:
         yield f"For {_labels(affected)}, the validation score is a score on training data."
 
@@ -79,7 +77,7 @@ def _labels(groups: Iterable[Record]) -> str:
 def _ranking(groups: Sequence[Record], metric: Record) -> str:
     if groups[0]["rank"] is None:
         return "The variants have different validation sets, so they are not ranked."
-    first = [group["label"] for group in groups if group["rank"] == 1]
+    first = [group for group in groups if group["rank"] == 1]
     score = groups[0]["valid"][metric["name"]]["mean"]
     most = "highest" if metric["higher_is_better"] else "lowest"
     return f"On validation, {_have(first)} the {most} {metric['label']}, {score:.2f}."
@@ -116,7 +114,7 @@ def _limits_of_the_test(groups: Sequence[Record], baseline: str) -> Iterator[str
         return
     if any(each["outcome"] == NO_DIFFERENCE and each["score"] for each in found):
         yield "Where none was measured, a difference may still exist, anywhere in its interval."
-    if single := [group["label"] for group in groups if group["n"] == 1]:
+    if single := [group for group in groups if group["n"] == 1]:
         yield (
             f"As {'each variant has' if len(single) == len(groups) else _have(single)} one seed, this cannot "
             "tell whether other seeds would give the same result. Train at least three seeds of each."
@@ -127,5 +125,5 @@ def _limits_of_the_test(groups: Sequence[Record], baseline: str) -> Iterator[str
         yield f"Each variant was tested against {baseline} only; this says nothing of any other pair."
 
 
-def _have(labels: Sequence[str]) -> str:
-    return f"{listed(labels)} {'has' if len(labels) == 1 else 'have'}"
+def _have(groups: Sequence[Record]) -> str:
+    return f"{_labels(groups)} {'has' if len(groups) == 1 else 'have'}"

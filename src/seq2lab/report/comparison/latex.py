@@ -21,19 +21,16 @@ _ESCAPES = str.maketrans(
     | {"±": r"$\pm$", "−": "$-$", "†": r"$^\dagger$", "“": "``", "”": "''"}
 )
 
-_WIDTHS = {
-    character: width
-    for width, characters in {
-        0.28: ".,:;'![]il",
-        0.4: " -()fjrstI",
-        0.5: "0123456789/–acegoz",
-        0.56: "bdhknpquvxyS",
-        0.7: "BEFLPZ",
-        0.84: "m%",
-        1.2: "MW…",
-    }.items()
-    for character in characters
+_CHARACTERS_OF_WIDTH = {
+    0.28: ".,:;'![]il",
+    0.4: " -()fjrstI",
+    0.5: "0123456789/–acegoz",
+    0.56: "bdhknpquvxyS",
+    0.7: "BEFLPZ",
+    0.84: "m%",
+    1.2: "MW…",
 }
+_WIDTHS = {character: width for width, alike in _CHARACTERS_OF_WIDTH.items() for character in alike}
 
 Part = tuple[list[str], int]  # a tabular, and about how many lines it takes on the page
 
@@ -110,8 +107,8 @@ def _tabulars(table: Table, columns: list[int]) -> Iterator[Part]:
         name = rf"\raggedright {_breakable(texts[0], LONGEST_WORD)}" if wraps else _escaped(texts[0])
         return [name, *(_figure(texts[column], (row, column) in table.best) for column in columns)]
 
-    rows = [cells(*each) for each in enumerate([table.columns, *table.rows], -1)]
-    head, *body = (f"    {' & '.join(row)} \\\\" for row in aligned(rows, words=(0,)))
+    part = Table("", cells(-1, table.columns), [cells(*each) for each in enumerate(table.rows)])
+    head, *body = (f"    {' & '.join(row)} \\\\" for row in aligned(part))
     heights = [math.ceil(_ems(row[0]) / (LINE - taken)) + 1 if wraps else 1 for row in table.rows]
     step = max(1, (TALLEST - 4) // max(heights))
     for start in range(0, len(body), step):

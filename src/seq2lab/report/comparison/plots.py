@@ -11,11 +11,10 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator, StrMethodFormatter
 
-from seq2lab.data.lines import printable
 from seq2lab.metrics.significance import signed
 from seq2lab.report.comparison import style
 from seq2lab.report.comparison.style import BASELINE, FAINT_INK, INK, WIDTH, Keywords, Look, users_text
-from seq2lab.report.comparison.tables import Record, about, direction, main_metric, plural, ranked
+from seq2lab.report.comparison.tables import Record, about, directed_label, main_metric, plural, ranked
 
 FEW = 4  # variants; the bands and figures of more would hide each other
 
@@ -35,10 +34,7 @@ def plot_files(
                 # Laid out once, so that a file does not depend on which other kinds were asked for.
                 figure.draw_without_rendering()
                 figure.set_layout_engine("none")
-                caption = f"{printable(str(figure.get_label()))}\n".encode(errors="backslashreplace")
-                files[stem] = {
-                    kind: caption if kind == "txt" else style.encoded(figure, kind) for kind in kinds
-                }
+                files[stem] = {kind: style.encoded(figure, kind) for kind in kinds}
     return files
 
 
@@ -47,7 +43,7 @@ def by_length(record: Record, captions: bool = True) -> Figure:
     axes, below = figure.subplots(2, sharex=True, height_ratios=[5.5, 1])
     positions, series = np.arange(len(record["buckets"])), _series(record)
     has_bands = len(series) <= FEW and len(positions) > 1
-    for number, (group, own) in enumerate(series):
+    for rank, (group, own) in enumerate(series):
         scores = np.array([bucket["values"] for bucket in group["by_length"]])
         low, high = scores.min(1), scores.max(1)
         if has_bands:
@@ -55,8 +51,8 @@ def by_length(record: Record, captions: bool = True) -> Figure:
         else:
             axes.vlines(positions, low, high, color=own.colour, alpha=0.6, linewidth=1)
         line = own.line | ({} if len(series) <= FEW else {"linewidth": 1.1, "markersize": 5.5})
-        axes.plot(positions, scores.mean(1), **line, clip_on=False, zorder=3 - number / 1000)
-    _score_axis(axes, f"{record['test_name']} {_label(record)}")
+        axes.plot(positions, scores.mean(1), **line, clip_on=False, zorder=3 - rank / 1000)
+    _score_axis(axes, f"{record['test_name']} {directed_label(record)}")
     if has_bands:
         for end, side in ((0, -1), (-1, 1)):
             means = [group["by_length"][end]["mean"] for group, _ in series]
@@ -86,7 +82,7 @@ def differences(record: Record, captions: bool = True) -> Figure | None:
         axes.plot(each["interval"], [row, row], color=own.colour, linewidth=1.6, linestyle=dashes, **ends)
         axes.plot(each["score"], row, **own.point)
     _write_beside(axes, [signed(each["score"]) for each in found])
-    axes.set_xlabel(f"Difference in {record['test_name'].lower()} {_label(record)}")
+    axes.set_xlabel(f"Difference in {record['test_name'].lower()} {directed_label(record)}")
     allowance = f", allowing for {len(rivals)} comparisons" if len(rivals) > 1 else ""
     single = "" if all(each["covers_seeds"] for each in found) else " Dotted: a side has one seed."
     bars = f"Bars: {record['confidence']:.0%} intervals{allowance}.{single}"
@@ -106,7 +102,7 @@ def seeds(record: Record, captions: bool = True) -> Figure:
         axes.plot(scores, heights, linestyle="none", **own.point)
         axes.vlines(spread["mean"], row - 0.36, row + 0.36, color=INK, linewidth=1, zorder=1)
     _write_beside(axes, [f"{spread['mean']:.2f}" for spread in spreads])
-    axes.set_xlabel(f"{record['test_name']} {_label(record)}")
+    axes.set_xlabel(f"{record['test_name']} {directed_label(record)}")
     key = [f"{about(record)}.", "Points: the seeds; upright lines and figures: their means."]
     if lead and (score := lead["test"].get(name)) is not None:
         axes.axvline(score, color=FAINT_INK, linewidth=1, linestyle=(0, BASELINE.dashes))
@@ -128,26 +124,24 @@ def curves(record: Record, x: str, y: str, captions: bool = True) -> Figure | No
     scale = 1 if x == "step" else {"seconds": 1, "minutes": 60, "hours": 3600}[unit]
     figure = style.new_figure(3.0)
     axes = figure.subplots()
-    for number, (group, own) in enumerate(series):
+    for rank, (group, own) in enumerate(series):
         runs = [np.array([(p[x] / scale, p[y]) for p in curve]) for curve in logged(group)]
         for points in runs if len(runs) > 1 and len(series) <= FEW else []:
             axes.plot(*points.T, color=own.colour, alpha=0.35, linewidth=0.6)
         # Only as far as every seed got: a mean over fewer would jump when one stops early.
         mean = np.mean([points[: min(map(len, runs))] for points in runs], axis=0)
         line: Keywords = own.line | ({} if len(series) <= FEW else {"linewidth": 1.1})
-        axes.plot(
-            *mean.T, **line, markevery=math.ceil(len(mean) / 12), clip_on=False, zorder=3 - number / 1000
-        )
-    _score_axis(axes, f"Validation {_label(record)}" if y == "score" else "Validation loss per token")
+        axes.plot(*mean.T, **line, markevery=math.ceil(len(mean) / 12), clip_on=False, zorder=3 - rank / 1000)
+    _score_axis(axes, f"Validation {directed_label(record)}" if y == "score" else "Validation loss per token")
     axes.set_xlabel("Training steps" if x == "step" else f"Training time, in {unit}")
     axes.set_xlim(left=0)
     if x == "step":
         axes.xaxis.set_major_locator(MaxNLocator(6, steps=[1, 2, 5, 10], integer=True))
         axes.xaxis.set_major_formatter(StrMethodFormatter("{x:,.0f}"))
     shares = {g["label"]: _shares(point for curve in logged(g) for point in curve) for g, _ in series}
-    key = []
-    if (distinct := set(shares.values())) != {"all"}:
-        share = distinct.pop() if len(distinct) == 1 else "the legend's share"
+    key, differ = [], len(set(shares.values())) > 1
+    if set(shares.values()) != {"all"}:
+        share = "the legend's share" if differ else next(iter(shares.values()))
         key.append(f"Scored on a sample: {share} of the validation set.")
     if _seeds(record) != "1 seed":
         key.append(f"Lines: the mean of {_seeds(record)}{'; thin lines: each seed' * (len(series) <= FEW)}.")
@@ -158,7 +152,6 @@ def curves(record: Record, x: str, y: str, captions: bool = True) -> Figure | No
     figure.set_label(" ".join([subject, *key]))
     if captions:
         axes.set_title("").update(users_text(*key, longest=100))
-    differ = len(set(shares.values())) > 1
     style.add_legend(figure, {g["label"] + f" (on {shares[g['label']]})" * differ: own for g, own in series})
     return figure
 
@@ -178,10 +171,6 @@ def _series(record: Record) -> list[tuple[Record, Look]]:
     rivals = [group["label"] for group in record["groups"] if group["difference"]]
     looks = {label: style.look(index) for index, label in enumerate(rivals)}
     return [(group, looks.get(group["label"], BASELINE)) for group in ranked(record)]
-
-
-def _label(record: Record) -> str:
-    return main_metric(record)[1] + direction(record)
 
 
 def _seeds(record: Record) -> str:
@@ -244,10 +233,9 @@ def _write_scores(axes: Axes, x: float, scores: list[float], side: int) -> None:
 
 def _rows(labels: Sequence[str]) -> tuple[Figure, Axes]:
     """A plot with a row for each label, from the top down."""
-    characters = round(26 * style.figure_width() / WIDTH)
-    wrapped = [
-        textwrap.wrap(label, characters, max_lines=78 // characters, placeholder=" …") for label in labels
-    ]
+    scale = style.figure_width() / WIDTH
+    room = round(26 * scale)  # characters
+    wrapped = [textwrap.wrap(label, room, max_lines=78 // room, placeholder=" …") for label in labels]
     figure = style.new_figure(0.85 + (0.14 + 0.14 * max(map(len, wrapped))) * len(labels))
     axes = figure.subplots()
     shown = [users_text(*lines) for lines in wrapped]
@@ -256,9 +244,7 @@ def _rows(labels: Sequence[str]) -> tuple[Figure, Axes]:
         text.set_fontfamily(each["fontfamily"])
     axes.set_ylim(len(labels) - 0.4, -0.6)
     axes.tick_params(axis="y", length=0, pad=6)
-    axes.xaxis.set_major_locator(
-        MaxNLocator(round(8 * (style.figure_width() / WIDTH) ** 2), steps=[1, 2, 5, 10])
-    )
+    axes.xaxis.set_major_locator(MaxNLocator(round(8 * scale**2), steps=[1, 2, 5, 10]))
     axes.spines["left"].set_visible(False)
     axes.grid(axis="x")
     return figure, axes

@@ -12,6 +12,7 @@ from matplotlib.font_manager import FontProperties, findfont
 from matplotlib.lines import Line2D
 from matplotlib.text import Text
 
+from seq2lab.data.lines import printable
 from seq2lab.report.fonts import drawable
 
 Keywords = dict[str, Any]  # for matplotlib
@@ -59,8 +60,7 @@ class Look(NamedTuple):
 
     @property
     def line(self) -> Keywords:
-        style = (0, self.dashes) if self.dashes else "-"
-        return {"linestyle": style, "linewidth": 1.6, **self.point}
+        return {"linestyle": (0, self.dashes) if self.dashes else "-", "linewidth": 1.6, **self.point}
 
     @property
     def point(self) -> Keywords:
@@ -119,7 +119,9 @@ def add_legend(figure: Figure, looks: Mapping[str, Look]) -> None:
 
 
 def encoded(figure: Figure, kind: str) -> bytes:
-    """The figure as a "pdf", "png" or "svg" file that needs no font of the reader's."""
+    """The figure as a "pdf", "png" or "svg" file that needs no font of the reader's. "txt" is its label."""
+    if kind == "txt":
+        return f"{printable(str(figure.get_label()))}\n".encode(errors="backslashreplace")
     families = {family for text in figure.findobj(Text) for family in text.get_fontfamily()} - {"sans-serif"}
     # Publishers ask for TrueType, but other outlines, such as Noto CJK's, embed soundly only as Type 3.
     is_truetype = all(findfont(FontProperties(family=[name])).lower().endswith(".ttf") for name in families)

@@ -8,6 +8,7 @@ from seq2lab.metrics.significance import signed
 Record = Mapping[str, Any]  # what `seq2lab compare --json` prints, or a part of it
 
 NOTHING = "–"
+NO_VERDICT = "no verdict"
 MOST_WAITING = 4  # jobs that have not started and still get a row each
 
 
@@ -30,8 +31,8 @@ def main_metric(record: Record) -> tuple[str, str]:
     return record["metrics"][0]["name"], record["metrics"][0]["label"]
 
 
-def direction(record: Record) -> str:
-    return "" if record["metrics"][0]["higher_is_better"] else " (lower is better)"
+def directed_label(record: Record) -> str:
+    return main_metric(record)[1] + ("" if record["metrics"][0]["higher_is_better"] else " (lower is better)")
 
 
 def plural(record: Record) -> str:
@@ -50,7 +51,7 @@ def about(record: Record) -> str:
 
 def scores_table(record: Record) -> Table:
     name, label = main_metric(record)
-    order = f"Ranked by validation {label}{direction(record)}" if record["best"] else "Not ranked"
+    order = f"Ranked by validation {directed_label(record)}" if record["best"] else "Not ranked"
     rows = [
         [
             group["label"],
@@ -92,8 +93,7 @@ def differences_table(record: Record) -> Table:
         if (found := group["difference"])
     ]
     return Table(
-        f"{record['test_name']} {main_metric(record)[1]}{direction(record)} against “{record['baseline']}”. "
-        f"{coverage(record)}",
+        f"{record['test_name']} {directed_label(record)} against “{record['baseline']}”. {coverage(record)}",
         ["Variant", "Difference", f"{record['confidence']:.0%} interval", "p", "Outcome"],
         rows,
         words=(0, 4),
@@ -130,11 +130,8 @@ def new_ngrams_table(record: Record) -> Table:
 
 
 def lengths_table(record: Record, deviations: bool = False) -> Table:
-    def cell(spread: Record) -> str:
-        return _spread(spread, 1) if deviations else f"{spread['mean']:.1f}"
-
-    side, buckets = record["length_side"], record["buckets"]
-    rows = [[group["label"], *map(cell, group["by_length"])] for group in ranked(record)]
+    side, buckets, groups = record["length_side"], record["buckets"], ranked(record)
+    rows = [[group["label"], *(_spread(b, 1, deviations) for b in group["by_length"])] for group in groups]
     return Table(
         f"{record['test_name']} {main_metric(record)[1]} by the length of the {side}; "
         f"mean {'± standard deviation ' * deviations}over the seeds.",
@@ -176,10 +173,9 @@ def left_out_table(record: Record) -> Table:
 def coverage(record: Record) -> str:
     """What the intervals allow for."""
     found = [group["difference"] for group in record["groups"] if group["difference"]]
-    if not any(each["interval"] for each in found):
-        unseen = "unseen " * any(map(_has_no_verdict, found))
+    if not (seeds := {each["covers_seeds"] for each in found if each["interval"]}):
+        unseen = "unseen " * any(each["outcome"] == NO_VERDICT for each in found)
         return f"There are too few {unseen}test {plural(record)} for an interval."
-    seeds = {each["covers_seeds"] for each in found if each["interval"]}
     if seeds == {True}:
         what = f"the choice of seeds and of test {plural(record)}"
     elif True in seeds:
@@ -226,9 +222,9 @@ def _figures(group: Record, record: Record) -> dict[str, Any]:
     return row
 
 
-def _spread(spread: Record, digits: int) -> str:
-    deviation = "" if spread["deviation"] is None else f" ± {spread['deviation']:.{digits}f}"
-    return f"{spread['mean']:.{digits}f}{deviation}"
+def _spread(spread: Record, digits: int, deviation: bool = True) -> str:
+    figures = spread["mean"], spread["deviation"] if deviation else None
+    return " ± ".join(f"{figure:.{digits}f}" for figure in figures if figure is not None)
 
 
 def _interval(found: Record) -> str:
@@ -240,12 +236,8 @@ def _difference(found: Record | None) -> str:
     return f"{signed(found['score'])} {_interval(found)}{mark}" if found else "baseline"
 
 
-def _has_no_verdict(found: Record) -> bool:
-    return found["outcome"] == "no verdict"
-
-
 def _outcome(found: Record) -> str:
-    return found["outcome"] + ("" if found["covers_seeds"] or _has_no_verdict(found) else " (one seed)")
+    return found["outcome"] + " (one seed)" * (not found["covers_seeds"] and found["outcome"] != NO_VERDICT)
 
 
 def _p(value: float | None) -> str:

@@ -3,10 +3,10 @@
 import csv
 import io
 import re
-import textwrap
 import unicodedata
 from collections.abc import Callable
 from html import escape
+from textwrap import TextWrapper
 
 from seq2lab.data.lines import printable
 from seq2lab.report.comparison import tables
@@ -27,7 +27,7 @@ def as_terminal(record: Record) -> str:
     blocks = [_wrapped(f"{record['sweep']['name']}: {about(record)}" if record["sweep"] else about(record))]
     for make in (tables.scores_table, tables.differences_table, *_DETAILS):
         if (table := make(record)).rows:
-            lines = ("  " + "  ".join(cells) for cells in _aligned(table, printable))
+            lines = ("  " + "  ".join(cells) for cells in aligned(table, printable))
             blocks.append("\n".join([_wrapped(table.caption), *(line.rstrip() for line in lines)]))
     blocks.append(printable(tables.signature(record)))
     for title, sentences in (("Notes", record["notes"]), ("Verdict", record["verdict"])):
@@ -41,7 +41,7 @@ def as_markdown(record: Record) -> str:
     blocks = []
     for make in (tables.summary_table, *_DETAILS):
         if (table := make(record)).rows:
-            head, *rows = _aligned(table, _markdown)
+            head, *rows = aligned(table, _markdown)
             ends = ["-" if column in table.words else ":" for column in range(len(head))]
             rule = ["-" * max(2, display_width(cell) - 1) + end for cell, end in zip(head, ends, strict=True)]
             lines = [f"| {' | '.join(row)} |" for row in (head, rule, *rows)]
@@ -54,9 +54,8 @@ def as_html(record: Record) -> str:
     """For a notebook's cell."""
 
     def element(tag: str, text: str, is_words: bool = True) -> str:
-        return (
-            f'<{tag} style="text-align: {"left" if is_words else "right"}">{escape(printable(text))}</{tag}>'
-        )
+        side = "left" if is_words else "right"
+        return f'<{tag} style="text-align: {side}">{escape(printable(text))}</{tag}>'
 
     def row(tag: str, cells: list[str], words: tuple[int, ...]) -> str:
         return f"<tr>{''.join(element(tag, cell, n in words) for n, cell in enumerate(cells))}</tr>"
@@ -94,17 +93,14 @@ def _markdown(text: str) -> str:
     return _MARKDOWN.sub(r"\\\g<0>", printable(text))
 
 
-def _aligned(table: Table, shown: Callable[[str], str]) -> list[list[str]]:
-    return aligned([[shown(cell) for cell in row] for row in (table.columns, *table.rows)], table.words)
-
-
-def aligned(rows: list[list[str]], words: tuple[int, ...]) -> list[list[str]]:
-    """With the cells of each column equally wide. Those of the `words` columns stand to the left."""
+def aligned(table: Table, shown: Callable[[str], str] = str) -> list[list[str]]:
+    """The heading and the rows, with the cells of each column equally wide. Words stand to the left."""
+    rows = [[shown(cell) for cell in row] for row in (table.columns, *table.rows)]
     widths = [max(map(display_width, column)) for column in zip(*rows, strict=True)]
 
     def padded(column: int, cell: str) -> str:
         gap = " " * (widths[column] - display_width(cell))
-        return cell + gap if column in words else gap + cell
+        return cell + gap if column in table.words else gap + cell
 
     return [[padded(column, cell) for column, cell in enumerate(row)] for row in rows]
 
@@ -116,7 +112,5 @@ def display_width(text: str) -> int:
 
 
 def _wrapped(text: str, indent: str = "") -> str:
-    hanging = indent * 2
-    return textwrap.fill(
-        printable(text), WIDTH, initial_indent=indent, subsequent_indent=hanging, break_on_hyphens=False
-    )
+    wrapper = TextWrapper(WIDTH, initial_indent=indent, subsequent_indent=indent * 2, break_on_hyphens=False)
+    return wrapper.fill(printable(text))
