@@ -89,8 +89,8 @@ def test_every_command_gives_the_score_of_result_json(tmp_path, capsys, task, mo
     assert group["runs"][0]["curve"][-1]["score"] == pytest.approx(stored["valid"][names[0]], abs=1e-3)
     assert record["sentences"] == stored["test"]["sentences"]
     assert group["counts"]["references_beyond_limit"] == stored["test"]["references_beyond_limit"]
-    assert "The length limit cut" in " ".join(stored["caveats"])
-    assert "the length limit cut" in " ".join(record["verdict"])
+    assert "is too low for 1 of the references" in " ".join(stored["caveats"])
+    assert "is too low for 1 of the references" in " ".join(record["verdict"])
     searches = printed("diagnose", run, *files, "--budget=1")["searches"]
     assert searches[1]["score"] == pytest.approx(scores[names[0]])
 
