@@ -13,7 +13,7 @@ import numpy as np
 from measure import Usage
 from omegaconf import OmegaConf
 
-from seq2lab.data.datasets import Multi30k
+from seq2lab.data.datasets.catalogue import Multi30k
 from seq2lab.data.datasets.multi30k import PREFIXES
 from seq2lab.data.prepare import Prepared, prepare
 from seq2lab.data.tokenizer import TokenizerSettings

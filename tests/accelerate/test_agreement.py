@@ -197,8 +197,40 @@ def test_an_edited_choice_of_candidates_is_the_one_that_searches(tiny_run, monke
     # Only the vocabulary is that long, so a search by blocks would never meet this edit.
     rule = "(so_far[..., None] + log_probs - int(log_probs.shape[-1] > 100))"
     edit(monkeypatch, candidates, "best_candidates", "(so_far[..., None] + log_probs)", rule)
-    after = Translator.load(tiny_run, "cpu").search(["The cat sleeps."], search="greedy")[0][0]
+    after = translator.search(["The cat sleeps."], search="greedy")[0][0]
     assert after.log_prob == pytest.approx(before.log_prob - len(before.tokens) - 1, abs=1e-3)
+
+
+@pytest.mark.parametrize("use", ["search", "score", "attention"])
+@pytest.mark.parametrize("replaced", ["score", "forward of a cell", "update of one cell", "Linear"])
+def test_a_method_that_is_assigned_after_loading_runs(replaced, use, tiny_run, monkeypatch):
+    translator, calls = Translator.load(tiny_run, "cpu"), []
+    owner, name = {
+        "score": (ConcatAttention, "score"),
+        "forward of a cell": (LSTMCell, "forward"),  # which it inherits
+        "update of one cell": (translator.model.network.decoder.cells.lowest, "update"),
+        "Linear": (nn.Linear, "forward"),
+    }[replaced]
+    usual, text = getattr(owner, name), "The cat sleeps."
+    work = {
+        "search": lambda: translator.search([text]),
+        "score": lambda: translator.score([text], [text]),
+        "attention": lambda: translator.attention_map(text, [5, 6]),
+    }[use]
+    monkeypatch.setattr(owner, name, lambda *given: calls.append(given) or usual(*given))
+    work()  # a probe may call it too
+    calls.clear()
+    work()
+    assert calls
+
+
+def test_the_fast_path_comes_back_when_an_edit_is_undone(tiny_run, monkeypatch):
+    translator, pair = Translator.load(tiny_run, "cpu"), (["The cat sleeps."], ["Die Katze."])
+    attention, before = translator.model.network.decoder.attention, translator.score(*pair)
+    with monkeypatch.context() as patch:
+        edit(patch, ConcatAttention, "score", ".squeeze(-1)", ".squeeze(-1) * 100")
+        assert translator.score(*pair) == Translator.load(tiny_run, "cpu").score(*pair) != before
+    assert translator.score(*pair) == before and isinstance(attention, FastConcatAttention)
 
 
 def test_the_store_returns_the_plain_network(tiny_run):

@@ -86,9 +86,18 @@ def test_every_module_that_takes_part_calls_its_hooks(parts, work):
             model.loss(source, BATCH[1])
         else:
             model.step(BATCH[1][:, 0], model.start(source))
-    # The network itself is used through `loss` and `step`, and the others have no work in these models.
-    idle = {"", "encoder.shortcut", "decoder.cells.dropout", *["decoder.attention"] * ("plain" in parts)}
-    assert set(modules.values()) - fired <= idle
+    idle = {"encoder.shortcut", "decoder.cells.dropout", *["decoder.attention"] * ("plain" in parts)}
+    assert set(modules.values()) - fired <= (
+        idle if work == "training" else {"", *idle}
+    )  # a search calls `step`
+
+
+def test_a_hook_on_the_network_itself_changes_its_loss():
+    _, model = plain_and_fast(PARTS[0])
+    model.register_forward_hook(lambda _, given, found: (0 * found[0], found[1]))
+    source, target = BATCH
+    expected, _ = model.output.loss(torch.zeros(*target.shape, model.decoder.size), None, source, target, 0.0)
+    torch.testing.assert_close(model.loss(source, target).total, expected)
 
 
 @pytest.mark.parametrize(

@@ -1,12 +1,13 @@
 """Fast paths. Each is a subclass that computes what its plain parent does, and runs only if it does."""
 
 from collections.abc import Sequence
-from functools import partial
+from typing import Any
+from weakref import WeakKeyDictionary
 
 from torch import nn
 
 from seq2lab import fast_paths
-from seq2lab.accelerate.agreement import agrees, fast_class
+from seq2lab.accelerate.agreement import PlainCode, agrees, fast_class, is_watched, plain_class
 from seq2lab.accelerate.copy import COPY
 from seq2lab.accelerate.cpu import kernels
 from seq2lab.accelerate.cpu.additive import ADDITIVE
@@ -26,17 +27,26 @@ from seq2lab.accelerate.linear import LINEAR, time_loop_path
 from seq2lab.accelerate.reuse import weights_reused
 from seq2lab.accelerate.sdpa import SDPA
 from seq2lab.accelerate.table import TABLE
-from seq2lab.accelerate.watchers import is_watched
 from seq2lab.search.beam import BeamSearch, beam_search
 from seq2lab.search.candidates import best_candidates_by_blocks, may_choose
+from seq2lab.search.finished import Finished
 from seq2lab.search.stepper import Stepper
 
-__all__ = ["fast_beam", "kernels", "products_in_bfloat16", "report_eager", "speed_up", "weights_reused"]
+__all__ = [
+    "kernels",
+    "products_in_bfloat16",
+    "report_eager",
+    "weights_reused",
+]  # besides what is defined here
 
 ON_ANY_DEVICE = [TABLE, COPY]
 ON_A_GPU = [cells.FUSED_LSTM, cells.FUSED_GRU]
 ON_A_CPU = [ADDITIVE, MEMORY, LOSS, LINEAR]
 WITH_KERNELS = [ENCODER, LSTM, DROPOUT, MULTIHEAD, DECODER_LAYER, COVERAGE]
+
+_agreed: WeakKeyDictionary[nn.Module, PlainCode] = (
+    WeakKeyDictionary()
+)  # what the fast classes were checked with
 
 
 def speed_up(network: nn.Module) -> list[str]:
@@ -44,6 +54,10 @@ def speed_up(network: nn.Module) -> list[str]:
 
     Returns the names of the fast paths with which this network trains and searches.
     """
+    if network in _agreed and _agreed[network].is_edited():
+        for module in network.modules():
+            module.__class__ = plain_class(module)
+    _agreed[network] = PlainCode(network)
     if is_watched():  # the fast classes would step aside, and so agree with any code
         return []
     paths, in_use = [*ON_ANY_DEVICE], {"reuse"}
@@ -69,13 +83,21 @@ def speed_up(network: nn.Module) -> list[str]:
     return sorted(filter(fast_paths.enabled, in_use))
 
 
+def follow_edits(network: nn.Module) -> None:
+    """Choose the fast paths anew if a method has been replaced since `speed_up`."""
+    if network in _agreed and _agreed[network].is_edited():
+        speed_up(network)
+
+
 def fast_beam(stepper: Stepper, networks: Sequence[nn.Module], cuda_graphs: bool) -> BeamSearch:
     """The fastest beam search with `stepper`, which is made of `networks`."""
-    eager = partial(
-        beam_search, stepper, choose=best_candidates_by_kernel if _has_topk(networks[0]) else None
-    )
+
+    def eager(*arguments: Any, **keywords: Any) -> Finished:
+        choose = best_candidates_by_kernel if _has_topk(networks[0]) else None
+        return beam_search(stepper, *arguments, choose=choose, **keywords)
+
     return GraphedBeam(stepper, networks, eager) if cuda_graphs else eager
 
 
 def _has_topk(network: nn.Module) -> bool:
-    return kernels.can_handle(*network.parameters()) and may_choose("topk", best_candidates_by_kernel)
+    return kernels.can_handle(next(network.parameters())) and may_choose("topk", best_candidates_by_kernel)

@@ -2,18 +2,23 @@
 
 A probe runs a miniature of the module, once with each class, on the same random inputs. Outputs and
 gradients must agree. Being miniature, it costs the same for a model of any size.
+
+Hooks and tracers must see the plain code. They may come at any time, so fast classes ask at each call.
 """
 
 import inspect
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from itertools import chain
+from types import CodeType
 from typing import Any
 
 import torch
 from torch import Tensor, nn
+from torch.nn.modules import module as everywhere
 
 from seq2lab import fast_paths
-from seq2lab.accelerate.watchers import is_watched
+from seq2lab.models.multihead import Heads
 
 TOLERANCE = 2e-5  # of a tensor's norm
 _FAST_CLASSES: dict[tuple[type, type], type[nn.Module]] = {}
@@ -31,6 +36,24 @@ class FastPath:
     # Given the real module, a bare one to fill and run, and a function that draws inputs of a given shape.
     probe: Callable[[Any, Any, Callable[..., Tensor]], Sequence[Tensor]] | None = None
     serves: Callable[[Any], bool] = lambda module: True  # whether it applies to this module
+
+
+class PlainCode:
+    """A network's methods as they are now. A notebook may assign others, to a class or to one module."""
+
+    def __init__(self, network: nn.Module) -> None:
+        _, *modules = network.modules()
+        classes = {base for module in modules for base in plain_class(module).__mro__} - {*nn.Module.__mro__}
+        self._members = [vars(owner).values() for owner in (*modules, *classes, Heads)]
+        self._noted = self._code()
+
+    def is_edited(self) -> bool:
+        return self._code() != self._noted
+
+    def _code(self) -> list[CodeType]:
+        return [
+            each.__code__ for each in filter(callable, chain(*self._members)) if hasattr(each, "__code__")
+        ]
 
 
 def agrees(path: FastPath, module: nn.Module) -> bool:
@@ -61,10 +84,45 @@ def fast_class(fast: type[nn.Module], own: type[nn.Module]) -> type[nn.Module]:
     return _FAST_CLASSES.setdefault((fast, own), type(own.__name__, (fast, own), members))
 
 
+def plain_class(module: nn.Module) -> type[nn.Module]:
+    """The class that a module had before `fast_class`."""
+    kind, owns = type(module), {made: own for (_, own), made in _FAST_CLASSES.items()}
+    while kind in owns:
+        kind = owns[kind]
+    return kind
+
+
+def is_tracing() -> bool:
+    """Under torch.jit.trace, torch.export or torch.compile."""
+    return torch.compiler.is_compiling() or torch._C._is_tracing()
+
+
+def is_watched(*modules: nn.Module) -> bool:
+    """Whether a tracer, a global hook, or a hook or a replaced `forward` of these would see their calls."""
+    for each in modules:
+        if each._forward_hooks or each._forward_pre_hooks or each._backward_hooks or each._backward_pre_hooks:
+            return True
+        if "forward" in each.__dict__:
+            return True
+    return is_tracing() or bool(
+        everywhere._global_forward_hooks
+        or everywhere._global_forward_pre_hooks
+        or everywhere._global_backward_hooks
+        or everywhere._global_backward_pre_hooks
+    )
+
+
 def is_stock(module: nn.Module, kind: type[nn.Module]) -> bool:
     """Whether a fast path may do this layer's work: it is a `kind` or its fast class, and has no hook."""
     own = type(module)
     return (own is kind or _FAST_CLASSES.get((own, kind)) is own) and not is_watched(module)
+
+
+def is_torchs_own(layer: nn.Module, kind: type[nn.Module]) -> bool:
+    """For a layer of torch's, which needs no probe unless its `forward` has been replaced."""
+    return (
+        is_stock(layer, kind) and getattr(kind.forward, "__globals__", {}).get("__name__") == kind.__module__
+    )
 
 
 def small_linear(layer: nn.Module, inputs: int, outputs: int) -> nn.Linear:

@@ -12,11 +12,10 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from seq2lab.accelerate.agreement import FastPath, is_stock
+from seq2lab.accelerate.agreement import FastPath, is_torchs_own, is_watched
 from seq2lab.accelerate.cpu.products import Factor, under_autocast, weight_gradient, working_copy
 from seq2lab.accelerate.gradients import Gather, refuse_second_order
 from seq2lab.accelerate.reuse import reused
-from seq2lab.accelerate.watchers import is_watched
 from seq2lab.models.decoders import RecurrentDecoder
 
 # A layer with few outputs, such as concat's v, reads far more than it writes. Joining the inputs of all its
@@ -126,7 +125,7 @@ def _drain(by_call: dict[int, Tensor]) -> Tensor:
     return parts[0] if len(parts) == 1 else torch.cat(parts)
 
 
-LINEAR = FastPath("linear", nn.Linear, FastLinear, serves=lambda layer: is_stock(layer, nn.Linear))
+LINEAR = FastPath("linear", nn.Linear, FastLinear, serves=lambda layer: is_torchs_own(layer, nn.Linear))
 
 
 def time_loop_path(network: nn.Module) -> FastPath:

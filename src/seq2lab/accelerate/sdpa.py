@@ -7,8 +7,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from seq2lab.accelerate.agreement import FastPath
-from seq2lab.accelerate.watchers import is_watched
+from seq2lab.accelerate.agreement import FastPath, is_watched
 from seq2lab.models.multihead import Heads, MultiheadAttention, Past
 
 

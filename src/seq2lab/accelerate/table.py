@@ -1,35 +1,35 @@
 """In a search, each token's embedding and its share of the decoder's gates come from a table."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
 
 import torch
 from torch import Tensor
 
-from seq2lab.accelerate.agreement import FastPath
+from seq2lab.accelerate.agreement import FastPath, is_watched
 from seq2lab.accelerate.reuse import reused
-from seq2lab.accelerate.watchers import is_watched
 from seq2lab.models.decoders import RecurrentDecoder
 
 LARGEST = 2**23  # numbers in a table. With more tokens, the output layer takes nearly all the time.
 
 
-@dataclass
 class _Table:
-    asked: int = 0
-    rows: tuple[Tensor, Tensor] | None = None
+    def __init__(self, decoder: RecurrentDecoder) -> None:
+        self.skipped = decoder.dropout, *decoder.embedding.modules(), *decoder.cells.lowest.input.modules()
+        self.asked = 0
+        self.rows: tuple[Tensor, Tensor] | None = None
 
 
 class TabledDecoder(RecurrentDecoder):
     """A recurrent decoder that looks up `embed` once a search has asked for enough tokens."""
 
     def embed(self, tokens: Tensor) -> tuple[Tensor, Tensor]:
-        if self.training or torch.is_grad_enabled() or not _fits(self):
+        if self.training or torch.is_grad_enabled():
             return super().embed(tokens)
-        if is_watched(self.dropout, *self.embedding.modules(), *self.cells.lowest.input.modules()):
+        table = reused(self, lambda: _Table(self) if _fits(self) else None)
+        if table is None or is_watched(*table.skipped):
             return super().embed(tokens)
-        table, vocab_size = reused(self, _Table), self.embedding.num_embeddings
         if table.rows is None:
+            vocab_size = self.embedding.num_embeddings
             if table.asked < vocab_size:  # for a short search, the table costs more than it saves
                 table.asked += tokens.numel()
                 return super().embed(tokens)

@@ -8,7 +8,7 @@ from typing import Any, TypeVar
 import torch
 from torch import Tensor
 
-from seq2lab.accelerate import fast_beam, speed_up
+from seq2lab.accelerate import fast_beam, follow_edits, speed_up
 from seq2lab.data.batching import pad
 from seq2lab.data.kinds import Task
 from seq2lab.data.notices import NOT_SPLIT, SOURCE_CUT, Notices
@@ -32,7 +32,7 @@ class LoadedModel:
 
     def __init__(self, model: Model, *others: Model, cuda_graphs: bool = False) -> None:
         check_ensemble(model, others)
-        networks = [member.network for member in (model, *others)]
+        self._networks = networks = [member.network for member in (model, *others)]
         for network in networks:
             speed_up(network)
         self.model, self.cuda_graphs = model, cuda_graphs
@@ -91,6 +91,8 @@ class LoadedModel:
 
     def collate(self, rows: Sequence[Any]) -> Tensor:
         """The source's `rows` as the encoder's input, on the model's device."""
+        for network in self._networks:  # every search, score and map begins here
+            follow_edits(network)
         return self.model.source.collate(rows).to(self.device)
 
     def tensor(self, rows: Sequence[Sequence[int]]) -> Tensor:

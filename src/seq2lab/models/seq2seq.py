@@ -54,9 +54,15 @@ class Seq2Seq(nn.Module):
         self.decoder = decoder
         self.output = output
 
-    def forward(self, source: Tensor, target: Tensor) -> tuple[Tensor, Tensor | None]:
-        """Teacher forcing: the features [B,T,H] that predict `target`, and attention weights [B,T,S]."""
-        features, weights, _ = self.decoder(shift_right(target), self.start(source).decoder)
+    def forward(
+        self, source: Tensor, target: Tensor, prepared: tuple[Tensor, Any] | None = None
+    ) -> tuple[Tensor, Tensor | None]:
+        """Teacher forcing: the features [B,T,H] that predict `target`, and attention weights [B,T,S].
+
+        `loss` has `prepared` the decoder's inputs and first state, and calls this so that hooks fire.
+        """
+        inputs, state = prepared or (shift_right(target), self.start(source).decoder)
+        features, weights, _ = self.decoder(inputs, state)
         return features, weights
 
     def loss(
@@ -75,7 +81,7 @@ class Seq2Seq(nn.Module):
         inputs = shift_right(target)
         if isinstance(sampling, Tensor) or sampling > 0:
             inputs = self.mix_in_samples(inputs, SearchState(source, state), sampling)
-        features, weights, _ = self.decoder(inputs, state)
+        features, weights = self(source, target, prepared=(inputs, state))
         terms = self.terms(source, encoded, target, features, weights)
         logged = {name: term.detach() for name, term in terms.items()}
         if not consistency:

@@ -6,10 +6,9 @@ import torch
 from torch import Tensor, nn
 
 from seq2lab import fast_paths
-from seq2lab.accelerate.agreement import FastPath, is_stock
+from seq2lab.accelerate.agreement import FastPath, is_stock, is_watched
 from seq2lab.accelerate.cpu import kernels
 from seq2lab.accelerate.cpu.additive import FastConcatAttention
-from seq2lab.accelerate.watchers import is_watched
 from seq2lab.models.attention import Attention, Memory
 from seq2lab.models.coverage import CoverageAttention
 

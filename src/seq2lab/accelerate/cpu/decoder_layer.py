@@ -8,13 +8,12 @@ import torch
 from torch import Tensor, nn
 
 from seq2lab import fast_paths
-from seq2lab.accelerate.agreement import FastPath
+from seq2lab.accelerate.agreement import FastPath, is_watched
 from seq2lab.accelerate.cpu import kernels
 from seq2lab.accelerate.cpu.multihead import FastMultiheadAttention, Pieces, suits_the_kernel
 from seq2lab.accelerate.cpu.products import Factor
 from seq2lab.accelerate.linear import FastLinear
 from seq2lab.accelerate.reuse import reused
-from seq2lab.accelerate.watchers import is_watched
 from seq2lab.models.multihead import MultiheadAttention
 from seq2lab.models.transformer_layers import DecoderLayer, Residual
 

@@ -3,7 +3,7 @@
 import torch
 from torch import Tensor, nn
 
-from seq2lab.accelerate.agreement import FastPath, is_stock
+from seq2lab.accelerate.agreement import FastPath, is_torchs_own
 from seq2lab.accelerate.cpu import kernels
 
 
@@ -18,4 +18,4 @@ class FastDropout(nn.Dropout):
         return inputs * factors
 
 
-DROPOUT = FastPath("dropout", nn.Dropout, FastDropout, serves=lambda layer: is_stock(layer, nn.Dropout))
+DROPOUT = FastPath("dropout", nn.Dropout, FastDropout, serves=lambda layer: is_torchs_own(layer, nn.Dropout))

@@ -15,8 +15,8 @@ import torch
 from torch import Tensor
 
 from seq2lab import fast_paths
+from seq2lab.accelerate.agreement import is_tracing
 from seq2lab.accelerate.cpu import compiling
-from seq2lab.accelerate.watchers import is_tracing
 
 log = logging.getLogger(__name__)
 

@@ -9,11 +9,10 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from seq2lab.accelerate.agreement import FastPath, is_stock, small_linear
+from seq2lab.accelerate.agreement import FastPath, is_stock, is_watched, small_linear
 from seq2lab.accelerate.cpu import kernels
 from seq2lab.accelerate.cpu.products import Factor, weight_gradient, working_copy
 from seq2lab.accelerate.gradients import refuse_second_order
-from seq2lab.accelerate.watchers import is_watched
 from seq2lab.data.tokenizer import PAD
 from seq2lab.models.output import SoftmaxOutput
 

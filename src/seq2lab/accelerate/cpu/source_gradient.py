@@ -10,9 +10,8 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from seq2lab.accelerate.agreement import FastPath
+from seq2lab.accelerate.agreement import FastPath, is_watched
 from seq2lab.accelerate.gradients import Gather, refuse_second_order
-from seq2lab.accelerate.watchers import is_watched
 from seq2lab.models.attention import Attention, Memory
 from seq2lab.models.encoders import Encoded
 

@@ -5,9 +5,8 @@ from collections.abc import Callable
 import torch
 from torch import Tensor, nn
 
-from seq2lab.accelerate.agreement import FastPath, is_stock, small_linear
+from seq2lab.accelerate.agreement import FastPath, is_stock, is_watched, small_linear
 from seq2lab.accelerate.linear import add_product
-from seq2lab.accelerate.watchers import is_watched
 from seq2lab.models.cells import Cell, CellState, GRUCell, LSTMCell
 
 DEVICES = {"cuda", "meta"}  # that have the kernels. On the meta device, operations are only counted.
