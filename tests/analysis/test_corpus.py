@@ -3,15 +3,14 @@ import random
 import numpy as np
 import pytest
 
-from seq2lab.analysis.corpus import LISTED, Survey
-from seq2lab.analysis.corpus_alignment import odd_lengths, shifts
-from seq2lab.data.filters import Filters
+from seq2lab.analysis.corpus import LISTED, Survey, odd_lengths, shifts
+from seq2lab.data.datasets.catalogue import Phrasebook
 from seq2lab.data.overlap import Rule
 from seq2lab.data.pairs import Pair
 
 
 def survey(pairs):
-    return Survey((Pair(*pair, line) for line, pair in enumerate(pairs, 1)), Filters())
+    return Survey((Pair(*pair, line) for line, pair in enumerate(pairs, 1)), Phrasebook())
 
 
 def lengths_of_translations(count):

@@ -13,7 +13,7 @@ import pytest
 
 from seq2lab.data.corpora import Files
 from seq2lab.data.datasets import flickr8k
-from seq2lab.data.readers import caption_rows
+from seq2lab.data.readers import captions as caption_reader
 from seq2lab.errors import UserError
 
 DOG, RUNS, SIGN = "A dog.", "A dog runs, and barks.", '" Stop " says a sign .'
@@ -335,7 +335,7 @@ def test_pictures_inside_parquet_are_refused(tmp_path):
 def test_coco_may_be_larger_than_other_json_but_has_a_limit(tmp_path, monkeypatch):
     path = write(tmp_path / "t.json", coco(info="x" * (34 << 20)))
     assert read(path) == {"train": PAIRS}
-    monkeypatch.setattr(caption_rows, "MAX_JSON_BYTES", 1 << 20)
+    monkeypatch.setattr(caption_reader, "MAX_JSON_BYTES", 1 << 20)
     with pytest.raises(UserError, match="limit of 1 MB"):
         read_captions(path)
 

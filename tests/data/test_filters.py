@@ -1,10 +1,11 @@
 import pytest
 
+from seq2lab.data.datasets.catalogue import Phrasebook
 from seq2lab.data.filters import Filters
 
 
 def drop_reason(source, target, **limits):
-    return Filters(**limits).reason(source, target)
+    return Filters(Phrasebook(**limits)).reason(source, target)
 
 
 @pytest.mark.parametrize(

@@ -7,7 +7,7 @@ from collections import Counter
 import pytest
 
 from seq2lab.data.datasets.phrasebook import EVERYDAY, GREETING, generate, lexicon
-from seq2lab.data.datasets.phrasebook.clauses import conjugated
+from seq2lab.data.datasets.phrasebook.grammar import conjugated
 from seq2lab.data.datasets.phrasebook.nouns import Nominal
 from seq2lab.data.datasets.phrasebook.phrase import linked, spell
 

@@ -21,7 +21,8 @@ from typing import Annotated, Any, Literal
 from annotated_types import Ge
 
 from seq2lab.analysis.corpus import Survey
-from seq2lab.data.corpora import Files, Paths
+from seq2lab.data.corpora import Files
+from seq2lab.data.filters import Filters
 from seq2lab.data.kinds import TASKS
 from seq2lab.data.languages import language_name
 from seq2lab.data.lines import clean, printable
@@ -111,7 +112,7 @@ def _value(text: str) -> str | list[str] | None:
 def _dump(corpus: Files) -> None:
     if corpus.valid or corpus.test:
         raise UserError("--dump prints one corpus. Leave out --valid and --test, or dump each by itself.")
-    filters, splits = corpus.filters(), corpus.pairs()
+    filters, splits = Filters(corpus), corpus.pairs()
     for line in corpus.describe():
         log.info(line)
     for pair in splits["train"]:
@@ -135,7 +136,7 @@ def _report(corpus: Files) -> dict[str, Any]:
     if not corpus.task.reads_text:
         splits.update(ImageIndex(splits).pairs)
     names = sorted(splits, key=lambda name: name != "train")
-    surveys = {name: Survey(progress(splits[name], name), corpus.filters()) for name in names}
+    surveys = {name: Survey(progress(splits[name], name), corpus) for name in names}
     train, *held_out = surveys.values()
     rule = train.rule()
     return {
@@ -155,7 +156,8 @@ def _lines(report: dict[str, Any], corpus: Files) -> Iterator[str]:
     translates = corpus.task.translates
     languages = (corpus.source_lang, corpus.target_lang) if translates else ("", "")
     names = [*map(language_name, languages)] if translates else [side.title() for side in report["lengths"]]
-    where = _joined(corpus.train) or f"{_joined(corpus.train_source)} and {_joined(corpus.train_target)}"
+    named = filter(None, (corpus.train, corpus.train_source, corpus.train_target))
+    where = " and ".join(paths if isinstance(paths, str) else ", ".join(paths) for paths in named)
     yield f"{where}: {report['pairs']:,} pairs" + (f", {' to '.join(names)}" if translates else "")
     yield from report["reading"]
     yield from show_pairs((_shown(pair, corpus) for pair in report["first_pairs"]), languages)
@@ -171,9 +173,14 @@ def _lines(report: dict[str, Any], corpus: Files) -> Iterator[str]:
     yield _finding("duplicate pairs", report["duplicates"])
     yield _finding("repeated sources", report["repeated_sources"])
     yield _finding("copies of the source", report["copies"])
-    if report["misaligned"]:
+    if misaligned := report["misaligned"]:
         yield "Possibly misaligned"
-        yield from _misaligned_lines(report["misaligned"])
+        yield _finding("odd lengths", misaligned["odd_lengths"])
+        yield _finding("numbers differ", misaligned["numbers_differ"])
+        yield _finding("shifted stretches", {"count": len(misaligned["shifts"]), "lines": []})
+        for shift in misaligned["shifts"][:_SHOWN]:
+            where = f"{abs(shift['by'])} {'below' if shift['by'] > 0 else 'above'}"
+            yield f"    about lines {shift['from']} to {shift['to']}: each source fits the target {where}"
     if report["overlap"]:
         for side in ("Source", "Target"):
             yield f"{side}{' sentences' if translates else 's'} in two splits"
@@ -188,10 +195,6 @@ def _shown(record: dict[str, str], corpus: Files) -> tuple[str, str]:
     return f"{source} {record.get('tags', '')}".strip(), record["target"]
 
 
-def _joined(paths: Paths) -> str | None:
-    return ", ".join(paths) if isinstance(paths, list) else paths
-
-
 def _length_lines(lengths: dict[str, Any], names: list[str]) -> Iterator[str]:
     def row(label: str, cells: list[str]) -> str:
         return (f"  {label:<10}" + "".join(f"{cell:<{_BAR + 14}}" for cell in cells)).rstrip()
@@ -202,20 +205,10 @@ def _length_lines(lengths: dict[str, Any], names: list[str]) -> Iterator[str]:
     tallest = max(1, *(span["count"] for side in sides for span in side["histogram"]))
     for spans in zip(*(side["histogram"] for side in sides), strict=True):
         label = f"{spans[0]['from']}-{spans[0]['to']}" if spans[0]["to"] else f"{spans[0]['from']}+"
-        yield row(
-            label, [f"{span['count']:>11,} {'#' * round(_BAR * span['count'] / tallest)}" for span in spans]
-        )
+        counts = (span["count"] for span in spans)
+        yield row(label, [f"{n:>11,} {'#' * round(_BAR * n / tallest)}" for n in counts])
     for key in ("median", "p95", "longest", "total"):
         yield row("95% up to" if key == "p95" else key, [f"{side[key]:>11,}" for side in sides])
-
-
-def _misaligned_lines(misaligned: dict[str, Any]) -> Iterator[str]:
-    yield _finding("odd lengths", misaligned["odd_lengths"])
-    yield _finding("numbers differ", misaligned["numbers_differ"])
-    yield _finding("shifted stretches", {"count": len(misaligned["shifts"]), "lines": []})
-    for shift in misaligned["shifts"][:_SHOWN]:
-        where = f"{abs(shift['by'])} {'below' if shift['by'] > 0 else 'above'}"
-        yield f"    about lines {shift['from']} to {shift['to']}: each source fits the target {where}"
 
 
 def _finding(label: str, finding: dict[str, Any]) -> str:

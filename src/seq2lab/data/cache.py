@@ -60,13 +60,20 @@ def file_digest(path: Path) -> str:
     return digest.hexdigest()
 
 
+def json_digest(value: object) -> str:
+    return hashlib.sha256(json.dumps(value).encode()).hexdigest()
+
+
 def cached(key: str, build: Callable[[Path], None]) -> Path:
     """The folder of the entry `key`. If that is missing or damaged, `build` first fills an empty one."""
     entry = cache_folder() / "corpora" / key
     if _is_whole(entry):
         return entry
     with writing_to(entry.parent):
-        _remove_abandoned(entry.parent)
+        # Delete what killed jobs left half built. A living job holds the lock of its own.
+        for partial in entry.parent.glob("*.partial"):
+            with suppress(Timeout), _lock(partial).acquire(timeout=0):
+                shutil.rmtree(partial, ignore_errors=True)
         with locked(entry, "Waiting for another job to prepare this corpus."):
             if not _is_whole(entry):  # the job that we waited for may have built it
                 _build_aside(entry, build)
@@ -89,13 +96,6 @@ def _build_aside(entry: Path, build: Callable[[Path], None]) -> None:
         retried(partial.rename, entry)
     finally:
         shutil.rmtree(partial, ignore_errors=True)
-
-
-def _remove_abandoned(folder: Path) -> None:
-    """Delete what killed jobs left half built. A living job holds the lock of its own."""
-    for partial in folder.glob("*.partial"):
-        with suppress(Timeout), _lock(partial).acquire(timeout=0):
-            shutil.rmtree(partial, ignore_errors=True)
 
 
 def _checksums(folder: Path) -> dict[str, str]:

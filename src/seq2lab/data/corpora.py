@@ -8,10 +8,10 @@ from itertools import chain
 from pathlib import Path
 from typing import Annotated, Any, ClassVar, Literal
 
+from annotated_types import Ge
 from pydantic import BeforeValidator
 
 from seq2lab.data.compression import user_path
-from seq2lab.data.filters import Filters, MaxLength, MaxRatio
 from seq2lab.data.kinds import TASKS, SourceKind, Task
 from seq2lab.data.lines import check_encoding
 from seq2lab.data.overlap import OverlapBy
@@ -25,27 +25,20 @@ from seq2lab.errors import UserError
 from seq2lab.settings import Count, Natural
 
 
-def _language_code(value: object) -> object:
-    # YAML reads `no`, the code of Norwegian, as false.
-    return "no" if value is False else value or ""
-
-
 def _absolute(paths: Any) -> Any:
     if isinstance(paths, list):
         return list(map(_absolute, paths))
     return str(user_path(paths).absolute()) if paths else None
 
 
-Language = Annotated[str, BeforeValidator(_language_code)]
+# YAML reads `no`, the code of Norwegian, as false.
+Language = Annotated[str, BeforeValidator(lambda code: "no" if code is False else code or "")]
 Paths = str | list[str] | None
 Grouping = bool | Literal["auto"]
 
 _SPLITS = ("train", "valid", "test")
-PATH_SETTINGS = (
-    *(split + side for split in _SPLITS for side in ("", "_source", "_target")),
-    "root",
-    "images",
-)
+_SIDES = ("", "_source", "_target")  # a split is named whole, or side by side
+PATH_SETTINGS = ("root", "images", *(split + side for split in _SPLITS for side in _SIDES))
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -59,8 +52,8 @@ class Corpus(ABC):
     target_lang: Language = ""
     max_source_tokens: Count | None = None  # a longer document is cut
     split_seed: Natural = 0
-    max_length: MaxLength = "auto"
-    max_ratio: MaxRatio = "auto"
+    max_length: Count | Literal["auto"] = "auto"  # the task's limit, for as long as it suits the corpus
+    max_ratio: Annotated[float, Ge(1)] | Literal["auto"] = "auto"  # likewise
     drop_markup: bool = True
     drop_overlap: bool = True
     overlap_by: OverlapBy = "both_sides"
@@ -115,9 +108,6 @@ class Corpus(ABC):
     def describe(self) -> list[str]:
         """Lines that say how the files are read: the columns that were chosen, and the rows left out."""
         return []
-
-    def filters(self) -> Filters:
-        return Filters(self.max_length, self.max_ratio, self.drop_markup, self.source_kind)
 
     def test_names(self) -> dict[str, str]:
         """What to call each test set, if there are several."""
@@ -215,10 +205,8 @@ class Files(Corpus):
         )
 
     def _named(self, split: str) -> list[Named]:
-        whole, sources, targets = (
-            value if isinstance(value := getattr(self, split + side) or [], list) else [value]
-            for side in ("", "_source", "_target")
-        )
+        values = (getattr(self, split + side) or [] for side in _SIDES)
+        whole, sources, targets = (value if isinstance(value, list) else [value] for value in values)
         sides = f"data.{split}_source and data.{split}_target"
         if not all([*whole, *sources, *targets]):
             raise UserError(f"The list of the {split} files has an empty name. Remove it.")

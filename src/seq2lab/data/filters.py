@@ -3,21 +3,14 @@
 import math
 import re
 from array import array
-from typing import Annotated, Literal
 
 import numpy as np
-from annotated_types import Ge
 
-from seq2lab.data.kinds import TASKS, SourceKind
+from seq2lab.data.corpora import Corpus
 from seq2lab.data.languages import length
 from seq2lab.data.overlap import Mask
-from seq2lab.settings import Count
 
 MOST_LOST = 0.2  # the share of a corpus that limits which nobody chose may drop
-
-# "auto" is the default limit, for as long as it suits the corpus.
-MaxLength = Count | Literal["auto"]
-MaxRatio = Annotated[float, Ge(1)] | Literal["auto"]
 
 BLANK, MARKUP, TOO_LONG, RATIO = "blank", "markup", "too long", "length ratio"
 _REASONS = (None, BLANK, MARKUP, TOO_LONG, RATIO)
@@ -39,20 +32,13 @@ class Filters:
     Only a translation is about as long as its source. A document is cut later, so its length never counts.
     """
 
-    def __init__(
-        self,
-        max_length: MaxLength = "auto",
-        max_ratio: MaxRatio = "auto",
-        drop_markup: bool = True,
-        kind: SourceKind = "sentences",
-    ) -> None:
-        task = TASKS[kind]
-        self._max_length = task.max_length if max_length == "auto" else max_length
-        self._max_ratio = task.max_ratio if max_ratio == "auto" else max_ratio
-        self.kind, self._limits_sources = kind, not task.has_long_sources
-        limits = {TOO_LONG: max_length, RATIO: max_ratio}
+    def __init__(self, corpus: Corpus) -> None:
+        task = corpus.task
+        self._max_length = task.max_length if corpus.max_length == "auto" else corpus.max_length
+        self._max_ratio = task.max_ratio if corpus.max_ratio == "auto" else corpus.max_ratio
+        self._limits_sources, self._drop_markup = not task.has_long_sources, corpus.drop_markup
+        limits = {TOO_LONG: corpus.max_length, RATIO: corpus.max_ratio}
         self._defaults = [reason for reason, limit in limits.items() if limit == "auto"]
-        self._drop_markup = drop_markup
         self._reasons = array("B")  # [N], indices into _REASONS
         self._needed_length = self._needed_ratio = 0  # to keep the pairs that a default limit drops
 

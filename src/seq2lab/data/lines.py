@@ -22,7 +22,7 @@ BOM = "\ufeff"
 _HEAD = 50  # lines that show whether a file is markup
 _STRAY_RETURNS = 5  # more CRs in a first line are line ends
 
-_BREAKS = re.compile("[\x00-\x1f\x7f-\x9f\u2028\u2029]")
+BREAKS = re.compile("[\x00-\x1f\x7f-\x9f\u2028\u2029]")
 _SPACES = re.compile("  +")
 _SURROGATES = re.compile("[\ud800-\udfff]")
 _INVISIBLE = re.compile("[\\s\u200b\u2060]*")
@@ -35,7 +35,7 @@ def clean(text: str) -> str:
     No-break spaces, zero-width joiners and full-width punctuation are part of a language, and stay.
     """
     if not text.isprintable():  # most lines skip the slower steps
-        text = _BREAKS.sub(" ", text.replace(BOM, ""))
+        text = BREAKS.sub(" ", text.replace(BOM, ""))
         text = _SURROGATES.sub("\ufffd", text)  # half an emoji, left by a JSON escape
         if _INVISIBLE.fullmatch(text):
             return ""

@@ -9,14 +9,13 @@ import hashlib
 import unicodedata
 from array import array
 from collections.abc import Iterable
-from dataclasses import dataclass, field
-from typing import Literal
+from typing import Literal, NamedTuple
 
 import numpy as np
 import regex
 from numpy.typing import NDArray
 
-from seq2lab.data.kinds import TASKS, SourceKind
+from seq2lab.data.kinds import Task
 from seq2lab.data.languages import length
 from seq2lab.data.lines import clean
 from seq2lab.data.pairs import Pair
@@ -92,18 +91,17 @@ class Fingerprints:
         return np.frombuffer(self._words, dtype=np.bool_).reshape(-1, 2)
 
 
-@dataclass(frozen=True)
-class Rule:
+class Rule(NamedTuple):
     """What counts as overlap in one corpus."""
 
     words: bool = False  # the sources are words, so only equal texts overlap
     shared_targets: bool = False  # no target counts
-    labels: Hashes = field(default_factory=lambda: NO_HASHES)  # single targets that do not count
+    labels: Hashes = NO_HASHES  # single targets that do not count
 
     @classmethod
-    def suited_to(cls, train: Fingerprints, usable: Mask, kind: SourceKind = "sentences") -> "Rule":
+    def suited_to(cls, train: Fingerprints, usable: Mask, task: Task) -> "Rule":
         # Two words may sound alike, and two pictures have one caption.
-        if TASKS[kind].has_symbols or not TASKS[kind].reads_text:
+        if task.has_symbols or not task.reads_text:
             return cls(words=True, shared_targets=True)
         if not usable.any():
             return cls()

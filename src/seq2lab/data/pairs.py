@@ -47,11 +47,8 @@ def examples(rows: Iterable[Sequence[str]], grouped: bool) -> dict[int, Example]
 
 def show_pairs(pairs: Iterable[Iterable[str]], languages: Sequence[str]) -> list[str]:
     """A line for each side of each pair, after its language's name, for a check of the direction."""
-    names = (
-        [f"{printable(language_name(code))}:" for code in languages]
-        if all(languages)
-        else ["Source:", "Target:"]
-    )
+    sides = map(language_name, languages) if all(languages) else ("Source", "Target")
+    names = [f"{printable(side)}:" for side in sides]
     width = max(map(len, names))
     return [
         f"  {name:<{width}} {printable(text[:_SHOWN_CHARS])}{'...' if len(text) > _SHOWN_CHARS else ''}"

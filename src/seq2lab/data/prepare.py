@@ -18,7 +18,7 @@ import sentencepiece
 from numpy.typing import NDArray
 
 from seq2lab.atomic import remove
-from seq2lab.data.cache import cached, file_digest
+from seq2lab.data.cache import cached, file_digest, json_digest
 from seq2lab.data.compression import on_disk
 from seq2lab.data.corpora import PATH_SETTINGS, Corpus
 from seq2lab.data.languages import is_unsegmented
@@ -116,18 +116,17 @@ def prepare(
     folder = cached(key, lambda empty: _build(empty, corpus, images, tokenizer, tokenizers, earlier))
     summary = json.loads((folder / "summary.json").read_bytes())
     sets = {name: [Pair(*fields) for fields in pairs] for name, pairs in summary.pop("sets").items()}
-    shown = [Pair(*sides) for sides in summary.pop("shown")]
+    shown = summary.pop("shown")
     sources: Sentences | Pictures
     if images:
-        sources = Pictures(
-            [images.by_digest[digest] for digest in (folder / "source.digests").read_text().split()]
-        )
+        digests = (folder / "source.digests").read_text().split()
+        sources = Pictures(images.by_digest[digest] for digest in digests)
         sets = {name: images.with_paths(pairs) for name, pairs in sets.items()}
-        shown = [pair._replace(source=Path(pair.source).name) for pair in images.with_paths(shown)]
+        shown = [(images.by_digest[digest].path.name, caption) for digest, caption in shown]
     else:
         sources = _sentences(folder, "source")
     languages = corpus.languages if corpus.task.translates else ("", "")
-    summary["report"] += [*show_pairs((pair[:2] for pair in shown), languages), *summary.pop("tokens")]
+    summary["report"] += [*show_pairs(shown, languages), *summary.pop("tokens")]
     return Prepared(
         source_tokenizer=None if images else Tokenizer((folder / "source.model").read_bytes()),
         target_tokenizer=Tokenizer((folder / "target.model").read_bytes()),
@@ -151,15 +150,10 @@ def _cache_key(corpus: Corpus, images: ImageIndex | None, tokenizers: object, ea
     # This package's code is the version of the format: a change to a reader, a filter or the
     # phrasebook's grammar can then never meet an entry that was built without it.
     code = [file_digest(path) for path in sorted(Path(__file__).parent.rglob("*.py"))]
-    return _digest(
-        type(corpus).__name__,
-        {name: bool(value) if name in PATH_SETTINGS else value for name, value in asdict(corpus).items()},
-        images.digest if images else files,
-        hashlib.sha256(earlier.tobytes()).hexdigest(),
-        tokenizers,
-        code,
-        sentencepiece.__version__,
-    )[:32]
+    settings = {key: bool(value) if key in PATH_SETTINGS else value for key, value in asdict(corpus).items()}
+    data = [type(corpus).__name__, settings, images.pairs if images else files]
+    parent = hashlib.sha256(earlier.tobytes()).hexdigest()
+    return json_digest([data, parent, tokenizers, code, sentencepiece.__version__])[:32]
 
 
 def _fingerprint(path: Path) -> tuple[str, str]:
@@ -171,10 +165,6 @@ def _fingerprint(path: Path) -> tuple[str, str]:
         return path.relative_to(file.parent).as_posix(), file_digest(file)
     except OSError as error:
         raise UserError(f"Cannot read {path}: {error.strerror}. Check the path.") from None
-
-
-def _digest(*values: object) -> str:
-    return hashlib.sha256(json.dumps(values).encode()).hexdigest()
 
 
 def _build(
@@ -204,13 +194,14 @@ def _build(
     for source, target in splits.train():
         train_hash.update(f"{source}\t{target}\n".encode())
     splits.trained_on.tofile(folder / "trained_on.hashes")
-    hashes = {name: _digest([pair[:2] for pair in pairs]) for name, pairs in splits.sets.items()}
+    hashes = {name: json_digest([[pair[:2] for pair in pairs]]) for name, pairs in splits.sets.items()}
     source, target = next(splits.train())
     first_ids = encoding.rows(tokenizer, [source]) if tokenizer else [[]]
     first_ids += tokenizers[1].encode([target])
+    vocabularies = describe_tokenizers(tokenizers, None if given else settings)
     summary = {
         "sets": splits.sets,
-        "corpus_hash": _digest(train_hash.hexdigest(), hashes["valid"], hashes["test"]),
+        "corpus_hash": json_digest([train_hash.hexdigest(), hashes["valid"], hashes["test"]]),
         "set_hashes": hashes,
         "counts": {
             "read": len(splits.in_training),
@@ -224,10 +215,7 @@ def _build(
         },
         "seen": splits.seen,
         "seen_earlier": splits.seen_earlier,
-        "report": [
-            *describe_splits(corpus, splits, cut),
-            *describe_tokenizers(tokenizers, None if given else settings),
-        ],
+        "report": describe_splits(corpus, splits, cut) + vocabularies,
         "shown": list(islice(splits.train(), SHOWN_PAIRS)),
         "tokens": show_tokens(tokenizers, first_ids),
     }
@@ -245,9 +233,7 @@ def _learn_tokenizers(
     sources = [encoding.text(source) for source, _ in sample] if corpus.task.reads_text else []
     targets = [target for _, target in sample]
     if corpus.task.has_long_sources:  # a tokenizer learns only from the start of a long text
-        sources = [
-            text[start : start + LONGEST] for text in sources for start in range(0, len(text), LONGEST)
-        ]
+        sources = [text[at : at + LONGEST] for text in sources for at in range(0, len(text), LONGEST)]
     if settings.name == "word" and (is_unsegmented(sources) or is_unsegmented(targets)):
         raise UserError(
             "tokenizer=word needs spaces between words, and this text has none. "

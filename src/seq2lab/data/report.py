@@ -27,10 +27,8 @@ def describe_splits(corpus: Corpus, splits: Splits, cut: dict[str, int]) -> list
         lines.append(f"Sources cut to data.max_source_tokens={corpus.max_source_tokens}: {counts}")
     if splits.dropped:
         lines.append(describe_dropped(splits.dropped))
-    lines += [
-        f"Training pairs {reason.replace(' is in ', ' is also in ')}: {count:,}"
-        for reason, count in splits.overlap.items()
-    ]
+    for reason, count in splits.overlap.items():
+        lines.append(f"Training pairs {reason.replace(' is in ', ' is also in ')}: {count:,}")
     if splits.held_out and not corpus.drop_overlap:
         lines.append(
             "data.drop_overlap=false is for sets that you give. A drawn set never overlaps with training."

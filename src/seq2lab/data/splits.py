@@ -13,7 +13,6 @@ from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from itertools import chain, compress, islice, pairwise
 from pathlib import Path
-from typing import NamedTuple
 
 import numpy as np
 
@@ -61,14 +60,34 @@ class Splits:
                 yield source, target
 
 
-class _Scan(NamedTuple):
-    """What one pass over the training data keeps of each of its N pairs."""
+class _Scan:
+    """One pass over the training data. It fills the `spool`, and keeps a few numbers of each of N pairs."""
 
-    filters: Filters
-    fingerprints: Fingerprints
-    ranks: Hashes  # [N]
-    drawable: Mask  # [N]
-    lemmas: Hashes | None  # [N], seeded hashes, if whole lemmas are drawn
+    def __init__(self, corpus: Corpus, pairs: Iterable[Pair], spool: Path) -> None:
+        filters, fingerprints, ranks, drawable = Filters(corpus), Fingerprints(), array("Q"), array("B")
+        lemmas, by_lemma = array("Q"), draws_lemmas(corpus)
+        with spool.open("w", encoding="utf-8", newline="\n") as file:
+            for pair in progress(pairs, "Reading"):
+                source, target = clean(pair.source), clean(pair.target)
+                reason = filters.reason(source, target)
+                fingerprints.add(source, target)
+                ranks.append(rank(source, corpus.split_seed, corpus.overlap_by))
+                if by_lemma:
+                    lemmas.append(overlap.exact_hash(f"{corpus.split_seed} {lemma_of(source)}"))
+                file.write("\n" if reason else f"{source}\t{target}\n")
+                # Pairs too long to train on take part, or the held-out sets would be easier than real text.
+                fits = max(len(pair.source), len(source)) <= corpus.task.max_source_chars
+                drawable.append(fits and reason not in (BLANK, MARKUP))
+        if objection := filters.objection():
+            raise UserError(objection)
+        if not filters.having(None).any():
+            dropped = count(filters.dropped())
+            looser = "raise data.max_length or data.max_ratio"
+            fix = "set data.drop_markup=false" if MARKUP in dropped else looser
+            raise _nothing_left(dropped, f"Check the corpus, or {fix}")
+        self.filters, self.fingerprints = filters, fingerprints
+        self.ranks, self.drawable = np.asarray(ranks), np.array(drawable, bool)  # [N]
+        self.lemmas = np.asarray(lemmas) if by_lemma else None  # [N], seeded hashes
 
 
 def split(corpus: Corpus, spool: Path, earlier: Hashes = NO_HASHES, read: Read | None = None) -> Splits:
@@ -81,9 +100,9 @@ def split(corpus: Corpus, spool: Path, earlier: Hashes = NO_HASHES, read: Read |
     sets = {name: _given_set(corpus, name, pairs) for name, pairs in parts.items() if name != "train"}
     if isinstance(corpus, Files) and corpus.held_out_size and {"valid", "test"} <= sets.keys():
         raise UserError("The corpus has its own splits, so nothing is held out. Remove data.held_out_size.")
-    scan = _scan(corpus, parts["train"], spool)
+    scan = _Scan(corpus, parts["train"], spool)
     usable = scan.filters.having(None)
-    rule = Rule.suited_to(scan.fingerprints, usable, corpus.source_kind)
+    rule = Rule.suited_to(scan.fingerprints, usable, corpus.task)
     if corpus.overlap_by == "both_sides":
         keys, seen = rule.keys(scan.fingerprints), rule.seen(scan.fingerprints, earlier)
     else:  # a source's rank is the only key, and an earlier model is disregarded
@@ -147,36 +166,6 @@ def _keys(corpus: Corpus, rule: Rule, pairs: Iterable[Pair]) -> Hashes:
         return rule.keys(Fingerprints(pairs))
     ranks = [(rank(clean(pair.source), corpus.split_seed, "source"), 0) for pair in pairs]
     return np.array(ranks, np.uint64).reshape(-1, 2)
-
-
-def _scan(corpus: Corpus, pairs: Iterable[Pair], spool: Path) -> _Scan:
-    filters, fingerprints, ranks, drawable = corpus.filters(), Fingerprints(), array("Q"), array("B")
-    lemmas, by_lemma = array("Q"), draws_lemmas(corpus)
-    with spool.open("w", encoding="utf-8", newline="\n") as file:
-        for pair in progress(pairs, "Reading"):
-            source, target = clean(pair.source), clean(pair.target)
-            reason = filters.reason(source, target)
-            fingerprints.add(source, target)
-            ranks.append(rank(source, corpus.split_seed, corpus.overlap_by))
-            if by_lemma:
-                lemmas.append(overlap.exact_hash(f"{corpus.split_seed} {lemma_of(source)}"))
-            file.write("\n" if reason else f"{source}\t{target}\n")
-            # Pairs too long to train on take part too, or the held-out sets would be easier than real text.
-            fits = max(len(pair.source), len(source)) <= corpus.task.max_source_chars
-            drawable.append(fits and reason not in (BLANK, MARKUP))
-    if objection := filters.objection():
-        raise UserError(objection)
-    if not filters.having(None).any():
-        dropped = count(filters.dropped())
-        fix = "set data.drop_markup=false" if MARKUP in dropped else "raise data.max_length or data.max_ratio"
-        raise _nothing_left(dropped, f"Check the corpus, or {fix}")
-    return _Scan(
-        filters,
-        fingerprints,
-        np.asarray(ranks),
-        np.array(drawable, bool),
-        np.asarray(lemmas) if by_lemma else None,
-    )
 
 
 def _draw(
@@ -249,9 +238,7 @@ def _given_set(corpus: Corpus, name: str, pairs: Iterable[Pair]) -> list[Pair]:
 
 def _has_alternatives(pairs: list[Pair]) -> bool:
     """Whether a row of the file has given several references."""
-    return any(
-        one.line and (one.source, one.line) == (other.source, other.line) for one, other in pairwise(pairs)
-    )
+    return any(a.line and (a.source, a.line) == (b.source, b.line) for a, b in pairwise(pairs))
 
 
 def _files_of(corpus: Corpus, name: str) -> str:

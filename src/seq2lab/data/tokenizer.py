@@ -10,7 +10,7 @@ from typing import Literal, NamedTuple
 
 from sentencepiece import SentencePieceProcessor
 
-from seq2lab.data.lines import clean
+from seq2lab.data.lines import BREAKS, clean
 from seq2lab.data.symbols import TAG, tags_first
 from seq2lab.errors import UserError
 from seq2lab.settings import Count, Share
@@ -26,8 +26,6 @@ _LITERAL_MARK = "\x1f"
 _ESCAPES = {"<": "\x1c", SPACE_MARK: "\x1d", "\u2585": "\x1e"}
 _RESERVED = re.compile("<(?=(?:pad|unk|/?s)>)|[\u2581\u2585]")
 _UNESCAPED = str.maketrans({_LITERAL_MARK: SPACE_MARK} | {escape: text for text, escape in _ESCAPES.items()})
-# Byte pieces can spell anything, and a line break would shift every later line of the output.
-_CONTROLS = re.compile("[\x00-\x1f\x7f-\x9f\u2028\u2029]")
 _COLOUR_CODE = re.compile(r"\x1b\[[\d;:]*[mK]")
 _STAND_INS = {"Zs": " ", "Cf": ""}  # by Unicode category: spaces, and format marks
 _LONGEST_TOKEN = 64  # characters; so a very long document need not be tokenised to its end
@@ -190,4 +188,5 @@ def _spell(data: bytes) -> list[str]:
 
 
 def _readable(text: str) -> str:
-    return _CONTROLS.sub(" ", text.translate(_UNESCAPED))
+    # Byte pieces can spell anything, and a line break would shift every later line of the output.
+    return BREAKS.sub(" ", text.translate(_UNESCAPED))

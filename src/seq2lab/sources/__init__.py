@@ -44,13 +44,8 @@ class Source(Protocol):
     A row is what `read` makes of one item: for text, its token ids.
     """
 
-    @property
-    def reader(self) -> Reader:
-        """What a model folder stores of the source."""
-
-    @property
-    def fingerprint(self) -> bytes:
-        """Equal for two sources that give an encoder the same input."""
+    reader: Reader  # what a model folder stores of the source
+    fingerprint: bytes  # equal for two sources that give an encoder the same input
 
     def prepare(self, device: torch.device, rows: Sequence[Any] = ()) -> None:
         """Do any heavy work on `device` from now on, and do it ahead for `rows` that are to be read often."""
@@ -91,11 +86,10 @@ def check_items(items: Iterable[str], name: str, limit: int = MAX_SENTENCE_CHARS
     """`name` is for messages, as in "Prefix 3"."""
     if isinstance(items, str):
         raise TypeError("Give a list of sentences, not one string.")
-    checked = []
-    for number, item in enumerate(items, 1):
+    checked = list(items)
+    for number, item in enumerate(checked, 1):
         if not isinstance(item, str):
             raise TypeError(f"{name} {number} is a {type(item).__name__}, not a str.")
         if len(item) > limit:
             raise too_long(f"{name} {number}", limit)
-        checked.append(item)
     return checked

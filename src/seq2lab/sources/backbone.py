@@ -3,7 +3,6 @@
 Only its settings and its safetensors weights are read, so no code of its own ever runs.
 """
 
-import hashlib
 import json
 import math
 from collections.abc import Callable
@@ -14,18 +13,12 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from seq2lab.data.cache import file_digest
+from seq2lab.data.cache import file_digest, json_digest
 from seq2lab.errors import UserError
 
 CONFIG, PREPROCESSOR, PROCESSOR = "config.json", "preprocessor_config.json", "processor_config.json"
-FILES = (
-    CONFIG,
-    PREPROCESSOR,
-    PROCESSOR,
-    "model.safetensors",
-    "model-*-of-*.safetensors",
-    "model.safetensors.index.json",
-)
+WEIGHTS = ("model.safetensors", "model-*-of-*.safetensors", "model.safetensors.index.json")
+FILES = (CONFIG, PREPROCESSOR, PROCESSOR, *WEIGHTS)
 IMAGENET = {"image_mean": [0.485, 0.456, 0.406], "image_std": [0.229, 0.224, 0.225]}
 SAFELY = {"trust_remote_code": False, "local_files_only": True}
 NOT_INSTALLED = "model/encoder=pretrained needs transformers. In seq2lab's folder: pip install '.[vision]'"
@@ -50,8 +43,8 @@ class Backbone:
             )
         self.files = {path.name: file_digest(path) for path in paths}
         earlier = [each for each in self.files.items() if each[0] != PROCESSOR]
-        self.uses_processor = stored != _digest(earlier)
-        self.digest = _digest([*self.files.items(), "processor"] if self.uses_processor else earlier)
+        self.uses_processor = stored != json_digest(earlier)
+        self.digest = json_digest([*self.files.items(), "processor"] if self.uses_processor else earlier)
 
     def feature_size(self, picture_size: int) -> int:
         """F. This also tries the backbone out."""
@@ -133,9 +126,8 @@ class Backbone:
                     "of a kind that transformers has built in, since no code of a backbone's own is run."
                 ) from None
         # transformers fills what is missing with random numbers, which would differ at each loading.
-        if missing := [
-            name for name in report["missing_keys"] if not name.endswith("_tracked") and "pooler" not in name
-        ]:
+        used = (name for name in report["missing_keys"] if "pooler" not in name)
+        if missing := [name for name in used if not name.endswith("_tracked")]:
             raise UserError(f"The backbone in {self.folder} lacks the weight {min(missing)}. Save it whole.")
         network = getattr(network, "vision_model", network).eval().requires_grad_(False)  # half of CLIP
         self.speed_up(network)
@@ -170,10 +162,6 @@ def _transformers() -> Any:
     transformers.logging.set_verbosity_error()  # it would list the weights of the unused classifier
     transformers.logging.disable_progress_bar()
     return transformers
-
-
-def _digest(contents: list[Any]) -> str:
-    return hashlib.sha256(json.dumps(contents).encode()).hexdigest()
 
 
 def _first_line(error: Exception) -> str:

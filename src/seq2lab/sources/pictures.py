@@ -37,15 +37,8 @@ class PictureSource(Source):
 
     def __init__(self, spec: SourceSpec, picture_size: int, grid: int, backbone: Backbone | None) -> None:
         self.spec, self.picture_size, self.grid, self.backbone = spec, picture_size, grid, backbone
+        self.reader, self.fingerprint = backbone, f"{picture_size} {grid} {spec.backbone}".encode()
         self.device = torch.device("cpu")  # on which the backbone runs
-
-    @property
-    def reader(self) -> Backbone | None:
-        return self.backbone
-
-    @property
-    def fingerprint(self) -> bytes:
-        return f"{self.picture_size} {self.grid} {self.spec.backbone}".encode()
 
     def normalise(self, items: Iterable[str]) -> list[str]:
         if not isinstance(items, str):
@@ -100,9 +93,7 @@ class PictureSource(Source):
     def _compute(self, pictures: Sequence[Picture]) -> Iterable[tuple[Picture, NDArray[Any]]]:
         """Rounded as in the cache, so that a caption does not depend on whether the picture is there."""
         with ThreadPoolExecutor(torch.get_num_threads()) as pool:
-            arrays = np.stack(
-                list(pool.map(lambda each: files.pixels(each.path, self.picture_size), pictures))
-            )
+            arrays = np.stack([*pool.map(lambda each: files.pixels(each.path, self.picture_size), pictures)])
         if self.backbone:
             with torch.autocast(self.device.type, enabled=False):
                 features = self.backbone.features(torch.from_numpy(arrays).to(self.device) / 255, self.grid)

@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, field
 from functools import cached_property
 
 import torch
@@ -17,21 +16,14 @@ from seq2lab.errors import UserError
 from seq2lab.sources import Source, SourceSpec, check_items
 
 
-@dataclass(frozen=True)
 class TextSource(Source):
     """The `Source` whose items are sentences, documents or strings of symbols. Its rows are token ids."""
 
-    tokenizer: Tokenizer
-    length_factor: float  # target tokens allowed for each source token
-    spec: SourceSpec = field(default_factory=SourceSpec)
-
-    @property
-    def reader(self) -> Tokenizer:
-        return self.tokenizer
-
-    @property
-    def fingerprint(self) -> bytes:
-        return self.tokenizer.model
+    def __init__(self, tokenizer: Tokenizer, length_factor: float, spec: SourceSpec | None = None) -> None:
+        self.tokenizer, self.spec = tokenizer, spec or SourceSpec()
+        self.length_factor = length_factor  # target tokens allowed for each source token
+        self.reader, self.fingerprint = tokenizer, tokenizer.model
+        self._encoding = SourceEncoding(self.spec.max_tokens, self.spec.tags)
 
     def normalise(self, items: Iterable[str]) -> list[str]:
         checked = check_items(items, "Text", self.spec.task.max_source_chars)
@@ -78,10 +70,6 @@ class TextSource(Source):
         """The vocabulary's pieces, and the characters of those that are no tags."""
         pieces = {label.strip(" ") for label in self.tokenizer.labels(list(self.tokenizer.pieces()))}
         return pieces, {" ", *TAG.sub("", "".join(pieces))}
-
-    @property
-    def _encoding(self) -> SourceEncoding:
-        return SourceEncoding(self.spec.max_tokens, self.spec.tags)
 
     def _with_tags(self, item: str) -> str:
         string, tab, tags = item.partition("\t")

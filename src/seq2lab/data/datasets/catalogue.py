@@ -148,15 +148,14 @@ class Shapes(Corpus):
         settings = self.split_seed, self.train_size, self.held_out_size
 
         def draw(folder: Path) -> None:
-            splits = shapes.write_scenes(folder, *settings)
-            named = {name: [(Path(p.source).name, *p[1:]) for p in pairs] for name, pairs in splits.items()}
-            (folder / "captions.json").write_text(json.dumps(named), encoding="utf-8")
+            (folder / "captions.json").write_text(json.dumps(shapes.write_scenes(folder, *settings)), "utf-8")
 
         code = file_digest(Path(shapes.__file__))[:8]
         folder = cached("-".join(map(str, ("shapes", *settings, code))), draw)
         splits = json.loads((folder / "captions.json").read_bytes())
-        return {
-            split: [Pair(str(folder / name), *rest) for name, *rest in rows] for split, rows in splits.items()
+        return {  # the pictures were drawn aside, and have moved since
+            split: [Pair(str(folder / Path(path).name), *rest) for path, *rest in rows]
+            for split, rows in splits.items()
         }
 
 

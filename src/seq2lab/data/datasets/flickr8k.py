@@ -1,7 +1,7 @@
 """The Flickr8k corpus with its published splits."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Sequence
 from pathlib import Path
 
 from seq2lab.data.lines import clean, printable, read_lines
@@ -22,54 +22,36 @@ _LINE = re.compile(r"(.+?)#\d+\s(.*)")
 
 def text_files(root: Path) -> list[Path]:
     """The file of captions, and then the lists of the training, validation and test photos."""
-    return [_text_file(root, name) for name in (_TOKENS, *_LISTS.values())]
+    return [_folder_with(root, _TEXT_FOLDERS, [name], name) / name for name in (_TOKENS, *_LISTS.values())]
 
 
 def read(root: Path) -> dict[str, list[Pair]]:
     """The splits "train", "valid" and "test". Photos that are in none of them are left out."""
     tokens, *lists = text_files(root)
-    captions: dict[str, list[Pair]] = {}
-    for pair in _read_tokens(tokens):
-        captions.setdefault(pair.source, []).append(pair)
+    captions: dict[str, list[tuple[str, int]]] = {}  # of each photo, with their lines
+    for number, line in enumerate(read_lines(tokens), 1):
+        if found := _LINE.fullmatch(line):
+            captions.setdefault(found[1], []).append((clean(found[2]), number))
+        elif clean(line):
+            raise UserError(f"{tokens}, line {number} is not a caption. Write it as: name.jpg#0 TAB caption.")
     splits: dict[str, list[Pair]] = {}
     for split, path in zip(_LISTS, lists, strict=True):
         names = list(filter(None, map(str.strip, read_lines(path))))
         if not names or (unknown := next((name for name in names if name not in captions), "")):
             cause = f"names {printable(unknown)}, which has no caption in {tokens}" if names else "is empty"
             raise UserError(f"{path} {cause}. Unpack Flickr8k_text.zip again.")
-        folder = _photo_folder(root, names)
-        splits[split] = [
-            pair._replace(source=str(folder / name)) for name in names for pair in captions[name]
-        ]
+        folder = _folder_with(root, _PHOTO_FOLDERS, names, f"photo such as {printable(names[0])}").resolve()
+        splits[split] = [Pair(str(folder / name), *caption) for name in names for caption in captions[name]]
     return splits
 
 
-def _read_tokens(path: Path) -> Iterator[Pair]:
-    """The name and the caption in each line of the form `name.jpg#0 TAB caption`."""
-    for number, line in enumerate(read_lines(path), 1):
-        if found := _LINE.fullmatch(line):
-            yield Pair(found[1], clean(found[2]), number)
-        elif clean(line):
-            raise UserError(f"{path}, line {number} is not a caption. Write it as: name.jpg#0 TAB caption.")
-
-
-def _text_file(root: Path, name: str) -> Path:
-    for folder in _TEXT_FOLDERS:
-        if (root / folder / name).is_file():
-            return root / folder / name
-    raise _wrong_root(root, name)
-
-
-def _photo_folder(root: Path, names: list[str]) -> Path:
-    for folder in _PHOTO_FOLDERS:
+def _folder_with(root: Path, folders: Sequence[str], names: Sequence[str], what: str) -> Path:
+    """The first of the `folders` that has any of the files `names`."""
+    for folder in folders:
         if any((root / folder / name).is_file() for name in names):
-            return (root / folder).resolve()
-    raise _wrong_root(root, f"photo such as {printable(names[0])}")
-
-
-def _wrong_root(root: Path, missing: str) -> UserError:
-    cause = f"{root} has no {missing}" if root.is_dir() else f"{root} is not a folder"
-    return UserError(
+            return root / folder
+    cause = f"{root} has no {what}" if root.is_dir() else f"{root} is not a folder"
+    raise UserError(
         f"{cause}. Unpack Flickr8k_text.zip and Flickr8k_Dataset.zip into one folder, and give that as "
         f"data.root. It needs {_TOKENS}, the three Flickr_8k.*Images.txt, and the photos in "
         "Flicker8k_Dataset/ or images/. A copy without those lists is read with data=files."

@@ -103,9 +103,8 @@ def write_scenes(folder: Path, seed: int, train_size: int, held_out_size: int) -
 
 def _scene(dice: Dice) -> Scene:
     steps_down = [dice.chance(0.5) for _ in range(dice.pick(_COUNTS) - 1)]
-    squares = _layout(dice, steps_down)
     objects: list[SceneObject] = []
-    for left, top, side in squares:
+    for left, top, side in _layout(dice, steps_down):
         unused = [colour for colour in COLOURS if all(colour != item.colour for item in objects)]
         objects.append(SceneObject(dice.pick(unused), dice.pick(SHAPES), left, top, side))
     return Scene(tuple(objects))

@@ -1,11 +1,11 @@
 """A corpus's pictures, known by their content. A copy under another name is then the same picture."""
 
-import hashlib
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from seq2lab.data.cache import file_digest
 from seq2lab.data.lines import clean
@@ -28,18 +28,12 @@ class Picture(NamedTuple):
         return cls(path, file_digest(path))
 
 
-class Pictures:
+class Pictures(list[Picture]):
     """The picture of each training pair. All have one length, so batches are sorted by caption alone."""
 
-    def __init__(self, pictures: Sequence[Picture]) -> None:
-        self._pictures = pictures
-        self.lengths = np.zeros(len(pictures), dtype=np.int64)
-
-    def __len__(self) -> int:
-        return len(self._pictures)
-
-    def __getitem__(self, index: int) -> Picture:
-        return self._pictures[index]
+    @property
+    def lengths(self) -> NDArray[np.int64]:
+        return np.zeros(len(self), dtype=np.int64)
 
 
 class ImageIndex:
@@ -51,15 +45,10 @@ class ImageIndex:
         self.by_digest = {picture.digest: picture for picture in reversed(by_path.values())}
         # A picture without any caption cannot be scored. In training it stays, to be counted as blank.
         digests = {path: picture.digest for path, picture in by_path.items()}
-        self.pairs = {
-            name: [
-                pair._replace(source=digests.get(pair.source, ""))
-                for pair in pairs
-                if name == "train" or clean(pair.target)
-            ]
-            for name, pairs in given.items()
-        }
-        self.digest = hashlib.sha256(repr(self.pairs).encode()).hexdigest()
+        self.pairs: dict[str, list[Pair]] = {}
+        for name, pairs in given.items():
+            kept = (pair for pair in pairs if name == "train" or clean(pair.target))
+            self.pairs[name] = [pair._replace(source=digests.get(pair.source, "")) for pair in kept]
 
     def with_paths(self, pairs: Iterable[Pair]) -> list[Pair]:
         return [pair._replace(source=str(self.by_digest[pair.source].path)) for pair in pairs]

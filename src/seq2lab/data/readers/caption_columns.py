@@ -8,12 +8,12 @@ from itertools import chain, islice
 
 from seq2lab.data.languages import length
 from seq2lab.data.lines import BOM, clean, printable
-from seq2lab.data.readers.answers import PairMaker, Picked, Several
-from seq2lab.data.readers.caption_rows import AFTER_NAME, names_picture
+from seq2lab.data.pictures.files import SUFFIXES
 from seq2lab.data.readers.cells import items, kinds_of, shown
 from seq2lab.data.readers.grid import TITLE_ROWS
+from seq2lab.data.readers.layout import PairMaker, Several
 from seq2lab.data.readers.names import distinct, listing
-from seq2lab.data.readers.request import SAMPLE, Request, Row, choose, setting
+from seq2lab.data.readers.request import SAMPLE, Picked, Request, Row, choose, setting
 from seq2lab.data.readers.split_column import find_split_column, split_of
 from seq2lab.errors import UserError
 
@@ -27,12 +27,17 @@ _CAPTION_HEADINGS = (
     {"text", "sentence", "comment", "description", "alttext", "raw", "reference"},
 )
 
+# The end of a picture's name. Flickr's token file adds the caption's id, as in name.jpg#0 or name.jpg#zh#0.
+ENDING = rf"(?i:{'|'.join(map(re.escape, sorted(SUFFIXES)))})(?:\.\d)?(?:#[\w-]+)*"
+_ENDS_AS_NAME = re.compile(ENDING + "$")
+AFTER_NAME = re.compile(rf'{ENDING}"?(\| | *[\t,;|]|[ \u3000])')
+
 _CHOOSE = f"Choose the columns with {setting('PICTURE', 'CAPTION')}."
 _LONGEST_HEADING = 4  # words
 _FLAGS = ("is_precanned", "is_rejected", "precanned", "rejected")  # VizWiz's stock sentences and spam
 
 # A row's line, its picture's name, its captions (cleaned, and none of them blank) and its split.
-Entry = tuple[int, str, list[str], str | None]
+CaptionRow = tuple[int, str, list[str], str | None]
 
 
 class CaptionRequest(Request):
@@ -48,7 +53,7 @@ class CaptionRequest(Request):
         return super()._find(names, side, doubtful)[: None if self.columns else 1]
 
 
-def pick_entries(request: Request, rows: Iterable[Row]) -> Iterator[Entry]:
+def pick_rows(request: Request, rows: Iterable[Row]) -> Iterator[CaptionRow]:
     """The first rows decide which columns are read. data.columns has the picture's, then the captions'."""
     path, columns = request.path, request.columns
     rows = _with_header(request, (row for row in rows if any(map(_text, row[1].values()))))
@@ -123,9 +128,7 @@ class _Table:
     def __init__(self, request: Request, sample: Sequence[Row]) -> None:
         self.request, self.path = request, request.path
         self.names = list(dict.fromkeys(name for _, cells in sample for name in cells))
-        self.cells = {
-            name: [cells[name] for _, cells in sample if _text(cells.get(name))] for name in self.names
-        }
+        self.cells = {name: [row[name] for _, row in sample if _text(row.get(name))] for name in self.names}
 
     def named(self, column: str | int) -> str:
         if (found := self.request.position(column, self.names)) is None:
@@ -210,6 +213,10 @@ def _is_address(cell: str) -> bool:
 def _best(names: Sequence[str], groups: Sequence[set[str]]) -> list[str]:
     """The names in the first group that has any."""
     return next(filter(None, ([name for name in names if _stem(name) in group] for group in groups)), [])
+
+
+def names_picture(cell: str) -> bool:
+    return bool(_ENDS_AS_NAME.search(cell.strip()))
 
 
 def _is_file(cell: object) -> bool:

@@ -9,14 +9,13 @@ from typing import Literal
 
 from seq2lab.data.languages import is_language, length
 from seq2lab.data.lines import BOM
-from seq2lab.data.readers.request import Row
+from seq2lab.data.readers.request import Column, Row
 
 _STRING = r"""'[^'\\\n]*(?:\\.[^'\\\n]*)*'|"[^"\\\n]*(?:\\.[^"\\\n]*)*\""""
 _TOKEN = re.compile(rf"{_STRING}|[\[\]()]")
 # Unlike ("Hello"), a tuple has a comma. NumPy writes a list without any.
 _WRITTEN_LIST = re.compile(rf"\s*(?=\[|\((?:{_STRING}),)(?:{_STRING}|[\[\]()\s,]|None|nan|null)+")
 
-Column = Sequence[str]  # its first cells
 Kind = Literal["text", "labels", "numbers", "blank"]
 
 # Numbers, dates, identifiers such as "doc1:17" or "ted_talk", and addresses.
@@ -96,11 +95,10 @@ def columns_of(sample: Sequence[Row]) -> dict[str, Column]:
 def kinds_of(columns: Sequence[Column]) -> list[Kind]:
     """A row that only repeats another, under whatever id, does not make labels of its sentences."""
     kinds = [_kind(column) for column in columns]
-    worded = [i for i, kind in enumerate(kinds) if kind in ("text", "labels")]
-    if "labels" in kinds:
-        rows = set(zip(*(columns[i] for i in worded), strict=True))
-        for i, column in zip(worded, zip(*rows, strict=True), strict=True):
-            kinds[i] = "labels" if _are_labels(_filled(column)) else "text"
+    worded = [i for i, kind in enumerate(kinds) if kind == "text"]
+    rows = set(zip(*(columns[i] for i in worded), strict=True))
+    for i, column in zip(worded, zip(*rows, strict=True), strict=True):
+        kinds[i] = "labels" if _are_labels(_filled(column)) else "text"
     return kinds
 
 
@@ -108,9 +106,7 @@ def _kind(column: Column) -> Kind:
     cells = _filled(column)
     if not cells:
         return "blank"
-    if sum(bool(_NUMBER.fullmatch(cell)) for cell in cells) * 2 >= len(cells):
-        return "numbers"
-    return "labels" if _are_labels(cells) else "text"
+    return "numbers" if sum(bool(_NUMBER.fullmatch(cell)) for cell in cells) * 2 >= len(cells) else "text"
 
 
 def _are_labels(cells: Sequence[str]) -> bool:

@@ -7,16 +7,15 @@ from itertools import chain, combinations, product
 from seq2lab.data.languages import TARGET_NAMES, is_language, language_name
 from seq2lab.data.lines import printable
 from seq2lab.data.readers import names
-from seq2lab.data.readers.answers import Picked
 from seq2lab.data.readers.cells import are_tags, columns_of, is_credit, kinds_of, names_languages, shown
 from seq2lab.data.readers.direction import Direction, contradicts, find_direction
 from seq2lab.data.readers.names import fold, listing
-from seq2lab.data.readers.request import SIDES, SOURCE, TARGET, Request, Row, choose, setting
+from seq2lab.data.readers.request import SIDES, SOURCE, TARGET, Picked, Request, Row, choose, setting
 from seq2lab.data.symbols import is_spaced
 from seq2lab.errors import UserError
 
 _CHOOSE = f"Choose the columns with {setting('SOURCE', 'TARGET')}."
-_TAGS_OR_CHOOSE = f"If one holds tags, name it, as in data.features_column=3. Otherwise c{_CHOOSE[1:]}"
+_NAME_TAGS = f"If one holds tags, name it, as in data.features_column=3. Otherwise c{_CHOOSE[1:]}"
 _TAG_NAMES = ("tags", "tag", "features", "feats", "msd")
 _ORIGINS = ("source", "src")  # such a column may only say where a text is from
 
@@ -33,9 +32,7 @@ class Table:
         self.direction: Direction | None = None  # known once the columns are chosen
         shapes = list(dict.fromkeys(tuple(cells) for _, cells in sample))
         self.seen = list(dict.fromkeys(chain(*shapes)))
-        self.other_varieties = (
-            set() if request.columns else names.other_varieties(self.seen, request.languages)
-        )
+        self.other_varieties = names.other_varieties(self.seen, () if request.columns else request.languages)
         # Names for one language compete only if a row has them together. Others are spellings of it.
         own = [{n for n in self.seen if request.is_named(n, side)} - self.other_varieties for side in SIDES]
         kept = [max((each.intersection(shape) for shape in shapes), key=len) for each in own]
@@ -116,11 +113,9 @@ class Table:
 
     def _choose_by_content(self) -> tuple[list[str], list[str]]:
         request, columns = self.request, self.columns
-        texts = [
-            name for name, kind in self.kinds.items() if kind != "blank" and not is_credit(columns[name])
-        ]
+        texts = [name for name in columns if self.kinds[name] != "blank" and not is_credit(columns[name])]
         if len(texts) > 2 and request.task.has_symbols:
-            raise UserError(f"{request.path} has the columns {listing(texts)}. {_TAGS_OR_CHOOSE}")
+            raise UserError(f"{request.path} has the columns {listing(texts)}. {_NAME_TAGS}")
         if len(texts) > 2:
             labels = [name for name in texts if len(columns[name]) > 1 and names_languages(columns[name])]
             texts = [name for name in texts if name in self.texts and name not in labels]
@@ -142,8 +137,11 @@ class Table:
                 request.note(
                     f"the spaced symbols are read as the source. If they are not, set {turned}", warn=True
                 )
-            self.direction = find_direction(request, {name: columns[name] for name in texts})
-            return texts[::-1] if self.direction.backward else texts, []
+            self.direction = find_direction(request, [columns[name] for name in texts])
+            if self.direction.backward:
+                first, texts = language_name(request.languages[TARGET]), texts[::-1]
+                request.note(f"{first} comes first, by the {self.direction.evidence}")
+            return texts, []
         if texts and request.may_copy:
             return texts * 2, []
         aligned = "PREFIX.LANG" if request.task.translates else "PREFIX.source and PREFIX.target"
@@ -158,9 +156,7 @@ class Table:
         for name, column in self.columns.items():
             has_tags = fold(name) in _TAG_NAMES or are_tags(column)
             if name not in chosen and self.kinds[name] != "blank" and has_tags:
-                raise UserError(
-                    f"{self.request.path} also has the column {printable(name)}. {_TAGS_OR_CHOOSE}"
-                )
+                raise UserError(f"{self.request.path} also has the column {printable(name)}. {_NAME_TAGS}")
 
     def _find(self, without: set[str]) -> list[str | None]:
         usable = [name for name in self.columns if name not in without]
@@ -186,9 +182,7 @@ class Table:
         """Stop if a column that was passed over has as good a claim as a chosen one."""
         request, spare = self.request, [name for name in self.texts if name not in chosen]
         if chosen[SOURCE] == chosen[TARGET] and not request.autoencode:
-            others = [
-                name for name in self.columns if name not in self.ids and name.strip() and name not in chosen
-            ]
+            others = [name for name in self.columns if name.strip() and name not in (*self.ids, *chosen)]
             request.allow_copying(f"column {chosen[SOURCE]}", others, _CHOOSE)
         for side, name, other in zip(SIDES, chosen, chosen[::-1], strict=True):
             if "." not in name and names.is_id(name):

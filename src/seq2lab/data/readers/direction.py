@@ -9,8 +9,7 @@ from seq2lab.data.compression import plain_name
 from seq2lab.data.languages import base_language, language_name, script_share
 from seq2lab.data.lines import clean, printable
 from seq2lab.data.pairs import Pair
-from seq2lab.data.readers.cells import Column
-from seq2lab.data.readers.request import SIDES, SOURCE, TARGET, Request, setting
+from seq2lab.data.readers.request import SIDES, SOURCE, Column, Request, setting
 from seq2lab.errors import UserError
 
 _WEAK = ("name", "position")  # kinds of evidence, the better one first
@@ -62,14 +61,6 @@ def check_scripts(
         request.note(f"{fault} It is read all the same, as it was asked for.", warn=True)
 
 
-def find_direction(request: Request, columns: dict[str, Column]) -> Direction:
-    """Which way round two columns without names lie."""
-    direction = _direction(request, list(columns.values()))
-    if direction.backward:
-        request.note(f"{language_name(request.languages[TARGET])} comes first, by the {direction.evidence}")
-    return direction
-
-
 def must_turn(request: Request, own: Direction, corpus: Sequence[Direction]) -> bool:
     """Whether a table with little to show its direction must be turned round, to agree with the others."""
     if own.evidence not in _WEAK or own.lean == own.backward:
@@ -90,7 +81,8 @@ def must_turn(request: Request, own: Direction, corpus: Sequence[Direction]) -> 
     )
 
 
-def _direction(request: Request, columns: Sequence[Column]) -> Direction:
+def find_direction(request: Request, columns: Sequence[Column]) -> Direction:
+    """Which way round two columns without names lie."""
     fits_backward = _fit(request, columns[::-1])
     if _fit(request, columns) != fits_backward:
         return Direction(request.path, fits_backward, "scripts")

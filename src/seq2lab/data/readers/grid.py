@@ -7,9 +7,9 @@ from itertools import chain, islice
 from statistics import median, mode
 
 from seq2lab.data.languages import length
-from seq2lab.data.readers.cells import Column, is_credit, is_language_name, kinds_of, names_languages
+from seq2lab.data.readers.cells import is_credit, is_language_name, kinds_of, names_languages
 from seq2lab.data.readers.names import distinct, is_heading, listing, unnumbered
-from seq2lab.data.readers.request import SAMPLE, SIDES, Request, Row, setting
+from seq2lab.data.readers.request import SAMPLE, SIDES, Column, Request, Row, setting
 from seq2lab.errors import UserError
 
 GridRow = tuple[int, list[str]]  # its line and its cells
@@ -131,11 +131,7 @@ def _looks_like_header(request: Request, rows: Sequence[GridRow]) -> bool:
     counting = [str(number) for number in range(len(cells))]
     if len(cells) > 1 and cells in (counting, ["", *counting[:-1]]):  # pandas' names, or a pair of numbers
         return bool(texts)
-    if (
-        request.task.has_long_sources
-        and columns
-        and max(median(map(length, c)) for c in columns) >= _DOCUMENT
-    ):
+    if request.task.has_long_sources and any(median(map(length, column)) >= _DOCUMENT for column in columns):
         return len(cells) > 1 and all(length(cell) <= 3 for cell in cells) and any(cells)
     sentences = len(texts) >= _ENOUGH_TEXTS and all(t[0].isupper() or not t[-1].isalnum() for t in texts)
     return sentences and all(re.fullmatch(r"[a-z][a-z0-9_]*", cell) for cell in cells)

@@ -76,10 +76,8 @@ class Entries:
             )
         if any(self.word(word, answer) != word for word, answer in sample):
             request.note("word(2) is read as a further answer for word")
-        if (
-            not request.columns
-            and sum(bool(_NUMBER_FIRST.match(a)) for _, a in sample) * 10 > len(sample) * 9
-        ):
+        with_number = sum(bool(_NUMBER_FIRST.match(answer)) for _, answer in sample)
+        if not request.columns and with_number * 10 > len(sample) * 9:
             raise UserError(
                 f"{request.path} has a probability or another number before each answer. Take "
                 r"those out: sed -E 's/(\s+[0-9][0-9.e-]*)+(\s)/\2/' FILE > lexicon.txt. If the numbers "
@@ -103,9 +101,7 @@ class Entries:
 
     def doubtful(self, sample: Sequence[tuple[str, str]]) -> str:
         """A cell such as "colour, color", which may be one answer or several; "" if there is none."""
-        cells = {
-            answer: _divided(word, answer) for word, cell in sample for answer in self.answers(word, cell)
-        }
+        cells = {text: _divided(word, text) for word, cell in sample for text in self.answers(word, cell)}
         divided = [cell for cell, parts in cells.items() if len(parts) > 1]
         # Where most rows have such marks between texts that differ, they are the answer's own syntax.
         are_rare = len(divided) * 2 <= len(cells)

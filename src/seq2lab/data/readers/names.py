@@ -59,10 +59,11 @@ def rank_by_role(name: str, side: int, usual: Sequence[str]) -> int | None:
     return BY_ROLE + len(usual) if words[0] in _ROLES[side] else None
 
 
-def language_of(name: str) -> str:
-    """The language that a name such as "text_fr" or "French" stands for, or "" if it says more or less."""
+def may_be(name: str, code: str) -> bool:
+    """Whether a column may be in the language `code`, as its name is not another's, like "text_fr"."""
     words = " ".join(word for word in _words(name.rpartition(".")[2]) if word not in _FILLERS)
-    return next((base_language(each) for each in (words, words.replace(" ", "-")) if is_language(each)), "")
+    language = next(filter(is_language, (words, words.replace(" ", "-"))), code)
+    return base_language(language) == base_language(code)
 
 
 def other_varieties(names: Sequence[str], languages: Sequence[str]) -> set[str]:

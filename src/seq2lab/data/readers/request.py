@@ -8,24 +8,16 @@ from pathlib import Path
 from typing import Literal
 
 from seq2lab.data.kinds import TRANSLATION, Task
-from seq2lab.data.languages import base_language
 from seq2lab.data.lines import MAX_LINE_CHARS, printable
-from seq2lab.data.readers.names import (
-    BY_ROLE,
-    fold,
-    language_of,
-    listing,
-    rank,
-    rank_as,
-    rank_by_role,
-    unnumbered,
-)
+from seq2lab.data.readers.names import BY_ROLE, fold, listing, may_be, rank, rank_as, rank_by_role, unnumbered
 from seq2lab.errors import UserError
 
 SOURCE, TARGET = SIDES = (0, 1)
 SAMPLE = 1000  # rows looked at to decide how a file is laid out
 
 Row = tuple[int, dict[str, object]]  # what every reader yields: a line's number, and its cells by name
+Column = Sequence[str]  # its first cells
+Picked = tuple[int, object, object]  # a line's number, and its source's and target's cells
 Lists = Literal["join", "alternatives"]  # what a list in a target's cell means
 Notes = dict[tuple[str, bool], list[str]]  # for each remark, and whether it warns, the names of its files
 
@@ -148,8 +140,7 @@ class Request:
 
     def allow_copying(self, both: str, others: Sequence[str], remedy: str) -> None:
         """One column or file is both sides only if each of the `others` is named as another language."""
-        own = base_language(self.languages[SOURCE])
-        if rivals := [name for name in others if language_of(name) in ("", own)]:
+        if rivals := [name for name in others if may_be(name, self.languages[SOURCE])]:
             raise UserError(
                 f"{self.path}: {printable(both)} would be both the source and the target, though there is "
                 f"also {listing(rivals)}. {remedy} For an autoencoder, set data.autoencode=true."
@@ -169,12 +160,9 @@ class Request:
         """The positions of the names that fit best."""
         if (number := self.number(side)) is not None:
             return [number] if number < len(names) else []
-        ranks = {
-            i: (found, i in doubtful)
-            for i, name in enumerate(names)
-            if (found := self._rank(name, side)) is not None
-        }
-        return [i for i in ranks if ranks[i] == min(ranks.values())]
+        ranks = (self._rank(name, side) for name in names)
+        fits = {i: (found, i in doubtful) for i, found in enumerate(ranks) if found is not None}
+        return [i for i in fits if fits[i] == min(fits.values())]
 
     def _rank(self, name: str, side: int) -> int | None:
         if self.columns:

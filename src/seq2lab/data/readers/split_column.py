@@ -5,9 +5,9 @@ from itertools import chain
 from pathlib import Path
 
 from seq2lab.data.pairs import Pair
-from seq2lab.data.readers.cells import Column, shown
+from seq2lab.data.readers.cells import shown
 from seq2lab.data.readers.names import leaf, listing
-from seq2lab.data.readers.request import Request, setting
+from seq2lab.data.readers.request import Column, Request, setting
 from seq2lab.errors import UserError
 
 SPLIT_NAMES = {

@@ -102,14 +102,12 @@ def _pieces(request: Request, segment: Element | None, unit: Element) -> Iterato
 def _is_break(code: Element, unit: Element) -> bool:
     if code.tag == "cp":  # a control character
         return True
-    stored = [
-        data.text for data in unit.findall("originalData/data") if data.get("id") == code.get("dataRef")
-    ]
+    originals = unit.findall("originalData/data")
+    stored = [data.text for data in originals if data.get("id") == code.get("dataRef")]
     described = [code.get(name) for name in ("type", "ctype", "subType", "equiv", "equiv-text", "disp")]
     # Of the original markup's attributes only a type says what it is, unlike style="line-height: 2".
-    said = [
-        re.sub(r'(c?type="[^"]*")|"[^"]*"', r"\1", text) for text in (code.text, *stored, *described) if text
-    ]
+    texts = filter(None, (code.text, *stored, *described))
+    said = [re.sub(r'(c?type="[^"]*")|"[^"]*"', r"\1", text) for text in texts]
     return any(text.isspace() or _BREAK.search(text) for text in said)
 
 

@@ -158,6 +158,7 @@ _OUT = ("outdoors", "relative")
 _WARES = (*GOODS, *EDIBLE, "drink")
 _SIGHTS = (*LIVING, "vehicle", "home", "thing")
 _LIKED = (*EDIBLE, "drink", "animal", "text", "clothing", "relative")
+_CONNAITRE = "connais connais connaît connaissons connaissez connaissent"
 
 VERBS = (
     Verb("eat", "manger", LIVING, EDIBLE, _ANYWHERE),
@@ -165,14 +166,7 @@ VERBS = (
     Verb("have", "ai as a avons avez ont", PEOPLE, (*OWNABLE, "relative"), definite=0, stative=True),
     Verb("want", "veux veux veut voulons voulez veulent", PEOPLE, _WARES, definite=0.3, stative=True),
     Verb("see", "vois vois voit voyons voyez voient", LIVING, _SIGHTS, ("outdoors",), stative=True),
-    Verb(
-        "know",
-        "connais connais connaît connaissons connaissez connaissent",
-        PEOPLE,
-        (*PEOPLE, "venue"),
-        definite=0.9,
-        stative=True,
-    ),
+    Verb("know", _CONNAITRE, PEOPLE, (*PEOPLE, "venue"), definite=0.9, stative=True),
     Verb("like", "aimer", PEOPLE, _LIKED, stative=True, liking=True),
     Verb("love", "adorer", PEOPLE, _LIKED, stative=True, liking=True),
     Verb("hate", "détester", PEOPLE, _LIKED, stative=True, liking=True),

@@ -11,17 +11,14 @@ _BEFORE_VOWEL = {
     "nouveau": "nouvel",
     "vieux": "vieil",
 }
-_ENGLISH_PLURALS = {"man": "men", "woman": "women", "child": "children", "mouse": "mice"}
+_ENGLISH_IRREGULAR = {"have": "has", "man": "men", "woman": "women", "child": "children", "mouse": "mice"}
 _ENGLISH_DOUBLING = ("run", "swim")
-_FRENCH_PLURALS = {"hibou": "hiboux"}
 
 
 def english_s(word: str) -> str:
     """The plural of a noun, or the third person singular of a verb."""
-    if word == "have":
-        return "has"
-    if word in _ENGLISH_PLURALS:
-        return _ENGLISH_PLURALS[word]
+    if word in _ENGLISH_IRREGULAR:
+        return _ENGLISH_IRREGULAR[word]
     if word.endswith(("s", "x", "ch", "sh", "go", "to")):
         return word + "es"
     if word.endswith("y") and word[-2] not in "aeiou":
@@ -43,13 +40,11 @@ def liaison_form(french: str, following: str) -> str:
 
 
 def french_plural(word: str) -> str:
-    if word in _FRENCH_PLURALS:
-        return _FRENCH_PLURALS[word]
     if word.endswith(("s", "x")):
         return word
     if word.endswith("al"):
         return word[:-2] + "aux"
-    return word + ("x" if word.endswith("eau") else "s")
+    return word + ("x" if word.endswith(("eau", "hibou")) else "s")
 
 
 def french_present(infinitive: str) -> tuple[str, ...]:

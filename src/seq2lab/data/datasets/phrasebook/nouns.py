@@ -63,11 +63,8 @@ def noun_phrase(
     """
     noun = dice.pick(nouns_of(kinds))
     is_definite = dice.chance(definite) or (noun.kind in lexicon.FAMILY and definite > 0)
-    plural = (
-        countable
-        and noun.kind not in (*lexicon.UNCOUNTABLE, *lexicon.PLACES, "parent")
-        and (dice.chance(0.25) or (liked and not is_definite))
-    )
+    has_plural = countable and noun.kind not in (*lexicon.UNCOUNTABLE, *lexicon.PLACES, "parent")
+    plural = has_plural and (dice.chance(0.25) or (liked and not is_definite))
     head = _described(dice, noun, plural, sides)
     if is_definite:
         determiner = _definite(dice, noun, plural, head)

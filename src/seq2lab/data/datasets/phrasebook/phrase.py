@@ -6,7 +6,8 @@ from seq2lab.data.datasets.phrasebook.morphology import starts_with_vowel
 
 Links = tuple[tuple[int, int], ...]
 
-_ELIDING = {"le", "la", "de", "je", "ne", "que", "ce", "si"}
+_ELIDING = {"le", "la", "de", "je", "ne", "que", "ce"}
+_IL = ("il", "ils")  # the only words before which "si" elides
 _CONTRACTIONS = {("à", "le"): "au", ("à", "les"): "aux", ("de", "le"): "du", ("de", "les"): "des"}
 
 
@@ -57,12 +58,9 @@ def spell(sentence: Phrase, mark: str) -> Example:
     links = sorted([(index[word], j) for j, (_, origin) in enumerate(french) for word in origin])
     source = " ".join([word.text for word in sentence.english]) + mark
     target = " ".join([text for text, _ in french]) + (mark if mark == "." else " " + mark)
-    return Example(
-        source=source[0].upper() + source[1:],
-        target=target[0].upper() + target[1:],
-        links=tuple(links),
-        content_links=tuple([link for link in links if sentence.english[link[0]].content]),
-    )
+    content_links = [link for link in links if sentence.english[link[0]].content]
+    source, target = (text[0].upper() + text[1:] for text in (source, target))
+    return Example(source, target, tuple(links), tuple(content_links))
 
 
 def _contract(words: list[French]) -> list[French]:
@@ -70,7 +68,7 @@ def _contract(words: list[French]) -> list[French]:
     done = [words[-1]]
     for text, origin in words[-2::-1]:
         following, following_origin = done[-1]
-        if text in _ELIDING and _elides(text, following):
+        if (text in _ELIDING and starts_with_vowel(following)) or (text == "si" and following in _IL):
             joined = f"{text[:-1]}'{following}"
         elif (text, following) in _CONTRACTIONS:
             joined = _CONTRACTIONS[text, following]
@@ -79,7 +77,3 @@ def _contract(words: list[French]) -> list[French]:
             continue
         done[-1] = (joined, tuple(dict.fromkeys(origin + following_origin)))
     return done[::-1]
-
-
-def _elides(word: str, following: str) -> bool:
-    return following in ("il", "ils") if word == "si" else starts_with_vowel(following)
