@@ -60,6 +60,8 @@ class TextSource(Source):
         string = TAG.sub("", text)
         if self.spec.task.has_symbols:
             is_new = not characters.issuperset(string) or UNK in self.tokenizer.encode([text])[0]
+        elif characters.issuperset(string):  # most lines need no closer look
+            return None
         else:  # a foreign name or a rare character is no cause for doubt
             letters = [character in characters for character in string if character.isalpha()]
             is_new = 2 * sum(letters) < len(letters)
