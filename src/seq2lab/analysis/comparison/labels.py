@@ -1,8 +1,7 @@
 """Labelling groups by the overrides in which they differ: hidden_size=512, not each layer that follows it."""
 
 import re
-from collections.abc import Sequence
-from functools import partial
+from collections.abc import Callable, Iterable, Sequence
 from itertools import combinations
 from pathlib import PurePath
 from typing import NamedTuple
@@ -60,22 +59,25 @@ def label_groups(groups: Sequence[Group]) -> None:
             if len(set(details := describe(alike))) > 1:
                 for group, detail in zip(alike, details, strict=True):
                     group.label += f" ({detail})" if detail else ""
-    for group, label in zip(groups, _rounded([group.label for group in groups]), strict=True):
+    rounded = _told_apart([group.label for group in groups], _rounded, range(3, 17))
+    for group, label in zip(groups, rounded, strict=True):
         group.exact_label, group.label = group.label, label
 
 
-def _rounded(labels: Sequence[str]) -> list[str]:
-    """With three significant digits of a sweeper's numbers, or as many as tell the labels apart."""
-    for digits in range(3, 17):
-        short = [_LONG_NUMBER.sub(partial(_round, digits), label) for label in labels]
-        if len(set(short)) == len(set(labels)):
-            return short
-    return list(labels)
+def _told_apart(values: list[str], shorten: Callable[[str, int], str], lengths: Iterable[int]) -> list[str]:
+    """The values, shortened to the first of the `lengths` that still tells them apart."""
+    versions = ([shorten(value, length) for value in values] for length in lengths)
+    return next((short for short in versions if len(set(short)) == len(set(values))), values)
 
 
-def _round(digits: int, number: re.Match[str]) -> str:
-    short = f"{float(number[0]):.{digits}g}"
-    return number[0] if short == "1" or "+" in short else short  # a decay of 0.99995 is not 1
+def _rounded(label: str, digits: int) -> str:
+    """With so many significant digits of a sweeper's numbers."""
+
+    def rounded(number: re.Match[str]) -> str:
+        short = f"{float(number[0]):.{digits}g}"
+        return number[0] if short == "1" or "+" in short else short  # a decay of 0.99995 is not 1
+
+    return _LONG_NUMBER.sub(rounded, label)
 
 
 def says_all(label: str, settings: dict[str, str]) -> bool:
@@ -86,13 +88,12 @@ def says_all(label: str, settings: dict[str, str]) -> bool:
 
 def differing_settings(groups: Sequence[Group]) -> list[dict[str, str]]:
     """For each group, under short names: the causes of the differences, then all else that differs."""
-    described, known = _causing_settings(groups), [group.identity.settings for group in groups]
+    described = _causing_settings(groups)
     keys = [key for one, other in combinations(groups, 2) for key in one.runs[0].differences(other.runs[0])]
-    for key in dict.fromkeys(keys):
-        if key not in CORPUS_PATHS:
-            for own, values in zip(described, known, strict=True):
-                if key in values:
-                    own.setdefault(_short_name(key), values[key])
+    for own, group in zip(described, groups, strict=True):
+        for key in dict.fromkeys(keys):
+            if key in group.identity.settings and key not in CORPUS_PATHS:
+                own.setdefault(_short_name(key), group.identity.settings[key])
     return described
 
 
@@ -170,12 +171,8 @@ def _short_name(key: str) -> str:
 
 def _shortened(key: str, values: list[str]) -> list[str]:
     """Of paths and classes, as few of the last parts as tell them apart."""
-    classes = [value.rpartition(".")[2] for value in values]
-    if key.endswith("._target_") and len(set(classes)) == len(set(values)):
-        return classes
+    if key.endswith("._target_"):
+        return _told_apart(values, lambda name, kept: ".".join(name.split(".")[-kept:]), [1])
     if key in ("init_from", *CORPUS_PATHS) and not any(value.startswith("[") for value in values):
-        for kept in (1, 2, 3):
-            ends = [str(PurePath(*PurePath(value).parts[-kept:])) for value in values]
-            if len(set(ends)) == len(set(values)):
-                return ends
+        return _told_apart(values, lambda path, kept: str(PurePath(*PurePath(path).parts[-kept:])), [1, 2, 3])
     return values
