@@ -247,9 +247,8 @@ def _learn_tokenizers(
     def learn(*sides: list[str]) -> Tokenizer:
         # Spaces separate the symbols of a shared vocabulary only if they do so on both sides.
         spaced = settings.name == "symbols" and all(is_spaced([side[row] for row in rows]) for side in sides)
-        return learn_tokenizer(
-            [*chain(*sides)], settings.name, settings.vocab_size, splits.train_size, spaced
-        )
+        texts = list(chain(*sides))
+        return learn_tokenizer(texts, settings.name, settings.vocab_size, splits.train_size, spaced)
 
     if settings.shared:
         both = learn(sources, targets)

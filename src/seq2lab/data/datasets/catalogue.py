@@ -125,10 +125,9 @@ class CmuDict(Published):
         _check_task(self, "cmudict", TRANSDUCTION)
 
     def as_files(self) -> Files:
-        released: dict[str, Any] = {
-            split: str(user_path(self.root or "") / f"cmudict-0.7b.{ending}")
-            for split, ending in (("train", "train-dev-20-21"), ("valid", "train-dev-1-21"), ("test", "test"))
-        }
+        prefix = user_path(self.root or "") / "cmudict-0.7b"
+        endings = {"train": "train-dev-20-21", "valid": "train-dev-1-21", "test": "test"}
+        released: dict[str, Any] = {split: f"{prefix}.{ending}" for split, ending in endings.items()}
         is_released = self.root and Path(released["train"]).exists()
         return Files(source_kind="symbols", **(released if is_released else self.tables("tsv")))
 

@@ -196,10 +196,10 @@ class _Locator:
 
 def _listing(folder: str) -> dict[str, list[str]]:
     """A folder's entries, under their names in one spelling."""
-    entries: dict[str, list[str]] = {}
+    entries = defaultdict(list)
     with suppress(OSError, ValueError):
         for entry in os.listdir(folder):  # noqa: PTH208
-            entries.setdefault(_composed(entry).lower(), []).append(entry)
+            entries[_composed(entry).lower()].append(entry)
     return entries
 
 

@@ -49,7 +49,13 @@ def named_rows(request: Request, rows: Iterable[GridRow], punctuated: bool = Fal
             # Where rows have a column for notes, a split sentence spills into it and leaves the end blank.
             spilt = len(cells) > max(usual, len(names)) and usual > last_side + 1
             if any(map(str.strip, cells[min(last_side + 1, width) if spilt else width :])):
-                raise _too_wide(request, line, len(cells), width, bool(header))
+                text = "sentence" if request.task.translates else "cell"
+                notes = "name their column in the header" if header else f"add {setting('SOURCE', 'TARGET')}"
+                raise UserError(
+                    f"{request.path}, line {line} has {len(cells)} cells where the table has {width}. If a "
+                    f"{text} holds the separator, put it in double quotes or take the separator out. If the "
+                    f"extra cells are only notes, {notes}."
+                )
         yield line, dict(zip(names, cells + padding))  # noqa: B905  any keyword slows zip down
 
 
@@ -165,13 +171,3 @@ def _filled_width(request: Request, header: Sequence[str], columns: Sequence[Col
     filled = [i for i, kind in enumerate(kinds_of(columns)) if kind not in unused or is_credit(columns[i])]
     named = [i for i, name in enumerate(header) if name.strip()]
     return max([0, *filled, *named, *_sides(request, header)]) + 1
-
-
-def _too_wide(request: Request, line: int, cells: int, width: int, has_header: bool) -> UserError:
-    text = "sentence" if request.task.translates else "cell"
-    notes = "name their column in the header" if has_header else f"add {setting('SOURCE', 'TARGET')}"
-    return UserError(
-        f"{request.path}, line {line} has {cells} cells where the table has {width}. If a {text} holds "
-        f"the separator, put it in double quotes or take the separator out. If the extra cells are only "
-        f"notes, {notes}."
-    )
