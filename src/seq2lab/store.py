@@ -133,9 +133,7 @@ def _copy_backbone(backbone: Backbone, folder: Path) -> None:
 
 
 def save_weights(model: Model, path: Path) -> None:
-    weights = {
-        name: tensor.detach().cpu().contiguous() for name, tensor in _own_tensors(model.network).items()
-    }
+    weights = {name: each.detach().cpu().contiguous() for name, each in _own_tensors(model.network).items()}
     checksum = _checksum(model.spec, [each.model for each in model.tokenizers if each], weights)
     build = partial(new_model, model.spec, model.reader, model.target_tokenizer)
     try:
@@ -211,7 +209,8 @@ def _described(build: Callable[[], Model], weights: Mapping[str, Tensor]) -> Seq
         if "meta" not in str(error):
             raise
         described = build()  # a user's constructor reads a tensor's value
-    if _shapes(weights) != _shapes(_own_tensors(described.network)):
+    shapes = {name: each.shape for name, each in _own_tensors(described.network).items()}
+    if shapes != {name: each.shape for name, each in weights.items()}:
         raise UserError(
             "Its weights do not fit the network that it describes: it is damaged, or a plugin has changed."
         )
@@ -273,9 +272,7 @@ def read_spec(folder: Path) -> Spec:
 class _Uninitialised(TorchFunctionMode):
     """Zeros in place of random weights. Drawing is slow, and on the meta device imports torch's compiler."""
 
-    def __torch_function__(
-        self, func: Callable[..., Any], types: Any, args: Any = (), kwargs: Any = None
-    ) -> Any:
+    def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
         if getattr(func, "__name__", "") in ("normal_", "uniform_", "kaiming_uniform_"):
             tensor = args[0] if args else kwargs["tensor"]
             if tensor.is_meta or isinstance(tensor, torch.nn.Parameter):
@@ -288,13 +285,7 @@ def _own_tensors(network: Seq2Seq) -> dict[str, Tensor]:
     """The network's state, with a tied weight under its first name only."""
     first_names: dict[int, str] = {}
     state = network.state_dict(keep_vars=True)
-    return {
-        name: tensor for name, tensor in state.items() if first_names.setdefault(id(tensor), name) == name
-    }
-
-
-def _shapes(weights: Mapping[str, Tensor]) -> dict[str, tuple[int, ...]]:
-    return {name: tuple(tensor.shape) for name, tensor in weights.items()}
+    return {name: each for name, each in state.items() if first_names.setdefault(id(each), name) == name}
 
 
 def _checksum(spec: Spec, tokenizers: list[bytes], weights: Mapping[str, Tensor]) -> str:

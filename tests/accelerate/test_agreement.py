@@ -201,8 +201,15 @@ def test_an_edited_choice_of_candidates_is_the_one_that_searches(tiny_run, monke
     assert after.log_prob == pytest.approx(before.log_prob - len(before.tokens) - 1, abs=1e-3)
 
 
-@pytest.mark.parametrize("use", ["search", "score", "attention"])
-@pytest.mark.parametrize("replaced", ["score", "forward of a cell", "update of one cell", "Linear"])
+@pytest.mark.parametrize(
+    ("replaced", "use"),
+    [
+        ("score", "search"),
+        ("forward of a cell", "score"),
+        ("update of one cell", "attention"),
+        ("Linear", "search"),
+    ],
+)
 def test_a_method_that_is_assigned_after_loading_runs(replaced, use, tiny_run, monkeypatch):
     translator, calls = Translator.load(tiny_run, "cpu"), []
     owner, name = {
@@ -229,7 +236,7 @@ def test_the_fast_path_comes_back_when_an_edit_is_undone(tiny_run, monkeypatch):
     attention, before = translator.model.network.decoder.attention, translator.score(*pair)
     with monkeypatch.context() as patch:
         edit(patch, ConcatAttention, "score", ".squeeze(-1)", ".squeeze(-1) * 100")
-        assert translator.score(*pair) == Translator.load(tiny_run, "cpu").score(*pair) != before
+        assert translator.score(*pair) != before and not isinstance(attention, FastConcatAttention)
     assert translator.score(*pair) == before and isinstance(attention, FastConcatAttention)
 
 

@@ -16,9 +16,9 @@ from seq2lab.models.attention import GeneralAttention
 from seq2lab.models.decoders import Decoder
 from seq2lab.registry import names
 from seq2lab.search.beam import beam_search
-from seq2lab.search.ensemble import Ensemble
 from seq2lab.search.recombination import Recombination
 from seq2lab.search.scoring import Scoring
+from seq2lab.search.stepper import Ensemble
 from tiny import sentences, train
 
 

@@ -87,9 +87,8 @@ def test_every_module_that_takes_part_calls_its_hooks(parts, work):
         else:
             model.step(BATCH[1][:, 0], model.start(source))
     idle = {"encoder.shortcut", "decoder.cells.dropout", *["decoder.attention"] * ("plain" in parts)}
-    assert set(modules.values()) - fired <= (
-        idle if work == "training" else {"", *idle}
-    )  # a search calls `step`
+    idle |= {""} if work == "search" else set()  # a search calls the network's `step`
+    assert set(modules.values()) - fired <= idle
 
 
 def test_a_hook_on_the_network_itself_changes_its_loss():

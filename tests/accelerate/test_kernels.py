@@ -13,7 +13,7 @@ import torch
 from torch import nn
 
 from seq2lab.accelerate import speed_up
-from seq2lab.accelerate.cpu import compiling, kernels
+from seq2lab.accelerate.cpu import kernels
 from seq2lab.accelerate.cpu.additive import additive_score
 from seq2lab.accelerate.cpu.products import Factor, weight_gradient
 from seq2lab.models.cells import LSTMCell
@@ -25,8 +25,8 @@ def needs_a_compiler():
     if not kernels.processor_flags():
         pytest.skip("needs Linux and AVX2")
     try:
-        compiling.try_compiler(compiling.FLAGS)
-    except compiling.FAILURES:
+        kernels.try_compiler(kernels.FLAGS)
+    except kernels.FAILURES:
         pytest.skip("needs a C compiler with OpenMP")
 
 
@@ -71,7 +71,7 @@ def test_products_of_any_shape_and_layout():
 
 def test_products_with_the_vectors_of_avx512(monkeypatch):
     """The compiler splits the wide vectors where the processor lacks them."""
-    wide = compiling.load(["-mavx2", "-DLANES=16"])
+    wide = kernels.load(["-mavx2", "-DLANES=16"])
     monkeypatch.setattr(kernels, "library", lambda: wide)
     check_products()
 
@@ -155,7 +155,7 @@ def test_without_a_compiler_the_loss_is_the_same(own_cache, monkeypatch):
 
 
 def test_a_damaged_library_in_the_cache_is_built_again(own_cache):
-    in_use = compiling.load(kernels.processor_flags())
+    in_use = kernels.load(kernels.processor_flags())
     [path] = own_cache.glob("*.so")
     path.write_bytes(b"cut short")
     assert kernels.library() is not None
@@ -173,12 +173,12 @@ def test_neither_an_unusable_cache_nor_c_files_in_the_working_directory_matter(o
 
 def test_threads_that_start_together_compile_once(own_cache, monkeypatch):
     tries = []
-    monkeypatch.setattr(compiling, "try_compiler", tries.append)
+    monkeypatch.setattr(kernels, "try_compiler", tries.append)
     with ThreadPoolExecutor(3) as pool:
         assert all(pool.map(lambda _: kernels.library(), range(3)))
     assert len(tries) == 1
     monkeypatch.setattr(tempfile, "tempdir", str(own_cache / "missing"))
-    assert compiling.load(kernels.processor_flags())  # from the cache itself
+    assert kernels.load(kernels.processor_flags())  # from the cache itself
 
 
 def test_a_compiler_that_cannot_link_is_not_given_the_kernels(own_cache, monkeypatch):

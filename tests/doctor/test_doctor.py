@@ -15,10 +15,11 @@ from recorded_graphs import NOT_RECORDED, record_graphs
 from interruptions import posix_only
 from pretend_gpus import V100, install_cards, torch_sees
 from seq2lab.cli.main import main
-from seq2lab.doctor import checks, examine, machine, trial
+from seq2lab.doctor import checks, machine
+from seq2lab.doctor.checks import Measured
 from seq2lab.doctor.child import Child, Failure
+from seq2lab.doctor.report import examine
 from seq2lab.doctor.text import as_text
-from seq2lab.doctor.trial import Measured
 
 
 def call_here(child, function, *arguments):
@@ -28,10 +29,9 @@ def call_here(child, function, *arguments):
 
 @pytest.fixture
 def tiny_trials(monkeypatch):
-    for module in (trial, checks):
-        monkeypatch.setattr(module, "MODELS", {"lstm": ["model.hidden_size=8"]})
-    monkeypatch.setattr(trial, "ROUNDS", 3)
-    monkeypatch.setattr(trial, "SENTENCES", 2)
+    monkeypatch.setattr(checks, "MODELS", {"lstm": ["model.hidden_size=8"]})
+    monkeypatch.setattr(checks, "ROUNDS", 3)
+    monkeypatch.setattr(checks, "SENTENCES", 2)
 
 
 @posix_only
@@ -64,11 +64,11 @@ def test_real_trials_find_a_broken_fast_path_and_the_report_is_public(tmp_path, 
 
 @pytest.mark.usefixtures("tiny_trials")
 def test_a_trial_replays_graphs_or_says_why_not(tmp_path, monkeypatch):
-    given = trial.Trial(plain=NOT_RECORDED, graphs=True)
-    eager = call_here(None, trial.measure, given, tmp_path)
+    given = checks.Trial(plain=NOT_RECORDED, graphs=True)
+    eager = call_here(None, checks.measure, given, tmp_path)
     assert "graphs" not in eager.fast_paths and " ".join(eager.warnings).count("runs eagerly") >= 2
     record_graphs(monkeypatch)
-    replayed = call_here(None, trial.measure, given, tmp_path)
+    replayed = call_here(None, checks.measure, given, tmp_path)
     assert "graphs" in replayed.fast_paths and not replayed.warnings
     assert replayed.losses == pytest.approx(eager.losses)
 
@@ -107,7 +107,7 @@ def scripted(monkeypatch, outcome, gpus=2):
     def call(child, function, *arguments):
         if function in facts:
             return facts[function]
-        if function is not trial.measure:
+        if function is not checks.measure:
             raise Failure("It is not known.")
         given = arguments[0]
         paths = ["reuse", "table", *["graphs"] * given.graphs]

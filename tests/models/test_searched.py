@@ -11,10 +11,10 @@ from seq2lab.cli.main import main
 from seq2lab.data.batching import pad
 from seq2lab.data.tokenizer import EOS
 from seq2lab.search.dispatch import run_search
-from seq2lab.search.ensemble import Ensemble
 from seq2lab.search.forced import force
 from seq2lab.search.options import Options
 from seq2lab.search.scoring import Scoring
+from seq2lab.search.stepper import Ensemble
 from tiny import network, sentences, train
 
 MODELS = [

@@ -10,9 +10,9 @@ from seq2lab.errors import UserError
 from seq2lab.search.batches import in_batches
 from seq2lab.search.beam import STEPS_BETWEEN_CHECKS, beam_search
 from seq2lab.search.dispatch import run_search
-from seq2lab.search.ensemble import Ensemble
 from seq2lab.search.options import Options
 from seq2lab.search.scoring import Scoring
+from seq2lab.search.stepper import Ensemble
 from seq2lab.search.trace import trace_beam
 from tiny import sentences
 

@@ -6,10 +6,10 @@ import torch
 from search_cases import NOTHING, VOCAB, assert_same, log_probs_of, random_model
 from seq2lab.data.batching import pad
 from seq2lab.search.beam import beam_search
-from seq2lab.search.ensemble import Ensemble
 from seq2lab.search.exact import exact_search
 from seq2lab.search.forced import force
 from seq2lab.search.scoring import Scoring
+from seq2lab.search.stepper import Ensemble
 from seq2lab.search.table import Table
 from tiny import sentences
 

@@ -10,14 +10,12 @@ from seq2lab import fast_paths
 from seq2lab.accelerate.agreement import PlainCode, agrees, fast_class, is_watched, plain_class
 from seq2lab.accelerate.copy import COPY
 from seq2lab.accelerate.cpu import kernels
-from seq2lab.accelerate.cpu.additive import ADDITIVE
+from seq2lab.accelerate.cpu.additive import ADDITIVE, COVERAGE
 from seq2lab.accelerate.cpu.candidates import best_candidates_by_kernel
-from seq2lab.accelerate.cpu.coverage import COVERAGE
 from seq2lab.accelerate.cpu.decoder_layer import DECODER_LAYER
 from seq2lab.accelerate.cpu.dropout import DROPOUT
-from seq2lab.accelerate.cpu.encoder import ENCODER
 from seq2lab.accelerate.cpu.loss import LOSS
-from seq2lab.accelerate.cpu.lstm import LSTM
+from seq2lab.accelerate.cpu.lstm import ENCODER, LSTM
 from seq2lab.accelerate.cpu.multihead import MULTIHEAD
 from seq2lab.accelerate.cpu.products import products_in_bfloat16
 from seq2lab.accelerate.cpu.source_gradient import MEMORY
@@ -32,21 +30,14 @@ from seq2lab.search.candidates import best_candidates_by_blocks, may_choose
 from seq2lab.search.finished import Finished
 from seq2lab.search.stepper import Stepper
 
-__all__ = [
-    "kernels",
-    "products_in_bfloat16",
-    "report_eager",
-    "weights_reused",
-]  # besides what is defined here
+__all__ = ["kernels", "products_in_bfloat16", "report_eager", "weights_reused"]  # and the functions below
 
 ON_ANY_DEVICE = [TABLE, COPY]
 ON_A_GPU = [cells.FUSED_LSTM, cells.FUSED_GRU]
 ON_A_CPU = [ADDITIVE, MEMORY, LOSS, LINEAR]
 WITH_KERNELS = [ENCODER, LSTM, DROPOUT, MULTIHEAD, DECODER_LAYER, COVERAGE]
 
-_agreed: WeakKeyDictionary[nn.Module, PlainCode] = (
-    WeakKeyDictionary()
-)  # what the fast classes were checked with
+_agreed: WeakKeyDictionary[nn.Module, PlainCode] = WeakKeyDictionary()  # as `speed_up` found it
 
 
 def speed_up(network: nn.Module) -> list[str]:

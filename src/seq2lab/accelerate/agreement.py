@@ -21,6 +21,7 @@ from seq2lab import fast_paths
 from seq2lab.models.multihead import Heads
 
 TOLERANCE = 2e-5  # of a tensor's norm
+Draw = Callable[..., Tensor]  # gives a random input of a shape, whose gradient is compared too
 _FAST_CLASSES: dict[tuple[type, type], type[nn.Module]] = {}
 
 
@@ -33,9 +34,9 @@ class FastPath:
     fast: type[nn.Module]
     equations: tuple[str, ...] = ()  # the methods of `plain` whose work it does
     names: tuple[str, ...] = ()  # the attributes and globals that those use
-    # Given the real module, a bare one to fill and run, and a function that draws inputs of a given shape.
-    probe: Callable[[Any, Any, Callable[..., Tensor]], Sequence[Tensor]] | None = None
-    serves: Callable[[Any], bool] = lambda module: True  # whether it applies to this module
+    # Given the real module, and a bare one to fill and run.
+    probe: Callable[[Any, Any, Draw], Sequence[Tensor]] | None = None
+    serves: Callable[[Any], object] = lambda module: True  # whether it applies to this module
 
 
 class PlainCode:
@@ -51,9 +52,8 @@ class PlainCode:
         return self._code() != self._noted
 
     def _code(self) -> list[CodeType]:
-        return [
-            each.__code__ for each in filter(callable, chain(*self._members)) if hasattr(each, "__code__")
-        ]
+        methods = filter(callable, chain(*self._members))
+        return [each.__code__ for each in methods if hasattr(each, "__code__")]
 
 
 def agrees(path: FastPath, module: nn.Module) -> bool:
@@ -120,9 +120,8 @@ def is_stock(module: nn.Module, kind: type[nn.Module]) -> bool:
 
 def is_torchs_own(layer: nn.Module, kind: type[nn.Module]) -> bool:
     """For a layer of torch's, which needs no probe unless its `forward` has been replaced."""
-    return (
-        is_stock(layer, kind) and getattr(kind.forward, "__globals__", {}).get("__name__") == kind.__module__
-    )
+    defined_in = getattr(kind.forward, "__globals__", {}).get("__name__")
+    return is_stock(layer, kind) and defined_in == kind.__module__
 
 
 def small_linear(layer: nn.Module, inputs: int, outputs: int) -> nn.Linear:

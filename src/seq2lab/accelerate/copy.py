@@ -1,13 +1,12 @@
 """The copy layer, with only the source's or the target's tokens out of the logarithmic domain, not all V."""
 
 import math
-from collections.abc import Callable
 
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from seq2lab.accelerate.agreement import FastPath, is_watched
+from seq2lab.accelerate.agreement import Draw, FastPath, is_watched
 from seq2lab.data.tokenizer import PAD
 from seq2lab.models import copy
 from seq2lab.models.embedding import Embedding
@@ -42,7 +41,7 @@ class FastCopyOutput(copy.CopyOutput):
         return (1 - smoothing) * nll + smoothing * uniform, nll.detach()
 
 
-def _probe(real: copy.CopyOutput, small: copy.CopyOutput, draw: Callable[..., Tensor]) -> list[Tensor]:
+def _probe(real: copy.CopyOutput, small: copy.CopyOutput, draw: Draw) -> list[Tensor]:
     small.vocabulary = SoftmaxOutput(feature_size=6, embedding=Embedding(13, 6, False), tie_embeddings=False)
     small.gate = nn.Linear(6, 1)
     features, attended = draw(2, 13, 6), (torch.rand(2, 13, 9), torch.randint(13, (2, 9)))

@@ -31,16 +31,15 @@ class FastLinear(nn.Linear):
         if inputs.is_cpu:
             gains = min(self.weight.shape) >= 8
         else:
-            gains = (mixed or torch.is_grad_enabled()) and (
-                self.out_features >= 8 or inputs.numel() <= MOST_KEPT
-            )
+            is_worth_keeping = self.out_features >= 8 or inputs.numel() <= MOST_KEPT
+            gains = is_worth_keeping and (mixed or torch.is_grad_enabled())
         if not gains or is_watched(self):
             return super().forward(inputs)
         calls, link = uses_of(self)
         if calls.is_mixed != mixed:  # the layer is used both with autocast and without
             return super().forward(inputs)
         rows = inputs if inputs.dim() == 2 else inputs.reshape(-1, self.in_features)
-        outputs = _Call.apply(rows, link, calls) if torch.is_grad_enabled() else calls.output(rows)
+        outputs = _Call.apply(None, rows, link, calls) if torch.is_grad_enabled() else calls.output(rows)
         return outputs if rows is inputs else outputs.view(*inputs.shape[:-1], self.out_features)
 
 
@@ -89,34 +88,25 @@ def uses_of(layer: nn.Linear) -> tuple[Uses, Tensor]:
 def add_product(total: Tensor, layer: nn.Linear, inputs: Tensor) -> Tensor:
     """`total` [N,·] += `layer(inputs)` for a layer without a bias, in place and in one kernel."""
     calls, link = uses_of(layer)
-    return _Add.apply(total, inputs, link, calls) if torch.is_grad_enabled() else calls.forward(inputs, total)
+    return _Call.apply(total, inputs, link, calls)
 
 
-class _Add(torch.autograd.Function):
+class _Call(torch.autograd.Function):
+    """y = W x + b; or, given a `total`, that += W x."""
+
     @staticmethod
-    def forward(ctx: Any, total: Tensor, inputs: Tensor, link: Tensor, calls: Uses) -> Tensor:
+    def forward(ctx: Any, total: Tensor | None, inputs: Tensor, link: Tensor, calls: Uses) -> Tensor:
         ctx.calls = calls
         ctx.save_for_backward(inputs)
+        if total is None:
+            return calls.output(inputs)
         ctx.mark_dirty(total)
         return calls.forward(inputs, onto=total)
 
     @staticmethod
-    def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor, Tensor, None, None]:
-        return gradient, ctx.calls.backward(id(ctx), *ctx.saved_tensors, gradient), None, None
-
-
-class _Call(torch.autograd.Function):
-    """y = W x + b."""
-
-    @staticmethod
-    def forward(ctx: Any, inputs: Tensor, link: Tensor, calls: Uses) -> Tensor:
-        ctx.calls = calls
-        ctx.save_for_backward(inputs)
-        return calls.output(inputs)
-
-    @staticmethod
-    def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor, None, None]:
-        return ctx.calls.backward(id(ctx), *ctx.saved_tensors, gradient), None, None
+    def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor | None, Tensor, None, None]:
+        to_total = gradient if ctx.needs_input_grad[0] else None
+        return to_total, ctx.calls.backward(id(ctx), *ctx.saved_tensors, gradient), None, None
 
 
 def _drain(by_call: dict[int, Tensor]) -> Tensor:

@@ -1,13 +1,12 @@
 """Self-attention in torch's own kernel, which need not hold all Q × S weights of a long text."""
 
-from collections.abc import Callable
 from typing import Any
 
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from seq2lab.accelerate.agreement import FastPath, is_watched
+from seq2lab.accelerate.agreement import Draw, FastPath, is_watched
 from seq2lab.models.multihead import Heads, MultiheadAttention, Past
 
 
@@ -29,7 +28,7 @@ def is_usual(attention: MultiheadAttention) -> bool:
     return "attend" not in attention.__dict__ and not is_watched(attention)
 
 
-def _probe(real: MultiheadAttention, small: MultiheadAttention, draw: Callable[..., Tensor]) -> list[Tensor]:
+def _probe(real: MultiheadAttention, small: MultiheadAttention, draw: Draw) -> list[Tensor]:
     small.heads, small.W_q, small.W_o = 2, nn.Linear(6, 6), nn.Linear(6, 6)
     allowed = torch.rand(3, 1, 4, 5) < torch.linspace(1, 0.5, 5)
     return [small(draw(3, 4, 6), Heads(draw(3, 2, 5, 3), draw(3, 2, 5, 3)), allowed, False)[0]]

@@ -1,11 +1,11 @@
 """In a search, each token's embedding and its share of the decoder's gates come from a table."""
 
-from collections.abc import Callable
+from collections.abc import Sequence
 
 import torch
 from torch import Tensor
 
-from seq2lab.accelerate.agreement import FastPath, is_watched
+from seq2lab.accelerate.agreement import Draw, FastPath, is_watched
 from seq2lab.accelerate.reuse import reused
 from seq2lab.models.decoders import RecurrentDecoder
 
@@ -25,8 +25,8 @@ class TabledDecoder(RecurrentDecoder):
     def embed(self, tokens: Tensor) -> tuple[Tensor, Tensor]:
         if self.training or torch.is_grad_enabled():
             return super().embed(tokens)
-        table = reused(self, lambda: _Table(self) if _fits(self) else None)
-        if table is None or is_watched(*table.skipped):
+        table = reused(self, lambda: _Table(self))
+        if is_watched(*table.skipped):
             return super().embed(tokens)
         if table.rows is None:
             vocab_size = self.embedding.num_embeddings
@@ -46,27 +46,18 @@ def _look_up(rows: tuple[Tensor, Tensor], tokens: Tensor) -> tuple[Tensor, Tenso
 
 
 @torch.no_grad()
-def _probe(real: RecurrentDecoder, small: RecurrentDecoder, draw: Callable[..., Tensor]) -> list[Tensor]:
+def _probe(real: RecurrentDecoder, small: RecurrentDecoder, draw: Draw) -> Sequence[Tensor]:
     """The plain code makes the table, so that is right if a token's row depends on the token alone."""
     modes = {module: module.training for module in real.modules()}
     ids = torch.arange(min(8, real.embedding.num_embeddings), device=real.embedding.weight.device)
     tokens = ids[torch.randint(len(ids), (3, 5))]
     try:
         real.eval()
-        return list(
-            _look_up(real.embed(ids), tokens) if isinstance(small, TabledDecoder) else real.embed(tokens)
-        )
+        return _look_up(real.embed(ids), tokens) if isinstance(small, TabledDecoder) else real.embed(tokens)
     finally:
         for module, mode in modes.items():
             module.training = mode
 
 
-TABLE = FastPath(
-    "table",
-    RecurrentDecoder,
-    TabledDecoder,
-    ("embed",),
-    ("dropout", "embedding", "cells", "lowest", "input"),
-    _probe,
-    _fits,
-)
+_NAMES = "dropout", "embedding", "cells", "lowest", "input"
+TABLE = FastPath("table", RecurrentDecoder, TabledDecoder, ("embed",), _NAMES, _probe, _fits)

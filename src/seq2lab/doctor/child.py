@@ -6,7 +6,7 @@ import signal
 import threading
 import time
 from collections.abc import Callable
-from contextlib import suppress
+from contextlib import AbstractContextManager, suppress
 from typing import Any
 
 from tqdm import tqdm
@@ -27,7 +27,7 @@ class OutOfTime(Failure):
     """The deadline came first, which says nothing against the call."""
 
 
-class Child:
+class Child(AbstractContextManager["Child"]):
     """One process serves call after call. After a failure, which may have spoilt CUDA, a new one does."""
 
     def __init__(self, deadline: float, gpu: int | None = None) -> None:
@@ -37,9 +37,6 @@ class Child:
         if gpu is not None:
             listed = os.environ.get("CUDA_VISIBLE_DEVICES")
             self.restart(CUDA_VISIBLE_DEVICES=listed.split(",")[gpu].strip() if listed else str(gpu))
-
-    def __enter__(self) -> "Child":
-        return self
 
     def __exit__(self, *_: object) -> None:
         self._end()
@@ -55,18 +52,19 @@ class Child:
         process, pipe = self._running = self._running or self._start()
         try:
             pipe.send((function, arguments))
-            answer = pipe.recv() if pipe.poll(seconds) else None
+            if pipe.poll(seconds):
+                answer = pipe.recv()
+            elif seconds < CALL_SECONDS:
+                answer = OutOfTime("There was no time left.")
+            else:
+                answer = Failure(f"It hung, and was stopped after {seconds:.0f} s.")
         except (EOFError, OSError):
             process.join(2)
-            answer = False, f"Its process crashed ({_ending(process.exitcode)})."
-        if answer and answer[0]:
-            return answer[1]
-        self._end()
-        if answer:
-            raise Failure(answer[1])
-        if seconds < CALL_SECONDS:
-            raise OutOfTime("There was no time left.")
-        raise Failure(f"It hung, and was stopped after {seconds:.0f} s.")
+            answer = Failure(f"Its process crashed ({_ending(process.exitcode)}).")
+        if isinstance(answer, Failure):
+            self._end()
+            raise answer
+        return answer
 
     def _start(self) -> tuple[Any, Any]:
         context = multiprocessing.get_context("spawn")
@@ -95,10 +93,10 @@ def _serve(pipe: Any, variables: dict[str, str]) -> None:
         while True:
             function, arguments = pipe.recv()
             try:
-                pipe.send((True, function(*arguments)))
+                pipe.send(function(*arguments))
             except Exception as error:
                 kind = "" if isinstance(error, UserError) else f"{type(error).__name__}: "
-                pipe.send((False, kind + public_line(str(error))))
+                pipe.send(Failure(kind + public_line(str(error))))
 
 
 def _ending(code: int | None) -> str:

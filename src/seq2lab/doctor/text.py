@@ -5,6 +5,7 @@ from typing import Any
 
 HEADINGS = ("device", "model", "precision", "fast paths", "result", "difference", "tokens/s", "sentences/s")
 _NUMBERS = 5  # the first column that is aligned to the right
+_CPU = "{name} ({instructions}), cores: {cores}, threads in use: {threads}, {memory_gib} GiB"
 
 
 def as_text(report: dict[str, Any]) -> str:
@@ -20,26 +21,17 @@ def _facts(report: dict[str, Any]) -> Iterator[tuple[str, str]]:
     yield "System", report["system"]
     if report["variables"]:
         yield "Variables", " ".join(f"{name}={value}" for name, value in report["variables"].items())
-    parts: dict[str, tuple[str, Callable[[Any], str]]] = {
-        "cpu": ("CPU", _cpu),
-        "accelerators": ("GPUs", _accelerators),
-        "compiler": ("Compiler", _compiler),
-        "fonts": ("Fonts", lambda fonts: ", ".join(fonts["found"])),
-        "wandb": (
-            "W&B",
-            lambda wandb: f"{'' if wandb['logged_in'] else 'not '}logged in, mode {wandb['mode']}",
-        ),
-    }
-    for key, (name, describe) in parts.items():
+    parts: list[tuple[str, str, Callable[[Any], str]]] = [
+        ("cpu", "CPU", _CPU.format_map),
+        ("accelerators", "GPUs", _accelerators),
+        ("compiler", "Compiler", _compiler),
+        ("fonts", "Fonts", lambda fonts: ", ".join(fonts["found"])),
+        ("wandb", "W&B", lambda user: f"{'' if user['logged_in'] else 'not '}logged in, mode {user['mode']}"),
+    ]
+    for key, name, describe in parts:
         text = f"unknown: {report[key]['error']}" if "error" in report[key] else describe(report[key])
         for number, line in enumerate(text.splitlines()):
             yield "" if number else name, line
-
-
-def _cpu(cpu: dict[str, Any]) -> str:
-    return "{name} ({instructions}), cores: {cores}, threads in use: {threads}, {memory_gib} GiB".format(
-        **cpu
-    )
 
 
 def _accelerators(found: dict[str, Any]) -> str:
@@ -52,9 +44,8 @@ def _accelerators(found: dict[str, Any]) -> str:
     lines += [f"{name} (torch does not see it)" for name in unseen]
     names = {"cuda": "CUDA", "cudnn": "cuDNN", "rocm": "ROCm"}
     build = ", ".join(f"{name} {found[key]}" for key, name in names.items() if found[key]) or "no CUDA"
-    return "\n".join(
-        [*(lines or ["none"]), f"NVIDIA driver: {found['driver'] or 'none'}; torch's build: {build}"]
-    )
+    software = f"NVIDIA driver: {found['driver'] or 'none'}; torch's build: {build}"
+    return "\n".join([*(lines or ["none"]), software])
 
 
 def _compiler(compiler: dict[str, Any]) -> str:

@@ -1,4 +1,4 @@
-"""A model on its device, and how texts reach it."""
+"""A model or an ensemble on its device, and how texts reach it."""
 
 from collections.abc import Iterable, Sequence
 from os import PathLike
@@ -11,13 +11,12 @@ from torch import Tensor
 from seq2lab.accelerate import fast_beam, follow_edits, speed_up
 from seq2lab.data.batching import pad
 from seq2lab.data.kinds import Task
+from seq2lab.data.languages import base_language
 from seq2lab.data.notices import NOT_SPLIT, SOURCE_CUT, Notices
 from seq2lab.data.sentences import split_sentences
-from seq2lab.ensembles import check_ensemble
 from seq2lab.errors import UserError
 from seq2lab.gpus import choose_device
-from seq2lab.search.ensemble import Ensemble
-from seq2lab.search.stepper import Stepper
+from seq2lab.search.stepper import Ensemble, Stepper
 from seq2lab.store import Model, load_model
 
 Folder = str | PathLike[str]
@@ -31,7 +30,7 @@ class LoadedModel:
     """
 
     def __init__(self, model: Model, *others: Model, cuda_graphs: bool = False) -> None:
-        check_ensemble(model, others)
+        _check_ensemble(model, others)
         self._networks = networks = [member.network for member in (model, *others)]
         for network in networks:
             speed_up(network)
@@ -98,3 +97,28 @@ class LoadedModel:
     def tensor(self, rows: Sequence[Sequence[int]]) -> Tensor:
         """`rows` of token ids, ended and padded, on the model's device."""
         return torch.from_numpy(pad(rows)).to(self.device)
+
+
+def _check_ensemble(model: Model, others: Sequence[Model]) -> None:
+    for number, other in enumerate(others, 2):
+        if _how_read(other) != _how_read(model):
+            raise UserError(
+                f"Model {number} of the ensemble reads its source in another way than the first. Train "
+                "the members with one task, data.max_source_tokens, backbone, picture size and grid."
+            )
+        if _vocabularies(other) != _vocabularies(model):
+            raise UserError(
+                f"Model {number} of the ensemble has other tokenizers or languages than the first. "
+                "Train the members on the same data, with the same tokenizer settings."
+            )
+
+
+def _how_read(model: Model) -> tuple[object, ...]:
+    source = model.spec.source
+    pictures = None if source.task.reads_text else model.source.fingerprint
+    return source.kind, source.max_tokens, source.tags, pictures
+
+
+def _vocabularies(model: Model) -> tuple[object, ...]:
+    """What the members of an ensemble must share."""
+    return model.source.fingerprint, model.target_tokenizer.model, base_language(model.spec.target_lang)

@@ -82,6 +82,7 @@ class Searcher(LoadedModel):
         gathered = notices or Notices()
         self.model.source.note_unknown(lines, gathered)
         parts = list(map(self.sentences, texts)) if chosen.split_sentences else [[line] for line in lines]
+        starts = []
         for index, sentences in enumerate(parts):
             # A prefix of several sentences belongs to no one of the source's.
             if len(sentences) > 1 and len(split_sentences(prefixes[index], self.model.spec.target_lang)) > 1:
@@ -89,13 +90,8 @@ class Searcher(LoadedModel):
                 gathered.add(NOT_SPLIT, index)
             elif len(sentences) > 1 and "\n" in texts[index] and sentences != self.sentences(lines[index]):
                 gathered.add(LINE_BREAK, index)
+            starts += [prefixes[index]] + [""] * (len(parts[index]) - 1)  # it goes to the first sentence
 
-        # A prefix goes to its line's first sentence.
-        starts = [
-            "" if number else start
-            for sentences, start in zip(parts, prefixes, strict=True)
-            for number in range(len(sentences))
-        ]
         sources = self.model.source.read([*chain(*parts)])
         self.note_truncated(sources, gathered)  # a document is never split, so its row is its line
         found = iter(self._search_sentences(sources, starts, chosen, batch_size, progress))
@@ -125,10 +121,8 @@ class Searcher(LoadedModel):
         """Whether each text's reference has more tokens than `search` may write with these `options`."""
         chosen = choose_options({name: options.get(name) for name in OPTIONS}, self.model.spec.search)
         source, tokenizer = self.model.source, self.model.target_tokenizer
-        beyond = []
-        for text, tokens in zip(
-            texts, tokenizer.encode([*map(tokenizer.normalise, references)]), strict=True
-        ):
+        targets, beyond = tokenizer.encode([*map(tokenizer.normalise, references)]), []
+        for text, tokens in zip(texts, targets, strict=True):
             sentences = self.sentences(text) if chosen.split_sentences else source.normalise([text])
             limits = self._limits(source.read(sentences), chosen)
             beyond.append(len(tokens) > sum(limit - 1 for limit in limits))
@@ -154,9 +148,8 @@ class Searcher(LoadedModel):
         """The most tokens of each row's output, the end token among them."""
         if options.max_length is not None:
             return [options.max_length + 1] * len(sources)
-        return [
-            max(self.model.source.output_limit(row), options.min_length) + EXTRA_LENGTH for row in sources
-        ]
+        limits = map(self.model.source.output_limit, sources)
+        return [max(limit, options.min_length) + EXTRA_LENGTH for limit in limits]
 
     @cached_property
     def _word_starts(self) -> Tensor:
@@ -189,9 +182,8 @@ class Searcher(LoadedModel):
         self, sources: list[Any], prefixes: list[list[int]], options: Options
     ) -> list[list[Hypothesis]]:
         source, limited = self.collate(sources), self.scoring(sources, options, prefixes)
-        found = run_search(
-            self.stepper, source, limited, options, self.model.target_tokenizer.decode, self.beam
-        )
+        decode = self.model.target_tokenizer.decode
+        found = run_search(self.stepper, source, limited, options, decode, self.beam)
         if options.max_length is None or options.search in SAMPLING:
             return found
 

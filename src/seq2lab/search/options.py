@@ -109,8 +109,8 @@ def choose_options(given: Mapping[str, Any], defaults: SearchSettings) -> Option
 
     chosen: dict[str, Any] = asdict(defaults) | {"beam_size": max(defaults.beam_size, n_best)}
     del chosen["no_repeat_unit"]  # no option: it belongs to the model
-    if "max_length" in checked:  # the model's own minimum gives way
-        chosen["min_length"] = 0 if chosen["min_length"] >= checked["max_length"] else chosen["min_length"]
+    if "max_length" in checked and chosen["min_length"] >= checked["max_length"]:
+        chosen["min_length"] = 0  # the model's own minimum gives way
     if search == "greedy":
         chosen["beam_size"] = 1
     elif search == "exact":

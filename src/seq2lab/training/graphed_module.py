@@ -8,8 +8,9 @@ from typing import Any
 import torch
 from lightning import Callback, LightningModule, Trainer
 from lightning.pytorch.utilities.model_helpers import is_overridden
-from torch import Tensor, nn, optim
+from torch import Tensor, optim
 from torch.nn import functional
+from torch.nn.modules.batchnorm import _BatchNorm
 
 from seq2lab.accelerate.cuda.graphs import Graphs, padded_size
 from seq2lab.config.schema import RunPlan
@@ -60,9 +61,7 @@ class GraphedModule(Seq2SeqModule):
         self._rates = [torch.zeros((), device=self.device) for _ in self._optimizer.param_groups]
         self._attributes: dict[str, Any] = {}  # those of this module that a step may read
         # Rows that only fill a batch would count in batch normalisation.
-        self._pads_rows = not any(
-            isinstance(each, nn.modules.batchnorm._BatchNorm) for each in self.modules()
-        )
+        self._pads_rows = not any(isinstance(each, _BatchNorm) for each in self.modules())
         methods = Seq2SeqModule.training_step, Seq2SeqModule.loss, Seq2SeqModule.configure_gradient_clipping
         uses = [self.network, self._optimizer, self._attributes, *methods]
         graphs = Graphs(self._graphed_step, self.device, "Training", uses)

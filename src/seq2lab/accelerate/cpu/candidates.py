@@ -17,8 +17,6 @@ def best_candidates_by_kernel(so_far: Tensor, log_probs: Tensor, count: int) -> 
         return candidates.best_candidates(so_far, log_probs, count)
     totals = so_far.new_empty(sentences, count)
     parents, tokens = torch.empty(2, sentences, count, dtype=torch.long)
-    found = totals, parents, tokens
-    kernels.call(
-        "best_candidates", so_far.contiguous(), log_probs.contiguous(), *found, *log_probs.shape, count
-    )
-    return found
+    given = so_far.contiguous(), log_probs.contiguous()
+    kernels.call("best_candidates", *given, totals, parents, tokens, *log_probs.shape, count)
+    return totals, parents, tokens

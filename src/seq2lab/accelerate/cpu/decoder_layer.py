@@ -1,14 +1,13 @@
 """A search's step through a Transformer's decoder layer as one call of a C kernel, in place of forty."""
 
 from array import array
-from collections.abc import Callable
 from typing import Any
 
 import torch
 from torch import Tensor, nn
 
 from seq2lab import fast_paths
-from seq2lab.accelerate.agreement import FastPath, is_watched
+from seq2lab.accelerate.agreement import Draw, FastPath, is_watched
 from seq2lab.accelerate.cpu import kernels
 from seq2lab.accelerate.cpu.multihead import FastMultiheadAttention, Pieces, suits_the_kernel
 from seq2lab.accelerate.cpu.products import Factor
@@ -53,10 +52,9 @@ class _Weights:
     def __init__(self, layer: DecoderLayer) -> None:
         self.factors = [Factor(each.weight, _bias(each)) for each in _linears(layer)]
         self.skipped = [each for each in layer.modules() if each is not layer]
-        self.dropouts = [path.dropout for path in _residuals(layer)]
-        self.gains = [
-            each.contiguous() for path in _residuals(layer) for each in (path.norm.weight, path.norm.bias)
-        ]
+        paths = _residuals(layer)
+        self.dropouts = [path.dropout for path in paths]
+        self.gains = [each.contiguous() for path in paths for each in (path.norm.weight, path.norm.bias)]
         self.norm_first, self.epsilon = layer.around_self.norm_first, float(layer.around_self.norm.eps)
         self.inner_size, self.table = self.factors[-1].depth, array("q")
         self.size = 0  # which no input has, if the kernel cannot take these weights
@@ -106,7 +104,7 @@ def _serves(layer: DecoderLayer) -> bool:
 
 
 @torch.no_grad()
-def _probe(real: DecoderLayer, small: DecoderLayer, draw: Callable[..., Tensor]) -> list[Tensor]:
+def _probe(real: DecoderLayer, small: DecoderLayer, draw: Draw) -> list[Tensor]:
     """A few steps of a search."""
     if not all(fast_paths.can_be_probed(each, _NAMES) for each in (Residual.enter, Residual.forward)):
         raise TypeError("the path around a sublayer may act only sometimes")
@@ -116,10 +114,8 @@ def _probe(real: DecoderLayer, small: DecoderLayer, draw: Callable[..., Tensor])
         weight.normal_(std=0.3)
     if isinstance(small, FastDecoderLayer):
         small.attention.__class__ = small.self_attention.__class__ = FastMultiheadAttention
-    past, source = (
-        small.self_attention.remember(torch.randn(4, 5, 16)),
-        attention.remember(torch.randn(2, 7, 6)),
-    )
+    past = small.self_attention.remember(torch.randn(4, 5, 16))
+    source = attention.remember(torch.randn(2, 7, 6))
     mask, outputs = torch.arange(7) < torch.tensor([[7], [4]]), []
     for length in (6, 7):
         *found, past = small(torch.randn(4, 1, 16), past, torch.arange(length)[None] != 2, source, mask)

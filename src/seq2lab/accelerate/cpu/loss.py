@@ -3,13 +3,12 @@
 The plain loss holds several tensors of tokens × vocabulary at once. This holds a slice of one.
 """
 
-from collections.abc import Callable
 from typing import Any
 
 import torch
 from torch import Tensor, nn
 
-from seq2lab.accelerate.agreement import FastPath, is_stock, is_watched, small_linear
+from seq2lab.accelerate.agreement import Draw, FastPath, is_stock, is_watched, small_linear
 from seq2lab.accelerate.cpu import kernels
 from seq2lab.accelerate.cpu.products import Factor, weight_gradient, working_copy
 from seq2lab.accelerate.gradients import refuse_second_order
@@ -132,7 +131,7 @@ def _paired_softmax(logits: Tensor, floor: float, alpha: float) -> tuple[Tensor,
     return *terms.unbind(1), divergences
 
 
-def _probe(real: SoftmaxOutput, small: SoftmaxOutput, draw: Callable[..., Tensor]) -> list[Tensor]:
+def _probe(real: SoftmaxOutput, small: SoftmaxOutput, draw: Draw) -> list[Tensor]:
     small.resize = nn.Identity() if is_stock(real.resize, nn.Identity) else small_linear(real.resize, 9, 9)
     small.project = small_linear(real.project, 9, 13)
     inputs = draw(2, 13, 9), torch.rand(2, 13, 13), torch.randint(13, (2, 13))
@@ -143,11 +142,5 @@ def _probe(real: SoftmaxOutput, small: SoftmaxOutput, draw: Callable[..., Tensor
     return [log_probs, *losses[0], *losses[1], *small.paired_loss(*inputs, target, 0.3, 2.0)]
 
 
-LOSS = FastPath(
-    "loss",
-    SoftmaxOutput,
-    FastSoftmaxOutput,
-    ("forward", "loss", "paired_loss"),
-    ("project", "resize", "nll_loss", "PAD", "loss"),
-    _probe,
-)
+_NAMES = "project", "resize", "nll_loss", "PAD", "loss"
+LOSS = FastPath("loss", SoftmaxOutput, FastSoftmaxOutput, ("forward", "loss", "paired_loss"), _NAMES, _probe)

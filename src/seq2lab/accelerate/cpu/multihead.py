@@ -5,7 +5,6 @@ each step's keys and values stay where they were computed, and a hypothesis list
 """
 
 from array import array
-from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -14,7 +13,7 @@ import torch
 from torch import Tensor, nn
 
 from seq2lab import fast_paths
-from seq2lab.accelerate.agreement import FastPath
+from seq2lab.accelerate.agreement import Draw, FastPath
 from seq2lab.accelerate.cpu import kernels
 from seq2lab.accelerate.sdpa import NAMES, FusedMultiheadAttention, is_usual
 from seq2lab.models.multihead import Heads, MultiheadAttention
@@ -122,7 +121,7 @@ def _serves(attention: MultiheadAttention) -> bool:
 
 
 @torch.no_grad()
-def _probe(real: MultiheadAttention, small: MultiheadAttention, draw: Callable[..., Tensor]) -> list[Tensor]:
+def _probe(real: MultiheadAttention, small: MultiheadAttention, draw: Draw) -> list[Tensor]:
     """A few steps of a search. The linear layers are called as they are, and need no check."""
     if not all(fast_paths.can_be_probed(each, _NAMES) for each in (Heads.select, Heads.extended)):
         raise TypeError("the past is not simply kept")
@@ -130,10 +129,8 @@ def _probe(real: MultiheadAttention, small: MultiheadAttention, draw: Callable[.
     small.W_q, small.W_k, small.W_v, small.W_o = (nn.Linear(16, 16) for _ in range(4))
     seen, outputs = small.remember(torch.randn(3, 5, 16)), []
     for length in (6, 7):
-        query, allowed = (
-            3 * torch.randn(3, 2, 16),
-            torch.rand(3, 1, 2, length) < torch.linspace(1, 0.5, length),
-        )
+        query = 3 * torch.randn(3, 2, 16)
+        allowed = torch.rand(3, 1, 2, length) < torch.linspace(1, 0.5, length)
         seen = seen.select(torch.tensor([2, 0, 0])).extended(small.remember(query[:, :1]))
         outputs += [*small.attend(query, seen, allowed), small(query, seen, allowed, False)[0]]
     return outputs
@@ -143,12 +140,7 @@ _NAMES: tuple[Any, ...] = (
     *NAMES,
     *("Heads", "heads", "W_k", "W_v", "W_o", "contiguous", "index_select", "unflatten", "transpose"),
 )
+_EQUATIONS = "remember", "attend", "forward", "_split", "_join"
 MULTIHEAD = FastPath(
-    "multihead",
-    MultiheadAttention,
-    FastMultiheadAttention,
-    ("remember", "attend", "forward", "_split", "_join"),
-    _NAMES,
-    _probe,
-    _serves,
+    "multihead", MultiheadAttention, FastMultiheadAttention, _EQUATIONS, _NAMES, _probe, _serves
 )

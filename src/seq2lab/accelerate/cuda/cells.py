@@ -1,11 +1,9 @@
 """On a GPU, a cell's gates in one kernel, and their gradient in another: those of torch's own cells."""
 
-from collections.abc import Callable
-
 import torch
 from torch import Tensor, nn
 
-from seq2lab.accelerate.agreement import FastPath, is_stock, is_watched, small_linear
+from seq2lab.accelerate.agreement import Draw, FastPath, is_stock, is_watched, small_linear
 from seq2lab.accelerate.linear import add_product
 from seq2lab.models.cells import Cell, CellState, GRUCell, LSTMCell
 
@@ -40,14 +38,12 @@ class FusedGRUCell(GRUCell):
 
 def _fits(cell: Cell, from_input: Tensor, from_state: Tensor, kept: Tensor) -> bool:
     """The kernels neither broadcast nor mix types."""
-    has_shapes = kept.dim() == 2 and from_input.shape == from_state.shape == (
-        len(kept),
-        cell.gates * kept.shape[1],
-    )
+    shape = len(kept), cell.gates * kept.shape[-1]
+    has_shapes = kept.dim() == 2 and from_input.shape == from_state.shape == shape
     return kept.device.type in DEVICES and has_shapes and from_input.dtype is from_state.dtype is kept.dtype
 
 
-def _probe(real: Cell, small: Cell, draw: Callable[..., Tensor]) -> list[Tensor]:
+def _probe(real: Cell, small: Cell, draw: Draw) -> list[Tensor]:
     device = "cpu" if real.input.weight.is_meta else real.input.weight.device
     small.recurrent = small_linear(real.recurrent, 9, 9 * real.gates)
     small.context = real.context and small_linear(real.context, 6, 9 * real.gates)

@@ -1,21 +1,63 @@
-"""From the facts and the checks to what the user should do."""
+"""The doctor's report: what this machine has, what works on it, how fast, and which settings to use.
 
+This process never imports torch. Whatever could crash or hang runs in a child, so a report always comes.
+"""
+
+import tempfile
+import time
 from collections.abc import Callable, Iterator
+from multiprocessing.pool import ThreadPool
+from pathlib import Path
 from typing import Any
 
-from seq2lab.doctor.checks import Check
-from seq2lab.doctor.trial import DEFAULT_MODEL, Measured, Trial
+from seq2lab.doctor import machine
+from seq2lab.doctor.checks import DEFAULT_MODEL, Check, Checker, Measured, Trial
+from seq2lab.doctor.child import Child, Failure
 
+SECONDS = 105.0  # after which nothing more is tried
 WORTHWHILE = 1.2  # times as fast; timings this short are no more exact
 SAFE_LOADING = (2, 10)  # the first torch without CVE-2026-24747
 
 
-def advise(report: dict[str, Any], checks: list[Check]) -> dict[str, Any]:
+def examine() -> dict[str, Any]:
+    """The report, as `--json` prints it."""
+    began = time.monotonic()
+    with (
+        tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as folder,
+        Child(deadline=began + SECONDS) as child,
+    ):
+        report: dict[str, Any] = machine.software() | {"busy": machine.is_busy()}
+        for part in (machine.cpu, machine.accelerators, machine.compiler, machine.fonts, machine.wandb):
+            try:
+                report[part.__name__] = child.call(part)
+            except Failure as failure:
+                report[part.__name__] = {"error": str(failure)}
+                if part is machine.accelerators:  # the CPU's checks must not meet the same fault
+                    child.restart(CUDA_VISIBLE_DEVICES="")
+        checks = _all_checks(Checker(Path(folder)), child, report)
+    report["checks"] = [check.as_dict() for check in checks]
+    report["advice"] = _advise(report, checks)
+    return report | {"seconds": round(time.monotonic() - began)}
+
+
+def _all_checks(checker: Checker, child: Child, report: dict[str, Any]) -> list[Check]:
+    """The references come first and the GPUs next, so that it is the CPU's checks that may lack time."""
+
+    def on_its_own(device: dict[str, Any]) -> list[Check]:
+        with Child(child.deadline, gpu=device.get("number")) as own:
+            return checker.on_device(own, device["device"], device["precisions"])
+
+    checks = checker.references(child)
+    usable = [each for each in report["accelerators"].get("devices", []) if each["usable"]]
+    with ThreadPool(len(usable) or 1) as pool:
+        on_gpus = [check for found in pool.map(on_its_own, usable) for check in found]
+    return [*checks, *checker.on_device(child, "cpu", report["cpu"].get("precisions", [])), *on_gpus]
+
+
+def _advise(report: dict[str, Any], checks: list[Check]) -> dict[str, Any]:
     """`environment`, `train` and `search` go on command lines, and `notes` are sentences."""
-    notes, working = (
-        list(_notes(report, checks)),
-        [each.trial.device for each in checks if each.status == "ok"],
-    )
+    notes = list(_notes(report, checks))
+    working = [each.trial.device for each in checks if each.status == "ok"]
     seen = [each["device"] for each in report["accelerators"].get("devices", []) if each["device"] != "mps"]
     gpus = [name for name in seen if name in working]
     if gpus and gpus != seen:
@@ -28,9 +70,8 @@ def advise(report: dict[str, Any], checks: list[Check]) -> dict[str, Any]:
     best = _fastest(timed, lambda measured: measured.tokens_per_second) or Trial(devices[0])
     there = [check for check in candidates if check.trial.device == best.device]
     train, search = [], []
-    cuda_fails = "error" in report["accelerators"] or any(
-        c.is_faulty and c.trial.device in seen for c in checks
-    )
+    faulty = {check.trial.device for check in checks if check.is_faulty}
+    cuda_fails = "error" in report["accelerators"] or not faulty.isdisjoint(seen)
     if best.device == "mps" or (cuda_fails and not gpus):
         train, search = [f"trainer.accelerator={best.device}"], ["--device", best.device]
     if best.precision != "32-true":
