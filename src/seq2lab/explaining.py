@@ -7,15 +7,17 @@ from typing import Any
 from tqdm import tqdm
 
 from seq2lab.accelerate import weights_reused
-from seq2lab.analysis.explanation import Record, explain_source
+from seq2lab.analysis.explanation import Explainer, Record, explain_source
 from seq2lab.analysis.wording import described
-from seq2lab.data.kinds import Task
+from seq2lab.data.kinds import TRANSLATION, Task
 from seq2lab.data.languages import base_language
 from seq2lab.data.notices import Notices
 from seq2lab.errors import UserError
 from seq2lab.report.page import build_page
 from seq2lab.report.sources import for_a_page
 from seq2lab.search.options import Options, choose_options
+from seq2lab.search.scoring import Scoring
+from seq2lab.search.table import END, Table
 from seq2lab.sources import check_items
 from seq2lab.translator import Translator
 
@@ -25,6 +27,23 @@ log = logging.getLogger(__name__)
 MAX_SOURCES, MAX_TOKENS, MAX_DOCUMENT_TOKENS, MAX_BEAM_SIZE = 20, 200, 2000, 12
 PICTURE_SIZE, EXCERPT = 520, 80  # pixels of the longer side, and characters that name a document
 SCORING = ("length_penalty", "min_length", "no_repeat_ngram")  # the options that the page can show
+
+DEMO_SOURCE = "Il fait beau"
+# Word by word that is "he makes beautiful". The right translation starts with the least likely word.
+DEMO_ROWS = {
+    "": {"he": 0.4, "it": 0.35, "the": 0.25},
+    "he": {"makes": 0.45, "does": 0.3, "is": 0.25},
+    "it": {"makes": 0.45, "does": 0.35, "is": 0.2},
+    "the": {"weather": 0.9, "day": 0.1},
+    "makes": {"beautiful": 0.55, "nice": 0.45},
+    "does": {"beautiful": 0.6, "nice": 0.4},
+    "weather": {"is": 1.0},
+    "day": {"is": 1.0},
+    "is": {"nice": 0.9, "beautiful": 0.1},
+    "beautiful": {END: 1.0},
+    "nice": {END: 1.0},
+}
+DEMO_LIMIT = 10
 
 
 def page(
@@ -51,14 +70,19 @@ def explanation(
             log.warning(f"Warning: The model's own beam of {options.beam_size} is too wide for the page.")
         usual = [1] if task.has_long_sources else [1, 3, 5]  # a summary's tree is large
         sizes = sorted({*usual, min(options.beam_size, MAX_BEAM_SIZE)})
-    _check_limits(translator, items, notices.noun)
+    refuse_too_many(sum(map(bool, items)), task)
+    limit = MAX_DOCUMENT_TOKENS if task.has_long_sources else MAX_TOKENS
+    for number, row in enumerate(translator.model.source.read(items), 1):
+        if task.reads_text and len(row) > limit:
+            where = f"{notices.noun.capitalize()} {number}"
+            raise UserError(f"{where} has {len(row):,} tokens, over {limit:,}. Shorten it.")
     translator.warn_of_several_sentences(items, notices)
     translator.note_what_is_unread(items, notices)
     explained = []
     with weights_reused():
         for item in tqdm([*filter(None, items)], unit=" lines", delay=2, leave=False, disable=None):
             found = explain_source(translator, item, sizes, options)
-            explained.append(found | for_a_page(item, task, PICTURE_SIZE, "text", EXCERPT))
+            explained.append(for_a_page(item, task, PICTURE_SIZE, "text", EXCERPT) | found)
     parts = ", ".join(f"{part} {spec.network[part]['name']}" for part in ("encoder", "attention", "decoder"))
     words = described(task, spec.source_lang, spec.target_lang)
     return {
@@ -88,10 +112,31 @@ def refuse_too_many(sources: int, task: Task) -> None:
         raise UserError(f"A page holds at most {most}. Choose a few, or use seq2lab diagnose.")
 
 
-def _check_limits(translator: Translator, items: Sequence[str], noun: str) -> None:
-    refuse_too_many(sum(map(bool, items)), task := translator.task)
-    limit = MAX_DOCUMENT_TOKENS if task.has_long_sources else MAX_TOKENS
-    for number, row in enumerate(translator.model.source.read(items), 1):
-        if task.reads_text and len(row) > limit:
-            where = f"{noun.capitalize()} {number}"
-            raise UserError(f"{where} has {len(row):,} tokens, over {limit:,}. Shorten it.")
+def explain_demo(sizes: Sequence[int], length_penalty: float) -> Record:
+    """The record of `seq2lab explain --demo`, on whose table greedy and a beam of 2 fail, and 3 wins."""
+    table = Table(DEMO_ROWS, order=1)
+    explainer = Explainer(
+        stepper=table,
+        source=table.source,
+        scoring=Scoring.create([DEMO_LIMIT], length_penalty),
+        label=lambda path: f" {table.words[path[-1]]}",
+        decode=table.decode,
+    )
+    source = [_demo_label(word) for word in DEMO_SOURCE.split()]
+    return {
+        "about": "Why beam search beats greedy search, on a made-up model small enough to check by hand.",
+        **described(TRANSLATION, "fr", "en"),
+        "beam_sizes": sizes,
+        "own_beam_size": 3,
+        "length_penalty": length_penalty,
+        "table": [{"after": _demo_label(after), "next": _demo_row(row)} for after, row in DEMO_ROWS.items()],
+        "sentences": [{"text": DEMO_SOURCE, "source": source, "beams": explainer.beams(sizes)}],
+    }
+
+
+def _demo_row(row: dict[str, float]) -> list[Record]:
+    return [{"label": _demo_label(word), "probability": probability} for word, probability in row.items()]
+
+
+def _demo_label(word: str) -> str | None:
+    return None if word in ("", END) else f" {word}"

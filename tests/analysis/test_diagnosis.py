@@ -4,9 +4,11 @@ import math
 from types import SimpleNamespace
 
 import pytest
+import torch
 
 from seq2lab.analysis.diagnosis import diagnose
 from seq2lab.analysis.diagnosis.advice import advise
+from seq2lab.data.batching import pad
 from seq2lab.data.tokenizer import UNK
 from seq2lab.errors import UserError
 from seq2lab.search.options import SearchSettings
@@ -41,6 +43,7 @@ def diagnose_table(rows, references, *, limit=6, order=None, **options):
             spec=spec, target_tokenizer=tokenizer, source=SimpleNamespace(normalise=list, read=list, cost=len)
         ),
         collate=lambda sources: table.source.expand(len(sources), -1),
+        tensor=lambda rows: torch.from_numpy(pad(rows)),
         warn_of_several_sentences=list,
         scoring=lambda sources, options: Scoring.create(
             [limit] * len(sources),

@@ -119,8 +119,8 @@ class Explainer:
 
 
 def explain_source(translator: Translator, item: str, sizes: Sequence[int], options: Options) -> Record:
-    """What each of the beam `sizes` makes of `item`, which is not blank. The `options` give its scoring."""
-    model, [item] = translator.model, translator.model.source.normalise([item])
+    """What each of the beam `sizes` makes of `item`, which is normalised and not blank."""
+    model = translator.model
     [row] = model.source.read([item])
     shown, starts = _visible_pieces(model.source.spell(item, row))
     if translator.task.reads_text:
@@ -134,12 +134,7 @@ def explain_source(translator: Translator, item: str, sizes: Sequence[int], opti
         decode=lambda tokens: model.target_tokenizer.decode([tokens])[0],
         inside=lambda tokens: _inside(translator, source, tokens, starts),
     )
-    return {
-        "text": item,
-        "source": shown,
-        "cut": model.source.is_truncated(row),
-        "beams": explainer.beams(sizes),
-    }
+    return {"source": shown, "cut": model.source.is_truncated(row), "beams": explainer.beams(sizes)}
 
 
 @torch.inference_mode()

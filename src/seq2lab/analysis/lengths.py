@@ -11,7 +11,7 @@ from seq2lab.data.kinds import TASKS, SourceKind
 from seq2lab.data.languages import length
 from seq2lab.data.lines import clean
 from seq2lab.data.symbols import is_spaced
-from seq2lab.metrics.base import Metric, References
+from seq2lab.metrics.base import Metric
 from seq2lab.metrics.scorer import Scorer
 
 MOST_BUCKETS = 8
@@ -50,16 +50,12 @@ def by_length(scorer: Scorer, metric: Metric, kind: SourceKind) -> tuple[str, st
     unit = length_unit(texts)
     if task.has_symbols and unit == "words" and is_spaced(texts):
         unit = "symbols"
-    buckets = _scorable(length_buckets(texts), metric, scorer.references)
-    return measured_side(kind), unit, buckets
-
-
-def _scorable(buckets: list[Bucket], metric: Metric, references: References) -> list[Bucket]:
-    """BLEU gives even perfect outputs of three words 0, so the shortest bucket may have to join the next."""
-    while len(buckets) > 1 and metric.objection([references[index] for index in buckets[0].indices]):
+    buckets = length_buckets(texts)
+    # BLEU gives even perfect outputs of three words 0, so the shortest bucket may have to join the next.
+    while len(buckets) > 1 and metric.objection([scorer.references[index] for index in buckets[0].indices]):
         first, second, *rest = buckets
         buckets = [Bucket(first.shortest, second.longest, sorted(first.indices + second.indices)), *rest]
-    return buckets
+    return measured_side(kind), unit, buckets
 
 
 def length_buckets(sources: Sequence[str]) -> list[Bucket]:

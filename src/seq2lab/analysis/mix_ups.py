@@ -25,24 +25,20 @@ SWAPPED = (
 
 def mix_ups(scorer: Scorer, outputs: Sequence[str], translator: "Translator | None" = None) -> list[str]:
     """Warnings about the files. There is an output for each row, made by `translator` if that is given."""
-    return [
-        *_shifted(scorer, outputs),
-        *([SWAPPED] if translator and _are_swapped(scorer, translator) else []),
-    ]
+    swapped = [SWAPPED] if translator and _are_swapped(scorer, translator) else []
+    return [*_shifted(scorer, outputs), *swapped]
 
 
 def _shifted(scorer: Scorer, outputs: Sequence[str]) -> Iterator[str]:
     """Looks for a stretch of lines in which far more outputs resemble a neighbour's reference than do not."""
-    rows = list(scorer.examples)
+    rows, indices = list(scorer.examples), range(len(scorer.examples))
     written = [_trigrams(outputs[row]) for row in rows]
     references = [_trigrams(each[0]) for each in scorer.references]
     own = list(map(_similarity, written, references))
     stretches = []
     for shift in SHIFTS:
         # Where two lines have the same output, it cannot tell their references apart.
-        lines = [
-            i for i in range(len(rows)) if 0 <= i + shift < len(rows) and written[i] != written[i + shift]
-        ]
+        lines = [i for i in indices if i + shift in indices and written[i] != written[i + shift]]
         votes = (1 if _similarity(written[i], references[i + shift]) > own[i] + CLOSER else -1 for i in lines)
         start = 0
         for end, lead in enumerate(accumulate(votes, lambda lead, vote: max(0, lead + vote), initial=0)):

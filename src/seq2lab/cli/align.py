@@ -14,8 +14,7 @@ import json
 import logging
 from pathlib import Path
 
-from seq2lab.analysis.alignment.links import align, read_side, split_words
-from seq2lab.analysis.alignment.scores import AlignmentScores, format_links, parse_links, score_links
+from seq2lab.analysis.alignment import align, format_links, parse_links, read_side, score_links, split_words
 from seq2lab.cli import options as shared
 from seq2lab.data.kinds import MAX_DOCUMENT_CHARS
 from seq2lab.data.languages import is_unsegmented
@@ -48,8 +47,11 @@ def run(args: argparse.Namespace) -> None:
     _check_arguments(args)
     translator = _load(args) if args.run else None
     files = _read_files(args, translator.task.max_source_chars if translator else MAX_DOCUMENT_CHARS)
-    by_character = {name: _by_character(files[name], args, name) for name in _TEXTS if name in files}
-    words = [[split_words(line, by_character[name]) for line in files[name]] for name in by_character]
+    texts = [name for name in _TEXTS if name in files]
+    unspaced = [name for name in texts if not args.spaces_only and is_unsegmented(files[name])]
+    for name in unspaced:
+        log.info("%s has no spaces between words, so its characters count as words.", getattr(args, name))
+    words = [[split_words(line, name in unspaced) for line in files[name]] for name in texts]
     sizes = [(len(source), len(target)) for source, target in zip(*words, strict=True)] or None
     parsed = {
         name: parse_links(files[name], name=str(path), base=base, option=f"--{name}-base", sizes=sizes)
@@ -59,22 +61,25 @@ def run(args: argparse.Namespace) -> None:
     if translator:
         translator.warn_of_several_sentences(files["input"])
         model, most = translator.model, translator.model.spec.source.max_tokens
-        sources = [read_side(s, model.source_tokenizer, by_character["input"], most) for s in files["input"]]
-        targets = [
-            read_side(t, model.target_tokenizer, by_character["reference"]) for t in files["reference"]
-        ]
+        sources = [read_side(s, model.source_tokenizer, "input" in unspaced, most) for s in files["input"]]
+        targets = [read_side(t, model.target_tokenizer, "reference" in unspaced) for t in files["reference"]]
         if most:
             log.info(f"The model reads the first {most:,} tokens of a document. Later words get no links.")
         found, synthetic = align(translator, list(zip(sources, targets, strict=True))), model.spec.synthetic
     else:
         found, synthetic = [sorted(links.possible) for links in parsed["links"]], False
 
-    if args.gold:
-        _print_scores(score_links(found, parsed["gold"]), len(found), synthetic, args.json)
-        return
-    for source, target, links in zip(*words, found, strict=True):
-        record = {"source": source, "target": target, "links": links}
-        print(json.dumps(record, ensure_ascii=False) if args.json else format_links(links))
+    scores = score_links(found, parsed["gold"]) if args.gold else None
+    if not scores:
+        for source, target, links in zip(*words, found, strict=True):
+            record = {"source": source, "target": target, "links": links}
+            print(json.dumps(record, ensure_ascii=False) if args.json else format_links(links))
+    elif args.json:
+        print(json.dumps({**scores._asdict(), "sentences": len(found), "synthetic": synthetic}))
+    else:
+        print(f"AER       {scores.aer:.4f}\nPrecision {scores.precision:.4f}\nRecall    {scores.recall:.4f}")
+        note = "; the model was trained on synthetic data" if synthetic else ""
+        print(f"{len(found):,} sentence pairs{note}")
 
 
 def _check_arguments(args: argparse.Namespace) -> None:
@@ -102,19 +107,3 @@ def _read_files(args: argparse.Namespace, limit: int) -> dict[str, list[str]]:
     paths = {name: path for name in (*_TEXTS, "gold", "links") if (path := getattr(args, name))}
     rows = list(read_parallel(list(paths.values()), args.encoding, limit, tags=False))
     return {name: [row[column] for row in rows] for column, name in enumerate(paths)}
-
-
-def _by_character(lines: list[str], args: argparse.Namespace, name: str) -> bool:
-    if args.spaces_only or not is_unsegmented(lines):
-        return False
-    log.info("%s has no spaces between words, so its characters count as words.", getattr(args, name))
-    return True
-
-
-def _print_scores(scores: AlignmentScores, sentences: int, synthetic: bool, as_json: bool) -> None:
-    if as_json:
-        print(json.dumps({**scores._asdict(), "sentences": sentences, "synthetic": synthetic}))
-        return
-    print(f"AER       {scores.aer:.4f}\nPrecision {scores.precision:.4f}\nRecall    {scores.recall:.4f}")
-    note = "; the model was trained on synthetic data" if synthetic else ""
-    print(f"{sentences:,} sentence pairs{note}")

@@ -13,9 +13,8 @@ import hashlib
 import logging
 import os
 import re
-from collections import deque
-from collections.abc import Iterator, Sequence
-from itertools import count
+from collections.abc import Sequence
+from itertools import count, tee
 from pathlib import Path
 
 from natsort import natsorted
@@ -48,24 +47,18 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace) -> None:
     translator = shared.load_translator(args)
-    if (task := translator.task).reads_text:
-        raise UserError(
-            f"This model reads {task.kind}. Use seq2lab translate, or train with task=captioning."
-        )
+    if translator.task.reads_text:
+        remedy = "Use seq2lab translate, or train with task=captioning."
+        raise UserError(f"This model reads {translator.task.kind}. {remedy}")
     paths = [path for given in args.pictures for path in _pictures_in(given)]
     if args.maps:
         _check_folder(args.maps, paths, args.run)
-    waiting: deque[Path] = deque()
-
-    def readable() -> Iterator[str]:
-        for path in paths:
-            if _is_readable(path):
-                waiting.append(path)
-                yield str(path.absolute())
-
-    done = 0
-    for item, captions in translate_lines(translator, readable(), shared.search_options(args), len(paths)):
-        path, done = waiting.popleft(), done + 1
+    # The search reads ahead of the results, and tee keeps the paths in between.
+    readable, ahead = tee(filter(_is_readable, paths))
+    items = (str(path.absolute()) for path in ahead)
+    results, done = translate_lines(translator, items, shared.search_options(args), len(paths)), 0
+    for (item, captions), path in zip(results, readable, strict=True):
+        done += 1
         drawn = str(_draw(translator, item, captions[0], path, args.maps)) if args.maps else None
         plain = "\t".join([printable(str(path)), *(caption.text for caption in captions)])
         print(translations_line(str(path), captions, map=drawn) if args.json else plain, flush=True)

@@ -14,13 +14,13 @@ import logging
 import re
 from pathlib import Path
 
-from seq2lab.analysis.demo import explain_demo
+from seq2lab import explaining
 from seq2lab.atomic import write_atomically
 from seq2lab.cli import options as shared
 from seq2lab.data.lines import clean, printable, read_segments
 from seq2lab.data.pictures.files import is_picture_name
 from seq2lab.errors import UserError
-from seq2lab.explaining import MAX_BEAM_SIZE, MAX_SOURCES, SCORING, page, refuse_too_many, split_lines
+from seq2lab.explaining import MAX_BEAM_SIZE, MAX_SOURCES, SCORING
 from seq2lab.report.page import build_page
 from seq2lab.runs.outputs import check_output
 from seq2lab.search.options import LengthPenalty
@@ -52,10 +52,11 @@ def run(args: argparse.Namespace) -> None:
     check_output(args.html, "--html", [args.input] if args.input else [], [args.run] if args.run else [])
     sizes = None if args.beam_size is None else _beam_sizes(args.beam_size)
     if not args.demo:
-        html = _explain(args, sizes)
+        translator, scoring = shared.load_translator(args), {name: getattr(args, name) for name in SCORING}
+        html = explaining.page(translator, _items(args, translator), sizes, scoring)
     elif args.min_length is None and args.no_repeat_ngram is None:
         penalty = check(args.length_penalty or 0.0, LengthPenalty, "The length penalty")
-        html = build_page("explain", explain_demo(sizes or [1, 2, 3], penalty))
+        html = build_page("explain", explaining.explain_demo(sizes or [1, 2, 3], penalty))
     else:
         raise UserError("The demo has no constraints. Leave out --min-length and --no-repeat-ngram.")
     write_atomically(args.html, html)
@@ -73,8 +74,8 @@ def _beam_sizes(given: str) -> list[int]:
     return sorted(sizes)
 
 
-def _lines(args: argparse.Namespace, translator: Translator) -> list[str]:
-    """With the blank ones, so that a message can give a line's number."""
+def _items(args: argparse.Namespace, translator: Translator) -> list[str]:
+    """Normalised, and with the blank ones, so that a message can give a line's number."""
     task, tags = translator.task, translator.model.spec.source.tags
     pictures = args.picture or ([args.input] if args.input and is_picture_name(args.input) else [])
     if pictures and task.reads_text:
@@ -83,17 +84,10 @@ def _lines(args: argparse.Namespace, translator: Translator) -> list[str]:
     lines, filled = [], 0
     for line in given or read_segments(args.input, args.encoding, task.max_source_chars, tags=tags):
         lines.append(line)
-        refuse_too_many(filled := filled + bool(clean(line)), task)
-    return lines
-
-
-def _explain(args: argparse.Namespace, sizes: list[int] | None) -> str:
-    translator = shared.load_translator(args)
-    items = translator.model.source.normalise(split_lines(translator, _lines(args, translator)))
-    if not translator.task.reads_text:
+        explaining.refuse_too_many(filled := filled + bool(clean(line)), task)
+    items = translator.model.source.normalise(explaining.split_lines(translator, lines))
+    if not task.reads_text:
         check_output(args.html, "--html", [Path(item) for item in items if item])
     if not any(items):
-        raise UserError(
-            f"{args.input or '--text'} is blank. Give a {translator.task.source_noun} to explain."
-        )
-    return page(translator, items, sizes, {name: getattr(args, name) for name in SCORING})
+        raise UserError(f"{args.input or '--text'} is blank. Give a {task.source_noun} to explain.")
+    return items

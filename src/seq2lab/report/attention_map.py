@@ -1,12 +1,13 @@
-"""Attention as a matrix: source pieces across, target pieces down, darker for more weight."""
+"""Attention over a text: as a matrix or, where that would be too large to read, as shaded words."""
 
 import math
+import unicodedata
 from collections.abc import Sequence
 
 import numpy as np
 from matplotlib.axes import Axes
-from matplotlib.collections import LineCollection
-from matplotlib.colors import LinearSegmentedColormap
+from matplotlib.collections import LineCollection, PolyCollection
+from matplotlib.colors import LinearSegmentedColormap, to_rgba
 from matplotlib.figure import Figure
 
 from seq2lab.report.map_drawing import (
@@ -18,6 +19,7 @@ from seq2lab.report.map_drawing import (
     Label,
     blank_page,
     is_wide,
+    merged,
     new_label,
     word_edges,
     write,
@@ -30,11 +32,18 @@ _LONGEST_LABEL = 20  # characters
 _SCALE_WIDTH = 36.0
 _SHADES = LinearSegmentedColormap.from_list("attention", ["#f8fafd", "#9cc7ee", "#3f83d4", "#14306e"])
 
+MOST_WORDS = 800  # of either text
+_WIDTH, _TYPE, _LINE, _SPACE = 640.0, 10.0, 15.0, 3.6  # in points
+_COLOURS = ("#56b4e9", "#e69f00", "#2bbd94", "#cc79a7", "#d9cc1a", "#f07f4f")  # after Okabe and Ito
+_STRONGEST = 0.75  # opacity, under which the text can still be read
+_SENTENCE_ENDS = tuple(".!?。！？؟।")
+_KEY = "Source: each word has the colour of the sentence that looked at it most, stronger for more weight."
+
 
 def attention_figure(
     source: Sequence[str], target: Sequence[str], weights: np.ndarray, title: str = ""
 ) -> Figure:
-    """Draw `weights` [T,S], from 0 to 1. A piece with a leading space starts a word; rules divide words."""
+    """`weights` [T,S] from 0 to 1, with the source across. Rules divide words, which a space starts."""
     if weights.shape != (len(target), len(source)):
         raise ValueError(f"weights is {weights.shape}, but the labels need {(len(target), len(source))}")
     longer = max(len(source), len(target), 1)
@@ -107,3 +116,59 @@ def _scale(axes: Axes, left: float, height: float) -> None:
     _rule(axes, xs, ys[[0, -1]])
     for text, y in (("1", 4), ("0", height - 4)):
         write(axes, _piece_label(text), (xs[1] + 4, y), 9, color=FAINT_INK)
+
+
+def document_figure(
+    source: Sequence[str], target: Sequence[str], weights: np.ndarray, title: str = ""
+) -> Figure:
+    """Both texts, without their end tokens, shaded by `weights` [T,S].
+
+    Each sentence of the output has a colour. A word of the source has the colour of the sentence that looked
+    at it most, as strong as the greatest weight that it got from one word.
+    """
+    written, rows = merged(target, weights)
+    read, columns = merged(source, rows.T, np.sum)  # [source words, output words]
+    sentences = np.cumsum([0, *(word.endswith(_SENTENCE_ENDS) for word in written)])
+    colours = [_COLOURS[number % len(_COLOURS)] for number in sentences]
+    read_shades = [
+        to_rgba(colours[column.argmax()], _STRONGEST * min(1, column.max())) if written else (0, 0, 0, 0)
+        for column in columns
+    ]
+    written_shades = [to_rgba(colour, 0.6 * _STRONGEST) for colour in colours]
+
+    words: list[tuple[Label, float, float]] = []
+    shades: list[tuple[float, ...]] = []
+    headings, y = [], 2 * TITLE_TYPE if title else 0.0
+    for heading, text, own_shades in (("Output", written, written_shades), (_KEY, read, read_shades)):
+        if len(text) > MOST_WORDS:
+            heading += f" The first {MOST_WORDS} of {len(text):,} words."
+        headings.append((heading, y + _TYPE))
+        words += (placed := _set_in_lines(text[:MOST_WORDS], y + _TYPE + _LINE))
+        shades += own_shades[: len(placed)]
+        y = (placed[-1][2] if placed else y + _TYPE) + _LINE
+
+    figure, axes = blank_page(_WIDTH + 2 * MARGIN, -MARGIN, y)
+    write(axes, new_label(title, 80), (MARGIN, TITLE_TYPE / 2), TITLE_TYPE, color=FAINT_INK)
+    for heading, y in headings:
+        write(axes, new_label(heading, 200), (MARGIN, y), 8.5, color=FAINT_INK, va="baseline")
+    boxes = []
+    for label, x, y in words:
+        write(axes, label, (x, y), _TYPE, va="baseline")
+        left, right, top, bottom = x - _SPACE / 2, x + _TYPE * label.width + _SPACE / 2, y - _TYPE, y + 3
+        boxes.append([(left, top), (right, top), (right, bottom), (left, bottom)])
+    axes.add_collection(PolyCollection(boxes, facecolors=shades, linewidths=0), autolim=False)
+    return figure
+
+
+def _set_in_lines(words: Sequence[str], y: float) -> list[tuple[Label, float, float]]:
+    """Each word with its left end and its baseline. The first letter decides the direction of the lines."""
+    directions = (unicodedata.bidirectional(letter) for word in words for letter in word if letter.isalpha())
+    from_the_right = next(directions, "L") in ("R", "AL")
+    placed, x = [], 0.0
+    for word in words:
+        label = new_label(word, 40)
+        if x + (width := _TYPE * label.width) > _WIDTH:
+            x, y = 0, y + _LINE
+        placed.append((label, MARGIN + (_WIDTH - x - width if from_the_right else x), y))
+        x += width + (_SPACE / 3 if is_wide(word) else _SPACE)
+    return placed

@@ -10,8 +10,7 @@ from matplotlib.figure import Figure
 from seq2lab.atomic import atomic_file
 from seq2lab.data.kinds import TASKS, SourceKind
 from seq2lab.data.pictures.files import open_picture
-from seq2lab.report.attention_map import attention_figure
-from seq2lab.report.document_map import document_figure
+from seq2lab.report.attention_map import attention_figure, document_figure
 from seq2lab.report.picture_map import picture_figure
 
 LONGEST_IN_A_MATRIX = 60  # tokens of a document

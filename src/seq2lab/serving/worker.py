@@ -56,9 +56,8 @@ class ModelThread:
     def __init__(self, translator: Translator, options: dict[str, Any]) -> None:
         self.translator, self.options = translator, options
         if translator.model.spec.source.backbone:  # a search cannot stop while it encodes a batch of pictures
-            self.options = {
-                "batch_size": AT_ONCE["cpu" if translator.device.type == "cpu" else "other"]
-            } | options
+            at_once = AT_ONCE["cpu" if translator.device.type == "cpu" else "other"]
+            self.options = {"batch_size": at_once} | options
         self._reuse = weights_reused()  # for the thread's whole life, since these weights never change
         self._thread = ThreadPoolExecutor(1, "seq2lab model", initializer=self._reuse.__enter__)
         self._parameters = sum(each.numel() for each in translator.model.network.parameters())

@@ -23,11 +23,10 @@ STEEP_CHANGE = 0.25  # of the larger of two scores
 
 def answer(diagnosis: Diagnosis) -> str:
     """The search is to blame only if a more thorough one scores better."""
-    width, total = diagnosis["beam_size"], len(diagnosis["sentences"])
-    shares = {verdict: count / total for verdict, count in diagnosis["verdicts"].items()}
+    width, counts, total = diagnosis["beam_size"], diagnosis["verdicts"], len(diagnosis["sentences"])
     if diagnosis.get("warnings"):
         return "Neither can be judged, since the files seem to be wrong."
-    if shares["right"] == 1:
+    if counts["right"] == total:
         return "Neither: every output is its reference."
     own, *thorough = (row for row in diagnosis["searches"] if (row["beam_size"] or width) >= width)
     leads = [(_sign(diagnosis) * (row["score"] - own["score"]), row) for row in thorough]
@@ -39,12 +38,12 @@ def answer(diagnosis: Diagnosis) -> str:
         return f"The search, at least in part: {gain}, which is more than chance."
     if lead >= LARGE_GAIN:
         return f"This set cannot tell: {gain}, but that may be chance."
-    if shares["search error"]:
+    if errors := counts["search error"]:
         return (
-            f"The model: {shares['search error']:.1%} of the outputs are search errors, but more thorough "
+            f"The model: {errors / total:.1%} of the outputs are search errors, but more thorough "
             "searches score no better beyond chance, because what the model prefers is wrong too."
         )
-    unproven = ", though not every output is proven its best" if shares["undecided"] else ""
+    unproven = ", though not every output is proven its best" if counts["undecided"] else ""
     return f"The model: no search found a text that it prefers to a wrong output{unproven}."
 
 
@@ -99,18 +98,13 @@ def _on_length(diagnosis: Diagnosis) -> Iterator[str]:
     )
     lengthens = ratio - plain_ratio >= PENALTY_EFFECT
     regardless = " with or without the length penalty" if penalty and not lengthens else ""
-    if ratio < 1 - LENGTH_SLACK:
+    if not 1 - LENGTH_SLACK <= ratio <= 1 + LENGTH_SLACK:
+        how, side, fault = ("shorter", "above", "lost") if ratio < 1 else ("longer", "below", "repeated")
         # Greedy search has one hypothesis, so a penalty changes nothing there.
-        untried = not penalty and diagnosis["beam_size"] > 1
-        remedy = (
-            f"try a --length-penalty above {penalty:g}" if lengthens or untried else "look for lost words"
-        )
-        remedy += f", or a --min-length above {diagnosis['min_length']}" if diagnosis["min_length"] else ""
-        yield f"Outputs are {1 - ratio:.0%} shorter than the references{regardless}: {remedy}."
-    elif ratio > 1 + LENGTH_SLACK:
-        remedy = f"try a --length-penalty below {penalty:g}" if lengthens else "look for repeated words"
-        remedy += f", or a --min-length below {diagnosis['min_length']}" if diagnosis["min_length"] else ""
-        yield f"Outputs are {ratio - 1:.0%} longer than the references{regardless}: {remedy}."
+        may_help = lengthens or (ratio < 1 and not penalty and diagnosis["beam_size"] > 1)
+        remedy = f"try a --length-penalty {side} {penalty:g}" if may_help else f"look for {fault} words"
+        remedy += f", or a --min-length {side} {diagnosis['min_length']}" if diagnosis["min_length"] else ""
+        yield f"Outputs are {abs(ratio - 1):.0%} {how} than the references{regardless}: {remedy}."
 
     if empty := diagnosis["without_length_penalty"]["empty"]:
         remedy = "keep the length penalty" if penalty else "try a length penalty or --min-length"
@@ -133,9 +127,7 @@ def _on_length(diagnosis: Diagnosis) -> Iterator[str]:
 
 def _on_the_evidence(diagnosis: Diagnosis) -> Iterator[str]:
     sentences, noun = diagnosis["sentences"], diagnosis["source_noun"]
-    unscored = Counter(
-        each["reference_forbidden_by"] for each in sentences if each["reference_score"] is None
-    )
+    unscored = Counter(s["reference_forbidden_by"] for s in sentences if s["reference_score"] is None)
     for name in ("min_length", "no_repeat_ngram"):
         if unscored[name]:
             option = f"--{name.replace('_', '-')}"

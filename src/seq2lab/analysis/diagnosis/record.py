@@ -13,8 +13,8 @@ import torch
 
 from seq2lab.accelerate import weights_reused
 from seq2lab.analysis.diagnosis.advice import SIGNIFICANT, advise, answer
-from seq2lab.analysis.diagnosis.searches import EXACT, ByWidth, Results, Searches
-from seq2lab.analysis.diagnosis.verdicts import VERDICTS, Evidence, Followed
+from seq2lab.analysis.diagnosis.searches import EXACT, ByWidth, Searches
+from seq2lab.analysis.diagnosis.verdicts import VERDICTS, Followed, judge, outscoring
 from seq2lab.analysis.evaluation import model_scorer
 from seq2lab.analysis.lengths import by_length
 from seq2lab.analysis.mix_ups import mix_ups
@@ -27,7 +27,7 @@ from seq2lab.metrics.scorer import Scorer
 from seq2lab.metrics.significance import p_value
 from seq2lab.search.options import BATCH_SIZE, Budget, Options, choose_options
 from seq2lab.settings import check
-from seq2lab.translator import Translator
+from seq2lab.translator import Translation, Translator
 
 log = logging.getLogger(__name__)
 
@@ -70,7 +70,11 @@ def diagnose(
     name = metric or spec.metrics[0]
     if bleu_tokenizer and name != "bleu":
         raise UserError("--tokenize is for BLEU. Give --metric bleu, or leave it out.")
-    lines = _rows(sources, references)
+    if len(sources) != len(references):
+        counts = f"{len(sources)} sources but {len(references)} references"
+        raise UserError(f"There are {counts}. Give one for each.")
+    several = ([each] if isinstance(each, str) else each for each in references)
+    lines = [(source, *each) for source, each in zip(sources, several, strict=True)]
     scorer = model_scorer(spec, lines, [name], tokenizer=bleu_tokenizer)
     # A blank source needs no search and gets no verdict. Its output is blank, and counts in the scores.
     given = {row: example for row, example in scorer.examples.items() if clean(example.source)}
@@ -81,8 +85,8 @@ def diagnose(
     scorer.refuse_unsuitable("--metric accuracy or --metric error_rate.")
     translator.warn_of_several_sentences(sources)
 
-    def by_row(texts: Sequence[str]) -> list[str]:
-        written = dict(zip(given, texts, strict=True))
+    def by_row(outputs: Sequence[Translation]) -> list[str]:
+        written = {row: output.text for row, output in zip(given, outputs, strict=True)}
         return [written.get(row, "") for row in range(len(lines))]
 
     source = translator.model.source
@@ -91,44 +95,43 @@ def diagnose(
     searches = Searches(translator, source.read(sources), collate, options, batch_size, progress)
     with weights_reused():
         found, plain = searches.compare(sorted(widths), budget, plain_budget)
-        outputs = found[width].texts
+        outputs = [each.text for each in found[width].outputs]
         # Of several references, the one that the output equals is followed, or else the first.
         chosen = [
             max(example.references, key=lambda text: tokenizer.normalise(text) == output)
             for example, output in zip(given.values(), outputs, strict=True)
         ]
         followed = searches.follow([tokenizer.normalise(text) for text in chosen], width)
-    if not (judge := scorer.metrics[name]).ignores_form:
+    if not (measure := scorer.metrics[name]).ignores_form:
         warn_of_mismatches(outputs, chosen, "the references", scorer.tokenizer)
 
     right = [set(map(tokenizer.normalise, example.references)) for example in given.values()]
-    evidence = _evidence(found[EXACT], followed)
-    plain_evidence = _evidence(plain[EXACT], [each._replace(score=each.log_prob) for each in followed])
+    plain_followed = [each._replace(score=each.log_prob) for each in followed]
+    verdicts = map(judge, found[width].outputs, found[1].outputs, found[EXACT].outputs, followed)
     sentences = [
-        {"line": row + 1, "source": sources[index], "reference": chosen[index]}
-        | _sentence(found, width, index, evidence[index])
-        for index, row in enumerate(given)
+        {"line": row + 1, "source": item, "reference": reference, **verdict}
+        for row, item, reference, verdict in zip(given, sources, chosen, verdicts, strict=True)
     ]
-    outputs = by_row(outputs)
-    rows, (side, unit, buckets) = scorer.statistics(name, outputs), by_length(scorer, judge, task.kind)
+    outputs = by_row(found[width].outputs)
+    rows, (side, unit, buckets) = scorer.statistics(name, outputs), by_length(scorer, measure, task.kind)
     diagnosis = {
         **described(task, spec.source_lang, spec.target_lang),
         "synthetic": spec.synthetic,
-        "metric": judge.describe(),
-        "signature": judge.signature,
+        "metric": measure.describe(),
+        "signature": measure.signature,
         "beam_size": width,
         **{key: getattr(options, key) for key in scoring},
         "no_repeat_unit": spec.search.no_repeat_unit,
         "budget": budget,
         "significance": SIGNIFICANT,  # the p-value below which the advice takes a difference to be real
         "verdicts": {verdict: sum(s["verdict"] == verdict for s in sentences) for verdict in VERDICTS},
-        "searches": list(_searches(found, width, evidence, right, scorer, by_row)),
-        "proven": fmean(each.proven for each in evidence),
+        "searches": list(_searches(found, width, followed, right, scorer, by_row)),
+        "proven": fmean(each["proven"] for each in sentences),
         "without_length_penalty": {
             "budget": plain_budget,
-            "proven": fmean(each.proven for each in plain_evidence),
-            "empty": fmean(bool(best.proven) and not best.tokens for best in plain[EXACT].hypotheses),
-            "searches": list(_searches(plain, width, plain_evidence, right, scorer, by_row)),
+            "proven": fmean(bool(best.proven) for best in plain[EXACT].outputs),
+            "empty": fmean(bool(best.proven) and not best.tokens for best in plain[EXACT].outputs),
+            "searches": list(_searches(plain, width, plain_followed, right, scorer, by_row)),
         },
         "length_side": side,
         "length_unit": unit,
@@ -142,73 +145,33 @@ def diagnose(
     return diagnosis | {"answer": answer(diagnosis), "advice": advise(diagnosis)}
 
 
-def _rows(sources: Sequence[str], references: Sequence[str | Sequence[str]]) -> list[tuple[str, ...]]:
-    if len(sources) != len(references):
-        raise UserError(
-            f"There are {len(sources)} sources but {len(references)} references. Give one for each."
-        )
-    several = ([each] if isinstance(each, str) else each for each in references)
-    return [(source, *each) for source, each in zip(sources, several, strict=True)]
-
-
 def _collating_once(translator: Translator) -> Callable[[Sequence[Any]], torch.Tensor]:
     """Otherwise each of the searches would run the backbone again."""
     one = cache(lambda picture: translator.collate([picture]))
     return lambda pictures: torch.cat([one(picture) for picture in pictures])
 
 
-def _evidence(exact: Results, references: Sequence[Followed]) -> list[Evidence]:
-    return [
-        Evidence(text, best.score, bool(best.proven), reference)
-        for text, best, reference in zip(exact.texts, exact.hypotheses, references, strict=True)
-    ]
-
-
-def _sentence(found: ByWidth, width: int, index: int, evidence: Evidence) -> Record:
-    output, score = found[width].texts[index], found[width].hypotheses[index].score
-    (verdict, reason), followed = evidence.judge(output, score), evidence.reference
-    is_wrong = verdict != "right"  # a right output may have spelt the reference in other tokens
-    return {
-        "output": output,
-        "greedy": found[1].texts[index],
-        "best": evidence.best,
-        "verdict": verdict,
-        "reason": reason,
-        "outscored_by": evidence.outscoring(output, score),
-        "output_score": score,
-        "reference_score": followed.score,
-        "best_score": evidence.best_score,
-        "proven": evidence.proven,
-        "reference_lost_at": followed.lost_at if is_wrong else None,
-        "reference_lost_token": followed.lost_token if is_wrong else None,
-        "reference_lost_after": followed.lost_after if is_wrong else None,
-        "reference_forbidden_by": followed.forbidden_by,
-    }
-
-
 def _searches(
     found: ByWidth,
     own_width: int,
-    evidence: Sequence[Evidence],
+    references: Sequence[Followed],
     right: Sequence[set[str]],
     scorer: Scorer,
-    by_row: Callable[[Sequence[str]], list[str]],
+    by_row: Callable[[Sequence[Translation]], list[str]],
 ) -> Iterator[Record]:
     """How each search did on the whole set. As in a verdict, a `right` output is no search error."""
     [metric] = scorer.metrics.values()
-    rows = {width: scorer.statistics(metric.name, by_row(results.texts)) for width, results in found.items()}
-    for width, (hypotheses, texts, seconds) in found.items():
-        errors = [
-            texts[i] not in right[i] and bool(each.outscoring(texts[i], hypotheses[i].score))
-            for i, each in enumerate(evidence)
-        ]
+    rows = {width: scorer.statistics(metric.name, by_row(each.outputs)) for width, each in found.items()}
+    for width, (outputs, seconds) in found.items():
+        winners = map(outscoring, outputs, found[EXACT].outputs, references)
+        errors = [bool(each) and outputs[i].text not in right[i] for i, each in enumerate(winners)]
         yield {
             "name": {EXACT: "exact", 1: "greedy"}.get(width, f"beam {width}"),
             "beam_size": width,  # None for exact search
             "seconds": seconds,  # None where the result was read off another search
             "search_errors": fmean(errors),
             "p_value": p_value(metric, rows[width], rows[own_width]),
-            **_figures(scorer, by_row(texts), rows[width], range(len(scorer.examples))),
+            **_figures(scorer, by_row(outputs), rows[width], range(len(scorer.examples))),
         }
 
 

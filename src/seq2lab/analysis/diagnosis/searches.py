@@ -11,7 +11,6 @@ from tqdm import tqdm
 
 from seq2lab.analysis.constraints import broken_by
 from seq2lab.analysis.diagnosis.verdicts import Followed
-from seq2lab.data.batching import pad
 from seq2lab.data.lines import clean
 from seq2lab.data.tokenizer import EOS, PAD, UNK
 from seq2lab.search.batches import in_batches
@@ -22,16 +21,16 @@ from seq2lab.search.forced import force
 from seq2lab.search.options import STARTING_BEAM_WITH_PENALTY, Options
 from seq2lab.search.scoring import Hypothesis, Scoring, divisor
 from seq2lab.search.stepper import Stepper
-from seq2lab.translator import Translator
+from seq2lab.translator import Translation, Translator
 
 T = TypeVar("T")
+Search = Callable[[list[int], Tensor, Scoring], Sequence[T]]  # of a batch, with the indices of its sources
 
 
 class Results(NamedTuple):
     """One search's output for each source."""
 
-    hypotheses: list[Hypothesis]
-    texts: list[str]
+    outputs: list[Translation]
     seconds: float | None
 
 
@@ -76,7 +75,7 @@ class Searches:
         ]
 
         def search(indices: list[int], source: Tensor, scoring: Scoring) -> list[Followed]:
-            target = torch.from_numpy(pad([encoded[index] for index in indices])).to(source.device)
+            target = self.translator.tensor([encoded[index] for index in indices])
             lost = _steps_lost(stepper, source, target, scoring, width)
             followed = []
             for index, forced, step in zip(indices, force(stepper, source, target), lost, strict=True):
@@ -107,30 +106,28 @@ class Searches:
             return [(a, b) for [a], [b] in zip(best.hypotheses(), likeliest.hypotheses(), strict=True)]
 
         found, seconds = self._run(f"beam {width}", search, width)
-        best, likeliest = map(list, zip(*found.values(), strict=True))
+        best, likeliest = zip(*found.values(), strict=True)
         return self._results(best, seconds), self._results(likeliest, None)
 
     def _exact(self, name: str, beams: Sequence[Results], budget: int) -> Results:
         """Exact search from the best of `beams`. It never sees a reference, which would raise its score."""
 
         def search(indices: list[int], source: Tensor, scoring: Scoring) -> list[Hypothesis]:
-            seeds = [max((beam.hypotheses[i] for beam in beams), key=lambda h: h.score) for i in indices]
+            best = (max((beam.outputs[i] for beam in beams), key=lambda each: each.score) for i in indices)
+            seeds = [Hypothesis(each.tokens, each.log_prob, each.score) for each in best]
             return exact_search(self.translator.stepper, source, scoring, seeds, budget)
 
         found, seconds = self._run(name, search, STARTING_BEAM_WITH_PENALTY)
         return self._results(list(found.values()), seconds)
 
-    def _results(self, hypotheses: list[Hypothesis], seconds: float | None) -> Results:
+    def _results(self, hypotheses: Sequence[Hypothesis], seconds: float | None) -> Results:
         texts = self.translator.model.target_tokenizer.decode([each.tokens for each in hypotheses])
-        return Results(hypotheses, [clean(text) for text in texts], seconds)
+        both = zip(map(clean, texts), hypotheses, strict=True)
+        return Results([Translation(t, h.log_prob, h.score, h.tokens, h.proven) for t, h in both], seconds)
 
     @torch.inference_mode()
     def _run(
-        self,
-        name: str,
-        search: Callable[[list[int], Tensor, Scoring], Sequence[T]],
-        width: int,
-        indices: Sequence[int] | None = None,
+        self, name: str, search: Search[T], width: int, indices: Sequence[int] | None = None
     ) -> tuple[dict[int, T], float]:
         """The results of `search` by index, in order, and the seconds that it took."""
 

@@ -1,8 +1,12 @@
-"""Whether the search or the model is to blame for a wrong output."""
+"""Whether the search or the model is to blame for a wrong output.
 
-from typing import NamedTuple
+Two texts may outscore an output: its reference, and the `best` that exact search found.
+"""
+
+from typing import Any, NamedTuple
 
 from seq2lab.analysis.constraints import Constraint
+from seq2lab.translator import Translation
 
 VERDICTS = ("right", "search error", "model error", "undecided")
 # The same text scores a little differently in another batch, so a smaller lead does not count.
@@ -26,38 +30,46 @@ class Followed(NamedTuple):
     forbidden_by: Constraint | None = None  # if that is why no search could write it
 
 
-class Evidence(NamedTuple):
-    """The two texts that may outscore an output, with the model's scores for them."""
+def outscoring(output: Translation, best: Translation, reference: Followed) -> list[str]:
+    """Which of "reference" and "exact" are other texts than the `output`, with a higher score."""
+    # The same text in other tokens counts for the output.
+    score = max(output.score, best.score) if best.text == output.text else output.score
+    threshold = score + TOLERANCE * max(1, abs(score))
+    rivals = [("reference", reference.text, reference.score), ("exact", best.text, best.score)]
+    return [name for name, text, own in rivals if text != output.text and own is not None and own > threshold]
 
-    best: str  # the best that any search found
-    best_score: float
-    proven: bool  # that nothing outscores `best`
-    reference: Followed
 
-    def outscoring(self, output: str, score: float) -> list[str]:
-        """Which of "reference" and "exact" are other texts than the `output`, with a higher score."""
-        if self.best == output:  # the same text in other tokens counts for the output
-            score = max(score, self.best_score)
-        threshold = score + TOLERANCE * max(1, abs(score))
-        reference = self.reference
-        rivals = [("reference", reference.text, reference.score), ("exact", self.best, self.best_score)]
-        return [name for name, text, own in rivals if text != output and own is not None and own > threshold]
-
-    def judge(self, output: str, score: float) -> tuple[str, str]:
-        """The verdict on an output, and its reason."""
-        if output == self.reference.text:
-            return "right", "The output is the reference."
-        winners = self.outscoring(output, score)
-        if "reference" in winners:
-            return "search error", "The reference outscores the output."
-        if winners:
-            return "search error", "Exact search found a text that outscores the output."
-        unwritable = self.reference.score is None
-        note = f" {_OUT_OF_REACH[self.reference.forbidden_by]}" if unwritable else ""
-        if not self.proven:
-            return (
-                "undecided",
-                f"Nothing found outscores the output, but exact search ran out of budget.{note}",
-            )
-        reason = "The output is proven best, and is not the reference; it may be a paraphrase."
-        return "model error", reason + note
+def judge(output: Translation, greedy: Translation, best: Translation, reference: Followed) -> dict[str, Any]:
+    """The verdict on an output, with its reason and its evidence."""
+    winners = outscoring(output, best, reference)
+    note = f" {_OUT_OF_REACH[reference.forbidden_by]}" if reference.score is None else ""
+    if output.text == reference.text:
+        verdict, reason = "right", "The output is the reference."
+        # It may have spelt the reference in other tokens, so nothing was lost.
+        reference = Followed(reference.text, score=reference.score, forbidden_by=reference.forbidden_by)
+    elif winners:
+        verdict = "search error"
+        winner = "The reference" if "reference" in winners else "Exact search found a text that"
+        reason = f"{winner} outscores the output."
+    elif best.proven:
+        verdict = "model error"
+        reason = f"The output is proven best, and is not the reference; it may be a paraphrase.{note}"
+    else:
+        verdict = "undecided"
+        reason = f"Nothing found outscores the output, but exact search ran out of budget.{note}"
+    return {
+        "output": output.text,
+        "greedy": greedy.text,
+        "best": best.text,
+        "verdict": verdict,
+        "reason": reason,
+        "outscored_by": winners,
+        "output_score": output.score,
+        "reference_score": reference.score,
+        "best_score": best.score,
+        "proven": bool(best.proven),
+        "reference_lost_at": reference.lost_at,
+        "reference_lost_token": reference.lost_token,
+        "reference_lost_after": reference.lost_after,
+        "reference_forbidden_by": reference.forbidden_by,
+    }

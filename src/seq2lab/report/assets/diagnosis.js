@@ -8,42 +8,26 @@ const heading = capital(label) + (higher_is_better ? "" : " (lower is better)");
 function showVerdicts() {
   for (const [verdict, { colour, meaning }] of Object.entries(VERDICTS)) {
     const number = record.verdicts[verdict];
-    const part = make(`span.${colour}`);
-    part.style.flexGrow = number;
-    if (number) byId("stack").append(part);
-    const figure = make(
-      "p",
-      make("b", percent(number / total)),
-      make("span.faint", ` (${number.toLocaleString("en")})`),
-    );
+    if (number) byId("stack").append(styled(make(`span.${colour}`), { "flex-grow": number }));
+    const figure = make("p", make("b", percent(number / total)), make("span.faint", ` (${whole(number)})`));
     byId("verdicts").append(make("div", tag(verdict, colour), figure, make("p.faint", meaning)));
   }
 }
 
 function searchTable(searches) {
-  const own = searches.findIndex((search) => search.beam_size === record.beam_size);
+  const own = searches.find((search) => search.beam_size === record.beam_size);
+  const lead = ({ score }) => (score - own.score >= 0.005 ? "+" : "") + fixed(score - own.score);
   const columns = [
-    ["Search", ".name"],
-    [heading, ".number"],
-    [`Against ${searches[own].name}`, ".number.wide-only"],
-    ["p-value", ".number"],
-    ["Length ratio", ".number"],
-    ["Seconds", ".number.wide-only"],
-    ["Search errors", ".number"],
-    ["", ".chart.errors.wide-only"],
+    ["Search", ".name", (search) => search.name],
+    [heading, ".number", (search) => fixed(search.score)],
+    [`Against ${own.name}`, ".number.wide-only", (search) => search !== own && lead(search)],
+    ["p-value", ".number", (search) => search !== own && fixed(search.p_value, 3)],
+    ["Length ratio", ".number", (search) => fixed(search.length_ratio, 3)],
+    ["Seconds", ".number.wide-only", (search) => fixed(search.seconds, 1)],
+    ["Search errors", ".number", (search) => percent(search.search_errors)],
+    ["", ".chart.errors.wide-only", (search) => bar(search.search_errors)],
   ];
-  const signed = (difference) => (difference >= 0.005 ? "+" : "") + fixed(difference);
-  const rows = searches.map((search, place) => [
-    search.name,
-    fixed(search.score),
-    place !== own && signed(search.score - searches[own].score),
-    place !== own && fixed(search.p_value, 3),
-    fixed(search.length_ratio, 3),
-    fixed(search.seconds, 1),
-    percent(search.search_errors),
-    bar(search.search_errors),
-  ]);
-  return table(columns, rows, (place) => place === own);
+  return table(columns, searches, own);
 }
 
 const provenNote = (share) =>
@@ -52,56 +36,36 @@ const provenNote = (share) =>
 
 function showSearches() {
   const plain = record.without_length_penalty;
-  fill(
-    byId("searches-note"),
-    constraintsInWords(),
-    provenNote(record.proven),
-    ` A difference in ${label} with a p-value above ${record.significance} may be luck.`,
-  );
-  fill(byId("searches"), searchTable(record.searches));
-  fill(byId("plain-note"), provenNote(plain.proven));
-  fill(byId("plain-searches"), searchTable(plain.searches));
+  const luck = ` A difference in ${label} with a p-value above ${record.significance} may be luck.`;
+  showIn("searches-note", constraintsInWords(), provenNote(record.proven), luck);
+  showIn("searches", searchTable(record.searches));
+  showIn("plain-note", provenNote(plain.proven));
+  showIn("plain-searches", searchTable(plain.searches));
   byId("plain").hidden = record.length_penalty === 0;
-  fill(
-    byId("empty"),
-    `By log-probability alone, the empty ${record.output_noun} is the model’s proven favourite for `,
-    make("b", percent(plain.empty)),
-    ` of the ${noun}s.`,
-  ).hidden = record.min_length > 0;
+  const empty = `By log-probability alone, the empty ${record.output_noun} is the model’s proven favourite`;
+  showIn("empty", `${empty} for `, make("b", percent(plain.empty)), ` of the ${noun}s.`);
+  byId("empty").hidden = record.min_length > 0;
 }
 
 function showLengths() {
   const highest = Math.max(1, ...record.by_length.map((group) => group.score));
+  const range = ({ shortest, longest }) => (shortest === longest ? shortest : `${shortest} to ${longest}`);
   const columns = [
-    [capital(record.length_unit), ".name"],
-    [`${capital(noun)}s`, ".number"],
-    ["Length ratio", ".number"],
-    [heading, ".number"],
-    ["", ".chart"],
+    [capital(record.length_unit), ".name", range],
+    [`${capital(noun)}s`, ".number", (group) => whole(group.sentences)],
+    ["Length ratio", ".number", (group) => fixed(group.length_ratio, 3)],
+    [heading, ".number", (group) => fixed(group.score)],
+    ["", ".chart", (group) => bar(group.score / highest)],
   ];
-  const rows = record.by_length.map(({ shortest, longest, sentences, score, length_ratio }) => [
-    shortest === longest ? shortest : `${shortest} to ${longest}`,
-    sentences.toLocaleString("en"),
-    fixed(length_ratio, 3),
-    fixed(score),
-    bar(score / highest),
-  ]);
-  fill(byId("lengths-heading"), `By the length of the ${record.length_side}`);
-  fill(byId("lengths"), table(columns, rows));
+  showIn("lengths-heading", `By the length of the ${record.length_side}`);
+  showIn("lengths", table(columns, record.by_length));
 }
 
 function showDifferences() {
   const lines = new Set(record.greedy_differs);
-  fill(
-    byId("differences-note"),
-    `Greedy search and beam ${record.beam_size} differ on ${lines.size.toLocaleString("en")} of ${count(total, noun)}.`,
-  );
-  listCards(
-    byId("differences"),
-    record.sentences.filter(({ line }) => lines.has(line)),
-    differenceCard,
-    3,
-  );
+  const share = `${whole(lines.size)} of ${count(total, noun)}`;
+  showIn("differences-note", `Greedy search and beam ${record.beam_size} differ on ${share}.`);
+  listCards(byId("differences"), record.sentences.filter(({ line }) => lines.has(line)), differenceCard, 3);
 }
 
 function showSentences() {
@@ -112,14 +76,11 @@ function showSentences() {
     const holds = (each) =>
       [each.source, each.reference, each.output, each.best].some((text) => text.toLowerCase().includes(sought));
     const found = record.sentences.filter((each) => ["all", each.verdict].includes(verdict) && holds(each));
-    fill(
-      byId("matches"),
-      count(found.length, noun),
-      ". The numbers on the right are the model’s scores: nearer 0 is better.",
-    );
+    const key = "The numbers on the right are the model’s scores: nearer 0 is better.";
+    showIn("matches", `${count(found.length, noun)}. ${key}`);
     listCards(byId("sentences"), found, verdictCard, 20);
   }
-  const labels = filters.map((name) => `${name} (${(record.verdicts[name] ?? total).toLocaleString("en")})`);
+  const labels = filters.map((name) => `${name} (${whole(record.verdicts[name] ?? total)})`);
   byId("find").oninput = update;
   choices(byId("filters"), labels, (place) => {
     verdict = filters[place];
@@ -127,21 +88,14 @@ function showSentences() {
   })(0);
 }
 
-const about = [
-  record.task,
-  count(total, noun),
-  `beam ${record.beam_size}`,
-  `length penalty ${record.length_penalty}`,
-];
+const settings = `beam ${record.beam_size} · length penalty ${record.length_penalty}`;
+const about = `${record.task} · ${count(total, noun)} · ${settings}`;
 const listed = (names) => names.map((name, place) => [place > 0 && ", ", quoted(name)]);
-fill(byId("about"), about.join(" · "), record.synthetic && " · trained on synthetic data");
+showIn("about", about, record.synthetic && " · trained on synthetic data");
 byId("about").before(make("p", listed(record.runs), " on ", listed(record.files)));
-fill(byId("answer"), record.answer);
-fill(
-  byId("advice"),
-  record.advice.map((advice) => make("li", advice)),
-);
-fill(byId("signature"), `${label}: ${record.signature}`);
+showIn("answer", record.answer);
+showIn("advice", record.advice.map((advice) => make("li", advice)));
+showIn("signature", `${label}: ${record.signature}`);
 showVerdicts();
 showSearches();
 showLengths();

@@ -12,8 +12,8 @@ function goTo(step) {
   view.step = Math.min(Math.max(step, 1), beam.steps.length);
   view.reveal(view.step);
   showStep(beam, view.step);
-  fill(byId("position"), `Step ${view.step} of ${beam.steps.length}`);
-  fill(byId("all-label"), isOver() ? "Restart" : "Show all");
+  showIn("position", `Step ${view.step} of ${beam.steps.length}`);
+  showIn("all-label", isOver() ? "Restart" : "Show all");
   // Not `disabled`, which would throw the keyboard's focus off the button.
   byId("back").setAttribute("aria-disabled", view.step === 1);
   byId("next").setAttribute("aria-disabled", isOver());
@@ -26,35 +26,22 @@ function showBeam(step) {
   view.reveal = drawTree(beam.steps);
   showEnding(beam);
   goTo(step);
+  const own = (size) => !record.table && size === record.own_beam_size && tag("default");
   const columns = [
-    ["Beam size"],
-    ["Output", ".text"],
-    ["Probability", ".number.wide-only"],
-    ["Log-probability", ".number.wide-only"],
-    ["Score", ".number"],
+    ["Beam size", "", ({ size }) => [sizeName(size), " ", own(size)]],
+    ["Output", ".text", ({ text }) => hypothesisText(text)],
+    ["Probability", ".number.wide-only", ({ log_prob }) => percent(Math.exp(log_prob))],
+    ["Log-probability", ".number.wide-only", ({ log_prob }) => fixed(log_prob)],
+    ["Score", ".number", ({ score }) => fixed(score, 3)],
   ];
-  const rows = sentence.beams.map((each) => [
-    [sizeName(each.size), " ", !record.table && each.size === record.own_beam_size && tag("default")],
-    hypothesisText(each.text),
-    percent(Math.exp(each.log_prob)),
-    fixed(each.log_prob),
-    fixed(each.score, 3),
-  ]);
-  fill(
-    byId("results"),
-    table(columns, rows, (place) => place === view.size),
-  );
+  showIn("results", table(columns, sentence.beams, beam));
 }
 
 function showDemoTable() {
-  const entry = ({ label, probability }) =>
-    make("div", tokenName(label), make("span.number", fixed(probability)));
+  const entry = (next) => make("div", tokenName(next.label), make("span.number", fixed(next.probability)));
   const heading = (after) => make("h3", after === null ? "At the start" : `After “${after.trim()}”`);
-  fill(
-    byId("demo-table"),
-    record.table.map((row) => make("li", heading(row.after), row.next.map(entry))),
-  );
-  fill(byId("demo-source"), record.sentences[0].text);
+  showIn("demo-table", record.table.map((row) => make("li", heading(row.after), row.next.map(entry))));
+  showIn("demo-source", record.sentences[0].text);
   byId("demo").hidden = false;
   byId("search").after(byId("words")); // the search is the lesson here, so it stands next to the table
 }
@@ -68,7 +55,7 @@ function markRowsInUse(beam, step) {
 
 function showSentence(place) {
   view.sentence = place;
-  fill(byId("sentence-number"), `${capital(record.source_noun)} ${place + 1} of ${record.sentences.length}`);
+  showIn("sentence-number", `${capital(record.source_noun)} ${place + 1} of ${record.sentences.length}`);
   const [group, button] = [byId("sentences"), byId("sentences").children[place]];
   group.scrollLeft = button.offsetLeft - group.offsetLeft;
   showBeam(1);
@@ -113,13 +100,13 @@ document.onkeydown = (event) => {
 
 function showModel() {
   document.body.classList.add(record.source_kind);
-  fill(byId("about"), record.about);
-  fill(byId("constraints"), constraintsInWords());
+  showIn("about", record.about);
+  showIn("constraints", constraintsInWords());
 }
 
 showModel();
 if (record.source_kind === "symbols") {
-  fill(byId("words-heading"), "Symbol by symbol");
+  showIn("words-heading", "Symbol by symbol");
   byId("continues").hidden = true;
 }
 if (record.table) showDemoTable();

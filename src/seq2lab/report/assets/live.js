@@ -24,7 +24,7 @@ async function call(path, options) {
 function showConnection(changes) {
   Object.assign(live, changes);
   const text = live.trouble ?? (live.isSlow ? "Waiting for the server’s answer…" : "");
-  if (byId("connection").textContent !== text) fill(byId("connection"), text); // or it is read aloud again
+  if (byId("connection").textContent !== text) showIn("connection", text); // or it is read aloud again
 }
 
 /** The reader stays at the same sentence and, unless that has changed, at the same step. */
@@ -36,8 +36,8 @@ function showAnswer(answer, message) {
   const step = isSame ? moment() : 1;
   view.sentence = sentence;
   Object.assign(record, { sentences: found, beam_sizes: answer?.record.beam_sizes });
-  fill(byId("answer"), answer?.output);
-  fill(byId("message"), message);
+  showIn("answer", answer?.output);
+  showIn("message", message);
   document.body.classList.remove("waiting");
   document.querySelector("main").hidden = !found.length;
   document.querySelector("nav").hidden = found.length < 2;
@@ -92,7 +92,7 @@ async function watchServer() {
 
 /** What cannot be sent leaves the last picture and its result in place. */
 function takePicture(file) {
-  const refuse = (message) => fill(byId("message"), message);
+  const refuse = (message) => showIn("message", message);
   if (!file) return refuse("That is not a file. Save the picture first, and then drop it here.");
   if (file.size > record.most_picture_bytes) {
     return refuse(`${file.name} is larger than ${record.most_picture_bytes / 1e6} MB. Save a smaller copy.`);
@@ -101,7 +101,7 @@ function takePicture(file) {
   reader.onerror = () => refuse(`${file.name} cannot be read. Choose a picture.`);
   reader.onload = () => {
     live.picture = { name: file.name, base64: reader.result.split(",").at(-1) };
-    fill(byId("file-name"), file.name);
+    showIn("file-name", file.name);
     ask();
   };
   reader.readAsDataURL(file);
@@ -110,7 +110,7 @@ function takePicture(file) {
 const usualBeam = () => Math.min(record.own_beam_size, record.most_beam_size);
 
 function showFields() {
-  fill(byId("text-label"), `Type a ${record.source_noun}`);
+  showIn("text-label", `Type a ${record.source_noun}`);
   byId("text").lang = record.source_lang;
   byId("answer").lang = record.target_lang;
   byId("text-field").hidden = readsPictures;
@@ -137,11 +137,8 @@ byId("text").oninput = byId("tags").oninput = askSoon;
 byId("beam").onchange = ask;
 window.onpageshow = askSoon; // by then a browser has put back what was entered before Back or a reload
 
-const offered = Array.from({ length: record.most_beam_size }, (_, place) => place + 1);
-fill(
-  byId("beam"),
-  offered.map((size) => Object.assign(make("option", sizeName(size)), { value: size })),
-).value = usualBeam();
+for (let size = 1; size <= record.most_beam_size; size++) byId("beam").add(new Option(sizeName(size), size));
+byId("beam").value = usualBeam();
 byId("size-choice").hidden = true;
 showFields();
 showAnswer(null);

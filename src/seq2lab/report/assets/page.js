@@ -16,39 +16,32 @@ function fill(element, ...children) {
   return element;
 }
 
+const showIn = (id, ...children) => fill(byId(id), ...children);
+
+/** The page's policy forbids a style attribute, but not this. */
+function styled(element, properties) {
+  for (const [name, value] of Object.entries(properties)) element.style.setProperty(name, value);
+  return element;
+}
+
 /** A user's text, kept apart so that a right-to-left script cannot reorder what is around it. */
 const quoted = (text) => make("bdi", text);
 const tag = (text, colour = "plain") => make(`span.tag.${colour}`, text);
-const fixed = (number, digits = 2) =>
-  number == null
-    ? "–"
-    : number
-        .toFixed(digits)
-        .replace(/^-(?=[0.]*$)/, "")
-        .replace("-", "−");
+const withMinus = (digits) => digits.replace(/^-(?=[0.]*$)/, "").replace("-", "−");
+const fixed = (number, digits = 2) => (number == null ? "–" : withMinus(number.toFixed(digits)));
 const percent = (share) => (share > 0 && share < 0.0005 ? "<0.1%" : `${fixed(100 * share, 1)}%`);
-const count = (number, one, many = `${one}s`) =>
-  `${number.toLocaleString("en")} ${number === 1 ? one : many}`;
+const whole = (number) => number.toLocaleString("en");
+const count = (number, one, many = `${one}s`) => `${whole(number)} ${number === 1 ? one : many}`;
+const bar = (share) => make("span.bar", styled(make("span"), { width: `${100 * share}%` }));
 
-function bar(share) {
-  const filled = make("span");
-  filled.style.width = `${100 * share}%`;
-  return make("span.bar", filled);
-}
-
-/** `columns` are [heading, classes] pairs. A row is a list of cells, and `isChosen` tints it. */
-function table(columns, rows, isChosen = () => false) {
-  const cell = (kind, content, column) => make(kind + (columns[column][1] ?? ""), content);
-  const line = (row, place) =>
-    make(
-      isChosen(place) ? "tr.chosen" : "tr",
-      row.map((content, column) => cell("td", content, column)),
-    );
-  const head = make(
-    "tr",
-    columns.map(([heading], column) => cell("th", heading, column)),
-  );
-  return make("table", make("thead", head), make("tbody", rows.map(line)));
+// A column is [heading, classes, a function from a row to its cell]. Without the function, a row is a list of
+// cells. The `chosen` row is tinted.
+function table(columns, rows, chosen) {
+  const cells = (row) =>
+    columns.map(([, classes, cell], column) => make(`td${classes}`, cell ? cell(row) : row[column]));
+  const head = columns.map(([heading, classes]) => make(`th${classes}`, heading));
+  const body = rows.map((row) => make(row === chosen ? "tr.chosen" : "tr", cells(row)));
+  return make("table", make("thead", make("tr", head)), make("tbody", body));
 }
 
 /** Fill `group` with buttons of which one is pressed. Returns a function that presses the n-th, cyclically. */
@@ -58,9 +51,8 @@ function choices(group, labels, onChoice) {
     buttons.forEach((button, other) => button.setAttribute("aria-pressed", other === place));
     onChoice(place);
   };
-  const buttons = labels.map((label, place) =>
-    Object.assign(make("button", label), { onclick: () => press(place) }),
-  );
+  const buttons = labels.map((label) => make("button", label));
+  buttons.forEach((button, place) => (button.onclick = () => press(place)));
   fill(group, buttons);
   return press;
 }

@@ -50,17 +50,12 @@ function wordsWithAttention(output) {
 }
 
 function showGallery(sentence, beam) {
-  const tile = ({ word, weights }) =>
-    make(
-      "figure",
-      make("figcaption", quoted(word.trim()), make("span.faint", percent(Math.max(...weights)))),
-      make("div.picture", pictureOf(sentence), overlay(weights)),
-    );
   const words = sentence.picture && beam.output[0].attention ? wordsWithAttention(beam.output) : [];
-  const plain = words.length > 0 && [
-    make("figcaption.faint", "The picture"),
-    make("div.picture", pictureOf(sentence)),
-  ];
-  fill(byId("gallery"), make("figure", plain), words.map(tile));
+  const tile = (caption, layers) => make("figure", caption, make("div.picture", pictureOf(sentence), layers));
+  const tiles = words.map(({ word, weights }) => {
+    const greatest = make("span.faint", percent(Math.max(...weights)));
+    return tile(make("figcaption", quoted(word.trim()), greatest), overlay(weights));
+  });
+  showIn("gallery", words.length > 0 && tile(make("figcaption.faint", "The picture")), tiles);
   byId("maps").hidden = !words.length;
 }

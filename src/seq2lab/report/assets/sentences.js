@@ -36,11 +36,8 @@ function markedAgainst(text, other) {
 function cardLine(name, text, score) {
   const shown = text ? quoted(text) : make("span.faint", "(empty)");
   shown.lang = (name === "Source" ? record.source_lang : record.target_lang).replace("_", "-");
-  return [
-    make("dt", name),
-    make("dd", shown),
-    make("dd.number.faint", score !== undefined && fixed(score, 3)),
-  ];
+  const figure = score !== undefined && fixed(score, 3);
+  return [make("dt", name), make("dd", shown), make("dd.number.faint", figure)];
 }
 
 function sourceLine({ source, picture }) {
@@ -67,45 +64,27 @@ function markedWhereLost({ reference, reference_lost_after: before, reference_lo
   return lost ? [head, space, make("mark", lost), rest] : [head, make("mark", space), rest];
 }
 
+const sourceCard = (sentence, heading, lines) =>
+  make("article", make("p.faint", heading), make("dl", sourceLine(sentence), lines));
+
 function verdictCard(sentence) {
-  const { output, best } = sentence;
-  return make(
-    "article",
-    make(
-      "p.faint",
-      tag(sentence.verdict, VERDICTS[sentence.verdict].colour),
-      ` Line ${sentence.line}. `,
-      sentence.reason,
-      lostAt(sentence),
-    ),
-    make(
-      "dl",
-      sourceLine(sentence),
-      cardLine("Reference", markedWhereLost(sentence), sentence.reference_score),
-      cardLine("Output", output, sentence.output_score),
-      best !== output &&
-        cardLine(
-          sentence.proven ? "Proven best" : "Best found",
-          markedAgainst(best, output),
-          sentence.best_score,
-        ),
-    ),
-  );
+  const { verdict, line, reason, output, best, proven } = sentence;
+  const heading = [tag(verdict, VERDICTS[verdict].colour), ` Line ${line}. `, reason, lostAt(sentence)];
+  return sourceCard(sentence, heading, [
+    cardLine("Reference", markedWhereLost(sentence), sentence.reference_score),
+    cardLine("Output", output, sentence.output_score),
+    best !== output &&
+      cardLine(proven ? "Proven best" : "Best found", markedAgainst(best, output), sentence.best_score),
+  ]);
 }
 
 function differenceCard(sentence) {
   const { line, reference, greedy, output } = sentence;
-  return make(
-    "article",
-    make("p.faint", `Line ${line}`),
-    make(
-      "dl",
-      sourceLine(sentence),
-      cardLine("Reference", reference),
-      cardLine("Greedy", markedAgainst(greedy, output)),
-      cardLine(`Beam ${record.beam_size}`, markedAgainst(output, greedy)),
-    ),
-  );
+  return sourceCard(sentence, `Line ${line}`, [
+    cardLine("Reference", reference),
+    cardLine("Greedy", markedAgainst(greedy, output)),
+    cardLine(`Beam ${record.beam_size}`, markedAgainst(output, greedy)),
+  ]);
 }
 
 /** Cards for the `first` few, and a button that doubles their number. */
@@ -115,7 +94,7 @@ function listCards(list, sentences, card, first) {
     const shown = cards.childElementCount;
     cards.append(...sentences.slice(shown, 2 * shown || first).map(card));
     const left = sentences.length - cards.childElementCount;
-    fill(more, `Show more (${left.toLocaleString("en")} left)`).hidden = !left;
+    fill(more, `Show more (${whole(left)} left)`).hidden = !left;
     if (shown) Object.assign(cards.children[shown], { tabIndex: -1 }).focus({ preventScroll: true });
   };
   fill(list, cards, more);

@@ -18,19 +18,12 @@ function stepStory(beam, step) {
   const live = step === 1 ? 1 : withFate(beam.steps[step - 2], "kept").length;
   const held = withFate(beam.steps.slice(0, step - 1).flat(), "finished").length;
   const [free, ended] = [beam.size - held, withFate(candidates, "finished").length];
-  const extended =
-    step === 1
-      ? "The empty prefix is"
-      : live === 1
-        ? "The one live prefix is"
-        : `The ${live} live prefixes are`;
+  const prefixes = live === 1 ? "one live prefix is" : `${live} live prefixes are`;
   const fitting = candidates.length - withFate(candidates, "dropped").length;
   return [
-    `${extended} extended by `,
-    step === beam.limit
-      ? "the end token alone, as this is the length limit, and "
-      : "every possible token, and ",
-    fitting === 1 ? "the likeliest candidate stays" : `the ${fitting} likeliest candidates stay`,
+    `The ${step === 1 ? "empty prefix is" : prefixes} extended by `,
+    step === beam.limit ? "the end token alone, as this is the length limit" : "every possible token",
+    fitting === 1 ? ", and the likeliest candidate stays" : `, and the ${fitting} likeliest candidates stay`,
     held ? `: finished hypotheses hold ${held} of the beam’s ${beam.size} slots. ` : ". ",
     fitting < free && "No others are possible. ",
     ended > 0 && `${count(ended, "candidate is", "candidates are")} finished by the end token. `,
@@ -40,26 +33,21 @@ function stepStory(beam, step) {
 }
 
 function candidateTable(steps, step) {
-  const columns = [
-    ["Prefix + token", ".text"],
-    ["Token’s chance", ".number.wide-only"],
-    ["Sum of the logs", ".number"],
-    ["Running total", ".number"],
-    ["Fate", ".tags"],
-  ];
-  const rows = steps[step - 1].map((each) => {
-    const letters = [...prefixText(steps, step - 1, each.parent).trimStart()];
+  function extended({ parent, label }) {
+    const letters = [...prefixText(steps, step - 1, parent).trimStart()];
     const prefix = [letters.length > LONGEST_PREFIX && sign("[…] "), letters.slice(-LONGEST_PREFIX).join("")];
-    const token = each.label?.trim() ? each.label : [" ", tokenName(each.label)];
-    return [
-      make("bdi", prefix, make("b", token)),
-      percent(Math.exp(each.log_prob)),
-      `${fixed(each.total - each.log_prob)} − ${fixed(-each.log_prob)}`,
-      fixed(each.total),
-      [tag(each.fate, FATE_COLOURS[each.fate]), each.greedy && tag("greedy", "orange")],
-    ];
-  });
-  return table(columns, rows);
+    return make("bdi", prefix, make("b", label?.trim() ? label : [" ", tokenName(label)]));
+  }
+  const sum = ({ total, log_prob }) => `${fixed(total - log_prob)} − ${fixed(-log_prob)}`;
+  const tags = ({ fate, greedy }) => [tag(fate, FATE_COLOURS[fate]), greedy && tag("greedy", "orange")];
+  const columns = [
+    ["Prefix + token", ".text", extended],
+    ["Token’s chance", ".number.wide-only", ({ log_prob }) => percent(Math.exp(log_prob))],
+    ["Sum of the logs", ".number", sum],
+    ["Running total", ".number", ({ total }) => fixed(total)],
+    ["Fate", ".tags", tags],
+  ];
+  return table(columns, steps[step - 1]);
 }
 
 function showEnding(beam) {
@@ -68,39 +56,26 @@ function showEnding(beam) {
     .filter((each) => each.fate === "finished")
     .sort((a, b) => b.best - a.best || b.score - a.score);
   const penalty = record.length_penalty;
-  fill(
-    byId("ending-story"),
-    withFate(beam.steps.at(-1), "kept").length
-      ? "The search stops, as no live prefix can overtake the best finished hypothesis. "
-      : "The search stops, as no prefix is left alive. ",
-    "The highest score wins: ",
-    penalty
-      ? [
-          "the log-probability divided by length",
-          penalty !== 1 && make("sup", penalty),
-          ", the end token included.",
-        ]
-      : "with no length penalty, it is the log-probability.",
-  );
+  const cause = withFate(beam.steps.at(-1), "kept").length
+    ? "no live prefix can overtake the best finished hypothesis"
+    : "no prefix is left alive";
+  const power = penalty !== 1 && make("sup", penalty);
+  const rule = penalty
+    ? ["the log-probability divided by length", power, ", the end token included."]
+    : "with no length penalty, it is the log-probability.";
+  showIn("ending-story", `The search stops, as ${cause}. The highest score wins: `, rule);
   const columns = [
-    ["Hypothesis", ".text"],
-    ["Log-probability", ".number.wide-only"],
-    ["Length", ".number.wide-only"],
-    ["Score", ".number"],
-    ["", ".tags"],
+    ["Hypothesis", ".text", ({ length, row }) => hypothesisText(prefixText(beam.steps, length, row).trim())],
+    ["Log-probability", ".number.wide-only", ({ total }) => fixed(total)],
+    ["Length", ".number.wide-only", ({ length }) => length],
+    ["Score", ".number", ({ score }) => fixed(score, 3)],
+    ["", ".tags", ({ best, greedy }) => [best && tag("output", "green"), greedy && tag("greedy", "orange")]],
   ];
-  const rows = finished.map((each) => [
-    hypothesisText(prefixText(beam.steps, each.length, each.row).trim()),
-    fixed(each.total),
-    each.length,
-    fixed(each.score, 3),
-    [each.best && tag("output", "green"), each.greedy && tag("greedy", "orange")],
-  ]);
-  fill(byId("finished"), table(columns, rows));
+  showIn("finished", table(columns, finished));
 }
 
 function showStep(beam, step) {
-  fill(byId("story"), make("b", `Step ${step}. `), stepStory(beam, step));
-  fill(byId("candidates"), candidateTable(beam.steps, step));
+  showIn("story", make("b", `Step ${step}. `), stepStory(beam, step));
+  showIn("candidates", candidateTable(beam.steps, step));
   byId("ending").hidden = step < beam.steps.length;
 }

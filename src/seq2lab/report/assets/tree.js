@@ -16,7 +16,7 @@ function fitNodes(steps) {
   const labels = new Set(steps.flat().map((candidate) => candidate.label));
   const names = [sign("‹start›"), ...[...labels].map(tokenName)];
   const trial = names.map((name) => make("div.node.best.finished", make("span", name)));
-  fill(byId("tree"), trial).style.width = "";
+  showIn("tree", trial).style.width = "";
   NODE.width = 2 + Math.max(58, ...trial.map((node) => node.offsetWidth));
 }
 
@@ -27,15 +27,8 @@ function grid(steps) {
   return (column, row) => ({ x: MARGIN.x + column * pitch, y: MARGIN.y + row * ROW });
 }
 
-function placed(element, { x, y }, height = NODE.height) {
-  Object.assign(element.style, {
-    left: `${x}px`,
-    top: `${y}px`,
-    width: `${NODE.width}px`,
-    height: `${height}px`,
-  });
-  return element;
-}
+const placed = (element, { x, y }, height = NODE.height) =>
+  styled(element, { left: `${x}px`, top: `${y}px`, width: `${NODE.width}px`, height: `${height}px` });
 
 function edge(from, to, kind) {
   const [x1, y1, x2, y2] = [from.x + NODE.width, from.y + NODE.height / 2, to.x, to.y + NODE.height / 2];
@@ -68,17 +61,10 @@ function drawTree(steps) {
   const last = corner(steps.length, Math.max(...steps.map((step) => step.length)));
   const [width, height] = [last.x + NODE.width + MARGIN.x, last.y];
   const root = placed(make("div.node", sign("‹start›"), make("small", fixed(0))), corner(0, 0));
-  const edges = fill(
-    svg("svg", { width, height }),
-    columns.map((column) => [column.edges, column.bestEdges]),
-  );
-  fill(
-    byId("tree"),
-    edges,
-    root,
-    columns.map((column) => [column.heading, column.nodes]),
-  );
-  Object.assign(byId("tree").style, { width: `${width}px`, height: `${height}px` });
+  const edges = columns.map((column) => [column.edges, column.bestEdges]);
+  const nodes = columns.map((column) => [column.heading, column.nodes]);
+  showIn("tree", fill(svg("svg", { width, height }), edges), root, nodes);
+  styled(byId("tree"), { width: `${width}px`, height: `${height}px` });
 
   return (shown) => {
     const over = shown === steps.length; // only then is it known which path wins

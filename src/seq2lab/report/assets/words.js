@@ -5,6 +5,7 @@ const LISTED_SOURCES = 5;
 
 const COPIED = 0.5; // of a token's probability, from which on it counts as copied
 const FORBIDDEN = { min_length: "too early", no_repeat_ngram: "a repeat" };
+const NO_ATTENTION = "This model has no attention, so nothing lights up.";
 
 const sign = (text) => make("i.sign", text);
 
@@ -30,10 +31,7 @@ function writePieces(paragraph, labels, text, language) {
   // The direction must come from the sentence, whose first letter may be none of ours.
   Object.assign(fill(paragraph, text), { dir: "auto", lang: language });
   paragraph.dir = getComputedStyle(paragraph).direction;
-  fill(
-    paragraph,
-    pieces.map((piece, place) => [spaced(place) && " ", piece]),
-  );
+  fill(paragraph, pieces.map((piece, place) => [spaced(place) && " ", piece]));
   return pieces;
 }
 
@@ -46,7 +44,7 @@ function shareLine(name, share, kind = "plain") {
 /** Show the source, and return a function that lights it with a token's weights. */
 function showSource(sentence) {
   const source = byId("source");
-  fill(byId("cut"), sentence.cut && " (only the start, which is all that the model reads)");
+  showIn("cut", sentence.cut && " (only the start, which is all that the model reads)");
   if (sentence.picture) {
     const picture = pictureOf(sentence);
     const frame = make("div.picture", picture);
@@ -68,20 +66,12 @@ function showSource(sentence) {
 
 function showAttention(light, labels, { attention: weights, gate, copied }) {
   const shares = Object.entries({ Copied: copied, Gate: gate }).filter(([, share]) => share !== undefined);
-  fill(
-    byId("shares"),
-    shares.map(([name, share]) => shareLine(name, share, name.toLowerCase())),
-  );
-  if (!weights) {
-    fill(byId("looked-at"), make("p.faint", "This model has no attention, so nothing lights up."));
-    return;
-  }
+  showIn("shares", shares.map(([name, share]) => shareLine(name, share, name.toLowerCase())));
+  if (!weights) return showIn("looked-at", make("p.faint", NO_ATTENTION));
   const heaviest = Object.keys(weights).sort((a, b) => weights[b] - weights[a]);
   light(weights, heaviest[0]);
-  fill(
-    byId("looked-at"),
-    heaviest.slice(0, LISTED_SOURCES).map((place) => shareLine(tokenName(labels[place]), weights[place])),
-  );
+  const line = (place) => shareLine(tokenName(labels[place]), weights[place]);
+  showIn("looked-at", heaviest.slice(0, LISTED_SOURCES).map(line));
 }
 
 function rivalLine({ label, probability, forbidden_by }, isWritten) {
@@ -93,8 +83,8 @@ function rivalLine({ label, probability, forbidden_by }, isWritten) {
 function showLegend(output) {
   const tokens = output.slice(0, -1);
   const copied = tokens.filter((token) => token.copied >= COPIED).length;
-  fill(
-    byId("words-legend"),
+  showIn(
+    "words-legend",
     "copied" in output[0] && [
       make("span.piece.copied", "Green"),
       ` marks the ${copied} of ${count(tokens.length, "token")} whose probability came mostly from copying. `,
@@ -105,15 +95,24 @@ function showLegend(output) {
   );
 }
 
+/** The attention of a whole output at a glance: the source across, and the output down. */
+function showMatrix(sentence, beam) {
+  // Of a document's weights the record has only the heaviest.
+  byId("map").hidden = Boolean(sentence.picture) || !Array.isArray(beam.output[0].attention);
+  if (byId("map").hidden) return;
+  const cell = (weight) =>
+    Object.assign(styled(make("td"), { "--weight": weight }), { title: percent(weight) });
+  const heading = (label) => make("th", make("span", tokenName(label)));
+  const head = sentence.source.map(heading);
+  const rows = beam.output.map((token) => make("tr", heading(token.label), token.attention.map(cell)));
+  showIn("matrix", make("table", make("thead", make("tr", make("td"), head)), make("tbody", rows)));
+}
+
 function showWords(sentence, beam) {
   const hadFocus = byId("output").contains(document.activeElement);
   const light = showSource(sentence);
-  const pieces = writePieces(
-    byId("output"),
-    beam.output.map((token) => token.label),
-    beam.text,
-    record.target_lang,
-  );
+  const labels = beam.output.map((token) => token.label);
+  const pieces = writePieces(byId("output"), labels, beam.text, record.target_lang);
 
   function pointAt(place) {
     pieces.forEach((piece, other) => {
@@ -123,15 +122,12 @@ function showWords(sentence, beam) {
     const token = beam.output[place];
     showAttention(light, sentence.source, token);
     const all = [token, ...token.runners_up].sort((a, b) => b.probability - a.probability);
-    fill(
-      byId("rivals"),
-      all.map((each) => rivalLine(each, each === token)),
-    );
+    showIn("rivals", all.map((each) => rivalLine(each, each === token)));
   }
 
   pieces.forEach((piece, place) => {
     piece.setAttribute("role", "button");
-    piece.classList.toggle("copied", beam.output[place].label !== null && beam.output[place].copied >= COPIED);
+    piece.classList.toggle("copied", labels[place] !== null && beam.output[place].copied >= COPIED);
     piece.style.setProperty("--probability", beam.output[place].probability);
     piece.onpointerenter = piece.onfocus = piece.onclick = () => pointAt(place);
     // A click takes no focus, so that the arrow keys go on stepping the search.

@@ -1,1 +1,0 @@
-"""Word links from attention, and their scores against links made by hand."""
