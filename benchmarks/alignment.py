@@ -11,8 +11,7 @@ from pathlib import Path
 
 import yaml
 
-from seq2lab.analysis.alignment.links import align, read_side
-from seq2lab.analysis.alignment.scores import Link, Links, format_links, score_links
+from seq2lab.analysis.alignment import Link, Links, align, format_links, read_side, score_links
 from seq2lab.data.datasets.phrasebook import Example, generate
 from seq2lab.errors import UserError
 from seq2lab.translator import Translator
