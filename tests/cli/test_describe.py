@@ -1,13 +1,14 @@
+import json
 import shlex
+import shutil
 
 import pytest
 import yaml
 
-from interruptions import STORED, train
+from interruptions import STORED, resume, train
 from seq2lab.cli.main import main
 from seq2lab.config.description import overrides_for
-from seq2lab.config.files import compose
-from seq2lab.config.new_run import with_defaults
+from seq2lab.config.files import compose, with_defaults
 from seq2lab.runs.relevant import relevant_settings
 from tiny import result
 
@@ -19,6 +20,7 @@ def test_the_printed_command_trains_the_same_weights(tmp_path, capsys):
     main(["describe", str(first)])
     text = capsys.readouterr().out
     _, *command = shlex.split(text.splitlines()[1])
+    assert {"callbacks=ema", own[0]} <= set(command) and "model.encoder.hidden_size=16" not in command
     main([*command, "logger=csv", "validation.maps=0", f"hydra.run.dir={tmp_path / 'again'}"])
     found = [(each / "model/weights.safetensors").read_bytes() for each in (first, tmp_path / "again")]
     assert found[0] == found[1]
@@ -29,6 +31,34 @@ def test_the_printed_command_trains_the_same_weights(tmp_path, capsys):
 def test_the_overrides_give_an_experiments_settings(name):
     config = with_defaults(compose([f"experiment={name}", "trainer.val_check_interval=1.0"]))
     assert relevant_settings(with_defaults(compose(overrides_for(config)))) == relevant_settings(config)
+
+
+def test_the_typed_overrides_are_given_only_if_they_repeat_the_run():
+    typed = ["experiment=textbook", "seed=3"]
+    config = with_defaults(compose(typed))
+    assert overrides_for(config, [*typed, "logger.mode=online", "trust=true"]) == typed
+    for partial in (["experiment=theirs", "seed=3"], [*typed, "callbacks=ema"], ["+seed=3"]):
+        assert relevant_settings(with_defaults(compose(overrides_for(config, partial)))) == (
+            relevant_settings(config)
+        )
+    config["callbacks"] = {"note": {"text": "${oc.env:HOME}"}}
+    assert compose(overrides_for(config, ["+callbacks.note.text=x"]))["callbacks"] == config["callbacks"]
+
+
+def test_stored_overrides_are_read(tmp_path, capsys):
+    run = shutil.copytree(STORED / "format-4", tmp_path / "run")
+    resume(run, f"data.train={STORED / 'counting.tsv'}")
+    capsys.readouterr()
+    main(["describe", str(run)])
+    _, _, *command = shlex.split(capsys.readouterr().out.splitlines()[1])
+    stored = json.loads((run / "overrides.json").read_bytes())["overrides"]
+    assert [line for line in stored if line not in command] == [
+        "data.train=counting.tsv",  # the command has its path of today
+        "validation.maps=0",
+        "validation.snapshots=1",
+        "logger=csv",
+    ]
+    assert len(command) == len(stored) - 3
 
 
 def test_a_run_of_the_first_release_is_described_with_its_own_rules(capsys):

@@ -5,8 +5,7 @@ import torch
 import yaml
 
 from seq2lab.cli.main import main
-from seq2lab.config.files import CONF, compose
-from seq2lab.config.new_run import with_defaults
+from seq2lab.config.files import CONF, compose, with_defaults
 from seq2lab.config.overrides import parse, quote
 from seq2lab.config.schema import read_settings
 from seq2lab.training.schedule import Schedule

@@ -8,8 +8,7 @@ from functools import partial
 
 from seq2lab.config.command_line import read_command_line
 from seq2lab.config.hydra_app import process_restored, run_hydra
-from seq2lab.config.job import Job
-from seq2lab.config.resuming import resumed_job
+from seq2lab.config.job import Job, resumed_job
 from seq2lab.errors import is_pruned
 from seq2lab.runs.folder import RunFolder
 from seq2lab.sweeps.job_command import as_job_of_sweep

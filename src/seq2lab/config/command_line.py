@@ -10,10 +10,9 @@ from hydra.core.config_store import ConfigStore
 from omegaconf import OmegaConf
 
 from seq2lab.commands import command
-from seq2lab.config.files import CONF, GROUPS, STORED, Composer, register
+from seq2lab.config.files import GROUPS, STORED, Composer, register, store_parts
 from seq2lab.config.hydra_errors import plain_errors
-from seq2lab.config.overrides import as_lines, choices, parse, quote, typed_values
-from seq2lab.config.parts import store_parts
+from seq2lab.config.overrides import by_key, choices, quote, typed_values
 from seq2lab.config.stored_config import on_stored_config
 from seq2lab.errors import UserError
 from seq2lab.plugins import load_plugins
@@ -53,7 +52,7 @@ def read_command_line(arguments: list[str]) -> CommandLine:
         raise UserError(f"trust cannot be {trust!r}. It must be true or false.")
     settings = [each for each in settings if not each.lstrip("+").startswith("trust=")]  # so no run stores it
     sweep, lines = _chosen_sweep([quote(setting) for setting in settings])
-    given: dict[str, Any] = {each.key_or_group: each.value() for each in parse(lines) if not each.is_delete()}
+    given: dict[str, Any] = {key: each.value() for key, each in by_key(lines).items()}
     if flags.multirun or given.get("hydra.mode") == "MULTIRUN":
         sweep = sweep or "multirun"
     resumes = given.get("resume") is not None and not (flags.multirun or questions)
@@ -95,13 +94,13 @@ def _split(arguments: list[str]) -> tuple[argparse.Namespace, list[str], list[st
 
 def _load_named_plugins(lines: list[str], composer: Composer) -> list[str]:
     """Those of the command line, or else of its experiment or sweep. Hydra then offers their parts."""
-    typed = {each.key_or_group: each for each in parse(lines) if not each.is_delete()}.get("plugins")
+    typed = by_key(lines).get("plugins")
     if typed and typed.is_sweep_override():
         raise UserError(f"{typed.input_line} is a sweep. Write a list, as in plugins=[a.py,b.py].")
     with plain_errors(lines, composer):
         named = typed.value() if typed else composer.preview(lines).get("plugins")
     if loaded := load_plugins(plugin_paths(named)):
-        store_parts(CONF)
+        store_parts()
     return loaded
 
 
@@ -112,33 +111,26 @@ def plugin_paths(named: Any) -> list[Path]:
 
 def _chosen_sweep(lines: list[str]) -> tuple[str | None, list[str]]:
     """The sweep's name, and the overrides with a sweep file's path turned into an option of the group."""
-    sweeps = [each for each in parse(lines) if each.key_or_group == "sweep" and not each.is_delete()]
-    if not sweeps:
+    if not (chosen := by_key(lines).get("sweep")):
         return None, lines
-    if sweeps[-1].is_sweep_override():
-        raise UserError(f"{sweeps[-1].input_line} names several sweeps. Run them one after the other.")
-    path = Path(str(sweeps[-1].value()))
+    if chosen.is_sweep_override():
+        raise UserError(f"{chosen.input_line} names several sweeps. Run them one after the other.")
+    path = Path(str(chosen.value()))
     if path.suffix.lower() not in (".yaml", ".yml"):
-        return str(sweeps[-1].value()), lines
-    others = [line for line in lines if line not in as_lines(sweeps)]
-    return path.stem, [f"sweep={_registered_sweep(path.expanduser())}", *others]
+        return str(chosen.value()), lines
+    # Under a name that Hydra's grammar can read.
+    ConfigStore.instance().store("from_file", _read_sweep(path.expanduser()), "sweep", "_global_")
+    return path.stem, ["sweep=from_file", *(line for line in lines if "sweep" not in by_key([line]))]
 
 
-def _registered_sweep(path: Path) -> str:
-    """Make the file an option of `sweep`, under a name that Hydra's grammar can read."""
+def _read_sweep(path: Path) -> dict[Any, Any]:
     if not path.is_file():
         raise UserError(f"There is no file {path}. Give sweep= a YAML file's path, or a ready sweep's name.")
     try:
         with plain_errors([], Composer()):
-            content = OmegaConf.load(path)
+            content: Any = OmegaConf.to_container(OmegaConf.load(path))
     except UnicodeDecodeError:
         raise UserError(f"{path} is not in UTF-8. Save it in that encoding.") from None
-    _check_sweep_file(path, OmegaConf.to_container(content))
-    ConfigStore.instance().store("from_file", content, group="sweep", package="_global_")
-    return "from_file"
-
-
-def _check_sweep_file(path: Path, content: Any) -> None:
     if not content or isinstance(content, list):
         raise UserError(
             f"{path} is {'a list' if content else 'empty'}. A sweep file has the keys `grid` and `variants`."
@@ -151,3 +143,4 @@ def _check_sweep_file(path: Path, content: Any) -> None:
         is_choice = key in GROUPS and not isinstance(value, dict)
         if is_choice or "." in str(key) or (key == "seed" and isinstance(value, list)):
             raise UserError(f"In {path}, move {key} into the grid. One value there holds for all the jobs.")
+    return content

@@ -1,14 +1,15 @@
 """What a reader needs to repeat a run: a command, the versions, the corpus's hash and every setting."""
 
 import shlex
-from collections.abc import Collection
+from contextlib import suppress
 from dataclasses import fields
 from typing import Any
 
+from hydra.errors import HydraException
+
 from seq2lab import __version__
-from seq2lab.config.files import CONF, compose
+from seq2lab.config.files import built_in, compose, with_defaults
 from seq2lab.config.hydra_app import process_restored
-from seq2lab.config.new_run import with_defaults
 from seq2lab.config.overrides import as_typed
 from seq2lab.config.pairings import corpus_class
 from seq2lab.data.kinds import TASKS
@@ -18,9 +19,9 @@ from seq2lab.registry import NETWORK_KINDS
 from seq2lab.runs.dotted import flatten
 from seq2lab.runs.folder import RunFolder
 from seq2lab.runs.identity import read_identity
-from seq2lab.runs.relevant import SHORTHAND_KEYS, relevant_settings
+from seq2lab.runs.relevant import relevant_settings
 from seq2lab.runs.result import read_result
-from seq2lab.runs.typed import Typed, read_typed
+from seq2lab.runs.typed import read_typed
 
 GROUPS = (
     *("task", "data", "model/encoder", "model/decoder", "model/attention", "model/output"),
@@ -37,9 +38,9 @@ def describe(folder: RunFolder) -> str:
     config = folder.read_config()
     if not folder.is_finished:
         raise UserError(f"{folder.path} has not finished. Continue it with: {folder.resume_command()}")
-    result, identity = read_result(folder), read_identity(folder)
-    typed = read_typed(folder) or Typed([], {})
-    command = shlex.join(["seq2lab", "train", *overrides_for(config, typed.keys)])
+    result, identity, typed = read_result(folder), read_identity(folder), read_typed(folder)
+    preset = typed and typed.choices.get("experiment")
+    command = shlex.join(["seq2lab", "train", *overrides_for(config, typed.overrides if typed else None)])
     threads = f", {result.threads} thread{'s' * (result.threads != 1)}" if result.threads else ""
     changes = [
         f"At step {step:,}, {key} went from {old} to {new}." for step, key, old, new in identity.changes
@@ -47,7 +48,7 @@ def describe(folder: RunFolder) -> str:
     changes += [f"At step {stage.step:,}, the code changed." for stage in identity.versions[1:]]
     sections = {
         f"The command with these settings, in seq2lab {__version__}": [command],
-        "It began from the preset": [preset] if (preset := typed.choices.get("experiment")) else [],
+        "It began from the preset": [preset] if preset else [],
         "It also needs this code, from a plugin, a package or a notebook's cell": _own_code(config),
         "The run was resumed with changes, and that command has the last settings": changes,
         "Versions": [
@@ -74,22 +75,14 @@ def _own_code(config: dict[str, Any]) -> list[str]:
     """The parts that have no file in conf/, and the classes that a cell or a script has defined."""
     parts = {kind: config["model"].get(kind, {}).get("name") for kind in NETWORK_KINDS}
     own = [
-        f"the {kind} {name}"
-        for kind, name in parts.items()
-        if name and not _is_built_in(f"model/{kind}", name)
+        f"the {kind} {name}" for kind, name in parts.items() if name and name not in built_in(f"model/{kind}")
     ]
     return own + [value for value in map(str, flatten(config).values()) if value.startswith("__main__.")]
 
 
-def _is_built_in(group: str, option: str) -> bool:
-    return option in {path.stem for path in (CONF / group).glob("*.yaml")}
-
-
-def overrides_for(config: dict[str, Any], typed: Collection[str] = ()) -> list[str]:
-    """Overrides that give `config` from today's defaults: the `typed` keys, and whatever else differs.
-
-    Each value is the config's, since the text that was typed may read the environment or name a lost file.
-    """
+def overrides_for(config: dict[str, Any], typed: list[str] | None = None) -> list[str]:
+    """Those that were `typed`, if they give `config` today. Or else its options, and each setting that
+    differs from their defaults or would follow another."""
     wanted = {key: value for key, value in _by_key(config).items() if not key.startswith(_NOT_THE_EXPERIMENT)}
     last = []
     if config.get("init_from"):  # that model brings the architecture, the tokenizers and its own dropouts
@@ -97,35 +90,46 @@ def overrides_for(config: dict[str, Any], typed: Collection[str] = ()) -> list[s
         settings = {key: wanted.pop(key) for key in inherited if key != "tokenizer.sampling"}
         last = [_override(key, value) for key, value in settings.items() if key.endswith("dropout")]
     for group in GROUPS:
-        if group in wanted and not _is_built_in(group, wanted[group]):  # composing it would need its plugin
+        if group in wanted and wanted[group] not in built_in(group):  # composing it would need its plugin
             last.append(f"{group}={wanted.pop(group)}")
             own = [key for key in wanted if key.startswith(f"{group.replace('/', '.')}.")]
             last += [f"++{_override(key, wanted.pop(key))}" for key in own]
-    corpus = corpus_class(config["data"]["name"], TASKS[config["task"]["source"]])
-    unlisted = {f"data.{each.name}": each.default for each in fields(corpus)}  # conf/ leaves some out
-    given: dict[str, str] = {}
     with process_restored():
-        while missing := _missing(wanted, given, typed, unlisted):
-            # Other defaults follow the first three, and may then need no override of their own.
-            first = next(keys for keys in (GROUPS, typed, SHORTHAND_KEYS, missing) if missing.keys() & keys)
-            given |= {key: line for key, line in missing.items() if key in first}
-    return [*given.values(), *last]
+        if typed is not None:
+            with suppress(HydraException, UserError):  # they may rest on a sweep or a preset of the user's
+                lines = _with_stored_values(typed, wanted)
+                if not _differences(wanted, compose(lines)):
+                    return [*lines, *last]
+        options = [f"{group}={wanted[group]}" for group in GROUPS if group in wanted]
+        return [*options, *_differences(wanted, compose(options, resolve=False)), *last]
 
 
-def _missing(
-    wanted: dict[str, Any], given: dict[str, str], typed: Collection[str], unlisted: dict[str, Any]
-) -> dict[str, str]:
-    """The overrides, by key, that the `wanted` settings need beside those `given`."""
-    now = _by_key(with_defaults(compose([*given.values()])))
-    lines = {}
+def _with_stored_values(typed: list[str], wanted: dict[str, Any]) -> list[str]:
+    """The text that was typed may read the environment or name a lost file, so each value is the config's."""
+    lines = []
+    for key, _, text in (line.partition("=") for line in typed):
+        if key.lstrip("+") in wanted:
+            lines.append(_override(key, wanted[key.lstrip("+")]))
+        # A preset's network may not be that of init_from's model.
+        elif key in ("callbacks", "experiment") and text in built_in(key) and not wanted.get("init_from"):
+            lines.append(f"{key}={text}")
+    return lines
+
+
+def _differences(wanted: dict[str, Any], composed: dict[str, Any]) -> list[str]:
+    """The overrides that give `composed` the `wanted` settings."""
+    now = _by_key(with_defaults(composed))
+    corpus = corpus_class(wanted["data"], TASKS[wanted["task.source"]])
+    unlisted = {f"data.{each.name}": each.default for each in fields(corpus)}  # conf/ leaves some out
+    lines = [f"~{key}" for key in now if key.startswith("callbacks.") and key not in wanted]
     for key, value in wanted.items():
         if key not in now:
             if key.startswith(("callbacks.", "scheduler.")) or value not in (None, unlisted.get(key)):
-                lines[key] = f"++{_override(key, value)}"
+                lines.append(f"++{_override(key, value)}")
         # As they are typed, since trainer.val_check_interval=1.0 is an epoch, and 1 is a step.
-        elif (key in typed or as_typed(value) != as_typed(now[key])) and (value, now[key]) != ("", None):
-            lines[key] = _override(key, value)
-    return {key: line for key, line in lines.items() if key not in given}
+        elif as_typed(value) != as_typed(now[key]) and (value, now[key]) != ("", None):
+            lines.append(_override(key, value))
+    return lines
 
 
 def _by_key(config: dict[str, Any]) -> dict[str, Any]:

@@ -1,8 +1,10 @@
-"""Where Hydra finds its configs, and composing them."""
+"""Where Hydra finds its configs, those of plugins' and packages' parts too, and composing them."""
 
+import json
 import re
 from collections.abc import Iterator, Sequence
-from contextlib import AbstractContextManager, contextmanager, nullcontext
+from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
+from importlib.util import find_spec
 from pathlib import Path
 from typing import Any, cast
 
@@ -11,13 +13,14 @@ import yaml
 from hydra.core.config_store import ConfigStore
 from hydra.core.global_hydra import GlobalHydra
 from hydra.plugins.config_source import ConfigSource
-from omegaconf import DictConfig, OmegaConf
+from omegaconf import MISSING, DictConfig, OmegaConf
 
 from seq2lab.config.overrides import CLASS_GROUPS, as_typed, choices, typed_values, with_targets
-from seq2lab.config.parts import defaults_from, store_parts
+from seq2lab.registry import NETWORK_KINDS, installed, lookup, registered
 from seq2lab.runs import slurm
 from seq2lab.runs.dotted import flatten
 from seq2lab.runs.folder import new_folder_name
+from seq2lab.settings import keywords_of
 
 _PACKAGE = Path(__file__).resolve().parents[1]
 # A wheel holds these folders inside the package; a checkout, at its top.
@@ -34,7 +37,7 @@ def register(arguments: Sequence[str] = ()) -> None:
     store = ConfigStore.instance()
     for path in SWEEPS.glob("*.yaml"):
         store.store(path.stem, OmegaConf.load(path), group="sweep", package="_global_")
-    store_parts(CONF)
+    store_parts()
     name = slurm.run_name(list(arguments), Path("runs")) or new_folder_name()
     OmegaConf.register_new_resolver("run_name", lambda: name, replace=True)
     OmegaConf.register_new_resolver("only_for", _only_for, replace=True)
@@ -45,7 +48,7 @@ def register(arguments: Sequence[str] = ()) -> None:
 def _only_for(group: str, option: str, value: Any, *, _root_: DictConfig) -> Any:
     """${only_for:optimizer,adamw,0.3} is 0.3 with AdamW, or else null. A part's subclass counts as it."""
     chosen = OmegaConf.select(_root_, f"{group}.name", default=None)
-    return value if defaults_from(group, chosen, CONF) == option else None
+    return value if defaults_from(group, chosen) == option else None
 
 
 def _unless(key: str, value: Any, *, _root_: DictConfig) -> Any:
@@ -146,27 +149,94 @@ def _own_attention(lines: list[str]) -> list[str]:
 
 def option_settings(group: str, option: str) -> dict[str, Any]:
     """What the file in conf/ of the option, or of its parent, sets, by dotted keys. Nothing, without one."""
-    if not (path := CONF / group / f"{defaults_from(group, option, CONF)}.yaml").is_file():
+    if not (path := CONF / group / f"{defaults_from(group, option)}.yaml").is_file():
         return {}
     text = path.read_text(encoding="utf-8")
     section = "" if text.startswith("# @package _global_") else f"{group.replace('/', '.')}."
     return flatten(yaml.safe_load(text), section)
 
 
-def optimizer_defaults(config: dict[str, Any]) -> dict[str, Any]:
-    """The default settings of the config's optimizer and scheduler, by dotted keys."""
-    settings = flatten(config)
-    optimizer, scheduler = settings.get("optimizer.name", "custom"), settings.get("scheduler.name", "custom")
-    return option_settings("optimizer", optimizer) | option_settings("scheduler", scheduler)
+def with_defaults(config: dict[str, Any]) -> dict[str, Any]:
+    """In `optimizer`, null stands for the default of the chosen optimizer or scheduler."""
+    if not isinstance(config.get("optimizer"), dict):
+        return config
+    chosen, settings = flatten(config), {}
+    defaults = option_settings("optimizer", chosen.get("optimizer.name", "custom"))
+    defaults |= option_settings("scheduler", chosen.get("scheduler.name", "custom"))
+    for name, value in config["optimizer"].items():
+        if value is not None or f"optimizer.{name}" in defaults:
+            settings[name] = defaults[f"optimizer.{name}"] if value is None else value
+    return config | {"optimizer": settings}
 
 
-def compose(overrides: list[str]) -> dict[str, Any]:
-    """The resolved config that these overrides give."""
+def compose(overrides: list[str], resolve: bool = True) -> dict[str, Any]:
+    """The config that these overrides give."""
     register()
-    return as_plain(Composer().compose(overrides))
+    return as_plain(Composer().compose(overrides), resolve)
 
 
 def as_plain(composed: DictConfig, resolve: bool = True) -> dict[str, Any]:
     """The job's part of a config."""
     settings = OmegaConf.masked_copy(composed, [str(key) for key in composed if key != "hydra"])
     return cast(dict[str, Any], OmegaConf.to_container(settings, resolve=resolve, throw_on_missing=resolve))
+
+
+def store_parts() -> None:
+    """Make each part that has no file in conf/ an option of its group."""
+    store = ConfigStore.instance()
+    for kind in NETWORK_KINDS:
+        group = f"model/{kind}"
+        modules = {entry.name: find_spec(entry.module) for entry in installed(kind)}
+        for name in {*registered(kind), *modules} - built_in(group):
+            option: Any = {"model": {kind: {"name": name}}}
+            with suppress(Exception):  # a broken part stops only the runs that choose it, in the builder
+                option = _option(kind, name)
+            # A package may keep the settings in NAME.yaml, beside the module that defines the part.
+            origin = getattr(modules.get(name), "origin", None)
+            if origin and (beside := Path(origin).with_name(f"{name}.yaml")).is_file():
+                own = OmegaConf.load(beside)
+                option["model"][kind] = OmegaConf.merge(option["model"][kind], own, {"name": name})
+            store.store(name, option, group=group, package="_global_")
+
+
+def built_in(group: str) -> set[str]:
+    """The group's options that have a file in conf/."""
+    return {path.stem for path in (CONF / group).glob("*.yaml")}
+
+
+def defaults_from(group: str, option: Any) -> Any:
+    """The option in conf/ whose defaults this one has: itself, or a part's nearest built-in parent."""
+    kind = group.replace(".", "/").removeprefix("model/")
+    parts = registered(kind) if kind in NETWORK_KINDS else {}
+    if option not in parts:
+        return option
+    parents = [name for base in parts[option].cls.__mro__ for name, part in parts.items() if part.cls is base]
+    return next((name for name in (option, *parents) if name in built_in(f"model/{kind}")), option)
+
+
+def _option(kind: str, name: str) -> dict[str, Any]:
+    """The YAML that the part would have. A subclass of a built-in part starts from that part's file."""
+    from seq2lab.models.build import settings_of  # torch takes seconds, which --help need not wait for
+
+    cls, shorthands = lookup(kind, name).cls, read_yaml(CONF / "config.yaml")["model"]
+    path = CONF / "model" / kind / f"{defaults_from(kind, name)}.yaml"
+    parent, file = (lookup(kind, path.stem).cls, read_yaml(path)) if path.is_file() else (object, {})
+    option: dict[str, Any] = file if "model" in file else {"model": {kind: file}}
+    settings = {"name": name}
+    for key, parameter in settings_of(kind, name).items():
+        if key in option["model"][kind] and keywords_of(parent).get(key) == parameter:
+            settings[key] = option["model"][kind][key]
+        elif parameter.default is parameter.empty:
+            shorthand = "attention_size" if (kind, key) == ("attention", "hidden_size") else key
+            settings[key] = f"${{model.{shorthand}}}" if shorthand in shorthands else MISSING
+        else:
+            with suppress(TypeError, ValueError):  # a default such as a class is no setting
+                settings[key] = json.loads(json.dumps(parameter.default, allow_nan=False))
+    option["model"][kind] = settings
+    if kind == "output" and "tie_embeddings" not in keywords_of(cls):
+        option["model"]["tie_embeddings"] = False
+    return option
+
+
+def read_yaml(path: Path) -> Any:
+    return yaml.safe_load(path.read_bytes())

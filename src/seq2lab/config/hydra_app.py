@@ -19,8 +19,7 @@ from omegaconf import DictConfig
 from seq2lab.config.command_line import CommandLine
 from seq2lab.config.files import CONF, packages_found, patched
 from seq2lab.config.hydra_errors import plain_errors
-from seq2lab.config.job import Job
-from seq2lab.config.new_run import resolved, typed_record
+from seq2lab.config.job import Job, resolved, typed_record
 from seq2lab.config.overrides import label, parse
 from seq2lab.errors import UserError, is_pruned
 from seq2lab.plugins import load_plugins

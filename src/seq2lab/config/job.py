@@ -1,11 +1,33 @@
-"""One run as the command line asks for it, in plain values."""
+"""One run as the command line asks for it, in plain values: a new one, or one that resumes."""
 
+import logging
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from seq2lab.runs.folder import RunFolder
+from omegaconf import DictConfig
+
+from seq2lab.config.command_line import CommandLine
+from seq2lab.config.files import GROUPS, STORED, Composer, as_plain, with_defaults
+from seq2lab.config.hydra_errors import plain_errors
+from seq2lab.config.overrides import as_lines, parse
+from seq2lab.config.stored_config import keeps_consent, on_stored_config, without_consent
+from seq2lab.config.user_code import require_named_code
+from seq2lab.data.kinds import TASKS
+from seq2lab.errors import UserError
+from seq2lab.runs.dotted import flatten, with_value
+from seq2lab.runs.folder import SWEEP_MANIFEST, RunFolder
+from seq2lab.runs.manifest import sweep_job
 from seq2lab.runs.typed import Typed
+
+log = logging.getLogger(__name__)
+
+# What a resumed run may change. A checkpoint also notices another corpus, or another size of step.
+_ADJUSTABLE = (
+    *("trainer.", "optimizer.", "scheduler.", "callbacks.", "logger.", "data."),
+    *("validation.samples", "validation.maps", "search.max_length", "plugins"),
+)
+_FIXED = ("optimizer.name", "optimizer._target_", "scheduler.name", "scheduler._target_")
 
 
 @dataclass(frozen=True)
@@ -25,3 +47,124 @@ class Job:
     @property
     def run_folder(self) -> RunFolder:
         return RunFolder(Path(self.folder))
+
+
+def resolved(composed: DictConfig, context: Any, line: CommandLine, folder: Path | None) -> dict[str, Any]:
+    """`context` is Hydra's part of the config. A job of a sweep has no `folder` yet."""
+    config, lines = as_plain(composed), list(context.overrides.task)
+    if config.get("resume"):
+        raise UserError("resume= takes one run, and no Hydra flag such as -m. Leave one of them out.")
+    for group in config.keys() & {"experiment", "sweep"}:  # Hydra has put the file's settings under that key
+        raise UserError(f"Make `# @package _global_` the first line of the {group}'s file.")
+    config = require_named_code(with_defaults(config), folder, lines, line)
+    if not config.get("init_from"):
+        return config
+    asked = [each.key_or_group.replace("/", ".") for each in parse(lines)]
+    if "experiment" in asked:
+        without_it = [f"{group}={context.runtime.choices[group]}" for group in ("task", "data")]
+        asked += _set_by_experiment(config, as_plain(line.composer.compose(without_it)))
+    return _with_earlier_model(config, asked)
+
+
+def typed_record(lines: list[str], context: Any, line: CommandLine) -> Typed | None:
+    """For a run with these overrides. On top of a stored config, they would be only part of the story."""
+    if line.composer.config_name == STORED:
+        return None
+    overrides = as_lines([each for each in parse(lines) if not each.is_hydra_override()])
+    chosen = {group: context.runtime.choices.get(group) for group in GROUPS}
+    return Typed(overrides, {group: option and str(option) for group, option in chosen.items()})
+
+
+def _set_by_experiment(config: dict[str, Any], usual: dict[str, Any]) -> list[str]:
+    """The keys of the network that have other values in the `usual` config, which has no `experiment=`."""
+    from seq2lab.models.build import NETWORK_SETTINGS  # torch takes seconds, which a typo need not wait for
+
+    before = flatten(usual["model"], "model.")
+    network = {name: config["model"][name] for name in NETWORK_SETTINGS}
+    return [key for key, value in flatten(network, "model.").items() if before.get(key, value) != value]
+
+
+def _with_earlier_model(config: dict[str, Any], asked: list[str]) -> dict[str, Any]:
+    """`config` with the architecture of the model that `init_from` names.
+
+    Of the keys that the user has `asked` for, a dropout is applied, and the rest must agree with that model.
+    """
+    from seq2lab.config.pairings import check_parent
+    from seq2lab.store import load_model
+
+    path = Path(str(config["init_from"])).expanduser().absolute()
+    composed = flatten(config)
+    model = load_model(path)
+    task = model.spec.source.task
+    check_parent(task, TASKS.get(str(config["task"].get("source")), task))
+    source, target = model.tokenizers
+    size, shared = max(len(source or target), len(target)), bool(source and source.model == target.model)
+    name: str = (source or target).kind
+    if task.has_symbols and config["tokenizer"].get("name") == "symbols" and name in ("char", "word"):
+        name = "symbols"  # which learns one of those for each side
+    tokenizer = config["tokenizer"] | {"name": name, "vocab_size": size, "shared": shared}
+    inherited = {"model": model.spec.network, "tokenizer": tokenizer}
+    config = config | {"init_from": str(path), **inherited}
+    stored = flatten(inherited)
+    for key in asked:
+        if not key.startswith(("model.", "tokenizer")):
+            continue
+        key = f"{key}.name" if f"{key}.name" in composed else key
+        # A shorthand such as model.dropout stands for that key of the encoder and of the decoder.
+        shorthand = [key.replace("model.", f"model.{part}.", 1) for part in ("encoder", "decoder")]
+        meant = [name for name in (key, *shorthand) if name in stored]
+        if key.endswith("dropout"):
+            for name in meant:
+                config = with_value(config, name, composed[key])
+        elif not meant or any(stored[name] != composed.get(key) for name in meant):
+            raise UserError(f"init_from brings its own architecture and tokenizers. Do not set {key}.")
+    return config
+
+
+def resumed_job(path: Path, line: CommandLine, in_sweep: bool = False) -> Job:
+    """`resume=RUN`: the run's stored config, with the overrides that leave it the same run."""
+    folder = RunFolder(path.expanduser())
+    if (folder.path / SWEEP_MANIFEST).is_file():
+        raise UserError(f"{path} is a sweep. Repeat its command with hydra.sweep.dir, without resume.")
+    config = stored = folder.read_config()
+    if changes := _changes(line, folder):
+        lines = on_stored_config(folder, changes, resuming=True)
+        composer = Composer(STORED, line.composer.search_path)
+        with plain_errors(lines, composer):
+            config = as_plain(composer.compose(lines))
+        _refuse_another_run(flatten(stored), flatten(config), path)
+    if not (in_sweep or keeps_consent(folder, changes)):  # a sweep has just written its job's config
+        config = without_consent(config, changes)
+    if line.plugins:
+        config["plugins"] = line.plugins
+    config = require_named_code(with_defaults(config), folder.path, line.overrides, line)
+    known = sweep_job(folder.path)
+    name, group = (known.name, known.group) if known else (folder.path.resolve().name, None)
+    return Job(
+        config, str(folder.path), name, group, resuming=True, continues=in_sweep, is_trusted=line.trusts
+    )
+
+
+def _changes(line: CommandLine, folder: RunFolder) -> list[str]:
+    """The overrides that apply. The command that began the run may be repeated with resume= added."""
+    changes = []
+    for override in parse(line.overrides):
+        key = override.key_or_group
+        if key == "hydra.run.dir" and Path(str(override.value())).resolve() != folder.path.resolve():
+            raise UserError("A run resumes in its own folder. To keep that as it is, resume a copy of it.")
+        if key in ("experiment", "init_from"):
+            log.info("%s changes nothing: a resumed run keeps its own config.", override.input_line)
+        elif key != "resume" and not override.is_hydra_override():
+            changes.append(str(override.input_line))
+        if key == "trainer.max_epochs":
+            changes.insert(0, "trainer.max_steps=null")  # the stored one would overrule it
+    return changes
+
+
+def _refuse_another_run(before: dict[str, Any], after: dict[str, Any], path: Path) -> None:
+    for key in before | after:
+        if before.get(key) != after.get(key) and (key in _FIXED or not key.startswith(_ADJUSTABLE)):
+            raise UserError(
+                f"A resumed run keeps its {key.removesuffix('.name')}, which is {before.get(key)}. "
+                f"Leave that out, or start a new run from its model with init_from={path}"
+            )

@@ -12,11 +12,10 @@ from hydra.core.override_parser.types import Override, Quote, QuotedString
 from hydra.errors import HydraException
 
 from seq2lab.errors import UserError
-from seq2lab.runs.identity import CORPUS_PATHS
+from seq2lab.runs.identity import CORPUS_PATHS, LANGUAGES
 
 # Their values are text even where Hydra would see a number (007, nan) or a function ("copy(2)").
 PATHS = {"resume", "init_from", "hydra.run.dir", "hydra.sweep.dir"} | CORPUS_PATHS
-LANGUAGES = {"data.source_lang", "data.target_lang"}
 NEVER_SWEPT = {"resume", "hydra.run.dir", "hydra.sweep.dir"}
 # A `_target_` replaces the option of these groups. Their option `custom` is empty, to make room for it.
 CLASS_GROUPS = ("optimizer", "scheduler", "logger")
@@ -76,6 +75,11 @@ def parse(lines: list[str]) -> list[Override]:
         if not _parsed(line):
             raise UserError(f"Cannot read {line!r}. Write a setting as key=value, with no space around =.")
     return list(filter(None, map(_parsed, lines)))
+
+
+def by_key(lines: list[str]) -> dict[str, Override]:
+    """The last override that gives each key a value."""
+    return {each.key_or_group: each for each in parse(lines) if not each.is_delete()}
 
 
 def as_lines(overrides: list[Override]) -> list[str]:

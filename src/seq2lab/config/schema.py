@@ -24,17 +24,7 @@ from seq2lab.models.seq2seq import Seq2Seq
 from seq2lab.registry import NETWORK_KINDS
 from seq2lab.runs.relevant import SHORTHANDS
 from seq2lab.search.options import SearchSettings
-from seq2lab.settings import (
-    Count,
-    Natural,
-    NonNegative,
-    Positive,
-    Rate,
-    Share,
-    check,
-    construct,
-    split_name,
-)
+from seq2lab.settings import Count, Natural, NonNegative, Positive, Rate, Share, check, construct, split_name
 from seq2lab.tracking.wandb_run import WandbSettings
 
 _CountOrShare = Count | Annotated[float, Interval(gt=0, le=1)]
@@ -42,10 +32,8 @@ _CountOrShare = Count | Annotated[float, Interval(gt=0, le=1)]
 
 def _count_devices(devices: object) -> object:
     """Lightning's other ways to say how many. -1 is all, which depends on the accelerator."""
-    if devices in ("auto", -1):
-        return -1
     if not isinstance(devices, list):
-        return devices
+        return -1 if devices == "auto" else devices
     if devices != list(range(len(devices))):
         raise UserError("trainer.devices is a number of devices. Choose which with CUDA_VISIBLE_DEVICES.")
     return len(devices)
@@ -225,9 +213,8 @@ class RunPlan:
     def scorer(self, pairs: Sequence[Pair] = (), grouped: bool = False, unit: Unit | None = None) -> Scorer:
         """The task's metrics, for these held-out pairs. `unit` is the error rate's."""
         given = examples((pair[:2] for pair in pairs), grouped)
-        return Scorer(
-            self.task.metrics, given, self.corpus.languages[1], self.validation.bleu_tokenizer, unit
-        )
+        language = self.corpus.languages[1]
+        return Scorer(self.task.metrics, given, language, self.validation.bleu_tokenizer, unit)
 
     @property
     def select_by(self) -> str:
@@ -265,9 +252,9 @@ def _with_flags(trainer: Any) -> Any:
 
 def _check_choice(group: str, section: Any) -> None:
     """The section names either an option or a class."""
+    if isinstance(section, dict) and not section.keys() & {"name", "_target_"}:
+        raise UserError(f"{group}=custom needs a class. Add +{group}._target_=package.Class.")
     if not (isinstance(section, dict) and "_target_" in section):
-        if isinstance(section, dict) and "name" not in section:
-            raise UserError(f"{group}=custom needs a class. Add +{group}._target_=package.Class.")
         split_name(section, group)
     elif "name" in section and group != "logger":  # Lightning's loggers have a `name` of their own
         raise UserError(f"{group}._target_ takes the place of {group}={section['name']}. Add {group}=custom.")
@@ -293,9 +280,7 @@ def _network(model: dict[str, Any]) -> dict[str, Any]:
         check(value, SHORTHANDS.get(name, Any), f"model.{name}")
     # Settings at these values are left out, as they are in the checkpoints and checksums of earlier releases.
     unset = [("output", DEFAULT_OUTPUT), ("share_embeddings", False), ("context_gate", False)]
-    spec = {
-        name: value for name, value in model.items() if name not in SHORTHANDS and (name, value) not in unset
-    }
+    spec = {key: value for key, value in model.items() if key not in SHORTHANDS and (key, value) not in unset}
     for kind in NETWORK_KINDS:
         split_name(({"output": DEFAULT_OUTPUT} | spec).get(kind), f"model.{kind}")
     return spec

@@ -5,10 +5,9 @@ import re
 import shlex
 from typing import Any
 
-import yaml
 from hydra.core.config_store import ConfigStore
 
-from seq2lab.config.files import CONF, GROUPS, STORED, Composer
+from seq2lab.config.files import CONF, GROUPS, STORED, Composer, read_yaml
 from seq2lab.config.hydra_errors import plain_errors
 from seq2lab.config.overrides import as_typed, parse, typed_values, with_targets
 from seq2lab.data.lines import printable
@@ -60,7 +59,7 @@ def on_stored_config(run: RunFolder, lines: list[str], resuming: bool = False) -
         kept.append(line)
     if not resuming:
         config = without_consent(config, lines)
-    usual = yaml.safe_load((CONF / "config.yaml").read_bytes())
+    usual = read_yaml(CONF / "config.yaml")
     defaults += [each for each in usual["defaults"] if "override hydra/" in str(each)]
     lacking = {key: usual[key] for key in ("hydra", "callbacks", "plugins") if key not in config}
     with plain_errors([], Composer()):

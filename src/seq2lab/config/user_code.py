@@ -9,7 +9,7 @@ from typing import Any
 
 from seq2lab.config.command_line import CommandLine, plugin_paths
 from seq2lab.config.files import STORED
-from seq2lab.config.overrides import CLASS_GROUPS, as_typed, parse
+from seq2lab.config.overrides import CLASS_GROUPS, as_typed, by_key
 from seq2lab.errors import UserError
 from seq2lab.plugins import is_loaded
 
@@ -56,7 +56,7 @@ def _classes(config: dict[str, Any], folder: Path | None) -> dict[str, Any]:
 
 def _named_classes(lines: list[str], line: CommandLine) -> list[Any]:
     """Each `_target_` that is typed, or is in a file that an override chooses."""
-    typed = {each.key_or_group: each.value() for each in parse(lines) if not each.is_delete()}
+    typed = {key: each.value() for key, each in by_key(lines).items()}
     in_files = line.composer.preview(lines, ("experiment", "callbacks", *CLASS_GROUPS))
     in_mappings = [node["_target_"] for _, node in _targets([typed, in_files])]
     return in_mappings + [value for key, value in typed.items() if key.endswith("._target_")]

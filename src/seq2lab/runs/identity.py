@@ -35,7 +35,7 @@ _STANDS_FOR = {
     "bleu_tokenizer": ("validation.bleu_tokenizer",),
 }
 _BEYOND_THE_TEXT = "data.max_source_tokens"  # it decides how much of the same corpus the model reads
-_LANGUAGES = ("data.source_lang", "data.target_lang")
+LANGUAGES = {"data.source_lang", "data.target_lang"}
 CORPUS_PATHS = {f"data.{name}" for name in PATH_SETTINGS}
 
 
@@ -116,11 +116,10 @@ class Identity:
     def differences(self, other: "Identity") -> list[str]:
         """The settings that make `other` another experiment. A fact is named if no setting explains it."""
         # A stored config spells out some settings of a corpus that a composed one leaves out, or leaves null.
-        one_sided = {key for key in self.settings.keys() ^ other.settings.keys() if key.startswith("data.")}
-        one_sided |= {
-            key for key in _LANGUAGES if {"", "null"} & {self.settings.get(key), other.settings.get(key)}
-        }
-        keys = [key for key in _differing(self.settings, other.settings) if key not in one_sided]
+        ours, theirs = self.settings, other.settings
+        one_sided = {key for key in ours.keys() ^ theirs.keys() if key.startswith("data.")}
+        one_sided |= {key for key in LANGUAGES if {"", "null"} & {ours.get(key), theirs.get(key)}}
+        keys = [key for key in _differing(ours, theirs) if key not in one_sided]
         for fact, prefixes in _STANDS_FOR.items():
             if fact not in self.facts or fact not in other.facts:
                 keys = [key for key in keys if fact != CORPUS or key not in CORPUS_PATHS]

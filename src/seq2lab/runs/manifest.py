@@ -2,22 +2,13 @@
 
 from dataclasses import asdict, dataclass
 from pathlib import Path
-from typing import Annotated, Any, NamedTuple
-
-from pydantic import AfterValidator
+from typing import Any, Literal, NamedTuple
 
 from seq2lab.runs.folder import SWEEP_MANIFEST, RunFolder
-from seq2lab.runs.migrations import EARLIER_RULES, has_earlier_rules
+from seq2lab.runs.migrations import EARLIER_RULES, Release, has_earlier_rules
 from seq2lab.runs.stored import read_stored, write_stored
 
 FORMAT = 2
-_UNSTATED = "unstated"
-
-
-def _check_release(release: str) -> str:
-    if release not in (*EARLIER_RULES, _UNSTATED):
-        raise ValueError(release)
-    return release
 
 
 @dataclass(frozen=True)
@@ -36,7 +27,7 @@ class Manifest:
     name: str
     jobs: list[Entry]
     threads: int | None = None  # that each of the first jobs had
-    rules_of: Annotated[str, AfterValidator(_check_release)] | None = None  # see `release_of_rules`
+    rules_of: Literal[Release, "unstated"] | None = None  # see `release_of_rules`
 
 
 class JobNames(NamedTuple):
@@ -55,11 +46,8 @@ def read_manifest(sweep: Path) -> Manifest:
 
 def _upgraded(stored: dict[str, Any]) -> dict[str, Any]:
     """Format 1 said only whether a sweep kept the rules of 0.3.0, and under 0.3.0 not even that."""
-    if stored["format"] > 1:
-        return stored
-    return stored | {
-        "rules_of": {True: "0.3.0", False: "0.6.0", None: _UNSTATED}[stored.get("earlier_rules")]
-    }
+    releases = {True: "0.3.0", False: "0.6.0", None: "unstated"}
+    return stored if stored["format"] > 1 else stored | {"rules_of": releases[stored.get("earlier_rules")]}
 
 
 def write_manifest(sweep: Path, manifest: Manifest) -> None:
@@ -76,9 +64,9 @@ def sweep_job(folder: Path) -> JobNames | None:
     return JobNames(entry.name, entry.variant, manifest.name, sweep.name) if entry else None
 
 
-def release_of_rules(sweep: Path) -> str | None:
+def release_of_rules(sweep: Path) -> Release | None:
     """The earlier release under which this sweep began, if any. New jobs in it follow its rules too."""
-    if (sweep / SWEEP_MANIFEST).exists() and (stated := read_manifest(sweep).rules_of) != _UNSTATED:
+    if (sweep / SWEEP_MANIFEST).exists() and (stated := read_manifest(sweep).rules_of) != "unstated":
         return stated
     configs = [run.read_config() for run in runs_in(sweep)]
     for release in EARLIER_RULES if configs else ():

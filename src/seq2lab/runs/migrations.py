@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Collection
-from typing import Any
+from typing import Any, Literal
 
 from seq2lab.data.corpora import PATH_SETTINGS
 from seq2lab.runs.dotted import flatten, with_value
@@ -27,7 +27,8 @@ _RULES_OF_0_3: dict[str, Any] = _RULES_OF_0_6 | {
     "data.break_codes": False,
     "data.group_references": False,
 }
-EARLIER_RULES = {"0.3.0": _RULES_OF_0_3, "0.6.0": _RULES_OF_0_6}
+Release = Literal["0.3.0", "0.6.0"]
+EARLIER_RULES: dict[Release, dict[str, Any]] = {"0.3.0": _RULES_OF_0_3, "0.6.0": _RULES_OF_0_6}
 # 0.3.0 stored its default limits as numbers, and applied them whatever they dropped.
 EARLIER_LIMITS: dict[str, Any] = {"data.max_length": 100, "data.max_ratio": 6.0}
 # Settings that an earlier config lacks, at the values that do what was done then.
@@ -80,13 +81,13 @@ def upgrade_result(result: dict[str, Any]) -> dict[str, Any]:
     return {"threads": None, "split_lines": 0} | result | {"model_code": code}
 
 
-def has_earlier_rules(config: dict[str, Any], release: str) -> bool:
+def has_earlier_rules(config: dict[str, Any], release: Release) -> bool:
     """Whether a stored config has all the rules of this release."""
     settings, rules = flatten(config), _applicable(config, EARLIER_RULES[release])
     return all(settings.get(key, value) == value for key, value in rules.items())
 
 
-def with_earlier_rules(config: dict[str, Any], chosen: Collection[str], release: str) -> dict[str, Any]:
+def with_earlier_rules(config: dict[str, Any], chosen: Collection[str], release: Release) -> dict[str, Any]:
     """The config that today's command would have given under `release`. The keys it has `chosen` stay."""
     rules = _applicable(config, EARLIER_RULES[release])
     if release == "0.3.0":

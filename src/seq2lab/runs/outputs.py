@@ -38,11 +38,9 @@ def refuse_own_file(output: Path, option: str, runs: Iterable[Path] = ()) -> Non
     target = Path(os.path.realpath(output))
     links = (path for run in runs for path in (*run.glob("*"), *run.glob("*/*")) if path.is_symlink())
     names = [target, Path(os.path.realpath(output.parent), output.name), output]
-    names += [
-        link / target.relative_to(end)
-        for link in links
-        if target.is_relative_to(end := os.path.realpath(link))
-    ]
+    for link in links:
+        if target.is_relative_to(end := os.path.realpath(link)):
+            names.append(link / target.relative_to(end))
     if any(map(is_own_file, names)):
         raise UserError(f"{output} is part of a run, a model or a sweep. Give {option} another name.")
     for folder in Path(os.path.abspath(output)).parents:  # noqa: PTH100 (links must stay unresolved)
@@ -53,9 +51,8 @@ def refuse_own_file(output: Path, option: str, runs: Iterable[Path] = ()) -> Non
 
 
 def _may_be_a_strangers(folder: Path) -> bool:
-    return (
-        (folder / SWEEP_MANIFEST).exists() or (folder / WEIGHTS).exists() or RunFolder(folder).holds_a_run()
-    )
+    is_sweep_or_model = (folder / SWEEP_MANIFEST).exists() or (folder / WEIGHTS).exists()
+    return is_sweep_or_model or RunFolder(folder).holds_a_run()
 
 
 def is_stream(path: Path) -> bool:

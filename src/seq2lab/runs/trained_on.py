@@ -3,14 +3,13 @@
 They stay in the run's folder and out of model/, because they let anybody test whether a sentence was used.
 """
 
-import io
 import zipfile
-from dataclasses import dataclass, field
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 
-from seq2lab.atomic import write_atomically
+from seq2lab.atomic import atomic_file
 from seq2lab.data.overlap import NO_HASHES, Hashes
 from seq2lab.errors import UserError
 from seq2lab.runs.folder import RunFolder
@@ -18,11 +17,10 @@ from seq2lab.runs.folder import RunFolder
 FORMAT = 1
 
 
-@dataclass(frozen=True)
-class Inherited:
+class Inherited(NamedTuple):
     """What the weights had been trained on before a run began."""
 
-    hashes: Hashes = field(default_factory=lambda: NO_HASHES)
+    hashes: Hashes = NO_HASHES
     complete: bool = True  # false if some model in the chain of init_from came without hashes
 
 
@@ -42,9 +40,8 @@ def as_begun(folder: RunFolder, init_from: str | None) -> Inherited:
 
 
 def write_trained_on(folder: RunFolder, own: Hashes, inherited: Inherited) -> None:
-    buffer = io.BytesIO()
-    np.savez(buffer, format=FORMAT, own=own, inherited=inherited.hashes, complete=inherited.complete)
-    write_atomically(folder.trained_on, buffer.getvalue())
+    with atomic_file(folder.trained_on) as file:
+        np.savez(file, format=FORMAT, own=own, inherited=inherited.hashes, complete=inherited.complete)
 
 
 def _read(folder: RunFolder) -> tuple[Hashes, Inherited]:

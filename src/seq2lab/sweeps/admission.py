@@ -61,9 +61,8 @@ def _corpus(plan: RunPlan) -> tuple[str, Indices]:
 def lock(sweep: Path) -> AbstractContextManager[None]:
     if RunFolder(sweep).metrics.exists() and not (sweep / SWEEP_MANIFEST).exists():
         raise UserError(f"{sweep} holds a single run. For a sweep, {_ELSEWHERE}.")
-    return locked(
-        sweep, UserError(f"Another process is running the sweep in {sweep}. Wait for it, or stop it.")
-    )
+    if_taken = UserError(f"Another process is running the sweep in {sweep}. Wait for it, or stop it.")
+    return locked(sweep, if_taken)
 
 
 def assign_folders(sweep: Path, name: str, jobs: list[SweepJob], threads: int | None) -> list[SweepJob]:
@@ -152,9 +151,8 @@ def _warn_if_all_is_new(jobs: list[SweepJob], started: Started) -> None:
         for earlier, job in itertools.product(started.values(), jobs)
         if (now := job.identity)
     ]
-    if differences and (
-        always := [key for key in differences[0] if all(key in keys for keys in differences)]
-    ):
+    first = differences[0] if differences else []
+    if always := [key for key in first if all(key in keys for keys in differences)]:
         log.warning(
             f"These jobs differ from all the earlier ones in {', '.join(always)}. If that is more than you "
             "meant, stop, and give the first command's settings too."

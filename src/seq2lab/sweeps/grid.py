@@ -4,8 +4,7 @@ import itertools
 import logging
 import shlex
 from collections.abc import Callable
-from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 from hydra.core.override_parser.types import Glob, Override
 
@@ -18,8 +17,7 @@ log = logging.getLogger(__name__)
 CHOICE = "variant"  # on the command line, picks among the named variants
 
 
-@dataclass(frozen=True)
-class Point:
+class Point(NamedTuple):
     """One job of the grid."""
 
     variant: str  # the label, without the seed
@@ -69,9 +67,8 @@ def _lines(override: Override) -> list[str]:
 
 def _axis(key: str, values: Any) -> str:
     """Each value is quoted by itself, so that a path may hold a comma."""
-    lines = [
-        quote(f"{key}={as_typed(value)}") for value in (values if isinstance(values, list) else [values])
-    ]
+    listed = values if isinstance(values, list) else [values]
+    lines = [quote(f"{key}={as_typed(value)}") for value in listed]
     return f"{key}={','.join(line.partition('=')[2] for line in lines)}"
 
 

@@ -16,7 +16,7 @@ from omegaconf import DictConfig, OmegaConf, open_dict
 from seq2lab.config.command_line import CommandLine
 from seq2lab.config.files import as_plain, option_settings
 from seq2lab.config.hydra_errors import plain_errors
-from seq2lab.config.new_run import resolved, typed_record
+from seq2lab.config.job import resolved, typed_record
 from seq2lab.config.overrides import as_lines, choices, parse, typed_values
 from seq2lab.errors import UserError
 from seq2lab.runs.dotted import flatten

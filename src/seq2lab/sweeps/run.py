@@ -60,9 +60,8 @@ def run_sweep(plan: SweepPlan) -> None:
 def _run(plan: SweepPlan, launcher: Launcher) -> None:
     # Seed by seed, so that a sweep that is cut short has every variant.
     seeds = [job.config.get("seed") for job in plan.jobs]
-    jobs = validate_jobs(
-        sorted(plan.jobs, key=lambda job: seeds.index(job.config.get("seed"))), launcher.shape
-    )
+    in_order = sorted(plan.jobs, key=lambda job: seeds.index(job.config.get("seed")))
+    jobs = validate_jobs(in_order, launcher.shape)
     is_trusted = plan.is_trusted or slurm.began_before_requeue(plan.folder)
     if not is_trusted:
         refuse_links_out(plan.folder)
@@ -98,9 +97,8 @@ def _run_jobs(launcher: Launcher, pending: list[SweepJob], total: int) -> dict[s
                     eta.ended(job.path)
                     if cause is None or job.folder.is_finished:
                         estimate = f"; {in_words(seconds)} to go" if (seconds := eta.seconds_left()) else ""
-                        log.info(
-                            f"Finished {job.name} ({total - left - len(failures)} of {total}{estimate})."
-                        )
+                        done = total - left - len(failures)
+                        log.info(f"Finished {job.name} ({done} of {total}{estimate}).")
                     elif not signals.heard:
                         failures[job.name] = _report_failure(job, cause)
                 eta.update(time.monotonic())

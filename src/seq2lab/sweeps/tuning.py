@@ -8,7 +8,7 @@ from omegaconf import OmegaConf
 
 from seq2lab.config.command_line import CommandLine
 from seq2lab.config.hydra_errors import plain_errors
-from seq2lab.config.overrides import as_lines, as_typed, choices, parse
+from seq2lab.config.overrides import as_typed, choices, parse
 from seq2lab.errors import UserError
 
 log = logging.getLogger(__name__)
@@ -25,12 +25,10 @@ _OBJECTIVE = ("task", "task.metrics", "validation.select_by")  # these decide wh
 def with_direction(line: CommandLine) -> CommandLine:
     """The command with its sweeper's direction set to that of the score under validation.select_by."""
     typed = parse(line.overrides)
-    fixed = [each for each in typed if not each.is_sweep_override()]
-    deciding = as_lines(
-        [each for each in fixed if each.is_hydra_override() or each.key_or_group in _OBJECTIVE]
-    )
+    for_hydra = [each.key_or_group for each in typed if each.is_hydra_override()]
+    deciding = choices(line.overrides, ["experiment", "sweep", *_OBJECTIVE, *for_hydra])
     with plain_errors(line.overrides, line.composer):
-        config = line.composer.compose([*choices(line.overrides, ("experiment", "sweep")), *deciding])
+        config = line.composer.compose(deciding)
     if not (key := next((key for key in _DIRECTIONS if OmegaConf.select(config, key) is not None), None)):
         return line
     swept = [each.key_or_group for each in typed if each.is_sweep_override()]
