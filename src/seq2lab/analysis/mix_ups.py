@@ -1,11 +1,19 @@
-"""Noticing that the files were mixed up, which gives a good model the score of a bad one."""
+"""Noticing files that give a good model the score of a bad one.
 
+They may be swapped or shifted, or written by different conventions: case and spacing count, as in sacreBLEU.
+"""
+
+import logging
 import math
+import re
 from collections.abc import Iterator, Sequence
 from itertools import accumulate
 from statistics import fmean
 from typing import TYPE_CHECKING
 
+import regex
+
+from seq2lab.data.lines import clean
 from seq2lab.data.notices import Notices
 from seq2lab.metrics.scorer import Scorer
 from seq2lab.metrics.words import ngrams
@@ -21,6 +29,12 @@ SWAPPED = (
     "The sources look more like this model's outputs than the references do. The files seem to be swapped: "
     "give the sources as --input, and the right outputs as --reference."
 )
+
+log = logging.getLogger(__name__)
+
+# A stop set off by a space, Moses' escapes, and the marks of BPE and SentencePiece.
+_TOKENISED = re.compile(r"\w [.,](?: |$)|&(?:apos|quot);|@@ |▁")
+_MANY_TOKENISED = 100  # lines that end in " .", from which sacreBLEU warns
 
 
 def mix_ups(scorer: Scorer, outputs: Sequence[str], translator: "Translator | None" = None) -> list[str]:
@@ -82,3 +96,40 @@ def _trigrams(text: str) -> set[tuple[str, ...]]:
 def _similarity(first: set[tuple[str, ...]], second: set[tuple[str, ...]]) -> float:
     """Dice's coefficient, from 0 to 1."""
     return 2 * len(first & second) / (len(first) + len(second))
+
+
+def warn_of_mismatches(
+    hypotheses: Sequence[str], references: Sequence[str], name: str, tokenizer: str | None
+) -> None:
+    """`name` is that of the references, and `tokenizer` is the one that the user named for BLEU."""
+    pairs = [pair for pair in zip(hypotheses, references, strict=True) if all(map(clean, pair))]
+
+    sides = {"the translations": [pair[0] for pair in pairs], name: [pair[1] for pair in pairs]}
+    if (lines := sum(_differ_in_case(*pair) for pair in pairs)) > len(pairs) / 2:
+        log.warning(
+            f"Warning: In {lines:,} of {len(pairs):,} lines, the translations and {name} differ in case, as "
+            "when one side is lower-cased. That lowers the scores. Restore the case, or lower-case both."
+        )
+    counts = {side: lines for side, texts in sides.items() if (lines := _tokenised_lines(texts))}
+    if tokenizer != "none" or len(counts) < len(sides):
+        for side, lines in counts.items():
+            log.warning(
+                f"Warning: In {lines:,} of {len(pairs):,} lines, the text of {side} looks tokenised, so the "
+                "scores are not comparable with published ones. Detokenise it. If both sides are tokenised "
+                "on purpose, give --tokenize none."
+            )
+
+
+def _differ_in_case(first: str, second: str) -> bool:
+    """Whether only one of the two starts with a capital, or is all in capitals."""
+    initials = [found[0] for text in (first, second) if (found := regex.search(r"\p{L}", text))]
+    if len(initials) < 2 or not all(letter.isupper() or letter.islower() for letter in initials):
+        return False
+    return initials[0].isupper() != initials[1].isupper() or first.isupper() != second.isupper()
+
+
+def _tokenised_lines(texts: Sequence[str]) -> int:
+    """How many look tokenised; 0 if they are few enough to be slips of typing."""
+    lines = sum(bool(_TOKENISED.search(text)) for text in texts)
+    stops = sum(text.endswith(" .") for text in texts)
+    return max(lines, stops) if lines > len(texts) / 3 or stops >= _MANY_TOKENISED else 0

@@ -13,7 +13,7 @@ import argparse
 import json
 import logging
 
-from seq2lab.doctor import examine
+from seq2lab.doctor.report import examine
 from seq2lab.doctor.text import as_text
 
 log = logging.getLogger(__name__)

@@ -15,7 +15,7 @@ from pathlib import Path
 from typing import get_args
 
 from seq2lab.analysis.evaluation import count_limited, count_seen, model_scorer
-from seq2lab.analysis.mix_ups import mix_ups
+from seq2lab.analysis.mix_ups import mix_ups, warn_of_mismatches
 from seq2lab.cli import options as shared
 from seq2lab.cli.lines import translate_lines
 from seq2lab.data.kinds import MAX_DOCUMENT_CHARS, TRANSLATION
@@ -25,7 +25,6 @@ from seq2lab.data.pairs import examples
 from seq2lab.errors import UserError
 from seq2lab.metrics.caveats import SEEN, caveats
 from seq2lab.metrics.extracts import extract_figures, extract_lines
-from seq2lab.metrics.mismatches import warn_of_mismatches
 from seq2lab.metrics.rouge import ROUGE_METRICS
 from seq2lab.metrics.scorer import DEFAULT_METRICS, Scorer
 from seq2lab.metrics.strings import Unit

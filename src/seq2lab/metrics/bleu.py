@@ -51,7 +51,7 @@ def _tokenizer_of_text(texts: Sequence[str], language: str | None) -> str:
 
 
 def _sacrebleu(tokenizer: str) -> BLEU:
-    # `force` only silences the warning about tokenised text, which `mismatches.py` gives.
+    # `force` only silences the warning about tokenised text, which `analysis/mix_ups.py` gives.
     if tokenizer != "caption":
         return BLEU(tokenize=tokenizer, force=True)
     metric = BLEU(tokenize="none", lowercase=True, force=True)
