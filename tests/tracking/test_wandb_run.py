@@ -14,9 +14,9 @@ from wandb.sdk.lib.config_util import save_config_file_from_dict
 from seq2lab.commands import command
 from seq2lab.runs.folder import RunFolder
 from seq2lab.runs.wandb_files import variant
-from seq2lab.tracking import SampleTable, wandb_run, wandb_session
+from seq2lab.tracking import wandb_run, wandb_session
+from seq2lab.tracking.loggers import SampleTable, WandbLogger
 from seq2lab.tracking.privacy import Privacy
-from seq2lab.tracking.wandb_logger import WandbLogger
 from seq2lab.tracking.wandb_run import WandbRun, WandbSettings
 from seq2lab.tracking.wandb_session import STEP, logged_in
 from wandb_records import KEY, paste, read_run, received, stand_in
@@ -174,8 +174,7 @@ def test_the_last_result_stands_alone_even_if_an_earlier_is_uploaded_later(tmp_p
     monkeypatch.setenv("WANDB_API_KEY", KEY)
     for mode, points in [("offline", [(3, 10.0), (8, 5.0)]), ("auto", [(3, 20.0), (8, 15.0), (20, 1.0)])]:
         run = start(tmp_path / "run", mode=mode)
-        run.log_lengths("bleu", "source", points)
-        run.finish({"test/bleu": points[0][1]}, exit_code=0)
+        run.finish({"test/bleu": points[0][1]}, exit_code=0, lengths=(("source_length", "test_bleu"), points))
     (kept,) = server.runs.values()
     assert (kept.summary["by_length"]["nrows"], kept.summary["test/bleu"]) == (3, 20)
     paste(command("wandb", "sync", tmp_path / "run" / "wandb"))

@@ -6,7 +6,7 @@ import signal
 import sys
 import threading
 from collections.abc import Iterator
-from contextlib import contextmanager, nullcontext, redirect_stderr
+from contextlib import ExitStack, contextmanager, nullcontext, redirect_stderr
 from dataclasses import replace
 from typing import Any, TextIO
 
@@ -52,7 +52,7 @@ def train(
             runs.append(Run(job.folder))
             training.train(replace(job, config=config, why_alone=_WHY_ALONE))
 
-    with _alone(), _shown(quiet), process_restored(), _generators_restored(), torch.inference_mode(False):
+    with _process_borrowed(), _shown(quiet), torch.inference_mode(False):
         load_plugins([])  # those of earlier calls may have been edited
         line = read_command_line([*overrides, *choice_of_data(overrides, sets)])
         _refuse_several_runs(line)
@@ -75,26 +75,17 @@ def _refuse_several_runs(line: CommandLine) -> None:
 
 
 @contextmanager
-def _alone() -> Iterator[None]:
-    """Hydra's state and the random generators belong to the whole process."""
+def _process_borrowed() -> Iterator[None]:
+    """Hydra's state and the random generators belong to the whole process, so one run at a time has them."""
     if not _training.acquire(blocking=False):
         raise UserError("This process is training already. Train one run after the other, or run a sweep.")
-    try:
-        yield
-    finally:
-        _training.release()
-
-
-@contextmanager
-def _generators_restored() -> Iterator[None]:
-    """Training seeds the global ones. Lightning's isolate_rng would not restore them after an interrupt."""
-    python, numpy = random.getstate(), np.random.get_state()
-    try:
-        with torch.random.fork_rng(devices=[]):
+    with ExitStack() as stack:
+        stack.callback(_training.release)
+        # Lightning's isolate_rng would not restore these after an interrupt.
+        stack.callback(random.setstate, random.getstate())
+        stack.callback(np.random.set_state, np.random.get_state())
+        with torch.random.fork_rng(devices=[]), process_restored():
             yield
-    finally:
-        random.setstate(python)
-        np.random.set_state(numpy)
 
 
 @contextmanager

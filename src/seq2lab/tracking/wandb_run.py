@@ -57,7 +57,6 @@ class WandbRun:
         self._sync = command("wandb", "sync", self.folder.wandb.resolve())
         self._rest: list[tuple[Action, bool]] = []  # what was withheld or failed, and whether it is private
         self._latest: dict[str, float] = {}
-        self._tables: dict[str, Any] = {}
         self._fail(self.session.attempt(lambda _: self._start()))
 
     def write(self, action: Action, private: bool = False) -> None:
@@ -72,15 +71,14 @@ class WandbRun:
         self._latest |= row
         self.write(lambda run: run.log(row))  # Under `step=`, W&B would drop the rows that resuming repeats.
 
-    def log_lengths(self, metric: str, side: str, points: Sequence[tuple[float, float]]) -> None:
-        """The test score by the length of a `side`. In the summary, a later result replaces it."""
-        self._tables[LENGTHS] = (f"{side}_length", f"test_{metric}"), points
-
-    def finish(self, summary: dict[str, Any], exit_code: int, preempted: bool = False) -> None:
+    def finish(
+        self, summary: dict[str, Any], exit_code: int, preempted: bool = False, lengths: Any = ()
+    ) -> None:
+        """`lengths` are the columns and rows of the test's score by length, which a later result replaces."""
         public = public_scores(summary)
 
         def summarise(run: Any) -> None:
-            tables = {key: table(*content) for key, content in self._tables.items()}
+            tables = {LENGTHS: table(*lengths)} if lengths else {}
             run.summary.update(self._latest | tables | (public if self._withholds() else summary))
             if preempted:
                 run.mark_preempting()

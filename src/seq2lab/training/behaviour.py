@@ -8,6 +8,7 @@ import math
 import random
 import warnings
 from collections import UserList
+from collections.abc import Iterable
 from contextlib import suppress
 from dataclasses import replace
 from typing import Any
@@ -16,6 +17,7 @@ import numpy as np
 import torch
 from lightning import Callback, Trainer
 from lightning.fabric.plugins.environments import LightningEnvironment
+from lightning.pytorch.callbacks import LambdaCallback
 from lightning.pytorch.utilities.seed import isolate_rng
 from torch import Tensor, nn
 from torch.overrides import TorchFunctionMode
@@ -35,6 +37,8 @@ from seq2lab.training.schedule import Schedule
 STEPS, BATCH_SIZE, VOCAB_SIZE, LARGEST_SIZE, GAIN = 3, 3, 20, 128, 8
 SOURCE_LENGTHS, TARGET_LENGTHS = (2, 5, 3, 24, 1, 4, 6, 3, 7), (3, 4, 1, 5, 2, 4, 6, 2, 3)
 OPTIMIZER = {"name": "adamw", "lr": 0.01, "embedding_lr_factor": 3.0, "weight_decay": 0.1, "decay_share": 1.0}
+STEP: dict[str, Any] = {"batch_size": BATCH_SIZE, "batch_tokens": None, "accumulate_grad_batches": 1}
+DEVICE: dict[str, Any] = {"devices": 1, "num_nodes": 1, "precision": "32-true"}
 
 
 def measure_behaviour(plan: RunPlan, corpus: Prepared) -> tuple[float, ...]:
@@ -49,23 +53,14 @@ def measure_behaviour(plan: RunPlan, corpus: Prepared) -> tuple[float, ...]:
 
 
 def _train(plan: RunPlan, corpus: Prepared) -> tuple[float, ...]:
-    step = {
-        "batch_size": BATCH_SIZE,
-        "batch_tokens": None,
-        "accumulate_grad_batches": 1,
-        "devices": 1,
-        "num_nodes": 1,
-        "both_directions": 0.0,
-    }
-    options = replace(plan.trainer, **step, micro_batch_tokens=None, precision="32-true", flags={})  # type: ignore[arg-type]
+    options = replace(plan.trainer, **STEP, **DEVICE, both_directions=0.0, micro_batch_tokens=None, flags={})
     plan = replace(plan, trainer=options, optimizer=OPTIMIZER, scheduler={"name": "linear"})
     sides = _sentences(SOURCE_LENGTHS, stride=3), _sentences(TARGET_LENGTHS, stride=5)
     corpus = replace(corpus, train_source=sides[0], train_target=sides[1], sampling=0.0)
-    data = ParallelData(
-        corpus, TextSource(corpus.target_tokenizer, 1.0), options, Schedule(STEPS, STEPS, STEPS), seed=0
-    )
+    source = TextSource(corpus.target_tokenizer, 1.0)
+    data = ParallelData(corpus, source, options, Schedule(STEPS, STEPS, STEPS), seed=0)
     batches = UserList(batch for step in range(STEPS) for batch in data.batches(step, rank=0, ranks=1))
-    recorder = _Recorder()
+    numbers: list[float] = []
     with isolate_rng(include_cuda=False), warnings.catch_warnings(), _Portable():
         warnings.simplefilter("ignore")
         trainer = Trainer(
@@ -76,11 +71,8 @@ def _train(plan: RunPlan, corpus: Prepared) -> tuple[float, ...]:
             max_steps=STEPS,
             gradient_clip_val=1.0,
             limit_val_batches=0,
-            callbacks=[recorder],
-            logger=False,
-            enable_checkpointing=False,
-            enable_progress_bar=False,
-            enable_model_summary=False,
+            callbacks=[_recorder(numbers)],
+            barebones=True,
         )
         leave_signals_alone(trainer)
         for seed in (random.seed, np.random.seed, torch.default_generator.manual_seed):
@@ -90,7 +82,7 @@ def _train(plan: RunPlan, corpus: Prepared) -> tuple[float, ...]:
         if isinstance(network.encoder, PictureEncoder):
             network.encoder = PatternEncoder(network.encoder)
         trainer.fit(Seq2SeqModule(network, plan, STEPS), batches)
-        if not all(map(math.isfinite, recorder.numbers)):
+        if not all(map(math.isfinite, numbers)):
             raise ValueError("the loss is not finite")
         # Large weights reach a clamp or a threshold that would otherwise act only late in training.
         with torch.no_grad(), trainer.precision_plugin.forward_context():
@@ -98,7 +90,7 @@ def _train(plan: RunPlan, corpus: Prepared) -> tuple[float, ...]:
                 weight.mul_(GAIN)
             shortest = min(batches, key=lambda batch: batch.source.numel())
             loss = network.loss(shortest.source, shortest.target).total
-    return (*recorder.numbers, loss.nan_to_num(0, 0, 0).item())
+    return (*numbers, loss.nan_to_num(0, 0, 0).item())
 
 
 def _sentences(lengths: tuple[int, ...], stride: int) -> Sentences:
@@ -121,23 +113,15 @@ def _narrowed(network: dict[str, Any]) -> dict[str, Any]:
     return narrow({name: narrow(part) if isinstance(part, dict) else part for name, part in network.items()})
 
 
-class _Recorder(Callback):
-    def __init__(self) -> None:
-        self.numbers: list[float] = []
+def _recorder(numbers: list[float]) -> Callback:
+    def add_norm(tensors: Iterable[Tensor | None]) -> None:
+        numbers.append(math.hypot(*(each.detach().norm().item() for each in tensors if each is not None)))
 
-    def on_before_backward(self, trainer: Trainer, module: nn.Module, loss: Tensor) -> None:
-        self.numbers.append(loss.item())
-
-    def on_before_optimizer_step(self, trainer: Trainer, module: nn.Module, optimizer: Any) -> None:
-        self._add_norm([weight.grad for weight in module.parameters() if weight.grad is not None])
-
-    def on_train_batch_end(
-        self, trainer: Trainer, module: Any, outputs: Any, batch: Any, batch_idx: int
-    ) -> None:
-        self._add_norm([weight.detach() for weight in module.parameters()])
-
-    def _add_norm(self, tensors: list[Tensor]) -> None:
-        self.numbers.append(math.hypot(*(tensor.norm().item() for tensor in tensors)))
+    return LambdaCallback(
+        on_before_backward=lambda _, module, loss: numbers.append(loss.item()),
+        on_before_optimizer_step=lambda _, module, *rest: add_norm(each.grad for each in module.parameters()),
+        on_train_batch_end=lambda _, module, *rest: add_norm(module.parameters()),
+    )
 
 
 class _Portable(TorchFunctionMode):

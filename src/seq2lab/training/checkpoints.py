@@ -94,9 +94,7 @@ class AtomicCheckpointIO(TorchCheckpointIO):
         self.restored = restored
         self.folders = folders  # in which it may delete
 
-    def load_checkpoint(
-        self, path: Any, map_location: Any = None, weights_only: Any = None
-    ) -> dict[str, Any]:
+    def load_checkpoint(self, *_: Any, **__: Any) -> dict[str, Any]:
         return self.restored
 
     def save_checkpoint(self, checkpoint: dict[str, Any], path: Any, storage_options: Any = None) -> None:

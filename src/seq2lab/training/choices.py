@@ -3,7 +3,7 @@
 import inspect
 import os
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from typing import Any
 
 import torch
@@ -18,8 +18,8 @@ from seq2lab.errors import UserError, suggest
 from seq2lab.runs.folder import RunFolder
 from seq2lab.training.checkpoints import refuse_unless_plain
 from seq2lab.training.module import Seq2SeqModule
+from seq2lab.training.optimizers import StepOnPlateau, plateau_class
 from seq2lab.training.schedule import Schedule
-from seq2lab.training.schedulers import StepOnPlateau, plateau_class
 from seq2lab.training.targets import TARGET, call, find_target, instantiate
 
 REFUSED_CALLBACKS = {
@@ -57,15 +57,12 @@ def torch_flags_for_training() -> Iterator[None]:
 
     cuDNN's attention is off meanwhile. It makes a slow plan for each new shape, and our batches have many.
     """
-    mode, benchmark = torch.get_deterministic_debug_mode(), torch.backends.cudnn.benchmark
-    attention = torch.backends.cuda.cudnn_sdp_enabled()
-    torch.backends.cuda.enable_cudnn_sdp(False)
-    try:
+    with ExitStack() as stack:
+        stack.callback(torch.set_deterministic_debug_mode, torch.get_deterministic_debug_mode())
+        stack.callback(setattr, torch.backends.cudnn, "benchmark", torch.backends.cudnn.benchmark)
+        stack.callback(torch.backends.cuda.enable_cudnn_sdp, torch.backends.cuda.cudnn_sdp_enabled())
+        torch.backends.cuda.enable_cudnn_sdp(False)
         yield
-    finally:
-        torch.set_deterministic_debug_mode(mode)
-        torch.backends.cudnn.benchmark = benchmark
-        torch.backends.cuda.enable_cudnn_sdp(attention)
 
 
 def check_plan(plan: RunPlan, folder: RunFolder) -> None:

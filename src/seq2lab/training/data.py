@@ -8,6 +8,7 @@ import lightning
 import torch
 from lightning_utilities import apply_to_collection
 from torch import Tensor
+from torch.utils.data import DataLoader
 
 from seq2lab.config.schema import TrainerSettings
 from seq2lab.data.batching import BatchPlan, batches_by_length, pad
@@ -77,7 +78,7 @@ class ParallelData(lightning.LightningDataModule):
     def train_dataloader(self) -> "Epoch":
         return Epoch(self)
 
-    def val_dataloader(self) -> "Validation":
+    def val_dataloader(self) -> DataLoader[Any]:
         pairs = [self.corpus.valid[index] for index in self.validated]
         sources = self.source.read(self.source.normalise([pair.source for pair in pairs]))
         targets = self.corpus.target_tokenizer.encode([clean(pair.target) for pair in pairs])
@@ -86,7 +87,11 @@ class ParallelData(lightning.LightningDataModule):
         for start in range(0, len(rows), VALIDATION_BATCH_SIZE):
             for part in self._parts(rows[start : start + VALIDATION_BATCH_SIZE], VALIDATION_BATCH_TOKENS):
                 batches.append({self.validated[start + index]: rows[start + index] for index in part})
-        return Validation(self, batches)
+        # A loader makes one batch at a time. Without a generator, it would draw from the global one.
+        return DataLoader(batches, batch_size=None, collate_fn=self._share_of, generator=torch.Generator())  # type: ignore[arg-type]
+
+    def _share_of(self, rows: dict[int, tuple[Any, Any]]) -> ValidationBatch:
+        return ValidationBatch(*self._collate([*rows.values()], rank(), world_size()), [*rows])
 
     def batches(self, step: int, rank: int, ranks: int) -> Iterator[Batch]:
         """A rank's batches for the optimizer step after `step` finished ones: several, under accumulation."""
@@ -94,7 +99,7 @@ class ParallelData(lightning.LightningDataModule):
         tokens, shares = sum(len(target) + 1 for _, target in rows), accumulation * ranks
         most_tokens = self.settings.most_tokens
         for share in range(rank, shares, ranks):
-            source, target = self.collate(rows, share, shares)
+            source, target = self._collate(rows, share, shares)
             parts = self._parts(rows[share::shares], most_tokens) if most_tokens else []
             parts = parts if len(parts) > 1 else []
             yield Batch(
@@ -127,7 +132,7 @@ class ParallelData(lightning.LightningDataModule):
         lengths = [max(self.source.cost(source), len(target)) for source, target in rows]
         return batches_by_length(lengths, len(rows), most_tokens)
 
-    def collate(self, rows: Rows, share: int = 0, shares: int = 1) -> tuple[Tensor, Tensor]:
+    def _collate(self, rows: Rows, share: int, shares: int) -> tuple[Tensor, Tensor]:
         """A rank with no pair left must still take part, so it gets one whose target is all padding."""
         sources, targets = zip(*(rows[share::shares] or rows[:1]), strict=True)
         target = torch.from_numpy(pad(targets))
@@ -156,17 +161,3 @@ class Epoch:
         for step in range(trainer.global_step, (trainer.global_step // steps + 1) * steps):
             for batch in self.data.batches(step, rank(), world_size()):
                 yield apply_to_collection(batch, Tensor, Tensor.pin_memory) if pins else batch
-
-
-class Validation:
-    """The validation batches, each given as its rows by index. Only one at a time is in memory as tensors."""
-
-    def __init__(self, data: ParallelData, batches: list[dict[int, tuple[Any, Any]]]) -> None:
-        self.data, self.batches = data, batches
-
-    def __len__(self) -> int:
-        return len(self.batches)
-
-    def __iter__(self) -> Iterator[ValidationBatch]:
-        for rows in self.batches:
-            yield ValidationBatch(*self.data.collate([*rows.values()], rank(), world_size()), [*rows])

@@ -119,7 +119,9 @@ def processes(accelerator: str, devices: int, nodes: int) -> Iterator[ClusterEnv
         yield alone
         return
     with ExitStack() as stack:
-        stack.callback(_restore, dict(os.environ), torch.get_num_threads())
+        stack.callback(torch.set_num_threads, torch.get_num_threads())
+        stack.callback(os.environ.update, dict(os.environ))
+        stack.callback(os.environ.clear)  # the last callback runs first
         shares_a_terminal = "LOCAL_RANK" in os.environ and not TorchElasticEnvironment.detect()
         environment = _cluster_environment(devices, nodes)
         store = _keep_to_loopback() if environment.main_address in LOOPBACK else None
@@ -243,12 +245,6 @@ def _ending_together(environment: ClusterEnvironment, is_quiet: bool) -> Iterato
         watcher.join()
     finally:
         has_ended.set()
-
-
-def _restore(variables: dict[str, str], threads: int) -> None:
-    os.environ.clear()
-    os.environ.update(variables)
-    torch.set_num_threads(threads)
 
 
 def _number(variable: str) -> int:

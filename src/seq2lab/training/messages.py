@@ -13,7 +13,7 @@ from seq2lab.training.distributed import rank
 
 _LOGGERS = ("pytorch.utilities.rank_zero", "fabric.utilities.distributed", "pytorch.accelerators.cuda")
 _ROUTINE = re.compile(
-    "[GT]PU av|.*💡|Restor|`Trainer|LOCAL_RANK|Initializing dist|-----|Running in|You are using a CUDA"
+    "[GT]PU av|.*💡|Restor|`Trainer|LOCAL_RANK|Initializing dist|-----|Running in|You are (using|running)"
 )
 
 
@@ -34,13 +34,10 @@ def lightning_quiet() -> Iterator[None]:
 def only_rank_zero_prints() -> Iterator[None]:
     """Its messages appear above the progress bar."""
     ours = logging.getLogger("seq2lab")
-    level = ours.level
-    ours.setLevel(logging.ERROR if rank() else level)
-    try:
-        with logging_redirect_tqdm([ours]):
-            yield
-    finally:
-        ours.setLevel(level)
+    with ExitStack() as stack, logging_redirect_tqdm([ours]):
+        stack.callback(ours.setLevel, ours.level)
+        ours.setLevel(logging.ERROR if rank() else ours.level)
+        yield
 
 
 def _is_news(record: logging.LogRecord) -> bool:

@@ -27,7 +27,10 @@ def model_spec(plan: RunPlan, corpus: Prepared, reader: Reader, begun: Spec | No
     # Spelt in characters, English is several times as long as Chinese, so no one factor suits all corpora.
     ratio = float(corpus.train_target.lengths.sum() / max(1, corpus.train_source.lengths.sum()))
     length_factor = min(100.0, round(2 * max(1.0, ratio), 2))
-    source = _source(plan, reader)
+    source = SourceSpec(plan.corpus.source_kind, plan.corpus.max_source_tokens, plan.corpus.has_tags)
+    if isinstance(reader, Backbone) and (encoder := pretrained_encoder(plan)):
+        size = reader.feature_size(encoder.picture_size)
+        source = replace(source, backbone=reader.digest, feature_size=size)
     output_length = begun.source.output_length if begun else _output_length(corpus, source, length_factor)
     source_lang, target_lang = plan.corpus.languages
     return Spec(
@@ -73,23 +76,12 @@ def _error_unit(corpus: Prepared) -> Unit:
     return "token" if tokenizer.kind == "word" else error_unit(tokenizer.decode(sample))
 
 
-def _source(plan: RunPlan, reader: Reader) -> SourceSpec:
-    data = plan.corpus
-    spec = SourceSpec(data.source_kind, data.max_source_tokens, data.has_tags)
-    if isinstance(reader, Backbone) and (encoder := pretrained_encoder(plan)):
-        size = reader.feature_size(encoder.picture_size)
-        spec = replace(spec, backbone=reader.digest, feature_size=size)
-    return spec
-
-
 def _search(plan: RunPlan, corpus: Prepared) -> SearchSettings:
     """With a decision in place of each "auto"."""
     search = plan.search
     if search.split_sentences == "auto":
-        translates = plan.corpus.task.translates
-        search = replace(
-            search, split_sentences=translates and _has_single_sentences(corpus, plan.corpus.source_lang)
-        )
+        splits = plan.corpus.task.translates and _has_single_sentences(corpus, plan.corpus.source_lang)
+        search = replace(search, split_sentences=splits)
     if search.min_length == "auto":
         shortest = int(np.quantile(corpus.train_target.lengths, SHORTEST))
         has_room = search.max_length is None or shortest < search.max_length

@@ -16,8 +16,13 @@ from seq2lab.data.tokenizer import PAD
 from seq2lab.models.attention_terms import AttentionTerms
 from seq2lab.models.seq2seq import Loss, Seq2Seq
 from seq2lab.training.data import Batch, ValidationBatch
-from seq2lab.training.optimizers import build_optimizer, fastest_form, keep_settings
-from seq2lab.training.schedulers import Constant, build_scheduler
+from seq2lab.training.optimizers import (
+    Constant,
+    build_optimizer,
+    build_scheduler,
+    fastest_form,
+    keep_settings,
+)
 
 
 class Seq2SeqModule(lightning.LightningModule):

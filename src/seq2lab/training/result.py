@@ -4,6 +4,7 @@ import logging
 import platform
 import subprocess
 from collections.abc import Iterator
+from contextlib import suppress
 from importlib.metadata import version
 from pathlib import Path
 from typing import Any
@@ -109,44 +110,29 @@ def _finish(
     rows = scorer.statistics(metric.name, hypotheses)
     side, _, buckets = by_length(scorer, metric, kind)
     points = [((b.shortest + b.longest) / 2, float(metric.score(rows[b.indices].sum(0)))) for b in buckets]
-    run.log_lengths(metric.name, side, points)
     sets = {split: result[split] for split in ("valid", "test")}
     sets |= {f"test_{number}": each for number, each in enumerate(result.get("test_sets", []), 1)}
-    summary = {
-        f"{split}/{name}": value for split, each in sets.items() for name, value in flatten(each).items()
-    }
+    summary = {f"{split}/{key}": value for split in sets for key, value in flatten(sets[split]).items()}
     summary |= {f"{split}/on_training_data": is_training_data(each) for split, each in sets.items()}
     summary |= {name: result[name] for name in ("parameters", "best_step", "tokens_per_second")}
     if result["validated_on"]:  # a sweep's agent reads this key, which so far is the score of a sample
         summary[f"val/best_{result['select_by']}"] = objective(result)
-    run.finish(summary, exit_code=0)
+    run.finish(summary, exit_code=0, lengths=((f"{side}_length", f"test_{metric.name}"), points))
 
 
 def _summary(result: dict[str, Any], state: TrainState, hypotheses: list[str], scorer: Scorer) -> str:
     test = result["test"]
-    lines = [
-        "",
-        (
-            f"{scorer.summary(test)} on training data"
-            if is_training_data(test)
-            else f"Test {scorer.summary(test)}"
-        )
-        + (" on the first set" if "test_sets" in result else "")
-        + (" on synthetic data" if result["synthetic"] else "")
-        + f", from the best model (step {result['best_step']:,} of {result['steps']:,})",
-        *(
-            f"  {printable(each['name'])}: {scorer.summary(each)} ({each['files']}.hyp)"
-            for each in result.get("test_sets", [])
-        ),
-        *result["caveats"],
-        *extract_lines(scorer, test),
-        *(
-            [f"On the whole validation set: {scorer.summary(result['valid'])}"]
-            if result["validated_on"]
-            else []
-        ),
-        *(f"{metric.label} signature: {metric.signature}" for metric in scorer.metrics.values()),
-    ]
+    scores = scorer.summary(test)
+    headline = f"{scores} on training data" if is_training_data(test) else f"Test {scores}"
+    headline += " on the first set" if "test_sets" in result else ""
+    headline += " on synthetic data" if result["synthetic"] else ""
+    lines = ["", f"{headline}, from the best model (step {result['best_step']:,} of {result['steps']:,})"]
+    for each in result.get("test_sets", []):
+        lines.append(f"  {printable(each['name'])}: {scorer.summary(each)} ({each['files']}.hyp)")
+    lines += [*result["caveats"], *extract_lines(scorer, test)]
+    if result["validated_on"]:
+        lines.append(f"On the whole validation set: {scorer.summary(result['valid'])}")
+    lines += [f"{metric.label} signature: {metric.signature}" for metric in scorer.metrics.values()]
     task = state.plan.corpus.task
     for index in spread_by_length(state.corpus.test, SAMPLES, task):
         pair = state.corpus.test[index]
@@ -157,12 +143,9 @@ def _summary(result: dict[str, Any], state: TrainState, hypotheses: list[str], s
 
 def _how_to_use(state: TrainState) -> str:
     task, plugins = state.plan.corpus.task, plugin_options(state.plan.config.get("plugins", []))
-    if not task.reads_text:
-        use = command("seq2lab", "caption", state.folder.path, state.corpus.test[0].source, *plugins)
-    else:
-        use = command("seq2lab", "translate", state.folder.path, *plugins)
+    verb, *example = ["translate"] if task.reads_text else ["caption", state.corpus.test[0].source]
     offer = "Translate your own sentences" if task.translates else f"Try it on a {task.source_noun}"
-    return f"{offer}: {use}"
+    return f"{offer}: {command('seq2lab', verb, state.folder.path, *example, *plugins)}"
 
 
 def _excerpt(text: str) -> str:
@@ -172,12 +155,8 @@ def _excerpt(text: str) -> str:
 def _commit() -> str | None:
     """The commit of the checkout that this code runs from; None for an installed copy."""
     checkout = Path(__file__).parents[3]
-    if not ((checkout / ".git").exists() and (checkout / "train.py").exists()):
-        return None
     describe = ["git", "describe", "--always", "--dirty", "--abbrev=40", "--exclude=*"]
-    try:
-        return subprocess.run(
-            describe, cwd=checkout, capture_output=True, text=True, check=True
-        ).stdout.strip()
-    except (OSError, subprocess.CalledProcessError):
-        return None
+    if (checkout / ".git").exists() and (checkout / "train.py").exists():
+        with suppress(OSError, subprocess.CalledProcessError):
+            return subprocess.check_output(describe, cwd=checkout, stderr=subprocess.PIPE, text=True).strip()
+    return None

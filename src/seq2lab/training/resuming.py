@@ -15,8 +15,8 @@ from seq2lab.errors import UserError
 from seq2lab.runs.folder import RunFolder
 from seq2lab.store import Spec
 from seq2lab.training.checkpoints import Checkpoint, Facts
+from seq2lab.training.optimizers import plateau_class
 from seq2lab.training.schedule import Schedule, affordable_sources
-from seq2lab.training.schedulers import plateau_class
 
 # The facts that cannot change, each with the words for it.
 FIXED = {

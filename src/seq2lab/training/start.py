@@ -88,7 +88,10 @@ def prepare_run(job: Job, plan: RunPlan, accelerator: str) -> TrainState:
     if rank() == 0:
         write_trained_on(folder, state.corpus.trained_on, state.inherited)
         if job.resuming:
-            _store_changes(state)
+            folder.write_config(plan.config)
+            # The best model gets the new settings of the search even if no better one replaces it.
+            if (stored := stored_spec(folder)) and stored.search != state.model.spec.search:
+                write_spec(replace(stored, search=state.model.spec.search), folder.model)
     log.info("Run folder: %s", folder.path)
     return replace(state, facts=replace(state.facts, model_code=code), unchecked=unchecked)
 
@@ -118,13 +121,6 @@ def _state(job: Job, plan: RunPlan, accelerator: str) -> TrainState:
     return state
 
 
-def _store_changes(state: TrainState) -> None:
-    """The best model gets the new settings of the search even if no better one replaces it."""
-    state.folder.write_config(state.plan.config)
-    if (stored := stored_spec(state.folder)) and stored.search != state.model.spec.search:
-        write_spec(replace(stored, search=state.model.spec.search), state.folder.model)
-
-
 def _record_identity(state: TrainState) -> tuple[str, str]:
     """Returns the name of the run's code, and any error that kept it from being measured."""
     folder, config, unchecked = state.folder, state.plan.config, ""
@@ -148,9 +144,8 @@ def _record_identity(state: TrainState) -> tuple[str, str]:
         if stage.settings != last.settings or not stage.has_code_of(last):
             identity = replace(identity, stages=[*identity.stages, stage])
     else:
-        identity = Identity.of(config, state.corpus.corpus_hash)
+        identity = replace(Identity.of(config, state.corpus.corpus_hash), stages=[stage])
         if backbone := state.model.spec.source.backbone:
             identity.facts[BACKBONE] = backbone
-        identity = replace(identity, stages=[stage])
     write_identity(folder, identity)
     return identity.until(state.schedule.total_steps).code, unchecked

@@ -131,9 +131,8 @@ def _backbone(plan: RunPlan, folder: RunFolder, stored: str | None = None) -> Ba
     if not (encoder := pretrained_encoder(plan)):
         return None
     has_a_copy = stored and (folder.model / SPEC).is_file()
-    return Backbone(
-        folder.model / BACKBONE if has_a_copy else find_backbone(encoder.backbone), speed_up, stored
-    )
+    path = folder.model / BACKBONE if has_a_copy else find_backbone(encoder.backbone)
+    return Backbone(path, speed_up, stored)
 
 
 def stored_spec(folder: RunFolder) -> Spec | None:

@@ -3,10 +3,9 @@
 import logging
 from contextlib import ExitStack
 from dataclasses import replace
-from typing import Any, TypeVar
+from typing import Any
 
 import torch
-from lightning import Callback, Trainer
 
 from seq2lab.accelerate import kernels, speed_up
 from seq2lab.config.job import Job
@@ -15,8 +14,8 @@ from seq2lab.errors import UserError
 from seq2lab.plugins import load_plugins
 from seq2lab.runs.dotted import flatten
 from seq2lab.training import distributed
+from seq2lab.training.callbacks.progress import Throughput
 from seq2lab.training.callbacks.saving import BestModel, Patience
-from seq2lab.training.callbacks.throughput import Throughput
 from seq2lab.training.choices import check_plan, torch_flags_for_training
 from seq2lab.training.data import ParallelData
 from seq2lab.training.endings import explain_errors
@@ -28,10 +27,9 @@ from seq2lab.training.signals import Signals
 from seq2lab.training.start import claim_folder, prepare_run
 from seq2lab.training.state import TrainState
 from seq2lab.training.trainer import build_trainer, wandb_run
+from seq2lab.translator import Translation
 
 log = logging.getLogger(__name__)
-
-T = TypeVar("T", bound=Callback)
 
 
 def train(job: Job) -> dict[str, Any] | None:
@@ -59,7 +57,7 @@ def train(job: Job) -> dict[str, Any] | None:
         wandb = stack.enter_context(wandb_run(state))
         trainer = build_trainer(state, accelerator, cluster, signals, wandb)
         with signals.deferred():
-            figures = fit(trainer, state)
+            figures, translations = fit(trainer, state)
         if state.unchecked:  # only now is it known that the code fails in the tiny model alone
             log.warning(
                 "seq2lab trains a tiny model in float64 to see whether two runs have the same code. That "
@@ -69,11 +67,11 @@ def train(job: Job) -> dict[str, Any] | None:
         if state.plan.trainer.is_trial:
             log.info("fast_dev_run has passed. Nothing was saved.")
             return None
-        return score_and_report(state, figures, _callback(BestModel, trainer).translations, wandb)
+        return score_and_report(state, figures, translations, wandb)
 
 
-def fit(trainer: Trainer, state: TrainState) -> dict[str, Any]:
-    """Train to the end of the schedule, or until a callback stops. Returns figures for result.json."""
+def fit(trainer: Any, state: TrainState) -> tuple[dict[str, Any], dict[str, Translation]]:
+    """Train until the run ends. Returns figures for result.json, and the best validation's translations."""
     plan, schedule, network = state.plan, state.schedule, state.model.network
     device = trainer.strategy.root_device
     fast_paths = speed_up(network.to(device))
@@ -81,12 +79,15 @@ def fit(trainer: Trainer, state: TrainState) -> dict[str, Any]:
     module = kind(network, plan, schedule.total_steps)
     data = ParallelData(state.corpus, state.model.source, plan.trainer, schedule, plan.seed, state.validated)
     parameters = sum(parameter.numel() for parameter in network.parameters())
-    throughput, best = _restored(Throughput, trainer, state), _restored(BestModel, trainer, state)
+    callbacks = {type(each): each for each in trainer.callbacks}
+    throughput, best, patience = callbacks[Throughput], callbacks[BestModel], callbacks[Patience]
 
-    saved = state.checkpoint
+    if saved := state.checkpoint:  # Lightning restores no finished run
+        for callback in (throughput, best, patience):
+            callback.load_state_dict(saved.content["callbacks"][callback.state_key])
     if state.step >= schedule.total_steps:
         log.info(f"Training had ended at step {state.step:,}. A higher trainer.max_steps lengthens it.")
-    elif saved and saved.has_ended is not False and _restored(Patience, trainer, state).has_run_out:
+    elif saved and saved.has_ended is not False and patience.has_run_out:
         log.info(f"Training had stopped early at step {state.step:,}. trainer.patience=null goes on.")
     elif saved and saved.has_ended and saved.facts.stopping == state.facts.stopping:
         log.info(f"Training had stopped early at step {state.step:,}. Change what stopped it to go on.")
@@ -114,19 +115,7 @@ def fit(trainer: Trainer, state: TrainState) -> dict[str, Any]:
         "fast_paths": sorted([*fast_paths, *module.fast_paths]),
         "device": str(device),
         "threads": torch.get_num_threads(),
-    }
-
-
-def _callback(kind: type[T], trainer: Any) -> T:
-    return next(each for each in trainer.callbacks if isinstance(each, kind))
-
-
-def _restored(kind: type[T], trainer: Trainer, state: TrainState) -> T:
-    """The trainer's callback of this kind, with its saved state. Lightning restores no finished run."""
-    callback = _callback(kind, trainer)
-    if state.checkpoint:
-        callback.load_state_dict(state.checkpoint.content["callbacks"][callback.state_key])
-    return callback
+    }, best.translations
 
 
 def _announce(parameters: int, device: torch.device, state: TrainState) -> None:

@@ -16,19 +16,17 @@ from lightning.pytorch.strategies import DDPStrategy
 
 from seq2lab.errors import is_pruned
 from seq2lab.runs import slurm
-from seq2lab.tracking.csv_logger import MetricsFile
+from seq2lab.threads import adapt_to_load
+from seq2lab.tracking.loggers import MetricsFile, TensorBoardLogger, WandbLogger
 from seq2lab.tracking.privacy import Privacy
-from seq2lab.tracking.tensorboard_logger import TensorBoardLogger
-from seq2lab.tracking.wandb_logger import WandbLogger
 from seq2lab.tracking.wandb_run import WandbRun
 from seq2lab.training.callbacks.beam_search import BeamSearchValidation
 from seq2lab.training.callbacks.intervals import Intervals
 from seq2lab.training.callbacks.last_checkpoint import LastCheckpoint
-from seq2lab.training.callbacks.progress import StepBar, ValidationReport
+from seq2lab.training.callbacks.progress import StepBar, Throughput, ValidationReport
 from seq2lab.training.callbacks.samples import Samples
 from seq2lab.training.callbacks.saving import BestModel, Patience, Snapshots
 from seq2lab.training.callbacks.seeding import SeedEachBatch
-from seq2lab.training.callbacks.throughput import AdaptToLoad, Throughput
 from seq2lab.training.callbacks.training_loss import DivergenceCheck, TrainingLoss
 from seq2lab.training.checkpoints import AtomicCheckpointIO
 from seq2lab.training.choices import chosen_callbacks, chosen_flags, chosen_logger
@@ -66,19 +64,14 @@ def build_trainer(
     if plan.logger.get("name") == "tensorboard" and "_target_" not in plan.logger:
         loggers.append(TensorBoardLogger(folder.tensorboard, position, state.step))
 
-    search = BeamSearchValidation(
-        state.model, state.corpus.valid, plan.scorer, validation.whole_lines, options.cuda_graphs
-    )
-    best = BestModel(
-        search, plan.select_by, plan.higher_is_better, None if options.is_trial else folder.model
-    )
+    search = BeamSearchValidation(state)
+    best = BestModel(search, state)
     has_own_bar = any(isinstance(each, stock.ProgressBar) for each in chosen)
-    last = LastCheckpoint(folder.checkpoint, options.checkpoint_minutes, state.facts, metrics, signals)
     callbacks: list[Callback] = [
         Intervals(schedule, options.log_every_n_steps),
-        *([] if options.is_trial else [last]),
+        *([] if options.is_trial else [LastCheckpoint(state, metrics, signals)]),
         SeedEachBatch(plan.seed),
-        AdaptToLoad(),
+        stock.LambdaCallback(on_train_batch_start=lambda *_: adapt_to_load()),
         TrainingLoss(),
         throughput,
         DivergenceCheck(),
@@ -94,9 +87,8 @@ def build_trainer(
         callbacks.append(Snapshots(state.model, validation.snapshots, folder.snapshots))
         callbacks.append(Samples(search, validation.samples, validation.maps, folder.attention))
 
-    elsewhere = [
-        Path(each.dirpath) for each in chosen if isinstance(each, stock.ModelCheckpoint) and each.dirpath
-    ]
+    savers = [each for each in chosen if isinstance(each, stock.ModelCheckpoint)]
+    elsewhere = [Path(each.dirpath) for each in savers if each.dirpath]
     arguments: dict[str, Any] = {
         "accelerator": accelerator,
         "devices": options.devices,

@@ -1,6 +1,6 @@
 """Translating a held-out set with the work shared among the ranks, and validating by that."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Iterable, Sequence
 from functools import cached_property
 from typing import Any
 
@@ -9,12 +9,10 @@ from lightning import Callback, LightningModule, Trainer
 from seq2lab.data.kinds import Task
 from seq2lab.data.notices import Notices
 from seq2lab.data.pairs import Pair
-from seq2lab.metrics.scorer import Scorer
-from seq2lab.metrics.strings import Unit
-from seq2lab.store import Model
 from seq2lab.training.callbacks.training_loss import perplexity
 from seq2lab.training.data import ValidationBatch
 from seq2lab.training.distributed import gather, rank, world_size
+from seq2lab.training.state import TrainState
 from seq2lab.translator import Translation, Translator
 
 
@@ -24,16 +22,9 @@ class BeamSearchValidation(Callback):
     It comes before the user's callbacks, so they see the scores, and averaged weights are still in place.
     """
 
-    def __init__(
-        self,
-        model: Model,
-        pairs: Sequence[Pair],
-        new_scorer: Callable[[Sequence[Pair], bool, Unit | None], Scorer],
-        whole_lines: bool,
-        cuda_graphs: bool = False,
-    ) -> None:
-        self.model, self.all_pairs, self.new_scorer, self.whole_lines = model, pairs, new_scorer, whole_lines
-        self.cuda_graphs, self.grouped = cuda_graphs, model.spec.groups([pair.source for pair in pairs])
+    def __init__(self, state: TrainState) -> None:
+        self.model, self.plan, self.all_pairs = state.model, state.plan, state.corpus.valid
+        self.grouped = self.model.spec.groups([pair.source for pair in self.all_pairs])
         # Of the latest validation:
         self.indices: list[int] = []
         self.by_source: dict[str, Translation] = {}
@@ -43,29 +34,23 @@ class BeamSearchValidation(Callback):
     @cached_property
     def translator(self) -> Translator:
         """One for the whole run, so that its graphs are captured only once."""
-        return Translator(self.model, cuda_graphs=self.cuda_graphs)
+        return Translator(self.model, cuda_graphs=self.plan.trainer.cuda_graphs)
 
     @property
     def pairs(self) -> list[Pair]:
         return [self.all_pairs[index] for index in sorted(self.indices)]
 
-    @property
-    def translations(self) -> list[Translation]:
-        return [self.by_source[pair.source] for pair in self.pairs]
-
     def on_validation_epoch_start(self, trainer: Trainer, module: LightningModule) -> None:
         self.indices = []
 
-    def on_validation_batch_start(
-        self, trainer: Trainer, module: Any, batch: ValidationBatch, *_: Any
-    ) -> None:
+    def on_validation_batch_start(self, trainer: Any, module: Any, batch: ValidationBatch, *_: Any) -> None:
         self.indices += batch.indices
 
     def on_validation_epoch_end(self, trainer: Trainer, module: LightningModule) -> None:
         pairs = self.pairs
-        self.by_source = translate_all(self.translator, pairs, self.whole_lines)
-        scorer = self.new_scorer(pairs, self.grouped, self.model.spec.error_unit)
-        found = scorer.scores([each.text for each in self.translations])
+        self.by_source = translate_all(self.translator, pairs, self.plan.validation.whole_lines)
+        scorer = self.plan.scorer(pairs, self.grouped, self.model.spec.error_unit)
+        found = scorer.scores([self.by_source[pair.source].text for pair in pairs])
         self.summary = scorer.summary(found)
         loss = float(trainer.callback_metrics["val/loss"])
         scores = {"perplexity": perplexity(loss)} | {name: found[name] for name in scorer.metrics}

@@ -2,15 +2,15 @@
 
 import logging
 import time
-from pathlib import Path
 from typing import Any
 
 from lightning import Callback, LightningModule, Trainer
 
-from seq2lab.tracking.csv_logger import MetricsFile
-from seq2lab.training.checkpoints import FORMAT, Facts
+from seq2lab.tracking.loggers import MetricsFile
+from seq2lab.training.checkpoints import FORMAT
 from seq2lab.training.distributed import gather
 from seq2lab.training.signals import Signals, Stopped
+from seq2lab.training.state import TrainState
 
 log = logging.getLogger(__name__)
 
@@ -22,13 +22,10 @@ class LastCheckpoint(Callback):
     step has run, those of its validation and its epoch included, and none of the new one has.
     """
 
-    def __init__(
-        self, path: Path, minutes: float, facts: Facts, metrics: MetricsFile, signals: Signals
-    ) -> None:
-        self.path, self.seconds, self.facts = path, 60 * minutes, facts
-        self.metrics, self.signals = metrics, signals
-        self._saved_at, self._has_validated = time.monotonic(), False
-        self._has_ended = False
+    def __init__(self, state: TrainState, metrics: MetricsFile, signals: Signals) -> None:
+        self.path, self.seconds = state.folder.checkpoint, 60 * state.plan.trainer.checkpoint_minutes
+        self.facts, self.metrics, self.signals = state.facts, metrics, signals
+        self._saved_at, self._has_validated, self._has_ended = time.monotonic(), False, False
         self._restored: dict[str, Any] = {}
         self._unsaved_at_start: dict[str, str] = {}
 
@@ -57,9 +54,8 @@ class LastCheckpoint(Callback):
         self._has_ended = True
         self._save_if(True, trainer)
 
-    def on_save_checkpoint(
-        self, trainer: Trainer, module: LightningModule, checkpoint: dict[str, Any]
-    ) -> None:
+    def on_save_checkpoint(self, trainer: Trainer, module: LightningModule, checkpoint: Any) -> None:
+        changed = _unsaved_attributes(trainer).items() - self._unsaved_at_start.items()
         checkpoint["seq2lab"] = {
             "format": FORMAT,
             **vars(self.facts),
@@ -68,14 +64,10 @@ class LastCheckpoint(Callback):
             "callback_metrics": dict(trainer.callback_metrics),
             "should_stop": trainer.should_stop,
             "requires_grad": {name: weight.requires_grad for name, weight in module.named_parameters()},
-            "unsaved": [
-                name for name, _ in _unsaved_attributes(trainer).items() - self._unsaved_at_start.items()
-            ],
+            "unsaved": [name for name, _ in changed],
         }
 
-    def on_load_checkpoint(
-        self, trainer: Trainer, module: LightningModule, checkpoint: dict[str, Any]
-    ) -> None:
+    def on_load_checkpoint(self, trainer: Trainer, module: LightningModule, checkpoint: Any) -> None:
         if not checkpoint["seq2lab"].get("has_ended"):
             self._restored = checkpoint["seq2lab"]
 

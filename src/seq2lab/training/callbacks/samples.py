@@ -8,7 +8,7 @@ from seq2lab.atomic import atomic_file
 from seq2lab.data.pairs import Pair
 from seq2lab.report.maps import map_figure, save_map
 from seq2lab.report.sources import excerpt, thumbnail
-from seq2lab.tracking import SampleTable
+from seq2lab.tracking.loggers import SampleTable
 from seq2lab.training.callbacks.beam_search import BeamSearchValidation, spread_by_length
 from seq2lab.translator import Translator
 
@@ -40,9 +40,7 @@ class Samples(Callback):
             pair = self.search.all_pairs[index]
             first.setdefault(pair.source, pair._replace(line=index + 1))
         pairs = list(first.values())
-        return [
-            (pairs[index].line, pairs[index].source) for index in spread_by_length(pairs, count, self.task)
-        ]
+        return [(pairs[each].line, pairs[each].source) for each in spread_by_length(pairs, count, self.task)]
 
     def _row(self, line: int, source: str) -> tuple[str | Path, str, str]:
         references = dict.fromkeys(pair.target for pair in self.search.pairs if pair.source == source)

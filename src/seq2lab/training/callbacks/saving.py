@@ -11,6 +11,7 @@ from seq2lab.atomic import remove
 from seq2lab.errors import UserError
 from seq2lab.store import CodeChanged, Model, load_model, save_model, save_weights
 from seq2lab.training.callbacks.beam_search import BeamSearchValidation
+from seq2lab.training.state import TrainState
 from seq2lab.translator import Translation
 
 log = logging.getLogger(__name__)
@@ -19,11 +20,10 @@ log = logging.getLogger(__name__)
 class BestModel(Callback):
     """Saves the model with the best validation score. Of two with one score, the lower loss wins."""
 
-    def __init__(
-        self, search: BeamSearchValidation, metric: str, higher_is_better: bool, folder: Path | None
-    ) -> None:
-        self.search, self.metric, self.folder = search, metric, folder
-        self.sign = 1 if higher_is_better else -1
+    def __init__(self, search: BeamSearchValidation, state: TrainState) -> None:
+        self.search, self.metric = search, state.plan.select_by
+        self.folder = None if state.plan.trainer.is_trial else state.folder.model
+        self.sign = 1 if state.plan.higher_is_better else -1
         self.score, self.loss, self.step = -self.sign * math.inf, math.inf, 0
         self.translations: dict[str, Translation] = {}  # by source, for the end to use again
 

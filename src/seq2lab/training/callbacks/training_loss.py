@@ -33,9 +33,7 @@ class TrainingLoss(Callback):
     def on_before_optimizer_step(self, trainer: Trainer, module: Any, optimizer: Optimizer) -> None:
         self._learning_rate = optimizer.param_groups[-1]["lr"]
 
-    def on_train_batch_end(
-        self, trainer: Trainer, module: Any, outputs: Any, batch: Batch, index: int
-    ) -> None:
+    def on_train_batch_end(self, trainer: Any, module: Any, outputs: Any, batch: Batch, index: int) -> None:
         self._unread.append(outputs["parts"])
         self.tokens += batch.step_tokens if ends_step(trainer, index) else 0
         if logs_a_row(trainer, index):
