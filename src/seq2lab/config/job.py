@@ -10,7 +10,7 @@ from omegaconf import DictConfig
 from seq2lab.config.command_line import CommandLine
 from seq2lab.config.files import GROUPS, STORED, Composer, as_plain, with_defaults
 from seq2lab.config.hydra_errors import plain_errors
-from seq2lab.config.overrides import as_lines, parse
+from seq2lab.config.overrides import for_the_job, parse
 from seq2lab.config.stored_config import keeps_consent, on_stored_config, without_consent
 from seq2lab.config.user_code import require_named_code
 from seq2lab.data.kinds import TASKS
@@ -70,9 +70,8 @@ def typed_record(lines: list[str], context: Any, line: CommandLine) -> Typed | N
     """For a run with these overrides. On top of a stored config, they would be only part of the story."""
     if line.composer.config_name == STORED:
         return None
-    overrides = as_lines([each for each in parse(lines) if not each.is_hydra_override()])
     chosen = {group: context.runtime.choices.get(group) for group in GROUPS}
-    return Typed(overrides, {group: option and str(option) for group, option in chosen.items()})
+    return Typed(for_the_job(lines), {group: option and str(option) for group, option in chosen.items()})
 
 
 def _set_by_experiment(config: dict[str, Any], usual: dict[str, Any]) -> list[str]:

@@ -82,14 +82,15 @@ def by_key(lines: list[str]) -> dict[str, Override]:
     return {each.key_or_group: each for each in parse(lines) if not each.is_delete()}
 
 
-def as_lines(overrides: list[Override]) -> list[str]:
-    return [str(each.input_line) for each in overrides]
+def for_the_job(lines: list[str]) -> list[str]:
+    """Those that are not about Hydra itself."""
+    return [str(each.input_line) for each in parse(lines) if not each.is_hydra_override()]
 
 
 def choices(lines: list[str], groups: Collection[str]) -> list[str]:
     """Those that choose an option of one of the `groups`, and do not sweep over several."""
     chosen = [each for each in parse(lines) if each.key_or_group in groups]
-    return as_lines([each for each in chosen if not each.is_sweep_override()])
+    return [str(each.input_line) for each in chosen if not each.is_sweep_override()]
 
 
 def typed_values(lines: list[str]) -> dict[str, str]:

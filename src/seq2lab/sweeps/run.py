@@ -18,9 +18,8 @@ from seq2lab.runs.trust import refuse_links_out, refuse_outside, refuse_unsafe_c
 from seq2lab.runs.wandb_files import sync_command
 from seq2lab.sweeps.admission import assign_folders, lock, validate_jobs
 from seq2lab.sweeps.job_command import SweepJob
-from seq2lab.sweeps.local_launcher import LocalLauncher, gpus_wanted
+from seq2lab.sweeps.local_launcher import LocalLauncher, gpus_wanted, on_all_ranks
 from seq2lab.sweeps.plan import SweepPlan
-from seq2lab.sweeps.ranks import on_all_ranks
 from seq2lab.training.distributed import is_one_of_several
 from seq2lab.training.signals import REQUEUE, Signals, Stopped
 
