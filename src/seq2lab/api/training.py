@@ -18,8 +18,7 @@ from seq2lab.api.run import Run
 from seq2lab.commands import in_python
 from seq2lab.config.command_line import CommandLine, read_command_line
 from seq2lab.config.hydra_app import process_restored, run_hydra
-from seq2lab.config.job import Job
-from seq2lab.config.resuming import resumed_job
+from seq2lab.config.job import Job, resumed_job
 from seq2lab.errors import UserError
 from seq2lab.plugins import load_plugins
 from seq2lab.training import train as training
