@@ -23,7 +23,9 @@ from interruptions import (
     signalled,
     train,
 )
+from seq2lab.models.attention import ConcatAttention
 from seq2lab.runs.result import objective
+from seq2lab.training.callbacks.progress import Throughput
 from tiny import result
 from tiny import train as tiny_train
 from wandb_records import read_run
@@ -53,6 +55,22 @@ def test_hooks_fire_at_each_pass_and_see_the_validation_scores(tmp_path):
             curve(run, name), rel=1e-5
         )
     assert list(scores) == [4, 8, 12]
+
+
+def test_a_method_that_a_callback_replaces_is_trained_with(tmp_path, monkeypatch):
+    def replace_score(*_):
+        original = ConcatAttention.score
+        monkeypatch.setattr(ConcatAttention, "score", lambda *given: 0 * original(*given))
+
+    def note_gradients(_, trainer, module):
+        [attention] = (each for each in module.modules() if isinstance(each, ConcatAttention))
+        learns.append(any(each.grad is not None and each.grad.any() for each in attention.parameters()))
+
+    learns = []
+    monkeypatch.setattr(Throughput, "on_train_start", replace_score)
+    monkeypatch.setattr(Throughput, "on_after_backward", note_gradients)
+    train(tmp_path / "run", "trainer.max_steps=2")
+    assert learns == [False, False]
 
 
 def test_the_model_is_the_moving_average_of_the_weights(tmp_path):

@@ -10,7 +10,7 @@ from torch import Tensor
 from torch.utils.checkpoint import checkpoint
 from torchmetrics import MeanMetric
 
-from seq2lab.accelerate import products_in_bfloat16, weights_reused
+from seq2lab.accelerate import follow_edits, products_in_bfloat16, weights_reused
 from seq2lab.config.schema import RunPlan
 from seq2lab.data.tokenizer import PAD
 from seq2lab.models.attention_terms import AttentionTerms
@@ -45,6 +45,9 @@ class Seq2SeqModule(lightning.LightningModule):
     @property
     def fast_paths(self) -> list[str]:
         return ["adamw"] if self.optimizer_speed else []
+
+    def on_train_start(self) -> None:
+        follow_edits(self.network)  # a callback may have replaced a method
 
     def training_step(self, batch: Batch) -> dict[str, Any]:
         *others, last = batch.micro_batches()
