@@ -34,7 +34,7 @@ def clock(owner: object, name: str, seconds: dict[str, float], chore: str) -> No
 def train(report: Path, overrides: list[str]) -> None:
     # Imported here, so that speed.py can read the names above without loading torch.
     from seq2lab.cli.main import main
-    from seq2lab.tracking import csv_logger, wandb_logger, wandb_run
+    from seq2lab.tracking import loggers, wandb_run
     from seq2lab.training import train as training
     from seq2lab.training.callbacks import last_checkpoint, samples, saving
 
@@ -43,8 +43,8 @@ def train(report: Path, overrides: list[str]) -> None:
         (training, "fit", LOOP),
         (wandb_run.WandbRun, "__post_init__", ONCE),
         (wandb_run.WandbRun, "finish", ONCE),
-        (csv_logger.MetricsFile, "log_metrics", "metrics"),
-        (wandb_logger.WandbLogger, "log_metrics", "metrics"),
+        (loggers.MetricsFile, "log_metrics", "metrics"),
+        (loggers.WandbLogger, "log_metrics", "metrics"),
         (samples.Samples, "on_validation_epoch_end", "attention maps"),
         (last_checkpoint.LastCheckpoint, "_save_if", "checkpoints"),
         (saving.Snapshots, "on_validation_epoch_end", "snapshots and the best model"),

@@ -1,1 +1,0 @@
-from seq2lab.tracking.loggers import MetricsFile as MetricsFile
