@@ -64,9 +64,8 @@ class Measured(NamedTuple):
 def measure(trial: Trial, folder: Path) -> Measured:
     """The first trial of each model leaves in `folder` the weights with which all of them search."""
     # These bring torch, which the doctor's own process does without.
-    from seq2lab.config.files import compose
+    from seq2lab.config.files import compose, with_defaults
     from seq2lab.config.job import Job
-    from seq2lab.config.new_run import with_defaults
     from seq2lab.data.datasets.phrasebook import generate
     from seq2lab.data.notices import Notices
     from seq2lab.training.train import train
