@@ -100,7 +100,7 @@ def test_a_sweep_logs_all_that_the_panels_and_the_grouping_name(tmp_path, server
 
     unused = dict.fromkeys(("group", "model", "entity", "project"))
     log_comparison(
-        runs=folders, name="c", columns=["a"], rows=[["base"]], verdict="", html="<p>", figures=[], **unused
+        runs=folders, name="c", columns=["a"], rows=[["base"]], verdict="", html="<p>", figures={}, **unused
     )
     (folder,) = tmp_path.glob("wandb/comparisons/*")
     for panel in panels(view, comparisons=True):

@@ -29,7 +29,7 @@ def compare(**changes):
         "columns": ["system", "BLEU", "verdict"],
         "rows": ROWS,
     }
-    absent = {"html": None, "figures": [], "model": None, "entity": None, "project": None}
+    absent = {"html": None, "figures": {}, "model": None, "entity": None, "project": None}
     log_comparison(**given | absent | {"verdict": "dot is better."} | changes)
 
 
@@ -74,7 +74,7 @@ def test_the_command_uploads_the_starts_of_a_resumed_run_in_order(tmp_path, serv
 def test_an_offline_comparison_holds_everything(tmp_path, server, caplog, monkeypatch, model):
     Image.new("RGB", (4, 4), "red").save(tmp_path / "curves.png")
     page = "<html><head></head>你好</html>"
-    compare(html=page, figures=[tmp_path / "curves.png"], model=model, project="p")
+    compare(html=page, figures={"curves": (tmp_path / "curves.png").read_bytes()}, model=model, project="p")
 
     (folder,) = tmp_path.glob("wandb/comparisons/*")
     run = read_run(folder)

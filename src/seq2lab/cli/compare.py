@@ -12,7 +12,6 @@ examples:
 import argparse
 import logging
 from pathlib import Path
-from tempfile import TemporaryDirectory
 from typing import Any
 
 from seq2lab.analysis.comparison import compare
@@ -143,20 +142,16 @@ def _log_to_wandb(
     columns, rows = figures_table(record)
     best = next((group for group in record["groups"] if group["label"] == record["best"]), None)
     jobs = [*(each for group in record["groups"] for each in group["runs"]), *record["left_out"]]
-    with TemporaryDirectory() as folder:
-        figures = {Path(folder, f"{name}.png"): content for name, content in plots.items()}
-        for path, content in figures.items():
-            path.write_bytes(content)
-        log_comparison(
-            runs=[Path(job["folder"]) for job in jobs],
-            name=f"{sweep['name']} comparison" if sweep else "comparison",
-            group=sweep and sweep["group"],
-            columns=columns,
-            rows=rows,
-            verdict=" ".join([*record["verdict"], *record["notes"]]),
-            html=page,
-            figures=list(figures),
-            model=Path(best["best_run"], "model") if best and args.log_model else None,
-            entity=args.entity,
-            project=args.project,
-        )
+    log_comparison(
+        runs=[Path(job["folder"]) for job in jobs],
+        name=f"{sweep['name']} comparison" if sweep else "comparison",
+        group=sweep and sweep["group"],
+        columns=columns,
+        rows=rows,
+        verdict=" ".join([*record["verdict"], *record["notes"]]),
+        html=page,
+        figures=plots,
+        model=Path(best["best_run"], "model") if best and args.log_model else None,
+        entity=args.entity,
+        project=args.project,
+    )

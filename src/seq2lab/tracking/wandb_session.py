@@ -9,7 +9,7 @@ import threading
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any
+from typing import Any, BinaryIO
 
 from PIL import Image, ImageOps
 
@@ -110,11 +110,11 @@ def table(columns: Sequence[str], rows: Sequence[Sequence[Any]]) -> Any:
     return wandb.Table(list(columns), cells, allow_mixed_types=True)
 
 
-def images(files: Sequence[tuple[Path, str]]) -> list[Any]:
+def images(files: Sequence[tuple[Path | BinaryIO, str]]) -> list[Any]:
     """Pictures with their captions, padded to one size, since W&B keeps only one for a list."""
     import wandb
 
-    pictures = [(Image.open(path).convert("RGB"), caption) for path, caption in files]
+    pictures = [(Image.open(file).convert("RGB"), caption) for file, caption in files]
     width, height = (max(each.size[axis] for each, _ in pictures) for axis in (0, 1))
     return [
         wandb.Image(

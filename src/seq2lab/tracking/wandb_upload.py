@@ -1,5 +1,6 @@
 """Logging a comparison to W&B."""
 
+import io
 import os
 import re
 from pathlib import Path
@@ -24,7 +25,7 @@ def log_comparison(
     rows: list[list[Any]],
     verdict: str,
     html: str | None,
-    figures: list[Path],
+    figures: dict[str, bytes],  # PNG files, by name
     model: Path | None,
     entity: str | None,
     project: str | None,
@@ -64,7 +65,7 @@ def log_comparison(
         page = wandb.Html(html, inject=False, data_is_not_path=True)
         run.write(lambda into: into.log({"comparison/page": page}), private or not privacy.allows(html))
     if figures:
-        pictures = images([(path, path.stem) for path in figures])
+        pictures = images([(io.BytesIO(png), caption) for caption, png in figures.items()])
         run.write(lambda into: into.log({"comparison/figures": pictures}), private)
     if model:
         run.write(log_model, private=not privacy.allows(group or name))
