@@ -13,7 +13,7 @@ import pytest
 import torch
 
 from seq2lab.cli.main import main
-from seq2lab.training.callbacks.seeding import SeedEachBatch
+from seq2lab.training.callbacks.intervals import SeedEachBatch
 from tiny import TINY_RUN, result
 
 posix_only = pytest.mark.skipif(os.name != "posix", reason="needs POSIX signals")

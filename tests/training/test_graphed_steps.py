@@ -18,10 +18,10 @@ from seq2lab.accelerate import speed_up
 from seq2lab.config.files import compose
 from seq2lab.config.schema import read_settings
 from seq2lab.models.build import build_network
-from seq2lab.training.callbacks.seeding import SeedEachBatch
+from seq2lab.training.callbacks.intervals import SeedEachBatch
 from seq2lab.training.data import Batch
 from seq2lab.training.graphed_module import GraphedModule, obstacle, padded
-from seq2lab.training.messages import lightning_quiet
+from seq2lab.training.lightning_compat import lightning_quiet
 from seq2lab.training.module import Seq2SeqModule
 from tiny import result, sentences
 

@@ -18,7 +18,7 @@ from seq2lab.runs.trained_on import from_parent
 from seq2lab.store import load_model
 from seq2lab.sweeps.job_command import SweepJob
 from seq2lab.training.choices import check_plan, torch_flags_for_training
-from seq2lab.training.messages import lightning_quiet
+from seq2lab.training.lightning_compat import lightning_quiet
 from seq2lab.training.schedule import Schedule
 
 log = logging.getLogger(__name__)

@@ -18,8 +18,8 @@ from seq2lab.errors import UserError
 from seq2lab.runs.folder import Busy
 from seq2lab.sweeps.job_command import SweepJob, why_it_failed
 from seq2lab.training.distributed import LOOPBACK, gather, launched_shape, processes, rank
-from seq2lab.training.messages import lightning_quiet
-from seq2lab.training.signals import Signals, Stopped
+from seq2lab.training.endings import Signals, Stopped
+from seq2lab.training.lightning_compat import lightning_quiet
 
 log = logging.getLogger(__name__)
 

@@ -21,7 +21,7 @@ from seq2lab.sweeps.job_command import SweepJob
 from seq2lab.sweeps.local_launcher import LocalLauncher, gpus_wanted, on_all_ranks
 from seq2lab.sweeps.plan import SweepPlan
 from seq2lab.training.distributed import is_one_of_several
-from seq2lab.training.signals import REQUEUE, Signals, Stopped
+from seq2lab.training.endings import REQUEUE, Signals, Stopped
 
 if TYPE_CHECKING:
     from seq2lab.sweeps.submitit_launcher import SubmititLauncher

@@ -22,6 +22,7 @@ from lightning.fabric.plugins.environments import (
 )
 from lightning.fabric.strategies import DDPStrategy
 from torch import distributed
+from tqdm.contrib.logging import logging_redirect_tqdm
 
 from seq2lab import gpus
 from seq2lab.errors import UserError
@@ -54,6 +55,16 @@ def gather(value: T) -> list[T]:
 def on_rank_zero(work: Callable[[], T]) -> T:
     """Do `work` on rank 0 alone. The other ranks wait for its result."""
     return gather(work() if rank() == 0 else None)[0]  # type: ignore[return-value]
+
+
+@contextmanager
+def only_rank_zero_prints() -> Iterator[None]:
+    """Its messages appear above the progress bar."""
+    ours = logging.getLogger("seq2lab")
+    with ExitStack() as stack, logging_redirect_tqdm([ours]):
+        stack.callback(ours.setLevel, ours.level)
+        ours.setLevel(logging.ERROR if rank() else ours.level)
+        yield
 
 
 def is_one_of_several() -> bool:

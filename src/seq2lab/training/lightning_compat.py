@@ -1,9 +1,20 @@
-"""All that seq2lab uses of Lightning's private parts. Check these before raising the cap on its version."""
+"""All that relies on Lightning's private parts or wording. Check it before raising the cap on its version."""
 
+import logging
+import re
 import sys
+import warnings
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
 from typing import Any
 
 from lightning import Trainer
+from lightning.fabric.utilities.warnings import PossibleUserWarning
+
+_LOGGERS = ("pytorch.utilities.rank_zero", "fabric.utilities.distributed", "pytorch.accelerators.cuda")
+_ROUTINE = re.compile(
+    "[GT]PU av|.*💡|Restor|`Trainer|LOCAL_RANK|Initializing dist|-----|Running in|You are (using|running)"
+)
 
 
 def leave_signals_alone(trainer: Any) -> None:
@@ -34,3 +45,20 @@ def set_position(checkpoint: dict[str, Any], steps_per_epoch: int, accumulation:
         )
     loop["epoch_loop.batch_progress"]["is_last_batch"] = False
     loop["epoch_loop.state_dict"]["_batches_that_stepped"] = step
+
+
+@contextmanager
+def lightning_quiet() -> Iterator[None]:
+    """Hides Lightning's tips and warnings about choices that seq2lab has made, and not the user."""
+    with warnings.catch_warnings(), ExitStack() as stack:
+        warnings.filterwarnings("ignore", category=PossibleUserWarning)
+        warnings.filterwarnings("ignore", "Trying to infer the `batch_size`|Checkpoint directory|.*treespec")
+        for logger in (logging.getLogger(f"lightning.{name}") for name in _LOGGERS):
+            if _is_news not in logger.filters:
+                logger.addFilter(_is_news)
+                stack.callback(logger.removeFilter, _is_news)
+        yield
+
+
+def _is_news(record: logging.LogRecord) -> bool:
+    return record.levelno > logging.INFO or not _ROUTINE.match(record.getMessage())

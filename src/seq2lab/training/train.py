@@ -18,12 +18,11 @@ from seq2lab.training.callbacks.progress import Throughput
 from seq2lab.training.callbacks.saving import BestModel, Patience
 from seq2lab.training.choices import check_plan, torch_flags_for_training
 from seq2lab.training.data import ParallelData
-from seq2lab.training.endings import explain_errors
+from seq2lab.training.endings import Signals, explain_errors
 from seq2lab.training.graphed_module import GraphedModule
-from seq2lab.training.messages import lightning_quiet, only_rank_zero_prints
+from seq2lab.training.lightning_compat import lightning_quiet
 from seq2lab.training.module import Seq2SeqModule
 from seq2lab.training.result import score_and_report
-from seq2lab.training.signals import Signals
 from seq2lab.training.start import claim_folder, prepare_run
 from seq2lab.training.state import TrainState
 from seq2lab.training.trainer import build_trainer, wandb_run
@@ -45,7 +44,7 @@ def train(job: Job) -> dict[str, Any] | None:
         check_plan(plan, job.run_folder)
         accelerator = distributed.choose_accelerator(plan.trainer.accelerator, devices, nodes)
         cluster = stack.enter_context(distributed.processes(accelerator, devices, nodes))
-        stack.enter_context(only_rank_zero_prints())
+        stack.enter_context(distributed.only_rank_zero_prints())
         if not (claimed := claim_folder(replace(job, config=plan.config), stack)):
             return None
         if claimed.config != plan.config:  # a job that SLURM has requeued goes on with its stored config

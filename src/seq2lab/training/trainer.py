@@ -21,18 +21,17 @@ from seq2lab.tracking.loggers import MetricsFile, TensorBoardLogger, WandbLogger
 from seq2lab.tracking.privacy import Privacy
 from seq2lab.tracking.wandb_run import WandbRun
 from seq2lab.training.callbacks.beam_search import BeamSearchValidation
-from seq2lab.training.callbacks.intervals import Intervals
+from seq2lab.training.callbacks.intervals import Intervals, SeedEachBatch
 from seq2lab.training.callbacks.last_checkpoint import LastCheckpoint
 from seq2lab.training.callbacks.progress import StepBar, Throughput, ValidationReport
 from seq2lab.training.callbacks.samples import Samples
 from seq2lab.training.callbacks.saving import BestModel, Patience, Snapshots
-from seq2lab.training.callbacks.seeding import SeedEachBatch
 from seq2lab.training.callbacks.training_loss import DivergenceCheck, TrainingLoss
 from seq2lab.training.checkpoints import AtomicCheckpointIO
 from seq2lab.training.choices import chosen_callbacks, chosen_flags, chosen_logger
 from seq2lab.training.distributed import rank, world_size
+from seq2lab.training.endings import Signals, Stopped
 from seq2lab.training.lightning_compat import leave_signals_alone
-from seq2lab.training.signals import Signals, Stopped
 from seq2lab.training.state import TrainState
 from seq2lab.training.targets import call
 

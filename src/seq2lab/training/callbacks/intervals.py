@@ -1,9 +1,13 @@
-"""When Lightning validates and logs."""
+"""What follows from the step alone, so that a run resumes exactly: validating, logging and seeding."""
 
+import random
 from typing import Any
 
+import numpy as np
+import torch
 from lightning import Callback, LightningModule, Trainer
 
+from seq2lab.training.data import Batch
 from seq2lab.training.lightning_compat import validate_after_batch, validate_now
 from seq2lab.training.schedule import Schedule
 
@@ -33,6 +37,22 @@ class Intervals(Callback):
     def on_train_end(self, trainer: Trainer, module: LightningModule) -> None:
         if self._validated_at < trainer.global_step:  # a callback has stopped the run at the end of an epoch
             validate_now(trainer)
+
+
+class SeedEachBatch(Callback):
+    """Seeds torch, NumPy and `random` from the run's seed and the batch's number, so no state is saved."""
+
+    def __init__(self, seed: int) -> None:
+        self.seed = seed
+
+    def on_train_batch_start(self, trainer: Trainer, module: LightningModule, batch: Batch, *_: Any) -> None:
+        seed = int(np.random.SeedSequence([self.seed, batch.number]).generate_state(1)[0])
+        random.seed(seed)
+        np.random.seed(seed)
+        if module.device.type == "cpu":
+            torch.default_generator.manual_seed(seed)  # much quicker than seeding every kind of device
+        else:
+            torch.manual_seed(seed)
 
 
 def ends_step(trainer: Trainer, batch_index: int) -> bool:

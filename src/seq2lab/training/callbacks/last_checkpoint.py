@@ -9,7 +9,7 @@ from lightning import Callback, LightningModule, Trainer
 from seq2lab.tracking.loggers import MetricsFile
 from seq2lab.training.checkpoints import FORMAT
 from seq2lab.training.distributed import gather
-from seq2lab.training.signals import Signals, Stopped
+from seq2lab.training.endings import Signals, Stopped
 from seq2lab.training.state import TrainState
 
 log = logging.getLogger(__name__)
