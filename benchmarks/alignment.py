@@ -14,7 +14,7 @@ import yaml
 from seq2lab.analysis.alignment import Link, Links, align, format_links, read_side, score_links
 from seq2lab.data.datasets.phrasebook import Example, generate
 from seq2lab.errors import UserError
-from seq2lab.translator import Translator
+from seq2lab.inference.translator import Translator
 
 
 def held_out(run: Path, split: str) -> list[Example]:

@@ -26,11 +26,11 @@ from training_step import TrainingStep
 from workload import Workload
 
 from seq2lab.accelerate import speed_up
+from seq2lab.core.fast_paths import FAST_PATHS
 from seq2lab.data.batching import BatchPlan, StepSize, pad
 from seq2lab.data.notices import Notices
 from seq2lab.errors import UserError
-from seq2lab.fast_paths import FAST_PATHS
-from seq2lab.translator import Translator
+from seq2lab.inference.translator import Translator
 
 DEFAULT, AGAIN = "default", "none (the noise)"
 TRAINING_BATCHES = 4

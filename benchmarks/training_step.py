@@ -5,8 +5,8 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from seq2lab import fast_paths
 from seq2lab.accelerate import weights_reused
+from seq2lab.core import fast_paths
 from seq2lab.data.tokenizer import PAD
 from seq2lab.models.seq2seq import Seq2Seq
 

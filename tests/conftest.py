@@ -8,8 +8,8 @@ from hydra.core.config_store import ConfigStore
 from recorded_graphs import record_graphs
 from sweep_jobs import start_job
 
-from seq2lab import registry
-from seq2lab.plugins import is_loaded
+from seq2lab.core import registry
+from seq2lab.core.plugins import is_loaded
 from task_runs import train_task
 from tiny import train
 

@@ -23,8 +23,8 @@ class Served(NamedTuple):
 @contextmanager
 def serving(run, port=0, **options):
     web = pytest.importorskip("aiohttp.web")
-    from seq2lab.serving.access import Access
-    from seq2lab.serving.app import Server
+    from seq2lab.cli.serving.access import Access
+    from seq2lab.cli.serving.app import Server
 
     server, loop = Server(Translator.load(run, "cpu"), options, Access(token=TOKEN)), asyncio.new_event_loop()
     (thread := threading.Thread(target=loop.run_forever, daemon=True)).start()

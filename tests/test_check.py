@@ -6,13 +6,13 @@ import torch
 from torch import nn
 
 import seq2lab
-from seq2lab.contract import SOURCE, TARGET
+from seq2lab.api.contract import SOURCE, TARGET
 from seq2lab.errors import UserError
+from seq2lab.inference.store import load_model
 from seq2lab.models.attention import GeneralAttention
 from seq2lab.models.decoders import LuongDecoder
 from seq2lab.models.encoders import RecurrentEncoder
 from seq2lab.models.output import SoftmaxOutput
-from seq2lab.store import load_model
 from tiny import network, train
 
 pytestmark = pytest.mark.usefixtures("own_registry")
@@ -114,7 +114,9 @@ def test_a_broken_promise_is_named(message):
 
 
 def test_a_fast_path_that_changes_a_gradient_is_named(monkeypatch):
-    monkeypatch.setattr("seq2lab.contract.speed_up", lambda model: model.output.project.bias.data.normal_())
+    monkeypatch.setattr(
+        "seq2lab.api.contract.speed_up", lambda model: model.output.project.bias.data.normal_()
+    )
     with pytest.raises(UserError, match="fast paths change"):
         seq2lab.check("attention", "dot")
 

@@ -17,7 +17,7 @@ import seq2lab
 from interruptions import rows
 from seq2lab.cli.main import main
 from seq2lab.config.files import compose
-from seq2lab.plugins import load_plugins
+from seq2lab.core.plugins import load_plugins
 from tiny import TINY_DATA, TINY_RUN, result, train
 
 PAGE = (Path(__file__).parents[1] / "docs/extending.md").read_text(encoding="utf-8")
@@ -143,7 +143,7 @@ def test_a_subclass_has_the_settings_of_its_built_in_parent(plugin):
         ("decoder", "luong", []),
         ("attention", "local", ["model.attention_size=7"]),
     ]:
-        parent = seq2lab.registry.lookup(kind, name).cls
+        parent = seq2lab.core.registry.lookup(kind, name).cls
         seq2lab.register(kind, f"my_{name}")(type("Mine", (parent,), {"__module__": __name__}))
         usual, mine = (compose([f"model/{kind}={each}", *others])["model"] for each in (name, f"my_{name}"))
         assert mine == usual | {kind: usual[kind] | {"name": f"my_{name}"}}

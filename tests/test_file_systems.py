@@ -11,8 +11,8 @@ from pathlib import Path
 import pytest
 
 from interruptions import at_step, posix_only, refusal, train
-from seq2lab import atomic, locks
 from seq2lab.cli.main import main
+from seq2lab.core import atomic, locks
 from seq2lab.data.cache import cached
 from seq2lab.runs.folder import Busy, RunFolder
 
@@ -21,7 +21,7 @@ ON_ANOTHER_NODE = f"""
 import errno, fcntl, socket, sys
 def flock(*_): raise OSError(errno.ENOSYS, "Function not implemented")
 fcntl.flock, socket.gethostname = flock, lambda: "another-node"
-from seq2lab import locks
+from seq2lab.core import locks
 from seq2lab.data.cache import Path, cached
 from seq2lab.runs.folder import RunFolder
 locks.LEASE_SECONDS = {LEASE_SECONDS}

@@ -4,9 +4,9 @@ import pytest
 
 from interruptions import posix_only, train
 from pretend_gpus import A100, B200, P400, V100, install_cards, install_nvidia_smi, torch_sees
-from seq2lab import gpus
+from seq2lab.core import gpus
+from seq2lab.core.gpus import choose_device
 from seq2lab.errors import UserError
-from seq2lab.gpus import choose_device
 from seq2lab.training.distributed import choose_accelerator
 from tiny import result
 

@@ -12,12 +12,12 @@ from safetensors.torch import load_file
 import seq2lab
 from interruptions import STORED, resume
 from seq2lab.config.files import compose
+from seq2lab.core.plugins import load_plugins
+from seq2lab.core.registry import lookup, names
 from seq2lab.errors import UserError
+from seq2lab.inference.store import load_model, save_model
 from seq2lab.models.attention import ConcatAttention, GeneralAttention
 from seq2lab.models.multihead import MultiheadAttention
-from seq2lab.plugins import load_plugins
-from seq2lab.registry import lookup, names
-from seq2lab.store import load_model, save_model
 from tiny import TINY_DATA, TINY_RUN, result, train
 
 COSINE = """
@@ -173,7 +173,7 @@ def test_saving_names_a_module_that_was_swapped_in(tiny_run, tmp_path, monkeypat
         pass
 
     said = []
-    monkeypatch.setattr(logging.getLogger("seq2lab.store"), "warning", said.append)
+    monkeypatch.setattr(logging.getLogger("seq2lab.inference.store"), "warning", said.append)
     model = seq2lab.Translator.load(tiny_run, "cpu").model
     save_model(model, tmp_path)
     model.network.decoder.attention = Swapped(query_size=16, state_size=16, hidden_size=16)

@@ -9,7 +9,7 @@ import torch
 
 from seq2lab import Translator
 from seq2lab.errors import UserError
-from seq2lab.store import SOURCE_TOKENIZER, SPEC, TARGET_TOKENIZER, WEIGHTS, load_model, save_model
+from seq2lab.inference.store import SOURCE_TOKENIZER, SPEC, TARGET_TOKENIZER, WEIGHTS, load_model, save_model
 
 
 @pytest.fixture

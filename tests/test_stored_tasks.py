@@ -15,9 +15,9 @@ from interruptions import STORED, checkpoint, refusal, resume, rows
 from seq2lab import Translator
 from seq2lab.analysis.comparison import compare
 from seq2lab.cli.main import main
+from seq2lab.inference.store import read_spec
 from seq2lab.runs.folder import RunFolder
 from seq2lab.runs.identity import read_identity
-from seq2lab.store import read_spec
 from tiny import result
 
 RELEASE = STORED / "0.6.0"

@@ -9,7 +9,7 @@ import psutil
 import pytest
 import torch
 
-from seq2lab import threads
+from seq2lab.core import threads
 
 pytestmark = pytest.mark.skipif(not threads.has_gnu_openmp(), reason="only GNU OpenMP is adapted")
 

@@ -6,8 +6,8 @@ from pathlib import Path
 import torch
 
 from seq2lab.errors import UserError
+from seq2lab.inference.store import CodeChanged, Model, load_model, model_folder
 from seq2lab.settings import Count, check
-from seq2lab.store import CodeChanged, Model, load_model, model_folder
 
 
 def find_snapshots(run: Path, last: int | None = None) -> list[Path]:

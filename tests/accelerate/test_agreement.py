@@ -11,10 +11,12 @@ import torch
 from torch import nn
 
 from interruptions import train
-from seq2lab import Translator, fast_paths
+from seq2lab import Translator
 from seq2lab.accelerate import speed_up, weights_reused
 from seq2lab.accelerate.cpu import kernels
 from seq2lab.accelerate.cpu.additive import FastConcatAttention
+from seq2lab.core import fast_paths
+from seq2lab.inference.store import load_model
 from seq2lab.models.attention import ConcatAttention
 from seq2lab.models.cells import Cell, LSTMCell
 from seq2lab.models.copy import CopyOutput
@@ -26,7 +28,6 @@ from seq2lab.models.multihead import Heads, MultiheadAttention
 from seq2lab.models.output import SoftmaxOutput
 from seq2lab.models.transformer_layers import DecoderLayer, Residual
 from seq2lab.search import candidates
-from seq2lab.store import load_model
 from tiny import network, result, sentences
 
 

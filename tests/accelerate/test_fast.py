@@ -14,8 +14,8 @@ from seq2lab.accelerate.cpu.additive import additive_score
 from seq2lab.accelerate.cpu.dropout import FastDropout
 from seq2lab.accelerate.cpu.products import products_in_bfloat16
 from seq2lab.accelerate.linear import FastLinear
+from seq2lab.core.fast_paths import FAST_PATHS
 from seq2lab.errors import UserError
-from seq2lab.fast_paths import FAST_PATHS
 from seq2lab.models.attention import Attention
 from seq2lab.models.decoders import RecurrentDecoder
 from tiny import network, sentences

@@ -12,9 +12,9 @@ from seq2lab import Translator
 from seq2lab.accelerate import fast_beam, speed_up, weights_reused
 from seq2lab.accelerate.cuda.graphed_beam import GraphedBeam, report_eager
 from seq2lab.cli.main import main
+from seq2lab.core.registry import names
 from seq2lab.models.attention import GeneralAttention
 from seq2lab.models.decoders import Decoder
-from seq2lab.registry import names
 from seq2lab.search.beam import beam_search
 from seq2lab.search.recombination import Recombination
 from seq2lab.search.scoring import Scoring

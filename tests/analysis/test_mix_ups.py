@@ -6,7 +6,7 @@ import pytest
 
 from made_up_runs import sentences, translated
 from seq2lab.cli.main import main
-from seq2lab.translator import Translator
+from seq2lab.inference.translator import Translator
 from task_corpora import inflections, write
 from task_runs import document
 

@@ -3,7 +3,7 @@ import json
 import pytest
 
 from seq2lab.cli.main import main
-from seq2lab.translator import Translator
+from seq2lab.inference.translator import Translator
 from tiny import train
 
 PAIRS = [

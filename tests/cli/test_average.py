@@ -2,8 +2,8 @@ import pytest
 import torch
 
 from seq2lab.cli.main import main
-from seq2lab.store import load_model, save_model, save_weights
-from seq2lab.translator import Translator
+from seq2lab.inference.store import load_model, save_model, save_weights
+from seq2lab.inference.translator import Translator
 
 
 @pytest.fixture

@@ -6,7 +6,7 @@ import pytest
 from PIL import Image
 
 from seq2lab.cli.main import main
-from seq2lab.translator import Translator
+from seq2lab.inference.translator import Translator
 from task_runs import train_task
 
 

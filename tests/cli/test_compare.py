@@ -9,10 +9,10 @@ from made_up_runs import make_run, make_sweep, sentences
 from seq2lab.analysis.comparison import compare
 from seq2lab.analysis.comparison.maps import attention_maps
 from seq2lab.cli.main import main
+from seq2lab.inference.translator import Translator
 from seq2lab.report.comparison import plots
 from seq2lab.report.comparison.latex import as_latex
 from seq2lab.report.comparison.text import as_csv, as_markdown
-from seq2lab.translator import Translator
 from wandb_records import read_run, stand_in
 
 

@@ -6,7 +6,7 @@ from sacrebleu.metrics import BLEU
 
 from seq2lab.cli import diagnose
 from seq2lab.cli.main import main
-from seq2lab.translator import Translator
+from seq2lab.inference.translator import Translator
 
 SOURCES = ["The cat sees a small dog.", "", "How are you?", "Hello."]
 

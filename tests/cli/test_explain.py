@@ -7,9 +7,9 @@ import torch
 
 from seq2lab.analysis.explanation import Explainer, _last_label
 from seq2lab.cli.main import main
+from seq2lab.inference.translator import Translator
 from seq2lab.search.scoring import Scoring
 from seq2lab.search.table import Table
-from seq2lab.translator import Translator
 
 
 @pytest.fixture

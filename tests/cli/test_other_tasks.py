@@ -11,10 +11,10 @@ import torch
 from seq2lab.analysis.comparison import compare
 from seq2lab.cli.main import main
 from seq2lab.data.tokenizer import EOS
+from seq2lab.inference.translator import Translator
 from seq2lab.report.comparison.latex import as_latex
 from seq2lab.report.comparison.plots import curves
 from seq2lab.report.comparison.text import as_csv, as_markdown, as_terminal
-from seq2lab.translator import Translator
 from task_runs import document, train_task
 from tiny import result
 

@@ -4,7 +4,7 @@ import pytest
 
 from seq2lab.cli.main import main
 from seq2lab.errors import UserError
-from seq2lab.translator import Translator
+from seq2lab.inference.translator import Translator
 
 PAIRS = [("The cat sees a dog.", "Le chat voit un chien."), ("Hello.", ""), ("", "Où ?")]
 

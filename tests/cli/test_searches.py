@@ -8,9 +8,9 @@ import torch
 
 from seq2lab.cli.main import main
 from seq2lab.errors import UserError
+from seq2lab.inference.store import load_model, new_model, save_model
+from seq2lab.inference.translator import Translator
 from seq2lab.search.mbr import rank_by_agreement
-from seq2lab.store import load_model, new_model, save_model
-from seq2lab.translator import Translator
 
 LINES = ["The cat sees a small dog.", "", "How are you?"]
 SEARCHES = ["beam", "greedy", "exact", "sample", "mbr"]

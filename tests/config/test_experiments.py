@@ -9,7 +9,7 @@ from seq2lab.config.files import CONF, compose
 from seq2lab.config.schema import read_settings
 from seq2lab.data.datasets.multi30k import PREFIXES
 from seq2lab.data.prepare import prepare
-from seq2lab.store import load_model
+from seq2lab.inference.store import load_model
 from task_corpora import SHAPES, backbone, lexicon, news, photos, pretrained, write, write_news
 from tiny import result, train
 

@@ -8,8 +8,8 @@ from pathlib import Path
 import pytest
 
 from interruptions import posix_only
-from seq2lab.doctor.child import Child, Failure, OutOfTime
-from seq2lab.doctor.privacy import public_line
+from seq2lab.cli.doctor.child import Child, Failure, OutOfTime
+from seq2lab.cli.doctor.privacy import public_line
 
 
 @posix_only
@@ -21,7 +21,7 @@ def test_calls_go_on_after_a_crash_a_hang_and_an_error(monkeypatch, capfd):
             child.call(signal.raise_signal, signal.SIGKILL)
         hung = child.call(os.getpid)
         with monkeypatch.context() as patch, pytest.raises(Failure, match="hung"):
-            patch.setattr("seq2lab.doctor.child.CALL_SECONDS", 0.05)
+            patch.setattr("seq2lab.cli.doctor.child.CALL_SECONDS", 0.05)
             child.call(time.sleep, 600)
         with pytest.raises(ProcessLookupError):
             os.kill(hung, 0)

@@ -10,13 +10,13 @@ import itertools
 import pytest
 import torch
 
+from seq2lab.api.contract import VOCAB, check, check_network
 from seq2lab.config.files import compose
 from seq2lab.config.schema import SHORTHANDS
-from seq2lab.contract import VOCAB, check, check_network
+from seq2lab.core.registry import names
 from seq2lab.models.build import build_network
 from seq2lab.models.cells import CELLS
 from seq2lab.models.picture_encoders import PretrainedEncoder
-from seq2lab.registry import names
 
 OF_PICTURES = ("cnn", "pretrained")
 ENCODERS, DECODERS = [name for name in names("encoder") if name not in OF_PICTURES], names("decoder")

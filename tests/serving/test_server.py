@@ -20,8 +20,8 @@ from PIL import Image
 from interruptions import posix_only
 from seq2lab import Translator
 from seq2lab.cli.main import main
+from seq2lab.cli.serving.requests import Question
 from seq2lab.search.scoring import Scoring
-from seq2lab.serving.requests import Question
 from servers import TOKEN, post, serving, wait_until
 
 TEXTS = ["The cat sees a dog.", "", "I run. You see 17 cats.", "<b>你好</b>\nthere", "How are you?"]
@@ -121,7 +121,7 @@ def test_a_refusal_names_its_cause(served, body, headers, status, message):
 
 
 def test_a_body_that_stops_halfway_is_given_up_and_frees_its_place(served, monkeypatch):
-    monkeypatch.setattr("seq2lab.serving.app.READING_SECONDS", 0.05)
+    monkeypatch.setattr("seq2lab.cli.serving.app.READING_SECONDS", 0.05)
     status, answer = post(served.port, b'{"texts": [', {"Content-Length": "100"})
     assert status == 408 and "did not arrive" in answer["error"]
     assert served.server.open_requests == 0

@@ -9,7 +9,7 @@ from interruptions import arguments
 from pretend_gpus import A100, P400, torch_sees
 from seq2lab.config.command_line import read_command_line
 from seq2lab.config.hydra_app import process_restored
-from seq2lab.gpus import VISIBLE
+from seq2lab.core.gpus import VISIBLE
 from seq2lab.sweeps.job_command import SweepJob
 from seq2lab.sweeps.local_launcher import LocalLauncher
 from seq2lab.sweeps.plan import plan_sweep

@@ -11,7 +11,7 @@ from seq2lab.analysis.diagnosis import diagnose
 from seq2lab.cli.main import main
 from seq2lab.data.corpora import Files
 from seq2lab.errors import UserError
-from seq2lab.store import load_model
+from seq2lab.inference.store import load_model
 from task_corpora import news, write, write_news
 from tiny import result, train
 

@@ -16,8 +16,8 @@ from PIL import Image
 
 from made_up_runs import make_sweep
 from seq2lab.cli.main import main
-from seq2lab.commands import command
 from seq2lab.config.files import CONF
+from seq2lab.core.commands import command
 from seq2lab.data.datasets import multi30k
 from seq2lab.tracking.privacy import WITHHELD, Privacy, public_config, public_scores
 from task_runs import train_task

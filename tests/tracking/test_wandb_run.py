@@ -11,7 +11,7 @@ import wandb
 from PIL import Image
 from wandb.sdk.lib.config_util import save_config_file_from_dict
 
-from seq2lab.commands import command
+from seq2lab.core.commands import command
 from seq2lab.runs.folder import RunFolder
 from seq2lab.runs.wandb_files import variant
 from seq2lab.tracking import wandb_run, wandb_session

@@ -6,7 +6,7 @@ import pytest
 import torch
 
 from interruptions import AWKWARD, at_step, outcome, refusal, resume, signalled, train
-from seq2lab.translator import Translator
+from seq2lab.inference.translator import Translator
 from tiny import result
 
 

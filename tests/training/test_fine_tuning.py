@@ -7,7 +7,7 @@ import torch
 import yaml
 
 from interruptions import outcome, refusal, resume, signalled
-from seq2lab.store import load_model
+from seq2lab.inference.store import load_model
 from tiny import result, train
 
 

@@ -13,10 +13,10 @@ from torch import nn
 
 from interruptions import AWKWARD, checkpoint, outcome, resume, signalled, train
 from operations import Operations
-from seq2lab import registry
 from seq2lab.accelerate import speed_up
 from seq2lab.config.files import compose
 from seq2lab.config.schema import read_settings
+from seq2lab.core import registry
 from seq2lab.models.build import build_network
 from seq2lab.training.callbacks.intervals import SeedEachBatch
 from seq2lab.training.data import Batch

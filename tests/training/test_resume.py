@@ -25,7 +25,7 @@ from interruptions import (
     train,
     wait_for,
 )
-from seq2lab.commands import command
+from seq2lab.core.commands import command
 from seq2lab.training.checkpoints import AtomicCheckpointIO
 from tiny import result
 from wandb_records import read_run

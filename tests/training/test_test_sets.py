@@ -6,7 +6,7 @@ import sacrebleu
 from interruptions import STORED, train
 from seq2lab.analysis.comparison import compare
 from seq2lab.analysis.comparison.maps import attention_maps
-from seq2lab.translator import Translator
+from seq2lab.inference.translator import Translator
 from tiny import result
 
 

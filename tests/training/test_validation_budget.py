@@ -8,8 +8,8 @@ from interruptions import outcome, posix_only, resume, rows, signalled
 from seq2lab.config.files import compose
 from seq2lab.config.schema import read_settings
 from seq2lab.data.pairs import Pair
+from seq2lab.inference.translator import Translator
 from seq2lab.training.schedule import Schedule, affordable_sources, validated_rows
-from seq2lab.translator import Translator
 from tiny import result, train
 
 LARGE = ["data.train_size=300", "data.held_out_size=130"]

@@ -6,7 +6,6 @@ from weakref import WeakKeyDictionary
 
 from torch import nn
 
-from seq2lab import fast_paths
 from seq2lab.accelerate.agreement import PlainCode, agrees, fast_class, is_watched, plain_class
 from seq2lab.accelerate.copy import COPY
 from seq2lab.accelerate.cpu import kernels
@@ -25,6 +24,7 @@ from seq2lab.accelerate.linear import LINEAR, time_loop_path
 from seq2lab.accelerate.reuse import weights_reused
 from seq2lab.accelerate.sdpa import SDPA
 from seq2lab.accelerate.table import TABLE
+from seq2lab.core import fast_paths
 from seq2lab.search.beam import BeamSearch, beam_search
 from seq2lab.search.candidates import best_candidates_by_blocks, may_choose
 from seq2lab.search.finished import Finished

@@ -17,7 +17,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn.modules import module as everywhere
 
-from seq2lab import fast_paths
+from seq2lab.core import fast_paths
 from seq2lab.models.multihead import Heads
 
 TOLERANCE = 2e-5  # of a tensor's norm

@@ -7,7 +7,7 @@ from typing import Any, TypeVar
 
 from torch import nn
 
-from seq2lab import fast_paths
+from seq2lab.core import fast_paths
 
 T = TypeVar("T")
 

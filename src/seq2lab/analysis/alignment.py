@@ -16,8 +16,8 @@ from seq2lab.data.languages import UNSPACED
 from seq2lab.data.lines import clean, printable
 from seq2lab.data.tokenizer import SourceEncoding, Tokenizer
 from seq2lab.errors import UserError
+from seq2lab.inference.translator import Translator
 from seq2lab.search.batches import BATCH_BUDGET, in_batches
-from seq2lab.translator import Translator
 
 log = logging.getLogger(__name__)
 

@@ -16,8 +16,8 @@ from seq2lab.metrics.strings import Unit
 from seq2lab.runs.trained_on import from_parent
 
 if TYPE_CHECKING:  # scoring a file does not wait for torch
-    from seq2lab.store import Spec
-    from seq2lab.translator import Translation, Translator
+    from seq2lab.inference.store import Spec
+    from seq2lab.inference.translator import Translation, Translator
 
 
 def model_scorer(

@@ -17,6 +17,7 @@ from torch import Tensor
 
 from seq2lab.analysis.constraints import forbidding
 from seq2lab.data.tokenizer import EOS, Tokenizer
+from seq2lab.inference.translator import Translator
 from seq2lab.models.copy import CopyOutput
 from seq2lab.models.gate import GatedAttention
 from seq2lab.search.forced import ForcedToken, force
@@ -24,7 +25,6 @@ from seq2lab.search.options import Options
 from seq2lab.search.scoring import Scoring
 from seq2lab.search.stepper import Stepper
 from seq2lab.search.trace import Candidate, Trace, trace_beam
-from seq2lab.translator import Translator
 
 RUNNERS_UP = 4
 HEAVIEST = 16  # weights that are kept of a token's attention to a document

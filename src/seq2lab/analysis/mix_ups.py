@@ -19,7 +19,7 @@ from seq2lab.metrics.scorer import Scorer
 from seq2lab.metrics.words import ngrams
 
 if TYPE_CHECKING:
-    from seq2lab.translator import Translator
+    from seq2lab.inference.translator import Translator
 
 SHIFTS = (1, -1, 2, -2, 3, -3)  # in lines
 CLOSER = 0.1  # by this much in similarity, an output resembles another line's reference more than its own

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from PIL import Image
 
-from seq2lab.atomic import write_atomically
+from seq2lab.core.atomic import write_atomically
 from seq2lab.errors import UserError
 from seq2lab.runs.outputs import check_output
 

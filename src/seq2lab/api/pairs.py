@@ -14,8 +14,8 @@ from typing import Any
 import numpy as np
 from PIL import Image
 
-from seq2lab.atomic import remove, retried, write_atomically
 from seq2lab.config.overrides import typed_values
+from seq2lab.core.atomic import remove, retried, write_atomically
 from seq2lab.data.cache import cache_folder, file_digest, writing_to
 from seq2lab.data.kinds import TASKS, TRANSLATION
 from seq2lab.data.pictures.files import is_picture_name

@@ -15,12 +15,12 @@ import torch
 
 from seq2lab.api.pairs import choice_of_data, pairs_saved
 from seq2lab.api.run import Run
-from seq2lab.commands import in_python
 from seq2lab.config.command_line import CommandLine, read_command_line
 from seq2lab.config.hydra_app import process_restored, run_hydra
 from seq2lab.config.job import Job, resumed_job
+from seq2lab.core.commands import in_python
+from seq2lab.core.plugins import load_plugins
 from seq2lab.errors import UserError
-from seq2lab.plugins import load_plugins
 from seq2lab.training import train as training
 
 _WHY_ALONE = "seq2lab.train uses one device. For several, use the command seq2lab train."

@@ -12,10 +12,11 @@ import torch
 from annotated_types import Interval, MinLen
 from numpy.typing import NDArray
 
-from seq2lab import explaining, translator
+from seq2lab.analysis import explaining
 from seq2lab.api.display import Page, Png, sized
 from seq2lab.data.kinds import SourceKind
 from seq2lab.errors import UserError, suggest
+from seq2lab.inference import translator
 from seq2lab.settings import check
 from seq2lab.sources.text import normalise_texts
 

@@ -20,7 +20,7 @@ from seq2lab.data.kinds import MAX_DOCUMENT_CHARS
 from seq2lab.data.languages import is_unsegmented
 from seq2lab.data.lines import read_parallel
 from seq2lab.errors import UserError
-from seq2lab.translator import Translator
+from seq2lab.inference.translator import Translator
 
 log = logging.getLogger(__name__)
 

@@ -10,8 +10,8 @@ from pathlib import Path
 
 from seq2lab.averaging import average, find_snapshots
 from seq2lab.errors import UserError
+from seq2lab.inference.store import save_model
 from seq2lab.runs.outputs import refuse_own_file
-from seq2lab.store import save_model
 
 log = logging.getLogger(__name__)
 

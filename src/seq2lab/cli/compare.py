@@ -16,8 +16,8 @@ from typing import Any
 
 from seq2lab.analysis.comparison import compare
 from seq2lab.analysis.comparison.maps import attention_maps
-from seq2lab.atomic import write_atomically
 from seq2lab.cli.lines import json_line
+from seq2lab.core.atomic import write_atomically
 from seq2lab.errors import UserError
 from seq2lab.report.comparison.latex import as_latex
 from seq2lab.report.comparison.tables import figures_table

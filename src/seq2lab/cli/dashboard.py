@@ -17,8 +17,8 @@ from importlib.util import find_spec
 
 import yaml
 
-from seq2lab.commands import command
 from seq2lab.config.files import CONF
+from seq2lab.core.commands import command
 from seq2lab.errors import UserError
 from seq2lab.metrics.scorer import make_metric
 from seq2lab.tracking.dashboard import save_view

@@ -15,9 +15,9 @@ from pathlib import Path
 
 from seq2lab.analysis.diagnosis.record import BUDGET_FOR_DOCUMENTS, BUDGET_WITH_PENALTY, Record, diagnose
 from seq2lab.analysis.evaluation import count_seen
-from seq2lab.atomic import write_atomically
 from seq2lab.cli import options as shared
 from seq2lab.cli.lines import json_line
+from seq2lab.core.atomic import write_atomically
 from seq2lab.data.lines import printable, read_parallel
 from seq2lab.data.pairs import Example
 from seq2lab.metrics.caveats import SEEN, caveats

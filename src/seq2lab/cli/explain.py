@@ -14,18 +14,18 @@ import logging
 import re
 from pathlib import Path
 
-from seq2lab import explaining
-from seq2lab.atomic import write_atomically
+from seq2lab.analysis import explaining
+from seq2lab.analysis.explaining import MAX_BEAM_SIZE, MAX_SOURCES, SCORING
 from seq2lab.cli import options as shared
+from seq2lab.core.atomic import write_atomically
 from seq2lab.data.lines import clean, printable, read_segments
 from seq2lab.data.pictures.files import is_picture_name
 from seq2lab.errors import UserError
-from seq2lab.explaining import MAX_BEAM_SIZE, MAX_SOURCES, SCORING
+from seq2lab.inference.translator import Translator
 from seq2lab.report.page import build_page
 from seq2lab.runs.outputs import check_output
 from seq2lab.search.options import LengthPenalty
 from seq2lab.settings import check
-from seq2lab.translator import Translator
 
 log = logging.getLogger(__name__)
 

@@ -15,7 +15,7 @@ from seq2lab.data.notices import Notices
 from seq2lab.search.options import BATCH_SIZE
 
 if TYPE_CHECKING:
-    from seq2lab.translator import Translation, Translator
+    from seq2lab.inference.translator import Translation, Translator
 
 T = TypeVar("T")
 

@@ -15,9 +15,10 @@ import sys
 from collections.abc import Iterator
 from contextlib import contextmanager, nullcontext
 
-from seq2lab import __version__, fast_paths
+from seq2lab import __version__
+from seq2lab.core import fast_paths
+from seq2lab.core.plugins import load_plugins
 from seq2lab.errors import UserError, suggest
-from seq2lab.plugins import load_plugins
 
 COMMANDS = {
     "train": "train a model; takes Hydra overrides",

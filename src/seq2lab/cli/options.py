@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 from seq2lab.search.options import BATCH_SIZE, MBR_TEMPERATURE, OPTIONS, SEARCHES, Options
 
 if TYPE_CHECKING:
-    from seq2lab.translator import Translator
+    from seq2lab.inference.translator import Translator
 
 RUN: dict[str, Any] = {"type": Path, "metavar": "RUN", "help": "a run folder or a model folder"}
 RUNS: dict[str, Any] = RUN | {"help": f"{RUN['help']}; several make an ensemble"}
@@ -73,6 +73,6 @@ def search_options(args: argparse.Namespace) -> dict[str, Any]:
 
 
 def load_translator(args: argparse.Namespace) -> "Translator":
-    from seq2lab.translator import Translator
+    from seq2lab.inference.translator import Translator
 
     return Translator.load(args.run, args.device, cuda_graphs=getattr(args, "cuda_graphs", False))

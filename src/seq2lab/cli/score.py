@@ -14,7 +14,7 @@ from typing import Any
 from seq2lab.cli import options as shared
 from seq2lab.cli.lines import in_windows, json_line
 from seq2lab.data.lines import printable, read_parallel
-from seq2lab.translator import Scored
+from seq2lab.inference.translator import Scored
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:

@@ -37,8 +37,8 @@ def run(args: argparse.Namespace) -> None:
         raise UserError('seq2lab serve needs the extra `serve`. In the checkout, run: pip install ".[serve]"')
     from aiohttp import web
 
-    from seq2lab.serving.access import Access, choose_token, host_name
-    from seq2lab.serving.app import Server
+    from seq2lab.cli.serving.access import Access, choose_token, host_name
+    from seq2lab.cli.serving.app import Server
 
     for name in args.allow_host:
         if not host_name(name):

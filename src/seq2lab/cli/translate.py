@@ -19,9 +19,9 @@ from itertools import chain, repeat
 from pathlib import Path
 from typing import BinaryIO
 
-from seq2lab.atomic import atomic_file
 from seq2lab.cli import options as shared
 from seq2lab.cli.lines import translate_lines, translations_line
+from seq2lab.core.atomic import atomic_file
 from seq2lab.data.compression import compressed
 from seq2lab.data.languages import language_name
 from seq2lab.data.lines import clean, printable, read_lines, read_parallel, read_segments, stream_lines

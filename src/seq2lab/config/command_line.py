@@ -9,13 +9,13 @@ from typing import Any
 from hydra.core.config_store import ConfigStore
 from omegaconf import OmegaConf
 
-from seq2lab.commands import command
 from seq2lab.config.files import GROUPS, STORED, Composer, register, store_parts
 from seq2lab.config.hydra_errors import plain_errors
 from seq2lab.config.overrides import by_key, choices, quote, typed_values
 from seq2lab.config.stored_config import on_stored_config
+from seq2lab.core.commands import command
+from seq2lab.core.plugins import load_plugins
 from seq2lab.errors import UserError
-from seq2lab.plugins import load_plugins
 from seq2lab.runs.folder import RunFolder
 
 log = logging.getLogger(__name__)

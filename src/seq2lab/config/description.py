@@ -12,10 +12,10 @@ from seq2lab.config.files import built_in, compose, with_defaults
 from seq2lab.config.hydra_app import process_restored
 from seq2lab.config.overrides import as_typed
 from seq2lab.config.pairings import corpus_class
+from seq2lab.core.registry import NETWORK_KINDS
 from seq2lab.data.kinds import TASKS
 from seq2lab.data.lines import printable
 from seq2lab.errors import UserError
-from seq2lab.registry import NETWORK_KINDS
 from seq2lab.runs.dotted import flatten
 from seq2lab.runs.folder import RunFolder
 from seq2lab.runs.identity import read_identity

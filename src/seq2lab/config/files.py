@@ -16,7 +16,7 @@ from hydra.plugins.config_source import ConfigSource
 from omegaconf import MISSING, DictConfig, OmegaConf
 
 from seq2lab.config.overrides import CLASS_GROUPS, as_typed, choices, typed_values, with_targets
-from seq2lab.registry import NETWORK_KINDS, installed, lookup, registered
+from seq2lab.core.registry import NETWORK_KINDS, installed, lookup, registered
 from seq2lab.runs import slurm
 from seq2lab.runs.dotted import flatten
 from seq2lab.runs.folder import new_folder_name

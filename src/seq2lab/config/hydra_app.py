@@ -21,8 +21,8 @@ from seq2lab.config.files import CONF, packages_found, patched
 from seq2lab.config.hydra_errors import plain_errors
 from seq2lab.config.job import Job, resolved, typed_record
 from seq2lab.config.overrides import label, parse
+from seq2lab.core.plugins import load_plugins
 from seq2lab.errors import UserError, is_pruned
-from seq2lab.plugins import load_plugins
 from seq2lab.runs.folder import RunFolder
 
 log = logging.getLogger(__name__)

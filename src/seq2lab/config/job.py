@@ -89,7 +89,7 @@ def _with_earlier_model(config: dict[str, Any], asked: list[str]) -> dict[str, A
     Of the keys that the user has `asked` for, a dropout is applied, and the rest must agree with that model.
     """
     from seq2lab.config.pairings import check_parent
-    from seq2lab.store import load_model
+    from seq2lab.inference.store import load_model
 
     path = Path(str(config["init_from"])).expanduser().absolute()
     composed = flatten(config)

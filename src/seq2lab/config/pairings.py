@@ -2,6 +2,7 @@
 
 from typing import Any
 
+from seq2lab.core.registry import lookup, names
 from seq2lab.data.corpora import Corpus
 from seq2lab.data.datasets.catalogue import PICTURE_CORPORA, TEXT_CORPORA
 from seq2lab.data.kinds import Task
@@ -10,7 +11,6 @@ from seq2lab.errors import UserError, suggest
 from seq2lab.models.build import DEFAULT_OUTPUT, gives_weights
 from seq2lab.models.local import LocalAttention
 from seq2lab.models.picture_encoders import PictureEncoder
-from seq2lab.registry import lookup, names
 from seq2lab.search.options import SearchSettings
 
 

@@ -11,6 +11,7 @@ from pydantic import BeforeValidator
 
 from seq2lab.config.overrides import CLASS_GROUPS
 from seq2lab.config.pairings import check_pairings, check_tags, corpus_class
+from seq2lab.core.registry import NETWORK_KINDS
 from seq2lab.data.batching import StepSize
 from seq2lab.data.corpora import Corpus
 from seq2lab.data.kinds import TASKS, SourceKind
@@ -21,7 +22,6 @@ from seq2lab.metrics.scorer import Scorer
 from seq2lab.metrics.strings import Unit
 from seq2lab.models.build import DEFAULT_OUTPUT, NETWORK_SETTINGS, build_network
 from seq2lab.models.seq2seq import Seq2Seq
-from seq2lab.registry import NETWORK_KINDS
 from seq2lab.runs.relevant import SHORTHANDS
 from seq2lab.search.options import SearchSettings
 from seq2lab.settings import Count, Natural, NonNegative, Positive, Rate, Share, check, construct, split_name

@@ -10,8 +10,8 @@ from typing import Any
 from seq2lab.config.command_line import CommandLine, plugin_paths
 from seq2lab.config.files import STORED
 from seq2lab.config.overrides import CLASS_GROUPS, as_typed, by_key
+from seq2lab.core.plugins import is_loaded
 from seq2lab.errors import UserError
-from seq2lab.plugins import is_loaded
 
 # Library classes that need no naming: whatever their arguments, they run no other code and write no file.
 _CALLBACK = re.compile(

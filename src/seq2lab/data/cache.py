@@ -12,9 +12,9 @@ from pathlib import Path
 from filelock import BaseFileLock, Timeout
 from platformdirs import user_cache_dir
 
-from seq2lab.atomic import retried
+from seq2lab.core.atomic import retried
+from seq2lab.core.locks import file_lock
 from seq2lab.errors import UserError
-from seq2lab.locks import file_lock
 
 log = logging.getLogger(__name__)
 

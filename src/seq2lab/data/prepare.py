@@ -17,7 +17,7 @@ import numpy as np
 import sentencepiece
 from numpy.typing import NDArray
 
-from seq2lab.atomic import remove
+from seq2lab.core.atomic import remove
 from seq2lab.data.cache import cached, file_digest, json_digest
 from seq2lab.data.compression import on_disk
 from seq2lab.data.corpora import PATH_SETTINGS, Corpus

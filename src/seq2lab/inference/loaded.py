@@ -9,15 +9,15 @@ import torch
 from torch import Tensor
 
 from seq2lab.accelerate import fast_beam, follow_edits, speed_up
+from seq2lab.core.gpus import choose_device
 from seq2lab.data.batching import pad
 from seq2lab.data.kinds import Task
 from seq2lab.data.languages import base_language
 from seq2lab.data.notices import NOT_SPLIT, SOURCE_CUT, Notices
 from seq2lab.data.sentences import split_sentences
 from seq2lab.errors import UserError
-from seq2lab.gpus import choose_device
+from seq2lab.inference.store import Model, load_model
 from seq2lab.search.stepper import Ensemble, Stepper
-from seq2lab.store import Model, load_model
 
 Folder = str | PathLike[str]
 T = TypeVar("T", bound="LoadedModel")

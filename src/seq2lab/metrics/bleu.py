@@ -6,11 +6,11 @@ from functools import lru_cache
 import regex
 from sacrebleu.metrics import BLEU, CHRF
 
+from seq2lab.core.registry import register
 from seq2lab.data.languages import UNSPACED, base_language, is_unsegmented
 from seq2lab.errors import UserError, suggest
 from seq2lab.metrics.base import Metric, References, Statistics
 from seq2lab.metrics.words import caption_words
-from seq2lab.registry import register
 
 FEW_WITH_4_GRAMS = 0.05  # the share of examples below which BLEU would depend on a handful of them
 # `caption` is our own. sacreBLEU's other tokenizers download a SentencePiece model.

@@ -6,9 +6,9 @@ from collections.abc import Sequence
 from functools import lru_cache
 from typing import NamedTuple
 
+from seq2lab.core.registry import register
 from seq2lab.metrics.base import Ratio, References, nrefs
 from seq2lab.metrics.words import caption_words, ngrams
-from seq2lab.registry import register
 
 ORDERS = (1, 2, 3, 4)
 SIGMA = 6  # the width of the penalty for a difference in length, in words

@@ -3,9 +3,9 @@
 from collections.abc import Sequence
 from functools import lru_cache
 
+from seq2lab.core.registry import register
 from seq2lab.metrics.base import Ratio, References, nrefs
 from seq2lab.metrics.words import is_english, sentences, unmarked, words
-from seq2lab.registry import register
 
 ROUGE_METRICS = frozenset({"rouge1", "rouge2", "rougeL"})
 

@@ -6,13 +6,13 @@ from typing import Any
 
 import numpy as np
 
+from seq2lab.core.registry import lookup
 from seq2lab.data.lines import clean
 from seq2lab.data.pairs import Example
 from seq2lab.errors import UserError
 from seq2lab.metrics import bleu, cider, rouge, strings  # noqa: F401 (they register the built-in metrics)
 from seq2lab.metrics.base import Metric, References, Statistics, signature_key
 from seq2lab.metrics.caveats import CAVEATS
-from seq2lab.registry import lookup
 from seq2lab.settings import construct
 
 DEFAULT_METRICS = ("bleu", "chrf")

@@ -7,9 +7,9 @@ from typing import Literal
 import regex
 from rapidfuzz.distance import Levenshtein
 
+from seq2lab.core.registry import register
 from seq2lab.data.symbols import is_spaced
 from seq2lab.metrics.base import Ratio, References
-from seq2lab.registry import register
 
 Unit = Literal["token", "character"]
 

@@ -8,9 +8,9 @@ from typing import NamedTuple
 import torch
 from torch import Tensor, nn
 
+from seq2lab.core.registry import register
 from seq2lab.errors import UserError
 from seq2lab.models.encoders import Encoded
-from seq2lab.registry import register
 from seq2lab.settings import Width
 
 

@@ -8,6 +8,7 @@ from collections.abc import Mapping
 from functools import partial
 from typing import Any
 
+from seq2lab.core.registry import lookup, names
 from seq2lab.errors import UserError
 from seq2lab.models import copy, coverage, local, picture_encoders, transformer  # noqa: F401 (they register)
 from seq2lab.models.attention import NoAttention
@@ -15,7 +16,6 @@ from seq2lab.models.decoders import PlainDecoder
 from seq2lab.models.embedding import Embedding
 from seq2lab.models.gate import GatedAttention
 from seq2lab.models.seq2seq import Seq2Seq
-from seq2lab.registry import lookup, names
 from seq2lab.settings import Rate, Width, check, construct, keywords_of, split_name
 
 DEFAULT_OUTPUT = {"name": "softmax"}

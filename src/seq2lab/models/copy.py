@@ -3,10 +3,10 @@
 import torch
 from torch import Tensor, nn
 
+from seq2lab.core.registry import register
 from seq2lab.data.tokenizer import PAD
 from seq2lab.models.embedding import Embedding
 from seq2lab.models.output import OutputLayer, SoftmaxOutput
-from seq2lab.registry import register
 
 TINY = 1e-20  # the least probability, so that no logarithm or gradient is infinite
 

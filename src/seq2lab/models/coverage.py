@@ -3,8 +3,8 @@
 import torch
 from torch import Tensor, nn
 
+from seq2lab.core.registry import register
 from seq2lab.models.attention import Attention, ConcatAttention, Memory
-from seq2lab.registry import register
 from seq2lab.settings import Width
 
 

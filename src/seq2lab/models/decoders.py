@@ -5,11 +5,11 @@ from typing import Any, Literal, NamedTuple
 import torch
 from torch import Tensor, nn
 
+from seq2lab.core.registry import register
 from seq2lab.models.attention import Attention, Memory, NoAttention
 from seq2lab.models.cells import CellName, CellStack, CellState
 from seq2lab.models.embedding import Embedding
 from seq2lab.models.encoders import Encoded
-from seq2lab.registry import register
 from seq2lab.settings import Depth, Rate, Width
 
 

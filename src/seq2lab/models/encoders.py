@@ -5,11 +5,11 @@ from typing import Literal, NamedTuple
 import torch
 from torch import Tensor, nn
 
+from seq2lab.core.registry import register
 from seq2lab.data.tokenizer import PAD
 from seq2lab.errors import UserError
 from seq2lab.models.cells import CellName
 from seq2lab.models.embedding import Embedding
-from seq2lab.registry import register
 from seq2lab.settings import Depth, Rate, Width
 
 LAYERS = {"rnn": nn.RNN, "gru": nn.GRU, "lstm": nn.LSTM}

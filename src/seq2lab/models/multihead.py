@@ -9,8 +9,8 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
+from seq2lab.core.registry import register
 from seq2lab.errors import UserError
-from seq2lab.registry import register
 from seq2lab.settings import Count
 
 

@@ -4,9 +4,9 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
+from seq2lab.core.registry import register
 from seq2lab.data.tokenizer import PAD
 from seq2lab.models.embedding import Embedding
-from seq2lab.registry import register
 
 
 class OutputLayer(nn.Module):

@@ -8,9 +8,9 @@ import torch
 from annotated_types import Interval
 from torch import Tensor, nn
 
+from seq2lab.core.registry import register
 from seq2lab.errors import UserError
 from seq2lab.models.encoders import Encoded, Encoder
-from seq2lab.registry import register
 from seq2lab.settings import Rate, Width
 
 PictureSize = Annotated[int, Interval(ge=8, le=1024)]

@@ -7,13 +7,13 @@ import torch
 from annotated_types import Interval
 from torch import Tensor, nn
 
+from seq2lab.core.registry import register
 from seq2lab.data.tokenizer import PAD
 from seq2lab.models.decoders import Decoder
 from seq2lab.models.embedding import Embedding
 from seq2lab.models.encoders import Encoded, Encoder
 from seq2lab.models.multihead import Heads, HeadsBuffer, MultiheadAttention, Past
 from seq2lab.models.transformer_layers import DecoderLayer, EncoderLayer, Positioned
-from seq2lab.registry import register
 from seq2lab.settings import Count, Depth, Rate, Width
 
 Factor = Annotated[int, Interval(ge=1, le=16)]

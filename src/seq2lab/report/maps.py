@@ -7,7 +7,7 @@ import numpy as np
 from matplotlib.backends.backend_agg import FigureCanvasAgg
 from matplotlib.figure import Figure
 
-from seq2lab.atomic import atomic_file
+from seq2lab.core.atomic import atomic_file
 from seq2lab.data.kinds import TASKS, SourceKind
 from seq2lab.data.pictures.files import open_picture
 from seq2lab.report.attention_map import attention_figure, document_figure

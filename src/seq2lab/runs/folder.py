@@ -12,10 +12,10 @@ from typing import Any
 
 import yaml
 
-from seq2lab.atomic import remove, write_atomically
-from seq2lab.commands import command
+from seq2lab.core.atomic import remove, write_atomically
+from seq2lab.core.commands import command
+from seq2lab.core.locks import Busy, exclusively
 from seq2lab.errors import UserError, is_pruned
-from seq2lab.locks import Busy, exclusively
 from seq2lab.runs import slurm
 from seq2lab.runs.migrations import upgrade_config
 

@@ -10,7 +10,7 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
-from seq2lab.atomic import atomic_file, remove
+from seq2lab.core.atomic import atomic_file, remove
 from seq2lab.errors import UserError
 
 FOLDER = "pairs"  # in the cache, and in a run

@@ -8,7 +8,7 @@ import os
 import subprocess
 from pathlib import Path
 
-from seq2lab.atomic import write_atomically
+from seq2lab.core.atomic import write_atomically
 
 log = logging.getLogger(__name__)
 

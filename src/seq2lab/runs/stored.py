@@ -7,7 +7,7 @@ from typing import Any, TypeVar
 
 from pydantic import TypeAdapter, ValidationError
 
-from seq2lab.atomic import write_atomically
+from seq2lab.core.atomic import write_atomically
 from seq2lab.data.lines import printable
 from seq2lab.errors import UserError
 

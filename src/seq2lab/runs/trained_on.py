@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from seq2lab.atomic import atomic_file
+from seq2lab.core.atomic import atomic_file
 from seq2lab.data.overlap import NO_HASHES, Hashes
 from seq2lab.errors import UserError
 from seq2lab.runs.folder import RunFolder

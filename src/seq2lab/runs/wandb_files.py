@@ -10,7 +10,7 @@ from typing import Any
 
 import yaml
 
-from seq2lab.commands import command
+from seq2lab.core.commands import command
 from seq2lab.runs.folder import RunFolder
 from seq2lab.runs.stored import write_stored
 

@@ -3,10 +3,10 @@
 from collections.abc import Callable, Mapping, Sequence
 from typing import TypeVar
 
+from seq2lab.core.threads import adapt_to_load
 from seq2lab.data.batching import batches_by_length
 from seq2lab.errors import UserError, is_out_of_memory
 from seq2lab.settings import Count, check
-from seq2lab.threads import adapt_to_load
 
 T = TypeVar("T")
 

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import torch
 from torch import Tensor
 
-from seq2lab import fast_paths
+from seq2lab.core import fast_paths
 from seq2lab.data.tokenizer import BOS, EOS
 from seq2lab.search.candidates import Choose, fastest_choice
 from seq2lab.search.finished import Finished

@@ -6,7 +6,7 @@ from functools import cache
 import torch
 from torch import Tensor
 
-from seq2lab import fast_paths
+from seq2lab.core import fast_paths
 
 BLOCK = 64
 

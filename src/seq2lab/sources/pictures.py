@@ -16,7 +16,7 @@ from numpy.typing import DTypeLike, NDArray
 from torch import Tensor
 from tqdm import tqdm
 
-from seq2lab.atomic import retried
+from seq2lab.core.atomic import retried
 from seq2lab.data.cache import cache_folder, file_digest, locked, writing_to
 from seq2lab.data.pictures import files
 from seq2lab.data.pictures.index import Picture

@@ -11,11 +11,11 @@ from seq2lab.config.schema import RunPlan, read_settings
 from seq2lab.data.batching import Indices
 from seq2lab.data.prepare import prepare
 from seq2lab.errors import UserError
+from seq2lab.inference.store import load_model
 from seq2lab.runs.folder import SWEEP_MANIFEST, RunFolder, locked
 from seq2lab.runs.identity import Identity, read_identity
 from seq2lab.runs.manifest import Entry, Manifest, read_manifest, release_of_rules, runs_in, write_manifest
 from seq2lab.runs.trained_on import from_parent
-from seq2lab.store import load_model
 from seq2lab.sweeps.job_command import SweepJob
 from seq2lab.training.choices import check_plan, torch_flags_for_training
 from seq2lab.training.lightning_compat import lightning_quiet

@@ -14,8 +14,8 @@ from typing import Any
 
 import psutil
 
-from seq2lab.atomic import remove
 from seq2lab.config.user_code import naming_overrides
+from seq2lab.core.atomic import remove
 from seq2lab.errors import UserError
 from seq2lab.runs.folder import Busy, RunFolder
 from seq2lab.runs.identity import Identity

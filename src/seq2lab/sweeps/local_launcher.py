@@ -12,8 +12,8 @@ from dataclasses import replace
 
 import torch
 
-from seq2lab import gpus
 from seq2lab.config.schema import RunPlan, read_settings
+from seq2lab.core import gpus
 from seq2lab.errors import UserError
 from seq2lab.runs.folder import Busy
 from seq2lab.sweeps.job_command import SweepJob, why_it_failed

@@ -7,9 +7,9 @@ from importlib.util import find_spec
 from pathlib import Path
 from typing import TYPE_CHECKING, TypeAlias
 
-from seq2lab import gpus
 from seq2lab.analysis.comparison import compare
-from seq2lab.commands import command, plugin_options
+from seq2lab.core import gpus
+from seq2lab.core.commands import command, plugin_options
 from seq2lab.errors import UserError
 from seq2lab.report.comparison.text import as_terminal
 from seq2lab.runs import slurm

@@ -17,9 +17,9 @@ import submitit
 import torch
 from hydra_plugins.hydra_submitit_launcher.config import BaseQueueConf
 
-from seq2lab import gpus
-from seq2lab.atomic import remove
 from seq2lab.config.schema import RunPlan
+from seq2lab.core import gpus
+from seq2lab.core.atomic import remove
 from seq2lab.errors import UserError
 from seq2lab.runs.folder import Busy
 from seq2lab.sweeps import slurm_queue

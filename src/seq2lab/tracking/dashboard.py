@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from typing import Any
 
-from seq2lab.commands import command
+from seq2lab.core.commands import command
 from seq2lab.errors import UserError
 from seq2lab.tracking.wandb_session import PROJECT, allowed_mode, logged_in, reason
 

@@ -12,9 +12,9 @@ from lightning.pytorch import loggers
 from lightning.pytorch.utilities import rank_zero_only
 from matplotlib.image import imread
 
-from seq2lab.atomic import write_atomically
+from seq2lab.core.atomic import write_atomically
+from seq2lab.core.locks import refuse_if_lease_lost
 from seq2lab.errors import UserError
-from seq2lab.locks import refuse_if_lease_lost
 from seq2lab.tracking.privacy import public_config
 from seq2lab.tracking.wandb_run import WandbRun
 from seq2lab.tracking.wandb_session import STEP, images, table

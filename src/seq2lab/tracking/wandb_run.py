@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Literal
 
-from seq2lab.commands import command
+from seq2lab.core.commands import command
 from seq2lab.runs import wandb_files
 from seq2lab.runs.folder import RunFolder
 from seq2lab.tracking.privacy import Privacy, public_config, public_scores

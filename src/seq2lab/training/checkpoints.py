@@ -11,7 +11,7 @@ from typing import Any
 import torch
 from lightning.pytorch.plugins import TorchCheckpointIO
 
-from seq2lab.atomic import remove, write_atomically
+from seq2lab.core.atomic import remove, write_atomically
 from seq2lab.errors import UserError
 
 FORMAT = 2

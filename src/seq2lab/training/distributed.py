@@ -24,7 +24,7 @@ from lightning.fabric.strategies import DDPStrategy
 from torch import distributed
 from tqdm.contrib.logging import logging_redirect_tqdm
 
-from seq2lab import gpus
+from seq2lab.core import gpus
 from seq2lab.errors import UserError
 
 log = logging.getLogger(__name__)

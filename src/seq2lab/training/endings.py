@@ -11,10 +11,10 @@ from contextlib import contextmanager
 from types import FrameType
 from typing import Any
 
-from seq2lab.atomic import write_atomically
 from seq2lab.config.job import Job
 from seq2lab.config.schema import RunPlan, TrainerSettings
 from seq2lab.config.user_code import naming_overrides
+from seq2lab.core.atomic import write_atomically
 from seq2lab.errors import UserError, is_out_of_memory, is_pruned
 from seq2lab.runs import slurm
 from seq2lab.runs.trust import TRUST, checkpoints_need_trust

@@ -8,13 +8,13 @@ from seq2lab.config.schema import RunPlan
 from seq2lab.data.lines import clean
 from seq2lab.data.prepare import Prepared, Sentences
 from seq2lab.data.sentences import split_sentences
+from seq2lab.inference.store import Spec
 from seq2lab.metrics.bleu import bleu_tokenizer
 from seq2lab.metrics.strings import Unit, error_unit
 from seq2lab.models.picture_encoders import PretrainedEncoder
 from seq2lab.search.options import SearchSettings
 from seq2lab.sources import EXTRA_LENGTH, MAX_OUTPUT_LENGTH, Reader, SourceSpec
 from seq2lab.sources.backbone import Backbone
-from seq2lab.store import Spec
 
 SAMPLED_SOURCES = 1000
 # Corpora of sentences have some longer lines too: about a tenth in TED's talks.

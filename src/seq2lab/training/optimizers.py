@@ -10,8 +10,8 @@ from torch import nn, optim
 from torch.optim import Optimizer
 from torch.optim.lr_scheduler import LRScheduler, ReduceLROnPlateau
 
-from seq2lab import fast_paths
 from seq2lab.config.schema import TrainerSettings
+from seq2lab.core import fast_paths
 from seq2lab.errors import UserError, suggest
 from seq2lab.runs.relevant import SCHEDULER_KEYS
 from seq2lab.settings import NonNegative, Positive, Rate, check, split_name

@@ -12,11 +12,12 @@ from typing import Any
 from seq2lab import __version__
 from seq2lab.analysis.evaluation import count_limited
 from seq2lab.analysis.lengths import by_length
-from seq2lab.atomic import write_atomically
-from seq2lab.commands import command, in_python, plugin_options
+from seq2lab.core.atomic import write_atomically
+from seq2lab.core.commands import command, in_python, plugin_options
 from seq2lab.data.kinds import SourceKind
 from seq2lab.data.lines import clean, printable
 from seq2lab.data.prepare import Prepared
+from seq2lab.inference.translator import Translation, Translator
 from seq2lab.metrics.caveats import SEEN, caveats, is_training_data
 from seq2lab.metrics.extracts import extract_figures, extract_lines
 from seq2lab.metrics.scorer import Scorer
@@ -26,7 +27,6 @@ from seq2lab.tracking.wandb_run import WandbRun
 from seq2lab.training.callbacks.beam_search import mean_loss, spread_by_length, translate_all
 from seq2lab.training.distributed import rank
 from seq2lab.training.state import TrainState
-from seq2lab.translator import Translation, Translator
 
 log = logging.getLogger(__name__)
 

@@ -3,17 +3,17 @@
 from typing import Any
 
 from seq2lab import __version__
-from seq2lab.commands import command
 from seq2lab.config.description import overrides_for
 from seq2lab.config.job import Job
 from seq2lab.config.schema import RunPlan
+from seq2lab.core.commands import command
 from seq2lab.data.compression import on_disk
 from seq2lab.data.overlap import Hashes
 from seq2lab.data.prepare import Prepared, prepare
 from seq2lab.data.tokenizer import Tokenizer
 from seq2lab.errors import UserError
+from seq2lab.inference.store import Spec
 from seq2lab.runs.folder import RunFolder
-from seq2lab.store import Spec
 from seq2lab.training.checkpoints import Checkpoint, Facts
 from seq2lab.training.optimizers import plateau_class
 from seq2lab.training.schedule import Schedule, affordable_sources

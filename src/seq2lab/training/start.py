@@ -8,10 +8,11 @@ from dataclasses import asdict, replace
 
 import torch
 
-from seq2lab.atomic import remove
 from seq2lab.config.job import Job
 from seq2lab.config.schema import RunPlan
+from seq2lab.core.atomic import remove
 from seq2lab.errors import UserError
+from seq2lab.inference.store import write_spec
 from seq2lab.runs import slurm
 from seq2lab.runs.folder import RunFolder
 from seq2lab.runs.identity import BACKBONE, Identity, Stage, identity_at_start, write_identity
@@ -19,7 +20,6 @@ from seq2lab.runs.kept_pairs import pairs_kept
 from seq2lab.runs.trained_on import write_trained_on
 from seq2lab.runs.trust import refuse_links_out, refuse_unsafe_checkpoint
 from seq2lab.runs.typed import write_typed
-from seq2lab.store import write_spec
 from seq2lab.training.behaviour import measure_behaviour
 from seq2lab.training.distributed import gather, on_rank_zero, rank
 from seq2lab.training.state import TrainState, fine_tune, new_run, resume, stored_spec

@@ -14,11 +14,11 @@ from seq2lab.config.job import Job
 from seq2lab.config.schema import RunPlan
 from seq2lab.data.prepare import Prepared, prepare
 from seq2lab.data.tokenizer import EOS
+from seq2lab.inference.store import BACKBONE, SPEC, Model, Spec, load_model, new_model, read_spec
 from seq2lab.runs.folder import RunFolder
 from seq2lab.runs.trained_on import Inherited, as_begun, from_parent
 from seq2lab.sources import Reader
 from seq2lab.sources.backbone import Backbone, find_backbone
-from seq2lab.store import BACKBONE, SPEC, Model, Spec, load_model, new_model, read_spec
 from seq2lab.training.checkpoints import Checkpoint, Facts, read_checkpoint
 from seq2lab.training.lightning_compat import set_position
 from seq2lab.training.model_spec import model_spec, pretrained_encoder

@@ -10,8 +10,9 @@ import torch
 from seq2lab.accelerate import kernels, speed_up
 from seq2lab.config.job import Job
 from seq2lab.config.schema import read_settings
+from seq2lab.core.plugins import load_plugins
 from seq2lab.errors import UserError
-from seq2lab.plugins import load_plugins
+from seq2lab.inference.translator import Translation
 from seq2lab.runs.dotted import flatten
 from seq2lab.training import distributed
 from seq2lab.training.callbacks.progress import Throughput
@@ -26,7 +27,6 @@ from seq2lab.training.result import score_and_report
 from seq2lab.training.start import claim_folder, prepare_run
 from seq2lab.training.state import TrainState
 from seq2lab.training.trainer import build_trainer, wandb_run
-from seq2lab.translator import Translation
 
 log = logging.getLogger(__name__)
 

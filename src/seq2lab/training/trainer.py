@@ -14,9 +14,9 @@ from lightning.pytorch import callbacks as stock
 from lightning.pytorch.loggers import Logger
 from lightning.pytorch.strategies import DDPStrategy
 
+from seq2lab.core.threads import adapt_to_load
 from seq2lab.errors import is_pruned
 from seq2lab.runs import slurm
-from seq2lab.threads import adapt_to_load
 from seq2lab.tracking.loggers import MetricsFile, TensorBoardLogger, WandbLogger
 from seq2lab.tracking.privacy import Privacy
 from seq2lab.tracking.wandb_run import WandbRun

@@ -9,10 +9,10 @@ import torch
 from torch import Tensor, nn
 from torch.utils.checkpoint import checkpoint
 
-from seq2lab import fast_paths
 from seq2lab.accelerate.agreement import Draw, FastPath, is_stock, is_watched, small_linear
 from seq2lab.accelerate.cpu import kernels
 from seq2lab.accelerate.gradients import refuse_second_order
+from seq2lab.core import fast_paths
 from seq2lab.models.attention import Attention, ConcatAttention, Memory
 from seq2lab.models.coverage import CoverageAttention
 

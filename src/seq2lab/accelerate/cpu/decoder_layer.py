@@ -6,13 +6,13 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from seq2lab import fast_paths
 from seq2lab.accelerate.agreement import Draw, FastPath, is_watched
 from seq2lab.accelerate.cpu import kernels
 from seq2lab.accelerate.cpu.multihead import FastMultiheadAttention, Pieces, suits_the_kernel
 from seq2lab.accelerate.cpu.products import Factor
 from seq2lab.accelerate.linear import FastLinear
 from seq2lab.accelerate.reuse import reused
+from seq2lab.core import fast_paths
 from seq2lab.models.multihead import MultiheadAttention
 from seq2lab.models.transformer_layers import DecoderLayer, Residual
 

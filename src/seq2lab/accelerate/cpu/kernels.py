@@ -21,9 +21,9 @@ from pathlib import Path
 import torch
 from torch import Tensor
 
-from seq2lab import fast_paths
 from seq2lab.accelerate.agreement import is_tracing
-from seq2lab.atomic import write_atomically
+from seq2lab.core import fast_paths
+from seq2lab.core.atomic import write_atomically
 from seq2lab.data.cache import cache_folder
 
 log = logging.getLogger(__name__)

@@ -12,10 +12,10 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from seq2lab import fast_paths
 from seq2lab.accelerate.agreement import Draw, FastPath
 from seq2lab.accelerate.cpu import kernels
 from seq2lab.accelerate.sdpa import NAMES, FusedMultiheadAttention, is_usual
+from seq2lab.core import fast_paths
 from seq2lab.models.multihead import Heads, MultiheadAttention
 
 MOST_QUERIES = 48  # of one row; with more, torch's matrix products are faster

@@ -47,7 +47,7 @@ def attention_maps(record: Mapping[str, Any]) -> list[list[Map]]:
 def _maps_of(run: Path, pairs: Sequence[tuple[str, str]], are_matrices: bool) -> list[Map]:
     if not (run / "model").is_dir():
         raise UserError(f"{run / 'model'} is missing.")
-    from seq2lab.translator import Translator
+    from seq2lab.inference.translator import Translator
 
     translator = Translator.load(run, "cpu")
     splits_lines = read_result(RunFolder(run)).split_lines > 0

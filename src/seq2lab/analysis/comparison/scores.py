@@ -11,13 +11,13 @@ from seq2lab.analysis.comparison.groups import Group
 from seq2lab.analysis.comparison.intervals import NO_VERDICT, Difference, Sample, difference
 from seq2lab.analysis.comparison.runs import FinishedRun, read_texts
 from seq2lab.analysis.comparison.verdict import listed
+from seq2lab.core.registry import names
 from seq2lab.data.pairs import examples
 from seq2lab.errors import UserError
 from seq2lab.metrics.base import Statistics, signature_key
 from seq2lab.metrics.caveats import CAVEATS, SEEN
 from seq2lab.metrics.extracts import extract_figures, first_sentences
 from seq2lab.metrics.scorer import Scorer
-from seq2lab.registry import names
 from seq2lab.runs.folder import RunFolder
 from seq2lab.runs.stored import RESTORE
 

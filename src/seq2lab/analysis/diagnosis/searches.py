@@ -13,6 +13,7 @@ from seq2lab.analysis.constraints import broken_by
 from seq2lab.analysis.diagnosis.verdicts import Followed
 from seq2lab.data.lines import clean
 from seq2lab.data.tokenizer import EOS, PAD, UNK
+from seq2lab.inference.translator import Translation, Translator
 from seq2lab.search.batches import in_batches
 from seq2lab.search.beam import Step, beam_search, with_ended
 from seq2lab.search.exact import exact_search
@@ -21,7 +22,6 @@ from seq2lab.search.forced import force
 from seq2lab.search.options import STARTING_BEAM_WITH_PENALTY, Options
 from seq2lab.search.scoring import Hypothesis, Scoring, divisor
 from seq2lab.search.stepper import Stepper
-from seq2lab.translator import Translation, Translator
 
 T = TypeVar("T")
 Search = Callable[[list[int], Tensor, Scoring], Sequence[T]]  # of a batch, with the indices of its sources

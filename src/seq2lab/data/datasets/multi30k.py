@@ -10,7 +10,7 @@ from urllib.request import urlopen
 
 import certifi
 
-from seq2lab.atomic import write_atomically
+from seq2lab.core.atomic import write_atomically
 from seq2lab.data.cache import cache_folder, file_digest, writing_to
 from seq2lab.errors import UserError
 

@@ -9,11 +9,11 @@ from lightning import Callback, LightningModule, Trainer
 from seq2lab.data.kinds import Task
 from seq2lab.data.notices import Notices
 from seq2lab.data.pairs import Pair
+from seq2lab.inference.translator import Translation, Translator
 from seq2lab.training.callbacks.training_loss import perplexity
 from seq2lab.training.data import ValidationBatch
 from seq2lab.training.distributed import gather, rank, world_size
 from seq2lab.training.state import TrainState
-from seq2lab.translator import Translation, Translator
 
 
 class BeamSearchValidation(Callback):

@@ -4,13 +4,13 @@ from pathlib import Path
 
 from lightning import Callback, LightningModule, Trainer
 
-from seq2lab.atomic import atomic_file
+from seq2lab.core.atomic import atomic_file
 from seq2lab.data.pairs import Pair
+from seq2lab.inference.translator import Translator
 from seq2lab.report.maps import map_figure, save_map
 from seq2lab.report.sources import excerpt, thumbnail
 from seq2lab.tracking.loggers import SampleTable
 from seq2lab.training.callbacks.beam_search import BeamSearchValidation, spread_by_length
-from seq2lab.translator import Translator
 
 THUMBNAIL_SIZE = 256
 CAPTION_CHARS = 120  # of a document, under its map

@@ -7,12 +7,12 @@ from typing import Any
 
 from lightning import Callback, LightningModule, Trainer
 
-from seq2lab.atomic import remove
+from seq2lab.core.atomic import remove
 from seq2lab.errors import UserError
-from seq2lab.store import CodeChanged, Model, load_model, save_model, save_weights
+from seq2lab.inference.store import CodeChanged, Model, load_model, save_model, save_weights
+from seq2lab.inference.translator import Translation
 from seq2lab.training.callbacks.beam_search import BeamSearchValidation
 from seq2lab.training.state import TrainState
-from seq2lab.translator import Translation
 
 log = logging.getLogger(__name__)
 

@@ -8,7 +8,7 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any, BinaryIO
 
-from seq2lab.locks import refuse_if_lease_lost
+from seq2lab.core.locks import refuse_if_lease_lost
 
 PAUSES = (0.01, 0.03, 0.1, 0.3, 1, 3, 6)  # seconds between the attempts of `retried`
 

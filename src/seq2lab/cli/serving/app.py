@@ -11,17 +11,17 @@ from aiohttp import web
 from aiohttp.http import HttpProcessingError
 from aiohttp.typedefs import Handler
 
-from seq2lab import explaining
+from seq2lab.analysis import explaining
+from seq2lab.cli.serving.access import Access
+from seq2lab.cli.serving.requests import IMAGES, TEXTS, Question, Refusal, units
+from seq2lab.cli.serving.worker import ModelThread
 from seq2lab.data.notices import Notices
 from seq2lab.data.sentences import join_sentences
 from seq2lab.errors import UserError
+from seq2lab.inference.translator import Translator
 from seq2lab.report.page import build_page
 from seq2lab.search.options import OPTIONS, Options, choose_options
 from seq2lab.search.stopping import Stopped
-from seq2lab.serving.access import Access
-from seq2lab.serving.requests import IMAGES, TEXTS, Question, Refusal, units
-from seq2lab.serving.worker import ModelThread
-from seq2lab.translator import Translator
 
 log = logging.getLogger(__name__)
 # aiohttp would log requests, and quote a malformed one, with their tokens.

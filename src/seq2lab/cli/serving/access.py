@@ -12,8 +12,8 @@ from urllib.parse import urlsplit
 from aiohttp import web
 from platformdirs import user_state_path
 
+from seq2lab.cli.serving.requests import Refusal
 from seq2lab.errors import UserError
-from seq2lab.serving.requests import Refusal
 
 LOOPBACK_NAMES = ("localhost", "127.0.0.1", "::1")
 TOKEN = "SEQ2LAB_TOKEN"

@@ -25,15 +25,15 @@ from torch import Tensor
 from torch.overrides import TorchFunctionMode
 
 from seq2lab.accelerate import speed_up
-from seq2lab.atomic import atomic_file, write_atomically
+from seq2lab.core.atomic import atomic_file, write_atomically
 from seq2lab.data.cache import file_digest
 from seq2lab.data.overlap import set_digest
 from seq2lab.data.tokenizer import Tokenizer
 from seq2lab.errors import UserError
+from seq2lab.inference.probe import agree, fixed_conditions, probe, repeatable_probe
 from seq2lab.models.build import build_network
 from seq2lab.models.picture_encoders import PictureEncoder
 from seq2lab.models.seq2seq import Seq2Seq
-from seq2lab.probe import agree, fixed_conditions, probe, repeatable_probe
 from seq2lab.search.options import SearchSettings
 from seq2lab.settings import construct
 from seq2lab.sources import Reader, Source, SourceSpec

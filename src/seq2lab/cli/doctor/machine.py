@@ -13,8 +13,8 @@ from typing import Any
 import psutil
 
 from seq2lab import __version__
-from seq2lab.doctor.privacy import public_line
-from seq2lab.fast_paths import FAST_PATHS
+from seq2lab.cli.doctor.privacy import public_line
+from seq2lab.core.fast_paths import FAST_PATHS
 
 LIBRARIES = (
     *("torch", "lightning", "torchmetrics", "hydra-core", "numpy", "sentencepiece", "sacrebleu"),
@@ -72,7 +72,7 @@ def cpu() -> dict[str, Any]:
 def accelerators() -> dict[str, Any]:
     import torch
 
-    from seq2lab import gpus
+    from seq2lab.core import gpus
 
     devices: list[dict[str, Any]] = []
     for number in range(torch.cuda.device_count() if torch.cuda.is_available() else 0):

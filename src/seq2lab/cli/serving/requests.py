@@ -12,9 +12,9 @@ from typing import Any, NamedTuple
 
 from seq2lab.data.pictures.files import check_picture, open_picture
 from seq2lab.errors import UserError, suggest
+from seq2lab.inference.translator import Translator
 from seq2lab.search.stopping import stop_if_unwanted
 from seq2lab.sources import Source
-from seq2lab.translator import Translator
 
 FIELDS = ("beam_size", "length_penalty")
 

@@ -16,9 +16,9 @@ from pathlib import Path
 from statistics import fmean
 from typing import Any, NamedTuple
 
-from seq2lab.doctor.child import Child, Failure, OutOfTime
-from seq2lab.doctor.privacy import public_line
-from seq2lab.fast_paths import FAST_PATHS
+from seq2lab.cli.doctor.child import Child, Failure, OutOfTime
+from seq2lab.cli.doctor.privacy import public_line
+from seq2lab.core.fast_paths import FAST_PATHS
 
 # Between them they use every fast path. The advice is about the first, which is the default model.
 MODELS = {
@@ -68,8 +68,8 @@ def measure(trial: Trial, folder: Path) -> Measured:
     from seq2lab.config.job import Job
     from seq2lab.data.datasets.phrasebook import generate
     from seq2lab.data.notices import Notices
+    from seq2lab.inference.translator import Translator
     from seq2lab.training.train import train
-    from seq2lab.translator import Translator
 
     os.environ["SEQ2LAB_PLAIN"] = trial.plain
     device, steps, searched = trial.device.partition(":")[0], ROUND * ROUNDS, folder / trial.model

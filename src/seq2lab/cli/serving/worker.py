@@ -10,12 +10,12 @@ from typing import Any, NamedTuple, TypeVar
 import torch
 
 from seq2lab.accelerate import weights_reused
+from seq2lab.cli.serving.requests import Question
 from seq2lab.data.notices import Notices
 from seq2lab.errors import UserError
+from seq2lab.inference.translator import Translator
 from seq2lab.search.stopping import Stopped, stop_when
-from seq2lab.serving.requests import Question
 from seq2lab.sources.pictures import AT_ONCE
-from seq2lab.translator import Translator
 
 T = TypeVar("T")
 

@@ -10,9 +10,9 @@ from multiprocessing.pool import ThreadPool
 from pathlib import Path
 from typing import Any
 
-from seq2lab.doctor import machine
-from seq2lab.doctor.checks import DEFAULT_MODEL, Check, Checker, Measured, Trial
-from seq2lab.doctor.child import Child, Failure
+from seq2lab.cli.doctor import machine
+from seq2lab.cli.doctor.checks import DEFAULT_MODEL, Check, Checker, Measured, Trial
+from seq2lab.cli.doctor.child import Child, Failure
 
 SECONDS = 105.0  # after which nothing more is tried
 WORTHWHILE = 1.2  # times as fast; timings this short are no more exact

@@ -13,6 +13,7 @@ from torch import Tensor
 from torch.nn.functional import pad
 
 from seq2lab.accelerate import speed_up, weights_reused
+from seq2lab.core.registry import lookup, name_of
 from seq2lab.data.tokenizer import EOS, PAD
 from seq2lab.errors import UserError
 from seq2lab.models.build import build_network, can_use, settings_of
@@ -21,7 +22,6 @@ from seq2lab.models.encoders import Encoded, Encoder
 from seq2lab.models.output import OutputLayer
 from seq2lab.models.picture_encoders import PatternEncoder, PictureEncoder
 from seq2lab.models.seq2seq import Seq2Seq, shift_right
-from seq2lab.registry import lookup, name_of
 from seq2lab.search.beam import beam_search
 from seq2lab.search.scoring import Scoring
 from seq2lab.settings import construct, keywords_of

@@ -13,8 +13,8 @@ import argparse
 import json
 import logging
 
-from seq2lab.doctor.report import examine
-from seq2lab.doctor.text import as_text
+from seq2lab.cli.doctor.report import examine
+from seq2lab.cli.doctor.text import as_text
 
 log = logging.getLogger(__name__)
 

@@ -25,7 +25,7 @@ def public_line(text: str) -> str:
 
 def _private_texts() -> set[str]:
     texts = {value for value in os.environ.values() if len(value) >= 6}
-    texts |= {sys.prefix, str(Path(__file__).parents[2])}  # a path with spaces is more than one word
+    texts |= {sys.prefix, str(Path(__file__).parents[3])}  # a path with spaces is more than one word
     for find in (getpass.getuser, socket.gethostname, Path.home, Path.cwd):
         with suppress(OSError, KeyError, RuntimeError, ImportError):  # a container may have no user or home
             texts.add(str(find()))

@@ -11,7 +11,7 @@ from importlib.metadata import EntryPoints, entry_points
 from pathlib import Path
 from typing import Any, NamedTuple, TypeVar
 
-from seq2lab.edits import note_imported
+from seq2lab.core.edits import note_imported
 from seq2lab.errors import UserError, suggest
 
 T = TypeVar("T", bound=type)

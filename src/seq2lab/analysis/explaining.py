@@ -13,13 +13,13 @@ from seq2lab.data.kinds import TRANSLATION, Task
 from seq2lab.data.languages import base_language
 from seq2lab.data.notices import Notices
 from seq2lab.errors import UserError
+from seq2lab.inference.translator import Translator
 from seq2lab.report.page import build_page
 from seq2lab.report.sources import for_a_page
 from seq2lab.search.options import Options, choose_options
 from seq2lab.search.scoring import Scoring
 from seq2lab.search.table import END, Table
 from seq2lab.sources import check_items
-from seq2lab.translator import Translator
 
 log = logging.getLogger(__name__)
 

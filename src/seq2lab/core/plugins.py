@@ -9,9 +9,9 @@ from importlib.util import cache_from_source, find_spec
 from os import PathLike
 from pathlib import Path
 
-from seq2lab.edits import is_edited, note_imported
+from seq2lab.core.edits import is_edited, note_imported
+from seq2lab.core.registry import forget
 from seq2lab.errors import UserError
-from seq2lab.registry import forget
 
 _named: dict[Path, None] = {}  # every plugin of this process, in order
 

@@ -11,7 +11,7 @@ from typing import Any
 
 from tqdm import tqdm
 
-from seq2lab.doctor.privacy import public_line
+from seq2lab.cli.doctor.privacy import public_line
 from seq2lab.errors import UserError
 
 CALL_SECONDS = 45.0  # with the imports, which are slow from a cluster's disk

@@ -1,0 +1,1 @@
+"""What every layer needs: atomic files, locks, devices, the registry and plugins."""
