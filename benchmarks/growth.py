@@ -50,14 +50,14 @@ def make_batch(
     from training_step import TrainingStep
 
     from seq2lab.accelerate import speed_up, weights_reused
-    from seq2lab.config.schema import read_settings
+    from seq2lab.config.schema import read_plan
     from seq2lab.data.tokenizer import EOS, SPECIAL_IDS
     from seq2lab.models.build import build_network
     from seq2lab.search.beam import beam_search
     from seq2lab.search.scoring import Scoring
 
     torch.manual_seed(0)
-    network = build_network(read_settings(config).network, vocabulary, vocabulary).eval()
+    network = build_network(read_plan(config).network, vocabulary, vocabulary).eval()
     speed_up(network)
     weights = sum(parameter.nbytes for parameter in network.parameters()) / 1e6
     source, target = torch.randint(SPECIAL_IDS, vocabulary, (2, rows, length))

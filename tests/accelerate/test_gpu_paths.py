@@ -11,7 +11,7 @@ from operations import Operations
 from seq2lab.accelerate import speed_up, weights_reused
 from seq2lab.accelerate.cuda import cells
 from seq2lab.config.files import compose
-from seq2lab.config.schema import read_settings
+from seq2lab.config.schema import read_plan
 from seq2lab.models.build import build_network
 from seq2lab.models.cells import LSTMCell
 from seq2lab.models.encoders import RecurrentEncoder
@@ -120,7 +120,7 @@ def test_autocast_casts_the_loops_weights_once_a_batch(device):
 def test_the_default_step_has_at_most_600_kernels(monkeypatch):
     """With 17 source and 16 target tokens, and without the encoder's LSTM, which is one call to cuDNN."""
     monkeypatch.setattr(RecurrentEncoder, "recur", lambda self, layer, x: x[..., : layer.hidden_size])
-    settings = read_settings(compose(["data=multi30k"]))
+    settings = read_plan(compose(["data=multi30k"]))
     with torch.device("meta"):
         model = build_network(settings.network, 4000, 4000)
         source, target = torch.ones(64, 17, dtype=torch.long), torch.ones(64, 16, dtype=torch.long)

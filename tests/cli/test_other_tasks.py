@@ -113,7 +113,7 @@ def test_summaries_are_compared_beside_the_first_sentences(run_of, tmp_path):
     other = train_task("summarisation", tmp_path / "b", "model/output=softmax", "trainer.batch_size=null")
     record = compare([run := run_of("summarisation"), other])
     labels = [group["label"] for group in record["groups"]]
-    assert labels == ["output=copy batch_size=8", "output=softmax batch_tokens=1500"]
+    assert labels == ["output=copy batch_size=8", "output=softmax batch_size=null"]
     assert record["groups"][1]["difference"]["interval"]
     new = result(run)["test"]["new_ngrams"]["2"]
     for text in (as_terminal(record), as_markdown(record), as_latex(record)):

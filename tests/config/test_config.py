@@ -7,7 +7,7 @@ import yaml
 from seq2lab.cli.main import main
 from seq2lab.config.files import CONF, compose, with_defaults
 from seq2lab.config.overrides import parse, quote
-from seq2lab.config.schema import read_settings
+from seq2lab.config.schema import read_plan
 from seq2lab.training.schedule import Schedule
 
 OPTIONS = [
@@ -30,7 +30,7 @@ FILES = ["data=files", "data.train=absent.tsv", "data.source_lang=en", "data.tar
 
 
 def settings(*overrides):
-    return read_settings(compose(list(overrides)))
+    return read_plan(compose(list(overrides)))
 
 
 def refusal(tmp_path, *arguments):
@@ -45,7 +45,7 @@ def refusal(tmp_path, *arguments):
 def test_one_changed_group_needs_no_other_override(option):
     group, name = option.split("=")
     config = compose([option, *BESIDE.get(option, "").split()])
-    assert read_settings(config).trial_network.decoder
+    assert read_plan(config).trial_network.decoder
     if group not in ("experiment", "callbacks"):
         section = config["model"][group[6:]] if group.startswith("model/") else config[group]
         assert section["name"] == name

@@ -6,7 +6,7 @@ import pytest
 
 from interruptions import COUNTING
 from seq2lab.config.files import CONF, compose
-from seq2lab.config.schema import read_settings
+from seq2lab.config.schema import read_plan
 from seq2lab.data.datasets.multi30k import PREFIXES
 from seq2lab.data.prepare import prepare
 from seq2lab.inference.store import load_model
@@ -81,7 +81,7 @@ def test_a_papers_preset_has_its_parts_and_leaves_the_corpus_alone(name, parts, 
 @pytest.mark.parametrize("name", [name for name in EXPERIMENTS if name not in OF_OTHER_TASKS])
 @pytest.mark.parametrize("decoder", ["plain", "bahdanau", "luong"])
 def test_an_experiment_takes_any_recurrent_decoder(name, decoder):
-    network = read_settings(compose([f"experiment={name}", f"model/decoder={decoder}"])).network
+    network = read_plan(compose([f"experiment={name}", f"model/decoder={decoder}"])).network
     assert network["decoder"]["name"] == decoder
     if decoder == "bahdanau" and name in ("cho2014", "bahdanau2014"):
         assert network["decoder"]["deep_output"] == "maxout"
@@ -104,7 +104,7 @@ FILES = ["data=files", "data.source_lang=fr"]
     ids=lambda value: value if isinstance(value, str) else value[-1],
 )
 def test_the_autoencoders_targets_are_its_sources_in_any_corpus(data, language, folder):
-    settings = read_settings(compose(["experiment=autoencoder", *(each.format(folder) for each in data)]))
+    settings = read_plan(compose(["experiment=autoencoder", *(each.format(folder) for each in data)]))
     corpus = prepare(settings.corpus, settings.tokenizer)
     assert settings.corpus.languages[1] == language
     assert all(pair.source == pair.target for pair in corpus.valid + corpus.test)

@@ -10,8 +10,8 @@ import numpy as np
 import pytest
 from PIL import Image, ImageFile
 
-from seq2lab.data.pictures import files
-from seq2lab.data.pictures.files import check_picture, is_picture_name, open_picture, pixels
+from seq2lab.data import pictures as files
+from seq2lab.data.pictures import check_picture, is_picture_name, open_picture, pixels
 from seq2lab.errors import UserError
 
 CORNERS = np.array([[[250, 0, 0], [0, 250, 0]], [[0, 0, 250], [90, 90, 90]]], np.uint8)

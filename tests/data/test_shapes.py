@@ -6,7 +6,7 @@ import numpy as np
 from scipy import ndimage
 
 from seq2lab.data.datasets.shapes import BACKGROUND, COLOURS, SHAPES, SIZE, scenes, write_scenes
-from seq2lab.data.pictures.files import pixels
+from seq2lab.data.pictures import pixels
 
 
 def describe(picture):

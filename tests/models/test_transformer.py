@@ -8,7 +8,7 @@ from torch import nn
 
 from seq2lab.accelerate import speed_up, weights_reused
 from seq2lab.config.files import compose
-from seq2lab.config.schema import read_settings
+from seq2lab.config.schema import read_plan
 from seq2lab.data.tokenizer import BOS, PAD
 from seq2lab.errors import UserError
 from seq2lab.models.build import build_network
@@ -173,7 +173,7 @@ def test_autocast_gives_nearly_the_same_loss(parts):
 
 
 def halves(*overrides):
-    spec = read_settings(compose(list(overrides))).network
+    spec = read_plan(compose(list(overrides))).network
     return spec["encoder"], spec["decoder"]
 
 
@@ -199,4 +199,4 @@ def test_only_a_whole_transformer_is_deeper_by_default(chosen, depth):
 )
 def test_parts_that_do_not_fit_are_refused(overrides, message):
     with pytest.raises(UserError, match=message):
-        halves(*overrides)
+        build_network(read_plan(compose(overrides)).network, 12, 12)

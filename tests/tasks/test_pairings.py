@@ -3,7 +3,7 @@
 import pytest
 
 from seq2lab.config.files import compose
-from seq2lab.config.schema import read_settings
+from seq2lab.config.schema import read_plan
 from seq2lab.errors import UserError
 
 NEWS, PICTURES = "task=summarisation data.train=absent", "task=captioning"
@@ -46,7 +46,7 @@ NEWS, PICTURES = "task=summarisation data.train=absent", "task=captioning"
 )
 def test_a_senseless_pairing_is_refused(overrides, remedy):
     with pytest.raises(UserError, match=remedy):
-        assert read_settings(compose(overrides.split())).trial_network
+        assert read_plan(compose(overrides.split())).trial_network
 
 
 @pytest.mark.parametrize(
@@ -58,7 +58,7 @@ def test_a_senseless_pairing_is_refused(overrides, remedy):
     ],
 )
 def test_the_size_of_batch_that_is_typed_takes_the_place_of_the_other(overrides, size):
-    assert read_settings(compose(overrides.split())).trainer.step_size[:2] == size
+    assert read_plan(compose(overrides.split())).trainer.step_size[:2] == size
 
 
 @pytest.mark.parametrize("task", [NEWS, PICTURES, "task=transduction data.train=absent"])
@@ -67,4 +67,4 @@ def test_the_size_of_batch_that_is_typed_takes_the_place_of_the_other(overrides,
 )
 def test_a_typed_part_wins_over_the_tasks(task, choice):
     group, _, name = choice.removeprefix("model/").partition("=")
-    assert read_settings(compose([*task.split(), choice])).network[group]["name"] == name
+    assert read_plan(compose([*task.split(), choice])).network[group]["name"] == name

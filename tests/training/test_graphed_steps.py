@@ -15,7 +15,7 @@ from interruptions import AWKWARD, checkpoint, outcome, resume, signalled, train
 from operations import Operations
 from seq2lab.accelerate import speed_up
 from seq2lab.config.files import compose
-from seq2lab.config.schema import read_settings
+from seq2lab.config.schema import read_plan
 from seq2lab.core import registry
 from seq2lab.models.build import build_network
 from seq2lab.training.callbacks.intervals import SeedEachBatch
@@ -53,7 +53,7 @@ KINDS = ("encoder", "attention", "decoder", "output")
 
 @cache
 def settings_of(*overrides):
-    return read_settings(compose([*COMMON, *overrides]))
+    return read_plan(compose([*COMMON, *overrides]))
 
 
 def model_settings(model, *overrides):

@@ -4,7 +4,7 @@ import pytest
 
 from interruptions import AWKWARD, outcome, output, posix_only, rows, signalled, started, train
 from seq2lab.config.files import compose
-from seq2lab.config.schema import read_settings
+from seq2lab.config.schema import read_plan
 from seq2lab.data.datasets.catalogue import Phrasebook
 from seq2lab.data.prepare import prepare
 from seq2lab.data.tokenizer import PAD, TokenizerSettings
@@ -24,7 +24,7 @@ def data(kind, sampling, accumulation=1, ranks=1):
         "accumulate_grad_batches": accumulation,
         "devices": ranks,
     }
-    settings = read_settings(compose([f"trainer.{key}={value}" for key, value in shape.items()])).trainer
+    settings = read_plan(compose([f"trainer.{key}={value}" for key, value in shape.items()])).trainer
     source = TextSource(corpus.source_tokenizer, 2.0)
     return ParallelData(
         corpus, source, settings, Schedule.create(settings, corpus.train_target.lengths), seed=1

@@ -6,7 +6,7 @@ import sacrebleu
 
 from interruptions import outcome, posix_only, resume, rows, signalled
 from seq2lab.config.files import compose
-from seq2lab.config.schema import read_settings
+from seq2lab.config.schema import read_plan
 from seq2lab.data.pairs import Pair
 from seq2lab.inference.translator import Translator
 from seq2lab.training.schedule import Schedule, affordable_sources, validated_rows
@@ -27,7 +27,7 @@ def lines(path):
 
 def test_the_sample_grows_with_the_steps_between_validations_and_shrinks_with_the_beam():
     def sources(*overrides):
-        settings = read_settings(compose(["trainer.max_steps=9000", *overrides]))
+        settings = read_plan(compose(["trainer.max_steps=9000", *overrides]))
         return affordable_sources(settings, Schedule.create(settings.trainer, [1] * 64_000), 64_000)
 
     assert sources("trainer.val_check_interval=1000") == 2560

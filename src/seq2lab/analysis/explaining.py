@@ -8,14 +8,13 @@ from tqdm import tqdm
 
 from seq2lab.accelerate import weights_reused
 from seq2lab.analysis.explanation import Explainer, Record, explain_source
-from seq2lab.analysis.wording import described
 from seq2lab.data.kinds import TRANSLATION, Task
 from seq2lab.data.languages import base_language
 from seq2lab.data.notices import Notices
 from seq2lab.errors import UserError
 from seq2lab.inference.translator import Translator
 from seq2lab.report.page import build_page
-from seq2lab.report.sources import for_a_page
+from seq2lab.report.sources import described, for_a_page
 from seq2lab.search.options import Options, choose_options
 from seq2lab.search.scoring import Scoring
 from seq2lab.search.table import END, Table

@@ -15,14 +15,13 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
-from seq2lab.analysis.constraints import forbidding
 from seq2lab.data.tokenizer import EOS, Tokenizer
 from seq2lab.inference.translator import Translator
 from seq2lab.models.copy import CopyOutput
 from seq2lab.models.gate import GatedAttention
 from seq2lab.search.forced import ForcedToken, force
 from seq2lab.search.options import Options
-from seq2lab.search.scoring import Scoring
+from seq2lab.search.scoring import Scoring, forbidding
 from seq2lab.search.stepper import Stepper
 from seq2lab.search.trace import Candidate, Trace, trace_beam
 

@@ -18,7 +18,7 @@ from seq2lab.config.overrides import typed_values
 from seq2lab.core.atomic import remove, retried, write_atomically
 from seq2lab.data.cache import cache_folder, file_digest, writing_to
 from seq2lab.data.kinds import TASKS, TRANSLATION
-from seq2lab.data.pictures.files import is_picture_name
+from seq2lab.data.pictures import is_picture_name
 from seq2lab.errors import UserError
 from seq2lab.runs.kept_pairs import FOLDER, SETS
 

@@ -23,7 +23,7 @@ from PIL import Image
 from seq2lab.cli import options as shared
 from seq2lab.cli.lines import translate_lines, translations_line
 from seq2lab.data.lines import printable
-from seq2lab.data.pictures.files import is_picture_name, open_picture
+from seq2lab.data.pictures import is_picture_name, open_picture
 from seq2lab.errors import UserError
 from seq2lab.inference.translator import Translation, Translator
 from seq2lab.runs.outputs import refuse_own_file

@@ -28,7 +28,7 @@ from seq2lab.data.languages import language_name
 from seq2lab.data.lines import clean, printable
 from seq2lab.data.overlap import LEAKS
 from seq2lab.data.pairs import SHOWN_PAIRS, Pair, progress, show_pairs
-from seq2lab.data.pictures.index import ImageIndex
+from seq2lab.data.pictures import ImageIndex
 from seq2lab.data.splits import count, describe_dropped
 from seq2lab.errors import UserError
 from seq2lab.settings import Count, check, construct

@@ -19,7 +19,7 @@ from seq2lab.analysis.explaining import MAX_BEAM_SIZE, MAX_SOURCES, SCORING
 from seq2lab.cli import options as shared
 from seq2lab.core.atomic import write_atomically
 from seq2lab.data.lines import clean, printable, read_segments
-from seq2lab.data.pictures.files import is_picture_name
+from seq2lab.data.pictures import is_picture_name
 from seq2lab.errors import UserError
 from seq2lab.inference.translator import Translator
 from seq2lab.report.page import build_page

@@ -39,7 +39,7 @@ def run(arguments: list[str], importing: Importing) -> None:
 def _train(importing: Importing, job: Job) -> float | None:
     """Returns the validation score, for a sweeper that optimises."""
     with importing():
-        from seq2lab.config.schema import read_settings
+        from seq2lab.config.schema import read_plan
         from seq2lab.runs.result import objective
         from seq2lab.training.train import train
 
@@ -49,5 +49,5 @@ def _train(importing: Importing, job: Job) -> float | None:
         if not is_pruned(error):
             raise
         # Hydra's sweepers know only failures and scores, so a pruned trial gets the worst.
-        return -math.inf if read_settings(job.config).higher_is_better else math.inf
+        return -math.inf if read_plan(job.config).higher_is_better else math.inf
     return objective(result) if result else None

@@ -232,7 +232,7 @@ class RunPlan:
         return f"val/{self.select_by}" in self.rising_scores
 
 
-def read_settings(config: dict[str, Any]) -> RunPlan:
+def read_plan(config: dict[str, Any]) -> RunPlan:
     """This builds nothing. `training.choices.check_plan` tries the parts that the plan names."""
     sections = {"trainer": _with_flags(config.get("trainer")), "callbacks": config.get("callbacks") or {}}
     return construct(RunPlan, config | sections, "", config=config)

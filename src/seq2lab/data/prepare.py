@@ -25,7 +25,7 @@ from seq2lab.data.languages import is_unsegmented
 from seq2lab.data.lines import clean
 from seq2lab.data.overlap import NO_HASHES, Hashes, set_digest
 from seq2lab.data.pairs import SHOWN_PAIRS, Pair, progress, show_pairs
-from seq2lab.data.pictures.index import ImageIndex, Picture, Pictures
+from seq2lab.data.pictures import ImageIndex, Picture, Pictures
 from seq2lab.data.report import describe_splits, describe_tokenizers, show_tokens
 from seq2lab.data.splits import Splits, split
 from seq2lab.data.symbols import is_spaced, lemma_of

@@ -9,7 +9,7 @@ from matplotlib.figure import Figure
 
 from seq2lab.core.atomic import atomic_file
 from seq2lab.data.kinds import TASKS, SourceKind
-from seq2lab.data.pictures.files import open_picture
+from seq2lab.data.pictures import open_picture
 from seq2lab.report.attention_map import attention_figure, document_figure
 from seq2lab.report.picture_map import picture_figure
 

@@ -1,4 +1,4 @@
-"""Sources as tables and pages show them: the start of a document, and a small copy of a picture."""
+"""A task and its sources as tables and pages show them: a document's start, and a picture's thumbnail."""
 
 import base64
 import io
@@ -8,7 +8,8 @@ from pathlib import Path
 from PIL import Image
 
 from seq2lab.data.kinds import Task
-from seq2lab.data.pictures.files import open_picture
+from seq2lab.data.languages import language_name
+from seq2lab.data.pictures import open_picture
 from seq2lab.errors import UserError
 
 EXCERPT = 600  # characters
@@ -56,3 +57,19 @@ def for_a_page(
         with suppress(UserError):
             shown["picture"] = picture_url(thumbnail(Path(source), picture_size))
     return shown
+
+
+def described(task: Task, source_lang: str, target_lang: str) -> dict[str, str]:
+    """The "task" is as in "German to English" or "Captions in English". Only translation needs languages."""
+    source, target = language_name(source_lang), language_name(target_lang)
+    title = f"{task.title} in {target}" if target else task.title
+    if task.translates or (task.reads_text and source and target and source != target):
+        title = f"{source} to {target}"
+    return {
+        "task": title,
+        "source_kind": task.kind,
+        "source_noun": task.source_noun,
+        "output_noun": task.output_noun,
+        "source_lang": source_lang,
+        "target_lang": target_lang,
+    }

@@ -1,7 +1,7 @@
 """What counts as a translation and what it scores: the same for every search."""
 
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 import torch
 from torch import Tensor
@@ -12,6 +12,8 @@ from seq2lab.search.prefixes import Length, last, may_be_below
 from seq2lab.search.repeats import would_repeat
 
 LARGEST_DIVISOR = 1e30  # a long limit to a high power would overflow float32
+
+Constraint = Literal["min_length", "no_repeat_ngram"]
 
 
 class Hypothesis(NamedTuple):
@@ -142,3 +144,20 @@ def _forbid_the_end(log_probs: Tensor, is_early: Tensor) -> None:
     """Where it `is_early` [B,1], rule out the end token in `log_probs` [B,K,V], unless no other is left."""
     best_other = torch.maximum(log_probs[..., :EOS].amax(-1), log_probs[..., EOS + 1 :].amax(-1))
     log_probs[..., EOS].masked_fill_((best_other > -torch.inf) & is_early, -torch.inf)
+
+
+def forbidding(scoring: Scoring, prefix: Sequence[int], token: int) -> Constraint | None:
+    """The constraint under which `token` may not follow `prefix`, if there is one. For one sentence."""
+    if token == EOS:
+        return "min_length" if len(prefix) < scoring.min_lengths.item() else None
+    if not 0 < scoring.no_repeat_ngram <= len(prefix) or token not in prefix:
+        return None
+    tokens = torch.tensor([[prefix]], device=scoring.limits.device)
+    repeats = would_repeat(tokens, len(prefix), scoring.no_repeat_ngram, scoring.word_starts)
+    return "no_repeat_ngram" if token in tokens[repeats] else None
+
+
+def broken_by(scoring: Scoring, tokens: Sequence[int]) -> Constraint | None:
+    """The first constraint that keeps a search from writing `tokens` and then ending."""
+    found = (forbidding(scoring, tokens[:index], token) for index, token in enumerate([*tokens, EOS]))
+    return next(filter(None, found), None)

@@ -17,9 +17,9 @@ from torch import Tensor
 from tqdm import tqdm
 
 from seq2lab.core.atomic import retried
+from seq2lab.data import pictures as files
 from seq2lab.data.cache import cache_folder, file_digest, locked, writing_to
-from seq2lab.data.pictures import files
-from seq2lab.data.pictures.index import Picture
+from seq2lab.data.pictures import Picture
 from seq2lab.errors import UserError
 from seq2lab.sources import Source, SourceSpec, check_items
 from seq2lab.sources.backbone import Backbone

@@ -7,7 +7,7 @@ from contextlib import AbstractContextManager
 from dataclasses import replace
 from pathlib import Path
 
-from seq2lab.config.schema import RunPlan, read_settings
+from seq2lab.config.schema import RunPlan, read_plan
 from seq2lab.data.batching import Indices
 from seq2lab.data.prepare import prepare
 from seq2lab.errors import UserError
@@ -33,7 +33,7 @@ def validate_jobs(jobs: list[SweepJob], shape: Callable[[RunPlan], tuple[int, in
     checked = []
     for job in jobs:
         try:
-            plan = read_settings(job.config)
+            plan = read_plan(job.config)
             plan = plan.on(*shape(plan))
             with lightning_quiet(), torch_flags_for_training():
                 check_plan(plan, job.folder)

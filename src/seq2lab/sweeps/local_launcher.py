@@ -12,7 +12,7 @@ from dataclasses import replace
 
 import torch
 
-from seq2lab.config.schema import RunPlan, read_settings
+from seq2lab.config.schema import RunPlan, read_plan
 from seq2lab.core import gpus
 from seq2lab.errors import UserError
 from seq2lab.runs.folder import Busy
@@ -111,7 +111,7 @@ def _counted(number: int, noun: str) -> str:
 def gpus_wanted(job: SweepJob) -> int:
     """0 for a job that takes none, or whose hydra.job.env_set has chosen them."""
     try:
-        trainer = read_settings(job.config).trainer
+        trainer = read_plan(job.config).trainer
     except UserError:  # it will not start
         return 0
     return 0 if gpus.VISIBLE in job.environment or trainer.accelerator in ("cpu", "mps") else trainer.devices

@@ -9,7 +9,7 @@ import torch
 
 from seq2lab.accelerate import kernels, speed_up
 from seq2lab.config.job import Job
-from seq2lab.config.schema import read_settings
+from seq2lab.config.schema import read_plan
 from seq2lab.core.plugins import load_plugins
 from seq2lab.errors import UserError
 from seq2lab.inference.translator import Translation
@@ -34,7 +34,7 @@ log = logging.getLogger(__name__)
 def train(job: Job) -> dict[str, Any] | None:
     """Returns what result.json holds; None on further ranks, after fast_dev_run, or if a job had finished."""
     load_plugins(job.config.get("plugins", []))
-    plan = read_settings(job.config)
+    plan = read_plan(job.config)
     devices, nodes = distributed.launched_shape(plan.trainer.devices, plan.trainer.num_nodes)
     if job.why_alone and devices * nodes > 1:
         raise UserError(job.why_alone)
@@ -48,7 +48,7 @@ def train(job: Job) -> dict[str, Any] | None:
         if not (claimed := claim_folder(replace(job, config=plan.config), stack)):
             return None
         if claimed.config != plan.config:  # a job that SLURM has requeued goes on with its stored config
-            plan = read_settings(claimed.config)
+            plan = read_plan(claimed.config)
         signals = stack.enter_context(Signals())
         stack.enter_context(explain_errors(claimed, plan))
 

@@ -21,11 +21,11 @@ from seq2lab.analysis.comparison.runs import read_curve
 from seq2lab.analysis.comparison.scores import Scores
 from seq2lab.analysis.comparison.verdict import qualifications, verdict
 from seq2lab.analysis.lengths import Bucket, by_length
-from seq2lab.analysis.wording import described
 from seq2lab.data.languages import length
 from seq2lab.metrics.caveats import is_training_data
 from seq2lab.metrics.extracts import lead_label
 from seq2lab.metrics.significance import scores_of
+from seq2lab.report.sources import described
 
 FORMAT = 2
 EXAMPLES = 12

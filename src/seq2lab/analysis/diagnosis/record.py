@@ -18,13 +18,13 @@ from seq2lab.analysis.diagnosis.verdicts import VERDICTS, Followed, judge, outsc
 from seq2lab.analysis.evaluation import model_scorer
 from seq2lab.analysis.lengths import by_length
 from seq2lab.analysis.mix_ups import mix_ups, warn_of_mismatches
-from seq2lab.analysis.wording import described
 from seq2lab.data.lines import clean
 from seq2lab.errors import UserError
 from seq2lab.inference.translator import Translation, Translator
 from seq2lab.metrics.base import Statistics
 from seq2lab.metrics.scorer import Scorer
 from seq2lab.metrics.significance import p_value
+from seq2lab.report.sources import described
 from seq2lab.search.options import BATCH_SIZE, Budget, Options, choose_options
 from seq2lab.settings import check
 

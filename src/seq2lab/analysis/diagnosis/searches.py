@@ -9,7 +9,6 @@ import torch
 from torch import Tensor
 from tqdm import tqdm
 
-from seq2lab.analysis.constraints import broken_by
 from seq2lab.analysis.diagnosis.verdicts import Followed
 from seq2lab.data.lines import clean
 from seq2lab.data.tokenizer import EOS, PAD, UNK
@@ -20,7 +19,7 @@ from seq2lab.search.exact import exact_search
 from seq2lab.search.finished import Finished
 from seq2lab.search.forced import force
 from seq2lab.search.options import STARTING_BEAM_WITH_PENALTY, Options
-from seq2lab.search.scoring import Hypothesis, Scoring, divisor
+from seq2lab.search.scoring import Hypothesis, Scoring, broken_by, divisor
 from seq2lab.search.stepper import Stepper
 
 T = TypeVar("T")

@@ -5,8 +5,8 @@ Two texts may outscore an output: its reference, and the `best` that exact searc
 
 from typing import Any, NamedTuple
 
-from seq2lab.analysis.constraints import Constraint
 from seq2lab.inference.translator import Translation
+from seq2lab.search.scoring import Constraint
 
 VERDICTS = ("right", "search error", "model error", "undecided")
 # The same text scores a little differently in another batch, so a smaller lead does not count.

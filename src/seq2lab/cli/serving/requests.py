@@ -10,7 +10,7 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any, NamedTuple
 
-from seq2lab.data.pictures.files import check_picture, open_picture
+from seq2lab.data.pictures import check_picture, open_picture
 from seq2lab.errors import UserError, suggest
 from seq2lab.inference.translator import Translator
 from seq2lab.search.stopping import stop_if_unwanted

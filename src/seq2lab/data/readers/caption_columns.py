@@ -8,7 +8,7 @@ from itertools import chain, islice
 
 from seq2lab.data.languages import length
 from seq2lab.data.lines import BOM, clean, printable
-from seq2lab.data.pictures.files import SUFFIXES
+from seq2lab.data.pictures import SUFFIXES
 from seq2lab.data.readers.cells import items, kinds_of, shown
 from seq2lab.data.readers.grid import TITLE_ROWS
 from seq2lab.data.readers.layout import PairMaker, Several

@@ -1,4 +1,4 @@
-"""Picture files as people have them, decoded to upright RGB by Pillow."""
+"""Picture files, decoded to upright RGB by Pillow, and known by their content whatever their names."""
 
 import os
 import re
@@ -6,16 +6,18 @@ import stat
 import struct
 import threading
 import warnings
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager, nullcontext, suppress
 from pathlib import Path
-from typing import BinaryIO, cast
+from typing import BinaryIO, NamedTuple, cast
 
 import numpy as np
 from numpy.typing import NDArray
 from PIL import ExifTags, Image, ImageOps
 
-from seq2lab.data.lines import printable
+from seq2lab.data.cache import file_digest
+from seq2lab.data.lines import clean, printable
+from seq2lab.data.pairs import Pair, progress
 from seq2lab.errors import UserError
 
 MAX_PIXELS = 120_000_000
@@ -37,6 +39,8 @@ _DECODING_ERRORS = (OSError, SyntaxError, ValueError, TypeError, EOFError, Runti
 _HEADROOM = 2  # averaging whole blocks of pixels stops at this multiple of the size; bicubic does the rest
 _BAND_PIXELS = 1 << 20  # converted to RGB at a time
 _WARNINGS = threading.Lock()  # catch_warnings changes a global, and pictures may be read in threads
+
+_MOST_NAMED = 5
 
 
 def is_picture_name(path: Path) -> bool:
@@ -177,3 +181,56 @@ def _quietly() -> Iterator[None]:
     with _WARNINGS, warnings.catch_warnings():
         warnings.simplefilter("ignore")
         yield
+
+
+class Picture(NamedTuple):
+    """A picture's file, and the SHA-256 of its bytes."""
+
+    path: Path
+    digest: str
+
+    @classmethod
+    def at(cls, path: Path) -> "Picture":
+        check_picture(path)
+        return cls(path, file_digest(path))
+
+
+class Pictures(list[Picture]):
+    """The picture of each training pair. All have one length, so batches are sorted by caption alone."""
+
+    @property
+    def lengths(self) -> NDArray[np.int64]:
+        return np.zeros(len(self), dtype=np.int64)
+
+
+class ImageIndex:
+    """Its `pairs` have digests in place of paths, and so are split and compared as if they were words."""
+
+    def __init__(self, splits: Mapping[str, Iterable[Pair]]) -> None:
+        given = {name: list(pairs) for name, pairs in splits.items()}
+        by_path = _identify([pair.source for pairs in given.values() for pair in pairs if clean(pair.target)])
+        self.by_digest = {picture.digest: picture for picture in reversed(by_path.values())}
+        # A picture without any caption cannot be scored. In training it stays, to be counted as blank.
+        digests = {path: picture.digest for path, picture in by_path.items()}
+        self.pairs: dict[str, list[Pair]] = {}
+        for name, pairs in given.items():
+            kept = (pair for pair in pairs if name == "train" or clean(pair.target))
+            self.pairs[name] = [pair._replace(source=digests.get(pair.source, "")) for pair in kept]
+
+    def with_paths(self, pairs: Iterable[Pair]) -> list[Pair]:
+        return [pair._replace(source=str(self.by_digest[pair.source].path)) for pair in pairs]
+
+
+def _identify(paths: list[str]) -> dict[str, Picture]:
+    """Several faults are named at once, so that one attempt shows whether a file or the folder is wrong."""
+    found, faults, distinct = {}, [], dict.fromkeys(paths)
+    for path in progress(distinct, "Checking pictures", len(distinct), unit="pictures"):
+        try:
+            found[path] = Picture.at(Path(path))
+        except UserError as fault:
+            faults.append(str(fault))
+    if faults:
+        count = f"{len(faults):,} of the corpus's {len(distinct):,} pictures cannot be read."
+        remedy = "Mend them, or remove their captions." if found else "Name their folder with data.images."
+        raise UserError("\n".join([f"{count} {remedy}", *faults[:_MOST_NAMED]]))
+    return found

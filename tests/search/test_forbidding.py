@@ -2,8 +2,7 @@ from random import Random
 
 import torch
 
-from seq2lab.analysis.constraints import forbidding
-from seq2lab.search.scoring import Scoring
+from seq2lab.search.scoring import Scoring, forbidding
 
 
 def test_the_reasons_cover_what_the_search_rules_out():
