@@ -151,6 +151,24 @@ def test_a_service_that_never_answers_means_offline(tmp_path, server, caplog, mo
     assert read_run(tmp_path / "run").curve("train/loss") == [(1, 1)]
 
 
+def test_a_table_does_not_wait_for_a_silent_service(tmp_path, server, caplog, monkeypatch):
+    monkeypatch.setenv("WANDB_API_KEY", KEY)
+    run = start(tmp_path / "run", seconds=5)  # a wait would end with the watchdog's kill
+    server.answering.clear()
+    at(1, run).log_samples(SampleTable(COLUMNS, [("a", "b", "c")]), [])
+    assert run.session._core.poll() is None and not run.failure
+    server.answering.set()
+    run.finish({}, exit_code=0)
+    assert read_run(tmp_path / "run").tables[0]["data"] == [["a", "b", "c"]]
+
+
+def test_the_programs_path_stays_on_the_machine(tmp_path, server, monkeypatch):
+    monkeypatch.setenv("WANDB_API_KEY", KEY)
+    monkeypatch.setitem(sys.modules, "__main__", SimpleNamespace(__spec__=None, __file__="/secret/train.py"))
+    start(tmp_path / "run").finish({}, exit_code=0)
+    assert server.runs and b"secret" not in received(server)
+
+
 def test_the_limits_add_up_to_those_that_are_promised():
     assert wandb_run.OPEN_SECONDS + max(wandb_run.OPEN_SECONDS / 2, wandb_session.GRACE_SECONDS) < 10
     assert wandb_run.OPEN_SECONDS + WandbRun.finish_seconds + wandb_session.GRACE_SECONDS < 30
@@ -215,7 +233,7 @@ def test_an_agents_run_joins_its_sweep_and_keeps_its_names_when_resumed(tmp_path
         for name, value in (agent | {"API_KEY": KEY, "SERVICE": "the agent's own"}).items():
             patch.setenv(f"WANDB_{name}", value)
         run = start(tmp_path / "run", project="ignored")
-        server.answers.clear()  # The table will fail, which must not cost the sweep its score.
+        server.refuses = "mutation CreateArtifact"  # the table, which must not cost the sweep its score
         at(1, run).log_metrics({"val/best_bleu": 12.5})
         at(1, run).log_samples(SampleTable(COLUMNS, [("Hi", "Salut", "Salut")]), [])
         run.finish({}, exit_code=0)

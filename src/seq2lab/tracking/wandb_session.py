@@ -19,9 +19,10 @@ ENVIRONMENT = {"WANDB_ERROR_REPORTING": "false", "WANDB_SILENT": "true"}
 GRACE_SECONDS = 3.0  # beyond W&B's own time limits, which fail if its process, wandb-core, hangs
 SETTINGS: dict[str, Any] = {"console": "off", "silent": True, "symlink": False, "use_dot_wandb": False}
 SETTINGS |= {"save_code": False, "finish_timeout_raises": True, "stop_fn": lambda: None}  # or it sends Ctrl-C
-# By default, W&B records the command line, the folders, the host, the git state and the packages.
+# By default, W&B records the program's path, the command line, the folders, the host, git and packages.
 NO_METADATA = {"x_disable_meta": True, "x_save_requirements": False, "host": "", "docker": ""}
 NO_METADATA |= {"disable_git": True, "disable_job_creation": True, "sagemaker_disable": True}
+NO_METADATA |= {"program": "seq2lab"}
 NO_MONITOR = {"x_disable_stats": True, "x_disable_machine_info": True}  # it may ask a cloud's metadata server
 
 Action = Callable[[Any], object]  # does something with W&B's run
@@ -58,6 +59,9 @@ class Session:
             self.run = run
             if run._interface:  # All that is logged passes through this, also from a user's callback.
                 run._interface._publish = self._guarded(seconds)(run._interface._publish)
+            if options["mode"] == "online":  # Or logging a table would wait for the service, for these two.
+                run._public_api()
+                run._assert_can_log_artifact = lambda _: None
             run.define_metric(STEP)
             run.define_metric("*", step_metric=STEP)
         return self._problem
