@@ -121,12 +121,12 @@ class Searcher(LoadedModel):
         """Whether each text's reference has more tokens than `search` may write with these `options`."""
         chosen = choose_options({name: options.get(name) for name in OPTIONS}, self.model.spec.search)
         source, tokenizer = self.model.source, self.model.target_tokenizer
-        targets, beyond = tokenizer.encode([*map(tokenizer.normalise, references)]), []
-        for text, tokens in zip(texts, targets, strict=True):
+        room = {}
+        for text in dict.fromkeys(texts):  # a picture comes with each of its captions, and is read once
             sentences = self.sentences(text) if chosen.split_sentences else source.normalise([text])
-            limits = self._limits(source.read(sentences), chosen)
-            beyond.append(len(tokens) > sum(limit - 1 for limit in limits))
-        return beyond
+            room[text] = sum(limit - 1 for limit in self._limits(source.read(sentences), chosen))
+        targets = tokenizer.encode([*map(tokenizer.normalise, references)])
+        return [len(tokens) > room[text] for text, tokens in zip(texts, targets, strict=True)]
 
     def scoring(
         self, sources: Sequence[Any], options: Options, prefixes: Sequence[list[int]] = ()
