@@ -63,7 +63,7 @@ class Samples(Callback):
         translator, translation = Translator(self.search.model), self.search.by_source[source]
         tokens = translation.tokens
         if translation.sentences > 1:
-            source, tokens = translator.first_sentence(source)
+            source, tokens = translator.sentences(source)[0], translation.parts[0]
         if not (found := translator.attention_map(source, tokens)):
             return None
         path = self.folder / f"line-{line}-step-{step:08d}.png"
