@@ -2,7 +2,7 @@
 
 spec.json            format version, the network's settings, languages, defaults of the search
 weights.safetensors  the weights. Its header has a checksum that ties them to the settings and the
-                     tokenizers and, from format 4 on, what they compute for a fixed input (probe.py)
+                     tokenizers and, from format 4 on, what they compute for a fixed input (fingerprint.py)
 target.spm           the SentencePiece models
 source.spm           only for text
 backbone/            only for a pretrained encoder of pictures: a copy of its files
@@ -30,7 +30,7 @@ from seq2lab.data.cache import file_digest
 from seq2lab.data.overlap import set_digest
 from seq2lab.data.tokenizer import Tokenizer
 from seq2lab.errors import UserError
-from seq2lab.inference.probe import agree, fixed_conditions, probe, repeatable_probe
+from seq2lab.inference.fingerprint import agree, fingerprint, fixed_conditions, repeatable_fingerprint
 from seq2lab.models.build import build_network
 from seq2lab.models.picture_encoders import PictureEncoder
 from seq2lab.models.seq2seq import Seq2Seq
@@ -140,7 +140,7 @@ def save_weights(model: Model, path: Path) -> None:
         described = _described(build, weights)
         for name in sorted(_own_classes(model.network) - _own_classes(described)):
             _warn_once(f"The saved model lacks your {name}. Put it in place in a part's constructor.")
-        computed = _probe_copy(repeatable_probe, build, weights)
+        computed = _run_on_copy(repeatable_fingerprint, build, weights)
     except Exception as error:  # a user's part may need a GPU or longer sentences, and is saved all the same
         _warn_once(
             f"The saved model cannot notice later edits to its code. A trial on the CPU gave {error!r}."
@@ -175,7 +175,7 @@ def load_model(path: Path, weights_file: Path | None = None) -> Model:
         ) from None
     try:  # apart from the above, so that an error in a user's part keeps its traceback
         _described(build, weights)
-        is_unchanged = not numbers or agree(computed, _probe_copy(probe, build, weights))
+        is_unchanged = not numbers or agree(computed, _run_on_copy(fingerprint, build, weights))
         model = build()
     except UserError as error:
         raise UserError(f"Cannot load {folder}. {error}") from None
@@ -223,10 +223,10 @@ def _own_classes(network: Seq2Seq) -> set[str]:
     return {each.__name__ for each in classes if not each.__module__.startswith("seq2lab.")}
 
 
-def _probe_copy(
+def _run_on_copy(
     run: Callable[[Seq2Seq, int, int], Tensor], build: Callable[[], Model], weights: Mapping[str, Tensor]
 ) -> Tensor:
-    """Probe a new, plain network with these weights. The one in use may have hooks, caches and fast paths."""
+    """`run` a new, plain network with these weights. The one in use may have hooks and fast paths."""
     with fixed_conditions():
         with _Uninitialised():
             copy = build()

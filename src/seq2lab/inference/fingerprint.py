@@ -31,7 +31,7 @@ def fixed_conditions() -> Iterator[None]:
 
 
 @torch.no_grad()
-def probe(network: Seq2Seq, source_vocab_size: int, target_vocab_size: int) -> Tensor:
+def fingerprint(network: Seq2Seq, source_vocab_size: int, target_vocab_size: int) -> Tensor:
     """At each target position: the log-probabilities of the given token and of the best one, and the
     attention's first and largest weight. This changes `network`, so give it a copy."""
     if isinstance(network.encoder, PictureEncoder):
@@ -46,12 +46,12 @@ def probe(network: Seq2Seq, source_vocab_size: int, target_vocab_size: int) -> T
 
 
 @torch.no_grad()
-def repeatable_probe(network: Seq2Seq, source_vocab_size: int, target_vocab_size: int) -> Tensor:
-    """`probe`, or an error if chance or another processor's rounding could change the result."""
-    found = probe(network, source_vocab_size, target_vocab_size)
+def repeatable_fingerprint(network: Seq2Seq, source_vocab_size: int, target_vocab_size: int) -> Tensor:
+    """`fingerprint`, or an error if chance or another processor's rounding could change the result."""
+    found = fingerprint(network, source_vocab_size, target_vocab_size)
     for weight in network.parameters():
         weight.mul_(1 + 2**-22)
-    if not agree(found, probe(network, source_vocab_size, target_vocab_size), TOLERANCE / 4):
+    if not agree(found, fingerprint(network, source_vocab_size, target_vocab_size), TOLERANCE / 4):
         raise ValueError("its output depends on chance or on rounding")
     return found
 
