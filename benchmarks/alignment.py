@@ -11,8 +11,9 @@ from pathlib import Path
 
 import yaml
 
-from seq2lab.analysis.alignment import Link, Links, align, format_links, read_side, score_links
+from seq2lab.analysis.alignment import align, score_links
 from seq2lab.data.datasets.phrasebook import Example, generate
+from seq2lab.data.links import Link, Links, format_links, read_side
 from seq2lab.errors import UserError
 from seq2lab.inference.translator import Translator
 

@@ -4,16 +4,9 @@ import tracemalloc
 import numpy as np
 import pytest
 
-from seq2lab.analysis.alignment import (
-    Links,
-    Side,
-    link_words,
-    parse_links,
-    read_side,
-    score_links,
-    split_words,
-)
+from seq2lab.analysis.alignment import link_words, score_links
 from seq2lab.data.languages import length
+from seq2lab.data.links import Links, Side, parse_links, read_side, split_words
 from seq2lab.data.vocabulary import learn_tokenizer
 from seq2lab.errors import UserError
 

@@ -1,72 +1,21 @@
-"""Word links: from attention, in files of the Pharaoh format, and their error rate (Och and Ney 2003)."""
+"""Word links from attention, and their error rate (Och and Ney 2003)."""
 
-import logging
-from collections.abc import Collection, Iterable, Sequence
-from itertools import chain, islice
+from collections.abc import Collection, Sequence
 from typing import NamedTuple
 
 import numpy as np
-import regex
 import torch
 from numpy.typing import NDArray
 from tqdm import tqdm
 
 from seq2lab.accelerate import weights_reused
-from seq2lab.data.languages import UNSPACED
-from seq2lab.data.lines import clean, printable
-from seq2lab.data.tokenizer import SourceEncoding, Tokenizer
+from seq2lab.data.links import Link, Links, Side
 from seq2lab.errors import UserError
 from seq2lab.inference.translator import Translator
 from seq2lab.search.batches import BATCH_BUDGET, in_batches
 
-log = logging.getLogger(__name__)
-
-Link = tuple[int, int]  # a source word and a target word, counted from 0
-Size = tuple[int, int]  # the words of a source and of its target
-
 # In a sentence, and in a batch: the concat score may hold T * S vectors for each pair.
 MAX_TOKENS = 1000
-
-_WORD = regex.compile(r"\S+")
-_WORD_OR_CHARACTER = regex.compile(rf"[{UNSPACED}]\p{{M}}*|[^\s{UNSPACED}]+")
-_LINK = regex.compile(r"(\d{1,6})([-pP?])(\d{1,6})")
-
-
-class Side(NamedTuple):
-    """One sentence of a pair, in tokens and in words."""
-
-    tokens: list[int]
-    words: list[str]
-    owners: list[list[int]]  # for each token, the words that it is part of
-
-
-def split_words(text: str, by_character: bool = False) -> list[str]:
-    """The words that links count. Any space divides words, a no-break space too, as in `str.split`."""
-    return (_WORD_OR_CHARACTER if by_character else _WORD).findall(clean(text))
-
-
-def read_side(
-    text: str, tokenizer: Tokenizer, by_character: bool = False, max_tokens: int | None = None
-) -> Side:
-    """Of a document, the model reads only the first `max_tokens`. The words after them are left out."""
-    encoding = SourceEncoding(max_tokens)
-    read = encoding.text(tokenizer.normalise(text))
-    [tokens] = encoding.rows(tokenizer, [read])
-    words = split_words(text, by_character)
-    letters_of = (index for index, word in enumerate(words) for _ in tokenizer.normalise(word))
-    word_of_letter = list(islice(letters_of, len(read)))
-    owners: list[list[int]] = []
-    done = 0
-    for label in tokenizer.spell(read, tokens):
-        letters = len("".join(label.split()))
-        if label or not owners:
-            # A token that is only a space belongs to the next word.
-            owners.append(sorted(set(word_of_letter[done : done + max(letters, 1)])))
-        else:  # a further byte of the same character
-            owners.append(owners[-1])
-        done += letters
-    last = max(chain(*owners), default=-1)
-    return Side(tokens, words[: last + 1] if max_tokens else words, owners)
 
 
 def link_words(weights: NDArray[np.float32], source: Side, target: Side) -> list[Link]:
@@ -118,23 +67,12 @@ def align(translator: Translator, pairs: Sequence[tuple[Side, Side]]) -> list[li
     return [found.get(index, []) for index in range(len(pairs))]
 
 
-class Links(NamedTuple):
-    """The links of one sentence pair."""
-
-    sure: frozenset[Link]
-    possible: frozenset[Link]  # the sure ones too
-
-
 class AlignmentScores(NamedTuple):
     """Each from 0 to 1. `aer` is the alignment error rate."""
 
     precision: float
     recall: float
     aer: float
-
-
-def format_links(links: Iterable[Link]) -> str:
-    return " ".join(f"{source}-{target}" for source, target in links)
 
 
 def score_links(found: Sequence[Collection[Link]], gold: Sequence[Links]) -> AlignmentScores:
@@ -147,64 +85,3 @@ def score_links(found: Sequence[Collection[Link]], gold: Sequence[Links]) -> Ali
     possible = sum(len(links.possible.intersection(ours)) for ours, links in pairs)
     aer = 1 - (sure + possible) / (proposed + needed)
     return AlignmentScores(precision=possible / max(proposed, 1), recall=sure / needed, aer=aer)
-
-
-def parse_links(
-    lines: Sequence[str], *, name: str, base: int | None, option: str, sizes: Sequence[Size] | None
-) -> list[Links]:
-    """The links on each line of the file `name`, counted from 0.
-
-    `base` is the number of the file's first word, as given with `option`. Without it the file must show
-    its base, since links that are all one word off still give a plausible score.
-    """
-    parsed = [_parse_line(line, f"{name}, line {number}") for number, line in enumerate(lines, 1)]
-    if base is None:
-        base = _evident_base(parsed, sizes, name, option)
-    for row, links in enumerate(parsed):
-        where = f"{name}, line {row + 1}"
-        for i, j in sorted(links.possible):
-            if min(i, j) < base:
-                raise UserError(
-                    f"{where} has an index 0, but {option} is 1. "
-                    f"Give {option} 0 or, if 0 stands for no word, remove such links."
-                )
-            if sizes and (i - base >= sizes[row][0] or j - base >= sizes[row][1]):
-                raise UserError(
-                    f"{where} links words {i} and {j}, counted from {base}, but the source has "
-                    f"{sizes[row][0]} words and the target {sizes[row][1]}. Check {option}, that the "
-                    "source's word comes first, and that spaces divide the texts into the same words."
-                )
-    return [Links(*(frozenset((i - base, j - base) for i, j in kind) for kind in links)) for links in parsed]
-
-
-def _parse_line(line: str, where: str) -> Links:
-    sure, possible = set(), set()
-    for field in clean(line).split():
-        if not (match := _LINK.fullmatch(field)):
-            raise UserError(
-                f"{where} has '{printable(field[:30])}', which is no link. "
-                "Write links as 1-2 (sure) or 1p2 (possible), with spaces between them."
-            )
-        link = int(match[1]), int(match[3])
-        possible.add(link)
-        if match[2] == "-":
-            sure.add(link)
-    return Links(frozenset(sure), frozenset(possible))
-
-
-def _evident_base(parsed: Sequence[Links], sizes: Sequence[Size] | None, name: str, option: str) -> int:
-    """An index 0 shows that words are counted from 0, and one equal to the length that they are from 1."""
-    links = [(row, link) for row, line in enumerate(parsed) for link in line.possible]
-    if not links:
-        return 0
-    for row, link in links:
-        if 0 in link:
-            log.info("%s counts words from 0: line %d has an index 0.", name, row + 1)
-            return 0
-    for row, (i, j) in links:
-        if sizes and (i == sizes[row][0] or j == sizes[row][1]):
-            log.info("%s counts words from 1: line %d has an index equal to the length.", name, row + 1)
-            return 1
-    raise UserError(
-        f"{name} has no index 0, so it may count words from 1. Say so with {option} 1, or give {option} 0."
-    )

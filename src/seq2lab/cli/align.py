@@ -14,11 +14,12 @@ import json
 import logging
 from pathlib import Path
 
-from seq2lab.analysis.alignment import align, format_links, parse_links, read_side, score_links, split_words
+from seq2lab.analysis.alignment import align, score_links
 from seq2lab.cli import options as shared
 from seq2lab.data.kinds import MAX_DOCUMENT_CHARS
 from seq2lab.data.languages import is_unsegmented
 from seq2lab.data.lines import read_parallel
+from seq2lab.data.links import format_links, parse_links, read_side, split_words
 from seq2lab.errors import UserError
 from seq2lab.inference.translator import Translator
 
