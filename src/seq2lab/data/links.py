@@ -36,12 +36,20 @@ def split_words(text: str, by_character: bool = False) -> list[str]:
 
 
 def read_side(
-    text: str, tokenizer: Tokenizer, by_character: bool = False, max_tokens: int | None = None
+    text: str,
+    tokenizer: Tokenizer,
+    by_character: bool = False,
+    max_tokens: int | None = None,
+    tokens: list[int] | None = None,
 ) -> Side:
-    """Of a document, the model reads only the first `max_tokens`. The words after them are left out."""
+    """`text` in its usual tokens, or in the given `tokens` that spell it.
+
+    Of a document, the model reads only the first `max_tokens`. The words after them are left out.
+    """
     encoding = SourceEncoding(max_tokens)
     read = encoding.text(tokenizer.normalise(text))
-    [tokens] = encoding.rows(tokenizer, [read])
+    if tokens is None:
+        [tokens] = encoding.rows(tokenizer, [read])
     words = split_words(text, by_character)
     letters_of = (index for index, word in enumerate(words) for _ in tokenizer.normalise(word))
     word_of_letter = list(islice(letters_of, len(read)))
@@ -78,7 +86,7 @@ def parse_links(
     `base` is the number of the file's first word, as given with `option`. Without it the file must show
     its base, since links that are all one word off still give a plausible score.
     """
-    parsed = [_parse_line(line, f"{name}, line {number}") for number, line in enumerate(lines, 1)]
+    parsed = [parse_line(line, f"{name}, line {number}") for number, line in enumerate(lines, 1)]
     if base is None:
         base = _evident_base(parsed, sizes, name, option)
     for row, links in enumerate(parsed):
@@ -98,7 +106,8 @@ def parse_links(
     return [Links(*(frozenset((i - base, j - base) for i, j in kind) for kind in links)) for links in parsed]
 
 
-def _parse_line(line: str, where: str) -> Links:
+def parse_line(line: str, where: str) -> Links:
+    """The links as they are written. `where` names the line in a message."""
     sure, possible = set(), set()
     for field in clean(line).split():
         if not (match := _LINK.fullmatch(field)):
