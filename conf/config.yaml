@@ -36,6 +36,8 @@ model:
   share_embeddings: false  # one vocabulary and one table for the source and the target
   reverse_source: false  # read the source from right to left
   context_gate: false  # a recurrent decoder scales the context by a learnt gate
+  normaliser: softmax  # turns every attention's scores into weights; sparsemax and entmax15 give exact zeros
+  self_attention: multihead  # of a Transformer: a registered subclass of MultiheadAttention
   word_dropout: 0.0  # share of tokens that training reads as zero, on both sides
 
 loss:

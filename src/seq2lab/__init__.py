@@ -15,6 +15,8 @@ _MODULES = {
     "register": "core.registry",
     "check": "api.contract",
     "Attention": "models.attention",
+    "MultiheadAttention": "models.multihead",
+    "intervene": "models.interventions",
     "Encoder": "models.encoders",
     "PictureEncoder": "models.picture_encoders",
     "Encoded": "models.encoders",

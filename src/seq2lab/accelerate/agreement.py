@@ -19,6 +19,7 @@ from torch.nn.modules import module as everywhere
 
 from seq2lab.core import fast_paths
 from seq2lab.models.multihead import Heads
+from seq2lab.models.normalisers import Normalising, Softmax
 
 TOLERANCE = 2e-5  # of a tensor's norm
 Draw = Callable[..., Tensor]  # gives a random input of a shape, whose gradient is compared too
@@ -118,6 +119,18 @@ def is_stock(module: nn.Module, kind: type[nn.Module]) -> bool:
     return (own is kind or _FAST_CLASSES.get((own, kind)) is own) and not is_watched(module)
 
 
+def is_softmax(attention: Normalising) -> bool:
+    """Whether a kernel may do the work of `normalise`. Interventions and hooks may come at any time."""
+    return attention.is_plain and "normalise" not in vars(attention) and not is_watched(attention.normaliser)
+
+
+def require_smooth_softmax(attention: Normalising) -> None:
+    """For a probe of a path that does the work of `normalise`."""
+    names = "normaliser", "intervention", "where", "inf"
+    if not all(fast_paths.can_be_probed(each, names) for each in (attention.normalise, Softmax.forward)):
+        raise TypeError("the weights are not simply a softmax")
+
+
 def is_torchs_own(layer: nn.Module, kind: type[nn.Module]) -> bool:
     """For a layer of torch's, which needs no probe unless its `forward` has been replaced."""
     defined_in = getattr(kind.forward, "__globals__", {}).get("__name__")
@@ -163,7 +176,7 @@ def _probed(path: FastPath, module: nn.Module, kind: type[nn.Module]) -> list[Te
 
 def _new(kind: type[nn.Module]) -> nn.Module:
     module = kind.__new__(kind)
-    nn.Module.__init__(module)
+    (Normalising if isinstance(module, Normalising) else nn.Module).__init__(module)  # type: ignore[arg-type]
     return module
 
 

@@ -6,7 +6,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from seq2lab.accelerate.agreement import Draw, FastPath, is_watched
+from seq2lab.accelerate.agreement import Draw, FastPath, is_softmax, is_watched, require_smooth_softmax
 from seq2lab.models.multihead import Heads, MultiheadAttention, Past
 
 
@@ -25,14 +25,17 @@ class FusedMultiheadAttention(MultiheadAttention):
 
 def is_usual(attention: MultiheadAttention) -> bool:
     """A hook may be added, or `attend` replaced, on a module that already has its fast class."""
-    return "attend" not in attention.__dict__ and not is_watched(attention)
+    return "attend" not in attention.__dict__ and not is_watched(attention) and is_softmax(attention)
 
 
 def _probe(real: MultiheadAttention, small: MultiheadAttention, draw: Draw) -> list[Tensor]:
+    require_smooth_softmax(real)
     small.heads, small.W_q, small.W_o = 2, nn.Linear(6, 6), nn.Linear(6, 6)
     allowed = torch.rand(3, 1, 4, 5) < torch.linspace(1, 0.5, 5)
     return [small(draw(3, 4, 6), Heads(draw(3, 2, 5, 3), draw(3, 2, 5, 3)), allowed, False)[0]]
 
 
-NAMES: tuple[Any, ...] = ("attend", "keys", "values", "W_q", "_split", "_join", "shape", "where", "inf", -0.5)
-SDPA = FastPath("sdpa", MultiheadAttention, FusedMultiheadAttention, ("attend", "forward"), NAMES, _probe)
+NAMES: tuple[Any, ...] = ("attend", "keys", "values", "W_q", "_split", "_join", "shape", "normalise", -0.5)
+SDPA = FastPath(
+    "sdpa", MultiheadAttention, FusedMultiheadAttention, ("attend", "forward"), NAMES, _probe, is_softmax
+)

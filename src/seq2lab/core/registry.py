@@ -1,4 +1,4 @@
-"""The names of attentions, encoders, decoders, output layers and metrics, whoever defines them.
+"""The names of attentions, encoders, decoders, output layers, normalisers and metrics, whoever defines them.
 
 A part is built in, or comes from a plugin file, or from a package's entry point in the group `seq2lab.KIND`.
 """
@@ -18,7 +18,8 @@ T = TypeVar("T", bound=type)
 
 NETWORK_KINDS = ("encoder", "attention", "decoder", "output")
 # Importing these modules registers the built-in parts of each kind.
-_BUILT_IN = dict.fromkeys(NETWORK_KINDS, "seq2lab.models.build") | {"metric": "seq2lab.metrics.scorer"}
+_BUILT_IN = dict.fromkeys([*NETWORK_KINDS, "normaliser"], "seq2lab.models.build")
+_BUILT_IN["metric"] = "seq2lab.metrics.scorer"
 
 
 class Part(NamedTuple):

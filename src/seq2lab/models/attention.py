@@ -11,6 +11,7 @@ from torch import Tensor, nn
 from seq2lab.core.registry import register
 from seq2lab.errors import UserError
 from seq2lab.models.encoders import Encoded
+from seq2lab.models.normalisers import Normalising
 from seq2lab.settings import Width
 
 
@@ -23,7 +24,7 @@ class Memory(NamedTuple):
     summary: Tensor  # [B,D]
 
 
-class Attention(nn.Module):
+class Attention(Normalising):
     """The base class masks, normalises and sums. Most variants write only `score`, and perhaps `keys`.
 
     A constructor may ask for the keywords `query_size` and `state_size`; its other keywords are settings.
@@ -48,8 +49,7 @@ class Attention(nn.Module):
         self, query: Tensor, memory: Memory, carry: Tensor | None
     ) -> tuple[Tensor, Tensor | None, Tensor | None]:
         """One step: the context [B,Q,D], the weights [B,Q,S] and the next carry [B·Q,...]."""
-        scores = self.score(query, memory.keys)
-        weights = torch.where(memory.mask[:, None], scores, -torch.inf).softmax(-1)
+        weights = self.normalise(self.score(query, memory.keys), memory.mask[:, None])
         return weights @ memory.states, weights, carry
 
     def forward(

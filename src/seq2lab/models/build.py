@@ -8,6 +8,8 @@ from collections.abc import Mapping
 from functools import partial
 from typing import Any
 
+from torch import nn
+
 from seq2lab.core.registry import lookup, names
 from seq2lab.errors import UserError
 from seq2lab.models import copy, coverage, local, picture_encoders, transformer  # noqa: F401 (they register)
@@ -15,15 +17,18 @@ from seq2lab.models.attention import NoAttention
 from seq2lab.models.decoders import PlainDecoder
 from seq2lab.models.embedding import Embedding
 from seq2lab.models.gate import GatedAttention
+from seq2lab.models.multihead import MultiheadAttention
+from seq2lab.models.normalisers import Normalising
+from seq2lab.models.output import Emitted
 from seq2lab.models.seq2seq import Seq2Seq
 from seq2lab.settings import Rate, Width, check, construct, keywords_of, split_name
 
 DEFAULT_OUTPUT = {"name": "softmax"}
 # The keywords that the builder gives to a constructor that asks for them.
 GIVEN = {
-    "encoder": ("embedding", "reverse_source", "feature_size"),
+    "encoder": ("embedding", "reverse_source", "feature_size", "new_self_attention"),
     "attention": ("query_size", "state_size"),
-    "decoder": ("embedding", "state_size", "attention", "new_attention"),
+    "decoder": ("embedding", "state_size", "attention", "new_attention", "new_self_attention", "new_output"),
     "output": ("embedding", "tie_embeddings", "feature_size", "vocab_size"),
 }
 
@@ -51,6 +56,8 @@ def _assemble(
     reverse_source: bool = False,
     word_dropout: Rate = 0.0,
     context_gate: bool = False,
+    normaliser: Any = "softmax",
+    self_attention: Any = "multihead",
 ) -> Seq2Seq:
     decoder_name, settings = split_name(decoder, "model.decoder")
     _check_pairing(decoder_name, split_name(attention, "model.attention")[0])
@@ -59,22 +66,68 @@ def _assemble(
     )
     embedding = new_embedding(source_size)
     given: dict[str, Any] = {"embedding": embedding, "feature_size": source_size}
+    given["new_self_attention"] = new_self_attention = partial(_new_self_attention, self_attention)
     encoder = _build("encoder", encoder, reverse_source=reverse_source, **given)
 
-    given = {"state_size": encoder.size}
+    given = {"state_size": encoder.size, "new_self_attention": new_self_attention}
     query_size = check(settings.get("hidden_size", encoder.size), Width, "model.decoder.hidden_size")
-    new_attention = partial(_build, "attention", attention, query_size=query_size, **given)
+    new_attention = partial(_new_attention, attention, query_size=query_size, state_size=encoder.size)
     decoder_class = lookup("decoder", decoder_name).cls
     if "attention" in keywords_of(decoder_class):
-        given["attention"] = GatedAttention(new_attention(), query_size) if context_gate else new_attention()
+        given["attention"] = new_attention(gated=context_gate)
     if context_gate and (issubclass(decoder_class, PlainDecoder) or "attention" not in given):
         raise UserError(f"The {decoder_name} decoder has no context to gate. Set model.context_gate=false.")
     embedding = embedding if share_embeddings else new_embedding(target_vocab_size)
-    decoder = _build("decoder", decoder, embedding=embedding, new_attention=new_attention, **given)
+    new_output = partial(
+        _build,
+        "output",
+        output,
+        embedding=embedding,
+        tie_embeddings=tie_embeddings,
+        vocab_size=target_vocab_size,
+    )
+    given |= {"embedding": embedding, "new_attention": new_attention, "new_output": new_output}
+    decoder = _build("decoder", decoder, **given)
 
-    given = {"feature_size": decoder.size, "vocab_size": target_vocab_size}
-    output = _build("output", output, embedding=embedding, tie_embeddings=tie_embeddings, **given)
-    return Seq2Seq(encoder, decoder, output)
+    emits = "new_output" in keywords_of(decoder_class)
+    network = Seq2Seq(encoder, decoder, Emitted() if emits else new_output(feature_size=decoder.size))
+    takers = keywords_of(type(encoder)) | keywords_of(decoder_class)
+    if self_attention != "multihead" and "new_self_attention" not in takers:
+        raise UserError(
+            "Only a Transformer has a model.self_attention. Choose one, or leave the setting out."
+        )
+    set_normaliser(network, normaliser)
+    return network
+
+
+def set_normaliser(network: nn.Module, choice: Any) -> None:
+    """Give each attention of `network` a normaliser of its own. `choice` is a name, or that with settings."""
+    if choice == "softmax":
+        return
+    for module in [*network.modules()]:
+        # An attention that only wraps another would never use the weights of a learnt normaliser.
+        if isinstance(module, Normalising) and not any(
+            isinstance(each, Normalising) for each in module.children()
+        ):
+            module.normaliser = _build("normaliser", _as_group(choice))
+
+
+def _new_attention(group: Any, *, query_size: int, state_size: int, gated: bool = False) -> Any:
+    attention = _build("attention", group, query_size=query_size, state_size=state_size)
+    attention = GatedAttention(attention, query_size) if gated else attention
+    attention.reads_source = True
+    return attention
+
+
+def _new_self_attention(choice: Any, **sizes: int) -> Any:
+    name, _ = split_name(_as_group(choice), "model.self_attention")
+    if not issubclass(lookup("attention", name).cls, MultiheadAttention):
+        raise UserError(f"model.self_attention cannot be {name!r}. Name a subclass of MultiheadAttention.")
+    return _build("attention", _as_group(choice), "self_attention", **sizes)
+
+
+def _as_group(choice: Any) -> Any:
+    return choice if isinstance(choice, Mapping) else {"name": str(choice)}
 
 
 NETWORK_SETTINGS = [*inspect.signature(_assemble).parameters][2:]
@@ -84,14 +137,15 @@ def gives_weights(attention: str) -> bool:
     return not issubclass(lookup("attention", attention).cls, NoAttention)
 
 
-def _build(kind: str, group: Any, **given: Any) -> Any:
+def _build(kind: str, group: Any, key: str = "", **given: Any) -> Any:
     """The part that `group` names, with its settings, and with what it asks for among `given`."""
-    name, settings = split_name(group, f"model.{kind}")
+    where = f"model.{key or kind}"
+    name, settings = split_name(group, where)
     cls, preset = lookup(kind, name)
-    for key in ("reverse_source", "tie_embeddings"):
-        if given.get(key) and key not in keywords_of(cls):
-            raise UserError(f"The {kind} {name!r} does not take {key}. Set model.{key}=false.")
-    return construct(cls, settings, f"model.{kind}", **given | preset)
+    for option in ("reverse_source", "tie_embeddings"):
+        if given.get(option) and option not in keywords_of(cls):
+            raise UserError(f"The {kind} {name!r} does not take {option}. Set model.{option}=false.")
+    return construct(cls, settings, where, **given | preset)
 
 
 def settings_of(kind: str, name: str) -> dict[str, inspect.Parameter]:

@@ -34,9 +34,9 @@ class LocalAttention(GeneralAttention):
     def attend(self, query: Tensor, memory: Memory, carry: Tensor | None) -> tuple[Tensor, Tensor, None]:
         offsets = self._offsets(query, memory)
         inside = memory.mask[:, None] & (offsets.abs() <= self.window)
-        weights = torch.where(inside, self.score(query, memory.keys), -torch.inf).softmax(-1)
         # The window's edges have no gradient, so p learns through this factor alone.
-        weights = weights * torch.exp(-0.5 * (offsets / (self.window / 2)) ** 2)
+        gaussian = torch.exp(-0.5 * (offsets / (self.window / 2)) ** 2)
+        weights = self.normalise(self.score(query, memory.keys), inside, gaussian)
         return weights @ memory.states, weights, None
 
     def _offsets(self, query: Tensor, memory: Memory) -> Tensor:

@@ -11,6 +11,7 @@ from torch.nn import functional
 
 from seq2lab.core.registry import register
 from seq2lab.errors import UserError
+from seq2lab.models.normalisers import Normalising
 from seq2lab.settings import Count
 
 
@@ -62,7 +63,7 @@ Past = Heads | HeadsBuffer
 
 
 @register("attention", "multihead")
-class MultiheadAttention(nn.Module):
+class MultiheadAttention(Normalising):
     """Head i has weights_i = softmax((W_q q)_iᵀ (W_k h_j)_i / √d) and c_i = Σ_j weights_ij (W_v h_j)_i.
 
     The output is W_o [c_1 ; c_2 ; ...]. A mask `allowed` broadcasts to [B,heads,Q,S].
@@ -88,7 +89,7 @@ class MultiheadAttention(nn.Module):
     def attend(self, query: Tensor, seen: Past, allowed: Tensor) -> tuple[Tensor, Tensor]:
         """For `query` [B,Q,H]: the output [B,Q,H], and the weights [B,heads,Q,S]."""
         scores = self._split(self.W_q(query)) @ seen.keys.mT * seen.keys.shape[-1] ** -0.5
-        weights = torch.where(allowed, scores, -torch.inf).softmax(-1)
+        weights = self.normalise(scores, allowed)
         return self._join(weights @ seen.values), weights
 
     def forward(

@@ -57,6 +57,13 @@ class OutputLayer(nn.Module):
         """Called before training, with each token's count [V] in the training targets."""
 
 
+class Emitted(OutputLayer):
+    """For a decoder that has its output layer inside, and whose features are the log-probabilities."""
+
+    def forward(self, features: Tensor, weights: Tensor | None, source: Tensor) -> Tensor:
+        return features
+
+
 @register("output", "softmax")
 class SoftmaxOutput(OutputLayer):
     """p = softmax(W f + b). With `tie_embeddings`, W is the target embeddings (Press and Wolf 2017)."""

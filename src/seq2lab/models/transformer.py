@@ -1,6 +1,7 @@
 """The Transformer's encoder and decoder (Vaswani et al. 2017). Either also pairs with a recurrent half."""
 
 from collections.abc import Callable
+from functools import partial
 from typing import Annotated, NamedTuple, cast
 
 import torch
@@ -26,6 +27,7 @@ class TransformerEncoder(Encoder):
     def __init__(
         self,
         *,
+        new_self_attention: Callable[..., MultiheadAttention] = MultiheadAttention,
         embedding: Embedding,
         hidden_size: Width,
         layers: Depth = 1,
@@ -40,8 +42,9 @@ class TransformerEncoder(Encoder):
         self.reverse_source = reverse_source
         self.embedding = embedding
         self.positioned = Positioned(embedding.embedding_dim, hidden_size, dropout)
+        new_own = partial(new_self_attention, query_size=hidden_size, state_size=hidden_size, heads=heads)
         self.layers = nn.ModuleList(
-            EncoderLayer(hidden_size, heads, feed_forward_factor * hidden_size, dropout, norm_first)
+            EncoderLayer(new_own(), hidden_size, feed_forward_factor * hidden_size, dropout, norm_first)
             for _ in range(layers)
         )
         self.norm = nn.LayerNorm(hidden_size) if norm_first else nn.Identity()
@@ -92,6 +95,7 @@ class TransformerDecoder(Decoder):
         self,
         *,
         new_attention: Callable[[], MultiheadAttention],
+        new_self_attention: Callable[..., MultiheadAttention] = MultiheadAttention,
         embedding: Embedding,
         hidden_size: Width,
         layers: Depth = 1,
@@ -105,8 +109,9 @@ class TransformerDecoder(Decoder):
         self.embedding = embedding
         self.positioned = Positioned(embedding.embedding_dim, hidden_size, dropout)
         inner_size = feed_forward_factor * hidden_size
+        new_own = partial(new_self_attention, query_size=hidden_size, state_size=hidden_size, heads=heads)
         self.layers = nn.ModuleList(
-            DecoderLayer(new_attention(), hidden_size, heads, inner_size, dropout, norm_first)
+            DecoderLayer(new_attention(), new_own(), hidden_size, inner_size, dropout, norm_first)
             for _ in range(layers)
         )
         self.norm = nn.LayerNorm(hidden_size) if norm_first else nn.Identity()

@@ -50,9 +50,11 @@ class Residual(nn.Module):
 class Layer(nn.Module):
     """What the layers of both halves have: self-attention first, and a feed-forward network last."""
 
-    def __init__(self, size: int, heads: int, inner_size: int, dropout: float, norm_first: bool) -> None:
+    def __init__(
+        self, self_attention: MultiheadAttention, size: int, inner_size: int, dropout: float, norm_first: bool
+    ) -> None:
         super().__init__()
-        self.self_attention = MultiheadAttention(query_size=size, state_size=size, heads=heads)
+        self.self_attention = self_attention
         self.around_self = Residual(size, dropout, norm_first)
         self.network = nn.Sequential(nn.Linear(size, inner_size), nn.ReLU(), nn.Linear(inner_size, size))
         self.around_network = Residual(size, dropout, norm_first)
@@ -84,13 +86,13 @@ class DecoderLayer(Layer):
     def __init__(
         self,
         attention: MultiheadAttention,
+        self_attention: MultiheadAttention,
         size: int,
-        heads: int,
         inner_size: int,
         dropout: float,
         norm_first: bool,
     ) -> None:
-        super().__init__(size, heads, inner_size, dropout, norm_first)
+        super().__init__(self_attention, size, inner_size, dropout, norm_first)
         self.attention = attention
         self.around_attention = Residual(size, dropout, norm_first)
 

@@ -36,6 +36,8 @@ _LATER_SETTINGS: dict[str, Any] = {
     "model.output": {"name": "softmax"},
     "model.share_embeddings": False,
     "model.context_gate": False,
+    "model.normaliser": "softmax",
+    "model.self_attention": "multihead",
     "loss.consistency": 0.0,
     "loss.coverage": 0.0,
     "loss.doubly_stochastic": 0.0,

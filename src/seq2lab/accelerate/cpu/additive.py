@@ -91,7 +91,8 @@ class FastCoverageAttention(CoverageAttention):
         scores = projected.new_empty(shape)
         dense = [each.contiguous() for each in (*inputs, memory.mask)]
         kernels.call("coverage_scores", *dense, scores, *shape, len(v))
-        weights = scores.softmax(-1)
+        own_mask = memory.mask.repeat_interleave(shape[1], 0)[:, None]
+        weights = self.concat.normalise(scores.view(own_mask.shape), own_mask).view(shape)
         return weights @ memory.states, weights, carry + weights.flatten(0, 1)
 
 
@@ -99,7 +100,7 @@ class FastCoverageAttention(CoverageAttention):
 def _probe_search(real: CoverageAttention, small: CoverageAttention, draw: Draw) -> list[Tensor]:
     attend = type(real.concat).attend
     if attend is not Attention.attend or not fast_paths.can_be_probed(attend, _NAMES):
-        raise TypeError("concat's weights are not simply a softmax")
+        raise TypeError("concat's weights are not simply its normalised scores")
     small.concat = FastConcatAttention(query_size=6, state_size=7, hidden_size=9)
     small.w = nn.Parameter(torch.randn(9))
     mask = torch.arange(5) < torch.tensor([[5], [3]])
@@ -109,6 +110,6 @@ def _probe_search(real: CoverageAttention, small: CoverageAttention, draw: Draw)
 
 _NAMES = (
     *("Memory", "states", "keys", "mask", "summary", "concat", "score", "w"),
-    *("shape", "unflatten", "view_as", "expand_as", "addcmul", "where", "inf"),
+    *("shape", "unflatten", "view_as", "expand_as", "addcmul", "normalise"),
 )
 COVERAGE = FastPath("coverage", CoverageAttention, FastCoverageAttention, ("attend",), _NAMES, _probe_search)

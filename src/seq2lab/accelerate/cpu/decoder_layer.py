@@ -29,7 +29,8 @@ class FastDecoderLayer(DecoderLayer):
         if count != 1 or type(past) is not type(source) or not suits_the_kernel(queries, source, allowed):
             return super().forward(x, past, causal, source, mask)
         weights = reused(self, lambda: _Weights(self) if _serves(self) else None)
-        if weights is None or is_watched(*weights.skipped):
+        is_plain = self.attention.is_plain and self.self_attention.is_plain
+        if weights is None or not is_plain or is_watched(*weights.skipped):
             return super().forward(x, past, causal, source, mask)
         keys, values = x.new_empty(x.shape), x.new_empty(x.shape)
         longer = past.extended(Pieces.of(keys, values, past.heads))
@@ -90,7 +91,10 @@ def _serves(layer: DecoderLayer) -> bool:
             and [each.weight.shape for each in _linears(layer)] == shapes
             and (type(layer.network), len(layer.network), type(layer.network[1]))
             == (nn.Sequential, 3, nn.ReLU)
-            and all(size % (8 * each.heads) == 0 for each in (layer.self_attention, layer.attention))
+            and all(
+                size % (8 * each.heads) == 0 and each.is_plain
+                for each in (layer.self_attention, layer.attention)
+            )
             and all(
                 (type(path), type(path.norm), path.norm_first) == (Residual, nn.LayerNorm, first.norm_first)
                 and (path.norm.eps, path.norm.weight.shape, path.norm.bias.shape)
@@ -108,8 +112,8 @@ def _probe(real: DecoderLayer, small: DecoderLayer, draw: Draw) -> list[Tensor]:
     """A few steps of a search."""
     if not all(fast_paths.can_be_probed(each, _NAMES) for each in (Residual.enter, Residual.forward)):
         raise TypeError("the path around a sublayer may act only sometimes")
-    attention = MultiheadAttention(query_size=16, state_size=6, heads=2)
-    DecoderLayer.__init__(small, attention, 16, 2, 24, 0.5, real.around_self.norm_first)
+    attention, own = (MultiheadAttention(query_size=16, state_size=size, heads=2) for size in (6, 16))
+    DecoderLayer.__init__(small, attention, own, 16, 24, 0.5, real.around_self.norm_first)
     for weight in small.eval().parameters():
         weight.normal_(std=0.3)
     if isinstance(small, FastDecoderLayer):

@@ -12,7 +12,7 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from seq2lab.accelerate.agreement import Draw, FastPath
+from seq2lab.accelerate.agreement import Draw, FastPath, is_softmax, require_smooth_softmax
 from seq2lab.accelerate.cpu import kernels
 from seq2lab.accelerate.sdpa import NAMES, FusedMultiheadAttention, is_usual
 from seq2lab.core import fast_paths
@@ -81,7 +81,7 @@ class FastMultiheadAttention(FusedMultiheadAttention):
         return Pieces.of(self.W_k(states).contiguous(), self.W_v(states).contiguous(), self.heads)
 
     def attend(self, query: Tensor, seen: Any, allowed: Tensor) -> tuple[Tensor, Tensor]:
-        if not suits_the_kernel(query, seen, allowed):
+        if not (suits_the_kernel(query, seen, allowed) and is_softmax(self)):
             return super().attend(query, seen, allowed)
         queries = self.W_q(query).contiguous()
         rows, count, size = queries.shape
@@ -117,7 +117,7 @@ def _is_plain_inference() -> bool:
 def _serves(attention: MultiheadAttention) -> bool:
     """The kernel takes eight numbers of a head at a time."""
     sizes = {getattr(getattr(attention, f"W_{letter}", None), "out_features", 1) for letter in "qkv"}
-    return len(sizes) == 1 and sizes.pop() % (8 * attention.heads) == 0
+    return len(sizes) == 1 and sizes.pop() % (8 * attention.heads) == 0 and is_softmax(attention)
 
 
 @torch.no_grad()
@@ -125,6 +125,7 @@ def _probe(real: MultiheadAttention, small: MultiheadAttention, draw: Draw) -> l
     """A few steps of a search. The linear layers are called as they are, and need no check."""
     if not all(fast_paths.can_be_probed(each, _NAMES) for each in (Heads.select, Heads.extended)):
         raise TypeError("the past is not simply kept")
+    require_smooth_softmax(real)
     small.heads = 2
     small.W_q, small.W_k, small.W_v, small.W_o = (nn.Linear(16, 16) for _ in range(4))
     seen, outputs = small.remember(torch.randn(3, 5, 16)), []
