@@ -42,6 +42,7 @@ def describe(folder: RunFolder) -> str:
     preset = typed and typed.choices.get("experiment")
     command = shlex.join(["seq2lab", "train", *overrides_for(config, typed.overrides if typed else None)])
     threads = f", {result.threads} thread{'s' * (result.threads != 1)}" if result.threads else ""
+    steps = f"{result.steps:,} step{'s' * (result.steps != 1)}"
     changes = [
         f"At step {step:,}, {key} went from {old} to {new}." for step, key, old, new in identity.changes
     ]
@@ -55,9 +56,7 @@ def describe(folder: RunFolder) -> str:
             ", ".join(f"{name} {version}" for name, version in result.versions.items()),
             *([f"commit {result.commit}"] if result.commit else []),
         ],
-        "Training": [
-            f"{result.steps:,} steps, {result.parameters:,} parameters, on {result.device}{threads}"
-        ],
+        "Training": [f"{steps}, {result.parameters:,} parameters, on {result.device}{threads}"],
         "Corpus": [f"hash {result.corpus_hash}" + ", synthetic" * result.synthetic],
         "Test scores": [f"{key} {_shown(value)}" for key, value in flatten(result.test).items()],
         "What qualifies these scores": result.caveats,

@@ -19,7 +19,8 @@ def describe_splits(corpus: Corpus, splits: Splits, cut: dict[str, int]) -> list
     ]
     for name, pairs in splits.sets.items():
         if (count := len(examples((pair[:2] for pair in pairs), name in splits.grouped))) < len(pairs):
-            lines.append(f"The {name} set has {count:,} sources, each scored against all its references.")
+            noun = "validation" if name == "valid" else name
+            lines.append(f"The {noun} set has {count:,} sources, each scored against all its references.")
     if splits.held_out and draws_lemmas(corpus):
         lines.append("Whole lemmas are held out: training has no form of theirs.")
     if any(cut.values()):

@@ -13,8 +13,8 @@ def is_training_data(scores: Scores) -> bool:
     return 2 * scores.get(SEEN, 0) > scores.get("sentences", 0)
 
 
-def caveats(scores: Scores, noun: str, setting: str = "search.max_length") -> Iterator[str]:
-    """`noun` names a source, as "test sentence" does. `setting` is how the reader sets the length limit."""
+def caveats(scores: Scores, noun: str, setting: str | None = "search.max_length") -> Iterator[str]:
+    """`noun` names a source, as "test sentence" does. `setting` sets the length limit, if the reader can."""
     if seen := scores.get(SEEN):
         yield (
             f"This is {'' if is_training_data(scores) else 'partly '}a score on training data: the model has "
@@ -23,4 +23,4 @@ def caveats(scores: Scores, noun: str, setting: str = "search.max_length") -> It
     effects = {CUT: "cut {:,} of the outputs", BEYOND_LIMIT: "is too low for {:,} of the references"}
     if found := [effect.format(scores[key]) for key, effect in effects.items() if scores.get(key)]:
         found[0] += f" for the {scores['sentences']:,} {noun}s"
-        yield f"The length limit {', and '.join(found)}. {setting} sets another limit."
+        yield f"The length limit {', and '.join(found)}." + f" {setting} sets another limit." * bool(setting)

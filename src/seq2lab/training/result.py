@@ -49,13 +49,14 @@ def score_and_report(
         return None
     texts = {name: [translation.text for translation in translations] for name, translations in found.items()}
     scores, scorers, unit = {}, {}, state.model.spec.error_unit
+    splits = False if plan.validation.whole_lines else None
     for name, pairs in corpus.sets.items():
         sides = {"src": [pair.source for pair in pairs], "ref": [pair.target for pair in pairs]}
         for kind, lines in (sides | {"hyp": texts[name]}).items():
             write_atomically(folder.text(name, kind), "".join(line + "\n" for line in lines))
         scorers[name] = scorer = plan.scorer(pairs, name in corpus.grouped, unit)
         scores[name] = scorer.scores(texts[name]) | extract_figures(scorer, texts[name])
-        scores[name] |= count_limited(translator, scorer, found[name])
+        scores[name] |= count_limited(translator, scorer, found[name], split_sentences=splits)
         scores[name][SEEN] = len(scorer.examples.keys() & _seen_rows(corpus, name))
     result = {**figures, "select_by": plan.select_by, "valid": scores["valid"], "test": scores["test"]}
     if names := plan.corpus.test_names():

@@ -64,7 +64,7 @@ def fine_tune(job: Job, plan: RunPlan) -> TrainState:
     state.model.network.load_state_dict(parent.network.state_dict())
     if plan.corpus.task.translates:
         before = parent.spec.source_lang, parent.spec.target_lang
-        log.info("Fine-tuning a %s to %s model on %s to %s.", *before, *plan.corpus.languages)
+        log.info("Fine-tuning a model for %s to %s on %s to %s.", *before, *plan.corpus.languages)
     return state
 
 

@@ -120,7 +120,8 @@ def fit(trainer: Any, state: TrainState) -> tuple[dict[str, Any], dict[str, Tran
 def _announce(parameters: int, device: torch.device, state: TrainState) -> None:
     steps, processes = state.schedule.total_steps, distributed.world_size()
     where = device if processes == 1 else f"{processes} processes ({device})"
-    length = f"{steps:,} steps ({steps / state.schedule.steps_per_epoch:.3g} epochs)"
+    epochs = f"{steps / state.schedule.steps_per_epoch:.3g}"
+    length = f"{steps:,} step{'s' * (steps > 1)} ({epochs} epoch{'s' * (epochs != '1')})"
     resuming = f", resuming at step {state.step:,}" if state.step else ""
     log.info(f"Training {parameters:,} parameters on {where} for {length}{resuming}.")
     dropouts = [value for key, value in flatten(state.plan.network).items() if key.endswith("dropout")]

@@ -19,6 +19,7 @@ def methods(record: Record, runs: Sequence[FinishedRun]) -> str:
     labels = {each["name"]: each["label"] for each in record["metrics"]}
     chosen_by = _or(labels.get(run.select_by, run.select_by) for run in runs)
     sample = " (scored on a sample of that set)" if any(run.result.validated_on for run in runs) else ""
+    steps = _span(run.result.steps for run in runs)
     unfinished = sum(record["unfinished"].values())
     tuned = [run for run in runs if run.is_fine_tuned]
     versions = [
@@ -31,7 +32,7 @@ def methods(record: Record, runs: Sequence[FinishedRun]) -> str:
         f"{' each' * (variants > 1)} ({record['task']}{named}{', synthetic data' * record['synthetic']}).",
         _of_some(runs, tuned, "began from the weights of a model that was trained earlier"),
         _of_some(runs, [run for run in runs if run.identity.changes], "had settings changed during training"),
-        f"Each run took {_span(run.result.steps for run in runs)} steps"
+        f"Each run took {steps} step{'s' * (steps != '1')}"
         + (f" on {_span(filter(None, pairs))} training pairs" if all(pairs) else "")
         + f", and we kept its checkpoint with the best validation {chosen_by}{sample}.",
         f"It was tested on {record['sentences']:,} {record['source_noun']}s, with a beam of "

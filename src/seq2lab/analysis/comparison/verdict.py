@@ -52,7 +52,7 @@ def qualifications(record: Record) -> Iterator[str]:
     for keys in ((SEEN,), (CUT, BEYOND_LIMIT)):
         if affected := [group for group in groups if any(group["counts"][key] for key in keys)]:
             most = {key: max(group["counts"][key] for group in affected) for key in keys}
-            [sentence] = caveats(most | {"sentences": record["sentences"]}, noun)
+            [sentence] = caveats(most | {"sentences": record["sentences"]}, noun, setting=None)
             worst = ", in the worst run" * (sum(group["n"] for group in affected) > 1)
             yield f"For {_labels(affected)}{worst}: {sentence[0].lower()}{sentence[1:]}"
     tested = [group for group in groups if not group["difference"] or group["difference"]["interval"]]
