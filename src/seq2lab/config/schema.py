@@ -280,6 +280,7 @@ def _network(model: dict[str, Any]) -> dict[str, Any]:
         check(value, SHORTHANDS.get(name, Any), f"model.{name}")
     # Settings at these values are left out, as they are in the checkpoints and checksums of earlier releases.
     unset = [("output", DEFAULT_OUTPUT), ("share_embeddings", False), ("context_gate", False)]
+    unset += [("normaliser", "softmax"), ("self_attention", "multihead")]
     spec = {key: value for key, value in model.items() if key not in SHORTHANDS and (key, value) not in unset}
     for kind in NETWORK_KINDS:
         split_name(({"output": DEFAULT_OUTPUT} | spec).get(kind), f"model.{kind}")
