@@ -117,6 +117,7 @@ class LossSettings:
     consistency: NonNegative
     coverage: NonNegative
     doubly_stochastic: NonNegative
+    alignment: NonNegative = 0.0
 
     def __post_init__(self) -> None:
         if self.consistency and self.scheduled_sampling:
