@@ -87,6 +87,7 @@ def test_every_module_that_takes_part_calls_its_hooks(parts, work):
         else:
             model.step(BATCH[1][:, 0], model.start(source))
     idle = {"encoder.shortcut", "decoder.cells.dropout", *["decoder.attention"] * ("plain" in parts)}
+    idle |= {"decoder.attention.normaliser"} if {"none", "coverage", "cnn"} & {*parts} else set()
     idle |= {""} if work == "search" else set()  # a search calls the network's `step`
     assert set(modules.values()) - fired <= idle
 

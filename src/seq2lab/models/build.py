@@ -12,11 +12,19 @@ from torch import nn
 
 from seq2lab.core.registry import lookup, names
 from seq2lab.errors import UserError
-from seq2lab.models import copy, coverage, local, picture_encoders, transformer  # noqa: F401 (they register)
+from seq2lab.models import (  # noqa: F401 (they register)
+    copy,
+    coverage,
+    local,
+    picture_encoders,
+    sparse_output,
+    transformer,
+)
 from seq2lab.models.attention import NoAttention
 from seq2lab.models.decoders import PlainDecoder
 from seq2lab.models.embedding import Embedding
 from seq2lab.models.gate import GatedAttention
+from seq2lab.models.hard import HardDecoder
 from seq2lab.models.multihead import MultiheadAttention
 from seq2lab.models.normalisers import Normalising
 from seq2lab.models.output import Emitted
@@ -75,7 +83,7 @@ def _assemble(
     decoder_class = lookup("decoder", decoder_name).cls
     if "attention" in keywords_of(decoder_class):
         given["attention"] = new_attention(gated=context_gate)
-    if context_gate and (issubclass(decoder_class, PlainDecoder) or "attention" not in given):
+    if context_gate and (issubclass(decoder_class, PlainDecoder | HardDecoder) or "attention" not in given):
         raise UserError(f"The {decoder_name} decoder has no context to gate. Set model.context_gate=false.")
     embedding = embedding if share_embeddings else new_embedding(target_vocab_size)
     new_output = partial(
@@ -155,9 +163,9 @@ def settings_of(kind: str, name: str) -> dict[str, inspect.Parameter]:
 
 
 def can_use(decoder: str, attention: str) -> bool:
-    cls = lookup("decoder", decoder).cls
+    cls, chosen = lookup("decoder", decoder).cls, lookup("attention", attention).cls
     attends = {"attention", "new_attention"} & keywords_of(cls).keys()
-    return issubclass(lookup("attention", attention).cls, cls.attention_type if attends else NoAttention)
+    return cls.can_use(chosen) if attends else issubclass(chosen, NoAttention)
 
 
 def _check_pairing(decoder: str, attention: str) -> None:

@@ -24,6 +24,10 @@ class Decoder(nn.Module):
     size: int  # H, of the features
     attention_type: type[nn.Module] = Attention  # the attentions that it can use
 
+    @classmethod
+    def can_use(cls, attention: type) -> bool:
+        return issubclass(attention, cls.attention_type)
+
     def start(self, encoded: Encoded) -> Any:
         """The first state, with one row for each sentence. It has `select`, as `State` does."""
         raise NotImplementedError

@@ -17,6 +17,7 @@ class OutputLayer(nn.Module):
     """
 
     copies = False  # whether it writes the source's tokens, and so needs attention and one vocabulary
+    is_sparse = False  # whether it gives tokens no probability, so that its loss is no log-likelihood
 
     def forward(self, features: Tensor, weights: Tensor | None, source: Tensor) -> Tensor:
         """Log-probabilities [B,Q,V], from `features` [B,Q,H], attention `weights` [B,Q,S] and `source` [B,S].

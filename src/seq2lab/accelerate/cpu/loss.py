@@ -143,4 +143,7 @@ def _probe(real: SoftmaxOutput, small: SoftmaxOutput, draw: Draw) -> list[Tensor
 
 
 _NAMES = "project", "resize", "nll_loss", "PAD", "loss"
-LOSS = FastPath("loss", SoftmaxOutput, FastSoftmaxOutput, ("forward", "loss", "paired_loss"), _NAMES, _probe)
+_EQUATIONS = "forward", "loss", "paired_loss"
+LOSS = FastPath(
+    "loss", SoftmaxOutput, FastSoftmaxOutput, _EQUATIONS, _NAMES, _probe, lambda each: not each.is_sparse
+)

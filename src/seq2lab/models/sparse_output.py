@@ -1,0 +1,42 @@
+"""An output layer that gives most tokens a probability of exactly 0 (Peters et al. 2019)."""
+
+import torch
+from torch import Tensor
+
+from seq2lab.core.registry import register
+from seq2lab.data.tokenizer import PAD
+from seq2lab.models.normalisers import Entmax15
+from seq2lab.models.output import SoftmaxOutput
+
+
+@register("output", "entmax15")
+class EntmaxOutput(SoftmaxOutput):
+    """p = entmax15(z), with z = W f + b."""
+
+    is_sparse = True
+
+    def forward(
+        self, features: Tensor, weights: Tensor | None = None, source: Tensor | None = None
+    ) -> Tensor:
+        p = Entmax15()(self.logits(features))
+        return torch.where(p > 0, p.clamp(min=torch.finfo(p.dtype).tiny).log(), -torch.inf)
+
+    def loss(
+        self, features: Tensor, weights: Tensor | None, source: Tensor, target: Tensor, smoothing: float
+    ) -> tuple[Tensor, Tensor]:
+        """-log p[token] may be infinite, so both results are the entmax loss pᵀz + H(p) - z[token].
+
+        H(p) = 4/3 (1 - Σ p^1.5) is Tsallis's entropy. The gradient is p - onehot, as a softmax's is.
+        Smoothing mixes the mean of z into z[token] (Peters and Martins 2021).
+        """
+        z, real = self.logits(features), target != PAD
+        p = Entmax15()(z.detach())  # p maximises pᵀz + H(p), so no gradient flows through it
+        best = (p * z).sum(-1) + 4 / 3 * (1 - (p * p.sqrt()).sum(-1))
+        own, uniform = (
+            ((best - each) * real).sum() for each in (z.gather(-1, target[..., None])[..., 0], z.mean(-1))
+        )
+        return (1 - smoothing) * own + smoothing * uniform, own.detach()
+
+    def logits(self, features: Tensor) -> Tensor:
+        z = self.project(self.resize(features))
+        return z.to(torch.promote_types(z.dtype, torch.float32))
