@@ -7,3 +7,4 @@ data:
   root: null  # CNTK's folder of the usual split, or one with train.tsv, valid.tsv and test.tsv
   split_seed: 0
   drop_overlap: false  # the published split stays as it is
+  extras: {}  # NAME: a file with a line for each training row, or a column; loss terms read it

@@ -30,3 +30,4 @@ data:
   drop_overlap: true  # false: train on pairs that overlap with a given set, and only count them
   overlap_by: both_sides  # or source
   group_references: auto  # held-out rows with one source are one example, except in a given set of sentences
+  extras: {}  # NAME: a file with a line for each training row, or a column; loss terms read it

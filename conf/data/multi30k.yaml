@@ -8,6 +8,7 @@ data:
   split_seed: 0
   autoencode: false  # true: each source is its own target
   drop_overlap: false  # the published split stays as it is
+  extras: {}  # NAME: a file with a line for each training row; loss terms read it
 
 trainer:
   max_epochs: 6

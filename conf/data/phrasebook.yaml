@@ -12,6 +12,7 @@ data:
   drop_overlap: true
   train_size: 40000
   held_out_size: 500
+  extras: {}  # NAME: a file with a line for each training row, or grammar for the known links, which loss.alignment takes by default
 
 model:
   hidden_size: 128

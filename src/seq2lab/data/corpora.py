@@ -1,8 +1,9 @@
 """A corpus, and a user's own. Each is settings alone, and reads nothing until it is asked for its pairs."""
 
+import os
 from abc import ABC, abstractmethod
-from collections.abc import Iterable
-from dataclasses import dataclass, replace
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, field, replace
 from functools import partial
 from itertools import chain
 from pathlib import Path
@@ -11,7 +12,7 @@ from typing import Annotated, Any, ClassVar, Literal
 from annotated_types import Ge
 from pydantic import BeforeValidator
 
-from seq2lab.data.compression import user_path
+from seq2lab.data.compression import on_disk, user_path
 from seq2lab.data.kinds import TASKS, SourceKind, Task
 from seq2lab.data.lines import check_encoding
 from seq2lab.data.overlap import OverlapBy
@@ -29,6 +30,11 @@ def _absolute(paths: Any) -> Any:
     if isinstance(paths, list):
         return list(map(_absolute, paths))
     return str(user_path(paths).absolute()) if paths else None
+
+
+def is_file(extra: str) -> bool:
+    """Whether a value in data.extras names a file, and not a column."""
+    return os.path.isfile(on_disk(user_path(extra)))  # noqa: PTH113 (Path raises if the name is too long)
 
 
 # YAML reads `no`, the code of Norwegian, as false.
@@ -51,6 +57,7 @@ class Corpus(ABC):
     source_lang: Language = ""
     target_lang: Language = ""
     max_source_tokens: Count | None = None  # a longer document is cut
+    source_prefix: str | None = None  # what a pretrained model reads before each source; None: its own
     split_seed: Natural = 0
     max_length: Count | Literal["auto"] = "auto"  # the task's limit, for as long as it suits the corpus
     max_ratio: Annotated[float, Ge(1)] | Literal["auto"] = "auto"  # likewise
@@ -59,8 +66,11 @@ class Corpus(ABC):
     overlap_by: OverlapBy = "both_sides"
     group_references: Grouping = False  # held-out rows with the same source are scored as one example
     autoencode: bool = False  # read the pairs as usual, then make each source its own target
+    extras: dict[str, str] = field(default_factory=dict)  # by name, a file or a column for the loss terms
 
     def __post_init__(self) -> None:
+        if self.extras and not (self.task.reads_text or isinstance(self, Files)):
+            raise UserError("data.extras follows the rows of your own table of pictures. Choose data=files.")
         if self.max_source_tokens and not self.task.has_long_sources:
             raise UserError("data.max_source_tokens cuts documents. Remove it, or add task=summarisation.")
         if self.max_ratio != "auto" and not self.task.reads_text:
@@ -105,6 +115,10 @@ class Corpus(ABC):
             return {name: (Pair(p.source, p.source, p.line) for p in pairs) for name, pairs in parts.items()}
         return parts
 
+    def column(self, name: str) -> Iterator[tuple[int, str]]:
+        """For each training pair, its line and its text in the column that data.extras.NAME names."""
+        raise UserError(f"There is no file {self.extras[name]}. Check data.extras.{name}.")
+
     def describe(self) -> list[str]:
         """Lines that say how the files are read: the columns that were chosen, and the rows left out."""
         return []
@@ -116,7 +130,8 @@ class Corpus(ABC):
     def absolute(self) -> "Corpus":
         """The same corpus, found from any working directory."""
         paths = {name: _absolute(value) for name, value in vars(self).items() if name in PATH_SETTINGS}
-        return replace(self, **paths)
+        files = {name: _absolute(value) for name, value in self.extras.items() if is_file(value)}
+        return replace(self, **paths, extras=self.extras | files)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -171,6 +186,12 @@ class Files(Corpus):
 
     def read(self) -> dict[str, Iterable[Pair]]:
         return self._read(self._request())
+
+    def column(self, name: str) -> Iterator[tuple[int, str]]:
+        request = replace(self._request(), extra=(name, self.extras[name]))
+        if not self.task.reads_text or any(len(shard) > 1 for shard in self._shards(request)["train"]):
+            return super().column(name)
+        return ((pair.line, pair.source) for pair in self._read(request)["train"])
 
     def describe(self) -> list[str]:
         self._read(request := self._request())

@@ -20,13 +20,15 @@ from numpy.typing import NDArray
 from seq2lab.core.atomic import remove
 from seq2lab.data.cache import cached, file_digest, json_digest
 from seq2lab.data.compression import on_disk
-from seq2lab.data.corpora import PATH_SETTINGS, Corpus
+from seq2lab.data.corpora import PATH_SETTINGS, Corpus, is_file
+from seq2lab.data.extras import read_extra
 from seq2lab.data.languages import is_unsegmented
 from seq2lab.data.lines import clean
 from seq2lab.data.overlap import NO_HASHES, Hashes, set_digest
 from seq2lab.data.pairs import SHOWN_PAIRS, Pair, progress, show_pairs
 from seq2lab.data.pictures import ImageIndex, Picture, Pictures
 from seq2lab.data.report import describe_splits, describe_tokenizers, show_tokens
+from seq2lab.data.spelling import count_unspelt
 from seq2lab.data.splits import Splits, split
 from seq2lab.data.symbols import is_spaced, lemma_of
 from seq2lab.data.tokenizer import SourceEncoding, Tokenizer, TokenizerSettings, Truncated
@@ -66,7 +68,11 @@ class Prepared:
     train_source: Sentences | Pictures
     train_target: Sentences
     sets: dict[str, list[Pair]]  # "valid", "test", "test-2" and so on: raw text, each side on one line
-    corpus_hash: str  # of the text of training, "valid" and "test", whatever its paths, format and tokenizer
+    extras: dict[str, Sentences]  # by name, the text of each training pair, as UTF-8 with an added line end
+    unspaced: list[bool]  # of each side, whether its characters count as words
+    # Of the text of training, "valid" and "test", whatever its paths, format and tokenizer. Those of any
+    # extras follow, each after a plus.
+    corpus_hash: str
     set_hashes: dict[str, str]
     trained_on: Hashes  # of the training sentences, for a later run that fine-tunes this one
     counts: dict[str, Any]  # of the pairs used and dropped, for result.json
@@ -132,6 +138,7 @@ def prepare(
         target_tokenizer=Tokenizer((folder / "target.model").read_bytes()),
         train_source=sources,
         train_target=_sentences(folder, "target"),
+        extras={name: _sentences(folder, name.encode().hex(), np.uint8) for name in corpus.extras},
         sets=sets,
         trained_on=np.memmap(folder / "trained_on.hashes", dtype=np.uint64, mode="r"),
         sampling=tokenizer.sampling,
@@ -140,8 +147,8 @@ def prepare(
     )
 
 
-def _sentences(folder: Path, side: str) -> Sentences:
-    tokens = np.memmap(folder / f"{side}.tokens", dtype=np.int32, mode="r")
+def _sentences(folder: Path, side: str, dtype: type = np.int32) -> Sentences:
+    tokens: Any = np.memmap(folder / f"{side}.tokens", dtype=dtype, mode="r")
     return Sentences(tokens, np.fromfile(folder / f"{side}.lengths", dtype=np.int32).astype(np.int64))
 
 
@@ -151,6 +158,7 @@ def _cache_key(corpus: Corpus, images: ImageIndex | None, tokenizers: object, ea
     # phrasebook's grammar can then never meet an entry that was built without it.
     code = [file_digest(path) for path in sorted(Path(__file__).parent.rglob("*.py"))]
     settings = {key: bool(value) if key in PATH_SETTINGS else value for key, value in asdict(corpus).items()}
+    settings["extras"] = {n: _fingerprint(Path(e)) if is_file(e) else e for n, e in corpus.extras.items()}
     data = [type(corpus).__name__, settings, images.pairs if images else files]
     parent = hashlib.sha256(earlier.tobytes()).hexdigest()
     return json_digest([data, parent, tokenizers, code, sentencepiece.__version__])[:32]
@@ -177,8 +185,12 @@ def _build(
 ) -> None:
     log.info("Preparing the corpus. Later runs will find it in the cache.")
     splits = split(corpus, folder / "train.txt", earlier, (lambda: images.pairs) if images else None)
+    unspaced = list(map(is_unsegmented, zip(*islice(splits.train(), _CHUNK), strict=True)))
+    extras = [_write_extra(read_extra(corpus, splits, n, unspaced), folder, n) for n in sorted(corpus.extras)]
     encoding = SourceEncoding(corpus.max_source_tokens, corpus.has_tags)
     tokenizers = given or _learn_tokenizers(corpus, splits, settings, encoding)
+    all_pairs = chain(splits.train(), *splits.sets.values())
+    unspelt = count_unspelt(tokenizers, all_pairs) if tokenizers[1].kind == "pretrained" else {}
     sources, targets = (
         map(itemgetter(side), progress(splits.train(), "Tokenising", splits.train_size)) for side in (0, 1)
     )
@@ -195,13 +207,15 @@ def _build(
         train_hash.update(f"{source}\t{target}\n".encode())
     splits.trained_on.tofile(folder / "trained_on.hashes")
     hashes = {name: json_digest([[pair[:2] for pair in pairs]]) for name, pairs in splits.sets.items()}
+    text_hash = json_digest([train_hash.hexdigest(), hashes["valid"], hashes["test"]])
     source, target = next(splits.train())
     first_ids = encoding.rows(tokenizer, [source]) if tokenizer else [[]]
     first_ids += tokenizers[1].encode([target])
     vocabularies = describe_tokenizers(tokenizers, None if given else settings)
     summary = {
         "sets": splits.sets,
-        "corpus_hash": json_digest([train_hash.hexdigest(), hashes["valid"], hashes["test"]]),
+        "corpus_hash": "+".join([text_hash, *extras]),
+        "unspaced": unspaced,
         "set_hashes": hashes,
         "counts": {
             "read": len(splits.in_training),
@@ -212,6 +226,7 @@ def _build(
             "dropped": splits.dropped,
             "overlap": splits.overlap,
             **({"cut": cut} if encoding.max_tokens else {}),
+            **({"unspelt": unspelt} if unspelt else {}),
         },
         "seen": splits.seen,
         "seen_earlier": splits.seen_earlier,
@@ -267,6 +282,15 @@ def _tokenise(texts: Iterator[str], tokenizer: Tokenizer, encoding: SourceEncodi
             lengths.write(array("i", map(len, rows)))
             all_cut += _count_truncated(rows)
     return all_cut
+
+
+def _write_extra(texts: Iterator[str], folder: Path, name: str) -> str:
+    """Write the texts as `_tokenise` does, with bytes for tokens. Returns a hash of them and their name."""
+    side = folder / name.encode().hex()
+    with side.with_suffix(".tokens").open("wb") as file:
+        lengths = array("i", (file.write(f"{text}\n".encode(errors="replace")) for text in texts))
+    side.with_suffix(".lengths").write_bytes(lengths)
+    return json_digest([name, file_digest(side.with_suffix(".tokens"))])[:16]
 
 
 def _count_truncated(rows: list[list[int]]) -> int:

@@ -3,15 +3,18 @@
 import torch
 from torch import Tensor, nn
 
+from seq2lab.data.links import parse_line
 from seq2lab.models.seq2seq import ForwardPass
+
+FLOOR = 1e-3  # added to a weight under the logarithm, since a sparse normaliser may give exactly 0
 
 
 class AttentionTerms(nn.Module):
-    """The settings `loss.coverage` and `loss.doubly_stochastic`: each is the factor λ of its term."""
+    """The settings `coverage`, `doubly_stochastic` and `alignment` of `loss`: each is its term's factor λ."""
 
-    def __init__(self, coverage: float, doubly_stochastic: float) -> None:
+    def __init__(self, coverage: float, doubly_stochastic: float, alignment: float = 0.0) -> None:
         super().__init__()
-        self.coverage, self.doubly_stochastic = coverage, doubly_stochastic
+        self.coverage, self.doubly_stochastic, self.alignment = coverage, doubly_stochastic, alignment
 
     def loss_terms(self, batch: ForwardPass) -> dict[str, Tensor]:
         assert batch.weights is not None
@@ -22,6 +25,8 @@ class AttentionTerms(nn.Module):
             terms["doubly_stochastic"] = self.doubly_stochastic * uneven_attention(
                 weights, batch.encoded.mask
             )
+        if self.alignment:
+            terms["alignment"] = self.alignment * guided_alignment(weights, linked_tokens(batch))
         return terms
 
 
@@ -37,3 +42,31 @@ def repeated_attention(weights: Tensor) -> Tensor:
 def uneven_attention(weights: Tensor, mask: Tensor) -> Tensor:
     """Σ_j (1 - Σ_t weights_tj)², as [B]: it asks that every real position be looked at (Xu et al. 2015)."""
     return ((1 - weights.sum(1)) ** 2 * mask).sum(-1)
+
+
+def guided_alignment(weights: Tensor, linked: Tensor) -> Tensor:
+    """-Σ_j wanted_tj log weights_tj, as [B,T] (Chen et al. 2016; Garg et al. 2019).
+
+    `wanted` is even over the source tokens that are `linked` [B,T,S] to t. A token with none costs nothing.
+    """
+    wanted = linked / linked.sum(-1, keepdim=True).clamp(min=1)
+    return -(wanted * torch.log((weights + FLOOR) / (1 + FLOOR))).sum(-1)
+
+
+def linked_tokens(batch: ForwardPass) -> Tensor:
+    """[B,T,S], true where data.extras.links joins the words of a target token and of a source token."""
+    rows = [[*parse_line(line, "data.extras.links").possible] for line in batch.extras["links"]]
+    most = max(1, *map(len, rows))
+    links = torch.tensor([row + [(-2, -2)] * (most - len(row)) for row in rows], device=batch.target.device)
+    source, target = _holds(batch.source_words, links[..., 0]), _holds(batch.target_words, links[..., 1])
+    return target.mT @ source > 0
+
+
+def _holds(words: Tensor, wanted: Tensor) -> Tensor:
+    """[B,L,S], 1 where a token is part of a `wanted` word [B,L]. Its first one is in `words` [B,S].
+
+    A token of Chinese may be several words. The end token is none, or it would stand for a truncated word.
+    """
+    following = nn.functional.pad(words[:, 1:], (0, 1), value=-1)
+    ends = torch.maximum(words + 1, following) * (following >= 0)
+    return ((words[:, None] <= wanted[..., None]) & (wanted[..., None] < ends[:, None])).float()

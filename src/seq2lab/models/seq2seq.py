@@ -1,18 +1,28 @@
 """The network: an encoder, a decoder with its attention, and an output layer."""
 
+from contextlib import nullcontext, suppress
+from dataclasses import dataclass
+from functools import cached_property
 from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor, nn
 
+from seq2lab.data.extras import Extras, SideData
 from seq2lab.data.tokenizer import BOS, PAD
 from seq2lab.errors import UserError
 from seq2lab.models.decoders import Decoder
 from seq2lab.models.encoders import Encoded, Encoder
+from seq2lab.models.interventions import Record, recording
 from seq2lab.models.output import OutputLayer
 
 
-class ForwardPass(NamedTuple):
+class NotInTraining(Exception):
+    """A loss term has asked for what only a training batch has, and so is left out."""
+
+
+@dataclass(frozen=True)
+class ForwardPass:
     """What the network computed for a batch. Any module with a method `loss_terms` is given it.
 
     That method returns a dict from names to tensors [B,T] or [B]: a term's value for each target token or
@@ -25,6 +35,35 @@ class ForwardPass(NamedTuple):
     target_mask: Tensor  # [B,T] true at real tokens
     features: Tensor  # [B,T,H]
     weights: Tensor | None  # [B,T,S] of the attention
+    record: Record | None = None
+    side: SideData | None = None
+
+    @cached_property
+    def by_head(self) -> Tensor | None:
+        """[B,layers,heads,T,S]. Fused kernels keep no weights, so the term's class must set `reads_heads`."""
+        if self.record is None:
+            raise UserError("A loss term reads batch.by_head. Add reads_heads = True to its class.")
+        return None if self.weights is None else self.record.by_head(self.weights)
+
+    @property
+    def extras(self) -> Extras:
+        """For each name in data.extras, a list of B texts."""
+        return Extras(self._side())
+
+    @cached_property
+    def source_words(self) -> Tensor:
+        """[B,S], each token's word as links count them, from 0. Padding has -1."""
+        return self.source.new_tensor(self._side().words(0, self.source.tolist()))
+
+    @cached_property
+    def target_words(self) -> Tensor:
+        """[B,T], likewise."""
+        return self.target.new_tensor(self._side().words(1, self.target.tolist()))
+
+    def _side(self) -> SideData:
+        if self.side is None:
+            raise NotInTraining
+        return self.side
 
 
 class Loss(NamedTuple):
@@ -72,17 +111,21 @@ class Seq2Seq(nn.Module):
         smoothing: float = 0.0,
         sampling: Tensor | float = 0.0,
         consistency: float = 0.0,
+        side: SideData | None = None,
     ) -> Loss:
         """With a `consistency` factor, the batch passes twice, and the loss is the mean of both passes."""
         if consistency:
+            side = side and side.select(torch.arange(len(source)).repeat(2))
             source, target = torch.cat([source, source]), torch.cat([target, target])
         encoded = self.encoder(source)
         state = self.decoder.start(encoded)
         inputs = shift_right(target)
         if isinstance(sampling, Tensor) or sampling > 0:
             inputs = self.mix_in_samples(inputs, SearchState(source, state), sampling)
-        features, weights = self(source, target, prepared=(inputs, state))
-        terms = self.terms(source, encoded, target, features, weights)
+        reads_heads = any(getattr(type(module), "reads_heads", False) for module in self.modules())
+        with recording(self) if reads_heads else nullcontext() as record:
+            features, weights = self(source, target, prepared=(inputs, state))
+        terms = self.terms(source, encoded, target, features, weights, record, side)
         logged = {name: term.detach() for name, term in terms.items()}
         if not consistency:
             total, nll = self.output.loss(features, weights, source, target, smoothing)
@@ -93,19 +136,23 @@ class Seq2Seq(nn.Module):
             sum(terms.values(), total) / 2, nll / 2, {name: each / 2 for name, each in logged.items()}
         )
 
-    def terms(
-        self, source: Tensor, encoded: Encoded, target: Tensor, features: Tensor, weights: Tensor | None
-    ) -> dict[str, Tensor]:
-        """The sum of each named term. Terms of one name, as from several layers, add up."""
+    def terms(self, source: Tensor, encoded: Encoded, target: Tensor, *rest: Any) -> dict[str, Tensor]:
+        """The sum of each named term. Terms of one name, as from several layers, add up.
+
+        The `rest` are the fields of `ForwardPass` from `features` on.
+        """
         modules: list[Any] = [module for module in self.modules() if hasattr(type(module), "loss_terms")]
         if not modules:
             return {}
         real, mask = target != PAD, target != PAD
         mask[:, 0] = True  # in a row that only fills a batch too, so that a term may divide by lengths
-        batch = ForwardPass(source, encoded, target, mask, features, weights)
+        batch = ForwardPass(source, encoded, target, mask, *rest)
         sums: dict[str, Tensor] = {}
         for module in modules:
-            for name, values in module.loss_terms(batch).items():
+            found = {}
+            with suppress(NotInTraining):
+                found = module.loss_terms(batch)
+            for name, values in found.items():
                 if getattr(values, "shape", None) not in (target.shape, target.shape[:1]):
                     raise UserError(
                         f"The loss term {name!r} of {type(module).__name__} must be a tensor [B,T] or [B]: a "

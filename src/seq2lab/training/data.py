@@ -12,6 +12,7 @@ from torch.utils.data import DataLoader
 
 from seq2lab.config.schema import TrainerSettings
 from seq2lab.data.batching import BatchPlan, batches_by_length, pad
+from seq2lab.data.extras import SideData
 from seq2lab.data.lines import clean
 from seq2lab.data.prepare import Prepared
 from seq2lab.data.sampling import new_sampler
@@ -34,11 +35,13 @@ class Batch(NamedTuple):
     token_weight: float  # of one target token in the loss; the same in every batch of a run
     step_tokens: int  # real target tokens in the whole optimizer step, across ranks and accumulation
     number: int  # among all the batches of the run, on every rank
+    side: SideData | None = None
 
-    def micro_batches(self) -> list[tuple[Tensor, Tensor]]:
+    def micro_batches(self) -> list[tuple[Tensor, Tensor, SideData | None]]:
         """They are cut only now, so that they have any change that a callback has made to the batch."""
-        parts = [(self.source[rows, :s], self.target[rows, :t]) for rows, s, t in self.parts]
-        return parts or [(self.source, self.target)]
+        source, target, side = self.source, self.target, self.side
+        parts = [(source[at, :s], target[at, :t], side and side.select(at)) for at, s, t in self.parts]
+        return parts or [(source, target, side)]
 
 
 class ValidationBatch(NamedTuple):
@@ -95,7 +98,11 @@ class ParallelData(lightning.LightningDataModule):
 
     def batches(self, step: int, rank: int, ranks: int) -> Iterator[Batch]:
         """A rank's batches for the optimizer step after `step` finished ones: several, under accumulation."""
-        rows, accumulation = self._rows(step), self.settings.accumulate_grad_batches
+        epoch, index = divmod(step, self.schedule.steps_per_epoch)
+        if not self.settings.flags.get("overfit_batches"):
+            index += epoch * self.plan.steps_per_epoch
+        pairs = self.plan.batch(index).tolist()
+        rows, accumulation = self._rows(step, pairs), self.settings.accumulate_grad_batches
         tokens, shares = sum(len(target) + 1 for _, target in rows), accumulation * ranks
         most_tokens = self.settings.most_tokens
         for share in range(rank, shares, ranks):
@@ -109,14 +116,16 @@ class ParallelData(lightning.LightningDataModule):
                 token_weight=shares / self.plan.mean_tokens,  # Lightning averages over the shares
                 step_tokens=tokens,
                 number=step * shares + share,
+                side=self._side(pairs[share::shares] or pairs[:1]),
             )
 
-    def _rows(self, step: int) -> Rows:
+    def _side(self, pairs: list[int]) -> SideData:
+        corpus = self.corpus
+        extras = {name: [bytes(each[i][:-1]).decode() for i in pairs] for name, each in corpus.extras.items()}
+        return SideData(extras, corpus.tokenizers, corpus.unspaced, set())
+
+    def _rows(self, step: int, pairs: list[int]) -> Rows:
         """The pairs of all ranks. Each rank draws the same subwords, and so knows the step's length."""
-        epoch, index = divmod(step, self.schedule.steps_per_epoch)
-        if not self.settings.flags.get("overfit_batches"):
-            index += epoch * self.plan.steps_per_epoch
-        pairs = self.plan.batch(index).tolist()
         sides: list[list[Any]] = [
             [side[pair] for pair in pairs] for side in (self.corpus.train_source, self.corpus.train_target)
         ]

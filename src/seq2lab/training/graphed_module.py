@@ -44,6 +44,7 @@ class GraphedModule(Seq2SeqModule):
         self._graphs: Graphs[tuple[dict[str, Any], Tensor]] | None = None
         self._step_on_device: Tensor | None = None
         self._has_named_micro_batches = False
+        self._obstacle = "the host reads data.extras at each step" if plan.corpus.extras else None
 
     @property
     def fast_paths(self) -> list[str]:
@@ -65,12 +66,13 @@ class GraphedModule(Seq2SeqModule):
         methods = Seq2SeqModule.training_step, Seq2SeqModule.loss, Seq2SeqModule.configure_gradient_clipping
         uses = [self.network, self._optimizer, self._attributes, *methods]
         graphs = Graphs(self._graphed_step, self.device, "Training", uses)
-        graphs.give_up(obstacle(self.trainer, self._optimizer))
+        graphs.give_up(self._obstacle or obstacle(self.trainer, self._optimizer))
         self._graphs = None if graphs.why_eager else graphs
 
     def training_step(self, batch: Batch) -> dict[str, Any]:
         if self._graphs is None:
             return super().training_step(batch)
+        self._side = batch.side  # no argument of a graph, which takes only tensors
         self._clipping = self.trainer.gradient_clip_val, self.trainer.gradient_clip_algorithm
         public = {name: value for name, value in vars(self).items() if not name.startswith("_")}
         self._attributes |= public | {"gradient_norm": None, "clipping": self._clipping}
@@ -90,7 +92,7 @@ class GraphedModule(Seq2SeqModule):
         if self._pads_rows:  # trainer.batch_size is one of the sizes
             rows = min(size for size in (padded_size(rows), self._batch_size) if size >= rows)
         tokens, number = self._on_device(batch.step_tokens), self._on_device(batch.number)
-        return padded(batch, rows)._replace(step_tokens=tokens, number=number)
+        return padded(batch, rows)._replace(step_tokens=tokens, number=number, side=None)
 
     def _report_micro_batches(self) -> None:
         if not self._has_named_micro_batches:
@@ -102,7 +104,7 @@ class GraphedModule(Seq2SeqModule):
         trainer = self._trainer
         self._trainer, self._step_on_device = _Watched(trainer, self._graphs.give_up), step  # type: ignore[assignment]
         try:
-            return self._whole_step(batch), self.gradient_norm
+            return self._whole_step(batch._replace(side=self._side)), self.gradient_norm
         finally:
             self._trainer, self._step_on_device = trainer, None
 

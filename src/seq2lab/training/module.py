@@ -12,6 +12,7 @@ from torchmetrics import MeanMetric
 
 from seq2lab.accelerate import follow_edits, products_in_bfloat16, weights_reused
 from seq2lab.config.schema import RunPlan
+from seq2lab.data.extras import SideData
 from seq2lab.data.tokenizer import PAD
 from seq2lab.models.attention_terms import AttentionTerms
 from seq2lab.models.seq2seq import Loss, Seq2Seq
@@ -31,8 +32,8 @@ class Seq2SeqModule(lightning.LightningModule):
     def __init__(self, network: Seq2Seq, plan: RunPlan, total_steps: int) -> None:
         super().__init__()
         self.network = network
-        if plan.loss.coverage or plan.loss.doubly_stochastic:
-            network.add_module("added_terms", AttentionTerms(plan.loss.coverage, plan.loss.doubly_stochastic))
+        if any(factors := (plan.loss.coverage, plan.loss.doubly_stochastic, plan.loss.alignment)):
+            network.add_module("added_terms", AttentionTerms(*factors))
         self.total_steps = total_steps
         self.loss_settings = plan.loss
         self.optimizer_config = plan.optimizer
@@ -57,14 +58,15 @@ class Seq2SeqModule(lightning.LightningModule):
         for_the_log = [part._replace(total=part.total.detach()) for part in parts]
         return {"loss": total * batch.token_weight, "parts": for_the_log}
 
-    def loss(self, source: Tensor, target: Tensor) -> Loss:
+    def loss(self, source: Tensor, target: Tensor, side: SideData | None = None) -> Loss:
         """Sums over the target tokens. The share of scheduled sampling rises linearly over the run."""
         settings = self.loss_settings
         final_share = settings.scheduled_sampling
         sampling = final_share * self.global_step / self.total_steps if final_share else 0.0
+        smoothing, consistency = settings.label_smoothing, settings.consistency
         in_bfloat16 = self.device.type == "cpu" and self.precision == "bf16-mixed"
         with weights_reused(), products_in_bfloat16() if in_bfloat16 else nullcontext():
-            return self.network.loss(source, target, settings.label_smoothing, sampling, settings.consistency)
+            return self.network.loss(source, target, smoothing, sampling, consistency, side)
 
     def validation_step(self, batch: ValidationBatch) -> None:
         """val/loss is the negative log-likelihood of a reference token, without smoothing or other terms."""

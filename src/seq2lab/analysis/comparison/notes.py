@@ -66,10 +66,11 @@ def _on_code(groups: Sequence[Group]) -> Iterator[str]:
 
 
 def _code_may_be_a_cause(one: Group, other: Group) -> bool:
-    """Behaviour depends on the network and the loss. Where those differ, only the commit can tell."""
+    """Behaviour depends on the network, the loss and any extras. Then only the commit can tell."""
     first, second = one.runs[0], other.runs[0]
     keys = first.differences(second)
-    if any(key.startswith(("model.", "loss.")) for key in keys):
+    has_extras = any(_text(run) != run.result.corpus_hash for run in (first, second))
+    if any(has_extras or key.startswith(("model.", "loss.")) for key in keys):
         return len({(run.result.versions.get("seq2lab"), run.result.commit) for run in (first, second)}) > 1
     return bool(keys) and not first.identity.has_code_of(second.identity)
 
@@ -95,13 +96,18 @@ def _on_runs_kept_apart(groups: Sequence[Group]) -> Iterator[str]:
             )
 
 
+def _text(run: FinishedRun) -> str:
+    """The hash of its corpus, less those of the extras."""
+    return run.result.corpus_hash.partition("+")[0]
+
+
 def _on_corpora(groups: Sequence[Group], runs: Sequence[FinishedRun]) -> Iterator[str]:
-    if len({run.valid_set for run in runs}) == 1 and len({run.result.corpus_hash for run in runs}) > 1:
+    if len({run.valid_set for run in runs}) == 1 and len(set(map(_text, runs))) > 1:
         yield "The variants were trained on different text, and are validated and tested on the same."
     for key, value in (("data.overlap_by", "source"), ("data.drop_overlap", "false")):
         lenient = [group for group in groups if group.identity.settings.get(key) == value]
-        corpora = {group.runs[0].result.corpus_hash for group in lenient}
-        if lenient and any(run.result.corpus_hash not in corpora for run in runs):
+        corpora = {_text(group.runs[0]) for group in lenient}
+        if lenient and any(_text(run) not in corpora for run in runs):
             yield (
                 f"With {key}={value}, {listed(lenient)} may have trained on test "
                 f"{runs[0].task.source_noun}s that the other variants did not see, which raises a score."

@@ -2,8 +2,8 @@
 
 import json
 from abc import abstractmethod
-from collections.abc import Iterable
-from dataclasses import dataclass
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, ClassVar
 
@@ -13,6 +13,7 @@ from seq2lab.data.corpora import Corpus, Files, Language
 from seq2lab.data.datasets import flickr8k, multi30k, shapes
 from seq2lab.data.datasets.phrasebook import generate
 from seq2lab.data.kinds import SUMMARISATION, TRANSDUCTION, Task
+from seq2lab.data.links import format_links
 from seq2lab.data.overlap import OverlapBy
 from seq2lab.data.pairs import Pair
 from seq2lab.errors import UserError, suggest
@@ -43,6 +44,15 @@ class Phrasebook(Corpus):
             splits[split] = [Pair(both[source], both[target], line) for line, both in enumerate(sides, 1)]
         return splits
 
+    def column(self, name: str) -> Iterator[tuple[int, str]]:
+        """The one column, "grammar", has the links between the words."""
+        if self.extras[name] != "grammar":
+            return super().column(name)
+        source, target = (("en", "fr").index(code) for code in self.languages)
+        examples = generate(self.split_seed, self.train_size, self.held_out_size)["train"]
+        links = (sorted({(link[source], link[target]) for link in each.links}) for each in examples)
+        return enumerate(map(format_links, links), 1)
+
 
 @dataclass(frozen=True, kw_only=True)
 class Published(Corpus):
@@ -56,6 +66,9 @@ class Published(Corpus):
 
     def read(self) -> dict[str, Iterable[Pair]]:
         return self.as_files().read()
+
+    def column(self, name: str) -> Iterator[tuple[int, str]]:
+        return replace(self.as_files(), extras=self.extras).column(name)
 
     def describe(self) -> list[str]:
         return self.as_files().describe()

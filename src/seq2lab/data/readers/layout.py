@@ -3,6 +3,7 @@
 A list in a target's cell is the parts of one text, or several right answers.
 """
 
+import json
 import re
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import islice
@@ -39,7 +40,7 @@ class Layout:
 
     def __init__(self, request: Request, sample: Sequence[Row]) -> None:
         self.request = request
-        names = list(columns := columns_of(sample))
+        self.names = names = list(columns := columns_of(sample))
         chosen = [request.position(each, names) for each in request.columns]
         others = {name: columns[name] for i, name in enumerate(names) if i not in chosen}
         self.tags = None if request.tags_column is None else _tags_column(request, columns, others)
@@ -64,11 +65,17 @@ class Layout:
 
     def pairs(self, rows: Iterable[Row], tagged: bool = True) -> Iterator[Pair]:
         pick, make_pairs = self.table.pick, self.maker.pairs
+        extra = _extra_column(self.request, self.names) if tagged else None
         for line, cells in rows:
             pairs = make_pairs(pick(line, self._merged(cells) if self.references else cells))
             if self.tags and tagged and clean(pairs[0].source):
                 source = with_tags(pairs[0].source, shown(cells.get(self.tags)))
                 pairs = [Pair(source, pair.target, line) for pair in pairs]
+            if extra is not None:
+                text = cell if isinstance(cell := cells.get(extra), str) else shown(cell)
+                if isinstance(cell, list) and cell and not text:  # a list of objects
+                    text = json.dumps(cell, default=str)
+                pairs = [Pair(text, text, line)] * len(pairs)
             yield from pairs
         if not self.table.has_both_sides:  # only now, as a memory may have these two languages near its end
             raise self.table.missing()
@@ -188,6 +195,18 @@ def _references(request: Request, columns: dict[str, Column], chosen: Sequence[i
     found = request.numbered_targets(names)
     worded = [name for name in found if kinds_of([columns[name]]) != ["numbers"]]  # and no scores
     return worded or found
+
+
+def _extra_column(request: Request, names: list[str]) -> str | None:
+    if not request.extra:
+        return None
+    name, wanted = request.extra
+    if (found := request.position(wanted, names)) is None:
+        raise UserError(
+            f"There is no file {printable(wanted)}, and {request.path} has no such column; it has "
+            f"{listing(names)}. Check data.extras.{name}."
+        )
+    return names[found]
 
 
 def _tags_column(request: Request, columns: dict[str, Column], free: dict[str, Column]) -> str:

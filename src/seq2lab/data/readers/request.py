@@ -36,6 +36,7 @@ class Request:
     task: Task = TRANSLATION
     tags_column: str | int | None = None
     lists: Lists | None = None  # None: as the table shows
+    extra: tuple[str, str] | None = None  # a name in data.extras and its column, to read as both sides
     path: Path = Path()  # the file that is being read
     notes: Notes = field(default_factory=dict)  # shared by the requests for all of a corpus's files
 

@@ -1,5 +1,6 @@
 """The training loss, as a mean over the tokens since the last row, and the check that it stays finite."""
 
+import logging
 import math
 from collections.abc import Iterable
 from typing import Any
@@ -13,6 +14,8 @@ from seq2lab.models.seq2seq import Loss
 from seq2lab.training.callbacks.intervals import ends_step, logs_a_row
 from seq2lab.training.data import Batch
 from seq2lab.training.distributed import gather
+
+log = logging.getLogger(__name__)
 
 
 def perplexity(nll: float) -> float:
@@ -35,6 +38,10 @@ class TrainingLoss(Callback):
 
     def on_train_batch_end(self, trainer: Any, module: Any, outputs: Any, batch: Batch, index: int) -> None:
         self._unread.append(outputs["parts"])
+        if batch.side and batch.number == 0:
+            for name in sorted(batch.side.extras.keys() - batch.side.read):
+                remedy = "Set loss.alignment" if name == "links" else "Check its name"
+                log.warning("No loss term has read data.extras.%s. %s, or remove it.", name, remedy)
         self.tokens += batch.step_tokens if ends_step(trainer, index) else 0
         if logs_a_row(trainer, index):
             self._read()
