@@ -4,6 +4,7 @@ from collections.abc import Iterator, Mapping
 from typing import Any
 
 CAVEATS = CUT, BEYOND_LIMIT, SEEN = "cut_outputs", "references_beyond_limit", "seen_in_training"
+PRETRAINING = "What pretraining saw is unknown. If that includes the {}s, the scores are too high."
 
 Scores = Mapping[str, Any]  # as in result.json: with those counts, and the number of `sentences` scored
 
