@@ -1,10 +1,11 @@
 """Choices from different sections that make no sense together. They are refused before any data is read."""
 
+from dataclasses import replace
 from typing import Any
 
 from seq2lab.core.registry import lookup, names
 from seq2lab.data.corpora import Corpus
-from seq2lab.data.datasets.catalogue import PICTURE_CORPORA, TEXT_CORPORA
+from seq2lab.data.datasets.catalogue import PICTURE_CORPORA, TEXT_CORPORA, Phrasebook
 from seq2lab.data.kinds import Task
 from seq2lab.data.tokenizer import TokenizerSettings
 from seq2lab.errors import UserError, suggest
@@ -49,8 +50,8 @@ def check_pairings(
         raise UserError(f"The task's {kind} are never split into sentences. Remove search.split_sentences.")
     if attention_term and not gives_weights(attention):
         raise UserError(
-            "loss.coverage and loss.doubly_stochastic need attention weights, and the attention "
-            f"{attention!r} has none. Set them to 0, or choose an attention."
+            "loss.alignment, loss.coverage and loss.doubly_stochastic need attention weights, and the "
+            f"attention {attention!r} has none. Set them to 0, or choose an attention."
         )
     if copies and not gives_weights(attention):
         raise UserError(
@@ -65,6 +66,15 @@ def check_pairings(
         raise UserError(f"trainer.both_directions is for translation, and not for {kind}. Set it to 0.")
     if both_directions and not tokenizer.shared:
         raise UserError("trainer.both_directions needs one vocabulary. Set model.share_embeddings=true.")
+
+
+def with_links(corpus: Corpus) -> Corpus:
+    """The corpus for loss.alignment. The phrasebook knows its own links."""
+    if corpus.task.has_symbols or not corpus.task.reads_text:
+        raise UserError(f"loss.alignment links words, and this task reads {corpus.task.kind}. Set it to 0.")
+    if "links" not in corpus.extras and not isinstance(corpus, Phrasebook):
+        raise UserError("loss.alignment needs word links. Name their file or column with data.extras.links.")
+    return replace(corpus, extras={"links": "grammar"} | corpus.extras)
 
 
 def check_tags(corpus: Corpus, tokenizer: TokenizerSettings) -> None:

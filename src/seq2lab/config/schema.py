@@ -10,7 +10,7 @@ from annotated_types import Ge, Interval, MinLen
 from pydantic import BeforeValidator
 
 from seq2lab.config.overrides import CLASS_GROUPS
-from seq2lab.config.pairings import check_pairings, check_tags, corpus_class
+from seq2lab.config.pairings import check_pairings, check_tags, corpus_class, with_links
 from seq2lab.core.registry import NETWORK_KINDS
 from seq2lab.data.batching import StepSize
 from seq2lab.data.corpora import Corpus
@@ -186,10 +186,13 @@ class RunPlan:
         if self.init_from == "":
             raise UserError("init_from is empty. Name a run's folder, or leave it out.")
         self.network, task = _network(self.model), TASKS[self.task.source]
-        terms = self.loss.coverage or self.loss.doubly_stochastic
+        terms = self.loss.coverage or self.loss.doubly_stochastic or self.loss.alignment
         check_pairings(task, self.network, self.tokenizer, self.search, terms, self.trainer.both_directions)
         name, data = split_name(self.data, "data")
         self.corpus = construct(corpus_class(name, task), data, "data", source_kind=task.kind).absolute()
+        self.corpus = with_links(self.corpus) if self.loss.alignment else self.corpus
+        if self.corpus.extras and self.trainer.both_directions:
+            raise UserError("data.extras describe one direction only. Set trainer.both_directions to 0.")
         if not self.init_from:
             check_tags(self.corpus, self.tokenizer)
         for name in CLASS_GROUPS:

@@ -117,7 +117,7 @@ class Identity:
         """The settings that make `other` another experiment. A fact is named if no setting explains it."""
         # A stored config spells out some settings of a corpus that a composed one leaves out, or leaves null.
         ours, theirs = self.settings, other.settings
-        one_sided = {key for key in ours.keys() ^ theirs.keys() if key.startswith("data.")}
+        one_sided = {key for key in ours.keys() ^ theirs.keys() if re.match(r"data\.(?!extras\.)", key)}
         one_sided |= {key for key in LANGUAGES if {"", "null"} & {ours.get(key), theirs.get(key)}}
         keys = [key for key in _differing(ours, theirs) if key not in one_sided]
         for fact, prefixes in _STANDS_FOR.items():

@@ -56,6 +56,11 @@ def _train(plan: RunPlan, corpus: Prepared) -> tuple[float, ...]:
     options = replace(plan.trainer, **STEP, **DEVICE, both_directions=0.0, micro_batch_tokens=None, flags={})
     plan = replace(plan, trainer=options, optimizer=OPTIMIZER, scheduler={"name": "linear"})
     sides = _sentences(SOURCE_LENGTHS, stride=3), _sentences(TARGET_LENGTHS, stride=5)
+    sizes = [VOCAB_SIZE, VOCAB_SIZE]
+    if corpus.extras:  # they describe the real pairs
+        texts = corpus.train_source if isinstance(corpus.train_source, Sentences) else corpus.train_target
+        sides = texts, corpus.train_target
+        sizes = [len(each or corpus.target_tokenizer) for each in corpus.tokenizers]
     corpus = replace(corpus, train_source=sides[0], train_target=sides[1], sampling=0.0)
     source = TextSource(corpus.target_tokenizer, 1.0)
     data = ParallelData(corpus, source, options, Schedule(STEPS, STEPS, STEPS), seed=0)
@@ -78,7 +83,7 @@ def _train(plan: RunPlan, corpus: Prepared) -> tuple[float, ...]:
         for seed in (random.seed, np.random.seed, torch.default_generator.manual_seed):
             seed(0)
         with trainer.init_module():
-            network = build_network(plan.network, VOCAB_SIZE, VOCAB_SIZE)
+            network = build_network(plan.network, *sizes)
         if isinstance(network.encoder, PictureEncoder):
             network.encoder = PatternEncoder(network.encoder)
         trainer.fit(Seq2SeqModule(network, plan, STEPS), batches)
