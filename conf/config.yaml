@@ -11,6 +11,7 @@ defaults:
   - logger: wandb
   - data: phrasebook  # also sets the size of the model and the length of training
   - task: translation  # after the groups for which it chooses defaults
+  - fine_tuning: null  # init_from chooses it for a pretrained model
   - experiment: null
   - sweep: null
   - override hydra/job_logging: none
@@ -18,7 +19,7 @@ defaults:
 
 seed: 1  # of the weights, the batches and dropout
 resume: null  # a run to continue
-init_from: null  # a run or model to fine-tune
+init_from: null  # a run or model to fine-tune, or hf:NAME, hf:NAME@REVISION or hf:FOLDER
 plugins: []  # Python files that register your own parts
 
 model:
@@ -40,10 +41,14 @@ model:
   self_attention: multihead  # of a Transformer: a registered subclass of MultiheadAttention
   word_dropout: 0.0  # share of tokens that training reads as zero, on both sides
 
+data:
+  source_prefix: null  # what a pretrained model reads before each source; null: its own for the task
+
 loss:
   label_smoothing: 0.1
   scheduled_sampling: 0.0  # share of inputs that the model draws itself; rises from 0 to this over the run
   consistency: 0.0  # R-Drop's α: each batch passes twice, and the two predictions must agree
+  alignment: 0.0  # factor of guided alignment, which reads data.extras.links; try 0.3
   coverage: 0.0  # factor of the term against attending to a position again
   doubly_stochastic: 0.0  # factor of the term that asks that every position be attended to
 

@@ -19,6 +19,7 @@ from seq2lab.errors import UserError
 from seq2lab.models.build import build_network, can_use, settings_of
 from seq2lab.models.decoders import Decoder
 from seq2lab.models.encoders import Encoded, Encoder
+from seq2lab.models.interventions import recording
 from seq2lab.models.output import OutputLayer
 from seq2lab.models.picture_encoders import PatternEncoder, PictureEncoder
 from seq2lab.models.seq2seq import Seq2Seq, shift_right
@@ -162,8 +163,9 @@ def _check_padding_in_training(network: Seq2Seq) -> None:
 
 def _check_terms(network: Seq2Seq) -> None:
     encoded = network.encoder(SOURCE)
-    features, weights, _ = network.decoder(shift_right(TARGET), network.decoder.start(encoded))
-    terms = network.terms(SOURCE, encoded, TARGET, features, weights)
+    with recording(network) as record:
+        features, weights, _ = network.decoder(shift_right(TARGET), network.decoder.start(encoded))
+    terms = network.terms(SOURCE, encoded, TARGET, features, weights, record)
     alone = [network.loss(source, target).terms for source, target in _unpadded()] if terms else []
     for name, term in terms.items():
         _require(term.isfinite(), f"The loss term {name!r} is not finite.")

@@ -86,21 +86,15 @@ class HardDecoder(RecurrentDecoder):
             for part in (self.transitions, self.emissions)
         )
         following = nn.functional.pad(tokens[:, 1:], (0, 1), value=EOS)  # a target ends with the end token
-        likelihoods = _at(emissions, following).clamp(min=TINY)  # [N,T,S]
+        is_over = (tokens == EOS) | (tokens == PAD)
+        likelihoods = _at(emissions, following).clamp(min=TINY).masked_fill(is_over[..., None], 1)
         assert carry.attention is not None
-        alpha, priors = _at(carry.attention, tokens[:, 0]).to(moves.dtype).clamp(min=0), []
-        for move, likelihood in zip(moves.unbind(1), likelihoods.unbind(1), strict=True):
-            priors.append((_shares(alpha)[..., None] * move).sum(1))  # p(a_t | y_<t)
-            alpha = priors[-1] * likelihood
-        prior = torch.stack(priors, 1)
-        joint = prior[..., None] * emissions
-        written = (following != PAD) & (tokens != EOS) & (tokens != PAD)
-        weights = _shares(prior * _rest(moves, likelihoods, written))
-        return (
-            joint.sum(2).clamp(min=TINY).log(),
-            weights,
-            State(memory, carry._replace(attention=joint[:, -1])),
-        )
+        with torch.autocast(tokens.device.type, enabled=False):
+            prior = forward_algorithm(_at(carry.attention, tokens[:, 0]), moves, likelihoods)
+            posterior = _shares(prior * backward_algorithm(moves, likelihoods))
+            log_probs = (prior[:, :, None] @ emissions)[:, :, 0].clamp(min=TINY).log()
+        carry = carry._replace(attention=prior[:, -1, :, None] * emissions[:, -1].clamp(min=TINY))
+        return log_probs, posterior, State(memory, carry)
 
     def transitions(self, queries: Tensor, memory: Memory) -> Tensor:
         """p(a_t = j | a_{t-1} = i), as [B,Q,S,S]."""
@@ -119,20 +113,26 @@ class HardDecoder(RecurrentDecoder):
         return self.emit(features.flatten(1, 2), None, None).exp().unflatten(1, features.shape[1:3])
 
 
-def _rest(moves: Tensor, likelihoods: Tensor, written: Tensor) -> Tensor:
-    """The backward algorithm: p(y_t, y_{t+1}, ... | a_t), as [N,T,S], up to a factor for each t."""
-    beta, betas = torch.ones_like(likelihoods[:, 0]), []
-    for move, likelihood, is_real in reversed(
-        [*zip(*(each.unbind(1) for each in (moves, likelihoods, written)), strict=True)]
-    ):
-        betas.append(torch.where(is_real[:, None], _shares(beta * likelihood), 1))
-        beta = (move * betas[-1][:, None]).sum(-1)
+def forward_algorithm(alpha: Tensor, moves: Tensor, likelihoods: Tensor) -> Tensor:
+    """p(a_t | y_<t) as [N,T,S], from p(a_0, y_0), p(a_t | a_{t-1}) [N,T,S,S] and p(y_t | a_t) [N,T,S]."""
+    priors = []
+    for move, likelihood in zip(moves.unbind(1), likelihoods.unbind(1), strict=True):
+        priors.append((_shares(alpha)[..., None] * move).sum(1))
+        alpha = priors[-1] * likelihood
+    return torch.stack(priors, 1)
+
+
+def backward_algorithm(moves: Tensor, likelihoods: Tensor) -> Tensor:
+    """p(y_t, y_{t+1}, ... | a_t) as [N,T,S], up to a factor for each t."""
+    betas = [_shares(likelihoods[:, -1])]
+    for move, likelihood in zip(moves.unbind(1)[:0:-1], likelihoods.unbind(1)[-2::-1], strict=True):
+        betas.append(_shares(likelihood * (move * betas[-1][:, None]).sum(-1)))
     return torch.stack(betas[::-1], 1)
 
 
 def _at(table: Tensor, tokens: Tensor) -> Tensor:
     """The entries [...,S] of `table` [...,S,V] at `tokens` [...]."""
-    return table.take_along_dim(tokens[..., None, None], -1)[..., 0]
+    return table.gather(-1, tokens[..., None, None].expand(*table.shape[:-1], 1))[..., 0]
 
 
 def _shares(masses: Tensor) -> Tensor:

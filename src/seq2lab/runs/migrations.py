@@ -39,6 +39,7 @@ _LATER_SETTINGS: dict[str, Any] = {
     "model.normaliser": "softmax",
     "model.self_attention": "multihead",
     "loss.consistency": 0.0,
+    "loss.alignment": 0.0,
     "loss.coverage": 0.0,
     "loss.doubly_stochastic": 0.0,
     "task.source": "sentences",
@@ -51,6 +52,7 @@ _LATER_SETTINGS: dict[str, Any] = {
     "trainer.cuda_graphs": False,
     "validation.select_by": None,
     "data.autoencode": False,
+    "data.source_prefix": None,
     "data.features_column": None,
     "data.images": None,
     "data.lists": None,
@@ -108,8 +110,10 @@ def _without_default_encoding(config: dict[str, Any]) -> dict[str, Any]:
 
 
 def _applicable(config: dict[str, Any], rules: dict[str, Any]) -> dict[str, Any]:
-    """The rules whose section the config has. Of those in `data`, a built-in corpus has only `autoencode`."""
+    """The rules whose section the config has. Of those in `data`, a built-in corpus has only two."""
     rules = {key: value for key, value in rules.items() if isinstance(config.get(key.split(".")[0]), dict)}
+    if isinstance(model := config.get("model"), dict) and "pretrained" in model:  # it has none of our parts
+        rules = {key: rules[key] for key in rules if not key.startswith(("model.", "tokenizer."))}
     if isinstance(data := config.get("data"), dict) and data.get("name") != "files":
-        return {key: rules[key] for key in rules if key == "data.autoencode" or not key.startswith("data.")}
+        return {key: rules[key] for key in rules if not re.match(r"data\.(?!autoencode|source_prefix)", key)}
     return rules
