@@ -21,6 +21,7 @@ from seq2lab.accelerate.cpu.source_gradient import MEMORY
 from seq2lab.accelerate.cuda import cells
 from seq2lab.accelerate.cuda.graphed_beam import GraphedBeam, report_eager
 from seq2lab.accelerate.linear import LINEAR, time_loop_path
+from seq2lab.accelerate.pretrained import PRETRAINED
 from seq2lab.accelerate.reuse import weights_reused
 from seq2lab.accelerate.sdpa import SDPA
 from seq2lab.accelerate.table import TABLE
@@ -32,7 +33,7 @@ from seq2lab.search.stepper import Stepper
 
 __all__ = ["kernels", "products_in_bfloat16", "report_eager", "weights_reused"]  # and the functions below
 
-ON_ANY_DEVICE = [TABLE, COPY]
+ON_ANY_DEVICE = [TABLE, COPY, *PRETRAINED]
 ON_A_GPU = [cells.FUSED_LSTM, cells.FUSED_GRU]
 ON_A_CPU = [ADDITIVE, MEMORY, LOSS, LINEAR]
 WITH_KERNELS = [ENCODER, LSTM, DROPOUT, MULTIHEAD, DECODER_LAYER, COVERAGE]

@@ -18,6 +18,7 @@ from seq2lab.analysis.evaluation import count_limited, count_seen, model_scorer
 from seq2lab.analysis.mix_ups import mix_ups, warn_of_mismatches
 from seq2lab.cli import options as shared
 from seq2lab.cli.lines import translate_lines
+from seq2lab.core.hub import is_hub_name
 from seq2lab.data.kinds import MAX_DOCUMENT_CHARS, TRANSLATION
 from seq2lab.data.lines import MAX_LINE_CHARS, clean, read_parallel, too_long
 from seq2lab.data.notices import Notices
@@ -44,7 +45,6 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--metrics", metavar="A,B", help="default: the model's own, or bleu,chrf")
     grouping = "score lines with the same --input as one, against all their references; default: as RUN did"
     add("--group-references", action=argparse.BooleanOptionalAction, help=grouping)
-    add("--target-lang", metavar="L", help="for BLEU's tokenizer and ROUGE's stemming; default: the model's")
     add("--tokenize", metavar="T", help="BLEU's tokenizer itself: 13a, none, zh, char, intl, caption")
     unit = "what error_rate counts; default: the model's, or characters unless the references are phonemes"
     add("--unit", choices=get_args(Unit), help=unit)
@@ -62,9 +62,15 @@ def run(args: argparse.Namespace) -> None:
     if args.hypothesis and args.input and not (args.group_references or ROUGE_METRICS.intersection(asked)):
         raise UserError("With --hypothesis, --input is for --group-references or a ROUGE. Leave it out.")
     options = shared.search_options(args)
-    if args.hypothesis and (options or args.device or args.cuda_graphs):
-        option = "--" + next(iter(options), "device" if args.device else "cuda_graphs").replace("_", "-")
+    others = [
+        name for name in ("device", "cuda_graphs", "source_lang", "source_prefix") if getattr(args, name)
+    ]
+    if args.hypothesis and (options or others):
+        option = "--" + [*options, *others][0].replace("_", "-")
         raise UserError(f"{option} is for translating, and --hypothesis is translated already. Leave it out.")
+    language = args.target_lang
+    if not (args.source_lang or any(map(is_hub_name, args.run))):  # then it is only for the metrics
+        args.target_lang = None
     translator = shared.load_translator(args) if args.run else None
     spec = translator.model.spec if translator else None
     source_limit = spec.source.task.max_source_chars if spec else MAX_DOCUMENT_CHARS
@@ -74,7 +80,7 @@ def run(args: argparse.Namespace) -> None:
         raise UserError("--tokenize is for BLEU. Add bleu to --metrics, or leave it out.")
     if args.unit and "error_rate" not in names:
         raise UserError("--unit is for the error rate. Add error_rate to --metrics, or leave it out.")
-    grouped, language, tokenizer, unit = args.group_references, args.target_lang, args.tokenize, args.unit
+    grouped, tokenizer, unit = args.group_references, args.tokenize, args.unit
     if spec:
         scorer = model_scorer(
             spec, rows, names, grouped=grouped, language=language, tokenizer=tokenizer, unit=unit

@@ -12,10 +12,11 @@ from seq2lab.search.options import BATCH_SIZE, MBR_TEMPERATURE, OPTIONS, SEARCHE
 if TYPE_CHECKING:
     from seq2lab.inference.translator import Translator
 
-RUN: dict[str, Any] = {"type": Path, "metavar": "RUN", "help": "a run folder or a model folder"}
+RUN: dict[str, Any] = {"type": Path, "metavar": "RUN", "help": "a run folder, a model folder or hf:NAME"}
 RUNS: dict[str, Any] = RUN | {"help": f"{RUN['help']}; several make an ensemble"}
 ENCODING: dict[str, Any] = {"default": "utf-8", "metavar": "E", "help": "of all that is read"}
 DEVICE: dict[str, Any] = {"metavar": "D", "help": "cpu, cuda, cuda:1 or mps; default: CUDA if there is one"}
+LANGUAGES = ("source_lang", "target_lang", "source_prefix")
 _OWN = "default: the model's own"
 PENALTY: dict[str, Any] = {
     "type": float,
@@ -29,6 +30,14 @@ def add_model_arguments(parser: argparse.ArgumentParser) -> None:
     add("--length-penalty", **PENALTY)
     add("--batch-size", type=int, metavar="N", help=f"sentences at once; default: {BATCH_SIZE}")
     add("--device", **DEVICE)
+    add_language_arguments(parser)
+
+
+def add_language_arguments(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument_group("for a pretrained model").add_argument
+    add("--source-lang", metavar="L", help="with --target-lang, chooses its language tokens or its prefix")
+    add("--target-lang", metavar="L", help="in evaluate also for BLEU's tokenizer and ROUGE's stemming")
+    add("--source-prefix", metavar="TEXT", help="goes before each source, such as 'summarize: '")
 
 
 def add_search_arguments(parser: argparse.ArgumentParser) -> None:
@@ -75,4 +84,7 @@ def search_options(args: argparse.Namespace) -> dict[str, Any]:
 def load_translator(args: argparse.Namespace) -> "Translator":
     from seq2lab.inference.translator import Translator
 
-    return Translator.load(args.run, args.device, cuda_graphs=getattr(args, "cuda_graphs", False))
+    languages = {name: getattr(args, name, None) for name in LANGUAGES}
+    return Translator.load(
+        args.run, args.device, cuda_graphs=getattr(args, "cuda_graphs", False), **languages
+    )

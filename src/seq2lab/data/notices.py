@@ -10,6 +10,7 @@ MOST_NAMED = 5
 CUT = "The length limit cut the translation of {lines}. A higher --max-length lets it go on."
 OUTPUT_CUT = CUT.replace("translation", "output")
 SOURCE_CUT = "The model read only the start of {lines}, as far as its data.max_source_tokens allows."
+BEYOND_POSITIONS = "The model read only the start of {lines}, which is too long for it. Split it."
 NEW_TAG = "There is a tag that the model has never seen in {lines}, so the output may be wrong."
 NEW_LETTER = NEW_TAG.replace("is a tag", "are letters or symbols")
 LOST = "A number or an address of the source is missing, or spelt out, in the translation of {lines}."

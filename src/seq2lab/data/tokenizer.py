@@ -1,9 +1,10 @@
 """Text to token ids and back, with a SentencePiece model. `vocabulary.py` learns the model."""
 
+import math
 import re
 import unicodedata
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import groupby
 from typing import Literal, NamedTuple
@@ -26,11 +27,11 @@ _LITERAL_MARK = "\x1f"
 _ESCAPES = {"<": "\x1c", SPACE_MARK: "\x1d", "\u2585": "\x1e"}
 _RESERVED = re.compile("<(?=(?:pad|unk|/?s)>)|[\u2581\u2585]")
 _UNESCAPED = str.maketrans({_LITERAL_MARK: SPACE_MARK} | {escape: text for text, escape in _ESCAPES.items()})
-_COLOUR_CODE = re.compile(r"\x1b\[[\d;:]*[mK]")
+COLOUR_CODE = re.compile(r"\x1b\[[\d;:]*[mK]")
 _STAND_INS = {"Zs": " ", "Cf": ""}  # by Unicode category: spaces, and format marks
 _LONGEST_TOKEN = 64  # characters; so a very long document need not be tokenised to its end
 
-Kind = Literal["unigram", "bpe", "char", "word", "symbols"]
+Kind = Literal["unigram", "bpe", "char", "word", "symbols", "pretrained"]
 SUBWORDS = ("unigram", "bpe")
 
 
@@ -63,6 +64,9 @@ class Piece(NamedTuple):
 class Tokenizer:
     """Text to ids and back. Every kind but `word` spells unseen characters in bytes, and loses nothing."""
 
+    lead = tail = 0  # how many tokens at the start and at the end of each row belong to no word
+    max_tokens: int | None = None  # the most in a row that the model has positions for
+
     def __init__(self, model: bytes) -> None:
         self.model = model
         self._pieces = pieces = SentencePieceProcessor()
@@ -78,7 +82,7 @@ class Tokenizer:
     def __len__(self) -> int:
         return int(self._pieces.get_piece_size())
 
-    @property
+    @cached_property
     def kind(self) -> Kind:
         """SentencePiece does not say, but its pieces show it."""
         if self._whole_words:
@@ -102,7 +106,7 @@ class Tokenizer:
         Such a kind of space, as a no-break one, becomes a space. Such a mark, as a soft hyphen, is dropped,
         and so is a terminal's colour code.
         """
-        text = clean(_COLOUR_CODE.sub("", text))
+        text = clean(COLOUR_CODE.sub("", text))
         if text.isprintable():
             return text
         stand_ins = {ord(c): _STAND_INS.get(unicodedata.category(c), c) for c in set(text) - self._alphabet}
@@ -139,7 +143,7 @@ class Tokenizer:
         labels: list[str] = []
         for are_bytes, tokens in groupby(map(int, ids), self._pieces.is_byte):
             pieces = [" <unk>" if token == UNK else self._pieces.id_to_piece(token) for token in tokens]
-            labels += _spell(bytes(int(piece[1:-1], 16) for piece in pieces)) if are_bytes else pieces
+            labels += spell_bytes(bytes(int(piece[1:-1], 16) for piece in pieces)) if are_bytes else pieces
         return [_readable(label.replace(SPACE_MARK, " ")) for label in labels]
 
 
@@ -164,8 +168,16 @@ class SourceEncoding:
 
     def rows(self, tokenizer: Tokenizer, sources: Sequence[str]) -> list[list[int]]:
         """The ids of each source."""
-        rows, most = tokenizer.encode([self.text(source) for source in sources]), self.max_tokens
-        return [Truncated(row[:most]) if len(row) > most else row for row in rows] if most else rows
+        rows = tokenizer.encode([self.suited_to(tokenizer).text(source) for source in sources])
+        most, tail = self.max_tokens or math.inf, tokenizer.tail
+        return [
+            Truncated(row[: int(most) - tail] + row[len(row) - tail :]) if len(row) > most else row
+            for row in rows
+        ]
+
+    def suited_to(self, tokenizer: Tokenizer) -> "SourceEncoding":
+        """A pretrained vocabulary has no pieces for tags, and reads them as they are typed."""
+        return replace(self, tags=False) if tokenizer.kind == "pretrained" else self
 
 
 def words_of(text: str) -> list[str]:
@@ -178,7 +190,7 @@ def escape_words(text: str) -> str:
     return _RESERVED.sub(lambda found: _ESCAPES[found[0]], text)
 
 
-def _spell(data: bytes) -> list[str]:
+def spell_bytes(data: bytes) -> list[str]:
     """For each byte, the character that starts there, or ""; U+FFFD for a byte that is part of none."""
     labels = []
     for character in data.decode("utf-8", "surrogateescape"):

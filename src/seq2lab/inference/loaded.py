@@ -1,8 +1,8 @@
 """A model or an ensemble on its device, and how texts reach it."""
 
+import os
 from collections.abc import Iterable, Sequence
 from os import PathLike
-from pathlib import Path
 from typing import Any, TypeVar
 
 import torch
@@ -10,12 +10,14 @@ from torch import Tensor
 
 from seq2lab.accelerate import fast_beam, follow_edits, speed_up
 from seq2lab.core.gpus import choose_device
+from seq2lab.core.hub import is_hub_name
 from seq2lab.data.batching import pad
 from seq2lab.data.kinds import Task
 from seq2lab.data.languages import base_language
-from seq2lab.data.notices import NOT_SPLIT, SOURCE_CUT, Notices
+from seq2lab.data.notices import BEYOND_POSITIONS, NOT_SPLIT, SOURCE_CUT, Notices
 from seq2lab.data.sentences import split_sentences
 from seq2lab.errors import UserError
+from seq2lab.inference.pretrained_settings import Languages
 from seq2lab.inference.store import Model, load_model
 from seq2lab.search.stepper import Ensemble, Stepper
 
@@ -31,6 +33,8 @@ class LoadedModel:
 
     def __init__(self, model: Model, *others: Model, cuda_graphs: bool = False) -> None:
         _check_ensemble(model, others)
+        if cuda_graphs and model.spec.pretrained:
+            raise UserError("A pretrained model cannot run as CUDA graphs. Leave out --cuda-graphs.")
         self._networks = networks = [member.network for member in (model, *others)]
         for network in networks:
             speed_up(network)
@@ -41,14 +45,34 @@ class LoadedModel:
 
     @classmethod
     def load(
-        cls: type[T], path: Folder | Sequence[Folder], device: str | None = None, *, cuda_graphs: bool = False
+        cls: type[T],
+        path: Folder | Sequence[Folder],
+        device: str | None = None,
+        *,
+        cuda_graphs: bool = False,
+        source_lang: str | None = None,
+        target_lang: str | None = None,
+        source_prefix: str | None = None,
     ) -> T:
-        """Load a run or model folder, or a list of them. The default `device` is CUDA, if there is one."""
+        """Load a run or model folder, a list of them, or hf:NAME.
+
+        The default `device` is CUDA, if there is one. The last three are for a pretrained model.
+        """
         paths = [path] if isinstance(path, str | PathLike) else path
         if not paths:
             raise UserError("There is no model to load. Give at least one run folder or model folder.")
-        models = [load_model(Path(each).expanduser()) for each in paths]
+        if len(paths) > 1 and any(map(is_hub_name, paths)):
+            raise UserError("An hf: model cannot be part of an ensemble. Give it alone.")
+        asked = Languages(source_lang or "", target_lang or "", source_prefix)
+        models = [
+            load_model(os.fspath(each), languages=asked if asked != Languages() else None) for each in paths
+        ]
         for model in models:
+            if asked != Languages() and not model.spec.pretrained:
+                raise UserError(
+                    "This model has no language tokens and no prefix, as a pretrained one may. "
+                    "Leave out --source-lang, --target-lang and --source-prefix."
+                )
             model.network.to(choose_device(device))
         return cls(*models, cuda_graphs=cuda_graphs)
 
@@ -79,10 +103,11 @@ class LoadedModel:
         self.model.source.note_unknown(lines, notices)
         self.note_truncated(self.model.source.read(lines), notices)
 
-    def note_truncated(self, rows: Sequence[Any], notices: Notices) -> None:
-        for index, row in enumerate(rows):
-            if self.model.source.is_truncated(row):
-                notices.add(SOURCE_CUT, index)
+    def note_truncated(self, rows: Sequence[Any], notices: Notices, lines: Iterable[int] = ()) -> None:
+        """`lines` has the index of each row's line, if some lines have several rows."""
+        numbered = zip(lines or range(len(rows)), rows, strict=True)
+        for index in sorted({index for index, row in numbered if self.model.source.is_truncated(row)}):
+            notices.add(BEYOND_POSITIONS if self.model.spec.pretrained else SOURCE_CUT, index)
 
     def encode(self, texts: Iterable[str]) -> list[Any]:
         """The source's rows, which for texts are token ids, cleaned as in training."""

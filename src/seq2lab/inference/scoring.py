@@ -47,7 +47,11 @@ class PairScorer(LoadedModel):
             raise UserError(
                 f"There are {len(sources)} texts but {len(targets)} translations. Give one for each."
             )
-        self.warn_of_several_sentences(lines, notices)
+        gathered = notices or Notices()
+        self.warn_of_several_sentences(lines, gathered)
+        self.note_truncated(sources, gathered)
+        if notices is None:
+            gathered.report()
 
         def force_batch(indices: list[int]) -> list[list[ForcedToken]]:
             source = self.collate([sources[index] for index in indices])

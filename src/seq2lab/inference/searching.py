@@ -93,7 +93,8 @@ class Searcher(LoadedModel):
             starts += [prefixes[index]] + [""] * (len(parts[index]) - 1)  # it goes to the first sentence
 
         sources = self.model.source.read([*chain(*parts)])
-        self.note_truncated(sources, gathered)  # a document is never split, so its row is its line
+        lines_of_rows = (index for index, sentences in enumerate(parts) for _ in sentences)
+        self.note_truncated(sources, gathered, lines_of_rows)
         found = iter(self._search_sentences(sources, starts, chosen, batch_size, progress))
         results = []
         for index, (line, sentences) in enumerate(zip(lines, parts, strict=True)):
@@ -133,11 +134,12 @@ class Searcher(LoadedModel):
     ) -> Scoring:
         """The length penalty, the limits and the constraints for a batch.
 
-        A minimum that is only the model's own never asks for a summary that is longer than its document.
+        A minimum that is only the model's own never asks for a summary that is longer than its document,
+        except that a pretrained model keeps to `generate()`.
         """
         least, cost = options.min_length, self.model.source.cost
         rules: dict[str, Any] = {"min_length": least, "no_repeat_ngram": options.no_repeat_ngram}
-        if self.task.has_long_sources and not options.min_length_is_given:
+        if self.task.has_long_sources and not (options.min_length_is_given or self.model.spec.pretrained):
             rules["min_lengths"] = [min(least, cost(row)) for row in sources]
         if self.model.spec.search.no_repeat_unit == "words":
             rules["word_starts"] = self._word_starts.to(self.device)
@@ -146,10 +148,13 @@ class Searcher(LoadedModel):
 
     def _limits(self, sources: Sequence[Any], options: Options) -> list[int]:
         """The most tokens of each row's output, the end token among them."""
-        if options.max_length is not None:
-            return [options.max_length + 1] * len(sources)
-        limits = map(self.model.source.output_limit, sources)
-        return [max(limit, options.min_length) + EXTRA_LENGTH for limit in limits]
+        if options.max_length is None:
+            by_source = map(self.model.source.output_limit, sources)
+            limits = [max(limit, options.min_length) + EXTRA_LENGTH for limit in by_source]
+        else:
+            limits = [options.max_length + 1] * len(sources)
+        most = self.model.target_tokenizer.max_tokens
+        return [min(limit, most + 1) for limit in limits] if most else limits
 
     @cached_property
     def _word_starts(self) -> Tensor:

@@ -6,44 +6,43 @@ weights.safetensors  the weights. Its header has a checksum that ties them to th
 target.spm           the SentencePiece models
 source.spm           only for text
 backbone/            only for a pretrained encoder of pictures: a copy of its files
+
+A fine-tuned model of Hugging Face's has that model's config and tokenizer files in place of the .spm files,
+and its weights under transformers' names in model.safetensors. So `from_pretrained` opens the folder too.
 """
 
 import json
 import logging
 import shutil
 import zlib
-from collections.abc import Callable, Iterable, Mapping
-from dataclasses import asdict, dataclass, field
+from collections.abc import Callable, Mapping
+from dataclasses import asdict
 from functools import cache, partial
 from pathlib import Path
-from typing import Annotated, Any, Literal
+from typing import Any
 
 import safetensors.torch
 import torch
-from annotated_types import Interval, MinLen
 from torch import Tensor
 from torch.overrides import TorchFunctionMode
 
 from seq2lab.accelerate import speed_up
 from seq2lab.core.atomic import atomic_file, write_atomically
+from seq2lab.core.hub import SAFETENSORS, is_hub_name
 from seq2lab.data.cache import file_digest
-from seq2lab.data.overlap import set_digest
-from seq2lab.data.tokenizer import Tokenizer
+from seq2lab.data.pretrained_tokenizer import PretrainedTokenizer, load_tokenizer, read_tokenizers
 from seq2lab.errors import UserError
 from seq2lab.inference.fingerprint import agree, fingerprint, fixed_conditions, repeatable_fingerprint
-from seq2lab.models.build import build_network
-from seq2lab.models.picture_encoders import PictureEncoder
+from seq2lab.inference.model import Model, Spec, new_model
+from seq2lab.inference.pretrained import LONGEST_OUTPUT, load_pretrained, with_languages
+from seq2lab.inference.pretrained_settings import GENERATION, Languages, generation_config
 from seq2lab.models.seq2seq import Seq2Seq
-from seq2lab.search.options import SearchSettings
 from seq2lab.settings import construct
-from seq2lab.sources import Reader, Source, SourceSpec
 from seq2lab.sources.backbone import Backbone
-from seq2lab.sources.pictures import PictureSource
-from seq2lab.sources.text import TextSource
 
 log = logging.getLogger(__name__)
 
-FORMAT = 4
+FORMAT = 5
 SPEC, WEIGHTS, BACKBONE = "spec.json", "weights.safetensors", "backbone"
 SOURCE_TOKENIZER, TARGET_TOKENIZER = "source.spm", "target.spm"
 
@@ -52,76 +51,29 @@ class CodeChanged(UserError):
     """A model's weights would compute something else than when they were saved."""
 
 
-@dataclass(frozen=True)
-class Spec:
-    """What spec.json says of a model."""
-
-    network: dict[str, Any]  # for `build_network`
-    source_lang: str  # "" if unknown, which only sentences do not allow
-    target_lang: str
-    bleu_tokenizer: str
-    search: SearchSettings
-    length_factor: Annotated[float, Interval(gt=0, le=100)]  # target tokens allowed for each source token
-    synthetic: bool  # trained on generated text
-    metrics: Annotated[tuple[str, ...], MinLen(1)] = ("bleu", "chrf")  # the one that chose the model first
-    group_references: bool = False  # whether rows with the same source are scored as one example
-    source: SourceSpec = field(default_factory=SourceSpec)
-    error_unit: Literal["token", "character"] | None = None  # of the error rate; None before format 4
-    grouped_sets: tuple[str, ...] = ()  # digests of the run's drawn sets, which are so scored in any case
-
-    def groups(self, sources: Iterable[str]) -> bool:
-        """Whether the run would score the rows of this set that share a source as one example."""
-        return self.group_references or set_digest(sources) in self.grouped_sets
-
-
-@dataclass(frozen=True)
-class Model:
-    """A network with all that it needs to read and write text."""
-
-    spec: Spec
-    network: Seq2Seq
-    source: Source
-    target_tokenizer: Tokenizer
-
-    @property
-    def reader(self) -> Reader:
-        return self.source.reader
-
-    @property
-    def source_tokenizer(self) -> Tokenizer:
-        """For work that only text allows."""
-        if not isinstance(self.reader, Tokenizer):
-            raise UserError("This needs a model that reads text, and this one reads pictures.")
-        return self.reader
-
-    @property
-    def tokenizers(self) -> tuple[Tokenizer | None, Tokenizer]:
-        return self.reader if isinstance(self.reader, Tokenizer) else None, self.target_tokenizer
-
-
-def new_model(spec: Spec, reader: Reader, target_tokenizer: Tokenizer) -> Model:
-    source: Source
-    if isinstance(reader, Tokenizer):
-        network = build_network(spec.network, len(reader), len(target_tokenizer))
-        source = TextSource(reader, spec.length_factor, spec.source)
-    else:
-        network = build_network(spec.network, spec.source.feature_size or 1, len(target_tokenizer))
-        if not isinstance(encoder := network.encoder, PictureEncoder):
-            raise UserError("Its sources are pictures, but its encoder reads text.")
-        source = PictureSource(spec.source, encoder.picture_size, encoder.grid, reader)
-    return Model(spec, network, source, target_tokenizer)
-
-
 def save_model(model: Model, folder: Path) -> None:
     """Within one run only the weights change, so a crash leaves the previous model whole."""
     folder.mkdir(parents=True, exist_ok=True)
-    if isinstance(reader := model.reader, Tokenizer):
-        write_atomically(folder / SOURCE_TOKENIZER, reader.model)
-    elif reader:
-        _copy_backbone(reader, folder / BACKBONE)
-    write_atomically(folder / TARGET_TOKENIZER, model.target_tokenizer.model)
-    save_weights(model, folder / WEIGHTS)
+    if isinstance(target := model.target_tokenizer, PretrainedTokenizer):
+        files = target.files
+    else:
+        names = SOURCE_TOKENIZER, TARGET_TOKENIZER
+        files = {name: each.model for name, each in zip(names, model.tokenizers, strict=True) if each}
+    for name, content in files.items():
+        write_atomically(folder / name, content)
+    if isinstance(model.reader, Backbone):
+        _copy_backbone(model.reader, folder / BACKBONE)
+    save_weights(model, folder / weights_name(model.spec))
     write_spec(model.spec, folder)
+
+
+def weights_name(spec: Spec) -> str:
+    """`from_pretrained` knows only the softmax, and must not find weights that need another normaliser."""
+    return (
+        SAFETENSORS[0]
+        if spec.pretrained and spec.network.get("normaliser", "softmax") == "softmax"
+        else WEIGHTS
+    )
 
 
 def _copy_backbone(backbone: Backbone, folder: Path) -> None:
@@ -146,27 +98,38 @@ def save_weights(model: Model, path: Path) -> None:
             f"The saved model cannot notice later edits to its code. A trial on the CPU gave {error!r}."
         )
         computed = torch.empty(0)
-    # One entry, because safetensors writes several in a random order.
     header = " ".join([checksum, *(f"{number:.5f}" for number in computed.tolist())])
-    write_atomically(path, safetensors.torch.save(weights, {"checksum": header}))
+    entries = {"checksum": header} | ({"format": "pt"} if model.spec.pretrained else {})
+    # safetensors writes the entries in a random order, and the same weights are to give the same file.
+    first, second = f'"checksum":"{header}"'.encode(), b'"format":"pt"'
+    content = safetensors.torch.save(weights, entries).replace(
+        second + b"," + first, first + b"," + second, 1
+    )
+    write_atomically(path, content)
 
 
-def load_model(path: Path, weights_file: Path | None = None) -> Model:
-    """The model in a run folder or a model folder, on the CPU; or that model with a snapshot's weights."""
-    folder = model_folder(path)
+def load_model(
+    path: Path | str, weights_file: Path | None = None, languages: Languages | None = None
+) -> Model:
+    """The model of a run folder, a model folder or hf:NAME, on the CPU; or with a snapshot's weights."""
+    if is_hub_name(path):
+        return load_pretrained(Path(path).as_posix(), languages or Languages())
+    folder = model_folder(Path(path).expanduser())
     try:
         spec = read_spec(folder)
         reads_text = spec.source.task.reads_text
         names = [SOURCE_TOKENIZER, TARGET_TOKENIZER] if reads_text else [TARGET_TOKENIZER]
-        tokenizers = [(folder / name).read_bytes() for name in names]
-        with safetensors.safe_open(weights_file or folder / WEIGHTS, "pt") as file:
+        tokenizers = (
+            read_tokenizers(folder) if spec.pretrained else [(folder / name).read_bytes() for name in names]
+        )
+        with safetensors.safe_open(weights_file or folder / weights_name(spec), "pt") as file:
             weights = {name: file.get_tensor(name) for name in file.keys()}  # noqa: SIM118 (not a dict)
             checksum, *numbers = (file.metadata() or {}).get("checksum", "").split(" ")
             computed = torch.tensor(list(map(float, numbers)), dtype=torch.float64, device="cpu")
             if checksum != _checksum(spec, tokenizers, weights):
                 raise ValueError("its weights, settings and tokenizers do not match their checksum")
-        reader = Tokenizer(tokenizers[0]) if reads_text else _own_backbone(folder, spec)
-        build = partial(new_model, spec, reader, Tokenizer(tokenizers[-1]))
+        reader = load_tokenizer(tokenizers[0]) if reads_text else _own_backbone(folder, spec)
+        build = partial(new_model, spec, reader, load_tokenizer(tokenizers[-1]))
     except UserError as error:
         raise UserError(f"Cannot load {folder}. {error}") from None
     except (OSError, ValueError, TypeError, RecursionError, safetensors.SafetensorError) as error:
@@ -185,9 +148,9 @@ def load_model(path: Path, weights_file: Path | None = None) -> Model:
             "something else from the same weights. Undo the edit, and register the edited part under a new "
             "name; or train the model again."
         )
-    model.network.load_state_dict(weights, strict=False)
+    _stored(model.network).load_state_dict(weights, strict=False)
     model.network.eval()
-    return model
+    return with_languages(model, folder, languages) if spec.pretrained and languages else model
 
 
 def _own_backbone(folder: Path, spec: Spec) -> Backbone | None:
@@ -230,7 +193,7 @@ def _run_on_copy(
     with fixed_conditions():
         with _Uninitialised():
             copy = build()
-        copy.network.load_state_dict(weights, strict=False)
+        _stored(copy.network).load_state_dict(weights, strict=False)
         source, target = copy.tokenizers
         return run(copy.network, len(source or target), len(target))
 
@@ -244,6 +207,8 @@ def model_folder(path: Path) -> Path:
     for folder in (path / "model", path):
         if (folder / SPEC).is_file():
             return folder
+    if (path / "config.json").is_file():
+        raise UserError(f"{path} is no seq2lab model. If it is one of Hugging Face's, name it hf:{path}.")
     if (path / "config.yaml").is_file():
         raise UserError(
             f"{path} has no model yet: a run saves one at its first validation. Wait, or resume it."
@@ -254,6 +219,9 @@ def model_folder(path: Path) -> Path:
 
 
 def write_spec(spec: Spec, folder: Path) -> None:
+    if spec.pretrained:
+        tokenizer = PretrainedTokenizer(read_tokenizers(folder)[1])
+        write_atomically(folder / GENERATION, generation_config(spec.search, tokenizer, LONGEST_OUTPUT))
     write_atomically(folder / SPEC, json.dumps({"format": FORMAT, **asdict(spec)}, indent=2) + "\n")
 
 
@@ -281,10 +249,15 @@ class _Uninitialised(TorchFunctionMode):
         return func(*args, **(kwargs or {}))
 
 
+def _stored(network: Seq2Seq) -> torch.nn.Module:
+    """The module whose names the stored weights have."""
+    return getattr(network, "pretrained", network)
+
+
 def _own_tensors(network: Seq2Seq) -> dict[str, Tensor]:
     """The network's state, with a tied weight under its first name only."""
     first_names: dict[int, str] = {}
-    state = network.state_dict(keep_vars=True)
+    state = _stored(network).state_dict(keep_vars=True)
     return {name: each for name, each in state.items() if first_names.setdefault(id(each), name) == name}
 
 

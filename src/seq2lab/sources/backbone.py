@@ -13,15 +13,13 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
+from seq2lab.core.hub import SAFELY, SAFETENSORS, find_files, first_line, import_transformers, load_safely
 from seq2lab.data.cache import file_digest, json_digest
 from seq2lab.errors import UserError
 
 CONFIG, PREPROCESSOR, PROCESSOR = "config.json", "preprocessor_config.json", "processor_config.json"
-WEIGHTS = ("model.safetensors", "model-*-of-*.safetensors", "model.safetensors.index.json")
-FILES = (CONFIG, PREPROCESSOR, PROCESSOR, *WEIGHTS)
+FILES = (CONFIG, PREPROCESSOR, PROCESSOR, *SAFETENSORS)
 IMAGENET = {"image_mean": [0.485, 0.456, 0.406], "image_std": [0.229, 0.224, 0.225]}
-SAFELY = {"trust_remote_code": False, "local_files_only": True}
-NOT_INSTALLED = "model/encoder=pretrained needs transformers. In seq2lab's folder: pip install '.[vision]'"
 
 
 class Backbone:
@@ -53,7 +51,7 @@ class Backbone:
             first, second = self.features(pixels, 2), self.features(pixels, 2)
         except (ValueError, TypeError, RuntimeError, AttributeError) as error:
             raise UserError(
-                f"The backbone cannot encode a picture of {picture_size} pixels ({_first_line(error)}). "
+                f"The backbone cannot encode a picture of {picture_size} pixels ({first_line(error)}). "
                 "Change model.encoder.picture_size, or choose a backbone such as facebook/dinov2-small."
             ) from None
         if not torch.allclose(first, second, atol=1e-3):
@@ -84,14 +82,14 @@ class Backbone:
     @cached_property
     def _processor(self) -> Any:
         """The backbone's own, less what moves pixels: a map must lie over the whole picture."""
-        transformers = _transformers()
+        transformers = import_transformers("vision")
         try:
             processor = transformers.AutoImageProcessor.from_pretrained(self.folder, **SAFELY)
         except Exception as error:  # a stranger's files can fail in any way
             has_one = self.files.keys() & {PREPROCESSOR, PROCESSOR}
             raise UserError(
                 f"The backbone in {self.folder} needs its image processor, which says how to scale pixels: "
-                f"{_first_line(error) if has_one else f'it has no {PREPROCESSOR}.'} Save it there with "
+                f"{first_line(error) if has_one else f'it has no {PREPROCESSOR}.'} Save it there with "
                 "AutoImageProcessor.from_pretrained(NAME).save_pretrained(FOLDER)."
             ) from None
         processor.do_resize = processor.do_center_crop = processor.do_pad = False
@@ -108,23 +106,14 @@ class Backbone:
 
     @cached_property
     def _network(self) -> nn.Module:
-        transformers = _transformers()
-        # Loading must not shift the draws of a run, nor make tensors that only inference can use.
-        with torch.random.fork_rng(devices=[]), torch.inference_mode(False):
-            try:
-                network, report = transformers.AutoModel.from_pretrained(
-                    self.folder,
-                    dtype=torch.float32,
-                    attn_implementation=None,
-                    output_loading_info=True,
-                    use_safetensors=True,
-                    **SAFELY,
-                )
-            except Exception as error:  # a stranger's files can fail in any way
-                raise UserError(
-                    f"Cannot load the backbone in {self.folder}: {_first_line(error)} It must be whole, and "
-                    "of a kind that transformers has built in, since no code of a backbone's own is run."
-                ) from None
+        network, report = load_safely(
+            import_transformers("vision").AutoModel.from_pretrained,
+            self.folder,
+            dtype=torch.float32,
+            attn_implementation=None,
+            output_loading_info=True,
+            use_safetensors=True,
+        )
         # transformers fills what is missing with random numbers, which would differ at each loading.
         used = (name for name in report["missing_keys"] if "pooler" not in name)
         if missing := [name for name in used if not name.endswith("_tracked")]:
@@ -135,34 +124,5 @@ class Backbone:
 
 
 def find_backbone(name: str) -> Path:
-    """The folder that `name` is, or that holds the download of NAME or NAME@REVISION on Hugging Face."""
-    if (folder := Path(name).expanduser()).is_dir():
-        return folder.absolute()
-    repository, _, revision = name.partition("@")
-    if name.startswith(("/", ".", "~")) or repository.count("/") > 1 or "\\" in name:
-        raise UserError(f"There is no folder {name}. Check model.encoder.backbone.")
-    try:
-        from huggingface_hub import snapshot_download
-    except ImportError:
-        raise UserError(NOT_INSTALLED) from None
-    try:
-        return Path(snapshot_download(repository, revision=revision or None, allow_patterns=list(FILES)))
-    except Exception as error:  # the errors of its HTTP library have no common class
-        raise UserError(
-            f"The backbone {name} is no folder, and cannot be downloaded: {_first_line(error)} Check "
-            "model.encoder.backbone. Without a network, give it a folder that holds a copy."
-        ) from None
-
-
-def _transformers() -> Any:
-    try:
-        import transformers
-    except ImportError:
-        raise UserError(NOT_INSTALLED) from None
-    transformers.logging.set_verbosity_error()  # it would list the weights of the unused classifier
-    transformers.logging.disable_progress_bar()
-    return transformers
-
-
-def _first_line(error: Exception) -> str:
-    return str(error).strip().partition("\n")[0]
+    import_transformers("vision")
+    return find_files(name, FILES, "model.encoder.backbone")

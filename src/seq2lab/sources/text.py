@@ -23,7 +23,7 @@ class TextSource(Source):
         self.tokenizer, self.spec = tokenizer, spec or SourceSpec()
         self.length_factor = length_factor  # target tokens allowed for each source token
         self.reader, self.fingerprint = tokenizer, tokenizer.model
-        self._encoding = SourceEncoding(self.spec.max_tokens, self.spec.tags)
+        self._encoding = SourceEncoding(self.spec.max_tokens, self.spec.tags).suited_to(tokenizer)
 
     def normalise(self, items: Iterable[str]) -> list[str]:
         checked = check_items(items, "Text", self.spec.task.max_source_chars)
@@ -54,6 +54,8 @@ class TextSource(Source):
         return self.tokenizer.spell(self._encoding.text(item), row)
 
     def _unknown(self, text: str) -> str | None:
+        if self.tokenizer.kind == "pretrained":
+            return NEW_LETTER if UNK in self.tokenizer.encode([text])[0] else None
         pieces, characters = self._known
         if self.spec.tags and not pieces.issuperset(TAG.findall(text)):
             return NEW_TAG

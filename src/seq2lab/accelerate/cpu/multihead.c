@@ -22,6 +22,7 @@ typedef struct {
     long rows, heads, count, positions;
     const char *allowed; /* [rows,count,positions], with these strides */
     long down, across, along;
+    const float *bias;  /* [heads,count,positions], or NULL */
     const long *places; /* [rows,piece_count] a row of each piece */
     long piece_count;
     Piece pieces[];
@@ -102,8 +103,11 @@ void multihead(int threads, const float *queries, const Seen *seen, float *conte
             const char *allowed = seen->allowed + row * seen->down + q * seen->across;
             long at = (row * count + q) * size;
             for (s = 0; s < positions; s++) mask[s] = allowed[s * seen->along] ? 0 : -INFINITY;
-            for (long h = 0; h < heads; h++)
+            for (long h = 0; h < heads; h++) {
+                for (s = 0; seen->bias && s < positions; s++)
+                    if (mask[s] != -INFINITY) mask[s] = seen->bias[(h * count + q) * positions + s] / scale;
                 lowered_scores(queries + at, keys, mask, h * d, h * d + d, scores + h * padded, padded);
+            }
             VECTORISED() for (long i = 0; i < all; i++)
                 scores[i] = scores[i] == -INFINITY ? 0 : exponential(scores[i] * scale);
             for (long h = 0; h < heads; h++) normalise(scores + h * padded, padded);

@@ -48,15 +48,23 @@ class Pieces:
         places = torch.cat([self.places, more.places], 1)
         return Pieces(self.pieces + more.pieces, places, self.length + more.length, self.heads)
 
-    def described(self, allowed: Tensor, count: int) -> "array[int]":
+    def described(self, allowed: Tensor, count: int, bias: Tensor | None = None) -> "array[int]":
         """The kernel's `Seen`, for `count` queries in each row. It holds addresses, so use it at once."""
         rows, pieces = self.places.shape
         down, _, across, along = allowed.expand(rows, 1, count, self.length).stride()
         facts = [rows, self.heads, count, self.length, allowed.data_ptr(), down, across, along]
-        facts += self.places.data_ptr(), pieces
+        facts += 0 if bias is None else bias.data_ptr(), self.places.data_ptr(), pieces
         for keys, values in self.pieces:
             facts += keys.data_ptr(), values.data_ptr(), keys.shape[1]
         return array("q", facts)
+
+    def attend(self, queries: Tensor, allowed: Tensor, bias: Tensor | None = None) -> tuple[Tensor, Tensor]:
+        """Contexts [N,Q,H] and weights [N,heads,Q,S]. A `bias` [1,heads,Q,S] adds to the scaled scores."""
+        rows, count, size = queries.shape
+        bias = None if bias is None else bias.expand(1, self.heads, count, self.length).float().contiguous()
+        contexts, weights = torch.empty_like(queries), queries.new_empty(rows, self.heads, count, self.length)
+        kernels.call("multihead", queries, self.described(allowed, count, bias), contexts, weights, size)
+        return contexts, weights
 
     @cached_property
     def keys(self) -> Tensor:
@@ -75,7 +83,7 @@ class FastMultiheadAttention(FusedMultiheadAttention):
     """Multi-head attention whose steps, without a gradient, run in a C kernel."""
 
     def remember(self, states: Tensor) -> Any:
-        is_search = _is_plain_inference() and is_usual(self)
+        is_search = is_plain_inference() and is_usual(self)
         if not (is_search and kernels.can_handle(self.W_k.weight, self.W_v.weight)):
             return super().remember(states)
         return Pieces.of(self.W_k(states).contiguous(), self.W_v(states).contiguous(), self.heads)
@@ -83,10 +91,7 @@ class FastMultiheadAttention(FusedMultiheadAttention):
     def attend(self, query: Tensor, seen: Any, allowed: Tensor) -> tuple[Tensor, Tensor]:
         if not (suits_the_kernel(query, seen, allowed) and is_softmax(self)):
             return super().attend(query, seen, allowed)
-        queries = self.W_q(query).contiguous()
-        rows, count, size = queries.shape
-        contexts, weights = torch.empty_like(queries), queries.new_empty(rows, seen.heads, count, seen.length)
-        kernels.call("multihead", queries, seen.described(allowed, count), contexts, weights, size)
+        contexts, weights = seen.attend(self.W_q(query).contiguous(), allowed)
         return self.W_o(contexts), weights
 
     def forward(
@@ -99,7 +104,7 @@ def suits_the_kernel(query: Tensor, seen: Any, allowed: Tensor) -> bool:
     """Whether the kernel can let `query` [B,Q,H] attend to `seen`."""
     return (
         isinstance(seen, Pieces)
-        and _is_plain_inference()
+        and is_plain_inference()
         and kernels.can_handle(query)
         and query.shape[::2] == (len(seen.places), seen.size)
         and query.shape[1] <= MOST_QUERIES
@@ -109,7 +114,7 @@ def suits_the_kernel(query: Tensor, seen: Any, allowed: Tensor) -> bool:
     )
 
 
-def _is_plain_inference() -> bool:
+def is_plain_inference() -> bool:
     """Without a gradient, and without autocast."""
     return not (torch.is_grad_enabled() or torch.is_autocast_enabled("cpu"))
 

@@ -1,0 +1,163 @@
+"""A tiny model of each pretrained family, against transformers' own forward pass and generate()."""
+
+import itertools
+import warnings
+from functools import cache
+from typing import Any, NamedTuple
+
+import pytest
+import torch
+import transformers
+from pretrained_models import CODES, ENGLISH, FAMILIES, GERMAN, POSITIONS, PREFIXES, tiny_folder
+
+from seq2lab import Translator
+from seq2lab.accelerate import speed_up
+from seq2lab.data.tokenizer import EOS, PAD, UNK
+from seq2lab.inference.store import load_model, new_model, save_model
+from seq2lab.models.interventions import intervene, weights_by_head
+from seq2lab.search.exact import exact_search
+from seq2lab.search.scoring import Hypothesis, Scoring
+
+each_family = pytest.mark.parametrize("family", FAMILIES)
+
+
+class Theirs(NamedTuple):
+    """A folder as a user of transformers opens it."""
+
+    family: str
+    model: Any
+    tokenizer: Any
+
+    @classmethod
+    def open(cls, family, folder):
+        model = transformers.AutoModelForSeq2SeqLM.from_pretrained(folder, attn_implementation="eager")
+        codes = dict(zip(("src_lang", "tgt_lang"), CODES.get(family, ()), strict=False))
+        with warnings.catch_warnings():
+            warnings.filterwarnings("ignore", "Recommended: pip install sacremoses")
+            return cls(family, model, transformers.AutoTokenizer.from_pretrained(folder, **codes))
+
+    def inputs(self, texts):
+        return self.tokenizer(
+            [PREFIXES.get(self.family, "") + text for text in texts], padding=True, return_tensors="pt"
+        )
+
+    @property
+    def forced(self):
+        """The options with which each family's model card asks for German."""
+        if self.family not in CODES:
+            return {}
+        token = "__de__" if self.family == "m2m100" else CODES[self.family][1]
+        option = "decoder_start_token_id" if self.family == "mbart" else "forced_bos_token_id"
+        return {option: self.tokenizer.convert_tokens_to_ids(token)}
+
+    def generate(self, texts, **options):
+        rows = self.model.generate(**self.inputs(texts), **options)
+        return [text.strip() for text in self.tokenizer.batch_decode(rows, skip_special_tokens=True)], rows
+
+
+@pytest.fixture(scope="module")
+def pair_of(tmp_path_factory):
+    @cache
+    def pair(family):
+        folder = tiny_folder(family, tmp_path_factory.mktemp(family))
+        ours = Translator.load(f"hf:{folder}", "cpu", source_lang="en", target_lang="de")
+        return ours, Theirs.open(family, folder)
+
+    return pair
+
+
+@each_family
+def test_forced_log_probabilities_and_attention_are_transformers_own(pair_of, family):
+    ours, theirs = pair_of(family)
+    targets = ours.model.target_tokenizer.encode(GERMAN)
+    with torch.no_grad():
+        by_head = weights_by_head(
+            ours.model.network, ours.collate(ours.encode(ENGLISH)), ours.tensor(targets)
+        )
+    for row, scored in enumerate(ours.score(ENGLISH, GERMAN)):
+        labels = theirs.tokenizer(text_target=GERMAN[row], return_tensors="pt").input_ids
+        with torch.no_grad():
+            found = theirs.model(
+                **theirs.inputs(ENGLISH[row : row + 1]), labels=labels, output_attentions=True
+            )
+        first = int(family in ("bart", "mbart50", "m2m100", "nllb"))  # a forced token has no probability
+        own = slice(first, first + len(scored.tokens))
+        expected = found.logits.log_softmax(-1).gather(-1, labels[..., None])[0, own, 0]
+        assert [each for _, each in scored.tokens] == pytest.approx(expected.tolist(), abs=2e-4)
+        assert labels.shape[1] == len(scored.tokens) + (first or family == "mbart")
+        weights = torch.cat(found.cross_attentions)[:, :, own]
+        rows, columns = weights.shape[2:]
+        torch.testing.assert_close(by_head[row, :, :, :rows, :columns], weights, atol=1e-4, rtol=0)
+
+
+@each_family
+def test_greedy_search_is_that_of_generate(pair_of, family):
+    ours, theirs = pair_of(family)
+    found = [best for [best] in ours.search(ENGLISH, search="greedy")]
+    texts, rows = theirs.generate(ENGLISH, **theirs.forced)
+    start, foreign = ours.model.target_tokenizer.settled["start"], ours.model.target_tokenizer.foreign
+    for best, row in zip(found, rows.tolist(), strict=True):
+        tokens = start + [foreign[token] for token in best.tokens]
+        assert row[: len(tokens)] == tokens
+        assert row[len(tokens) :][:1] in ([], [foreign[EOS]])
+    assert len({tuple(best.tokens) for best in found}) > 1
+    assert [best.text for best in found] == [text.removeprefix("__de__") for text in texts]
+
+
+@each_family
+def test_results_do_not_depend_on_the_batch(pair_of, family):
+    ours, _ = pair_of(family)
+    for options in ({"beam_size": 3, "n_best": 2}, {"search": "sample", "n_best": 2}):
+        together, alone = (sum(ours.search(ENGLISH, batch_size=size, **options), []) for size in (4, 1))
+        assert [each.tokens for each in together] == [each.tokens for each in alone]
+        assert [each.log_prob for each in together] == pytest.approx(
+            [each.log_prob for each in alone], abs=1e-3
+        )
+
+
+@each_family
+@torch.inference_mode()
+def test_exact_search_finds_what_brute_force_does(pair_of, family):
+    """Over five tokens and three steps, where greedy search starts it badly."""
+    ours, _ = pair_of(family)
+    network, words = ours.model.network, [5, 8, 11, 14, 17]
+    banned = [token for token in range(len(ours.model.target_tokenizer)) if token not in (*words, EOS)]
+    sources = ours.encode(ENGLISH[:2])
+    scoring = Scoring.create([4, 4], 1.0, banned)
+    found = exact_search(network, ours.collate(sources), scoring, [Hypothesis([], -99.0, -99.0)] * 2, 10_000)
+    every = [list(each) for length in range(4) for each in itertools.product(words, repeat=length)]
+    target = ours.tensor(every)
+    for source, best in zip(sources, found, strict=True):
+        rows = ours.collate([source] * len(every))
+        log_probs = network.output(*network(rows, target), rows).gather(-1, target[..., None])[..., 0]
+        scores = (log_probs * (target != PAD)).sum(1) / (target != PAD).sum(1)
+        assert (best.tokens, best.proven) == (every[scores.argmax()], True)
+        assert best.score == pytest.approx(float(scores.max()), abs=1e-4)
+
+
+@each_family
+def test_a_saved_model_opens_here_and_in_transformers(pair_of, family, tmp_path):
+    ours, theirs = pair_of(family)
+    save_model(ours.model, tmp_path)
+    assert [path.name for path in tmp_path.glob("*.safetensors")] == ["model.safetensors"]
+    assert Translator.load(tmp_path, "cpu").search(ENGLISH) == ours.search(ENGLISH)
+    # No option is needed now: the folder says how to start, and how long to go on.
+    _, again = Theirs.open(family, tmp_path).generate(ENGLISH, num_beams=1)
+    foreign, start = ours.model.target_tokenizer.foreign, len(ours.model.target_tokenizer.settled["start"])
+    for [best], row in zip(ours.search(ENGLISH, search="greedy"), again.tolist(), strict=True):
+        assert row[start:][: len(best.tokens) + 1] == [foreign[token] for token in (*best.tokens, EOS)]
+
+
+@each_family
+def test_labels_spell_the_text(pair_of, family):
+    ours, _ = pair_of(family)
+    for tokenizer, text in zip(ours.model.tokenizers, (ENGLISH[0], GERMAN[0]), strict=True):
+        [row] = tokenizer.encode([text])
+        own = slice(tokenizer.lead, len(row) - tokenizer.tail)
+        assert "".join(tokenizer.labels(row)[own]).strip() == text
+        odd = "the 中文 dog … a </s> <pad> park"
+        [row] = tokenizer.encode([odd])
+        labels = tokenizer.spell(odd, row)
+        assert len(labels) == len(row) and PAD not in row and EOS not in row
+        assert "".join(labels[tokenizer.lead : len(row) - tokenizer.tail]).strip() == odd
+    assert ours.model.target_tokenizer.decode(ours.model.target_tokenizer.encode(GERMAN)) == GERMAN
