@@ -47,7 +47,7 @@ _BART = {
 
 
 def tiny_folder(family, folder, **generation):
-    """Writes what `save_pretrained` does, and returns `folder`. `generation` goes into its generation config."""
+    """Writes what `save_pretrained` does, with these `generation` settings, and returns `folder`."""
     folder.mkdir(parents=True, exist_ok=True)
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Recommended: pip install sacremoses")
@@ -77,7 +77,7 @@ def _train_a_little(model, tokenizer, family):
     batch = tokenizer(sources, text_target=starts, padding=True, return_tensors="pt")
     batch["labels"][batch["labels"] == tokenizer.pad_token_id] = -100
     optimizer = torch.optim.Adam(model.parameters(), 0.02)
-    for _ in range(15):
+    for _ in range(20):
         optimizer.zero_grad()
         model(**batch).loss.backward()
         optimizer.step()
@@ -86,7 +86,12 @@ def _train_a_little(model, tokenizer, family):
 def _config(family, tokenizer):
     size, pad, end = len(tokenizer), tokenizer.pad_token_id, tokenizer.eos_token_id
     common = _BART | {"vocab_size": size, "pad_token_id": pad, "eos_token_id": end}
-    gated = _T5 | {"feed_forward_proj": "gated-gelu", "tie_word_embeddings": False, "num_layers": 3, "num_decoder_layers": 2}
+    gated = _T5 | {
+        "feed_forward_proj": "gated-gelu",
+        "tie_word_embeddings": False,
+        "num_layers": 3,
+        "num_decoder_layers": 2,
+    }
     if family == "t5":  # as the real one, it has more rows than tokens
         return hf.T5Config(vocab_size=size + 3, task_specific_params=T5_TASKS, **_T5)
     if family in ("mt5", "byt5"):
@@ -97,7 +102,7 @@ def _config(family, tokenizer):
         return hf.MarianConfig(**common, **sharing, decoder_start_token_id=pad, scale_embedding=True)
     if family in ("m2m100", "nllb"):
         common["vocab_size"] = size + 100 * (family == "m2m100")  # its languages follow the vocabulary
-        return hf.M2M100Config(**common)
+        return hf.M2M100Config(**common | {"init_std": 0.05})
     if family == "pegasus":
         return hf.PegasusConfig(**common, scale_embedding=True)
     return (

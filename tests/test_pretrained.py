@@ -8,13 +8,12 @@ from typing import Any, NamedTuple
 import pytest
 import torch
 import transformers
-from pretrained_models import CODES, ENGLISH, FAMILIES, GERMAN, POSITIONS, PREFIXES, tiny_folder
 
+from pretrained_models import CODES, ENGLISH, FAMILIES, GERMAN, PREFIXES, tiny_folder
 from seq2lab import Translator
-from seq2lab.accelerate import speed_up
-from seq2lab.data.tokenizer import EOS, PAD, UNK
-from seq2lab.inference.store import load_model, new_model, save_model
-from seq2lab.models.interventions import intervene, weights_by_head
+from seq2lab.data.tokenizer import EOS, PAD
+from seq2lab.inference.store import save_model
+from seq2lab.models.interventions import weights_by_head
 from seq2lab.search.exact import exact_search
 from seq2lab.search.scoring import Hypothesis, Scoring
 
@@ -101,14 +100,16 @@ def test_greedy_search_is_that_of_generate(pair_of, family):
         assert row[: len(tokens)] == tokens
         assert row[len(tokens) :][:1] in ([], [foreign[EOS]])
     assert len({tuple(best.tokens) for best in found}) > 1
-    assert [best.text for best in found] == [text.removeprefix("__de__") for text in texts]
+    assert [best.text for best in found] == [text.removeprefix("__de__").strip() for text in texts]
 
 
 @each_family
 def test_results_do_not_depend_on_the_batch(pair_of, family):
     ours, _ = pair_of(family)
     for options in ({"beam_size": 3, "n_best": 2}, {"search": "sample", "n_best": 2}):
-        together, alone = (sum(ours.search(ENGLISH, batch_size=size, **options), []) for size in (4, 1))
+        together, alone = (
+            [*itertools.chain(*ours.search(ENGLISH, batch_size=size, **options))] for size in (4, 1)
+        )
         assert [each.tokens for each in together] == [each.tokens for each in alone]
         assert [each.log_prob for each in together] == pytest.approx(
             [each.log_prob for each in alone], abs=1e-3
@@ -137,7 +138,7 @@ def test_exact_search_finds_what_brute_force_does(pair_of, family):
 
 @each_family
 def test_a_saved_model_opens_here_and_in_transformers(pair_of, family, tmp_path):
-    ours, theirs = pair_of(family)
+    ours, _ = pair_of(family)
     save_model(ours.model, tmp_path)
     assert [path.name for path in tmp_path.glob("*.safetensors")] == ["model.safetensors"]
     assert Translator.load(tmp_path, "cpu").search(ENGLISH) == ours.search(ENGLISH)

@@ -24,7 +24,7 @@ from seq2lab.data.lines import MAX_LINE_CHARS, clean, read_parallel, too_long
 from seq2lab.data.notices import Notices
 from seq2lab.data.pairs import examples
 from seq2lab.errors import UserError
-from seq2lab.metrics.caveats import SEEN, caveats
+from seq2lab.metrics.caveats import PRETRAINING, SEEN, caveats
 from seq2lab.metrics.extracts import extract_figures, extract_lines
 from seq2lab.metrics.rouge import ROUGE_METRICS
 from seq2lab.metrics.scorer import DEFAULT_METRICS, Scorer
@@ -103,6 +103,8 @@ def run(args: argparse.Namespace) -> None:
     for warning in mix_ups(scorer, lines, translator):
         log.warning("Warning: %s", warning)
     scores, synthetic = scorer.scores(lines) | counts, bool(spec and spec.synthetic)
+    if is_pretrained := bool(spec and spec.pretrained):
+        scores["pretraining_is_unknown"] = True
     if args.input:
         scores |= extract_figures(scorer, lines)
     if args.json:
@@ -117,6 +119,8 @@ def run(args: argparse.Namespace) -> None:
     print(counted + ratio + "; the model was trained on synthetic data" * synthetic)
     for line in (*caveats(scores, noun, "--max-length"), *extract_lines(scorer, scores)):
         print(line)
+    if is_pretrained:
+        print(PRETRAINING.format(noun))
 
 
 def _read(args: argparse.Namespace, source_limit: int, tags: bool) -> tuple[list[str], list[tuple[str, ...]]]:
