@@ -51,11 +51,18 @@ def read_side(
     if tokens is None:
         [tokens] = encoding.rows(tokenizer, [read])
     words = split_words(text, by_character)
-    letters_of = (index for index, word in enumerate(words) for _ in tokenizer.normalise(word))
-    word_of_letter = list(islice(letters_of, len(read)))
+    owners = owners_of(tokenizer.spell(read, tokens), map(tokenizer.normalise, words))
+    last = max(chain(*owners), default=-1)
+    return Side(tokens, words[: last + 1] if max_tokens else words, owners)
+
+
+def owners_of(labels: Sequence[str], words: Iterable[str]) -> list[list[int]]:
+    """For each token, the words that it is part of. Its `labels` spell the `words`, or their start."""
+    letters_of = (index for index, word in enumerate(words) for _ in word)
+    word_of_letter = list(islice(letters_of, sum(map(len, labels))))
     owners: list[list[int]] = []
     done = 0
-    for label in tokenizer.spell(read, tokens):
+    for label in labels:
         letters = len("".join(label.split()))
         if label or not owners:
             # A token that is only a space belongs to the next word.
@@ -63,8 +70,7 @@ def read_side(
         else:  # a further byte of the same character
             owners.append(owners[-1])
         done += letters
-    last = max(chain(*owners), default=-1)
-    return Side(tokens, words[: last + 1] if max_tokens else words, owners)
+    return owners
 
 
 class Links(NamedTuple):
