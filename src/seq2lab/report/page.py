@@ -17,7 +17,7 @@ from typing import Any
 PAGES = {
     "comparison": ("Which variant is better?", ["sentences.css", "sentences.js"]),
     "diagnosis": ("Is it the search or the model?", ["sentences.css", "sentences.js"]),
-    "explain": ("How $an_output is chosen", ["picture.js", "words.js", "tree.js", "steps.js"]),
+    "explain": ("How $an_output is chosen", ["picture.js", "heads.js", "words.js", "tree.js", "steps.js"]),
 }
 
 
