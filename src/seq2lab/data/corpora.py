@@ -32,6 +32,10 @@ def _absolute(paths: Any) -> Any:
     return str(user_path(paths).absolute()) if paths else None
 
 
+def _without_nulls(extras: Any) -> Any:
+    return {k: v for k, v in extras.items() if v is not None} if isinstance(extras, dict) else extras
+
+
 def is_file(extra: str) -> bool:
     """Whether a value in data.extras names a file, and not a column."""
     return os.path.isfile(on_disk(user_path(extra)))  # noqa: PTH113 (Path raises if the name is too long)
@@ -40,6 +44,7 @@ def is_file(extra: str) -> bool:
 # YAML reads `no`, the code of Norwegian, as false.
 Language = Annotated[str, BeforeValidator(lambda code: "no" if code is False else code or "")]
 Paths = str | list[str] | None
+FilesOrColumns = Annotated[dict[str, str], BeforeValidator(_without_nulls)]
 Grouping = bool | Literal["auto"]
 
 _SPLITS = ("train", "valid", "test")
@@ -66,7 +71,7 @@ class Corpus(ABC):
     overlap_by: OverlapBy = "both_sides"
     group_references: Grouping = False  # held-out rows with the same source are scored as one example
     autoencode: bool = False  # read the pairs as usual, then make each source its own target
-    extras: dict[str, str] = field(default_factory=dict)  # by name, a file or a column for the loss terms
+    extras: FilesOrColumns = field(default_factory=dict)  # by name, for the loss terms
 
     def __post_init__(self) -> None:
         if self.extras and not (self.task.reads_text or isinstance(self, Files)):

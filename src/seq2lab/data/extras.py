@@ -1,14 +1,18 @@
 """`data.extras`: a text for each training row, such as its word links, on its way to the loss terms."""
 
+from array import array
 from collections import UserDict
 from collections.abc import Iterable, Iterator, Sequence
-from itertools import chain, compress, groupby, takewhile
+from itertools import chain, compress, groupby
+from pathlib import Path
 from typing import Any, NamedTuple
 
+from seq2lab.data.cache import file_digest, json_digest
 from seq2lab.data.compression import user_path
 from seq2lab.data.corpora import Corpus, is_file
 from seq2lab.data.lines import clean, read_lines
-from seq2lab.data.links import parse_line, read_side, split_words
+from seq2lab.data.links import owners_of, parse_line, split_words
+from seq2lab.data.pairs import progress
 from seq2lab.data.splits import Splits
 from seq2lab.data.tokenizer import EOS, Tokenizer
 from seq2lab.errors import UserError
@@ -16,14 +20,20 @@ from seq2lab.errors import UserError
 Line = tuple[int, str]  # a row's number, from 1, and its text
 
 
-def read_extra(corpus: Corpus, splits: Splits, name: str, unspaced: Sequence[bool]) -> Iterator[str]:
-    """The text of each pair that is trained on. `unspaced` says of each side whether characters are words."""
-    given = corpus.extras[name]
+def write_extra(corpus: Corpus, splits: Splits, name: str, unspaced: Sequence[bool], folder: Path) -> str:
+    """Store the text of each pair that is trained on as `Sentences` of bytes. Returns a hash of them all.
+
+    `unspaced` says of each side whether its characters count as words.
+    """
+    given, stem = corpus.extras[name], folder / name.encode().hex()
     lines = _beside_pairs(corpus, name) if is_file(given) else corpus.column(name)
-    kept = compress(lines, splits.in_training.tobytes())
+    kept: Iterable[Line] = compress(lines, splits.in_training.tobytes())
     if name == "links" and corpus.task.reads_text and not corpus.task.has_symbols:
         kept = _checked_links(kept, splits.train(), given, unspaced)
-    return (text for _, text in kept)
+    with stem.with_suffix(".tokens").open("wb") as file:
+        texts = (f"{text}\n".encode(errors="replace") for _, text in progress(kept, f"Reading {name}"))
+        stem.with_suffix(".lengths").write_bytes(array("i", map(file.write, texts)))
+    return json_digest([name, file_digest(stem.with_suffix(".tokens"))])[:16]
 
 
 def _beside_pairs(corpus: Corpus, name: str) -> Iterator[Line]:
@@ -81,11 +91,12 @@ class SideData(NamedTuple):
         if not (tokenizer := self.tokenizers[side]):
             raise UserError("A loss term reads batch.source_words, and a picture has none. Remove it.")
         found = []
-        for row, text in zip(rows, tokenizer.decode(rows), strict=True):
-            tokens = list(takewhile(EOS.__ne__, row))
-            _, words, owners = read_side(text, tokenizer, self.unspaced[side], tokens=tokens)
-            firsts = [min(each, default=-1) for each in owners]
-            found.append([*firsts, len(words), *[-1] * len(row)][: len(row)])
+        for row in rows:
+            ids = row[: row.index(EOS)] if EOS in row else []  # a row may only fill a batch
+            labels = tokenizer.labels(ids[tokenizer.lead : len(ids) - tokenizer.tail])
+            words = split_words("".join(labels), self.unspaced[side])
+            firsts = [-1] * tokenizer.lead + [min(each, default=-1) for each in owners_of(labels, words)]
+            found.append((firsts + [len(words)] * (tokenizer.tail + 1) + [-1] * len(row))[: len(row)])
         return found
 
 

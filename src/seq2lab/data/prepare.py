@@ -21,12 +21,13 @@ from seq2lab.core.atomic import remove
 from seq2lab.data.cache import cached, file_digest, json_digest
 from seq2lab.data.compression import on_disk
 from seq2lab.data.corpora import PATH_SETTINGS, Corpus, is_file
-from seq2lab.data.extras import read_extra
+from seq2lab.data.extras import write_extra
 from seq2lab.data.languages import is_unsegmented
 from seq2lab.data.lines import clean
 from seq2lab.data.overlap import NO_HASHES, Hashes, set_digest
 from seq2lab.data.pairs import SHOWN_PAIRS, Pair, progress, show_pairs
 from seq2lab.data.pictures import ImageIndex, Picture, Pictures
+from seq2lab.data.pretrained_tokenizer import load_tokenizer
 from seq2lab.data.report import describe_splits, describe_tokenizers, show_tokens
 from seq2lab.data.spelling import count_unspelt
 from seq2lab.data.splits import Splits, split
@@ -70,9 +71,7 @@ class Prepared:
     sets: dict[str, list[Pair]]  # "valid", "test", "test-2" and so on: raw text, each side on one line
     extras: dict[str, Sentences]  # by name, the text of each training pair, as UTF-8 with an added line end
     unspaced: list[bool]  # of each side, whether its characters count as words
-    # Of the text of training, "valid" and "test", whatever its paths, format and tokenizer. Those of any
-    # extras follow, each after a plus.
-    corpus_hash: str
+    corpus_hash: str  # of the text of training, "valid" and "test", in any format; then "+" and each extra's
     set_hashes: dict[str, str]
     trained_on: Hashes  # of the training sentences, for a later run that fine-tunes this one
     counts: dict[str, Any]  # of the pairs used and dropped, for result.json
@@ -134,8 +133,8 @@ def prepare(
     languages = corpus.languages if corpus.task.translates else ("", "")
     summary["report"] += [*show_pairs(shown, languages), *summary.pop("tokens")]
     return Prepared(
-        source_tokenizer=None if images else Tokenizer((folder / "source.model").read_bytes()),
-        target_tokenizer=Tokenizer((folder / "target.model").read_bytes()),
+        source_tokenizer=None if images else load_tokenizer((folder / "source.model").read_bytes()),
+        target_tokenizer=load_tokenizer((folder / "target.model").read_bytes()),
         train_source=sources,
         train_target=_sentences(folder, "target"),
         extras={name: _sentences(folder, name.encode().hex(), np.uint8) for name in corpus.extras},
@@ -186,7 +185,7 @@ def _build(
     log.info("Preparing the corpus. Later runs will find it in the cache.")
     splits = split(corpus, folder / "train.txt", earlier, (lambda: images.pairs) if images else None)
     unspaced = list(map(is_unsegmented, zip(*islice(splits.train(), _CHUNK), strict=True)))
-    extras = [_write_extra(read_extra(corpus, splits, n, unspaced), folder, n) for n in sorted(corpus.extras)]
+    extras = [write_extra(corpus, splits, name, unspaced, folder) for name in sorted(corpus.extras)]
     encoding = SourceEncoding(corpus.max_source_tokens, corpus.has_tags)
     tokenizers = given or _learn_tokenizers(corpus, splits, settings, encoding)
     all_pairs = chain(splits.train(), *splits.sets.values())
@@ -282,15 +281,6 @@ def _tokenise(texts: Iterator[str], tokenizer: Tokenizer, encoding: SourceEncodi
             lengths.write(array("i", map(len, rows)))
             all_cut += _count_truncated(rows)
     return all_cut
-
-
-def _write_extra(texts: Iterator[str], folder: Path, name: str) -> str:
-    """Write the texts as `_tokenise` does, with bytes for tokens. Returns a hash of them and their name."""
-    side = folder / name.encode().hex()
-    with side.with_suffix(".tokens").open("wb") as file:
-        lengths = array("i", (file.write(f"{text}\n".encode(errors="replace")) for text in texts))
-    side.with_suffix(".lengths").write_bytes(lengths)
-    return json_digest([name, file_digest(side.with_suffix(".tokens"))])[:16]
 
 
 def _count_truncated(rows: list[list[int]]) -> int:

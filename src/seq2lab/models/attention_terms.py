@@ -68,5 +68,5 @@ def _holds(words: Tensor, wanted: Tensor) -> Tensor:
     A token of Chinese may be several words. The end token is none, or it would stand for a truncated word.
     """
     following = nn.functional.pad(words[:, 1:], (0, 1), value=-1)
-    ends = torch.maximum(words + 1, following) * (following >= 0)
+    ends = torch.maximum(words + 1, following) * (words < words.amax(1, keepdim=True))
     return ((words[:, None] <= wanted[..., None]) & (wanted[..., None] < ends[:, None])).float()

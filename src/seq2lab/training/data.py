@@ -122,7 +122,8 @@ class ParallelData(lightning.LightningDataModule):
     def _side(self, pairs: list[int]) -> SideData:
         corpus = self.corpus
         extras = {name: [bytes(each[i][:-1]).decode() for i in pairs] for name, each in corpus.extras.items()}
-        return SideData(extras, corpus.tokenizers, corpus.unspaced, set())
+        unspaced = [any(corpus.unspaced)] * 2 if self.settings.both_directions else corpus.unspaced
+        return SideData(extras, corpus.tokenizers, unspaced, set())
 
     def _rows(self, step: int, pairs: list[int]) -> Rows:
         """The pairs of all ranks. Each rank draws the same subwords, and so knows the step's length."""
