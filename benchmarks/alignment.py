@@ -1,6 +1,7 @@
 """How well the attention of phrasebook runs finds the links that the grammar knows.
 
 Prints the alignment error rate, and the share of content words whose attention peaks on the linked word.
+For a Transformer these are of the default map, and the error rate of each layer follows.
 
 Usage: python benchmarks/alignment.py RUN... [--split valid] [--write DIR]
 """
@@ -11,7 +12,7 @@ from pathlib import Path
 
 import yaml
 
-from seq2lab.analysis.alignment import align, score_links
+from seq2lab.analysis.alignment import align, maps_to_link, score_links
 from seq2lab.data.datasets.phrasebook import Example, generate
 from seq2lab.data.links import Link, Links, format_links, read_side
 from seq2lab.errors import UserError
@@ -45,13 +46,22 @@ def peaks_on_content(found: list[list[Link]], examples: list[Example]) -> tuple[
 def measure(run: Path, examples: list[Example]) -> str:
     translator = Translator.load(run)
     source, target = translator.model.source_tokenizer, translator.model.target_tokenizer
-    found = align(translator, [(read_side(e.source, source), read_side(e.target, target)) for e in examples])
-    scores = score_links(found, [Links(frozenset(e.links), frozenset(e.links)) for e in examples])
+    pairs = [(read_side(e.source, source), read_side(e.target, target)) for e in examples]
+    [default] = maps_to_link(translator)
+    means = [each for each in maps_to_link(translator, every=True) if each.layer and not each.head]
+    found, *by_layer = align(translator, pairs, [default, *means])
+    gold = [Links(frozenset(e.links), frozenset(e.links)) for e in examples]
+    scores = score_links(found, gold)
     hits, words = peaks_on_content(found, examples)
-    return (
+    lines = [
         f"{run}: AER {scores.aer:.4f}, precision {scores.precision:.4f}, recall {scores.recall:.4f}, "
         f"peak on the linked word for {hits / words:.2%} of {words:,} content words (synthetic)"
-    )
+    ]
+    for choice, links in zip(means, by_layer, strict=True):
+        lines.append(
+            f"  AER {score_links(links, gold).aer:.4f}  {choice}" + " (the default)" * (choice == default)
+        )
+    return "\n".join(lines)
 
 
 def main() -> None:

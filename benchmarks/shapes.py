@@ -23,7 +23,7 @@ def main(run: str, split: str = "test") -> None:
     drawn = scenes(data["split_seed"], 1, data["held_out_size"])[split]
     words = touching = centred = 0
     for path, scene, [found] in zip(paths, drawn, translator.search(paths), strict=True):
-        _, labels, weights = translator.attention_map(path, found.tokens)
+        _, labels, weights, _ = translator.attention_map(path, found.tokens)
         firsts = [index for index, label in enumerate(labels) if label.startswith(" ")]
         for position, (word, token) in enumerate(zip(found.text.split(), firsts, strict=True)):
             if word not in (*COLOURS, *SHAPES):

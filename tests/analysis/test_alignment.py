@@ -4,7 +4,7 @@ import tracemalloc
 import numpy as np
 import pytest
 
-from seq2lab.analysis.alignment import link_words, score_links
+from seq2lab.analysis.alignment import peak_words, score_links
 from seq2lab.data.languages import length
 from seq2lab.data.links import Links, Side, parse_links, read_side, split_words
 from seq2lab.data.vocabulary import learn_tokenizer
@@ -76,9 +76,9 @@ def test_only_the_words_that_are_read_of_a_document_take_memory():
     source, target = read_side("le chat " * 20_000, tokenizer, max_tokens=400), read_side("chat", tokenizer)
     weights = np.eye(401, dtype=np.float32)[[399, 400]]
     tracemalloc.start()
-    links, peak = link_words(weights, source, target), tracemalloc.get_traced_memory()[1]
+    links, peak = peak_words(weights[None], source, target).tolist(), tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
-    assert links == [(399, 0)]
+    assert links == [[399]]
     assert peak < 2_000_000  # a column for every word would take 64 MB
 
 
@@ -92,7 +92,7 @@ def test_a_source_word_sums_its_pieces_and_the_end_token_means_no_link():
         [0.3, 0.1, 0.1, 0.5],
         [1.0, 0.0, 0.0, 0.0],  # the target's end token
     ]
-    assert link_words(np.array(weights, np.float32), source, target) == [(0, 1), (1, 0)]
+    assert peak_words(np.array([weights], np.float32), source, target).tolist() == [[1, 0, -1]]
 
 
 def test_scores_follow_och_and_ney():

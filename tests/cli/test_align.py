@@ -49,7 +49,7 @@ def texts(files):
 def peaks(translator, source, target):
     """The links of one pair, worked out from its attention map."""
     [tokens] = translator.model.target_tokenizer.encode([target])
-    columns, rows, weights = translator.attention_map(source, tokens)
+    columns, rows, weights, _ = translator.attention_map(source, tokens)
 
     def word_of(labels):
         return [sum(label[:1].isspace() for label in labels[1 : n + 1]) for n in range(len(labels) - 1)] + [

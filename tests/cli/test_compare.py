@@ -90,7 +90,7 @@ def test_maps_are_the_models_own_and_a_broken_plug_in_costs_only_them(tiny_run, 
     example = {"source": source, "outputs": [{"text": "Le chat voit un chien."}]}
     record = {"groups": [{"label": "a", "best_run": str(tiny_run)}], "examples": [example]}
     record["source_kind"] = "sentences"
-    [[(columns, rows, weights)]] = attention_maps(record)
+    [[(columns, rows, weights, _)]] = attention_maps(record)
     assert ("".join(columns[:-1]).strip(), "".join(rows[:-1]).strip()) == (source, "Le chat voit un chien.")
     assert weights.sum(1) == pytest.approx([1] * len(rows), abs=1e-5)
     assert len(columns) == len(translator.encode([source])[0]) + 1

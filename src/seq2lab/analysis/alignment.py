@@ -1,7 +1,8 @@
 """Word links from attention, and their error rate (Och and Ney 2003)."""
 
-from collections.abc import Collection, Sequence
-from typing import NamedTuple
+from collections.abc import Collection, Iterator, Sequence
+from itertools import product
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
@@ -11,36 +12,43 @@ from tqdm import tqdm
 from seq2lab.accelerate import weights_reused
 from seq2lab.data.links import Link, Links, Side
 from seq2lab.errors import UserError
+from seq2lab.inference.maps import MapChoice
 from seq2lab.inference.translator import Translator
 from seq2lab.search.batches import BATCH_BUDGET, in_batches
 
 # In a sentence, and in a batch: the concat score may hold T * S vectors for each pair.
 MAX_TOKENS = 1000
+LUCK = (
+    3  # standard deviations of the sign test, within which the best of a few hundred heads may just be lucky
+)
 
 
-def link_words(weights: NDArray[np.float32], source: Side, target: Side) -> list[Link]:
-    """Links from `weights` [T+1,S+1], whose last row and column are the end tokens'.
+def peak_words(maps: NDArray[np.float32], source: Side, target: Side) -> NDArray[np.intp]:
+    """For each of `maps` [M,T+1,S+1] and each target word, the source word with the most weight, or -1.
 
     A source word gets the sum of its tokens' weights, and a target word the mean of its tokens' rows.
-    A target word that looks most at the source's end token translates no word, and gets no link.
+    A target word that looks most at the source's end token translates no word, and gets -1.
     """
-    weights = weights[: len(target.tokens) + 1, : len(source.tokens) + 1]  # without the padding
-    between_words = _membership(target).T @ weights @ _membership(source)
-    peaks = between_words[:-1].argmax(1).tolist()  # dividing a row to make it a mean would not move its peak
-    return sorted((peak, index) for index, peak in enumerate(peaks) if peak < len(source.words))
+    between_words = _membership(target).T @ maps @ _membership(source)
+    peaks = between_words[:, :-1].argmax(2)  # dividing a row to make it a mean would not move its peak
+    return np.where(peaks < len(source.words), peaks, -1)
 
 
 def _membership(side: Side) -> NDArray[np.float32]:
     """[tokens+1, words+1]: each token's share in each word, with the end token as a word of its own."""
     shares = np.zeros((len(side.tokens) + 1, len(side.words) + 1), np.float32)
     for row, owners in zip(shares, [*side.owners, [len(side.words)]], strict=True):
-        row[owners] = 1 / len(owners)
+        row[owners] = 1 / max(len(owners), 1)
     return shares
 
 
-@torch.inference_mode()
-def align(translator: Translator, pairs: Sequence[tuple[Side, Side]]) -> list[list[Link]]:
-    """Force each target, and link each of its words to its peak. A pair with a blank side has no links."""
+def align(
+    translator: Translator, pairs: Sequence[tuple[Side, Side]], choices: Sequence[MapChoice]
+) -> Iterator[list[list[Link]]]:
+    """For each of the `choices` in turn, the links of every pair. A pair with a blank side has none.
+
+    Each target is forced once, and each of its words is linked to its peak.
+    """
     lengths = {}
     for index, (source, target) in enumerate(pairs):
         if (length := max(len(source.tokens), len(target.tokens))) > MAX_TOKENS:
@@ -51,20 +59,29 @@ def align(translator: Translator, pairs: Sequence[tuple[Side, Side]]) -> list[li
         if source.tokens and target.tokens:
             lengths[index] = length
 
-    def link_batch(indices: list[int]) -> list[list[Link]]:
+    def link_batch(indices: list[int]) -> list[NDArray[np.intp]]:
         sources, targets = zip(*(pairs[index] for index in indices), strict=True)
-        source, target = (translator.tensor([side.tokens for side in sides]) for sides in (sources, targets))
-        _, weights = translator.model.network(source, target)
-        if weights is None:
-            raise UserError(
-                "This model has no attention, so it links no words. "
-                "Use one trained with model/attention=concat."
-            )
-        return list(map(link_words, weights.float().cpu().numpy(), sources, targets))
+        found = translator.attention_by_head(*([side.tokens for side in each] for each in (sources, targets)))
+        maps = (torch.stack([each.of(by_head) for each in choices]).cpu().numpy() for by_head in found)
+        return list(map(peak_words, maps, sources, targets))
 
     with weights_reused(), tqdm(total=len(lengths), unit=" lines", delay=2, leave=False, disable=None) as bar:
         found = in_batches(link_batch, lengths, MAX_TOKENS, BATCH_BUDGET // MAX_TOKENS, bar.update)
-    return [found.get(index, []) for index in range(len(pairs))]
+    for place in range(len(choices)):
+        peaks = (found[index][place].tolist() if index in found else [] for index in range(len(pairs)))
+        yield [sorted((i, j) for j, i in enumerate(row) if i >= 0) for row in peaks]
+
+
+def maps_to_link(translator: Translator, every: bool = False, **which: Any) -> list[MapChoice]:
+    """The one map that `which` asks for, as in `Translator.choose_map`, or `every` map of the model."""
+    if not (found := translator.attention_by_head(translator.encode(["a"]), [[]])):
+        raise UserError(
+            "This model has no attention, so it links no words. Use one trained with model/attention=concat."
+        )
+    layers, heads = (range(1, count + 1) for count in found[0].shape[:2])
+    asked = product(layers, [None, *heads], [False, True])
+    options = [dict(zip(MapChoice._fields, each, strict=True)) for each in asked] if every else [which]
+    return list(dict.fromkeys(translator.choose_map(found[0], **each) for each in options))
 
 
 class AlignmentScores(NamedTuple):
@@ -85,3 +102,22 @@ def score_links(found: Sequence[Collection[Link]], gold: Sequence[Links]) -> Ali
     possible = sum(len(links.possible.intersection(ours)) for ours, links in pairs)
     aer = 1 - (sure + possible) / (proposed + needed)
     return AlignmentScores(precision=possible / max(proposed, 1), recall=sure / needed, aer=aer)
+
+
+def rank_maps(
+    translator: Translator, pairs: Sequence[tuple[Side, Side]], gold: Sequence[Links]
+) -> tuple[dict[MapChoice, AlignmentScores], MapChoice]:
+    """The scores of every map, best first, and the map to use.
+
+    That is the best mean of a layer, unless the best head makes fewer errors in clearly more of the pairs.
+    """
+    choices, scores, errors = maps_to_link(translator, every=True), {}, {}
+    for choice, found in zip(choices, align(translator, pairs, choices), strict=True):
+        scores[choice] = score_links(found, gold)
+        lines = zip(map(set, found), gold, strict=True)
+        errors[choice] = np.array([len(ours - links.possible | links.sure - ours) for ours, links in lines])
+    ranked = sorted(choices, key=lambda choice: scores[choice].aer)
+    best, best_mean = ranked[0], next(choice for choice in ranked if not choice.head)
+    wins = np.sign(errors[best_mean] - errors[best])
+    is_clear = wins.sum() > LUCK * np.linalg.norm(wins)
+    return {choice: scores[choice] for choice in ranked}, best if is_clear else best_mean

@@ -82,7 +82,8 @@ def explanation(
         for item in tqdm([*filter(None, items)], unit=" lines", delay=2, leave=False, disable=None):
             found = explain_source(translator, item, sizes, options)
             explained.append(for_a_page(item, task, PICTURE_SIZE, "text", EXCERPT) | found)
-    parts = ", ".join(f"{part} {spec.network[part]['name']}" for part in ("encoder", "attention", "decoder"))
+    named = (f"{part} {spec.network[part]['name']}" for part in ("encoder", "attention", "decoder"))
+    parts = f"pretrained {spec.pretrained}" if spec.pretrained else ", ".join(named)
     words = described(task, spec.source_lang, spec.target_lang)
     return {
         **words,

@@ -19,6 +19,7 @@ from seq2lab.data.tokenizer import EOS, Tokenizer
 from seq2lab.inference.translator import Translator
 from seq2lab.models.copy import CopyOutput
 from seq2lab.models.gate import GatedAttention
+from seq2lab.models.interventions import recording
 from seq2lab.search.forced import ForcedToken, force
 from seq2lab.search.options import Options
 from seq2lab.search.scoring import Scoring, forbidding
@@ -27,10 +28,12 @@ from seq2lab.search.trace import Candidate, Trace, trace_beam
 
 RUNNERS_UP = 4
 HEAVIEST = 16  # weights that are kept of a token's attention to a document
+MOST_WEIGHTS = 80_000  # that are kept of all the heads for one output, in about 0.5 MB
 DIGITS = 5  # more would only make the page larger
 
 Record = dict[str, Any]
 Prefix = tuple[int, ...]
+Inside = tuple[list[Record], Record | None]
 
 
 @dataclass(frozen=True)
@@ -42,8 +45,8 @@ class Explainer:
     scoring: Scoring
     label: Callable[[Prefix], str]  # of the last token; those before it are there to complete a character
     decode: Callable[[list[int]], str]
-    # For each token of an output and then its end token: "attention", and what else the network shows.
-    inside: Callable[[list[int]], list[Record]] = lambda tokens: [{"attention": None}] * (len(tokens) + 1)
+    # What the network shows of an output: for each token and then the end token, and of all its heads.
+    inside: Callable[[list[int]], Inside] = lambda tokens: ([{"attention": None}] * (len(tokens) + 1), None)
 
     def beams(self, sizes: Sequence[int]) -> list[Record]:
         traces = {size: trace_beam(self.stepper, self.source, self.scoring, size) for size in {1, *sizes}}
@@ -55,7 +58,7 @@ class Explainer:
                 "log_prob": traces[size].result.log_prob,
                 "score": traces[size].result.score,
                 "limit": self.scoring.longest_limit,
-                "output": self._output(traces[size].result.tokens),
+                **self._output(traces[size].result.tokens),
                 "steps": self._tree(traces[size], greedy),
             }
             for size in sizes
@@ -68,19 +71,20 @@ class Explainer:
     def _label(self, path: Prefix) -> str | None:
         return None if path[-1] == EOS else self.label(path)
 
-    def _output(self, tokens: list[int]) -> list[Record]:
+    def _output(self, tokens: list[int]) -> Record:
         def option(index: int, token: int, log_prob: float) -> Record:
             label = self._label((*tokens[:index], token))
             ruled_out = forbidding(self.scoring, tokens[:index], token)
             found = {"label": label, "probability": round(math.exp(log_prob), DIGITS)}
             return found | ({"forbidden_by": ruled_out} if ruled_out else {})
 
-        inside = self.inside(tokens)
-        return [
+        inside, heads = self.inside(tokens)
+        output = [
             option(index, forced.token, forced.log_prob)
             | {"runners_up": [option(index, *other) for other in forced.runners_up], **inside[index]}
             for index, forced in enumerate(self._force(tokens))
         ]
+        return {"output": output, "heads": heads}
 
     def _tree(self, trace: Trace, greedy: list[ForcedToken]) -> list[list[Record]]:
         """Each step's candidates. `parent` is an index in the step before, at first the start token."""
@@ -137,24 +141,42 @@ def explain_source(translator: Translator, item: str, sizes: Sequence[int], opti
 
 
 @torch.inference_mode()
-def _inside(translator: Translator, source: Tensor, tokens: list[int], starts: list[int]) -> list[Record]:
+def _inside(translator: Translator, source: Tensor, tokens: list[int], starts: list[int]) -> Inside:
     """Each token's attention, summed from each of the `starts` to the next; its gate; its copied share."""
     network, target = translator.model.network, translator.tensor([tokens])
     gates: list[Tensor] = []
-    with ExitStack() as hooks:
+    with ExitStack() as hooks, recording(network) as record:
         for gate in (module.w for module in network.modules() if isinstance(module, GatedAttention)):
             hooks.enter_context(gate.register_forward_hook(lambda _, __, logits: gates.append(logits)))
         features, weights = network(source, target)
     if weights is None:
-        return [{"attention": None}] * target.shape[1]
+        return [{"attention": None}] * target.shape[1], None
     shares = {"gate": torch.cat(gates, 1).sigmoid()} if gates else {}
     if isinstance(network.output, CopyOutput):
         shares["copied"] = network.output.copied_share(features, weights, source, target)
     columns = {name: _rounded(values.flatten().cpu().numpy()) for name, values in shares.items()}
-    rows = np.add.reduceat(weights[0].float().cpu().numpy(), starts, axis=1)
+    by_head = torch.from_numpy(np.add.reduceat(record.by_head(weights)[0].float().cpu().numpy(), starts, 3))
+    choice = translator.choose_map(by_head)
+    rows = choice.of(by_head).numpy()
     is_long = translator.task.has_long_sources
     columns["attention"] = [_heaviest(row) for row in rows] if is_long else _rounded(rows)
-    return [dict(zip(columns, values, strict=True)) for values in zip(*columns.values(), strict=True)]
+    by_token = [dict(zip(columns, values, strict=True)) for values in zip(*columns.values(), strict=True)]
+    return by_token, {"usual": choice._asdict(), **_packed(by_head)} if choice.layer else None
+
+
+def _packed(by_head: Tensor) -> Record:
+    """For each layer, the mean of its heads and then each head, with only the weights above a `floor`.
+
+    A map has its weights in thousandths, row by row, and before each the cells since the one before.
+    """
+    maps = (1000 * torch.cat([by_head.mean(1, keepdim=True), by_head], 1)).round().int().flatten(2).numpy()
+    floor = int((np.bincount(maps.ravel())[::-1].cumsum()[:-1] > MOST_WEIGHTS).sum())
+
+    def pack(weights: NDArray[np.int32]) -> list[int]:
+        [cells] = np.nonzero(weights > floor)
+        return np.column_stack([np.diff(cells, prepend=0), weights[cells]]).ravel().tolist()
+
+    return {"floor": floor, "layers": [[pack(each) for each in layer] for layer in maps]}
 
 
 def _rounded(values: NDArray[np.float32]) -> Any:

@@ -1,6 +1,7 @@
 """`seq2lab.Translator`: the translator, with attention maps and the explain page as a notebook shows them."""
 
 import io
+import math
 import os
 from collections.abc import Sequence
 from dataclasses import dataclass, field
@@ -15,8 +16,11 @@ from numpy.typing import NDArray
 from seq2lab.analysis import explaining
 from seq2lab.api.display import Page, Png, sized
 from seq2lab.data.kinds import SourceKind
+from seq2lab.data.notices import Notices
+from seq2lab.data.tokenizer import EOS
 from seq2lab.errors import UserError, suggest
 from seq2lab.inference import translator
+from seq2lab.inference.maps import MapChoice
 from seq2lab.settings import check
 from seq2lab.sources.text import normalise_texts
 
@@ -36,6 +40,8 @@ class AttentionMap:
     source: list[str]
     target: list[str]
     weights: NDArray[np.float32] = field(repr=False)
+    choice: MapChoice  # the `layer`, `head` and `shift` that `weights` shows
+    by_head: NDArray[np.float32] = field(repr=False)  # [layers,heads,T,S], never shifted
     item: str = field(repr=False)  # the text, or the picture's path
     kind: SourceKind = field(repr=False)
 
@@ -43,7 +49,14 @@ class AttentionMap:
         """A matplotlib figure, to change or to save."""
         from seq2lab.report.maps import map_figure
 
-        return map_figure(self.kind, self.item, self.source, self.target, self.weights, title)
+        return map_figure(self.kind, self.item, self.source, self.target, self.weights, self.choice, title)
+
+    def grid(self) -> "Figure":
+        """A figure of every layer and head. For a picture, each shows where the whole caption looked."""
+        from seq2lab.report.heads_map import heads_figure
+
+        shape = *self.by_head.shape[:2], math.isqrt(len(self.source)), -1
+        return heads_figure(self.by_head.mean(2).reshape(shape) if self.kind == "pictures" else self.by_head)
 
     def _repr_png_(self) -> Png:
         from matplotlib.backends.backend_agg import FigureCanvasAgg
@@ -56,29 +69,40 @@ class Translator(translator.Translator):
     """`Translator.load("RUN").translate(["How are you?"])` gives a list of str."""
 
     def attention(
-        self, text: str | PathLike[str], translation: str | None = None, **options: Any
+        self,
+        text: str | PathLike[str],
+        translation: str | None = None,
+        *,
+        layer: int | None = None,
+        head: int | None = None,
+        shift: bool | None = None,
+        **options: Any,
     ) -> AttentionMap:
         """The attention while the model translates `text`, with the `options` of `search`.
 
         Given a `translation`, the model is made to write that. Sentences that it translates one at a time
-        have one block of the map each.
+        have one block of the map each. `layer` and `head` count from 1; `choose_map` has their defaults.
         """
         [item] = self._items([text])
         if translation is not None and options:
             raise UserError("A given translation needs no search. Leave out the search's options.")
+        tokenizer = self.model.target_tokenizer
         if translation is not None:
-            tokenizer = self.model.target_tokenizer
-            self.warn_of_several_sentences([item])
+            self.warn_of_several_sentences([item], notices := Notices())
+            self.note_truncated(self.encode([item]), notices)
+            notices.report()
             outputs = tokenizer.encode(normalise_texts(tokenizer, [translation], "Translation"))
         else:
             outputs = list(self.search([os.fspath(text)], **options)[0][0].parts)
         units = self.sentences(str(text)) if len(outputs) > 1 else [item]
-        maps = [each for each in map(self.attention_map, units, outputs) if each]
-        if not maps:
+        if not (blocks := self.attention_by_head(self.encode(units), outputs)):
             raise UserError("This model has no attention, so there is no map. `explain` shows its search.")
-        source, target = [x for each in maps for x in each.source], [y for each in maps for y in each.target]
-        weights = torch.block_diag(*(torch.from_numpy(each.weights) for each in maps)).numpy()
-        return AttentionMap(source, target, weights, item, self.task.kind)
+        choice = self.choose_map(blocks[0], layer, head, shift)
+        source = [label for unit in self._items(units) for label in self.model.source.view(unit)]
+        target = [label for tokens in outputs for label in tokenizer.labels([*tokens, EOS])]
+        weights = torch.block_diag(*map(choice.of, blocks)).cpu().numpy()
+        by_head = torch.vmap(torch.vmap(torch.block_diag))(*blocks).cpu().numpy()
+        return AttentionMap(source, target, weights, choice, by_head, item, self.task.kind)
 
     def explain(
         self,

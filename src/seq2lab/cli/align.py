@@ -6,6 +6,7 @@ With --gold it prints precision, recall and the alignment error rate (AER) inste
 examples:
   seq2lab align runs/my-run --input test.en --reference test.fr > test.links
   seq2lab align runs/my-run --input test.en --reference test.fr --gold test.gold
+  seq2lab align runs/my-run --input dev.en --reference dev.fr --gold dev.gold --choose
   seq2lab align --links test.links --gold test.gold --gold-base 1
 """
 
@@ -14,18 +15,21 @@ import json
 import logging
 from pathlib import Path
 
-from seq2lab.analysis.alignment import align, score_links
+from seq2lab.analysis.alignment import AlignmentScores, align, maps_to_link, rank_maps, score_links
 from seq2lab.cli import options as shared
 from seq2lab.data.kinds import MAX_DOCUMENT_CHARS
 from seq2lab.data.languages import is_unsegmented
 from seq2lab.data.lines import read_parallel
 from seq2lab.data.links import format_links, parse_links, read_side, split_words
+from seq2lab.data.notices import Notices
 from seq2lab.errors import UserError
+from seq2lab.inference.maps import MapChoice
 from seq2lab.inference.translator import Translator
 
 log = logging.getLogger(__name__)
 
 _TEXTS = ("input", "reference")
+_HEADS_LISTED = 10  # the ranks down to which single heads are printed
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -38,10 +42,23 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     for name in ("gold", "links"):
         hint = f"the first word's number in --{name}; needed where the file does not show it"
         add(f"--{name}-base", type=int, choices=(0, 1), help=hint)
+    add_map_arguments(parser)
+    add("--choose", action="store_true", help="rank all layers, heads and the shift by --gold")
     add("--spaces-only", action="store_true", help="never count the characters of Chinese or Thai as words")
     add("--encoding", **shared.ENCODING)
     add("--device", **shared.DEVICE)
     add("--json", action="store_true", help="the figures as JSON; without --gold, the words and links")
+    shared.add_language_arguments(parser)
+
+
+def add_map_arguments(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument
+    add("--layer", type=int, metavar="N", help="of the attention, from 1; default: the one that aligns best")
+    add("--head", type=int, metavar="N", help="of that layer, from 1; default: the mean of its heads")
+    shift = (
+        "use the step at which a token is read, not written; default: as aligns best, but not with --layer"
+    )
+    add("--shift", action=argparse.BooleanOptionalAction, help=shift)
 
 
 def run(args: argparse.Namespace) -> None:
@@ -59,28 +76,58 @@ def run(args: argparse.Namespace) -> None:
         for name, path, base in (("gold", args.gold, args.gold_base), ("links", args.links, args.links_base))
         if path
     }
+    which = {}
     if translator:
         translator.warn_of_several_sentences(files["input"])
         model, most = translator.model, translator.model.spec.source.max_tokens
         sources = [read_side(s, model.source_tokenizer, "input" in unspaced, most) for s in files["input"]]
         targets = [read_side(t, model.target_tokenizer, "reference" in unspaced) for t in files["reference"]]
-        if most:
-            log.info(f"The model reads the first {most:,} tokens of a document. Later words get no links.")
-        found, synthetic = align(translator, list(zip(sources, targets, strict=True))), model.spec.synthetic
+        translator.note_truncated([side.tokens for side in sources], notices := Notices())
+        notices.report()
+        pairs, synthetic = list(zip(sources, targets, strict=True)), model.spec.synthetic
+        if args.choose:
+            return _print_ranking(*rank_maps(translator, pairs, parsed["gold"]), len(pairs), args.json)
+        [choice] = maps_to_link(translator, layer=args.layer, head=args.head, shift=args.shift)
+        if str(choice):
+            log.info("The map: %s (%s).", choice, _flags(choice))
+            which = {"map": choice._asdict()}
+        [found] = align(translator, pairs, [choice])
     else:
         found, synthetic = [sorted(links.possible) for links in parsed["links"]], False
 
     scores = score_links(found, parsed["gold"]) if args.gold else None
     if not scores:
         for source, target, links in zip(*words, found, strict=True):
-            record = {"source": source, "target": target, "links": links}
+            record = {"source": source, "target": target, "links": links, **which}
             print(json.dumps(record, ensure_ascii=False) if args.json else format_links(links))
     elif args.json:
-        print(json.dumps({**scores._asdict(), "sentences": len(found), "synthetic": synthetic}))
+        print(json.dumps({**scores._asdict(), "sentences": len(found), "synthetic": synthetic, **which}))
     else:
         print(f"AER       {scores.aer:.4f}\nPrecision {scores.precision:.4f}\nRecall    {scores.recall:.4f}")
         note = "; the model was trained on synthetic data" if synthetic else ""
         print(f"{len(found):,} sentence pairs{note}")
+
+
+def _print_ranking(
+    ranked: dict[MapChoice, AlignmentScores], use: MapChoice, pairs: int, as_json: bool
+) -> None:
+    if as_json:
+        maps = [choice._asdict() | scores._asdict() for choice, scores in ranked.items()]
+        return print(
+            json.dumps({"map": use._asdict(), "flags": _flags(use), "sentences": pairs, "maps": maps})
+        )
+    print("Rank     AER  Precision  Recall  Map")
+    for rank, (choice, (precision, recall, aer)) in enumerate(ranked.items(), 1):
+        if rank <= _HEADS_LISTED or not choice.head:
+            print(f"{rank:4}  {aer:.4f}  {precision:9.4f}  {recall:.4f}  {str(choice) or 'not shifted'}")
+    if use != next(iter(ranked)):
+        print(f"On these {pairs:,} pairs, no single head is clearly better than the best mean of a layer.")
+    print(f"A score on the pairs that chose the map flatters it, so measure on others.\nUse {_flags(use)}")
+
+
+def _flags(choice: MapChoice) -> str:
+    numbers = [f"--{name} {number}" for name in ("layer", "head") if (number := getattr(choice, name))]
+    return " ".join([*numbers, "--shift" if choice.shift else "--no-shift"])
 
 
 def _check_arguments(args: argparse.Namespace) -> None:
@@ -88,6 +135,12 @@ def _check_arguments(args: argparse.Namespace) -> None:
     if not complete or bool(args.input) != bool(args.reference):
         raise UserError(
             "Give RUN, --input and --reference. Or give --links and --gold, with both texts or neither."
+        )
+    if args.choose and not (args.run and args.gold):
+        raise UserError("--choose ranks a model's maps by the right links. Give RUN and --gold.")
+    if (args.choose or not args.run) and (args.layer, args.head, args.shift) != (None, None, None):
+        raise UserError(
+            "--layer, --head and the shift pick a map of RUN. Leave them out with --choose or --links."
         )
     for name in ("gold", "links"):
         if getattr(args, f"{name}_base") is not None and not getattr(args, name):

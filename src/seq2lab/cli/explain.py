@@ -43,6 +43,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     shared.add_constraint_arguments(parser)
     add("--encoding", **shared.ENCODING)
     add("--device", **shared.DEVICE)
+    shared.add_language_arguments(parser)
 
 
 def run(args: argparse.Namespace) -> None:

@@ -27,7 +27,9 @@ class Side(NamedTuple):
 
     tokens: list[int]
     words: list[str]
-    owners: list[list[int]]  # for each token, the words that it is part of
+    owners: list[
+        list[int]
+    ]  # for each token, the words that it is part of; none for a pretrained model's prefix
 
 
 def split_words(text: str, by_character: bool = False) -> list[str]:
@@ -51,7 +53,10 @@ def read_side(
     if tokens is None:
         [tokens] = encoding.rows(tokenizer, [read])
     words = split_words(text, by_character)
-    owners = owners_of(tokenizer.spell(read, tokens), map(tokenizer.normalise, words))
+    labels = tokenizer.spell(read, tokens)[tokenizer.lead : len(tokens) - tokenizer.tail]
+    owners = owners_of(labels, map(tokenizer.normalise, words))
+    if tokens:
+        owners = [[]] * tokenizer.lead + owners + [[]] * tokenizer.tail
     last = max(chain(*owners), default=-1)
     return Side(tokens, words[: last + 1] if max_tokens else words, owners)
 

@@ -1,10 +1,10 @@
 """Text in, translations out: for validation, the commands and the Python API alike."""
 
-from seq2lab.inference.maps import AttentionMap, Mapper
+from seq2lab.inference.maps import Mapper
 from seq2lab.inference.scoring import PairScorer, Scored
 from seq2lab.inference.searching import Searcher, Translation
 
-__all__ = ["AttentionMap", "Scored", "Translation", "Translator"]
+__all__ = ["Scored", "Translation", "Translator"]
 
 
 class Translator(Searcher, PairScorer, Mapper):

@@ -30,7 +30,7 @@ _LARGEST_GRID = 880.0  # cells shrink so that the longer side fits in this
 _LARGEST_TYPE, _SMALLEST_TYPE = 13.0, 8.0
 _LONGEST_LABEL = 20  # characters
 _SCALE_WIDTH = 36.0
-_SHADES = LinearSegmentedColormap.from_list("attention", ["#f8fafd", "#9cc7ee", "#3f83d4", "#14306e"])
+SHADES = LinearSegmentedColormap.from_list("attention", ["#f8fafd", "#9cc7ee", "#3f83d4", "#14306e"])
 
 MOST_WORDS = 800  # of either text
 _WIDTH, _TYPE, _LINE, _SPACE = 640.0, 10.0, 15.0, 3.6  # in points
@@ -69,7 +69,7 @@ def attention_figure(
         write(axes, label, (left - GAP, cell * (i * every + 0.5)), size, ha="right")
     if weights.size:
         xs, ys = left + cell * np.arange(len(source) + 1), cell * np.arange(len(target) + 1)
-        axes.pcolormesh(xs, ys, weights, cmap=_SHADES, vmin=0, vmax=1)
+        axes.pcolormesh(xs, ys, weights, cmap=SHADES, vmin=0, vmax=1)
         # Between tiny cells the rules would hide the weights, so only the frame is left.
         across, down = (word_edges(side) if every == 1 else [0, len(side)] for side in (source, target))
         _rule(axes, xs[across], ys[down])
@@ -112,7 +112,7 @@ def _rule(axes: Axes, xs: np.ndarray, ys: np.ndarray) -> None:
 def _scale(axes: Axes, left: float, height: float) -> None:
     """The key to the shades, which is the same in every map so that maps can be compared."""
     xs, ys = np.array([left, left + 8]), np.linspace(0, height, 65)
-    axes.pcolormesh(xs, ys, np.linspace(1, 0, 64)[:, None], cmap=_SHADES, vmin=0, vmax=1)
+    axes.pcolormesh(xs, ys, np.linspace(1, 0, 64)[:, None], cmap=SHADES, vmin=0, vmax=1)
     _rule(axes, xs, ys[[0, -1]])
     for text, y in (("1", 4), ("0", height - 4)):
         write(axes, _piece_label(text), (xs[1] + 4, y), 9, color=FAINT_INK)

@@ -23,9 +23,11 @@ def map_figure(
     source: Sequence[str],
     target: Sequence[str],
     weights: np.ndarray,
+    choice: object = "",
     title: str = "",
 ) -> Figure:
-    """`source`, `target` and `weights` are what `Translator.attention_map` gives for `item`."""
+    """From `source` to `choice`, these are what `Translator.attention_map` gives for `item`."""
+    title = " · ".join(filter(None, [str(choice).capitalize(), title]))
     if not TASKS[kind].reads_text:
         return picture_figure(open_picture(Path(item), _PICTURE_SIZE), target, weights, title)
     if TASKS[kind].has_long_sources and len(source) > LONGEST_IN_A_MATRIX:

@@ -17,8 +17,8 @@ MAPS = 16  # in all, as a rule: each takes time to draw, and room in the page
 FEWEST_EXAMPLES = 2
 MOST_TOKENS = 120  # beyond this no label of a matrix could be read
 
-# The labels of the source and of the output with the weights [T,S], or why there are none.
-Map = tuple[list[str], list[str], Any] | str
+# What `Translator.attention_map` gives, or why there is none.
+Map = tuple[Any, ...] | str
 
 
 def attention_maps(record: Mapping[str, Any]) -> list[list[Map]]:

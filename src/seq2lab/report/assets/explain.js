@@ -1,6 +1,6 @@
 // What the reader has chosen, and the controls that change it.
 
-const view = { sentence: 0, size: 0, step: 1, reveal: null, chooseSentence: null, chooseSize: null };
+const view = { sentence: 0, size: 0, step: 1, map: null, reveal: null, chooseSentence: null, chooseSize: null };
 const currentBeam = () => record.sentences[view.sentence].beams[view.size];
 const sizeName = (size) => (size === 1 ? "1 (greedy)" : `${size}`);
 const isOver = () => view.step === currentBeam().steps.length;
@@ -22,7 +22,8 @@ function goTo(step) {
 
 function showBeam(step) {
   const [sentence, beam] = [record.sentences[view.sentence], currentBeam()];
-  showWords(sentence, beam);
+  showWords(sentence, withChosenMap(sentence, beam));
+  showHeads(sentence, beam);
   view.reveal = drawTree(beam.steps);
   showEnding(beam);
   goTo(step);
@@ -99,6 +100,7 @@ document.onkeydown = (event) => {
 };
 
 function showModel() {
+  view.map = null;
   document.body.classList.add(record.source_kind);
   showIn("about", record.about);
   showIn("constraints", constraintsInWords());

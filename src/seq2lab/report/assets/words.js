@@ -98,7 +98,7 @@ function showLegend(output) {
 /** The attention of a whole output at a glance: the source across, and the output down. */
 function showMatrix(sentence, beam) {
   // Of a document's weights the record has only the heaviest.
-  byId("map").hidden = Boolean(sentence.picture) || !Array.isArray(beam.output[0].attention);
+  byId("map").hidden = Boolean(sentence.picture) || !beam.output[0].attention || record.source_kind === "documents";
   if (byId("map").hidden) return;
   const cell = (weight) =>
     Object.assign(styled(make("td"), { "--weight": weight }), { title: percent(weight) });

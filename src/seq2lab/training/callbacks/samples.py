@@ -26,7 +26,8 @@ class Samples(Callback):
     def on_validation_epoch_end(self, trainer: Trainer, module: LightningModule) -> None:
         if not trainer.is_global_zero or trainer.sanity_checking:
             return
-        maps = [self._draw(line, source, trainer.global_step) for line, source in self._chosen(self.maps)]
+        translator = Translator(self.search.model)  # a new one, since the best map may change in training
+        maps = [self._draw(translator, *each, trainer.global_step) for each in self._chosen(self.maps)]
         if loggers := [logger for logger in trainer.loggers if hasattr(logger, "log_samples")]:
             columns = "source" if self.task.reads_text else "picture", "reference", self.task.output_noun
             table = SampleTable(columns, [self._row(*each) for each in self._chosen(self.samples)])
@@ -58,9 +59,9 @@ class Samples(Callback):
                 thumbnail(Path(source), THUMBNAIL_SIZE).save(file, "png")
         return path
 
-    def _draw(self, line: int, source: str, step: int) -> tuple[Path, str] | None:
+    def _draw(self, translator: Translator, line: int, source: str, step: int) -> tuple[Path, str] | None:
         """The map's file and its caption, if the model has attention."""
-        translator, translation = Translator(self.search.model), self.search.by_source[source]
+        translation = self.search.by_source[source]
         tokens = translation.tokens
         if translation.sentences > 1:
             source, tokens = translator.sentences(source)[0], translation.parts[0]
