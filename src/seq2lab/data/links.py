@@ -38,20 +38,12 @@ def split_words(text: str, by_character: bool = False) -> list[str]:
 
 
 def read_side(
-    text: str,
-    tokenizer: Tokenizer,
-    by_character: bool = False,
-    max_tokens: int | None = None,
-    tokens: list[int] | None = None,
+    text: str, tokenizer: Tokenizer, by_character: bool = False, max_tokens: int | None = None
 ) -> Side:
-    """`text` in its usual tokens, or in the given `tokens` that spell it.
-
-    Of a document, the model reads only the first `max_tokens`. The words after them are left out.
-    """
+    """Of a document, the model reads only the first `max_tokens`. The words after them are left out."""
     encoding = SourceEncoding(max_tokens)
     read = encoding.text(tokenizer.normalise(text))
-    if tokens is None:
-        [tokens] = encoding.rows(tokenizer, [read])
+    [tokens] = encoding.rows(tokenizer, [read])
     words = split_words(text, by_character)
     labels = tokenizer.spell(read, tokens)[tokenizer.lead : len(tokens) - tokenizer.tail]
     owners = owners_of(labels, map(tokenizer.normalise, words))
