@@ -12,13 +12,14 @@ from seq2lab.config.files import built_in, compose, with_defaults
 from seq2lab.config.hydra_app import process_restored
 from seq2lab.config.overrides import as_typed
 from seq2lab.config.pairings import corpus_class
+from seq2lab.config.pretrained import ADJUSTABLE, tuning_defaults
 from seq2lab.core.registry import NETWORK_KINDS
 from seq2lab.data.kinds import TASKS
 from seq2lab.data.lines import printable
 from seq2lab.errors import UserError
 from seq2lab.runs.dotted import flatten
 from seq2lab.runs.folder import RunFolder
-from seq2lab.runs.identity import read_identity
+from seq2lab.runs.identity import LANGUAGES, read_identity
 from seq2lab.runs.relevant import relevant_settings
 from seq2lab.runs.result import read_result
 from seq2lab.runs.typed import read_typed
@@ -83,11 +84,12 @@ def overrides_for(config: dict[str, Any], typed: list[str] | None = None) -> lis
     """Those that were `typed`, if they give `config` today. Or else its options, and each setting that
     differs from their defaults or would follow another."""
     wanted = {key: value for key, value in _by_key(config).items() if not key.startswith(_NOT_THE_EXPERIMENT)}
-    last = []
+    last, implied = [], tuning_defaults(config["model"])
     if config.get("init_from"):  # that model brings the architecture, the tokenizers and its own dropouts
         inherited = [key for key in wanted if key.startswith(("model", "tokenizer"))]
         settings = {key: wanted.pop(key) for key in inherited if key != "tokenizer.sampling"}
-        last = [_override(key, value) for key, value in settings.items() if key.endswith("dropout")]
+        own = ADJUSTABLE if implied else [key for key in settings if key.endswith("dropout")]
+        last = [_override(key, value) for key, value in settings.items() if key in own and value is not None]
     for group in GROUPS:
         if group in wanted and wanted[group] not in built_in(group):  # composing it would need its plugin
             last.append(f"{group}={wanted.pop(group)}")
@@ -97,10 +99,10 @@ def overrides_for(config: dict[str, Any], typed: list[str] | None = None) -> lis
         if typed is not None:
             with suppress(HydraException, UserError):  # they may rest on a sweep or a preset of the user's
                 lines = _with_stored_values(typed, wanted)
-                if not _differences(wanted, compose(lines)):
+                if not _differences(wanted, compose([*implied, *lines])):
                     return [*lines, *last]
         options = [f"{group}={wanted[group]}" for group in GROUPS if group in wanted]
-        return [*options, *_differences(wanted, compose(options, resolve=False)), *last]
+        return [*options, *_differences(wanted, compose([*implied, *options], resolve=False)), *last]
 
 
 def _with_stored_values(typed: list[str], wanted: dict[str, Any]) -> list[str]:
@@ -126,7 +128,9 @@ def _differences(wanted: dict[str, Any], composed: dict[str, Any]) -> list[str]:
             if key.startswith(("callbacks.", "scheduler.")) or value not in (None, unlisted.get(key)):
                 lines.append(f"++{_override(key, value)}")
         # As they are typed, since trainer.val_check_interval=1.0 is an epoch, and 1 is a step.
-        elif as_typed(value) != as_typed(now[key]) and (value, now[key]) != ("", None):
+        elif as_typed(value) != as_typed(now[key]) and not (
+            key in LANGUAGES and (value, now[key]) == ("", None)
+        ):
             lines.append(_override(key, value))
     return lines
 

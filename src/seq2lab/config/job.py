@@ -11,9 +11,11 @@ from seq2lab.config.command_line import CommandLine
 from seq2lab.config.files import GROUPS, STORED, Composer, as_plain, with_defaults
 from seq2lab.config.hydra_errors import plain_errors
 from seq2lab.config.overrides import for_the_job, parse
+from seq2lab.config.pretrained import with_pretrained
 from seq2lab.config.stored_config import keeps_consent, on_stored_config, without_consent
 from seq2lab.config.user_code import require_named_code
-from seq2lab.data.kinds import TASKS
+from seq2lab.core.hub import is_hub_name
+from seq2lab.data.kinds import TASKS, TRANSLATION
 from seq2lab.errors import UserError
 from seq2lab.runs.dotted import flatten, with_value
 from seq2lab.runs.folder import SWEEP_MANIFEST, RunFolder
@@ -27,7 +29,13 @@ _ADJUSTABLE = (
     *("trainer.", "optimizer.", "scheduler.", "callbacks.", "logger.", "data."),
     *("validation.samples", "validation.maps", "search.max_length", "plugins"),
 )
-_FIXED = ("optimizer.name", "optimizer._target_", "scheduler.name", "scheduler._target_")
+_FIXED = (
+    "optimizer.name",
+    "optimizer._target_",
+    "scheduler.name",
+    "scheduler._target_",
+    "data.source_prefix",
+)
 
 
 @dataclass(frozen=True)
@@ -59,11 +67,8 @@ def resolved(composed: DictConfig, context: Any, line: CommandLine, folder: Path
     config = require_named_code(with_defaults(config), folder, lines, line)
     if not config.get("init_from"):
         return config
-    asked = [each.key_or_group.replace("/", ".") for each in parse(lines)]
-    if "experiment" in asked:
-        without_it = [f"{group}={context.runtime.choices[group]}" for group in ("task", "data")]
-        asked += _set_by_experiment(config, as_plain(line.composer.compose(without_it)))
-    return _with_earlier_model(config, asked)
+    base = [f"{group}={context.runtime.choices.get(group)}" for group in ("task", "data")]
+    return _with_parent(config, lines, base, line.composer)
 
 
 def typed_record(lines: list[str], context: Any, line: CommandLine) -> Typed | None:
@@ -83,19 +88,32 @@ def _set_by_experiment(config: dict[str, Any], usual: dict[str, Any]) -> list[st
     return [key for key, value in flatten(network, "model.").items() if before.get(key, value) != value]
 
 
-def _with_earlier_model(config: dict[str, Any], asked: list[str]) -> dict[str, Any]:
-    """`config` with the architecture of the model that `init_from` names.
+def _with_parent(
+    config: dict[str, Any], lines: list[str], base: list[str], composer: Composer
+) -> dict[str, Any]:
+    """`config` with the architecture of the model that `init_from` names. `base` chooses its task and data.
 
-    Of the keys that the user has `asked` for, a dropout is applied, and the rest must agree with that model.
+    Of the keys that the user has asked for, a dropout is applied, and the rest must agree with that model.
     """
     from seq2lab.config.pairings import check_parent
+    from seq2lab.inference.pretrained import find_pretrained
+    from seq2lab.inference.pretrained_settings import read_config
     from seq2lab.inference.store import load_model
 
+    if is_hub_name(config["init_from"]):
+        pinned, folder = find_pretrained(config["init_from"])
+        check_parent(TRANSLATION, TASKS.get(str(config["task"].get("source")), TRANSLATION))
+        network = {"pretrained": {"name": read_config(folder)["model_type"], "dropout": None}}
+        return with_pretrained(config | {"init_from": pinned}, network, lines, base, composer)
     path = Path(str(config["init_from"])).expanduser().absolute()
-    composed = flatten(config)
-    model = load_model(path)
+    model, composed = load_model(path), flatten(config)
     task = model.spec.source.task
     check_parent(task, TASKS.get(str(config["task"].get("source")), task))
+    if model.spec.pretrained:
+        return with_pretrained(config | {"init_from": str(path)}, model.spec.network, lines, base, composer)
+    asked = [each.key_or_group.replace("/", ".") for each in parse(lines)]
+    if "experiment" in asked:
+        asked += _set_by_experiment(config, as_plain(composer.compose(base)))
     source, target = model.tokenizers
     size, shared = max(len(source or target), len(target)), bool(source and source.model == target.model)
     name: str = (source or target).kind

@@ -12,7 +12,10 @@ from seq2lab.errors import UserError, suggest
 from seq2lab.models.build import DEFAULT_OUTPUT, gives_weights
 from seq2lab.models.local import LocalAttention
 from seq2lab.models.picture_encoders import PictureEncoder
+from seq2lab.runs.dotted import flatten
 from seq2lab.search.options import SearchSettings
+
+_FROM_SCRATCH_ONLY = ("trainer.both_directions", "trainer.cuda_graphs", "trainer.num_sanity_val_steps")
 
 
 def corpus_class(name: str, task: Task) -> type[Corpus]:
@@ -37,7 +40,12 @@ def check_pairings(
     both_directions: float,
 ) -> None:
     """`attention_term` is the factor of a term of the loss that needs attention weights."""
-    kind, encoder, attention = task.kind, network["encoder"]["name"], network["attention"]["name"]
+    kind = task.kind
+    if search.split_sentences is True and not task.translates:
+        raise UserError(f"The task's {kind} are never split into sentences. Remove search.split_sentences.")
+    if "pretrained" in network:
+        return
+    encoder, attention = network["encoder"]["name"], network["attention"]["name"]
     copies = lookup("output", network.get("output", DEFAULT_OUTPUT)["name"]).cls.copies
     needs_one_vocabulary = copies or network.get("share_embeddings", False)
     if not task.reads_text:
@@ -46,8 +54,6 @@ def check_pairings(
         raise UserError(
             f"The {encoder} encoder reads pictures, not {kind}. Choose task=captioning, or another encoder."
         )
-    if search.split_sentences is True and not task.translates:
-        raise UserError(f"The task's {kind} are never split into sentences. Remove search.split_sentences.")
     if attention_term and not gives_weights(attention):
         raise UserError(
             "loss.alignment, loss.coverage and loss.doubly_stochastic need attention weights, and the "
@@ -75,6 +81,21 @@ def with_links(corpus: Corpus) -> Corpus:
     if "links" not in corpus.extras and not isinstance(corpus, Phrasebook):
         raise UserError("loss.alignment needs word links. Name their file or column with data.extras.links.")
     return replace(corpus, extras={"links": "grammar"} | corpus.extras)
+
+
+def check_pretrained(config: dict[str, Any]) -> None:
+    """Refuse what only a pretrained model can use, or what it cannot."""
+    settings = flatten(config)
+    if "pretrained" in config["model"] and config["init_from"]:
+        for key in _FROM_SCRATCH_ONLY:
+            if settings.get(key):
+                raise UserError(f"{key} cannot apply to a pretrained model. Leave it out.")
+        return
+    given = {"data.source_prefix": settings.get("data.source_prefix") is not None}
+    given |= {"model.pretrained": "pretrained" in config["model"]}
+    given |= {"tokenizer.name=pretrained": settings["tokenizer.name"] == "pretrained"}
+    for key in filter(given.get, given):
+        raise UserError(f"{key} goes with a pretrained model. Add init_from=hf:NAME, or leave it out.")
 
 
 def check_tags(corpus: Corpus, tokenizer: TokenizerSettings) -> None:

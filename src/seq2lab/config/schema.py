@@ -9,9 +9,9 @@ import torch
 from annotated_types import Ge, Interval, MinLen
 from pydantic import BeforeValidator
 
+from seq2lab.config.network import read_network, stand_in
 from seq2lab.config.overrides import CLASS_GROUPS
-from seq2lab.config.pairings import check_pairings, check_tags, corpus_class, with_links
-from seq2lab.core.registry import NETWORK_KINDS
+from seq2lab.config.pairings import check_pairings, check_pretrained, check_tags, corpus_class, with_links
 from seq2lab.data.batching import StepSize
 from seq2lab.data.corpora import Corpus
 from seq2lab.data.kinds import TASKS, SourceKind
@@ -20,9 +20,7 @@ from seq2lab.data.tokenizer import SPECIAL_IDS, TokenizerSettings
 from seq2lab.errors import UserError, suggest
 from seq2lab.metrics.scorer import Scorer
 from seq2lab.metrics.strings import Unit
-from seq2lab.models.build import DEFAULT_OUTPUT, NETWORK_SETTINGS, build_network
 from seq2lab.models.seq2seq import Seq2Seq
-from seq2lab.runs.relevant import SHORTHANDS
 from seq2lab.search.options import SearchSettings
 from seq2lab.settings import Count, Natural, NonNegative, Positive, Rate, Share, check, construct, split_name
 from seq2lab.tracking.wandb_run import WandbSettings
@@ -185,7 +183,8 @@ class RunPlan:
     def __post_init__(self) -> None:
         if self.init_from == "":
             raise UserError("init_from is empty. Name a run's folder, or leave it out.")
-        self.network, task = _network(self.model), TASKS[self.task.source]
+        check_pretrained(self.config)
+        self.network, task = read_network(self.model), TASKS[self.task.source]
         terms = self.loss.coverage or self.loss.doubly_stochastic or self.loss.alignment
         check_pairings(task, self.network, self.tokenizer, self.search, terms, self.trainer.both_directions)
         name, data = split_name(self.data, "data")
@@ -209,10 +208,15 @@ class RunPlan:
         config = self.config | {"trainer": self.config["trainer"] | {"devices": devices, "num_nodes": nodes}}
         return replace(self, config=config, trainer=replace(self.trainer, devices=devices, num_nodes=nodes))
 
+    @property
+    def pretrained(self) -> str | None:
+        """The family, such as "t5", of the model that the run fine-tunes, if transformers builds that."""
+        return self.network.get("pretrained", {}).get("name")
+
     @cached_property
     def trial_network(self) -> Seq2Seq:
         """Built once, without a vocabulary, so that the constructors check their settings."""
-        return build_network(self.network, SPECIAL_IDS, SPECIAL_IDS)
+        return stand_in(self.network, SPECIAL_IDS, SPECIAL_IDS)
 
     def scorer(self, pairs: Sequence[Pair] = (), grouped: bool = False, unit: Unit | None = None) -> Scorer:
         """The task's metrics, for these held-out pairs. `unit` is the error rate's."""
@@ -273,19 +277,3 @@ def _wandb(logger: dict[str, Any]) -> WandbSettings | None:
         if getattr(wandb, key) != getattr(WandbSettings(), key):
             raise UserError(f"logger.{key} is for logger=wandb. Leave it out; to resume, add '~logger.{key}'")
     return wandb if name == "wandb" else None
-
-
-def _network(model: dict[str, Any]) -> dict[str, Any]:
-    known = [*SHORTHANDS, *NETWORK_SETTINGS]
-    for name, value in model.items():
-        if name not in known:
-            advice = suggest(f"model.{name}", [f"model.{key}" for key in known])
-            raise UserError(f"There is no setting model.{name}. {advice}")
-        check(value, SHORTHANDS.get(name, Any), f"model.{name}")
-    # Settings at these values are left out, as they are in the checkpoints and checksums of earlier releases.
-    unset = [("output", DEFAULT_OUTPUT), ("share_embeddings", False), ("context_gate", False)]
-    unset += [("normaliser", "softmax"), ("self_attention", "multihead")]
-    spec = {key: value for key, value in model.items() if key not in SHORTHANDS and (key, value) not in unset}
-    for kind in NETWORK_KINDS:
-        split_name(({"output": DEFAULT_OUTPUT} | spec).get(kind), f"model.{kind}")
-    return spec

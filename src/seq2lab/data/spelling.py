@@ -20,9 +20,10 @@ def count_unspelt(tokenizers: Sequence[Tokenizer | None], pairs: Iterable[Sequen
 
     @cache
     def is_lost(side: int, character: str) -> bool:
-        tokenizer, text = tokenizers[side], f"0{character}0"
+        tokenizer = tokenizers[side]
         assert tokenizer
-        return character.isprintable() and text not in tokenizer.decode(tokenizer.encode([text]))[0]
+        is_visible = character.isprintable() and character != " "
+        return is_visible and character not in tokenizer.decode(tokenizer.encode([character]))[0]
 
     lost, lines, sizes = (Counter[str](), Counter[str]()), [0, 0], [0, 0]
     for pair in pairs:

@@ -20,8 +20,11 @@ from seq2lab.runs import slurm
 from seq2lab.runs.migrations import upgrade_config
 
 SWEEP_MANIFEST = "sweep.json"  # a folder that has one is a sweep's, not a run's
-WEIGHTS = "weights.safetensors"
-MODEL_FILES = ("spec.json", WEIGHTS, "source.spm", "target.spm")  # the store's, which would import torch
+# The store's names, since it would import torch. Most are those of a pretrained model's files.
+_MODEL_FILE = (
+    r"(weights|model)\.safetensors|(source|target)\.spm|(spiece|sentencepiece\.bpe)\.model|merges\.txt"
+    r"|(spec|tokenizer|(generation_|tokenizer_)?config|(target_)?vocab|special_tokens_map|added_tokens)\.json"
+)
 _LOCK = ".lock"
 _HELD_OUT_TEXT = re.compile(r"(valid|test)(.*)\.(?:src|ref|hyp)")
 
@@ -29,6 +32,11 @@ _HELD_OUT_TEXT = re.compile(r"(valid|test)(.*)\.(?:src|ref|hyp)")
 def new_folder_name() -> str:
     """The time, and a random ending for folders that are made in the same second."""
     return f"{time.strftime('%Y-%m-%d_%H-%M-%S')}_{secrets.token_hex(2)}"
+
+
+def weights_in(model: Path) -> Path:
+    """The weights' file of a model folder."""
+    return path if (path := model / "model.safetensors").exists() else model / "weights.safetensors"
 
 
 def locked(folder: Path, if_taken: UserError) -> AbstractContextManager[None]:
@@ -77,7 +85,7 @@ class RunFolder:
     def holds_a_run(self) -> bool:
         """Other programs also call their files config.yaml and result.json, so the name is not enough."""
         has_scores = self.result.is_file() and self.text("test", "hyp").is_file()
-        has_weights = self.checkpoint.is_file() and (self.model / WEIGHTS).is_file()
+        has_weights = self.checkpoint.is_file() and weights_in(self.model).is_file()
         if has_scores or has_weights or self.failure.is_file():
             return True
         try:
@@ -153,7 +161,9 @@ class RunFolder:
             return False
         text = self.metrics.read_text(encoding="utf-8", errors="replace") if self.metrics.exists() else ""
         rows = csv.DictReader(text.replace("\0", "").splitlines())  # a power cut can leave zeros
-        return self.is_finished or sum(bool(row.get("val/loss")) for row in rows) > 1
+        return (
+            self.is_finished or sum(bool(row.get("val/loss")) for row in rows if row.get("step") != "0") > 1
+        )
 
     def rewind(self, step: int) -> None:
         """Remove what the run wrote after `step`, and is about to write again."""
@@ -192,7 +202,7 @@ def is_run_config(config: dict[str, Any]) -> bool:
 def is_own_file(path: Path) -> bool:
     """Whether this name is one that a run, a model or a sweep writes, now or later."""
     folder, name = path.parent, path.name.lower()  # macOS and Windows ignore case
-    if name in MODEL_FILES and all((folder / each).exists() for each in MODEL_FILES[:2]):
+    if re.fullmatch(_MODEL_FILE, name) and (folder / "spec.json").exists() and weights_in(folder).exists():
         return True
     if name == SWEEP_MANIFEST and (folder / SWEEP_MANIFEST).exists():
         return True
@@ -203,5 +213,5 @@ def is_own_file(path: Path) -> bool:
             return not text[2] or all(path.with_suffix(kind).exists() for kind in (".src", ".ref", ".hyp"))
         return name in (_LOCK, f"{_LOCK}.lease", slurm.MARK) or folder / name in run.own_paths()
     run = RunFolder(folder.parent)
-    own = {run.model: "|".join(MODEL_FILES), run.snapshots: r"step-.*", run.attention: r"line-.*\.png"}
+    own = {run.model: _MODEL_FILE, run.snapshots: r"step-.*", run.attention: r"line-.*\.png"}
     return folder in own and re.fullmatch(own[folder], name) is not None and run.holds_a_run()

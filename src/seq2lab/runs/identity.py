@@ -1,6 +1,5 @@
 """What makes two runs the same experiment: their settings, their corpus, their code and their history."""
 
-import hashlib
 import math
 import re
 from dataclasses import asdict, dataclass, replace
@@ -11,9 +10,10 @@ from typing import Annotated, Any
 
 from annotated_types import MinLen
 
+from seq2lab.data.cache import file_digest
 from seq2lab.data.corpora import PATH_SETTINGS
 from seq2lab.errors import UserError
-from seq2lab.runs.folder import WEIGHTS, RunFolder, is_run_config
+from seq2lab.runs.folder import RunFolder, is_run_config, weights_in
 from seq2lab.runs.relevant import SHORTHAND_KEYS, relevant_settings
 from seq2lab.runs.result import read_result
 from seq2lab.runs.stored import RESTORE, read_stored, write_stored
@@ -34,7 +34,7 @@ _STANDS_FOR = {
     "validated_whole": ("validation.budget",),
     "bleu_tokenizer": ("validation.bleu_tokenizer",),
 }
-_BEYOND_THE_TEXT = "data.max_source_tokens"  # it decides how much of the same corpus the model reads
+_BEYOND_THE_TEXT = "data.max_source_tokens", "data.source_prefix"  # how the model reads the same corpus
 LANGUAGES = {"data.source_lang", "data.target_lang"}
 CORPUS_PATHS = {f"data.{name}" for name in PATH_SETTINGS}
 
@@ -73,9 +73,7 @@ class Identity:
         """For a run that is about to begin. Its trainer.devices should be a number by now."""
         identity = _from_stage(Stage(0, config), corpus_hash)
         if parent := config.get("init_from"):
-            model = RunFolder(Path(parent)).model
-            weights = (model if (model / WEIGHTS).is_file() else Path(parent)) / WEIGHTS
-            identity.facts[PARENT] = hashlib.sha256(weights.read_bytes()).hexdigest()
+            identity.facts[PARENT] = _weights_digest(parent)
         return identity
 
     @property
@@ -124,7 +122,7 @@ class Identity:
             if fact not in self.facts or fact not in other.facts:
                 keys = [key for key in keys if fact != CORPUS or key not in CORPUS_PATHS]
             elif self.facts[fact] == other.facts[fact]:
-                keys = [key for key in keys if not key.startswith(prefixes) or key == _BEYOND_THE_TEXT]
+                keys = [key for key in keys if not key.startswith(prefixes) or key in _BEYOND_THE_TEXT]
             elif not any(key.startswith(prefixes) for key in keys):
                 keys.append(fact)
         sizes = {each.facts.get(SIZE) for each in (self, other)} - {None}
@@ -181,6 +179,16 @@ def identity_at_start(folder: RunFolder, corpus_hash: str | None, code: str) -> 
 
 def write_identity(folder: RunFolder, identity: Identity) -> None:
     write_stored(folder.identity, FORMAT, asdict(identity))
+
+
+def _weights_digest(init_from: str) -> str:
+    """A model on the Hub is known by its name and revision."""
+    path = Path(init_from.removeprefix("hf:"))
+    if init_from.startswith("hf:"):
+        files = sorted([*path.glob("*.safetensors"), *path.glob("*.bin")])
+        return "".join(map(file_digest, files)) if path.is_absolute() else init_from
+    weights = weights_in(RunFolder(path).model)
+    return file_digest(weights if weights.is_file() else weights_in(path))
 
 
 def _from_stage(stage: Stage, corpus_hash: str | None) -> Identity:

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from seq2lab.data.compression import on_disk
 from seq2lab.errors import UserError
-from seq2lab.runs.folder import SWEEP_MANIFEST, WEIGHTS, RunFolder, is_own_file
+from seq2lab.runs.folder import SWEEP_MANIFEST, RunFolder, is_own_file, weights_in
 from seq2lab.runs.trust import is_inside
 
 
@@ -51,7 +51,7 @@ def refuse_own_file(output: Path, option: str, runs: Iterable[Path] = ()) -> Non
 
 
 def _may_be_a_strangers(folder: Path) -> bool:
-    is_sweep_or_model = (folder / SWEEP_MANIFEST).exists() or (folder / WEIGHTS).exists()
+    is_sweep_or_model = (folder / SWEEP_MANIFEST).exists() or weights_in(folder).exists()
     return is_sweep_or_model or RunFolder(folder).holds_a_run()
 
 

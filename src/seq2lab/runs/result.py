@@ -34,6 +34,7 @@ class Result(BaseModel, allow_inf_nan=False):
     """The keys of result.json that seq2lab itself reads."""
 
     steps: int
+    best_step: int | None = None  # 0 if a pretrained model only got worse
     train_seconds: float
     tokens_per_second: float
     parameters: int

@@ -25,10 +25,11 @@ PUBLIC_SETTINGS = {
     r"(data|tokenizer|optimizer|scheduler|model\.\w+)\.name": _WORD,
     r".*\._target_": r"(torch|lightning)\.[\w.]+",
     r".*\.(monitor|mode|interval)": r"min|max|step|epoch|(train|val)/\w+",
-    r"model\.(\w+\.)?(cell|summary|deep_output)": _WORD,
+    r"model\.(\w+\.)?(cell|summary|deep_output|normaliser|self_attention)": _WORD,
     r"trainer\.(accelerator|precision)": _WORD,
     r"validation\.(bleu_tokenizer|select_by)|task\.(name|source|metrics)": _WORD,
     r"model\.encoder\.backbone": r"(facebook/dinov2-small|microsoft/resnet-50)(@[0-9a-f]+)?",  # not a user's
+    "init_from": r"hf:(google|google-t5|facebook|Helsinki-NLP)/[\w.-]+@[0-9a-f]+",  # likewise
     "experiment": (  # the presets that come with seq2lab; a comparison's label may name one
         r"none|textbook|reference|autoencoder|multi30k(_best|_transformer)?|cmudict|cnndm|flickr8k"
         r"|(bahdanau|cho|sutskever|luong|xu|see)201\d"

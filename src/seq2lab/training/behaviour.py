@@ -22,10 +22,10 @@ from lightning.pytorch.utilities.seed import isolate_rng
 from torch import Tensor, nn
 from torch.overrides import TorchFunctionMode
 
+from seq2lab.config.network import stand_in
 from seq2lab.config.schema import RunPlan
 from seq2lab.data.prepare import Prepared, Sentences
 from seq2lab.data.tokenizer import SPECIAL_IDS
-from seq2lab.models.build import build_network
 from seq2lab.models.picture_encoders import PatternEncoder, PictureEncoder
 from seq2lab.sources.text import TextSource
 from seq2lab.training.data import ParallelData
@@ -83,7 +83,7 @@ def _train(plan: RunPlan, corpus: Prepared) -> tuple[float, ...]:
         for seed in (random.seed, np.random.seed, torch.default_generator.manual_seed):
             seed(0)
         with trainer.init_module():
-            network = build_network(plan.network, *sizes)
+            network = stand_in(plan.network, *sizes)
         if isinstance(network.encoder, PictureEncoder):
             network.encoder = PatternEncoder(network.encoder)
         trainer.fit(Seq2SeqModule(network, plan, STEPS), batches)
@@ -108,7 +108,7 @@ def _narrowed(network: dict[str, Any]) -> dict[str, Any]:
     parts = [network, *(part for part in network.values() if isinstance(part, dict))]
     keys = ("hidden_size", "embedding_size")
     sizes = sorted({part[key] for part in parts for key in keys if isinstance(part.get(key), int)})
-    if sizes[-1] <= LARGEST_SIZE:
+    if max(sizes, default=0) <= LARGEST_SIZE:
         return network
     unit = math.lcm(32, *(part["heads"] for part in parts if isinstance(part.get("heads"), int)))
 

@@ -27,7 +27,10 @@ def model_spec(plan: RunPlan, corpus: Prepared, reader: Reader, begun: Spec | No
     # Spelt in characters, English is several times as long as Chinese, so no one factor suits all corpora.
     ratio = float(corpus.train_target.lengths.sum() / max(1, corpus.train_source.lengths.sum()))
     length_factor = min(100.0, round(2 * max(1.0, ratio), 2))
-    source = SourceSpec(plan.corpus.source_kind, plan.corpus.max_source_tokens, plan.corpus.has_tags)
+    limits = plan.corpus.max_source_tokens, corpus.source_tokenizer and corpus.source_tokenizer.max_tokens
+    source = SourceSpec(
+        plan.corpus.source_kind, min(filter(None, limits), default=None), plan.corpus.has_tags
+    )
     if isinstance(reader, Backbone) and (encoder := pretrained_encoder(plan)):
         size = reader.feature_size(encoder.picture_size)
         source = replace(source, backbone=reader.digest, feature_size=size)
@@ -46,6 +49,7 @@ def model_spec(plan: RunPlan, corpus: Prepared, reader: Reader, begun: Spec | No
         grouped_sets=corpus.grouped_digests,
         source=replace(source, output_length=output_length),
         error_unit=begun.error_unit if begun else _error_unit(corpus),
+        guided=plan.loss.alignment > 0,
     )
 
 

@@ -17,8 +17,9 @@ from seq2lab.core.commands import command, in_python, plugin_options
 from seq2lab.data.kinds import SourceKind
 from seq2lab.data.lines import clean, printable
 from seq2lab.data.prepare import Prepared
+from seq2lab.data.spelling import describe_unspelt
 from seq2lab.inference.translator import Translation, Translator
-from seq2lab.metrics.caveats import SEEN, caveats, is_training_data
+from seq2lab.metrics.caveats import PRETRAINING, SEEN, caveats, is_training_data
 from seq2lab.metrics.extracts import extract_figures, extract_lines
 from seq2lab.metrics.scorer import Scorer
 from seq2lab.runs.dotted import flatten
@@ -65,7 +66,7 @@ def score_and_report(
             for key, name in names.items()
         ]
     result |= {
-        "caveats": list(_caveats(state, scores)),
+        "caveats": list(_caveats(state, scores, figures["best_step"])),
         "seen_test_lines": [row + 1 for row in _seen_rows(corpus, "test")],
         "error_unit": unit,
         "synthetic": plan.corpus.synthetic,
@@ -74,7 +75,7 @@ def score_and_report(
         "corpus_hash": corpus.corpus_hash,
         "test_hash": corpus.set_hashes["test"],
         "versions": {"python": platform.python_version(), "seq2lab": __version__}
-        | {name: version(name) for name in LIBRARIES},
+        | {name: version(name) for name in (*LIBRARIES, *["transformers"] * bool(plan.pretrained))},
         "commit": _commit(),
     }
     result = write_result(folder, result)
@@ -95,11 +96,16 @@ def _seen_rows(corpus: Prepared, name: str) -> list[int]:
     return [row for row, source in enumerate(sources) if source in seen]
 
 
-def _caveats(state: TrainState, scores: dict[str, Any]) -> Iterator[str]:
+def _caveats(state: TrainState, scores: dict[str, Any], best_step: int) -> Iterator[str]:
     noun = state.plan.corpus.task.source_noun
     for name in sorted(scores):  # the tests first
         yield from caveats(scores[name], f"{'validation' if name == 'valid' else name} {noun}")
-    if not state.corpus.counts.get("seen_earlier_is_complete", True):
+    if not best_step:
+        yield "Fine-tuning did not help, so these are the first weights' scores. Try a lower optimizer.lr."
+    yield from describe_unspelt(state.corpus.counts.get("unspelt", {}))
+    if state.plan.pretrained:
+        yield PRETRAINING.format(f"held-out {noun}")
+    elif not state.corpus.counts.get("seen_earlier_is_complete", True):
         yield f"It is unknown whether the model of init_from has trained on the held-out {noun}s."
 
 
@@ -116,6 +122,7 @@ def _finish(
     summary = {f"{split}/{key}": value for split in sets for key, value in flatten(sets[split]).items()}
     summary |= {f"{split}/on_training_data": is_training_data(each) for split, each in sets.items()}
     summary |= {name: result[name] for name in ("parameters", "best_step", "tokens_per_second")}
+    summary |= {"val/gain": result["gain"]} if "gain" in result else {}
     if result["validated_on"]:  # a sweep's agent reads this key, which so far is the score of a sample
         summary[f"val/best_{result['select_by']}"] = objective(result)
     run.finish(summary, exit_code=0, lengths=((f"{side}_length", f"test_{metric.name}"), points))
@@ -131,6 +138,14 @@ def _summary(result: dict[str, Any], state: TrainState, hypotheses: list[str], s
     for each in result.get("test_sets", []):
         lines.append(f"  {printable(each['name'])}: {scorer.summary(each)} ({each['files']}.hyp)")
     lines += [*result["caveats"], *extract_lines(scorer, test)]
+    if "gain" in result:
+        name, size = result["select_by"], result["validated_on"] or len(state.corpus.valid)
+        before, gain = result["valid_before"][name], result["gain"]
+        name = scorer.metrics[name].label if name in scorer.metrics else name
+        lines.append(
+            f"Validation {name} was {before:.2f} before the first step, and is {before + gain:.2f} "
+            f"({gain:+.2f}), on {size:,} lines."
+        )
     if result["validated_on"]:
         lines.append(f"On the whole validation set: {scorer.summary(result['valid'])}")
     lines += [f"{metric.label} signature: {metric.signature}" for metric in scorer.metrics.values()]

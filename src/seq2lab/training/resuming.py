@@ -10,7 +10,7 @@ from seq2lab.core.commands import command
 from seq2lab.data.compression import on_disk
 from seq2lab.data.overlap import Hashes
 from seq2lab.data.prepare import Prepared, prepare
-from seq2lab.data.tokenizer import Tokenizer
+from seq2lab.data.pretrained_tokenizer import load_tokenizer
 from seq2lab.errors import UserError
 from seq2lab.inference.store import Spec
 from seq2lab.runs.folder import RunFolder
@@ -97,7 +97,7 @@ def _with_saved_tokenizers(saved: Facts, plan: RunPlan, earlier: Hashes) -> Prep
         corpus = prepare(plan.corpus, plan.tokenizer)
         if [each.model for each in corpus.tokenizers if each] == saved.tokenizers:
             return corpus
-    *source, target = map(Tokenizer, saved.tokenizers)
+    *source, target = map(load_tokenizer, saved.tokenizers)
     return prepare(plan.corpus, plan.tokenizer, (source[0] if source else None, target), earlier)
 
 

@@ -21,7 +21,9 @@ class Schedule:
     validate_every: int
 
     @classmethod
-    def create(cls, trainer: TrainerSettings, target_lengths: Indices) -> "Schedule":
+    def create(
+        cls, trainer: TrainerSettings, target_lengths: Indices, pretrained: bool = False
+    ) -> "Schedule":
         pairs, flags = len(target_lengths), trainer.flags
         epoch = len(trainer.step_size.starts(target_lengths))
         if limit := flags.get("overfit_batches") or flags.get("limit_train_batches"):
@@ -33,7 +35,7 @@ class Schedule:
         if trainer.max_steps and trainer.max_steps > 0:
             total = trainer.max_steps
         else:
-            total = math.ceil(epoch * (trainer.max_epochs or suitable_epochs(pairs)))
+            total = math.ceil(epoch * (trainer.max_epochs or suitable_epochs(pairs, pretrained)))
         interval = trainer.val_check_interval
         if epochs := flags.get("check_val_every_n_epoch"):
             interval = epochs * epoch
@@ -49,9 +51,13 @@ class Schedule:
         return step > 0 and (step % self.validate_every == 0 or step >= self.total_steps)
 
 
-def suitable_epochs(pairs: int) -> int:
-    """A small corpus needs more passes: 31 for 1,000 pairs, 10 for 30,000, 3 for a million."""
-    return min(100, max(2, round(10 * (30_000 / pairs) ** (1 / 3))))
+def suitable_epochs(pairs: int, pretrained: bool = False) -> int:
+    """A small corpus needs more passes: 31 for 1,000 pairs, 10 for 30,000, 3 for a million.
+
+    A pretrained model needs no more than about 30,000 pairs, but sees each at least once.
+    """
+    epochs = min(100, max(2, round(10 * (30_000 / pairs) ** (1 / 3))))
+    return min(epochs, max(1, round(30_000 / pairs))) if pretrained else epochs
 
 
 def affordable_sources(plan: RunPlan, schedule: Schedule, training_pairs: int) -> int | None:

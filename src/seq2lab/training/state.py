@@ -4,7 +4,6 @@ import logging
 import random
 from contextlib import suppress
 from dataclasses import dataclass, replace
-from pathlib import Path
 
 import numpy as np
 import torch
@@ -14,7 +13,7 @@ from seq2lab.config.job import Job
 from seq2lab.config.schema import RunPlan
 from seq2lab.data.prepare import Prepared, prepare
 from seq2lab.data.tokenizer import EOS
-from seq2lab.inference.store import BACKBONE, SPEC, Model, Spec, load_model, new_model, read_spec
+from seq2lab.inference.store import BACKBONE, SPEC, Model, Spec, new_model, read_spec
 from seq2lab.runs.folder import RunFolder
 from seq2lab.runs.trained_on import Inherited, as_begun, from_parent
 from seq2lab.sources import Reader
@@ -22,6 +21,7 @@ from seq2lab.sources.backbone import Backbone, find_backbone
 from seq2lab.training.checkpoints import Checkpoint, Facts, read_checkpoint
 from seq2lab.training.lightning_compat import set_position
 from seq2lab.training.model_spec import model_spec, pretrained_encoder
+from seq2lab.training.parent import load_parent, refuse_beyond_positions, with_parent_notes
 from seq2lab.training.resuming import checkpoint_facts, refuse_changes, resumed_corpus
 from seq2lab.training.schedule import Schedule, validated_rows
 
@@ -58,11 +58,14 @@ def new_run(job: Job, plan: RunPlan) -> TrainState:
 
 
 def fine_tune(job: Job, plan: RunPlan) -> TrainState:
-    parent, inherited = load_model(Path(str(plan.init_from))), from_parent(plan.init_from)
+    parent, inherited = load_parent(plan), from_parent(plan.init_from)
     corpus = prepare(plan.corpus, plan.tokenizer, parent.tokenizers, inherited.hashes)
     state = _untrained(job, plan, corpus, parent.reader, inherited)
-    state.model.network.load_state_dict(parent.network.state_dict())
-    if plan.corpus.task.translates:
+    # A pretrained model may get another normaliser, and that may have weights.
+    state.model.network.load_state_dict(parent.network.state_dict(), strict=not plan.pretrained)
+    if plan.pretrained:
+        log.info("Fine-tuning %s.", plan.init_from)
+    elif plan.corpus.task.translates:
         before = parent.spec.source_lang, parent.spec.target_lang
         log.info("Fine-tuning a model for %s to %s on %s to %s.", *before, *plan.corpus.languages)
     return state
@@ -97,8 +100,9 @@ def _untrained(
     for name, pairs in corpus.sets.items() if plan.validation.check_metrics else ():
         plan.scorer(pairs, name in corpus.grouped).refuse_unsuitable(remedy)
     if plan.init_from:
-        corpus = _with_what_was_seen(corpus, inherited)
-    schedule = Schedule.create(plan.trainer, corpus.train_target.lengths)
+        corpus = with_parent_notes(corpus, plan, inherited)
+        refuse_beyond_positions(corpus, plan)
+    schedule = Schedule.create(plan.trainer, corpus.train_target.lengths, bool(plan.pretrained))
     reader = corpus.source_tokenizer or reader
     spec = model_spec(plan, corpus, reader, begun)
     for seed in (random.seed, np.random.seed, torch.manual_seed):
@@ -107,23 +111,6 @@ def _untrained(
     model.network.output.init_bias_from_counts(_target_counts(corpus))
     facts = checkpoint_facts(job, plan, corpus, schedule, spec)
     return TrainState(plan, job.run_folder, corpus, inherited, model, schedule, facts)
-
-
-def _with_what_was_seen(corpus: Prepared, inherited: Inherited) -> Prepared:
-    """Add to the report and the counts how many held-out pairs the model of init_from has trained on."""
-    lines = [
-        f"The model of init_from has trained on {count:,} of the {len(corpus.sets[name]):,} pairs in {name}, "
-        "or on a side of them, so the score there is too high."
-        for name, count in corpus.seen_earlier.items()
-        if count
-    ]
-    if not inherited.complete:
-        lines.append(
-            "It is unknown whether the model of init_from has trained on the validation or test sentences: "
-            "it, or a model before it, has no trained_on.npz in its run folder."
-        )
-    counts = {"seen_earlier": corpus.seen_earlier, "seen_earlier_is_complete": inherited.complete}
-    return replace(corpus, report=corpus.report + lines, counts=corpus.counts | counts)
 
 
 def _backbone(plan: RunPlan, folder: RunFolder, stored: str | None = None) -> Backbone | None:

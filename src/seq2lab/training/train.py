@@ -105,6 +105,11 @@ def fit(trainer: Any, state: TrainState) -> tuple[dict[str, Any], dict[str, Tran
         "epochs": steps / schedule.steps_per_epoch,
         "best_step": best.step,
         "valid_loss": best.loss,
+        **(
+            {"valid_before": best.before, "gain": best.score - best.before[best.metric]}
+            if best.before
+            else {}
+        ),
         "validated_on": len(state.validated) if len(state.validated) < len(state.corpus.valid) else None,
         "train_seconds": throughput.seconds,
         "train_tokens": throughput.tokens,
@@ -125,7 +130,7 @@ def _announce(parameters: int, device: torch.device, state: TrainState) -> None:
     resuming = f", resuming at step {state.step:,}" if state.step else ""
     log.info(f"Training {parameters:,} parameters on {where} for {length}{resuming}.")
     dropouts = [value for key, value in flatten(state.plan.network).items() if key.endswith("dropout")]
-    if state.plan.loss.consistency and not any(dropouts):
+    if state.plan.loss.consistency and set(dropouts) <= {0}:
         log.warning("Without dropout the two passes of loss.consistency are equal, so it only costs time.")
     if device.type == "cpu" and kernels.lack_a_compiler():
         log.info("With gcc installed, training on this processor would be faster.")

@@ -102,7 +102,7 @@ def build_trainer(
         "gradient_clip_val": options.gradient_clip_val,
         "val_check_interval": schedule.validate_every * options.accumulate_grad_batches,
         "check_val_every_n_epoch": None,
-        "num_sanity_val_steps": 0,
+        "num_sanity_val_steps": -1 if plan.pretrained else 0,  # -1: all
         "use_distributed_sampler": False,
         "default_root_dir": folder.path,  # under SLURM, Lightning would resume from a checkpoint found there
         "plugins": [AtomicCheckpointIO(saved.content if saved else {}, [folder.path, *elsewhere]), cluster],

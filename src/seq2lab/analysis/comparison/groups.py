@@ -9,7 +9,7 @@ from typing import TypeVar
 from seq2lab.analysis.comparison.runs import FinishedRun
 from seq2lab.data.lines import printable
 from seq2lab.errors import UserError
-from seq2lab.runs.folder import WEIGHTS, RunFolder
+from seq2lab.runs.folder import RunFolder, weights_in
 from seq2lab.runs.identity import Identity
 
 T = TypeVar("T")
@@ -81,7 +81,7 @@ def code_is_known_to_differ(runs: Sequence[FinishedRun]) -> bool:
 
 
 def _is_repetition(run: FinishedRun, other: FinishedRun) -> bool:
-    weights = [RunFolder(each.job.folder).model / WEIGHTS for each in (run, other)]
+    weights = [weights_in(RunFolder(each.job.folder).model) for each in (run, other)]
     if all(path.is_file() for path in weights):
         return filecmp.cmp(weights[0], weights[1], shallow=False)
     return run.hypotheses == other.hypotheses and run.result.valid == other.result.valid

@@ -15,6 +15,7 @@ from seq2lab.runs.typed import read_typed
 
 SETTINGS_IN_A_LABEL = 3
 _LONG_NUMBER = re.compile(r"(?<==)-?(?:0\.0*[1-9]\d{4,}|[1-9]\d*\.\d{4,})(?:e-?\d+)?(?![\w.])")
+_REVISION = re.compile("@[0-9a-f]{40}$")
 _CHOICES = (".name", "._target_")
 # A label leaves out the names of these sections, and gives their settings first.
 _OBVIOUS_SECTIONS = ("model.", "loss.", "optimizer.", "trainer.", "search.")
@@ -143,7 +144,7 @@ def _labels_from_settings(groups: Sequence[Group]) -> list[str]:
         parts = ("encoder", "attention", "decoder")
         network = " ".join(group.identity.settings.get(f"model.{part}.name", "") for part in parts)
         spelt = " ".join(f"{key}={value}" for key, value in shown.items())
-        labels.append(spelt + " …" * (shown != settings) or network)
+        labels.append(spelt + " …" * (shown != settings) or group.runs[0].pretrained or network)
     return labels
 
 
@@ -173,6 +174,8 @@ def _shortened(key: str, values: list[str]) -> list[str]:
     """Of paths and classes, as few of the last parts as tell them apart."""
     if key.endswith("._target_"):
         return _told_apart(values, lambda name, kept: ".".join(name.split(".")[-kept:]), [1])
+    if key == "init_from":  # without a revision on the Hub, unless that is the difference
+        values = _told_apart(values, lambda name, kept: _REVISION.sub(lambda at: at[0][:kept], name), [0, 8])
     if key in ("init_from", *CORPUS_PATHS) and not any(value.startswith("[") for value in values):
         return _told_apart(values, lambda path, kept: str(PurePath(*PurePath(path).parts[-kept:])), [1, 2, 3])
     return values

@@ -1,12 +1,18 @@
 """How a comparison was made, in sentences for a paper. They state only what the runs' files hold."""
 
+import re
 from collections.abc import Iterable, Sequence
 
 from seq2lab.analysis.comparison.intervals import CONFIDENCE, RESAMPLES, TRIALS
 from seq2lab.analysis.comparison.runs import FinishedRun
 from seq2lab.analysis.comparison.verdict import Record
 
-LIBRARIES = {"seq2lab": "seq2lab", "torch": "PyTorch", "lightning": "Lightning"}
+LIBRARIES = {
+    "seq2lab": "seq2lab",
+    "torch": "PyTorch",
+    "lightning": "Lightning",
+    "transformers": "Transformers",
+}
 
 
 def methods(record: Record, runs: Sequence[FinishedRun]) -> str:
@@ -22,6 +28,8 @@ def methods(record: Record, runs: Sequence[FinishedRun]) -> str:
     steps = _span(run.result.steps for run in runs)
     unfinished = sum(record["unfinished"].values())
     tuned = [run for run in runs if run.is_fine_tuned]
+    hub = [name for name in _values(tuned, "init_from") if re.fullmatch(r"hf:[\w.-]+(/[\w.-]+)?@\w+", name)]
+    parents = f" ({_or(name.removeprefix('hf:') for name in hub)})" * bool(hub)
     versions = [
         f"{label} {_or(found)}"
         for name, label in LIBRARIES.items()
@@ -30,7 +38,7 @@ def methods(record: Record, runs: Sequence[FinishedRun]) -> str:
     sentences = [
         f"We trained {'one variant' if variants == 1 else f'{variants} variants'} with {seeds}"
         f"{' each' * (variants > 1)} ({record['task']}{named}{', synthetic data' * record['synthetic']}).",
-        _of_some(runs, tuned, "began from the weights of a model that was trained earlier"),
+        _of_some(runs, tuned, f"began from the weights of a model that was trained earlier{parents}"),
         _of_some(runs, [run for run in runs if run.identity.changes], "had settings changed during training"),
         f"Each run took {steps} step{'s' * (steps != '1')}"
         + (f" on {_span(filter(None, pairs))} training pairs" if all(pairs) else "")

@@ -89,6 +89,8 @@ def _summaries(
             "test": {name: _spread(run[name] for run in test) for name in scores.shown},
             "counts": scores.counts(group),
             "overlap_is_known": all(run.overlap_is_known for run in group.runs),
+            "pretrained": group.runs[0].pretrained,  # the model's family
+            "kept_first_weights": any(result.best_step == 0 for result in results),
             "valid_is_training_data": any(is_training_data(result.valid) for result in results),
             # By order: the share, times 100, of the test outputs' n-grams that are not in their source.
             "new_ngrams": {n: _spread(run[n] for run in new) for n in new[0] if all(n in run for run in new)},

@@ -119,6 +119,11 @@ class FinishedRun:
         return self.identity.settings.get("init_from", "null") != "null"
 
     @property
+    def pretrained(self) -> str | None:
+        """The family of its model, if that is a pretrained one."""
+        return self.identity.settings.get("model.pretrained.name")
+
+    @property
     def languages(self) -> tuple[str, str]:
         settings = self.identity.settings
         codes = (settings[f"data.{side}_lang"] for side in ("source", "target"))

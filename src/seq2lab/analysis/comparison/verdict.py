@@ -5,7 +5,7 @@ from typing import Any
 
 from seq2lab.analysis.comparison.groups import partition
 from seq2lab.analysis.comparison.intervals import CONFIDENCE, FEWEST_SENTENCES, NO_DIFFERENCE, NO_VERDICT
-from seq2lab.metrics.caveats import BEYOND_LIMIT, CUT, SEEN, caveats
+from seq2lab.metrics.caveats import BEYOND_LIMIT, CUT, PRETRAINING, SEEN, caveats
 from seq2lab.metrics.significance import signed
 
 Record = Mapping[str, Any]  # what record.py makes, or a part of it
@@ -58,7 +58,11 @@ def qualifications(record: Record) -> Iterator[str]:
     tested = [group for group in groups if not group["difference"] or group["difference"]["interval"]]
     if len(tested) > 1 and any(group["counts"][SEEN] for group in tested):  # the baseline is among them
         yield f"A difference with an interval leaves out the {noun}s that either side has trained on."
-    if unknown := [group for group in groups if not group["overlap_is_known"]]:
+    if pretrained := [group for group in groups if group["pretrained"]]:
+        yield f"{_labels(pretrained)} began from a pretrained model. {PRETRAINING.format(noun)}"
+    if affected := [group for group in groups if group["kept_first_weights"]]:
+        yield f"{_have(affected)} a run that fine-tuning did not improve, and that kept its first weights."
+    if unknown := [group for group in groups if not (group["overlap_is_known"] or group["pretrained"])]:
         yield f"It is unknown whether {_have(unknown)} trained on {noun}s, which would raise a score."
     if affected := [group for group in groups if group["valid_is_training_data"]]:
         yield f"For {_labels(affected)}, the validation score is a score on training data."

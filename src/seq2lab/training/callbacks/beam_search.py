@@ -5,6 +5,7 @@ from functools import cached_property
 from typing import Any
 
 from lightning import Callback, LightningModule, Trainer
+from tqdm import tqdm
 
 from seq2lab.data.kinds import Task
 from seq2lab.data.notices import Notices
@@ -40,6 +41,10 @@ class BeamSearchValidation(Callback):
     def pairs(self) -> list[Pair]:
         return [self.all_pairs[index] for index in sorted(self.indices)]
 
+    def counts(self, trainer: Trainer) -> bool:
+        """A pretrained model's sanity check is a whole validation, and shows what fine-tuning gains."""
+        return not trainer.sanity_checking or bool(self.plan.pretrained)
+
     def on_validation_epoch_start(self, trainer: Trainer, module: LightningModule) -> None:
         self.indices = []
 
@@ -66,7 +71,11 @@ def translate_all(translator: Translator, pairs: Iterable[Pair], whole_lines: bo
     distinct = list(dict.fromkeys(pair.source for pair in pairs))
     sources = distinct[rank() :: ranks]
     # The notices are never reported: a model in training would raise them at every validation.
-    found = translator.search(sources, split_sentences=False if whole_lines else None, notices=Notices())
+    options: dict[str, Any] = {"split_sentences": False if whole_lines else None, "notices": Notices()}
+    with tqdm(
+        desc="Searching", total=len(sources), delay=2, leave=False, disable=bool(rank()) or None
+    ) as bar:
+        found = translator.search(sources, progress=bar.update, **options)
     shares = gather([translations[0] for translations in found])
     return {source: shares[index % ranks][index // ranks] for index, source in enumerate(distinct)}
 

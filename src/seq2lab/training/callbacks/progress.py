@@ -86,7 +86,7 @@ class ValidationReport(Callback):
         self.best, self.schedule = best, schedule
 
     def on_validation_end(self, trainer: Trainer, module: LightningModule) -> None:
-        if trainer.sanity_checking:
+        if not self.best.search.counts(trainer):
             return
         search, schedule, step = self.best.search, self.schedule, trainer.global_step
         scores, seen, size = search.scores, len(search.indices), len(search.all_pairs)
@@ -95,5 +95,5 @@ class ValidationReport(Callback):
             + ("synthetic validation" if search.model.spec.synthetic else "validation")
             + f" {search.summary}, perplexity {scores['perplexity']:.2f}"
             + (f" on {seen:,} of {size:,} lines" if seen < size else "")
-            + (" (best)" if self.best.step == step else "")
+            + (" (best)" if self.best.step == step > 0 else "")
         )

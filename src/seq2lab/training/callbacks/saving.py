@@ -26,14 +26,15 @@ class BestModel(Callback):
         self.sign = 1 if state.plan.higher_is_better else -1
         self.score, self.loss, self.step = -self.sign * math.inf, math.inf, 0
         self.translations: dict[str, Translation] = {}  # by source, for the end to use again
+        self.before: dict[str, float] | None = None  # a pretrained model's scores before the first step
 
     def on_train_start(self, trainer: Trainer, module: LightningModule) -> None:
         """A run that resumes under edited code needs a new best model, since the saved one would not load."""
-        if self.step and self.folder and _is_of_other_code(self.folder):
+        if trainer.global_step and self.folder and _is_of_other_code(self.folder):
             self.score, self.loss = -self.sign * math.inf, math.inf
 
     def on_validation_epoch_end(self, trainer: Trainer, module: LightningModule) -> None:
-        if trainer.sanity_checking:
+        if not self.search.counts(trainer):
             return
         score, loss = self.search.scores[self.metric], self.search.scores["loss"]
         if (self.sign * score, -loss) > (self.sign * self.score, -self.loss):
@@ -43,11 +44,18 @@ class BestModel(Callback):
                 save_model(self.search.model, self.folder)
         module.log(f"val/best_{self.metric}", self.score)
 
+    def on_validation_end(self, trainer: Trainer, module: LightningModule) -> None:
+        if trainer.sanity_checking and self.search.counts(trainer):
+            self.before = self.search.scores
+            for logger in trainer.loggers:  # Lightning logs no sanity check
+                logger.log_metrics({key: float(each) for key, each in trainer.callback_metrics.items()}, 0)
+
     def state_dict(self) -> dict[str, Any]:
-        return {"score": self.score, "loss": self.loss, "step": self.step}
+        return {"score": self.score, "loss": self.loss, "step": self.step, "before": self.before}
 
     def load_state_dict(self, state_dict: dict[str, Any]) -> None:
         self.score, self.loss, self.step = state_dict["score"], state_dict["loss"], state_dict["step"]
+        self.before = state_dict.get("before")
 
 
 class Snapshots(Callback):
