@@ -9,7 +9,12 @@ from torch.nn import functional
 from seq2lab.accelerate.agreement import Draw, FastPath, is_softmax, is_watched, require_smooth_softmax
 from seq2lab.accelerate.cpu import kernels
 from seq2lab.accelerate.cpu.multihead import Pieces, is_plain_inference, suits_the_kernel
-from seq2lab.models.pretrained_parts import PretrainedAttention, PretrainedOutput
+from seq2lab.data.tokenizer import PAD
+from seq2lab.models.encoders import Encoded
+from seq2lab.models.interventions import attentions
+from seq2lab.models.pretrained_parts import PretrainedAttention, PretrainedOutput, PretrainedTextEncoder
+
+TOKENS = 1024  # that the encoder reads at a time
 
 
 class FastPretrainedAttention(PretrainedAttention):
@@ -52,6 +57,22 @@ class FastPretrainedOutput(PretrainedOutput):
         return logits
 
 
+class UnpaddedEncoder(PretrainedTextEncoder):
+    """Encodes a few sentences at a time. In a batch that is sorted by length, they need little padding."""
+
+    def forward(self, source: Tensor) -> Encoded:
+        is_unseen = all(each.is_plain for *_, each in attentions(self)) and not is_watched(*self.modules())
+        if not (source.is_cpu and is_plain_inference() and is_unseen):
+            return super().forward(source)
+        mask, parts = source != PAD, []
+        for rows in source.split(max(1, TOKENS // source.shape[1])):
+            width = int((rows != PAD).nonzero()[:, 1].max()) + 1
+            states, _, summary = super().forward(rows[:, :width])
+            parts.append((functional.pad(states, (0, 0, 0, source.shape[1] - width)), summary))
+        states, summary = map(torch.cat, zip(*parts, strict=True))
+        return Encoded(states, mask, summary)
+
+
 def _joined(heads: Tensor) -> Tensor:
     """[B,heads,S,d] as [B,S,H]."""
     return heads.transpose(1, 2).flatten(2).contiguous()
@@ -72,4 +93,5 @@ PRETRAINED = [
         "multihead", PretrainedAttention, FastPretrainedAttention, ("remember", "forward"), _NAMES, _probe
     ),
     FastPath("loss", PretrainedOutput, FastPretrainedOutput, ("forward",), ("logits",)),
+    FastPath("encoder", PretrainedTextEncoder, UnpaddedEncoder),
 ]

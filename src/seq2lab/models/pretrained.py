@@ -4,7 +4,6 @@ transformers calls `_attend` for every attention, and keeps keys and values in t
 So seq2lab holds them as it does its own Transformer's: a sentence's hypotheses share those of its source.
 """
 
-import math
 from collections.abc import Mapping, Sequence
 from contextlib import ExitStack
 from types import SimpleNamespace
@@ -14,14 +13,12 @@ import torch
 import transformers
 from torch import Tensor, nn
 
-from seq2lab.data.tokenizer import PAD
-from seq2lab.errors import UserError
 from seq2lab.models.build import set_normaliser
 from seq2lab.models.decoders import Decoder
-from seq2lab.models.encoders import Encoded, Encoder
+from seq2lab.models.encoders import Encoded
 from seq2lab.models.interventions import attentions
 from seq2lab.models.multihead import Heads
-from seq2lab.models.pretrained_parts import PretrainedAttention, PretrainedOutput
+from seq2lab.models.pretrained_parts import Half, PretrainedOutput, PretrainedTextEncoder
 from seq2lab.models.seq2seq import Seq2Seq
 
 LOADING = {"attn_implementation": "seq2lab", "dtype": torch.float32}
@@ -65,33 +62,6 @@ def build_pretrained(
     return network
 
 
-class _Half(nn.Module):
-    """An encoder or decoder of transformers', with an attention of ours in each of its attention modules."""
-
-    foreign: Tensor
-
-    def __init__(self, stack: Any, foreign: Sequence[int]) -> None:
-        super().__init__()
-        self.stack, self.size = stack, stack.config.d_model
-        self.register_buffer("foreign", torch.tensor(foreign), persistent=False)
-        stack.layerdrop = 0.0  # a layer that is skipped would have no keys and no map
-        for name, module in [*stack.named_modules()]:
-            if hasattr(module, "is_causal"):
-                module.seq2lab = PretrainedAttention(name.endswith(("EncDecAttention", "encoder_attn")))
-
-    def read(self, ids: Tensor, before: int = 0, **inputs: Any) -> Tensor:
-        if before + ids.shape[1] > (most := getattr(self.stack.config, "max_position_embeddings", math.inf)):
-            raise UserError(f"A text has more than the {most:,} tokens that this model can hold. Shorten it.")
-        return self.stack(input_ids=ids, return_dict=True, **inputs).last_hidden_state
-
-
-class PretrainedTextEncoder(_Half, Encoder):
-    def forward(self, source: Tensor) -> Encoded:
-        mask = source != PAD
-        states = self.read(self.foreign[source], attention_mask=mask[:, None, None]) * mask[..., None]
-        return Encoded(states, mask, states.sum(1) / mask.sum(1, keepdim=True))
-
-
 class PretrainedState(NamedTuple):
     """As `TransformerState`. The keys and values are missing until the decoder has first read a token."""
 
@@ -108,7 +78,7 @@ class PretrainedState(NamedTuple):
         return PretrainedState(self.mask[sentences], self.states[sentences], sources, pasts)
 
 
-class PretrainedDecoder(_Half, Decoder):
+class PretrainedDecoder(Half, Decoder):
     """The first token that it is given stands for the last of `start`. It reads the others unobserved."""
 
     def __init__(self, stack: Any, foreign: Sequence[int], start: Sequence[int]) -> None:

@@ -1,11 +1,16 @@
-"""What seq2lab puts in the place of a pretrained model's attention function and of its last step."""
+"""The parts of a pretrained network that need no import of transformers. pretrained.py has the rest."""
 
+import math
 from collections.abc import Sequence
+from typing import Any
 
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
+from seq2lab.data.tokenizer import PAD
+from seq2lab.errors import UserError
+from seq2lab.models.encoders import Encoded, Encoder
 from seq2lab.models.multihead import Heads
 from seq2lab.models.normalisers import Normalising
 from seq2lab.models.output import OutputLayer
@@ -35,6 +40,33 @@ class PretrainedAttention(Normalising):
         scores = queries @ seen.keys.mT * scale
         weights = self.normalise(scores if bias is None else scores + bias, allowed)
         return (functional.dropout(weights, dropout) @ seen.values).transpose(1, 2), weights
+
+
+class Half(nn.Module):
+    """An encoder or decoder of transformers', with an attention of ours in each of its attention modules."""
+
+    foreign: Tensor
+
+    def __init__(self, stack: Any, foreign: Sequence[int]) -> None:
+        super().__init__()
+        self.stack, self.size = stack, stack.config.d_model
+        self.register_buffer("foreign", torch.tensor(foreign), persistent=False)
+        stack.layerdrop = 0.0  # a layer that is skipped would have no keys and no map
+        for name, module in [*stack.named_modules()]:
+            if hasattr(module, "is_causal"):
+                module.seq2lab = PretrainedAttention(name.endswith(("EncDecAttention", "encoder_attn")))
+
+    def read(self, ids: Tensor, before: int = 0, **inputs: Any) -> Tensor:
+        if before + ids.shape[1] > (most := getattr(self.stack.config, "max_position_embeddings", math.inf)):
+            raise UserError(f"A text has more than the {most:,} tokens that this model can hold. Shorten it.")
+        return self.stack(input_ids=ids, return_dict=True, **inputs).last_hidden_state
+
+
+class PretrainedTextEncoder(Half, Encoder):
+    def forward(self, source: Tensor) -> Encoded:
+        mask = source != PAD
+        states = self.read(self.foreign[source], attention_mask=mask[:, None, None]) * mask[..., None]
+        return Encoded(states, mask, states.sum(1) / mask.sum(1, keepdim=True))
 
 
 class PretrainedOutput(OutputLayer):
