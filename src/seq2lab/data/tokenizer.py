@@ -43,8 +43,11 @@ class TokenizerSettings:
     vocab_size: Count | None = None  # None: suited to the size of the corpus
     shared: bool = False  # one vocabulary, learnt from both sides
     sampling: Share = 0.0  # of subwords in training: BPE's dropout, or the unigram model's alpha; 0 for none
+    bytes: bool = True  # false: a letter that training lacks is unknown, and is not spelt in its bytes
 
     def __post_init__(self) -> None:
+        if not self.bytes and self.name != "symbols":
+            raise UserError("Only tokenizer=symbols can do without bytes. Set tokenizer.bytes=true.")
         if self.sampling and self.name not in SUBWORDS:
             raise UserError(
                 f"tokenizer.sampling needs subwords, and a {self.name} tokenizer has only one way to cut. "
@@ -62,7 +65,7 @@ class Piece(NamedTuple):
 
 
 class Tokenizer:
-    """Text to ids and back. Every kind but `word` spells unseen characters in bytes, and loses nothing."""
+    """Text to ids and back. By default, every kind but `word` spells unseen characters in bytes."""
 
     lead = tail = 0  # how many tokens at the start and at the end of each row belong to no word
     max_tokens: int | None = None  # the most in a row that the model has positions for
@@ -76,7 +79,10 @@ class Tokenizer:
             raise ValueError("not a SentencePiece model") from error
         if (pieces.pad_id(), pieces.unk_id(), pieces.bos_id(), pieces.eos_id()) != (PAD, UNK, BOS, EOS):
             raise ValueError("a SentencePiece model with other special tokens than seq2lab's")
-        self._whole_words = not pieces.is_byte(pieces.piece_to_id("<0x00>"))
+        has_bytes = pieces.is_byte(pieces.piece_to_id("<0x00>"))
+        self._whole_words = not has_bytes and all(
+            each.text[0] == SPACE_MARK for each in self.pieces().values()
+        )
         self.never_written = [PAD, BOS] if self._whole_words else [PAD, UNK, BOS]
 
     def __len__(self) -> int:
@@ -131,9 +137,11 @@ class Tokenizer:
 
     def spell(self, text: str, tokens: Sequence[int]) -> list[str]:
         """Labels for the `tokens` of a cleaned `text` that spell it, even where a word is unknown."""
-        if UNK in tokens:  # only whole-word tokenizers have unknown tokens
+        if UNK not in tokens:
+            return self.labels(tokens)
+        if self._whole_words:
             return [f" {word}" for word in words_of(text)[: len(tokens)]]
-        return self.labels(tokens)
+        return [piece.replace(SPACE_MARK, " ") for piece in self._pieces.encode(text, str)[: len(tokens)]]
 
     def labels(self, ids: Sequence[int]) -> list[str]:
         """A label for each id; a leading space marks the start of a word.

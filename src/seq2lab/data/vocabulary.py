@@ -23,7 +23,12 @@ _MOST_WORDS = 30_000  # as in Bahdanau et al. (2015)
 
 
 def learn_tokenizer(
-    texts: Sequence[str], kind: Kind, vocab_size: int | None, corpus_size: int, spaced: bool = False
+    texts: Sequence[str],
+    kind: Kind,
+    vocab_size: int | None,
+    corpus_size: int,
+    spaced: bool = False,
+    in_bytes: bool = True,
 ) -> Tokenizer:
     """A tokenizer for cleaned `texts`, which are a sample from a corpus of `corpus_size` pairs.
 
@@ -56,11 +61,11 @@ def learn_tokenizer(
         model_type=kind,
         vocab_size=min(size, SPECIAL_IDS + _BYTE_IDS + 16 * sum(map(len, texts)) + 16),
         hard_vocab_limit=False,
-        character_coverage=coverage,
+        character_coverage=coverage if in_bytes else 1.0,
         # The default normalisation rewrites full-width punctuation and no-break spaces, at a cost in BLEU.
         normalization_rule_name="identity",
         remove_extra_whitespaces=kind == "word",
-        byte_fallback=kind != "word",
+        byte_fallback=in_bytes and kind != "word",
         pad_id=PAD,
         unk_id=UNK,
         bos_id=BOS,
