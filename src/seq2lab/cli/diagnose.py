@@ -15,32 +15,23 @@ from pathlib import Path
 
 from seq2lab.analysis.diagnosis.record import BUDGET_FOR_DOCUMENTS, BUDGET_WITH_PENALTY, Record, diagnose
 from seq2lab.analysis.evaluation import count_seen
+from seq2lab.cli import findings
 from seq2lab.cli import options as shared
-from seq2lab.cli.lines import json_line
-from seq2lab.core.atomic import write_atomically
-from seq2lab.data.lines import printable, read_parallel
 from seq2lab.data.pairs import Example
-from seq2lab.metrics.caveats import SEEN, caveats
-from seq2lab.report.page import build_page
-from seq2lab.report.sources import excerpt, for_a_page
-from seq2lab.runs.outputs import check_output
+from seq2lab.metrics.caveats import PRETRAINING, SEEN, caveats
+from seq2lab.report.sources import excerpt
 from seq2lab.search.options import Options
 
 log = logging.getLogger(__name__)
 
 EXAMPLES = 3
-PICTURES, PICTURE_SIZE = 1000, 144  # that a page shows, and their longer side
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
-    add("run", nargs="+", **shared.RUNS)
-    add("--input", type=Path, required=True, metavar="F", help="a source a line")
+    findings.add_arguments(parser)
     add("--reference", type=Path, nargs="+", action="extend", required=True, metavar="F", help="of each")
     add("--metric", metavar="NAME", help="such as chrf or accuracy; default: the model's own")
-    add("--html", type=Path, metavar="F", help="also write the diagnosis as a page")
-    add("--json", action="store_true", help="print the whole diagnosis as JSON")
-    add("--encoding", **shared.ENCODING)
     add("--tokenize", metavar="T", help="BLEU's tokenizer, such as zh or char; default: the model's")
     add("--beam-size", type=int, metavar="K", help="the beam to diagnose; default: the model's own")
     budgets = f"{BUDGET_WITH_PENALTY} with a length penalty, {Options.budget} without"
@@ -51,35 +42,18 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> None:
-    files = [args.input, *args.reference]
-    if args.html:
-        check_output(args.html, "--html", files, args.run)
-    translator = shared.load_translator(args)
-    task, tags = translator.task, translator.model.spec.source.tags
-    rows = list(read_parallel(files, args.encoding, task.max_source_chars, tags=tags))
+    translator, rows = findings.read(args, files := [args.input, *args.reference])
     sources, references = [row[0] for row in rows], [row[1:] for row in rows]
-    if args.html and not task.reads_text:
-        check_output(args.html, "--html", map(Path, translator.model.source.normalise(sources)))
     options = {"metric": args.metric, "bleu_tokenizer": args.tokenize, **shared.search_options(args)}
     diagnosis = diagnose(translator, sources, references, progress=True, **options)
     judged = [Example(sources[each["line"] - 1], (each["reference"],)) for each in diagnosis["sentences"]]
     seen = {SEEN: count_seen(args.run, translator, judged), "sentences": len(judged)}
     diagnosis["advice"][:0] = caveats(seen, diagnosis["source_noun"])
+    if translator.model.spec.pretrained:
+        diagnosis["advice"].append(PRETRAINING.format(diagnosis["source_noun"]))
     for warning in diagnosis["warnings"]:
         log.warning("Warning: %s", warning)
-    # First, so that a page that cannot be written does not cost minutes of searching.
-    print(json_line(diagnosis) if args.json else "\n".join(map(printable, _report(diagnosis))), flush=True)
-    if args.html:
-        shown = [
-            each | for_a_page(each["source"], task, PICTURE_SIZE if number < PICTURES else None)
-            for number, each in enumerate(diagnosis["sentences"])
-        ]
-        about = {  # only the ends of paths, since pages are passed on
-            "runs": ["/".join(run.resolve().parts[-2:]) for run in args.run],
-            "files": [path.name for path in files],
-        }
-        write_atomically(args.html, build_page("diagnosis", diagnosis | about | {"sentences": shown}))
-        log.info("Wrote %s.", args.html)
+    findings.show(args, files, "diagnosis", diagnosis, _report(diagnosis))
 
 
 def _report(diagnosis: Record) -> Iterator[str]:

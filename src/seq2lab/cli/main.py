@@ -27,6 +27,7 @@ COMMANDS = {
     "evaluate": "score translations with BLEU, chrF or other metrics",
     "score": "say how likely a model finds given translations, token by token",
     "diagnose": "say whether the search or the model is to blame for wrong outputs",
+    "probe": "say whether a model's attention explains its outputs",
     "explain": "write a page that shows attention and the beam at work",
     "serve": "run that page live in a browser, and translate for programs",
     "align": "turn attention into word links",

@@ -34,8 +34,13 @@ def p_value(metric: Metric, first: Statistics, second: Statistics, trials: int =
 
 def bootstrap(metric: Metric, rows: Statistics, resamples: int, seed: int = 0) -> NDArray[np.float64]:
     """[resamples,R]: the scores of the runs `rows` [R,N,k] on test sets drawn again, the same for all."""
+    return scores_of(metric, resampled_sums(rows, resamples, seed))
+
+
+def resampled_sums(rows: Statistics, resamples: int, seed: int = 0) -> NDArray[np.float64]:
+    """[resamples,R,k]: the sums of `rows` [R,N,k] over N sentences that are drawn with replacement."""
     sentences, random = rows.shape[1], np.random.default_rng(seed)
     rows = rows.astype(float)
     # How often each sentence is drawn, times its row.
     draws = (random.integers(sentences, size=sentences) for _ in range(resamples))
-    return scores_of(metric, np.array([np.bincount(drawn, minlength=sentences) @ rows for drawn in draws]))
+    return np.array([np.bincount(drawn, minlength=sentences) @ rows for drawn in draws])

@@ -13,11 +13,17 @@ from importlib.resources import files
 from string import Template
 from typing import Any
 
+from seq2lab.data.kinds import TASKS
+from seq2lab.report.sources import for_a_page
+
+PICTURES, PICTURE_SIZE = 1000, 144  # that a page of findings shows, and their longer side
+
 # Each page's title, and the assets that it needs besides page.* and NAME.html, NAME.css and NAME.js.
 PAGES = {
     "comparison": ("Which variant is better?", ["sentences.css", "sentences.js"]),
     "diagnosis": ("Is it the search or the model?", ["sentences.css", "sentences.js"]),
     "explain": ("How $an_output is chosen", ["picture.js", "heads.js", "words.js", "tree.js", "steps.js"]),
+    "probe": ("Does the attention explain the outputs?", ["sentences.css", "sentences.js", "diagnosis.css"]),
 }
 
 
@@ -39,6 +45,13 @@ def build_page(name: str, record: Mapping[str, Any], live: bool = False) -> str:
         script=script,
         script_hash=_hash(script),
     )
+
+
+def findings_page(name: str, record: Mapping[str, Any]) -> str:
+    """A page whose "sentences" each have a "source", which it shows as an excerpt or a thumbnail."""
+    task, rows = TASKS[record["source_kind"]], enumerate(record["sentences"])
+    shown = [row | for_a_page(row["source"], task, PICTURE_SIZE if n < PICTURES else None) for n, row in rows]
+    return build_page(name, {**record, "sentences": shown})
 
 
 def _asset(name: str) -> str:

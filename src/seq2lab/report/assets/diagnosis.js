@@ -88,12 +88,7 @@ function showSentences() {
   })(0);
 }
 
-const settings = `beam ${record.beam_size} · length penalty ${record.length_penalty}`;
-const about = `${record.task} · ${count(total, noun)} · ${settings}`;
-const listed = (names) => names.map((name, place) => [place > 0 && ", ", quoted(name)]);
-showIn("about", about, record.synthetic && " · trained on synthetic data");
-byId("about").before(make("p", listed(record.runs), " on ", listed(record.files)));
-showIn("answer", record.answer);
+showFindings(`beam ${record.beam_size} · length penalty ${record.length_penalty}`);
 showIn("advice", record.advice.map((advice) => make("li", advice)));
 showIn("signature", `${label}: ${record.signature}`);
 showVerdicts();

@@ -100,3 +100,12 @@ function listCards(list, sentences, card, first) {
   fill(list, cards, more);
   more.onclick();
 }
+
+/** The head of a page that judges a model on a file. */
+function showFindings(settings) {
+  const about = `${record.task} · ${count(record.sentences.length, record.source_noun)} · ${settings}`;
+  const listed = (names) => names.map((name, place) => [place > 0 && ", ", quoted(name)]);
+  showIn("about", about, record.synthetic && " · trained on synthetic data");
+  if (record.runs) byId("about").before(make("p", listed(record.runs), " on ", listed(record.files)));
+  showIn("answer", record.answer);
+}

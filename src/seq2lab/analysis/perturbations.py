@@ -1,0 +1,131 @@
+"""Changes to a source or to the attention, and what they do to an output that is forced through the model."""
+
+from collections.abc import Callable, Sequence
+from contextlib import ExitStack
+from typing import Any, NamedTuple
+
+import torch
+from numpy.random import Generator
+from torch import Tensor, nn
+
+from seq2lab.data.tokenizer import Tokenizer
+from seq2lab.inference.model import Model
+from seq2lab.models.interventions import Site, intervene
+from seq2lab.models.picture_encoders import PictureEncoder
+from seq2lab.search.batches import in_batches
+
+DRAWS, MOST_SPANS = 2, 64  # substitutes for each token; a longer source is erased in this many spans
+FLOOR = -14.0  # the least log-probability, about one in a million. A sparse output's may be -inf.
+
+Head = tuple[str, int, int]  # its kind, layer and number
+
+
+class Forced(NamedTuple):
+    """One `source` [1,...] of S = `length` positions, and the model's own output for it as `target` [1,T]."""
+
+    model: Model
+    source: Tensor
+    target: Tensor
+    length: int
+
+    def predict(self, sources: Tensor) -> tuple[Tensor, Tensor]:
+        """Under each of N `sources`: the target's log-probabilities [N,T], and the likeliest tokens [N,T]."""
+        network, target = self.model.network, self.target.repeat(len(sources), 1)
+        log_probs = network.output(*network(sources, target), sources)
+        return log_probs.gather(-1, target[..., None])[..., 0].clamp(min=FLOOR), log_probs.argmax(-1)
+
+    def erased(self, others: Sequence[Tensor], random: Generator) -> Tensor:
+        """[T,S]: the target's log-probabilities without each source position.
+
+        A token or cell gives way to one that the `others` have in its place, so nothing moves, and no input
+        is new to the model. Probabilities are averaged over the draws, so one that fits badly counts little.
+        """
+        count = min(self.length, MOST_SPANS)
+        spans = self._positions() * count // self.length
+        drawn = [self._substitute(others, random) for _ in range(DRAWS)]
+
+        def erase(rows: list[int]) -> Tensor:
+            sources = [torch.where(spans == row // DRAWS, drawn[row % DRAWS], self.source) for row in rows]
+            return self.predict(torch.cat(sources))[0]
+
+        means = self._in_batches(erase, range(count * DRAWS)).exp().unflatten(0, (count, DRAWS)).mean(1)
+        found = means.log().T[:, torch.arange(self.length) * count // self.length]
+        if not isinstance(encoder := self.model.network.encoder, PictureEncoder):
+            return found
+        # An object covers several cells, and a map may mark its rim. So a cell stands for its neighbours too.
+        cells, near = found.unflatten(1, (encoder.grid, -1)), encoder.grid // 6
+        return -nn.functional.max_pool2d(-cells, 2 * near + 1, stride=1, padding=near).flatten(1)
+
+    def gradient_times_input(self, steps: Sequence[int]) -> Tensor:
+        """[steps,S]: |x_j · ∂ log p(y_t) / ∂x_j|, where x_j is a token's embedding or a cell's input."""
+
+        def differentiate(rows: list[int]) -> Tensor:
+            sources = self.source.repeat_interleave(len(rows), 0)
+            gates = torch.ones(len(rows), self.length + 1, device=sources.device, requires_grad=True)
+            unused = [gates[:, self._positions()]]  # used once, since the decoder may share the embeddings
+
+            def scale(_: nn.Module, tokens: Any, x: Tensor) -> Tensor:
+                return x * unused.pop()[..., None] if unused and x.shape[:2] == sources.shape else x
+
+            with ExitStack() as stack:
+                for module in self.model.network.encoder.modules():
+                    if isinstance(module, nn.Embedding):
+                        stack.enter_context(module.register_forward_hook(scale))
+                own, _ = self.predict(sources * unused.pop() if sources.is_floating_point() else sources)
+            return torch.autograd.grad(own[range(len(rows)), rows].sum(), gates, materialize_grads=True)[0]
+
+        return self._in_batches(differentiate, steps)[:, :-1].abs()
+
+    def head_gradients(self) -> dict[Head, float]:
+        """|∂ log p(y) / ∂g| for a gate g = 1 on each head's weights (Michel et al. 2019)."""
+        gates: dict[Head, Tensor] = {}
+
+        def gate(weights: Tensor, site: Site) -> Tensor:
+            heads = [(site.kind, site.layer, number) for number in range(weights.shape[1])]
+            own = [gates.setdefault(head, weights.new_ones(1, 1, requires_grad=True)) for head in heads]
+            return weights * torch.stack(own)
+
+        with intervene(self.model.network, gate):
+            own, _ = self.predict(self.source)
+        gradients = torch.autograd.grad(own.sum(), [*gates.values()]) if gates else ()
+        return {head: float(each.abs()) for head, each in zip(gates, gradients, strict=True)}
+
+    def _positions(self) -> Tensor:
+        """The position to which each number of the source belongs. A whole picture's features have -1."""
+        index = torch.arange(self.source.shape[-1], device=self.source.device)
+        if not isinstance(encoder := self.model.network.encoder, PictureEncoder):
+            return index
+        if self.source.dim() == 3:
+            return torch.arange(-1, self.length, device=index.device)[:, None]
+        column = index * encoder.grid // len(index)
+        return (encoder.grid * column[:, None] + column)[None]
+
+    def _substitute(self, others: Sequence[Tensor], random: Generator) -> Tensor:
+        """Another picture; or for each token, a different one that another text has at its position."""
+        if not isinstance(tokenizer := self.model.source.reader, Tokenizer):
+            return others[random.integers(len(others))]
+        text, row = slice(tokenizer.lead, -1 - tokenizer.tail), self.source[0].tolist()
+        texts = [*filter(None, (other[0, text].tolist() for other in others))]
+        pools = [[x for t in texts if (x := t[j % len(t)]) != y] or [y] for j, y in enumerate(row[text])]
+        row[text] = [pool[random.integers(len(pool))] for pool in pools]
+        return self.source.new_tensor([row])
+
+    def _in_batches(self, work: Callable[[list[int]], Any], rows: Sequence[int]) -> Tensor:
+        lengths = dict.fromkeys(rows, self.length + self.target.shape[1])
+        found = in_batches(work, lengths, len(rows), width=20)  # as for a wide beam: all logits are kept
+        return torch.stack([found[row] for row in rows]).cpu()
+
+
+def replaced(how: str, random: Generator, weights: Tensor, site: Site) -> Tensor:
+    """Other weights over the allowed positions: "uniform", "permuted", or else without the greatest."""
+    allowed = site.allowed.expand_as(weights).to(weights)
+    if how == "permuted":
+        order = (weights.new_tensor(random.random(weights.shape)) - allowed).argsort()
+        return weights.scatter(-1, (-allowed).argsort(), weights.gather(-1, order))
+    rest = (weights + 1e-9 * allowed).scatter(-1, weights.argmax(-1, keepdim=True), 1e-20)  # never all 0
+    return nn.functional.normalize(allowed if how == "uniform" else rest, p=1, dim=-1, eps=0)
+
+
+def switched_off(head: Head, weights: Tensor, site: Site) -> Tensor:
+    number = torch.tensor(head[2], device=weights.device)
+    return weights.index_fill(1, number, 0) if head[:2] == (site.kind, site.layer) else weights
