@@ -70,7 +70,10 @@ def probe(translator: Translator, texts: Iterable[str], **which: Any) -> Record:
         source, target = translator.collate(translator.encode([item])), translator.tensor([output.tokens])
         cases.append(Forced(model, source, target, len(model.source.view(item))))
         ranking.update(cases[-1].head_gradients() if len(cases) <= RANKED_ON else {})
-    heads = [head for head, _ in ranking.most_common() if (*head[:2], 1) in ranking][:HEADS_OFF]  # no lone one
+    # A lone head is all of its attention, which the replaced weights already test.
+    heads = [head for head, _ in ranking.most_common() if (*head[:2], 1) in ranking][
+        :HEADS_OFF
+    ]  # no lone one
     can_replace = any(kind == "cross" for kind, *_ in ranking)
 
     sums, sentences = [], []
