@@ -47,6 +47,7 @@ RULES = (
 )
 
 
+@torch.enable_grad()
 @torch.backends.cudnn.flags(enabled=False)  # cuDNN's recurrent layers have gradients only in training
 def probe(translator: Translator, texts: Iterable[str], **which: Any) -> Record:
     """Question the map that `attention_map` shows, on the model's own outputs. `which` chooses another."""

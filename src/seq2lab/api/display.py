@@ -5,6 +5,7 @@ import io
 from dataclasses import dataclass, field
 from os import PathLike
 from pathlib import Path
+from typing import Any
 
 from PIL import Image
 
@@ -29,6 +30,14 @@ class Page:
     def _repr_html_(self) -> str:
         style = f"width: 100%; height: {PAGE_HEIGHT}px; border: 0"
         return f'<iframe sandbox="allow-scripts" style="{style}" srcdoc="{html.escape(self.html)}"></iframe>'
+
+
+@dataclass(frozen=True)
+class Findings(Page):
+    """A page, with its verdict and the `record` that the command prints as JSON."""
+
+    verdict: str
+    record: dict[str, Any] = field(repr=False)
 
 
 @dataclass(frozen=True)
