@@ -569,3 +569,22 @@ def test_a_dropped_picture_gets_its_caption_and_maps(live, run_of, tmp_path):
     assert page.get_attribute("#source img", "alt") == "<b>.png"
     page.evaluate(drop, list(b"not a picture"))
     page.locator("#message", has_text="is not a picture").wait_for()
+
+
+def test_the_grid_chooses_the_map_and_the_choice_outlasts_typing(live, tmp_path):
+    page, translator = live(train(tmp_path / "run", "model/decoder=transformer", "model.decoder.layers=2"))
+    page.fill("#text", "I run.")
+    page.locator("#source", has_text="I run.").wait_for()
+    assert page.locator("#grid canvas").count() == 2 * (1 + 4)
+    assert page.text_content("#map .which") == f" · {translator.attention('I run.').choice}"
+    page.get_by_title("layer 1, head 3").check()
+    for shift, text in ((False, "The cat is small."), (True, "The dog is big.")):
+        page.set_checked("#shift", shift)
+        page.fill("#text", text)
+        page.locator("#source", has_text=text).wait_for()
+        found = translator.attention(text, layer=1, head=3, shift=shift)
+        cells = page.eval_on_selector_all("#matrix tbody td", "cells => cells.map(cell => cell.title)")
+        assert [float(cell.strip("%")) / 100 for cell in cells] == pytest.approx(
+            found.weights.ravel(), abs=1e-3
+        )
+        assert page.text_content("#map .which") == f" · {found.choice}"

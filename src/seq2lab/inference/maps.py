@@ -17,7 +17,6 @@ from seq2lab.inference.loaded import LoadedModel
 from seq2lab.models.interventions import weights_by_head
 from seq2lab.search.beam import beam_search
 from seq2lab.search.scoring import Scoring
-from seq2lab.settings import check
 
 
 class MapChoice(NamedTuple):
@@ -78,13 +77,12 @@ class Mapper(LoadedModel):
                 raise UserError(
                     f"This model's attention has no {name} {number!r}. Give one from 1 to {most}."
                 )
-        shift = check(shift, bool | None, "shift")
         if layers == heads == 1:
             return MapChoice(shift=bool(shift))
         if layer or (self.model.spec.guided and not shift):  # guided alignment teaches the top layer
             return MapChoice(layer or layers, head, bool(shift))
         # Of maps that do equally well, as all do before training, the first is taken: the top layer's.
-        shifts = [False, True] if shift is None else [shift]
+        shifts = [False, True] if shift is None else [bool(shift)]
         means = [MapChoice(number, None, each) for each in shifts for number in range(layers, 0, -1)]
         best = max(
             means, key=lambda each: sum(agreement(each.of(one), links) for one, links in self._evidence)

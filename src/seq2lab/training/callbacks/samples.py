@@ -24,7 +24,7 @@ class Samples(Callback):
         self.task = search.model.spec.source.task
 
     def on_validation_epoch_end(self, trainer: Trainer, module: LightningModule) -> None:
-        if not trainer.is_global_zero or trainer.sanity_checking:
+        if not trainer.is_global_zero or not self.search.counts(trainer):
             return
         translator = Translator(self.search.model)  # a new one, since the best map may change in training
         maps = [self._draw(translator, *each, trainer.global_step) for each in self._chosen(self.maps)]
