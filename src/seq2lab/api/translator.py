@@ -13,14 +13,15 @@ import torch
 from annotated_types import Interval, MinLen
 from numpy.typing import NDArray
 
-from seq2lab.analysis import explaining
-from seq2lab.api.display import Page, Png, sized
+from seq2lab.analysis import explaining, probing
+from seq2lab.api.display import Findings, Page, Png, sized
 from seq2lab.data.kinds import SourceKind
 from seq2lab.data.notices import Notices
 from seq2lab.data.tokenizer import EOS
 from seq2lab.errors import UserError, suggest
 from seq2lab.inference import translator
 from seq2lab.inference.maps import MapChoice
+from seq2lab.report.page import findings_page
 from seq2lab.settings import check
 from seq2lab.sources.text import normalise_texts
 
@@ -120,6 +121,12 @@ class Translator(translator.Translator):
         items = self._items(explaining.split_lines(self, given))
         sizes = None if beam_sizes is None else sorted({*check(beam_sizes, BeamSizes, "beam_sizes")})
         return Page(explaining.page(self, items, sizes, scoring))
+
+    def probe(self, texts: str | PathLike[str] | Sequence[str], **which: Any) -> Findings:
+        """The page of `seq2lab probe`. `which` may choose the map's layer, head and shift."""
+        given = [os.fspath(texts)] if isinstance(texts, str | PathLike) else texts
+        record = probing.probe(self, given, **which)
+        return Findings(findings_page("probe", record), record["verdict"], record)
 
     def _items(self, texts: Sequence[Any]) -> list[str]:
         if not any(items := self.model.source.normalise(texts)):
