@@ -147,4 +147,4 @@ def _is_public(key: str, value: Any) -> bool:
         return any(
             re.fullmatch(keys, key) and re.fullmatch(form, value) for keys, form in PUBLIC_SETTINGS.items()
         )
-    return value is None or isinstance(value, int | float)
+    return value in (None, {}) or isinstance(value, int | float)
