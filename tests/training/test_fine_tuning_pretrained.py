@@ -222,7 +222,7 @@ def test_the_normaliser_and_the_loss_terms_apply(tune, tuned, tmp_path):
     )
     zeros = [(seq2lab.Translator.load(each).attention("two men").weights == 0).any() for each in (tuned, run)]
     assert zeros == [False, True]
-    with pytest.raises(OSError, match="model.safetensors"):
+    with pytest.raises(OSError, match=r"model\.safetensors"):
         transformers.AutoModelForSeq2SeqLM.from_pretrained(run / "model")
 
 

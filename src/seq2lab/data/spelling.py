@@ -36,11 +36,10 @@ def count_unspelt(tokenizers: Sequence[Tokenizer | None], pairs: Iterable[Sequen
     for name, own, count, size in zip(("sources", "targets"), lost, lines, sizes, strict=True):
         if characters := " ".join(each for each, _ in own.most_common(SHOWN)):
             unspelt[name] = {"characters": characters, "lines": count}
-        if (
-            share := sum(own[each] for each in own if unicodedata.category(each)[0] != "P") / size
-        ) > MOST_LOST:
+        share = sum(own[each] for each in own if unicodedata.category(each)[0] != "P") / size
+        if share > MOST_LOST:
             raise UserError(
-                f"The tokenizer of init_from cannot spell {share:.0%} of the characters in the {name}, such as "
+                f"The tokenizer of init_from cannot spell {share:.0%} of the characters in the {name}: "
                 f"{characters}. Choose a model that knows them, as ByT5 knows all, or train from scratch."
             )
     return unspelt
@@ -48,7 +47,5 @@ def count_unspelt(tokenizers: Sequence[Tokenizer | None], pairs: Iterable[Sequen
 
 def describe_unspelt(unspelt: Mapping[str, Any]) -> Iterator[str]:
     for name, found in unspelt.items():
-        yield (
-            f"The model's tokenizer loses or changes characters in {found['lines']:,} of the corpus's {name}: "
-            + found["characters"]
-        )
+        lines, characters = found["lines"], found["characters"]
+        yield f"The tokenizer loses or changes characters in {lines:,} of the corpus's {name}: {characters}"
