@@ -10,7 +10,7 @@ from measure import Usage, run
 from venvs import PIP, install
 from workload import HOME, emptied, read_lines, write_lines
 
-from seq2lab.data.tokenizer import SPECIAL_IDS, Tokenizer
+from seq2lab.data.tokenizer import SPECIAL_IDS, SentencePieceTokenizer
 
 RELEASE = "4.9.5"
 COMMANDS = Path(__file__).with_name("ctranslate2_commands.py")
@@ -22,7 +22,9 @@ class CTranslate2:
     def __init__(self, device: str) -> None:
         self.device = device
         packages = [*PIP, f"ctranslate2=={RELEASE}", "safetensors"]
-        self.command = [install("ctranslate2", packages, ["-c", "import ctranslate2"]) / "python", COMMANDS]
+        programs = install("ctranslate2", packages, ["-c", "import ctranslate2"])
+        self.command = [programs / "python", COMMANDS]
+        [self.packages] = programs.parent.glob("lib/*/site-packages")
 
     def versions(self) -> dict[str, str]:
         return {self.name: RELEASE}
@@ -35,7 +37,9 @@ class CTranslate2:
     ) -> tuple[list[str], Usage]:
         """`model` is the folder that was converted last."""
         folder = emptied(HOME / "scratch")
-        source, target = (Tokenizer((model / f"{side}.spm").read_bytes()) for side in ("source", "target"))
+        source, target = (
+            SentencePieceTokenizer((model / f"{side}.spm").read_bytes()) for side in ("source", "target")
+        )
         rows = source.encode([source.normalise(line) for line in lines])
         write_lines(
             folder / "source",

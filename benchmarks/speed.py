@@ -6,6 +6,7 @@ parts:
   overhead     the share of a whole run that goes to logging and checkpoints
   search       beam 1 and 5 on the test set, the time for one line, and BLEU against the plain search
   transformer  beam 5 beside CTranslate2, with the same weights
+  pretrained   t5-small with a beam of 4 beside generate() and CTranslate2, on --news or else on Multi30k
   setup        times nothing: installs OpenNMT-py, and trains the models that `search` needs
   full         only if named: OpenNMT-py's ten epochs, really run, and their BLEU
 
@@ -21,6 +22,8 @@ import subprocess
 import sys
 from collections.abc import Iterator, Sequence
 from functools import cached_property
+from importlib.metadata import version
+from itertools import product
 from pathlib import Path
 from typing import TypeVar
 
@@ -31,15 +34,27 @@ from figures import Figures
 from measure import describe, machine, run
 from opennmt import OpenNMT
 from ours import Ours
-from workload import EARLY_STEPS, FEW, HOME, Workload
+from workload import EARLY_STEPS, FEW, HOME, Workload, emptied
 
-from seq2lab.data.tokenizer import Tokenizer
+from seq2lab.data.lines import read_parallel
+from seq2lab.data.tokenizer import SentencePieceTokenizer
 from seq2lab.errors import UserError
 
 T = TypeVar("T")
 Side = Ours | OpenNMT | CTranslate2
-PARTS = ("setup", "overhead", "train", "bahdanau", "search", "transformer", "full")  # in their order
+PARTS = (
+    "setup",
+    "overhead",
+    "train",
+    "bahdanau",
+    "search",
+    "transformer",
+    "pretrained",
+    "full",
+)  # in their order
 EPOCHS = 10
+PRETRAINED_PEERS = ("generate()", CTranslate2.name)
+PRETRAINED = Path(__file__).with_name("pretrained_commands.py")
 NOTES = f"""\
 A ratio is seq2lab's median over the other's. Tokens are real target pieces and each sentence's end token.
 Training speed includes batching. OpenNMT-py's leaves out its first step, and seq2lab's does not.
@@ -58,6 +73,7 @@ class Benchmark:
         self.facts = machine() | ({"GPU": _gpu()} if args.device == "cuda" else {})
         self.figures = Figures(self.ours.name, OpenNMT.name if args.against == "peer" else self.plain.name)
         self.transformer_figures = Figures(self.ours.name, CTranslate2.name)
+        self.pretrained_figures = {side: Figures(self.ours.name, side) for side in PRETRAINED_PEERS}
         self.search_steps = args.search_steps or workload.epoch_steps
         self.most_threads = max(args.threads)
         self.sources = [pair.source for pair in workload.corpus.test[: args.sentences]]
@@ -136,11 +152,37 @@ class Benchmark:
         same = sum(a == b for a, b in zip(*texts.values(), strict=True)) / len(self.sources)
         self.transformer_figures.add("Beam 5: the same translation, %", self.ours.name, 100 * same)
 
+    def pretrained(self) -> None:
+        """Each side times its own translating, with the tokenizer's work and without the start-up."""
+        news, peer = self.args.news, CTranslate2(self.args.device)
+        pairs = (
+            list(read_parallel(news))[::10]
+            if news
+            else list(zip(self.references, self.sources, strict=True))[::5]
+        )
+        sources, references = zip(*pairs[: self.args.sentences], strict=True)
+        self.facts |= peer.versions() | {"transformers": version("transformers")}
+        source, output = emptied(HOME / "scratch") / "source.json", HOME / "scratch" / "output.json"
+        source.write_text(json.dumps(sources), encoding="utf-8")
+        for threads in self.args.threads:
+            for side in self._in_turn([self.ours.name, *PRETRAINED_PEERS]):
+                command = [sys.executable, PRETRAINED, side, source, output, threads, self.args.device]
+                run([*command, peer.packages], HOME / "pretrained.log", threads, {})
+                found, label = json.loads(output.read_bytes()), f"t5-small, {_threads(threads)}"
+                figures = {
+                    f"{label}: sentences/s": len(sources) / found["seconds"],
+                    f"{label}: sentences a CPU second": len(sources) / found["cpu_seconds"],
+                    "t5-small: BLEU": sacrebleu.corpus_bleu(found["texts"], [references]).score,
+                }
+                for table, (name, value) in product(self.pretrained_figures.values(), figures.items()):
+                    if side in table.sides:
+                        table.add(name, side, value)
+
     def _search(
         self, figures: Figures, models: dict[Side, Path], beams: Sequence[int]
     ) -> dict[Side, list[str]]:
         """Returns the last translations of each side."""
-        tokenizer, texts = Tokenizer((models[self.ours] / "target.spm").read_bytes()), {}
+        tokenizer, texts = SentencePieceTokenizer((models[self.ours] / "target.spm").read_bytes()), {}
         for threads in self.args.threads:
             start_ups = self._one_line(figures, models, threads)
             for beam in beams:
@@ -217,6 +259,13 @@ def parse_arguments() -> argparse.Namespace:
     add("--steps", type=int, default=300, metavar="N", help="of a timed training run; default: 300")
     add("--search-steps", type=int, metavar="N", help="that train the searching models; default: an epoch")
     add("--transformer", type=Path, metavar="RUN", help="default: it trains one, once")
+    add(
+        "--news",
+        type=Path,
+        nargs=2,
+        metavar=("EN", "DE"),
+        help="for `pretrained`, which takes every tenth line",
+    )
     add("--sentences", type=int, metavar="N", help="to translate; default: the whole test set")
     add("--batch-size", type=int, default=64, metavar="N", help="of the search, on both sides; default: 64")
     add("--against", choices=["peer", "plain"], default="peer", help="OpenNMT-py, or SEQ2LAB_PLAIN=all")
@@ -237,6 +286,7 @@ def main() -> None:
         if part in args.only:
             getattr(benchmark, part)()
     found = {"figures": benchmark.figures, "transformer": benchmark.transformer_figures}
+    found |= {f"pretrained, {side}": figures for side, figures in benchmark.pretrained_figures.items()}
     if found := {name: figures for name, figures in found.items() if figures.samples}:
         rows = {name: figures.rows() for name, figures in found.items()}
         report = json.dumps(

@@ -1,7 +1,9 @@
 """A tiny model of each pretrained family, against transformers' own forward pass and generate()."""
 
+import copy
 import itertools
 import warnings
+from dataclasses import replace
 from functools import cache
 from typing import Any, NamedTuple
 
@@ -11,9 +13,10 @@ import transformers
 
 from pretrained_models import CODES, ENGLISH, FAMILIES, GERMAN, PREFIXES, tiny_folder
 from seq2lab import Translator
+from seq2lab.accelerate import speed_up
 from seq2lab.data.tokenizer import EOS, PAD
-from seq2lab.inference.store import save_model
-from seq2lab.models.interventions import weights_by_head
+from seq2lab.inference.store import load_model, new_model, save_model
+from seq2lab.models.interventions import intervene, weights_by_head
 from seq2lab.search.exact import exact_search
 from seq2lab.search.scoring import Hypothesis, Scoring
 
@@ -162,3 +165,66 @@ def test_labels_spell_the_text(pair_of, family):
         assert len(labels) == len(row) and PAD not in row and EOS not in row
         assert "".join(labels[tokenizer.lead : len(row) - tokenizer.tail]).strip() == odd
     assert ours.model.target_tokenizer.decode(ours.model.target_tokenizer.encode(GERMAN)) == GERMAN
+
+
+@pytest.mark.parametrize("family", ["t5", "bart", "mbart"])
+def test_gradients_are_those_of_transformers(pair_of, family):
+    ours, theirs = pair_of(family)
+    network = copy.deepcopy(ours.model.network)
+    targets = ours.model.target_tokenizer.encode(GERMAN)
+    network.loss(ours.collate(ours.encode(ENGLISH)), ours.tensor(targets)).total.backward()
+    labels = theirs.tokenizer(text_target=GERMAN, padding=True, return_tensors="pt").input_ids
+    logits = theirs.model(**theirs.inputs(ENGLISH), labels=labels).logits
+    counts = ~torch.isin(labels, torch.tensor(theirs.tokenizer.all_special_ids))
+    counts |= labels == theirs.tokenizer.eos_token_id
+    loss = torch.nn.functional.cross_entropy(logits[counts], labels[counts], reduction="sum")
+    expected = torch.autograd.grad(loss, [*theirs.model.parameters()])
+    for weight, gradient in zip(network.pretrained.parameters(), expected, strict=True):
+        torch.testing.assert_close(weight.grad, gradient, atol=2e-3, rtol=1e-3)
+
+
+@pytest.mark.parametrize("family", ["t5", "bart"])
+def test_the_fast_paths_serve_it_and_change_nothing(pair_of, family, monkeypatch):
+    ours, _ = pair_of(family)
+    monkeypatch.setattr("seq2lab.accelerate.pretrained.TOKENS", 60)
+    assert {"multihead", "loss", "encoder", "linear"} <= {*speed_up(ours.model.network)}
+    fast = ours.search(ENGLISH, beam_size=3)
+    monkeypatch.setenv("SEQ2LAB_PLAIN", "all")
+    model = new_model(ours.model.spec, *ours.model.tokenizers)
+    model.network.eval().load_state_dict(ours.model.network.state_dict())
+    for [plain], [best] in zip(Translator(model).search(ENGLISH, beam_size=3), fast, strict=True):
+        assert (plain.tokens, plain.log_prob) == (best.tokens, pytest.approx(best.log_prob, abs=1e-4))
+
+
+@pytest.mark.parametrize("family", ["t5", "nllb"])
+def test_an_intervention_reaches_every_attention(pair_of, family):
+    ours, _ = pair_of(family)
+    before = ours.score(ENGLISH[:1], GERMAN[:1])[0].log_prob
+    for place in itertools.product(("encoder", "decoder", "cross"), range(2)):
+        with intervene(ours.model.network, lambda weights, site, place=place: weights * (site[:2] != place)):
+            assert abs(ours.score(ENGLISH[:1], GERMAN[:1])[0].log_prob - before) > 1e-3
+
+
+def test_another_normaliser_is_stored_where_transformers_does_not_look(pair_of, tmp_path):
+    ours, _ = pair_of("bart")
+    spec = replace(ours.model.spec, network=ours.model.spec.network | {"normaliser": "sparsemax"})
+    model = new_model(spec, *ours.model.tokenizers)
+    model.network.eval().load_state_dict(ours.model.network.state_dict())
+    save_model(model, tmp_path)
+    sparse = Translator(load_model(tmp_path))
+    assert (sparse.attention(ENGLISH[0], GERMAN[0], layer=1, head=1).weights == 0).any()
+    with pytest.raises(OSError, match="model.safetensors"):
+        Theirs.open("bart", tmp_path)
+
+
+def test_a_step_reads_no_value_from_its_device(pair_of):
+    network = copy.deepcopy(pair_of("bart")[0].model.network).to("meta")
+    source, rows = (
+        torch.ones(2, 5, dtype=torch.long, device="meta"),
+        torch.ones(6, dtype=torch.long, device="meta"),
+    )
+    with torch.no_grad():
+        state = network.select(network.step(source[:, 0], network.start(source))[1], rows)
+        assert network.step(rows, state)[0].shape == (6, len(network.decoder.foreign))
+    # A sentence's keys are held once, however many hypotheses it has.
+    assert [len(state.decoder.sources[0].keys), len(state.decoder.pasts[0].keys)] == [2, 6]

@@ -6,7 +6,7 @@ import pytest
 from sentencepiece import SentencePieceTrainer
 
 from seq2lab.data.lines import clean
-from seq2lab.data.tokenizer import BOS, EOS, PAD, UNK, Tokenizer
+from seq2lab.data.tokenizer import BOS, EOS, PAD, UNK, SentencePieceTokenizer
 from seq2lab.data.vocabulary import learn_tokenizer, suited_size
 
 LOSSLESS = ["unigram", "bpe", "char"]
@@ -109,4 +109,4 @@ def test_damaged_and_foreign_models_are_refused():
     )
     for model in (b"", b"not a model", learn("bpe").model[:100], foreign.getvalue()):
         with pytest.raises(ValueError, match="SentencePiece"):
-            Tokenizer(model)
+            SentencePieceTokenizer(model)

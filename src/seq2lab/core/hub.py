@@ -28,8 +28,11 @@ def import_transformers(extra: str = "pretrained") -> Any:
     return transformers
 
 
-def find_files(name: str, patterns: Sequence[str], setting: str) -> Path:
-    """The folder that `name` is, or that holds the download of NAME or NAME@REVISION."""
+def find_files(name: str, patterns: Sequence[str], needed: Sequence[Sequence[str]], setting: str) -> Path:
+    """The folder that `name` is, or that holds the download of NAME or NAME@REVISION.
+
+    The network is left alone if the cache has a file of each kind that is `needed`.
+    """
     if (folder := Path(name).expanduser()).is_dir():
         return folder.absolute()
     repository, _, revision = name.partition("@")
@@ -39,7 +42,9 @@ def find_files(name: str, patterns: Sequence[str], setting: str) -> Path:
 
     wanted: dict[str, Any] = {"revision": revision or None, "allow_patterns": list(patterns)}
     with suppress(OSError, ValueError):
-        return Path(snapshot_download(repository, local_files_only=True, **wanted))
+        folder = Path(snapshot_download(repository, local_files_only=True, **wanted))
+        if all(has_any(folder, kind) for kind in needed):
+            return folder
     utils.enable_progress_bars()
     try:
         return Path(snapshot_download(repository, **wanted))
@@ -48,6 +53,10 @@ def find_files(name: str, patterns: Sequence[str], setting: str) -> Path:
             f"{name} is no folder, and cannot be downloaded: {first_line(error)} Check {setting}. "
             "Without a network, give a folder that holds a copy."
         ) from None
+
+
+def has_any(folder: Path, patterns: Sequence[str]) -> bool:
+    return any(any(folder.glob(pattern)) for pattern in patterns)
 
 
 def load_safely(load: Callable[..., Any], folder: Path, **options: Any) -> Any:

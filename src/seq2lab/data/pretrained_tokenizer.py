@@ -12,8 +12,18 @@ from typing import Any
 from rapidfuzz.distance import Levenshtein
 
 from seq2lab.core.hub import import_transformers, load_safely
-from seq2lab.data.lines import BREAKS, clean
-from seq2lab.data.tokenizer import COLOUR_CODE, EOS, PAD, SPACE_MARK, UNK, Piece, Tokenizer, spell_bytes
+from seq2lab.data.lines import BREAKS
+from seq2lab.data.tokenizer import (
+    EOS,
+    PAD,
+    SPACE_MARK,
+    UNK,
+    Piece,
+    SentencePieceTokenizer,
+    Tokenizer,
+    spell_bytes,
+)
+from seq2lab.errors import UserError
 
 CONFIG, SETTINGS = "config.json", "tokenizer_config.json"
 FILES = (
@@ -66,9 +76,6 @@ class PretrainedTokenizer(Tokenizer):
         return {
             ours: Piece(self._names[theirs], 0.0) for theirs, ours in self._ids.items() if theirs in known
         }
-
-    def normalise(self, text: str) -> str:
-        return clean(COLOUR_CODE.sub("", text))
 
     def encode(self, texts: Sequence[str]) -> list[list[int]]:
         rows = self._cut([self.prefix + text for text in texts])
@@ -127,7 +134,7 @@ class PretrainedTokenizer(Tokenizer):
 
 def load_tokenizer(model: bytes) -> Tokenizer:
     """The tokenizer, of either class, that has this `model`."""
-    return PretrainedTokenizer(model) if model.startswith(b"[") else Tokenizer(model)
+    return PretrainedTokenizer(model) if model.startswith(b"[") else SentencePieceTokenizer(model)
 
 
 def read_tokenizers(folder: Path, settings: Mapping[str, Any] | None = None) -> list[bytes]:
@@ -144,7 +151,12 @@ def read_tokenizers(folder: Path, settings: Mapping[str, Any] | None = None) -> 
 def open_tokenizer(folder: Path) -> Any:
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Recommended: pip install sacremoses")  # which Marian's never calls
-        return load_safely(import_transformers().AutoTokenizer.from_pretrained, folder)
+        tokenizer = load_safely(import_transformers().AutoTokenizer.from_pretrained, folder)
+    # Without its files, transformers makes a tokenizer to which all text is unknown.
+    names = {*tokenizer.vocab_files_names.values()} - {SETTINGS}
+    if names and not any((folder / name).exists() for name in names):
+        raise UserError(f"{folder} has no tokenizer. Save it there, with its save_pretrained.")
+    return tokenizer
 
 
 @lru_cache(maxsize=1)  # both sides have the same files

@@ -1,8 +1,9 @@
-"""Text to token ids and back, with a SentencePiece model. `vocabulary.py` learns the model."""
+"""Text to token ids and back. `vocabulary.py` learns a SentencePiece model."""
 
 import math
 import re
 import unicodedata
+from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -27,7 +28,7 @@ _LITERAL_MARK = "\x1f"
 _ESCAPES = {"<": "\x1c", SPACE_MARK: "\x1d", "\u2585": "\x1e"}
 _RESERVED = re.compile("<(?=(?:pad|unk|/?s)>)|[\u2581\u2585]")
 _UNESCAPED = str.maketrans({_LITERAL_MARK: SPACE_MARK} | {escape: text for text, escape in _ESCAPES.items()})
-COLOUR_CODE = re.compile(r"\x1b\[[\d;:]*[mK]")
+_COLOUR_CODE = re.compile(r"\x1b\[[\d;:]*[mK]")
 _STAND_INS = {"Zs": " ", "Cf": ""}  # by Unicode category: spaces, and format marks
 _LONGEST_TOKEN = 64  # characters; so a very long document need not be tokenised to its end
 
@@ -64,11 +65,51 @@ class Piece(NamedTuple):
     score: float  # a log-probability or, in BPE, minus the number of pieces that were learnt before it
 
 
-class Tokenizer:
-    """Text to ids and back. By default, every kind but `word` spells unseen characters in bytes."""
+class Tokenizer(ABC):
+    """Text to ids and back, with SentencePiece or a pretrained model's tokenizer behind it."""
 
+    model: bytes  # all that it consists of; `load_tokenizer` reads it
+    never_written: list[int]
     lead = tail = 0  # how many tokens at the start and at the end of each row belong to no word
     max_tokens: int | None = None  # the most in a row that the model has positions for
+
+    @abstractmethod
+    def __len__(self) -> int: ...
+
+    @property
+    @abstractmethod
+    def kind(self) -> Kind: ...
+
+    @abstractmethod
+    def pieces(self) -> dict[int, Piece]:
+        """By id, all but the special tokens."""
+
+    def normalise(self, text: str) -> str:
+        """Cleaned text, without a terminal's colour codes."""
+        return clean(_COLOUR_CODE.sub("", text))
+
+    @abstractmethod
+    def encode(self, texts: Sequence[str]) -> list[list[int]]:
+        """The ids of each cleaned text, without BOS or EOS."""
+
+    @abstractmethod
+    def decode(self, rows: Sequence[Sequence[int]]) -> list[str]:
+        """One line of text for each row of ids. PAD and EOS leave no trace."""
+
+    @abstractmethod
+    def spell(self, text: str, tokens: Sequence[int]) -> list[str]:
+        """Labels for the `tokens` of a cleaned `text` that spell it, even where a word is unknown."""
+
+    @abstractmethod
+    def labels(self, ids: Sequence[int]) -> list[str]:
+        """A label for each id; a leading space marks the start of a word.
+
+        Of the byte pieces that spell a character, the first shows it and the others are empty.
+        """
+
+
+class SentencePieceTokenizer(Tokenizer):
+    """By default, every kind but `word` spells unseen characters in bytes."""
 
     def __init__(self, model: bytes) -> None:
         self.model = model
@@ -109,10 +150,9 @@ class Tokenizer:
     def normalise(self, text: str) -> str:
         """Cleaned text, less the invisible differences that this vocabulary has never seen.
 
-        Such a kind of space, as a no-break one, becomes a space. Such a mark, as a soft hyphen, is dropped,
-        and so is a terminal's colour code.
+        Such a kind of space, as a no-break one, becomes a space. Such a mark, as a soft hyphen, is dropped.
         """
-        text = clean(COLOUR_CODE.sub("", text))
+        text = super().normalise(text)
         if text.isprintable():
             return text
         stand_ins = {ord(c): _STAND_INS.get(unicodedata.category(c), c) for c in set(text) - self._alphabet}
@@ -123,7 +163,6 @@ class Tokenizer:
         return {character for piece in self.pieces().values() for character in piece.text}
 
     def encode(self, texts: Sequence[str]) -> list[list[int]]:
-        """The ids of each cleaned text, without BOS or EOS."""
         if self._whole_words:
             # SentencePiece would merge a run of unknown words into one UNK.
             look_up = self._pieces.piece_to_id
@@ -132,11 +171,9 @@ class Tokenizer:
         return self._pieces.encode(texts, num_threads=1) if texts else []
 
     def decode(self, rows: Sequence[Sequence[int]]) -> list[str]:
-        """One line of text for each row of ids. PAD, BOS and EOS leave no trace."""
         return [_readable(self._pieces.decode(list(row))).strip(" ") if len(row) else "" for row in rows]
 
     def spell(self, text: str, tokens: Sequence[int]) -> list[str]:
-        """Labels for the `tokens` of a cleaned `text` that spell it, even where a word is unknown."""
         if UNK not in tokens:
             return self.labels(tokens)
         if self._whole_words:
@@ -144,10 +181,6 @@ class Tokenizer:
         return [piece.replace(SPACE_MARK, " ") for piece in self._pieces.encode(text, str)[: len(tokens)]]
 
     def labels(self, ids: Sequence[int]) -> list[str]:
-        """A label for each id; a leading space marks the start of a word.
-
-        Of the byte pieces that spell a character, the first shows it and the others are empty.
-        """
         labels: list[str] = []
         for are_bytes, tokens in groupby(map(int, ids), self._pieces.is_byte):
             pieces = [" <unk>" if token == UNK else self._pieces.id_to_piece(token) for token in tokens]

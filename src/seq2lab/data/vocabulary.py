@@ -10,7 +10,18 @@ from typing import Any
 from sentencepiece import SentencePieceTrainer
 
 from seq2lab.data.symbols import TAG
-from seq2lab.data.tokenizer import BOS, EOS, PAD, SPECIAL_IDS, UNK, Kind, Tokenizer, escape_words, words_of
+from seq2lab.data.tokenizer import (
+    BOS,
+    EOS,
+    PAD,
+    SPECIAL_IDS,
+    UNK,
+    Kind,
+    SentencePieceTokenizer,
+    Tokenizer,
+    escape_words,
+    words_of,
+)
 
 _BYTE_IDS = 256
 _THREADS = 2  # fixed, because the model's scores depend on it
@@ -75,7 +86,7 @@ def learn_tokenizer(
         minloglevel=2,
         **for_symbols,
     )
-    return Tokenizer(model.getvalue())
+    return SentencePieceTokenizer(model.getvalue())
 
 
 def suited_size(corpus_size: int) -> int:

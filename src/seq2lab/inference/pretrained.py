@@ -1,9 +1,11 @@
 """Loading `hf:NAME`, `hf:NAME@REVISION` or `hf:FOLDER` as a `Model`."""
 
+import logging
 from dataclasses import replace
 from pathlib import Path
 
-from seq2lab.core.hub import HUB, SAFETENSORS, find_files, import_transformers, load_safely
+from seq2lab.core.hub import HUB, SAFETENSORS, find_files, has_any, import_transformers, load_safely
+from seq2lab.data.lines import printable
 from seq2lab.data.pretrained_tokenizer import CONFIG, FILES, PretrainedTokenizer, read_tokenizers
 from seq2lab.errors import UserError
 from seq2lab.inference.model import Model, Spec, new_model
@@ -11,6 +13,8 @@ from seq2lab.inference.pretrained_settings import GENERATION, Languages, search_
 from seq2lab.metrics.bleu import bleu_tokenizer
 from seq2lab.sources import EXTRA_LENGTH, SourceSpec
 from seq2lab.sources.text import TextSource
+
+log = logging.getLogger(__name__)
 
 PICKLES = ("pytorch_model.bin", "pytorch_model-*-of-*.bin", "pytorch_model.bin.index.json")
 LONGEST_SOURCE, LONGEST_OUTPUT, LENGTH_FACTOR = 2048, 500, 3.0  # in tokens, where a model does not say
@@ -20,15 +24,17 @@ def find_pretrained(name: str) -> tuple[str, Path]:
     """The name with its revision or its absolute path, and the folder. Pickles are fetched only in need."""
     import_transformers()
     name = name.removeprefix(HUB)
+    needed = [[CONFIG], FILES[1:], SAFETENSORS + PICKLES]
     for weights in (SAFETENSORS, PICKLES):
-        folder = find_files(name, (*FILES, GENERATION, *weights), f"the name after {HUB}")
-        if (folder / CONFIG).is_file() and any(any(folder.glob(pattern)) for pattern in weights):
+        folder = find_files(name, (*FILES, GENERATION, *weights), needed, f"the name after {HUB}")
+        if (folder / CONFIG).is_file() and has_any(folder, weights):
             is_local = Path(name).expanduser().is_dir()
             return f"{HUB}{folder}" if is_local else f"{HUB}{name.partition('@')[0]}@{folder.name}", folder
     raise UserError(f"{name} needs {CONFIG} and {SAFETENSORS[0]}, as save_pretrained writes them.")
 
 
 def load_pretrained(name: str, asked: Languages) -> Model:
+    log.info("Loading %s.", printable(name))
     _, folder = find_pretrained(name)
     settings, generation = settle(folder, asked)  # first, as it may refuse
     from seq2lab.models.pretrained import LOADING, PretrainedNetwork

@@ -11,7 +11,7 @@ from seq2lab.core.hub import import_transformers, load_safely
 from seq2lab.data.kinds import SourceKind
 from seq2lab.data.languages import base_language, is_language
 from seq2lab.data.pretrained_tokenizer import PretrainedTokenizer, open_tokenizer
-from seq2lab.errors import UserError
+from seq2lab.errors import UserError, suggest
 from seq2lab.search.options import SearchSettings
 from seq2lab.settings import construct
 
@@ -47,8 +47,10 @@ def read_config(folder: Path) -> dict[str, Any]:
 def settle(folder: Path, asked: Languages) -> tuple[dict[str, Any], dict[str, Any]]:
     """What to add to the model's tokenizer_config.json, and its generation settings."""
     transformers, config = import_transformers(), read_config(folder)
-    stored = json.loads((folder / GENERATION).read_bytes()) if (folder / GENERATION).is_file() else config
-    generation = transformers.GenerationConfig.from_model_config(dict(stored)).to_diff_dict()
+    if (folder / GENERATION).is_file():
+        generation = load_safely(transformers.GenerationConfig.from_pretrained, folder).to_diff_dict()
+    else:
+        generation = transformers.GenerationConfig.from_model_config(dict(config)).to_diff_dict()
     tokenizer = open_tokenizer(folder)
     if earlier := tokenizer.init_kwargs.get("seq2lab", {}):  # it was fine-tuned here
         source, target = (new or old for new, old in zip(asked, earlier["languages"], strict=False))
@@ -57,34 +59,26 @@ def settle(folder: Path, asked: Languages) -> tuple[dict[str, Any], dict[str, An
     asked, for_task = _choose_prefix(asked, tokenizer, config.get("task_specific_params") or {})
     generation |= {} if earlier else for_task
 
-    first = generation.get(
-        "decoder_start_token_id", config.get("decoder_start_token_id", tokenizer.bos_token_id)
-    )
+    first = (config | generation).get("decoder_start_token_id", tokenizer.bos_token_id)
     start, codes = [first, generation.get("forced_bos_token_id")], {}
     if hasattr(type(tokenizer), "src_lang"):
-        known = getattr(tokenizer, "lang_code_to_id", None) or [
-            t for t in tokenizer.all_special_tokens if "_" in t
-        ]
-        codes = {
-            "src_lang": _code(asked.source_lang, known, "source"),
-            "tgt_lang": _code(asked.target_lang, known, "target"),
-        }
-        tokenizer.src_lang, tokenizer.tgt_lang = codes.values()
+        special = [token for token in tokenizer.all_special_tokens if "_" in token]  # NLLB lists no codes
+        known = getattr(tokenizer, "lang_code_to_id", special)
+        tokenizer.src_lang = codes["src_lang"] = _code(asked.source_lang, known, "source")
+        tokenizer.tgt_lang = codes["tgt_lang"] = _code(asked.target_lang, known, "target")
         [language] = {*tokenizer(text_target="").input_ids} - {tokenizer.eos_token_id}
         start = [language] if isinstance(tokenizer, transformers.MBartTokenizer) else [first, language]
     start = [token for token in start if token is not None]
 
     size, positions = config["vocab_size"], config.get("max_position_embeddings")
+    is_shared = config.get("share_encoder_decoder_embeddings", True)
     single = [words[0] for words in generation.get("bad_words_ids", []) if len(words) == 1]
     settled = {
         "languages": asked[:2],
         "prefix": re.sub(r"(?<=\S)$", " ", asked.source_prefix or ""),
         "start": start,
         "suppressed": [*generation.get("suppress_tokens", []), *single],
-        "sizes": [
-            size,
-            size if config.get("share_encoder_decoder_embeddings", True) else config["decoder_vocab_size"],
-        ],
+        "sizes": [size, size if is_shared else config["decoder_vocab_size"]],
         "limits": [positions and positions - 1, positions and positions - len(start)],
     }
     return codes | {"seq2lab": earlier | settled}, generation
@@ -100,29 +94,23 @@ def _choose_prefix(
         tags = [tag.strip("<>") for tag in tokenizer.supported_language_codes]
         if tags and not (prefix or "").startswith(">>"):
             prefix = f">>{_code(target, tags, 'target')}<< {prefix or ''}"
-        elif not kind and not all(map(_may_be_same, asked, own)):
+        if not kind and not all(map(_may_be_same, asked, own[:1] if tags else own)):
             raise UserError(
-                f"This model translates {own[0]} to {own[1]}. Leave out --source-lang and --target-lang."
+                f"This model translates {own[0]} to {own[1]}. Change --source-lang or --target-lang."
             )
         return Languages(source or own[0], target or own[1], prefix, kind), {}
 
     tasks = {name: task for name, task in tasks.items() if task.get("prefix")}
-    pairs = {
-        name: name.removeprefix("translation_").partition("_to_")[::2] for name in tasks if "_to_" in name
-    }
+    pairs = {name: name.removeprefix("translation_").split("_to_") for name in tasks if "_to_" in name}
     if prefix is not None:
         names = [name for name, task in tasks.items() if task["prefix"].strip() == prefix.strip()]
     elif kind == "documents":
         names = [*tasks.keys() & {"summarization"}]
     else:
-        names = [
-            name
-            for name, pair in pairs.items()
-            if target and all(map(_is_same, (source or pair[0], target), pair))
-        ]
+        names = [name for name, pair in pairs.items() if target and all(map(_may_be_same, asked, pair))]
     if len(names) == 1:
-        own = pairs.get(names[0], ("", ""))
-        return Languages(source or own[0], target or own[1], tasks[names[0]]["prefix"], kind), tasks[names[0]]
+        pair, task = pairs.get(names[0], ["", ""]), tasks[names[0]]
+        return Languages(source or pair[0], target or pair[1], task["prefix"], kind), task
     if tasks and prefix is None and not kind:
         ways = [f"--source-lang {pair[0]} --target-lang {pair[1]}" for pair in pairs.values()]
         ways += [f"--source-prefix {tasks[name]['prefix']!r}" for name in tasks if name not in pairs]
@@ -139,9 +127,7 @@ def _code(language: str, codes: Collection[str], side: str) -> str:
     found = found or [code for code in codes if language and _is_same(code, language)]
     if len(found) != 1:
         cause = "needs" if not language else "has several codes for this" if found else "does not know this"
-        raise UserError(
-            f"This model {cause} --{side}-lang. Choose from: {', '.join(sorted(found or codes))}."
-        )
+        raise UserError(f"This model {cause} --{side}-lang. {suggest(language, found or codes)}")
     return found[0]
 
 
@@ -158,9 +144,12 @@ def search_settings(generation: Mapping[str, Any], forced: int, translates: bool
     """`generate()` counts the start token, and the `forced` ones after it, in its lengths."""
     usual = import_transformers().GenerationConfig._get_default_generation_params()
     others = {key: value for key, value in generation.items() if not _HONOURED.fullmatch(key)}
+    if isinstance(ends := generation.get("eos_token_id"), list) and len(ends) > 1:
+        others["eos_token_id"] = ends
     others["bad_words_ids"] = [words for words in others.get("bad_words_ids", []) if len(words) > 1]
-    if others.get("early_stopping") is True:  # our beam also ends when so many hypotheses have finished
-        del others["early_stopping"]
+    usual |= {"early_stopping": True}  # our beam also ends when so many hypotheses have finished
+    # Marian asks for this, which changes nothing if only the padding is ruled out.
+    usual |= {"renormalize_logits": not generation.keys() & {"min_length", "no_repeat_ngram_size"}}
     if named := [f"{key}={value}" for key, value in others.items() if value and value != usual.get(key)]:
         log.warning("Warning: seq2lab does not apply this model's %s.", ", ".join(named))
 
@@ -189,7 +178,7 @@ def generation_config(search: SearchSettings, tokenizer: PretrainedTokenizer, lo
         "forced_eos_token_id": end,
         "suppress_tokens": [tokenizer.foreign[token] for token in tokenizer.never_written],
         "min_length": len(start) + int(search.min_length),
-        "max_length": len(start) + min(most + 1, tokenizer.max_tokens or most + 1),
+        "max_length": len(start) + min(most, tokenizer.max_tokens or most) + 1,
         "no_repeat_ngram_size": search.no_repeat_ngram if search.no_repeat_unit == "tokens" else 0,
         "num_beams": search.beam_size,
     }

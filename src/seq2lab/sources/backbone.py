@@ -125,4 +125,6 @@ class Backbone:
 
 def find_backbone(name: str) -> Path:
     import_transformers("vision")
-    return find_files(name, FILES, "model.encoder.backbone")
+    return find_files(
+        name, FILES, [[CONFIG], [PREPROCESSOR, PROCESSOR], SAFETENSORS], "model.encoder.backbone"
+    )

@@ -81,17 +81,21 @@ INLINE void weighted_sum(const float *weights, const float **values, long first,
 /* `queries` and `contexts` are [rows,count,size]. `weights` is [rows,heads,count,positions], or NULL. */
 void multihead(int threads, const float *queries, const Seen *seen, float *contexts, float *weights,
                long size) {
-    long rows = seen->rows, heads = seen->heads, count = seen->count, positions = seen->positions;
-    long d = size / heads, padded = PARTS(positions, 8) * 8, all = PARTS(heads * padded, LANES) * LANES;
+    long rows = seen->rows, heads = seen->heads, count = seen->count, width = seen->positions;
+    long d = size / heads;
     float scale = 1 / sqrtf(d);
-    PARALLEL(rows * count * positions * size / 16)
+    PARALLEL(rows * count * width * size / 16)
     for (long row = 0; row < rows; row++) {
+        long positions = width; /* less the padding at a source's end, which no query may see */
+        const char *first = seen->allowed + row * seen->down;
+        while (!seen->across && positions > 1 && !first[(positions - 1) * seen->along]) positions--;
+        long padded = PARTS(positions, 8) * 8, all = PARTS(heads * padded, LANES) * LANES;
         const float *keys[padded], *values[padded];
         float scores[all], mask[padded];
         long s = 0;
         for (long p = 0; p < seen->piece_count; p++) {
             Piece piece = seen->pieces[p];
-            for (long t = 0; t < piece.length; t++, s++) {
+            for (long t = 0; t < piece.length && s < positions; t++, s++) {
                 long at = (seen->places[row * seen->piece_count + p] * piece.length + t) * size;
                 keys[s] = piece.keys + at, values[s] = piece.values + at;
                 for (long j = 0; j < size; j += 16) __builtin_prefetch(values[s] + j);
@@ -100,12 +104,12 @@ void multihead(int threads, const float *queries, const Seen *seen, float *conte
         for (; s < padded; s++) keys[s] = keys[0], mask[s] = -INFINITY;
         memset(scores, 0, sizeof scores);
         for (long q = 0; q < count; q++) {
-            const char *allowed = seen->allowed + row * seen->down + q * seen->across;
+            const char *allowed = first + q * seen->across;
             long at = (row * count + q) * size;
             for (s = 0; s < positions; s++) mask[s] = allowed[s * seen->along] ? 0 : -INFINITY;
             for (long h = 0; h < heads; h++) {
                 for (s = 0; seen->bias && s < positions; s++)
-                    if (mask[s] != -INFINITY) mask[s] = seen->bias[(h * count + q) * positions + s] / scale;
+                    if (mask[s] != -INFINITY) mask[s] = seen->bias[(h * count + q) * width + s] / scale;
                 lowered_scores(queries + at, keys, mask, h * d, h * d + d, scores + h * padded, padded);
             }
             VECTORISED() for (long i = 0; i < all; i++)
@@ -114,7 +118,9 @@ void multihead(int threads, const float *queries, const Seen *seen, float *conte
             for (long h = 0; h < heads; h++) {
                 const float *own = scores + h * padded;
                 weighted_sum(own, values, h * d, h * d + d, contexts + at, positions);
-                if (weights) memcpy(weights + ((row * heads + h) * count + q) * positions, own, 4 * positions);
+                if (!weights) continue;
+                float *to = weights + ((row * heads + h) * count + q) * width;
+                memcpy(to, own, 4 * positions), memset(to + positions, 0, 4 * (width - positions));
             }
         }
     }
