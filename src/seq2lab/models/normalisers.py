@@ -47,10 +47,18 @@ def _rank(scores: Tensor) -> tuple[Tensor, Tensor, Tensor]:
     """
     z = scores.to(torch.promote_types(scores.dtype, torch.float32))
     z = (z - z.detach().amax(-1, keepdim=True)).clamp(min=-2)
-    count = z.shape[-1]
-    if z.is_cpu and count > LONGEST_SORTED:
-        count = max(1, int((z > -1).sum(-1).max()))
-    return z, z.topk(count).values, torch.arange(1, count + 1, device=z.device, dtype=z.dtype)
+    ranked = candidates(z, margin=1)
+    return z, ranked, torch.arange(1, ranked.shape[-1] + 1, device=z.device, dtype=z.dtype)
+
+
+def candidates(scores: Tensor, margin: float) -> Tensor:
+    """The scores from the greatest down; at least those that are within `margin` of it."""
+    count = scores.shape[-1]
+    if scores.is_cpu and count > LONGEST_SORTED:
+        count = max(
+            1, int((scores > scores.detach().amax(-1, keepdim=True) - margin).count_nonzero(-1).max())
+        )
+    return scores.topk(count).values
 
 
 def _true_threshold(thresholds: Tensor, ranked: Tensor) -> Tensor:

@@ -5,7 +5,7 @@ from torch import Tensor
 
 from seq2lab.core.registry import register
 from seq2lab.data.tokenizer import PAD
-from seq2lab.models.normalisers import Entmax15
+from seq2lab.models.normalisers import Entmax15, candidates
 from seq2lab.models.output import SoftmaxOutput
 
 
@@ -30,11 +30,11 @@ class EntmaxOutput(SoftmaxOutput):
         Smoothing mixes the mean of z into z[token] (Peters and Martins 2021).
         """
         z, real = self.logits(features), target != PAD
-        p = Entmax15()(z.detach())  # p maximises pᵀz + H(p), so no gradient flows through it
-        best = (p * z).sum(-1) + 4 / 3 * (1 - (p * p.sqrt()).sum(-1))
-        own, uniform = (
-            ((best - each) * real).sum() for each in (z.gather(-1, target[..., None])[..., 0], z.mean(-1))
-        )
+        top = candidates(z, margin=2)
+        p = Entmax15()(top.detach())  # p maximises pᵀz + H(p), so no gradient flows through it
+        best = (p * top).sum(-1) + 4 / 3 * (1 - (p * p.sqrt()).sum(-1))
+        own = ((best - z.gather(-1, target[..., None])[..., 0]) * real).sum()
+        uniform = ((best - z.mean(-1)) * real).sum() if smoothing else 0
         return (1 - smoothing) * own + smoothing * uniform, own.detach()
 
     def logits(self, features: Tensor) -> Tensor:
