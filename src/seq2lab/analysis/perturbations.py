@@ -8,14 +8,17 @@ import torch
 from numpy.random import Generator
 from torch import Tensor, nn
 
+from seq2lab.accelerate import weights_reused
 from seq2lab.data.tokenizer import Tokenizer
 from seq2lab.inference.model import Model
 from seq2lab.models.interventions import Site, intervene
 from seq2lab.models.picture_encoders import PictureEncoder
 from seq2lab.search.batches import in_batches
 
-DRAWS, MOST_SPANS = 2, 64  # substitutes for each token; a longer source is erased in this many spans
+TOKEN_DRAWS, CELL_DRAWS = 2, 6  # substitutes for each. A cell matters less, so chance would hide its effect.
+MOST_SPANS = 64  # a longer source is erased in this many spans
 FLOOR = -14.0  # the least log-probability, about one in a million. A sparse output's may be -inf.
+REPLACEMENTS = ("uniform", "permuted", "without_greatest")
 
 Head = tuple[str, int, int]  # its kind, layer and number
 
@@ -40,21 +43,34 @@ class Forced(NamedTuple):
         A token or cell gives way to one that the `others` have in its place, so nothing moves, and no input
         is new to the model. Probabilities are averaged over the draws, so one that fits badly counts little.
         """
-        count = min(self.length, MOST_SPANS)
+        count, draws = min(self.length, MOST_SPANS), TOKEN_DRAWS if self.source.dim() == 2 else CELL_DRAWS
         spans = self._positions() * count // self.length
-        drawn = [self._substitute(others, random) for _ in range(DRAWS)]
+        drawn = [self._substitute(others, random) for _ in range(draws)]
 
         def erase(rows: list[int]) -> Tensor:
-            sources = [torch.where(spans == row // DRAWS, drawn[row % DRAWS], self.source) for row in rows]
+            sources = [torch.where(spans == row // draws, drawn[row % draws], self.source) for row in rows]
             return self.predict(torch.cat(sources))[0]
 
-        means = self._in_batches(erase, range(count * DRAWS)).exp().unflatten(0, (count, DRAWS)).mean(1)
+        means = self._in_batches(erase, range(count * draws)).exp().unflatten(0, (count, draws)).mean(1)
         found = means.log().T[:, torch.arange(self.length) * count // self.length]
         if not isinstance(encoder := self.model.network.encoder, PictureEncoder):
             return found
         # An object covers several cells, and a map may mark its rim. So a cell stands for its neighbours too.
         cells, near = found.unflatten(1, (encoder.grid, -1)), encoder.grid // 6
         return -nn.functional.max_pool2d(-cells, 2 * near + 1, stride=1, padding=near).flatten(1)
+
+    def changed(self, changes: Sequence[str | Head], random: Generator) -> Tensor:
+        """[N,2,T]: what `predict` gives under each of N `changes` to the weights."""
+
+        def force(rows: list[int]) -> Tensor:
+            def change(weights: Tensor, site: Site) -> Tensor:
+                each = zip(rows, weights, site.allowed.expand_as(weights), strict=True)
+                return torch.stack([_changed(changes[row], *own, site, random) for row, *own in each])
+
+            with intervene(self.model.network, change):
+                return torch.stack(self.predict(self.source.repeat_interleave(len(rows), 0)), 1)
+
+        return self._in_batches(force, range(len(changes)))
 
     def gradient_times_input(self, steps: Sequence[int]) -> Tensor:
         """[steps,S]: |x_j · ∂ log p(y_t) / ∂x_j|, where x_j is a token's embedding or a cell's input."""
@@ -67,7 +83,7 @@ class Forced(NamedTuple):
             def scale(_: nn.Module, tokens: Any, x: Tensor) -> Tensor:
                 return x * unused.pop()[..., None] if unused and x.shape[:2] == sources.shape else x
 
-            with ExitStack() as stack:
+            with weights_reused(), ExitStack() as stack:
                 for module in self.model.network.encoder.modules():
                     if isinstance(module, nn.Embedding):
                         stack.enter_context(module.register_forward_hook(scale))
@@ -85,7 +101,7 @@ class Forced(NamedTuple):
             own = [gates.setdefault(head, weights.new_ones(1, 1, requires_grad=True)) for head in heads]
             return weights * torch.stack(own)
 
-        with intervene(self.model.network, gate):
+        with weights_reused(), intervene(self.model.network, gate):
             own, _ = self.predict(self.source)
         gradients = torch.autograd.grad(own.sum(), [*gates.values()]) if gates else ()
         return {head: float(each.abs()) for head, each in zip(gates, gradients, strict=True)}
@@ -116,16 +132,14 @@ class Forced(NamedTuple):
         return torch.stack([found[row] for row in rows]).cpu()
 
 
-def replaced(how: str, random: Generator, weights: Tensor, site: Site) -> Tensor:
-    """Other weights over the allowed positions: "uniform", "permuted", or else without the greatest."""
-    allowed = site.allowed.expand_as(weights).to(weights)
-    if how == "permuted":
-        order = (weights.new_tensor(random.random(weights.shape)) - allowed).argsort()
-        return weights.scatter(-1, (-allowed).argsort(), weights.gather(-1, order))
+def _changed(change: str | Head, weights: Tensor, allowed: Tensor, site: Site, random: Generator) -> Tensor:
+    """One row's `weights` [heads,Q,S], with a head switched off, or under one of the REPLACEMENTS."""
+    if not isinstance(change, str) and change[:2] == (site.kind, site.layer):
+        return weights.index_fill(0, torch.tensor(change[2], device=weights.device), 0)
+    if change not in REPLACEMENTS or site.kind != "cross":
+        return weights
+    if change == "permuted":
+        order = (weights.new_tensor(random.random(weights.shape)) + ~allowed).argsort()
+        return weights.scatter(-1, (~allowed).byte().argsort(), weights.gather(-1, order))
     rest = (weights + 1e-9 * allowed).scatter(-1, weights.argmax(-1, keepdim=True), 1e-20)  # never all 0
-    return nn.functional.normalize(allowed if how == "uniform" else rest, p=1, dim=-1, eps=0)
-
-
-def switched_off(head: Head, weights: Tensor, site: Site) -> Tensor:
-    number = torch.tensor(head[2], device=weights.device)
-    return weights.index_fill(1, number, 0) if head[:2] == (site.kind, site.layer) else weights
+    return nn.functional.normalize(allowed.to(weights) if change == "uniform" else rest, p=1, dim=-1, eps=0)

@@ -13,13 +13,12 @@ import torch
 from tqdm import tqdm
 
 from seq2lab.accelerate import weights_reused
-from seq2lab.analysis.perturbations import Forced, Head, replaced, switched_off
+from seq2lab.analysis.perturbations import REPLACEMENTS, Forced, Head
 from seq2lab.data.notices import Notices
 from seq2lab.errors import UserError
 from seq2lab.inference.maps import LabelledWeights
 from seq2lab.inference.translator import Translator
 from seq2lab.metrics.significance import TRIALS, resampled_sums
-from seq2lab.models.interventions import intervene
 from seq2lab.report.sources import described
 
 Record = dict[str, Any]
@@ -67,7 +66,8 @@ def probe(translator: Translator, texts: Iterable[str], **which: Any) -> Record:
         found = translator.search(items, split_sentences=False, progress=searching.update, notices=Notices())
     cases, maps, ranking = [], [], Counter[Head]()
     for item, [output] in bar(zip(items, found, strict=True), desc="mapping"):
-        maps.append(translator.attention_map(item, output.tokens, **first.choice._asdict()))
+        with weights_reused():
+            maps.append(translator.attention_map(item, output.tokens, **first.choice._asdict()))
         source, target = translator.collate(translator.encode([item])), translator.tensor([output.tokens])
         cases.append(Forced(model, source, target, len(model.source.view(item))))
         ranking.update(cases[-1].head_gradients() if len(cases) <= RANKED_ON else {})
@@ -75,12 +75,12 @@ def probe(translator: Translator, texts: Iterable[str], **which: Any) -> Record:
     heads = [head for head, _ in ranking.most_common() if (*head[:2], 1) in ranking][
         :HEADS_OFF
     ]  # no lone one
-    can_replace = any(kind == "cross" for kind, *_ in ranking)
+    ways = REPLACEMENTS if any(kind == "cross" for kind, *_ in ranking) else ()
 
     sums, sentences = [], []
     for item, shown, case in bar(zip(items, maps, cases, strict=True), desc="probing"):
         others = [cases[n].source for n in random.permutation(len(cases))[:DONORS] if cases[n] is not case]
-        tokens, own = _measure(case, shown, others or [case.source], can_replace, heads, random)
+        tokens, own = _measure(case, shown, others or [case.source], [*ways, *heads], random)
         sums.append(own)
         sentences.append({"line": lines.index(item) + 1, "source": item, "tokens": tokens})
     figures = _figures(sums, part := "token" if task.reads_text else "cell")
@@ -88,7 +88,7 @@ def probe(translator: Translator, texts: Iterable[str], **which: Any) -> Record:
     notes = [RULES, "A loss is the fall in log-probability of a token of the model's own output, in nats."]
     if heads:
         notes.append(f"These heads have the greatest gradients on the first {RANKED_ON} lines.")
-    if not can_replace:
+    if not ways:
         notes.append("This attention has a softmax of its own, so its weights could not be replaced.")
     record = {"format": FORMAT, "verdict": verdict, "answer": answer, "figures": figures, "notes": notes}
     record |= described(task, model.spec.source_lang, model.spec.target_lang)
@@ -97,21 +97,20 @@ def probe(translator: Translator, texts: Iterable[str], **which: Any) -> Record:
 
 
 def _measure(
-    case: Forced, shown: LabelledWeights, others: list[Any], can_replace: bool, heads: list[Head], random: Any
+    case: Forced, shown: LabelledWeights, others: list[Any], changes: list[str | Head], random: Any
 ) -> tuple[list[Record], Record]:
     """What each output token rests on, and this source's numerator and denominator of each figure."""
     weights = torch.nn.functional.normalize(torch.from_numpy(shown.weights), p=1)  # local ones sum to less
     top, count, sums = weights.argmax(1), len(weights), {}
     with torch.no_grad(), weights_reused():
-        log_probs, likeliest = case.predict(case.source)
-        losses = log_probs.T.cpu() - case.erased(others, random)  # [T,S]
-        for how in ("uniform", "permuted", "without_greatest") if can_replace else ():
-            with intervene(case.model.network, partial(replaced, how, random), ["cross"]):
-                sums[how] = (case.predict(case.source)[1] == likeliest).sum(), count
-        for head in heads:
-            with intervene(case.model.network, partial(switched_off, head)):
-                name = f"{head[0]} attention, layer {head[1] + 1}, head {head[2] + 1}"
-                sums[name] = (log_probs - case.predict(case.source)[0]).sum(), count
+        (log_probs, likeliest), *changed = case.changed(["nothing", *changes], random)
+        losses = log_probs[:, None] - case.erased(others, random)  # [T,S]
+    for change, (own, picked) in zip(changes, changed, strict=True):
+        if isinstance(change, str):
+            sums[change] = (picked == likeliest).sum(), count
+        else:
+            kind, layer, head = change
+            sums[f"{kind} attention, layer {layer + 1}, head {head + 1}"] = (log_probs - own).sum(), count
     # The control has the same tokens at the wrong steps. So a map gains nothing by resting on a token whose
     # erasure upsets every step, such as a full stop.
     heaviest, control, best = losses[:, top].trace(), losses[:, top].mean(1).sum(), losses.amax(1).sum()
