@@ -68,7 +68,7 @@ def align(
     with weights_reused(), tqdm(total=len(lengths), unit=" lines", delay=2, leave=False, disable=None) as bar:
         found = in_batches(link_batch, lengths, MAX_TOKENS, BATCH_BUDGET // MAX_TOKENS, bar.update)
     for place in range(len(choices)):
-        peaks = (found[index][place].tolist() if index in found else [] for index in range(len(pairs)))
+        peaks: list[list[int]] = [found[n][place].tolist() if n in found else [] for n in range(len(pairs))]
         yield [sorted((i, j) for j, i in enumerate(row) if i >= 0) for row in peaks]
 
 

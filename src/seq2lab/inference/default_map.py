@@ -13,7 +13,7 @@ from torch import Tensor
 from seq2lab.data.tokenizer import Tokenizer
 
 WORDS, ROWS, WORDS_IN_A_ROW = 32, 32, 6  # so each word is in about six rows
-LONGEST_OUTPUT = 15
+LONGEST_OUTPUT, BATCH = 15, 8  # tokens; rows at once, few so that a large model shows its progress
 
 
 def random_rows(tokenizer: Tokenizer) -> list[list[int]]:

@@ -12,7 +12,7 @@ from tqdm import tqdm
 
 from seq2lab.data.tokenizer import EOS
 from seq2lab.errors import UserError
-from seq2lab.inference.default_map import LONGEST_OUTPUT, agreement, likely_links, random_rows
+from seq2lab.inference.default_map import BATCH, LONGEST_OUTPUT, agreement, likely_links, random_rows
 from seq2lab.inference.loaded import LoadedModel
 from seq2lab.models.interventions import weights_by_head
 from seq2lab.search.beam import beam_search
@@ -97,8 +97,8 @@ class Mapper(LoadedModel):
             return []
         rows, banned = random_rows(self.model.source_tokenizer), self.model.target_tokenizer.never_written
         targets, by_head = [], []
-        for start in tqdm(range(0, len(rows), 16), "Choosing a map", delay=2, leave=False, disable=None):
-            batch = rows[start : start + 16]
+        for start in tqdm(range(0, len(rows), BATCH), "Choosing a map", delay=2, leave=False, disable=None):
+            batch = rows[start : start + BATCH]
             scoring = Scoring.create([LONGEST_OUTPUT] * len(batch), 0, banned, self.device)
             found = beam_search(self.model.network, self.collate(batch), scoring, 1).hypotheses()
             targets += [best.tokens for [best] in found]
