@@ -33,9 +33,9 @@ def random_model(seed, vocab=VOCAB):
 def log_probs_of(model, source, targets):
     """By teacher forcing, as in training: the log-probability of each of `targets` given `source` [S]."""
     target = torch.from_numpy(pad(targets))
-    features, _ = model(source.expand(len(targets), -1), target)
-    own = model.output(features).gather(-1, target[..., None])[..., 0]
-    return (own * (target != PAD)).sum(1).tolist()
+    sources = source.expand(len(targets), -1)
+    own = model.output(*model(sources, target), sources).gather(-1, target[..., None])[..., 0]
+    return own.masked_fill(target == PAD, 0).sum(1).tolist()
 
 
 def list_all(model, source, limit, penalty, allowed=lambda tokens: True):

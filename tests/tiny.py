@@ -33,7 +33,17 @@ def result(folder):
     return json.loads((folder / "result.json").read_text(encoding="utf-8"))
 
 
-def network(encoder="bilstm", attention="concat", decoder="bahdanau", *, vocab=12, size=8, seed=0, **options):
+def network(
+    encoder="bilstm",
+    attention="concat",
+    decoder="bahdanau",
+    *,
+    vocab=12,
+    size=8,
+    seed=0,
+    model=None,
+    **options,
+):
     """A random network on the plain path, in evaluation mode. `options` are the decoder's."""
     torch.manual_seed(seed)
     has_hidden_layer = attention in ("concat", "local", "coverage")
@@ -43,7 +53,7 @@ def network(encoder="bilstm", attention="concat", decoder="bahdanau", *, vocab=1
         "decoder": {"name": decoder, "hidden_size": size, **options},
         "embedding_size": size,
     }
-    return build_network(spec, vocab, vocab).eval()
+    return build_network(spec | (model or {}), vocab, vocab).eval()
 
 
 def sentences(lengths, vocab=12, seed=0):

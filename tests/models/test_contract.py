@@ -20,6 +20,7 @@ from seq2lab.models.picture_encoders import PretrainedEncoder
 
 OF_PICTURES = ("cnn", "pretrained")
 ENCODERS, DECODERS = [name for name in names("encoder") if name not in OF_PICTURES], names("decoder")
+DECODERS.remove("hard")  # it takes only some attentions; see test_hard.py
 # The decoders that take one attention only.
 PARTNERS = {"plain": "none", "transformer": "multihead"}
 

@@ -15,7 +15,7 @@ from search_cases import (
 from seq2lab.search.beam import beam_search
 from seq2lab.search.exact import exact_search
 from seq2lab.search.sampling import sample
-from seq2lab.search.scoring import Scoring
+from seq2lab.search.scoring import IMPOSSIBLE, Scoring
 from tiny import sentences
 
 
@@ -72,4 +72,4 @@ def test_every_search_obeys_them_and_exact_search_finds_the_best_that_does(seed)
 )
 def test_a_conflict_still_leaves_a_translation(limit, constraints, holds):
     [found] = every_search(random_model(0), sentences([3], VOCAB), Scoring.create([limit], **constraints))
-    assert all(holds(each.tokens) and each.score > -1000 for each in found)
+    assert all(holds(each.tokens) and each.score > 2 * IMPOSSIBLE for each in found)

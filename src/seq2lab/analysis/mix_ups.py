@@ -83,7 +83,8 @@ def _are_swapped(scorer: Scorer, translator: "Translator") -> bool:
 
     def log_probs(texts: list[str], translations: list[str]) -> Iterator[float]:
         for scored in translator.score(texts, translations, notices=Notices()):
-            yield fmean(min(value, guess) if "<unk>" in label else value for label, value in scored.tokens)
+            values = (min(value, guess) if "<unk>" in label else value for label, value in scored.tokens)
+            yield fmean(guess if value == -math.inf else value for value in values)
 
     both = zip(log_probs(sources, references), log_probs(references, sources), strict=True)
     return len(tried) >= 3 and fmean(turned > given + LIKELIER for given, turned in both) >= MOST_PAIRS

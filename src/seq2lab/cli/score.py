@@ -1,13 +1,14 @@
 """Say how likely a model finds given translations.
 
 Prints a line for each pair: its log-probability, its score under the length penalty, and then each token
-with its own log-probability, all separated by tabs.
+with its own log-probability, all separated by tabs. What has no probability gets -inf, or in JSON null.
 
 example:
   seq2lab score runs/my-run --input test.de --reference test.en --json
 """
 
 import argparse
+import math
 from pathlib import Path
 from typing import Any
 
@@ -37,8 +38,13 @@ def run(args: argparse.Namespace) -> None:
 
     for (source, target), scored in in_windows(score, pairs, shared.search_options(args), len(pairs)):
         if args.json:
-            tokens = [{"token": label, "log_prob": log_prob} for label, log_prob in scored.tokens]
-            print(json_line({"source": source, "target": target, **scored._asdict(), "tokens": tokens}))
+            tokens = [{"token": label, "log_prob": _finite(log_prob)} for label, log_prob in scored.tokens]
+            totals = {"log_prob": _finite(scored.log_prob), "score": _finite(scored.score)}
+            print(json_line({"source": source, "target": target, **totals, "tokens": tokens}))
         else:
             fields = [f"{printable(label)} {log_prob:.4f}" for label, log_prob in scored.tokens]
             print(f"{scored.log_prob:.4f}", f"{scored.score:.4f}", *fields, sep="\t")
+
+
+def _finite(log_prob: float) -> float | None:
+    return None if log_prob == -math.inf else log_prob

@@ -36,6 +36,7 @@ DEFAULT_OUTPUT = {"name": "softmax"}
 GIVEN = {
     "encoder": ("embedding", "reverse_source", "feature_size", "new_self_attention"),
     "attention": ("query_size", "state_size"),
+    "normaliser": (),
     "decoder": ("embedding", "state_size", "attention", "new_attention", "new_self_attention", "new_output"),
     "output": ("embedding", "tie_embeddings", "feature_size", "vocab_size"),
 }

@@ -25,6 +25,8 @@ from seq2lab.models.encoders import Encoded
 from seq2lab.models.output import OutputLayer
 from seq2lab.settings import Depth, Rate, Width
 
+NEVER = -1e9  # stands for log 0, whose gradient would be no number
+
 
 @register("decoder", "hard")
 class HardDecoder(RecurrentDecoder):
@@ -68,10 +70,10 @@ class HardDecoder(RecurrentDecoder):
         return getattr(attention, "start", None) is Attention.start and not issubclass(attention, NoAttention)
 
     def start(self, encoded: Encoded) -> State:
-        """The carry holds p(a_t, y_t | y_<t) as [N,S,V]. The start token is at the first position."""
+        """The carry holds log p(a_t, y_t | y_<t) as [N,S,V]. The start token is at the first position."""
         memory, carry = super().start(encoded)
-        first = torch.arange(memory.mask.shape[1], device=memory.mask.device) == 0
-        joint = first[:, None].float().expand(len(memory.mask), -1, self.size)
+        later = torch.arange(memory.mask.shape[1], device=memory.mask.device) > 0
+        joint = (NEVER * later[:, None]).expand(len(memory.mask), -1, self.size)
         return State(memory, carry._replace(feed=self.dropout(encoded.summary), attention=joint))
 
     def step(self, from_token: Tensor, memory: Memory, carry: Carry) -> Step:
@@ -81,59 +83,50 @@ class HardDecoder(RecurrentDecoder):
     def forward(self, tokens: Tensor, state: State) -> tuple[Tensor, Tensor, State]:
         states, _, (memory, carry) = super().forward(tokens, state)
         queries = states.reshape(len(memory.mask), -1, states.shape[-1])  # [B,Q,H], each sentence's together
-        moves, emissions = (
-            part(queries, memory).flatten(0, 1).unflatten(0, tokens.shape)
-            for part in (self.transitions, self.emissions)
-        )
+        moves = self.transitions(queries, memory).flatten(0, 1).unflatten(0, tokens.shape)
+        emissions = self.emissions(queries, memory).flatten(0, 1).unflatten(0, tokens.shape)
         following = nn.functional.pad(tokens[:, 1:], (0, 1), value=EOS)  # a target ends with the end token
-        is_over = (tokens == EOS) | (tokens == PAD)
-        likelihoods = _at(emissions, following).clamp(min=TINY).masked_fill(is_over[..., None], 1)
+        written, is_over = _at(emissions, following), (tokens == EOS) | (tokens == PAD)
         assert carry.attention is not None
+        prior = forward_algorithm(_at(carry.attention, tokens[:, 0]), moves, written)
+        rest = backward_algorithm(moves, written.masked_fill(is_over[..., None], 0))
         with torch.autocast(tokens.device.type, enabled=False):
-            prior = forward_algorithm(_at(carry.attention, tokens[:, 0]), moves, likelihoods)
-            posterior = _shares(prior * backward_algorithm(moves, likelihoods))
-            log_probs = (prior[:, :, None] @ emissions)[:, :, 0].clamp(min=TINY).log()
-        carry = carry._replace(attention=prior[:, -1, :, None] * emissions[:, -1].clamp(min=TINY))
-        return log_probs, posterior, State(memory, carry)
+            mixed = (prior.exp()[:, :, None] @ emissions.exp())[:, :, 0]
+        carry = carry._replace(attention=prior[:, -1, :, None] + emissions[:, -1])
+        return mixed.clamp(min=TINY).log(), (prior + rest).softmax(-1), State(memory, carry)
 
     def transitions(self, queries: Tensor, memory: Memory) -> Tensor:
-        """p(a_t = j | a_{t-1} = i), as [B,Q,S,S]."""
+        """log p(a_t = j | a_{t-1} = i), as [B,Q,S,S]."""
         _, weights, _ = self.attention(queries, memory, None)
         logits = weights.to(torch.promote_types(weights.dtype, torch.float32)).clamp(min=TINY).log()
         i = torch.arange(logits.shape[-1], device=logits.device)[:, None]
-        # From padding, which is never reached, any move will do.
-        allowed = memory.mask[:, None] & ((i <= i.T) | ~memory.mask[..., None] | (not self.monotonic))
-        return torch.where(allowed[:, None], logits[:, :, None], -torch.inf).softmax(-1)
+        allowed = memory.mask[:, None] & (i <= i.T) if self.monotonic else memory.mask[:, None]
+        return torch.where(allowed[:, None], logits[:, :, None], NEVER).log_softmax(-1)
 
     def emissions(self, queries: Tensor, memory: Memory) -> Tensor:
-        """p(y_t | a_t = j), as [B,Q,S,V]."""
-        features = torch.tanh(
-            self.W(self.dropout(queries))[:, :, None] + self.U(self.dropout(memory.states))[:, None]
-        )
-        return self.emit(features.flatten(1, 2), None, None).exp().unflatten(1, features.shape[1:3])
+        """log p(y_t | a_t = j), as [B,Q,S,V]."""
+        from_states, from_source = self.W(self.dropout(queries)), self.U(self.dropout(memory.states))
+        features = torch.tanh(from_states[:, :, None] + from_source[:, None])
+        return self.emit(features.flatten(1, 2), None, None).unflatten(1, features.shape[1:3])
 
 
-def forward_algorithm(alpha: Tensor, moves: Tensor, likelihoods: Tensor) -> Tensor:
-    """p(a_t | y_<t) as [N,T,S], from p(a_0, y_0), p(a_t | a_{t-1}) [N,T,S,S] and p(y_t | a_t) [N,T,S]."""
+def forward_algorithm(alpha: Tensor, moves: Tensor, written: Tensor) -> Tensor:
+    """log p(a_t | y_<t) as [N,T,S], from the logarithms of p(a_0, y_0), p(a_t | a_{t-1}) and p(y_t | a_t)."""
     priors = []
-    for move, likelihood in zip(moves.unbind(1), likelihoods.unbind(1), strict=True):
-        priors.append((_shares(alpha)[..., None] * move).sum(1))
-        alpha = priors[-1] * likelihood
+    for move, emission in zip(moves.unbind(1), written.unbind(1), strict=True):
+        priors.append((alpha.log_softmax(-1)[..., None] + move).logsumexp(1))
+        alpha = priors[-1] + emission
     return torch.stack(priors, 1)
 
 
-def backward_algorithm(moves: Tensor, likelihoods: Tensor) -> Tensor:
-    """p(y_t, y_{t+1}, ... | a_t) as [N,T,S], up to a factor for each t."""
-    betas = [_shares(likelihoods[:, -1])]
-    for move, likelihood in zip(moves.unbind(1)[:0:-1], likelihoods.unbind(1)[-2::-1], strict=True):
-        betas.append(_shares(likelihood * (move * betas[-1][:, None]).sum(-1)))
+def backward_algorithm(moves: Tensor, written: Tensor) -> Tensor:
+    """log p(y_t, y_{t+1}, ... | a_t), as [N,T,S]."""
+    betas = [written[:, -1]]
+    for move, emission in zip(moves.unbind(1)[:0:-1], written.unbind(1)[-2::-1], strict=True):
+        betas.append(emission + (move + betas[-1][:, None]).logsumexp(-1))
     return torch.stack(betas[::-1], 1)
 
 
 def _at(table: Tensor, tokens: Tensor) -> Tensor:
     """The entries [...,S] of `table` [...,S,V] at `tokens` [...]."""
     return table.gather(-1, tokens[..., None, None].expand(*table.shape[:-1], 1))[..., 0]
-
-
-def _shares(masses: Tensor) -> Tensor:
-    return masses / masses.sum(-1, keepdim=True).clamp(min=TINY**1.5)

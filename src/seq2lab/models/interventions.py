@@ -4,11 +4,15 @@ from collections import Counter, defaultdict
 from collections.abc import Callable, Collection, Iterator
 from contextlib import ExitStack, contextmanager
 from functools import partial
-from typing import Literal, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 import torch
 from torch import Tensor, nn
 
+from seq2lab.data.tokenizer import BOS
+from seq2lab.errors import UserError
+from seq2lab.models.attention import NoAttention
+from seq2lab.models.encoders import Encoded
 from seq2lab.models.normalisers import Normalising
 
 Kind = Literal["cross", "encoder", "decoder"]  # the attention to the source, and each half's self-attention
@@ -93,3 +97,27 @@ def weights_by_head(network: nn.Module, source: Tensor, target: Tensor) -> Tenso
     with recording(network) as record:
         _, weights = network(source, target)
     return None if weights is None else record.by_head(weights)
+
+
+@torch.no_grad()
+def require_normaliser(network: Any) -> None:
+    """Take a step of the decoder, and refuse a network in which model.normaliser would miss an attention."""
+    found = {
+        (kind, layer): each for kind, layer, each in attentions(network) if type(each) is not NoAttention
+    }
+    unreached = {site: each for site, each in found.items() if site[0] != "encoder"}
+    states = torch.zeros(1, 2, network.encoder.size)
+
+    def note(weights: Tensor, site: Site) -> Tensor:
+        unreached.pop((site.kind, site.layer), None)
+        return weights
+
+    with intervene(network.decoder, note):
+        state = network.decoder.start(Encoded(states, states[..., 0] == 0, states[:, 0]))
+        network.decoder(torch.tensor([[BOS]]), state)
+    if unreached or not found:
+        name = type([*unreached.values(), network.decoder][0]).__name__
+        raise UserError(
+            f"model.normaliser would not reach {name}. Choose an attention with weights, and in your own "
+            "`attend` get them from self.normalise(scores, allowed)."
+        )

@@ -7,7 +7,7 @@ from torch import Tensor, nn
 
 from seq2lab.core.registry import register
 
-LONGEST_SORTED = 512  # on a CPU, longer rows such as a vocabulary are sorted only in part
+FIRST_RANKED = 48
 
 
 @register("normaliser", "softmax")
@@ -23,9 +23,12 @@ class Sparsemax(nn.Module):
     """p_j = max(z_j - τ, 0), so low scores get exactly no weight (Martins and Astudillo 2016)."""
 
     def forward(self, scores: Tensor) -> Tensor:
-        z, ranked, k = _rank(scores)
-        thresholds = (ranked.cumsum(-1) - 1) / k
-        return (z - _true_threshold(thresholds, ranked)).relu().to(scores.dtype)
+        z = _lowered(scores)
+        return (z - threshold(z, self.thresholds)).relu().to(scores.dtype)
+
+    @staticmethod
+    def thresholds(ranked: Tensor, k: Tensor) -> Tensor:
+        return (ranked.cumsum(-1) - 1) / k
 
 
 @register("normaliser", "entmax15")
@@ -33,37 +36,38 @@ class Entmax15(nn.Module):
     """p_j = max(z_j / 2 - τ, 0)², which lies between softmax and sparsemax (Peters et al. 2019)."""
 
     def forward(self, scores: Tensor) -> Tensor:
-        z, ranked, k = _rank(scores / 2)
+        z = _lowered(scores) / 2
+        return (z - threshold(z, self.thresholds)).relu().square().to(scores.dtype)
+
+    @staticmethod
+    def thresholds(ranked: Tensor, k: Tensor) -> Tensor:
         mean = ranked.cumsum(-1) / k
         variance = ranked.square().cumsum(-1) / k - mean.square()
-        thresholds = mean - (1 / k - variance).clamp(min=1e-12).sqrt()
-        return (z - _true_threshold(thresholds, ranked)).relu().square().to(scores.dtype)
+        return mean - (1 / k - variance).clamp(min=1e-12).sqrt()
 
 
-def _rank(scores: Tensor) -> tuple[Tensor, Tensor, Tensor]:
-    """The scores less their greatest; the same from the greatest down; and their ranks k = 1, 2, ...
+def threshold(z: Tensor, thresholds: Callable[[Tensor, Tensor], Tensor], first: int = FIRST_RANKED) -> Tensor:
+    """τ for each row of `z`. `thresholds(ranked, k)` says what τ would be if just the k greatest got weight.
 
-    No weight exceeds 1, so a score that is 1 below the greatest gets none, however low it is.
+    The true one is the last that lies below its score. A CPU ranks only the `first` scores of a long row,
+    and more where all of those get weight.
     """
+    in_part = z.is_cpu and z.shape[-1] > 8 * first
+    ranked = z.topk(first if in_part else z.shape[-1]).values
+    greatest = ranked[..., :1].detach()
+    ranked = (ranked - greatest).clamp(min=-2)  # no weight exceeds 1, so such scores get none in any case
+    choices = thresholds(ranked, torch.arange(1, ranked.shape[-1] + 1, device=z.device))
+    count = (choices < ranked).sum(-1, keepdim=True)
+    found = greatest + choices.gather(-1, count.clamp(min=1) - 1)
+    if in_part and (full := count[..., 0] == first).any():
+        found[full] = threshold(z[full], thresholds, 4 * first)
+    return found
+
+
+def _lowered(scores: Tensor) -> Tensor:
+    """The scores less their greatest, in at least float32."""
     z = scores.to(torch.promote_types(scores.dtype, torch.float32))
-    z = (z - z.detach().amax(-1, keepdim=True)).clamp(min=-2)
-    ranked = candidates(z, margin=1)
-    return z, ranked, torch.arange(1, ranked.shape[-1] + 1, device=z.device, dtype=z.dtype)
-
-
-def candidates(scores: Tensor, margin: float) -> Tensor:
-    """The scores from the greatest down; at least those that are within `margin` of it."""
-    count = scores.shape[-1]
-    if scores.is_cpu and count > LONGEST_SORTED:
-        count = max(
-            1, int((scores > scores.detach().amax(-1, keepdim=True) - margin).count_nonzero(-1).max())
-        )
-    return scores.topk(count).values
-
-
-def _true_threshold(thresholds: Tensor, ranked: Tensor) -> Tensor:
-    """The k-th of `thresholds` is τ if just k scores get weight. The true one is the last below its score."""
-    return thresholds.gather(-1, (thresholds < ranked).sum(-1, keepdim=True).clamp(min=1) - 1)
+    return z - z.detach().amax(-1, keepdim=True)
 
 
 class Normalising(nn.Module):

@@ -5,7 +5,7 @@ from torch import Tensor
 
 from seq2lab.core.registry import register
 from seq2lab.data.tokenizer import PAD
-from seq2lab.models.normalisers import Entmax15, candidates
+from seq2lab.models.normalisers import Entmax15, threshold
 from seq2lab.models.output import SoftmaxOutput
 
 
@@ -29,12 +29,13 @@ class EntmaxOutput(SoftmaxOutput):
         H(p) = 4/3 (1 - Σ p^1.5) is Tsallis's entropy. The gradient is p - onehot, as a softmax's is.
         Smoothing mixes the mean of z into z[token] (Peters and Martins 2021).
         """
-        z, real = self.logits(features), target != PAD
-        top = candidates(z, margin=2)
-        p = Entmax15()(top.detach())  # p maximises pᵀz + H(p), so no gradient flows through it
-        best = (p * top).sum(-1) + 4 / 3 * (1 - (p * p.sqrt()).sum(-1))
-        own = ((best - z.gather(-1, target[..., None])[..., 0]) * real).sum()
-        uniform = ((best - z.mean(-1)) * real).sum() if smoothing else 0
+        real = target != PAD
+        half = self.logits(features) / 2
+        tau = threshold(half.detach(), Entmax15.thresholds)
+        # pᵀz + H(p) in terms of τ. It is stationary in τ, which therefore needs no gradient.
+        best = 2 * tau[..., 0] + 2 / 3 * ((half - tau).relu() ** 3).sum(-1) + 4 / 3
+        own = ((best - 2 * half.gather(-1, target[..., None])[..., 0]) * real).sum()
+        uniform = ((best - 2 * half.mean(-1)) * real).sum() if smoothing else 0
         return (1 - smoothing) * own + smoothing * uniform, own.detach()
 
     def logits(self, features: Tensor) -> Tensor:

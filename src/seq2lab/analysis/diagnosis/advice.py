@@ -135,6 +135,8 @@ def _on_the_evidence(diagnosis: Diagnosis) -> Iterator[str]:
                 f"{option} {diagnosis[name]} forbids {unscored[name]} of the {len(sentences)} references, so "
                 f"missing them is no search error. {option} 0 shows what the constraint gains or costs."
             )
+    if count := unscored["sparse_output"]:
+        yield f"The sparse outputs give no probability to {count} of the {len(sentences)} references."
     if beyond := unscored[None]:
         yield (
             f"No search could write {beyond} of the references: they pass the length limit, or have words "

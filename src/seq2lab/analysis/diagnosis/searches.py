@@ -82,7 +82,10 @@ class Searches:
                 score = log_prob / divisor(len(forced), scoring.length_penalty)
                 token = tokenizer.labels([*encoded[index], EOS])[step - 1] if step else None
                 before = tokenizer.decode([encoded[index][: step - 1]])[0] if step else None
-                followed.append(Followed(references[index], log_prob, score, step, token, before))
+                if log_prob == -torch.inf:
+                    followed.append(Followed(references[index], forbidden_by="sparse_output"))
+                else:
+                    followed.append(Followed(references[index], log_prob, score, step, token, before))
             return followed
 
         found, _ = self._run("references", search, width, writable)

@@ -14,6 +14,7 @@ TOLERANCE = 1e-4
 _OUT_OF_REACH = {
     "min_length": "The reference is shorter than the search's minimum length.",
     "no_repeat_ngram": "The reference repeats an n-gram, which the search forbids.",
+    "sparse_output": "The model gives the reference no probability.",
     None: "The reference is too long, or has words that the model cannot write.",
 }
 
