@@ -299,7 +299,6 @@ def test_extras_and_words_are_never_frozen_in_a_graph(graph_device, tmp_path, ca
 
     monkeypatch.setattr(SoftmaxOutput, "loss_terms", loss_terms, raising=False)
     for extras, cause in (([], "makes a tensor"), (["data.extras.a=1"], "reads data.extras")):
-        run = train(
-            tmp_path / cause[:4], *extras, "trainer.cuda_graphs=true", f"trainer.accelerator={graph_device.type}"
-        )
+        graphs = "trainer.cuda_graphs=true", f"trainer.accelerator={graph_device.type}"
+        run = train(tmp_path / cause[:4], *extras, *graphs)
         assert "graphs" not in result(run)["fast_paths"] and cause in capsys.readouterr().err
