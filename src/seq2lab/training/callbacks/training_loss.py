@@ -18,8 +18,9 @@ from seq2lab.training.distributed import gather
 log = logging.getLogger(__name__)
 
 
-def perplexity(nll: float) -> float:
-    return math.exp(min(nll, 100))
+def perplexity(module: Any, nll: float) -> dict[str, float]:
+    """A sparse output layer has none, as it may give a reference no probability."""
+    return {} if module.network.output.is_sparse else {"perplexity": math.exp(min(nll, 100))}
 
 
 class TrainingLoss(Callback):
@@ -47,7 +48,7 @@ class TrainingLoss(Callback):
             self._read()
             means = {name: total / self.tokens for name, total in self.sums.items()}
             self.sums, self.tokens = {}, 0
-            means["perplexity"] = perplexity(means.pop("nll"))
+            means |= perplexity(module, means.pop("nll"))
             means |= {"learning_rate": self._learning_rate, "gradient_norm": module.gradient_norm}
             module.log_dict({f"train/{name}": value for name, value in means.items()})
 
