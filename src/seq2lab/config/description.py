@@ -128,9 +128,7 @@ def _differences(wanted: dict[str, Any], composed: dict[str, Any]) -> list[str]:
             if key.startswith(("callbacks.", "scheduler.")) or value not in (None, unlisted.get(key)):
                 lines.append(f"++{_override(key, value)}")
         # As they are typed, since trainer.val_check_interval=1.0 is an epoch, and 1 is a step.
-        elif as_typed(value) != as_typed(now[key]) and not (
-            key in LANGUAGES and (value, now[key]) == ("", None)
-        ):
+        elif as_typed(value) != as_typed(now[key]) and (key not in LANGUAGES or value or now[key]):
             lines.append(_override(key, value))
     return lines
 

@@ -1,6 +1,7 @@
 """One run as the command line asks for it, in plain values: a new one, or one that resumes."""
 
 import logging
+import re
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -29,13 +30,7 @@ _ADJUSTABLE = (
     *("trainer.", "optimizer.", "scheduler.", "callbacks.", "logger.", "data."),
     *("validation.samples", "validation.maps", "search.max_length", "plugins"),
 )
-_FIXED = (
-    "optimizer.name",
-    "optimizer._target_",
-    "scheduler.name",
-    "scheduler._target_",
-    "data.source_prefix",
-)
+_FIXED = re.compile(r"(optimizer|scheduler)\.(name|_target_)|data\.source_prefix")
 
 
 @dataclass(frozen=True)
@@ -180,7 +175,7 @@ def _changes(line: CommandLine, folder: RunFolder) -> list[str]:
 
 def _refuse_another_run(before: dict[str, Any], after: dict[str, Any], path: Path) -> None:
     for key in before | after:
-        if before.get(key) != after.get(key) and (key in _FIXED or not key.startswith(_ADJUSTABLE)):
+        if before.get(key) != after.get(key) and (_FIXED.fullmatch(key) or not key.startswith(_ADJUSTABLE)):
             raise UserError(
                 f"A resumed run keeps its {key.removesuffix('.name')}, which is {before.get(key)}. "
                 f"Leave that out, or start a new run from its model with init_from={path}"

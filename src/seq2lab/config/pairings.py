@@ -85,17 +85,14 @@ def with_links(corpus: Corpus) -> Corpus:
 
 def check_pretrained(config: dict[str, Any]) -> None:
     """Refuse what only a pretrained model can use, or what it cannot."""
-    settings = flatten(config)
-    if "pretrained" in config["model"] and config["init_from"]:
-        for key in _FROM_SCRATCH_ONLY:
-            if settings.get(key):
-                raise UserError(f"{key} cannot apply to a pretrained model. Leave it out.")
-        return
-    given = {"data.source_prefix": settings.get("data.source_prefix") is not None}
-    given |= {"model.pretrained": "pretrained" in config["model"]}
-    given |= {"tokenizer.name=pretrained": settings["tokenizer.name"] == "pretrained"}
-    for key in filter(given.get, given):
-        raise UserError(f"{key} goes with a pretrained model. Add init_from=hf:NAME, or leave it out.")
+    is_pretrained = "pretrained" in config["model"] and config["init_from"]
+    for key, value in flatten(config).items():
+        if is_pretrained and key in _FROM_SCRATCH_ONLY and value:
+            raise UserError(f"{key} cannot apply to a pretrained model. Leave it out.")
+        if not is_pretrained and key in ("data.source_prefix", "model.pretrained.name") and value is not None:
+            raise UserError(f"{key} goes with a pretrained model. Add init_from=hf:NAME, or leave it out.")
+    if not is_pretrained and config["tokenizer"]["name"] == "pretrained":
+        raise UserError("A pretrained tokenizer comes with its model. Add init_from=hf:NAME.")
 
 
 def check_tags(corpus: Corpus, tokenizer: TokenizerSettings) -> None:

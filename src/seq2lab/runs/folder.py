@@ -161,9 +161,7 @@ class RunFolder:
             return False
         text = self.metrics.read_text(encoding="utf-8", errors="replace") if self.metrics.exists() else ""
         rows = csv.DictReader(text.replace("\0", "").splitlines())  # a power cut can leave zeros
-        return (
-            self.is_finished or sum(bool(row.get("val/loss")) for row in rows if row.get("step") != "0") > 1
-        )
+        return self.is_finished or sum(row.get("step") != "0" for row in rows if row.get("val/loss")) > 1
 
     def rewind(self, step: int) -> None:
         """Remove what the run wrote after `step`, and is about to write again."""

@@ -39,7 +39,7 @@ def validate_jobs(jobs: list[SweepJob], shape: Callable[[RunPlan], tuple[int, in
                 check_plan(plan, job.folder)
             key = repr((plan.corpus, plan.tokenizer, plan.init_from))
             corpus_hash, lengths = corpora[key] = corpora.get(key) or _corpus(plan)
-            steps = Schedule.create(plan.trainer, lengths, bool(plan.pretrained)).total_steps
+            steps = Schedule.create(plan.trainer, lengths, plan.pretrained).total_steps
             identity = Identity.of(plan.config, corpus_hash)
             checked.append(replace(job, config=plan.config, identity=identity, steps=steps))
         except UserError as error:

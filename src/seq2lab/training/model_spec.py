@@ -28,9 +28,7 @@ def model_spec(plan: RunPlan, corpus: Prepared, reader: Reader, begun: Spec | No
     ratio = float(corpus.train_target.lengths.sum() / max(1, corpus.train_source.lengths.sum()))
     length_factor = min(100.0, round(2 * max(1.0, ratio), 2))
     limits = plan.corpus.max_source_tokens, corpus.source_tokenizer and corpus.source_tokenizer.max_tokens
-    source = SourceSpec(
-        plan.corpus.source_kind, min(filter(None, limits), default=None), plan.corpus.has_tags
-    )
+    source = SourceSpec(plan.task.source, min(filter(None, limits), default=None), plan.corpus.has_tags)
     if isinstance(reader, Backbone) and (encoder := pretrained_encoder(plan)):
         size = reader.feature_size(encoder.picture_size)
         source = replace(source, backbone=reader.digest, feature_size=size)

@@ -21,11 +21,10 @@ class Schedule:
     validate_every: int
 
     @classmethod
-    def create(
-        cls, trainer: TrainerSettings, target_lengths: Indices, pretrained: bool = False
-    ) -> "Schedule":
-        pairs, flags = len(target_lengths), trainer.flags
-        epoch = len(trainer.step_size.starts(target_lengths))
+    def create(cls, trainer: TrainerSettings, lengths: Indices, family: str | None = None) -> "Schedule":
+        """For training targets of these `lengths`. `family` is that of a pretrained model."""
+        pairs, flags = len(lengths), trainer.flags
+        epoch = len(trainer.step_size.starts(lengths))
         if limit := flags.get("overfit_batches") or flags.get("limit_train_batches"):
             # As in Lightning, a float is a share of the epoch and an integer is a number of batches.
             steps = limit * epoch if isinstance(limit, float) else limit / trainer.accumulate_grad_batches
@@ -35,7 +34,7 @@ class Schedule:
         if trainer.max_steps and trainer.max_steps > 0:
             total = trainer.max_steps
         else:
-            total = math.ceil(epoch * (trainer.max_epochs or suitable_epochs(pairs, pretrained)))
+            total = math.ceil(epoch * (trainer.max_epochs or suitable_epochs(pairs, bool(family))))
         interval = trainer.val_check_interval
         if epochs := flags.get("check_val_every_n_epoch"):
             interval = epochs * epoch

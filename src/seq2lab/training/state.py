@@ -102,7 +102,7 @@ def _untrained(
     if plan.init_from:
         corpus = with_parent_notes(corpus, plan, inherited)
         refuse_beyond_positions(corpus, plan)
-    schedule = Schedule.create(plan.trainer, corpus.train_target.lengths, bool(plan.pretrained))
+    schedule = Schedule.create(plan.trainer, corpus.train_target.lengths, plan.pretrained)
     reader = corpus.source_tokenizer or reader
     spec = model_spec(plan, corpus, reader, begun)
     for seed in (random.seed, np.random.seed, torch.manual_seed):

@@ -100,16 +100,13 @@ def fit(trainer: Any, state: TrainState) -> tuple[dict[str, Any], dict[str, Tran
             "Training stopped before its first step, so there is nothing to test. "
             "Change what stopped it: a callback, or trainer.max_time."
         )
+    before = best.before
     return {
         "steps": steps,
         "epochs": steps / schedule.steps_per_epoch,
         "best_step": best.step,
         "valid_loss": best.loss,
-        **(
-            {"valid_before": best.before, "gain": best.score - best.before[best.metric]}
-            if best.before
-            else {}
-        ),
+        **({"valid_before": before, "gain": best.score - before[best.metric]} if before else {}),
         "validated_on": len(state.validated) if len(state.validated) < len(state.corpus.valid) else None,
         "train_seconds": throughput.seconds,
         "train_tokens": throughput.tokens,
