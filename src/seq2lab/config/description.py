@@ -84,6 +84,8 @@ def overrides_for(config: dict[str, Any], typed: list[str] | None = None) -> lis
     """Those that were `typed`, if they give `config` today. Or else its options, and each setting that
     differs from their defaults or would follow another."""
     wanted = {key: value for key, value in _by_key(config).items() if not key.startswith(_NOT_THE_EXPERIMENT)}
+    if wanted.get("loss.alignment") and wanted.get("data.extras.links") == "grammar":
+        del wanted["data.extras.links"]  # the one implies the other
     last, implied = [], tuning_defaults(config["model"])
     if config.get("init_from"):  # that model brings the architecture, the tokenizers and its own dropouts
         inherited = [key for key in wanted if key.startswith(("model", "tokenizer"))]

@@ -15,6 +15,7 @@ from lightning.pytorch.loggers import Logger
 from seq2lab.config.hydra_errors import unknown_setting
 from seq2lab.config.schema import TRAINER_KEYS, RunPlan, TrainerSettings
 from seq2lab.errors import UserError, suggest
+from seq2lab.models.interventions import require_normaliser
 from seq2lab.runs.folder import RunFolder
 from seq2lab.training.checkpoints import refuse_unless_plain
 from seq2lab.training.module import Seq2SeqModule
@@ -68,6 +69,10 @@ def torch_flags_for_training() -> Iterator[None]:
 def check_plan(plan: RunPlan, folder: RunFolder) -> None:
     """Build all that the user chose, so that a mistake shows before any data is read."""
     network = plan.trial_network
+    if network.output.is_sparse and plan.loss.consistency:
+        raise UserError("loss.consistency is infinite where sparse outputs differ. Set it to 0.")
+    if "normaliser" in plan.network and not plan.pretrained:
+        require_normaliser(network)
     if flags := chosen_flags(plan.trainer, Schedule(1, 1, 1)):  # only Lightning knows which values it takes
         alone = {"accelerator": "cpu", "logger": False, "plugins": [LightningEnvironment()]}
         call(Trainer, alone | flags, "trainer")

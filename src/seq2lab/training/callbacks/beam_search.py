@@ -4,6 +4,7 @@ from collections.abc import Iterable, Sequence
 from functools import cached_property
 from typing import Any
 
+import torch
 from lightning import Callback, LightningModule, Trainer
 from tqdm import tqdm
 
@@ -11,6 +12,7 @@ from seq2lab.data.kinds import Task
 from seq2lab.data.notices import Notices
 from seq2lab.data.pairs import Pair
 from seq2lab.inference.translator import Translation, Translator
+from seq2lab.search.batches import in_batches
 from seq2lab.training.callbacks.training_loss import perplexity
 from seq2lab.training.data import ValidationBatch
 from seq2lab.training.distributed import gather, rank, world_size
@@ -58,7 +60,7 @@ class BeamSearchValidation(Callback):
         found = scorer.scores([self.by_source[pair.source].text for pair in pairs])
         self.summary = scorer.summary(found)
         loss = float(trainer.callback_metrics["val/loss"])
-        scores = {"perplexity": perplexity(loss)} | {name: found[name] for name in scorer.metrics}
+        scores = perplexity(module, loss) | {name: found[name] for name in scorer.metrics}
         module.log_dict({f"val/{name}": score for name, score in scores.items()})
         if len(pairs) < len(self.all_pairs):
             module.log("val/share_of_set", len(pairs) / len(self.all_pairs))
@@ -80,12 +82,20 @@ def translate_all(translator: Translator, pairs: Iterable[Pair], whole_lines: bo
     return {source: shares[index % ranks][index // ranks] for index, source in enumerate(distinct)}
 
 
+@torch.inference_mode()
 def mean_loss(translator: Translator, pairs: Sequence[Pair]) -> float:
-    """The negative log-likelihood of a reference token, as val/loss."""
-    own = pairs[rank() :: world_size()]
-    scored = translator.score([pair.source for pair in own], [pair.target for pair in own], notices=Notices())
-    sums = gather((sum(each.log_prob for each in scored), sum(len(each.tokens) for each in scored)))
-    return -sum(log_prob for log_prob, _ in sums) / sum(tokens for _, tokens in sums)
+    """The loss of a reference token, as val/loss."""
+    own, model = pairs[rank() :: world_size()], translator.model
+    sources = translator.encode(pair.source for pair in own)
+    targets = model.target_tokenizer.encode([model.target_tokenizer.normalise(pair.target) for pair in own])
+
+    def shares(rows: list[int]) -> list[float]:
+        batch = translator.collate([sources[i] for i in rows]), translator.tensor([targets[i] for i in rows])
+        return [float(model.network.loss(*batch).nll) / len(rows)] * len(rows)
+
+    lengths = {i: max(model.source.cost(row), len(targets[i])) for i, row in enumerate(sources)}
+    sums = gather((sum(in_batches(shares, lengths, 32).values()), sum(len(row) + 1 for row in targets)))
+    return sum(nll for nll, _ in sums) / sum(tokens for _, tokens in sums)
 
 
 def spread_by_length(pairs: Sequence[Pair], count: int, task: Task) -> list[int]:

@@ -90,10 +90,11 @@ class ValidationReport(Callback):
             return
         search, schedule, step = self.best.search, self.schedule, trainer.global_step
         scores, seen, size = search.scores, len(search.indices), len(search.all_pairs)
+        fit = "perplexity" if "perplexity" in scores else "loss"
         log.info(
             f"Step {step:,} of {schedule.total_steps:,} (epoch {step / schedule.steps_per_epoch:.1f}): "
             + ("synthetic validation" if search.model.spec.synthetic else "validation")
-            + f" {search.summary}, perplexity {scores['perplexity']:.2f}"
+            + f" {search.summary}, {fit} {scores[fit]:.2f}"
             + (f" on {seen:,} of {size:,} lines" if seen < size else "")
             + (" (best)" if self.best.step == step > 0 else "")
         )
