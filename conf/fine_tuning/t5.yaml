@@ -4,4 +4,4 @@ defaults:
   - pretrained
 
 optimizer:
-  lr: 5.0e-4
+  lr: 2.0e-4

@@ -169,7 +169,7 @@ def test_defaults_give_way_to_an_experiment_and_describe_repeats_the_run(argumen
     usual = seq2lab.train(*given, f"hydra.run.dir={tmp_path / 'usual'}").folder
     own = [f"--config-dir={tmp_path}", "experiment=mine", "data.source_prefix="]
     run = seq2lab.train(*given, *own, f"hydra.run.dir={tmp_path / 'own'}").folder
-    assert [config(each)["optimizer"]["lr"] for each in (usual, run)] == [0.0005, 0.002]
+    assert [config(each)["optimizer"]["lr"] for each in (usual, run)] == [0.0002, 0.002]
     assert [load_model(each).network.pretrained.config.dropout_rate for each in (usual, run)] == [0.1, 0.2]
     capsys.readouterr()
     main(["describe", str(run)])
