@@ -156,7 +156,8 @@ def test_a_pretrained_models_prefix_is_never_erased(tmp_path):
     )
     found = probe(translator, ENGLISH, layer=1, head=2)
     assert found["map_label"] == "layer 1, head 2" and "gradient" in found["figures"]
-    assert sum("switching off" in each["label"] for each in found["figures"].values()) == 6
+    losses = [each["value"] for each in found["figures"].values() if "switching off" in each["label"]]
+    assert len(losses) == 6 and losses == sorted(losses, reverse=True)  # all four lines were ranked on
     source, *others = (translator.collate(translator.encode([text])) for text in ENGLISH)
     case, lead = (
         Forced(translator.model, source, None, source.shape[1]),
@@ -228,17 +229,13 @@ def test_a_cell_is_erased_alone_and_stands_for_its_neighbours(kind):
     assert case.gradient_times_input([0]).count_nonzero() == 36
 
 
-def test_a_head_is_switched_off_and_ranked_as_if_its_output_were_scaled():
-    net = network("transformer", "multihead", "transformer", layers=2).double()
+def test_switching_off_a_head_is_cutting_its_output():
+    net = network("transformer", "multihead", "transformer", layers=2)
     case = forced(net, None)
     unchanged, without = case.changed(["nothing", ("cross", 1, 2)], None)[:, :1]
-    gradients, before = case.head_gradients(), case.predict(case.source)[0]
-    assert len(gradients) == 5 * 4 and unchanged.allclose(before)
-    columns = net.decoder.layers[1].attention.W_o.weight.data[:, 4:6]
-    columns *= 1 + 1e-6
-    slope = (case.predict(case.source)[0] - before).sum().item() / 1e-6
-    assert gradients["cross", 1, 2] == pytest.approx(abs(slope), rel=1e-3)
-    columns *= 0
+    assert len(set(case.heads())) == 5 * 4 and not unchanged.allclose(without)
+    torch.testing.assert_close(unchanged, case.predict(case.source)[0])
+    net.decoder.layers[1].attention.W_o.weight.data[:, 4:6] = 0
     torch.testing.assert_close(without, case.predict(case.source)[0])
 
 
@@ -267,6 +264,7 @@ def test_replaced_weights_keep_to_the_allowed_positions():
         {"attention": {"name": "local", "hidden_size": 8, "window": 1}},
     ],
 )
+@torch.no_grad()
 def test_every_figure_is_finite_for_other_models(parts, translator):
     torch.manual_seed(0)
     spec = {"encoder": {"name": "bilstm", "hidden_size": 8}, "attention": {"name": "general"}}

@@ -4,7 +4,7 @@ import os
 import pytest
 from sacrebleu.metrics import BLEU
 
-from seq2lab.cli import diagnose
+from seq2lab.cli import diagnose, findings
 from seq2lab.cli.main import main
 from seq2lab.inference.translator import Translator
 
@@ -74,7 +74,7 @@ def test_the_report_survives_a_page_that_cannot_be_written(command, tmp_path, ca
     def fill_the_disk(path, content):
         raise OSError(28, "No space left on device", str(path))
 
-    monkeypatch.setattr(diagnose, "write_atomically", fill_the_disk)
+    monkeypatch.setattr(findings, "write_atomically", fill_the_disk)
     with pytest.raises(SystemExit, match="No space left"):
         main([*command, "--budget=5", f"--html={tmp_path / 'page.html'}"])
     assert "Advice" in capsys.readouterr().out

@@ -13,6 +13,7 @@ WRITERS = [
     "explain run --input=input --html",
     "explain --demo --html",
     "diagnose run --input=input --reference=input --html",
+    "probe run --input=input --html",
     *(f"compare run --{option}" for option in ("html", "csv", "markdown", "latex")),
 ]
 

@@ -588,3 +588,12 @@ def test_the_grid_chooses_the_map_and_the_choice_outlasts_typing(live, tmp_path)
             found.weights.ravel(), abs=1e-3
         )
         assert page.text_content("#map .which") == f" · {found.choice}"
+
+
+def test_the_probe_page_shows_its_record_and_keeps_text_as_text(tiny_run, tmp_path, visit, capsys):
+    (lines := tmp_path / "<b>lines").write_text(f"{SENTENCES[0]}\n<img src=x>\n", encoding="utf-8")
+    main(["probe", str(tiny_run), f"--input={lines}", "--json", f"--html={tmp_path / 'probe.html'}"])
+    found, page = json.loads(capsys.readouterr().out), visit(tmp_path / "probe.html")
+    assert page.inner_text("#verdict") == found["verdict"] and "<b>lines" in page.inner_text("header")
+    assert f"{found['figures']['faithfulness']['value']:.1%}".lstrip("-") in page.inner_text("tr.chosen")
+    assert page.locator("article").count() == 2 and "<img src=x>" in page.inner_text("#sentences")

@@ -8,7 +8,7 @@ import torch
 from numpy.random import Generator
 from torch import Tensor, nn
 
-from seq2lab.accelerate import weights_reused
+from seq2lab.accelerate.reuse import nothing_reused, weights_reused
 from seq2lab.data.tokenizer import Tokenizer
 from seq2lab.inference.model import Model
 from seq2lab.models.interventions import Site, intervene
@@ -72,6 +72,7 @@ class Forced(NamedTuple):
 
         return self._in_batches(force, range(len(changes)))
 
+    @torch.enable_grad()
     def gradient_times_input(self, steps: Sequence[int]) -> Tensor:
         """[steps,S]: |x_j · ∂ log p(y_t) / ∂x_j|, where x_j is a token's embedding or a cell's input."""
 
@@ -83,7 +84,7 @@ class Forced(NamedTuple):
             def scale(_: nn.Module, tokens: Any, x: Tensor) -> Tensor:
                 return x * unused.pop()[..., None] if unused and x.shape[:2] == sources.shape else x
 
-            with weights_reused(), ExitStack() as stack:
+            with nothing_reused(), weights_reused(), ExitStack() as stack:
                 for module in self.model.network.encoder.modules():
                     if isinstance(module, nn.Embedding):
                         stack.enter_context(module.register_forward_hook(scale))
@@ -92,19 +93,17 @@ class Forced(NamedTuple):
 
         return self._in_batches(differentiate, steps)[:, :-1].abs()
 
-    def head_gradients(self) -> dict[Head, float]:
-        """|∂ log p(y) / ∂g| for a gate g = 1 on each head's weights (Michel et al. 2019)."""
-        gates: dict[Head, Tensor] = {}
+    def heads(self) -> list[Head]:
+        """Those whose weights can be changed, which an attention with a softmax of its own does not allow."""
+        counts = {}
 
-        def gate(weights: Tensor, site: Site) -> Tensor:
-            heads = [(site.kind, site.layer, number) for number in range(weights.shape[1])]
-            own = [gates.setdefault(head, weights.new_ones(1, 1, requires_grad=True)) for head in heads]
-            return weights * torch.stack(own)
+        def note(weights: Tensor, site: Site) -> Tensor:
+            counts[site.kind, site.layer] = weights.shape[1]
+            return weights
 
-        with weights_reused(), intervene(self.model.network, gate):
-            own, _ = self.predict(self.source)
-        gradients = torch.autograd.grad(own.sum(), [*gates.values()]) if gates else ()
-        return {head: float(each.abs()) for head, each in zip(gates, gradients, strict=True)}
+        with intervene(self.model.network, note):
+            self.predict(self.source)
+        return [(*site, number) for site, count in counts.items() for number in range(count)]
 
     def _positions(self) -> Tensor:
         """The position to which each number of the source belongs. A whole picture's features have -1."""

@@ -25,7 +25,7 @@ Record = dict[str, Any]
 
 FORMAT = 1
 DONORS, GRADIENTS = 16, 4  # for each source: others that give substitutes, and steps that get a gradient
-RANKED_ON, HEADS_OFF = 10, 6
+RANKING_PASSES, HEADS_SHOWN = 400, 6
 FIGURES = {  # the unit and the label of each
     "erase_heaviest": ("nats", "Loss from erasing the {} with the most weight"),
     "erase_random": ("nats", "Loss from erasing a random other {}"),
@@ -42,11 +42,13 @@ FEWEST, FAITHFUL, PARTLY, MOVING, STAYING = 20, 2 / 3, 1 / 3, 0.15, 0.9
 RULES = (
     f"Attention is faithful if the 95% intervals put faithfulness above {FAITHFUL:.0%}, the weight that "
     f"moves above {MOVING:.0%}, and the tokens that stay under uniform weights below {STAYING:.0%}. If one "
-    f"lies on the other side it is unfaithful, except that a faithfulness of {PARTLY:.0%} is partly faithful."
+    f"lies on the other side it is unfaithful, except that a faithfulness of {PARTLY:.0%} or more is partly "
+    f"faithful. A verdict needs {FEWEST} different sources."
 )
 
 
-@torch.enable_grad()
+@torch.no_grad()
+@weights_reused()
 @torch.backends.cudnn.flags(enabled=False)  # cuDNN's recurrent layers have gradients only in training
 def probe(translator: Translator, texts: Iterable[str], **which: Any) -> Record:
     """Question the map that `attention_map` shows, on the model's own outputs. `which` chooses another."""
@@ -64,30 +66,30 @@ def probe(translator: Translator, texts: Iterable[str], **which: Any) -> Record:
     bar = partial(tqdm, total=len(items), unit=" lines", mininterval=1, delay=1)
     with bar(desc="searching") as searching:
         found = translator.search(items, split_sentences=False, progress=searching.update, notices=Notices())
-    cases, maps, ranking = [], [], Counter[Head]()
+    cases, maps = [], []
     for item, [output] in bar(zip(items, found, strict=True), desc="mapping"):
-        with weights_reused():
-            maps.append(translator.attention_map(item, output.tokens, **first.choice._asdict()))
+        maps.append(translator.attention_map(item, output.tokens, **first.choice._asdict()))
         source, target = translator.collate(translator.encode([item])), translator.tensor([output.tokens])
         cases.append(Forced(model, source, target, len(model.source.view(item))))
-        ranking.update(cases[-1].head_gradients() if len(cases) <= RANKED_ON else {})
-    # A lone head is all of its attention, which the replaced weights already test.
-    heads = [head for head, _ in ranking.most_common() if (*head[:2], 1) in ranking][
-        :HEADS_OFF
-    ]  # no lone one
-    ways = REPLACEMENTS if any(kind == "cross" for kind, *_ in ranking) else ()
+    heads, ranking = cases[0].heads(), Counter[Head]()
+    ways = REPLACEMENTS if any(kind == "cross" for kind, *_ in heads) else ()
+    heads = [head for head in heads if (*head[:2], 1) in heads]  # a lone one is the whole attention
+    sample = cases[: RANKING_PASSES // len(heads) + 1] if heads else []
+    for case in bar(sample, desc="ranking heads", total=None):
+        ranking.update(dict(zip(heads, (-case.changed(heads, random)[:, 0].sum(1)).tolist(), strict=True)))
+    changes = [*ways, *(head for head, _ in ranking.most_common(HEADS_SHOWN))]
 
     sums, sentences = [], []
     for item, shown, case in bar(zip(items, maps, cases, strict=True), desc="probing"):
         others = [cases[n].source for n in random.permutation(len(cases))[:DONORS] if cases[n] is not case]
-        tokens, own = _measure(case, shown, others or [case.source], [*ways, *heads], random)
+        tokens, own = _measure(case, shown, others or [case.source], changes, random)
         sums.append(own)
         sentences.append({"line": lines.index(item) + 1, "source": item, "tokens": tokens})
     figures = _figures(sums, part := "token" if task.reads_text else "cell")
     verdict, answer = judge(figures, len(items), task.source_noun, part)
     notes = [RULES, "A loss is the fall in log-probability of a token of the model's own output, in nats."]
     if heads:
-        notes.append(f"These heads have the greatest gradients on the first {RANKED_ON} lines.")
+        notes.append(f"Of {len(heads)} heads, these cost the most on the first {len(sample)} lines.")
     if not ways:
         notes.append("This attention has a softmax of its own, so its weights could not be replaced.")
     record = {"format": FORMAT, "verdict": verdict, "answer": answer, "figures": figures, "notes": notes}
@@ -102,9 +104,8 @@ def _measure(
     """What each output token rests on, and this source's numerator and denominator of each figure."""
     weights = torch.nn.functional.normalize(torch.from_numpy(shown.weights), p=1)  # local ones sum to less
     top, count, sums = weights.argmax(1), len(weights), {}
-    with torch.no_grad(), weights_reused():
-        (log_probs, likeliest), *changed = case.changed(["nothing", *changes], random)
-        losses = log_probs[:, None] - case.erased(others, random)  # [T,S]
+    (log_probs, likeliest), *changed = case.changed(["nothing", *changes], random)
+    losses = log_probs[:, None] - case.erased(others, random)  # [T,S]
     for change, (own, picked) in zip(changes, changed, strict=True):
         if isinstance(change, str):
             sums[change] = (picked == likeliest).sum(), count
@@ -117,10 +118,11 @@ def _measure(
     steps = random.permutation(count)[:GRADIENTS].tolist()
     peaks = case.gradient_times_input(steps).max(1)
     has_gradient = peaks.values > 0  # a sparse output that is certain has none
+    middles = [(row == row.max()).nonzero().median() for row in losses]  # of a span, or of neighbours
     tokens = [
-        {"token": token, "heaviest": shown.source[j], "matters_most": shown.source[row.argmax()]}
+        {"token": token, "heaviest": shown.source[j], "matters_most": shown.source[most]}
         | {"loss": float(row.max()), "missed": float(row.max() - row[j])}
-        for token, j, row in zip(shown.target, top, losses, strict=True)
+        for token, j, most, row in zip(shown.target, top, middles, losses, strict=True)
     ]
     return tokens, sums | {
         "erase_heaviest": (heaviest, count),

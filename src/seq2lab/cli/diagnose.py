@@ -29,7 +29,7 @@ EXAMPLES = 3
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
-    findings.add_arguments(parser)
+    findings.add_arguments(parser, shared.RUNS)
     add("--reference", type=Path, nargs="+", action="extend", required=True, metavar="F", help="of each")
     add("--metric", metavar="NAME", help="such as chrf or accuracy; default: the model's own")
     add("--tokenize", metavar="T", help="BLEU's tokenizer, such as zh or char; default: the model's")

@@ -16,9 +16,9 @@ from seq2lab.report.page import findings_page
 from seq2lab.runs.outputs import check_output
 
 
-def add_arguments(parser: argparse.ArgumentParser) -> None:
+def add_arguments(parser: argparse.ArgumentParser, run: Record) -> None:
     add = parser.add_argument
-    add("run", nargs="+", **shared.RUNS)
+    add("run", nargs="+", **run)
     add("--input", type=Path, required=True, metavar="F", help="a source a line")
     add("--html", type=Path, metavar="F", help="also write the findings as a page")
     add("--json", action="store_true", help="print all the findings as JSON")

@@ -16,7 +16,7 @@ from seq2lab.cli.align import add_map_arguments
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    findings.add_arguments(parser)
+    findings.add_arguments(parser, shared.RUN)
     add_map_arguments(parser)
     parser.add_argument("--device", **shared.DEVICE)
     shared.add_language_arguments(parser)
