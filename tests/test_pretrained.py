@@ -213,7 +213,7 @@ def test_another_normaliser_is_stored_where_transformers_does_not_look(pair_of, 
     save_model(model, tmp_path)
     sparse = Translator(load_model(tmp_path))
     assert (sparse.attention(ENGLISH[0], GERMAN[0], layer=1, head=1).weights == 0).any()
-    with pytest.raises(OSError, match="model.safetensors"):
+    with pytest.raises(OSError, match=r"model\.safetensors"):
         Theirs.open("bart", tmp_path)
 
 

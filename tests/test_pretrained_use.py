@@ -4,15 +4,17 @@ import json
 import shutil
 import socket
 import sys
-from functools import cache
+from functools import cache, partial
 
 import pytest
 import safetensors.torch
 import torch
 import transformers
 
+from interruptions import STORED
 from pretrained_models import ENGLISH, GERMAN, POSITIONS, tiny_folder
 from seq2lab import Translator
+from seq2lab.analysis.diagnosis import diagnose
 from seq2lab.cli.main import main
 from seq2lab.errors import UserError
 from seq2lab.inference.pretrained import find_pretrained
@@ -122,7 +124,8 @@ def test_what_lies_past_the_positions_is_named(folder_of, family, caplog):
     [row] = translator.encode([long])
     assert len(row) + 1 == POSITIONS
     assert translator.model.source.view(long)[-2:][family == "bart"] == "</s>"
-    for work in (translator.translate, lambda texts: translator.score(texts, GERMAN[:2])):
+    diagnosed = partial(diagnose, translator, references=GERMAN[:2], budget=1)
+    for work in (translator.translate, partial(translator.score, translations=GERMAN[:2]), diagnosed):
         caplog.clear()
         work(["A dog. A cat.", long])
         assert "only the start of 1 line (line 2)" in caplog.text
@@ -232,3 +235,10 @@ def test_the_server_takes_it(bart):
         status, answer = post(served.port, {"texts": ENGLISH})
     assert status == 200
     assert answer["translations"] == load(bart).translate(ENGLISH)
+
+
+def test_a_stored_model_translates_as_it_did():
+    expected = json.loads((STORED / "pretrained-5" / "translations.json").read_bytes())
+    found = Translator.load(STORED / "pretrained-5", "cpu").search(expected)
+    for [best], (text, log_prob) in zip(found, expected.values(), strict=True):
+        assert (best.text, best.log_prob) == (text, pytest.approx(log_prob, abs=1e-3))

@@ -3,6 +3,7 @@
 stored/format-1 is a run on stored/counting.tsv, which is synthetic, stopped at step 40 of 50.
 stored/format-2 is such a run with a model folder and a checkpoint of format 2.
 stored/format-3, format-4 and format-5 are such runs with model folders of those formats.
+stored/pretrained-5 is the model folder of a tiny T5, which test_pretrained_use.py opens.
 stored/result-1 is what the first run wrote when the same release finished it, less its weights.
 """
 

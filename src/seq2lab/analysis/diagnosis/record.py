@@ -19,6 +19,7 @@ from seq2lab.analysis.evaluation import model_scorer
 from seq2lab.analysis.lengths import by_length
 from seq2lab.analysis.mix_ups import mix_ups, warn_of_mismatches
 from seq2lab.data.lines import clean
+from seq2lab.data.notices import Notices
 from seq2lab.errors import UserError
 from seq2lab.inference.translator import Translation, Translator
 from seq2lab.metrics.base import Statistics
@@ -92,6 +93,8 @@ def diagnose(
     sources = source.normalise([example.source for example in given.values()])
     collate = _collating_once(translator) if spec.source.backbone else translator.collate
     searches = Searches(translator, source.read(sources), collate, options, batch_size, progress)
+    translator.note_truncated(searches.sources, notices := Notices(), given)
+    notices.report()
     with weights_reused():
         found, plain = searches.compare(sorted(widths), budget, plain_budget)
         outputs = [each.text for each in found[width].outputs]
