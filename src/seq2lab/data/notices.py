@@ -15,6 +15,10 @@ NEW_TAG = "There is a tag that the model has never seen in {lines}, so the outpu
 NEW_LETTER = NEW_TAG.replace("is a tag", "are letters or symbols")
 LOST = "A number or an address of the source is missing, or spelt out, in the translation of {lines}."
 LINE_BREAK = "A line break with no full stop has ended a sentence in {lines}. Join lines that are wrapped."
+NO_PROBABILITY = (
+    "The model gives no probability to what the constraints leave in {lines}. Such a token counts as a "
+    "log-probability of -10,000, and the output may be too short. Loosen the constraints."
+)
 NOT_SPLIT = (
     "The model translates one sentence at a time, but there are several in {lines}. Here a line is one unit, "
     "so a sentence may be lost or misjudged. Give each sentence a line of its own."

@@ -13,7 +13,7 @@ from torch import Tensor
 from seq2lab.accelerate import report_eager, weights_reused
 from seq2lab.data.languages import UNSPACED
 from seq2lab.data.missing_numbers import lost_in_translation
-from seq2lab.data.notices import CUT, LINE_BREAK, LOST, NOT_SPLIT, OUTPUT_CUT, Notices
+from seq2lab.data.notices import CUT, LINE_BREAK, LOST, NO_PROBABILITY, NOT_SPLIT, OUTPUT_CUT, Notices
 from seq2lab.data.sentences import join_sentences, split_sentences
 from seq2lab.data.tokenizer import UNK
 from seq2lab.errors import UserError
@@ -22,7 +22,7 @@ from seq2lab.search.batches import in_batches
 from seq2lab.search.combining import Combination, best_combinations, combinations_in_order
 from seq2lab.search.dispatch import run_search
 from seq2lab.search.options import BATCH_SIZE, OPTIONS, SAMPLING, Options, choose_options
-from seq2lab.search.scoring import Hypothesis, Scoring
+from seq2lab.search.scoring import IMPOSSIBLE, Hypothesis, Scoring
 from seq2lab.sources import EXTRA_LENGTH
 from seq2lab.sources.text import normalise_texts
 
@@ -106,6 +106,8 @@ class Searcher(LoadedModel):
             results.append([self._join(line, each) for each in combinations])
             if any(translation.cut for translation in results[-1]):
                 gathered.add(CUT if self.task.translates else OUTPUT_CUT, index)
+            elif results[-1][0].log_prob <= IMPOSSIBLE:
+                gathered.add(NO_PROBABILITY, index)
             if results[-1][0].lost:
                 gathered.add(LOST, index)
         if notices is None:

@@ -12,8 +12,9 @@ from seq2lab.search.prefixes import Length, last, may_be_below
 from seq2lab.search.repeats import would_repeat
 
 LARGEST_DIVISOR = 1e30  # a long limit to a high power would overflow float32
+IMPOSSIBLE = -1e4  # stands for log 0, where a search must take a token that has no probability
 
-Constraint = Literal["min_length", "no_repeat_ngram"]
+Constraint = Literal["min_length", "no_repeat_ngram", "sparse_output"]
 
 
 class Hypothesis(NamedTuple):
@@ -31,6 +32,7 @@ class Scoring(NamedTuple):
 
     Constraints only rule tokens out, so a log-probability stays the model's. Where they conflict, the forced
     prefix comes first, then the length limit, then the blocking of n-grams, and the minimum length last.
+    A prefix that nothing may follow, as can happen under sparse outputs, ends there as a last resort.
     """
 
     length_penalty: float
@@ -115,7 +117,12 @@ class Scoring(NamedTuple):
             limits = self.limits[:, None, None]
             _allow_only(log_probs, torch.full_like(limits, EOS), limits <= written + 1)
         if may_be_below(written, self.min_length):
-            _forbid_the_end(log_probs, self.min_lengths[:, None] > written)
+            is_early = (self.min_lengths > written) & (self.limits > written + 1)
+            log_probs[..., EOS].masked_fill_(is_early[:, None], -torch.inf)
+        ends = log_probs[..., EOS]
+        # Only a CPU can ask cheaply.
+        if isinstance(written, Tensor) or not ends.is_cpu or ends.isneginf().any():
+            ends.masked_fill_(log_probs.amax(-1) == -torch.inf, IMPOSSIBLE)
         return log_probs
 
     def _divisor(self, length: Length) -> float | Tensor:
@@ -137,13 +144,8 @@ def _allow_only(log_probs: Tensor, token: Tensor, sentences: Tensor) -> None:
     """Where `sentences` [B,1,1] is true, rule out all of `log_probs` [B,K,V] but `token` [B,1,1]."""
     token = token.expand(-1, log_probs.shape[1], -1)
     allowed = log_probs.gather(-1, token)
+    allowed = allowed.masked_fill(sentences & allowed.isneginf(), IMPOSSIBLE)
     log_probs.add_(_ruled_out(sentences, log_probs)).scatter_(-1, token, allowed)
-
-
-def _forbid_the_end(log_probs: Tensor, is_early: Tensor) -> None:
-    """Where it `is_early` [B,1], rule out the end token in `log_probs` [B,K,V], unless no other is left."""
-    best_other = torch.maximum(log_probs[..., :EOS].amax(-1), log_probs[..., EOS + 1 :].amax(-1))
-    log_probs[..., EOS].masked_fill_((best_other > -torch.inf) & is_early, -torch.inf)
 
 
 def forbidding(scoring: Scoring, prefix: Sequence[int], token: int) -> Constraint | None:
