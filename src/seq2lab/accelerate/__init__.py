@@ -21,7 +21,7 @@ from seq2lab.accelerate.cpu.source_gradient import MEMORY
 from seq2lab.accelerate.cuda import cells
 from seq2lab.accelerate.cuda.graphed_beam import GraphedBeam, report_eager
 from seq2lab.accelerate.linear import LINEAR, time_loop_path
-from seq2lab.accelerate.pretrained import PRETRAINED
+from seq2lab.accelerate.pretrained import PRETRAINED, SEARCH_LINEAR
 from seq2lab.accelerate.reuse import weights_reused
 from seq2lab.accelerate.sdpa import SDPA
 from seq2lab.accelerate.table import TABLE
@@ -57,7 +57,7 @@ def speed_up(network: nn.Module) -> list[str]:
     if devices <= cells.DEVICES:
         paths += [*ON_A_GPU, time_loop_path(network)]
     elif devices == {"cpu"}:
-        paths += ON_A_CPU
+        paths += [SEARCH_LINEAR, *ON_A_CPU] if hasattr(network, "pretrained") else ON_A_CPU
         in_use |= {"shrink", "blocks"} if may_choose("blocks", best_candidates_by_blocks) else {"shrink"}
         if fast_paths.enabled("kernels") and kernels.library():
             paths += WITH_KERNELS

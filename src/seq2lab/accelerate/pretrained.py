@@ -1,14 +1,17 @@
 """A pretrained model's attention and output: in the C kernels for a search on a CPU, else in torch's own."""
 
+from dataclasses import replace
 from typing import Any
 
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 from torch.nn import functional
 
 from seq2lab.accelerate.agreement import Draw, FastPath, is_softmax, is_watched, require_smooth_softmax
 from seq2lab.accelerate.cpu import kernels
 from seq2lab.accelerate.cpu.multihead import Pieces, is_plain_inference, suits_the_kernel
+from seq2lab.accelerate.cpu.products import working_copy
+from seq2lab.accelerate.linear import LINEAR, FastLinear
 from seq2lab.data.tokenizer import PAD
 from seq2lab.models.encoders import Encoded
 from seq2lab.models.interventions import attentions
@@ -71,6 +74,17 @@ class UnpaddedEncoder(PretrainedTextEncoder):
             parts.append((functional.pad(states, (0, 0, 0, source.shape[1] - width)), summary))
         states, summary = map(torch.cat, zip(*parts, strict=True))
         return Encoded(states, mask, summary)
+
+
+class SearchLinear(FastLinear):
+    """Training calls each of these large layers once, which does not repay laying out its weight."""
+
+    def forward(self, inputs: Tensor) -> Tensor:
+        is_plain = torch.is_grad_enabled() and working_copy(self.weight[0]).dtype is self.weight.dtype
+        return nn.Linear.forward(self, inputs) if is_plain else super().forward(inputs)
+
+
+SEARCH_LINEAR = replace(LINEAR, fast=SearchLinear)
 
 
 def _joined(heads: Tensor) -> Tensor:
