@@ -20,4 +20,8 @@ tokenizer:
 
 trainer:
   batch_size: ${unless:trainer.batch_tokens,20}
-  max_epochs: 80
+  max_epochs: 60
+  val_check_interval: 500
+
+validation:
+  budget: null  # a sample of the set would choose a lucky early model
