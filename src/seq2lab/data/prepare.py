@@ -262,7 +262,9 @@ def _learn_tokenizers(
         # Spaces separate the symbols of a shared vocabulary only if they do so on both sides.
         spaced = settings.name == "symbols" and all(is_spaced([side[row] for row in rows]) for side in sides)
         texts = list(chain(*sides))
-        return learn_tokenizer(texts, settings.name, settings.vocab_size, splits.train_size, spaced)
+        return learn_tokenizer(
+            texts, settings.name, settings.vocab_size, splits.train_size, spaced, settings.bytes
+        )
 
     if settings.shared:
         both = learn(sources, targets)
