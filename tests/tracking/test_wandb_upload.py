@@ -9,7 +9,9 @@ import pytest
 from PIL import Image
 
 from made_up_runs import make_run
+from seq2lab.analysis import comparison
 from seq2lab.errors import UserError
+from seq2lab.report.comparison.tables import figures_table
 from seq2lab.runs.folder import RunFolder
 from seq2lab.runs.wandb_files import sync_command
 from seq2lab.tracking.privacy import Privacy
@@ -18,32 +20,26 @@ from seq2lab.tracking.wandb_upload import log_comparison
 from wandb_records import KEY, paste, read_run, stand_in
 
 server = pytest.fixture(stand_in, name="server", autouse=True)
-ROWS = [["dot", 31.5, None], ["none", 20.25, "worse"]]
 
 
-def compare(**changes):
-    given = {
-        "runs": [make_run(Path("compared"), {"data.name": "phrasebook", "data.train": None})],
-        "name": "comparison",
-        "group": "my study",
-        "columns": ["system", "BLEU", "verdict"],
-        "rows": ROWS,
-    }
-    absent = {"html": None, "figures": {}, "model": None, "entity": None, "project": None}
-    log_comparison(**given | absent | {"verdict": "dot is better."} | changes)
+def compare(html=None, figures=(), with_model=False, project=None):
+    """Logs a comparison of two runs, of which the one in the folder dot is better. Returns its table."""
+    for name, errors in (("dot", 0.1), ("none", 0.3)):
+        settings = {"data.name": "phrasebook", "data.train": None, "model.attention.name": name}
+        make_run(Path(name), settings, errors=errors)
+    if with_model != "lost":
+        Path("dot/model").mkdir()
+        Path("dot/model/spec.json").write_text('{"format": 1}', encoding="utf-8")
+    record = comparison.compare([Path("dot"), Path("none")])
+    record |= {"sweep": {"name": "my", "group": "my study"}, "verdict": ["dot is"], "notes": ["better."]}
+    log_comparison(record, WandbSettings(project=project), html, dict(figures), bool(with_model))
+    return figures_table(record)
 
 
 def touch(folder, *names):
     for name in names:
         (folder / name).parent.mkdir(parents=True, exist_ok=True)
         (folder / name).touch()
-
-
-@pytest.fixture
-def model(tmp_path):
-    (tmp_path / "model").mkdir()
-    (tmp_path / "model" / "spec.json").write_text('{"format": 1}', encoding="utf-8")
-    return tmp_path / "model"
 
 
 @pytest.mark.parametrize("last", ["2", "deeper/2"])
@@ -71,17 +67,19 @@ def test_the_command_uploads_the_starts_of_a_resumed_run_in_order(tmp_path, serv
     assert sync_command(tmp_path) is None
 
 
-def test_an_offline_comparison_holds_everything(tmp_path, server, caplog, monkeypatch, model):
+def test_an_offline_comparison_holds_everything(tmp_path, server, caplog, monkeypatch):
     Image.new("RGB", (4, 4), "red").save(tmp_path / "curves.png")
     page = "<html><head></head>你好</html>"
-    compare(html=page, figures={"curves": (tmp_path / "curves.png").read_bytes()}, model=model, project="p")
+    figures = {"curves": (tmp_path / "curves.png").read_bytes()}
+    columns, rows = compare(page, figures, with_model=True, project="p")
 
     (folder,) = tmp_path.glob("wandb/comparisons/*")
     run = read_run(folder)
-    assert (run.name, run.group, run.project, run.exit_code) == ("comparison", "my study", "p", 0)
+    assert (run.name, run.group, run.project, run.exit_code) == ("my comparison", "my study", "p", 0)
     assert run.summary["comparison/verdict"] == "dot is better."
     saved = {path.suffix: path.read_bytes() for path in run.saved if path.parent.name != "files"}
-    assert json.loads(saved[".json"]) == {"columns": ["system", "BLEU", "verdict"], "data": ROWS}
+    assert json.loads(saved[".json"]) == {"columns": columns, "data": rows}
+    assert [row[0] for row in rows] == ["attention=dot", "attention=none"]
     assert saved[".html"].decode() == page
     assert Image.open(io.BytesIO(saved[".png"])).getcolors() == [(16, (255, 0, 0))]
     (artifact,) = [each for each in run.artifacts if each["type"] == "model"]
@@ -98,19 +96,19 @@ def test_an_offline_comparison_holds_everything(tmp_path, server, caplog, monkey
         assert any(part in body for body in server.requests)
 
 
-def test_an_online_comparison_is_sent_and_a_refused_model_is_an_error(server, caplog, monkeypatch, model):
+def test_an_online_comparison_is_sent_and_a_refused_model_is_an_error(server, caplog, monkeypatch):
     monkeypatch.setenv("WANDB_API_KEY", KEY)
     server.refuses = '"artifactCollectionName":"my-study-model"'
     with pytest.raises(UserError, match=r"W&B failed.*not allowed.*wandb sync"):
-        compare(model=model)
+        compare(with_model=True)
     assert f"127.0.0.1:{server.server_port}/team/seq2lab/runs/" in caplog.text
     assert any(b"dot is better." in body for body in server.requests)
-    assert any(b'"none",20.25' in body for body in server.requests)
+    assert any(b'"attention=none",2,1' in body for body in server.requests)
 
 
-def test_a_missing_file_is_named(tmp_path):
-    with pytest.raises(UserError, match="gone does not exist"):
-        compare(model=tmp_path / "gone")
+def test_a_missing_file_is_named():
+    with pytest.raises(UserError, match=r"dot.model does not exist"):
+        compare(with_model="lost")
 
 
 def test_uploading_imports_no_framework():

@@ -20,7 +20,6 @@ from seq2lab.cli.lines import json_line
 from seq2lab.core.atomic import write_atomically
 from seq2lab.errors import UserError
 from seq2lab.report.comparison.latex import as_latex
-from seq2lab.report.comparison.tables import figures_table
 from seq2lab.report.comparison.text import as_csv, as_markdown, as_methods, as_terminal
 from seq2lab.runs.outputs import check_output, refuse_own_file
 
@@ -130,28 +129,8 @@ def _draw(record: dict[str, Any], args: argparse.Namespace) -> None:
         write_atomically(args.html, page)
         log.info("Wrote %s.", args.html)
     if args.wandb:
-        _log_to_wandb(record, page, {name: files["png"] for name, files in plots.items()}, args)
+        from seq2lab.tracking.wandb_run import WandbSettings
+        from seq2lab.tracking.wandb_upload import log_comparison
 
-
-def _log_to_wandb(
-    record: dict[str, Any], page: str | None, plots: dict[str, bytes], args: argparse.Namespace
-) -> None:
-    from seq2lab.tracking.wandb_upload import log_comparison
-
-    sweep = record["sweep"]
-    columns, rows = figures_table(record)
-    best = next((group for group in record["groups"] if group["label"] == record["best"]), None)
-    jobs = [*(each for group in record["groups"] for each in group["runs"]), *record["left_out"]]
-    log_comparison(
-        runs=[Path(job["folder"]) for job in jobs],
-        name=f"{sweep['name']} comparison" if sweep else "comparison",
-        group=sweep and sweep["group"],
-        columns=columns,
-        rows=rows,
-        verdict=" ".join([*record["verdict"], *record["notes"]]),
-        html=page,
-        figures=plots,
-        model=Path(best["best_run"], "model") if best and args.log_model else None,
-        entity=args.entity,
-        project=args.project,
-    )
+        pictures = {name: files["png"] for name, files in plots.items()}
+        log_comparison(record, WandbSettings(args.entity, args.project), page, pictures, args.log_model)

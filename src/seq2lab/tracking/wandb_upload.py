@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from seq2lab.errors import UserError
+from seq2lab.report.comparison.tables import Record, all_jobs, figures_table
 from seq2lab.runs.folder import RunFolder, new_folder_name
 from seq2lab.runs.typed import read_typed
 from seq2lab.tracking.privacy import Privacy
@@ -17,30 +18,17 @@ UPLOAD_SECONDS = 600.0  # a model is large, and no training waits for it
 
 
 def log_comparison(
-    *,
-    runs: list[Path],
-    name: str,
-    group: str | None,
-    columns: list[str],
-    rows: list[list[Any]],
-    verdict: str,
-    html: str | None,
-    figures: dict[str, bytes],  # PNG files, by name
-    model: Path | None,
-    entity: str | None,
-    project: str | None,
+    record: Record, settings: WandbSettings, html: str | None, figures: dict[str, bytes], with_model: bool
 ) -> None:
-    """Make one W&B run of a comparison, under the rules of a training run.
-
-    `runs` are the folders of all the jobs that it mentions, and each of `rows` begins with a variant's name.
-    """
-    if model and not model.exists():
+    """Make one W&B run of a comparison, under the rules of a training run. `figures` are PNG files."""
+    best = (Path(each["best_run"], "model") for each in record["groups"] if each["label"] == record["best"])
+    if (model := next(best) if with_model else None) and not model.exists():
         raise UserError(f"{model} does not exist, so it cannot go to W&B. Restore it, or leave it out.")
-    privacy = Privacy({path: _quotable(RunFolder(path)) for path in runs})
+    jobs = [Path(job["folder"]) for job in all_jobs(record)]
+    privacy, sweep = Privacy({path: _quotable(RunFolder(path)) for path in jobs}), record["sweep"]
+    name, group = (f"{sweep['name']} comparison", sweep["group"]) if sweep else ("comparison", None)
     folder = RunFolder(Path(os.environ.get("WANDB_DIR", ""), "wandb", "comparisons", new_folder_name()))
-    run = WandbRun(
-        WandbSettings(entity, project), folder, name, group, {}, privacy, (), "comparison", UPLOAD_SECONDS
-    )
+    run = WandbRun(settings, folder, name, group, {}, privacy, (), "comparison", UPLOAD_SECONDS)
     import wandb  # only now, after the run has set its variables
 
     def log_model(into: Any) -> None:
@@ -51,16 +39,16 @@ def log_comparison(
         if not into.offline:
             artifact.wait()  # Only this reports a refused upload.
 
+    columns, rows = figures_table(record)
     public_rows = [[privacy.name(label), *numbers] for label, *numbers in rows]
     run.write(lambda into: into.log({"comparison/table": table(columns, public_rows)}))
     if public_rows != rows:
         run.write(lambda into: into.log({"comparison/table": table(columns, rows)}), private=True)
     # All that follows shows the variants' names.
     private = public_rows != rows or not privacy.text_is_public
-    run.write(
-        lambda into: into.summary.update({"comparison/verdict": verdict}),
-        private or not privacy.allows(verdict),
-    )
+    verdict = " ".join([*record["verdict"], *record["notes"]])
+    summary = {"comparison/verdict": verdict}
+    run.write(lambda into: into.summary.update(summary), private or not privacy.allows(verdict))
     if html:  # `inject` would make the page fetch W&B's style sheet.
         page = wandb.Html(html, inject=False, data_is_not_path=True)
         run.write(lambda into: into.log({"comparison/page": page}), private or not privacy.allows(html))

@@ -58,8 +58,8 @@ def comparison_page(record: Record, maps: Sequence[Sequence[Any]] = ()) -> str:
 
 def _without_paths(record: Record) -> Record:
     """A page is passed on, so a path keeps only as many of its last parts as tell it from the others."""
-    jobs = [*(run for group in record["groups"] for run in group["runs"]), *record["left_out"]]
-    folders = sorted((job["folder"] for job in jobs), key=len, reverse=True)  # known, so they may have spaces
+    known = (job["folder"] for job in tables.all_jobs(record))  # so they may have spaces
+    folders = sorted(known, key=len, reverse=True)
     path, found = re.compile("|".join([*map(re.escape, folders), _ABSOLUTE_PATH])), set[str]()
     _changed(record, lambda text: found.update(path.findall(text)))
     parts = {each: PurePath(each).parts for each in found}

@@ -26,6 +26,11 @@ def ranked(record: Record) -> list[Record]:
     return sorted(record["groups"], key=lambda group: group["rank"] or 0)
 
 
+def all_jobs(record: Record) -> list[Record]:
+    """Those that are counted, and those that are left out."""
+    return [*(run for group in record["groups"] for run in group["runs"]), *record["left_out"]]
+
+
 def main_metric(record: Record) -> tuple[str, str]:
     """The name and the label of the metric by which the variants are ranked and tested."""
     return record["metrics"][0]["name"], record["metrics"][0]["label"]
@@ -153,11 +158,10 @@ def settings_table(record: Record) -> Table:
 def runs_table(record: Record) -> Table:
     name, label = main_metric(record)
     rows = [
-        [group["label"], run["folder"], str(run["seed"]), f"{run['steps']:,}", f"{valid:.2f}", f"{test:.2f}"]
+        [group["label"], run["folder"], str(run["seed"]), f"{run['steps']:,}"]
+        + [f"{group[split][name]['values'][place]:.2f}" for split in ("valid", "test")]
         for group in ranked(record)
-        for run, valid, test in zip(
-            group["runs"], group["valid"][name]["values"], group["test"][name]["values"], strict=True
-        )
+        for place, run in enumerate(group["runs"])
     ]
     columns = ["Variant", "Folder", "Seed", "Steps", f"Valid {label}", f"{record['test_name']} {label}"]
     return Table("", columns, rows, words=(0, 1))
