@@ -18,9 +18,8 @@ from seq2lab.search.batches import BATCH_BUDGET, in_batches
 
 # In a sentence, and in a batch: the concat score may hold T * S vectors for each pair.
 MAX_TOKENS = 1000
-LUCK = (
-    3  # standard deviations of the sign test, within which the best of a few hundred heads may just be lucky
-)
+# Standard deviations of the sign test, within which the best of a few hundred heads may just be lucky.
+LUCK = 3
 
 
 def peak_words(maps: NDArray[np.float32], source: Side, target: Side) -> NDArray[np.intp]:

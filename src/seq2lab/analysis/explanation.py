@@ -102,9 +102,7 @@ class Explainer:
                 extended.append(greedy_prefix)
             paths = extended
             rows = list(zip(candidates, paths, strict=True))
-            live = {
-                path: (row, each.log_prob) for row, (each, path) in enumerate(rows) if each.fate == "kept"
-            }
+            live = {path: (n, each.log_prob) for n, (each, path) in enumerate(rows) if each.fate == "kept"}
             steps.append([self._node(*row, greedy_path, best_path) for row in rows])
         return steps
 

@@ -132,9 +132,8 @@ def _read_sweep(path: Path) -> dict[Any, Any]:
     except UnicodeDecodeError:
         raise UserError(f"{path} is not in UTF-8. Save it in that encoding.") from None
     if not content or isinstance(content, list):
-        raise UserError(
-            f"{path} is {'a list' if content else 'empty'}. A sweep file has the keys `grid` and `variants`."
-        )
+        kind = "a list" if content else "empty"
+        raise UserError(f"{path} is {kind}. A sweep file has the keys `grid` and `variants`.")
     if {"method", "parameters"} <= content.keys():
         raise UserError(f"{path} is a sweep for W&B's agent. Start it with `wandb sweep`.")
     if not isinstance(content.get("defaults", []), list):

@@ -7,6 +7,7 @@ from contextlib import AbstractContextManager, contextmanager, nullcontext, supp
 from importlib.util import find_spec
 from pathlib import Path
 from typing import Any, cast
+from unittest.mock import patch
 
 import hydra
 import yaml
@@ -112,24 +113,14 @@ def _initialized() -> Iterator[None]:
         yield
 
 
-def packages_found() -> AbstractContextManager[None]:
+def packages_found() -> AbstractContextManager[object]:
     """By itself Hydra overlooks `# @package` after a `---`, a comment or a byte order mark."""
     read = ConfigSource._get_header_dict
 
     def read_package(text: str) -> dict[str, str | None]:
         return read("\n".join(re.findall(r"^[\ufeff \t-]*(#\s*@package +\S+)", text, re.MULTILINE)))
 
-    return patched(ConfigSource, "_get_header_dict", staticmethod(read_package))
-
-
-@contextmanager
-def patched(owner: type, name: str, method: Any) -> Iterator[None]:
-    original = vars(owner)[name]
-    setattr(owner, name, method)
-    try:
-        yield
-    finally:
-        setattr(owner, name, original)
+    return patch.object(ConfigSource, "_get_header_dict", staticmethod(read_package))
 
 
 def _with_no_callbacks(lines: list[str]) -> list[str]:

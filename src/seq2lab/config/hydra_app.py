@@ -6,6 +6,7 @@ import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, nullcontext
 from pathlib import Path
+from unittest.mock import patch
 
 import hydra
 from hydra._internal.hydra import Hydra
@@ -17,7 +18,7 @@ from hydra.types import RunMode
 from omegaconf import DictConfig
 
 from seq2lab.config.command_line import CommandLine
-from seq2lab.config.files import CONF, packages_found, patched
+from seq2lab.config.files import CONF, packages_found
 from seq2lab.config.hydra_errors import plain_errors
 from seq2lab.config.job import Job, resolved, typed_record
 from seq2lab.config.overrides import label, parse
@@ -81,7 +82,7 @@ def run_hydra(line: CommandLine, train: Callable[[Job], float | None]) -> None:
     # Hydra composes the whole config once more, only to see whether a file sets hydra.mode.
     in_conf = any(b"MULTIRUN" in path.read_bytes() for path in CONF.rglob("*.yaml"))
     may_set_mode = line.sweep or line.composer.search_path or in_conf
-    mode = nullcontext() if may_set_mode else patched(Hydra, "get_mode", lambda *_, **__: None)
+    mode = nullcontext() if may_set_mode else patch.object(Hydra, "get_mode", return_value=None)
     with plain_errors(line.overrides, line.composer), packages_found(), mode:
         sys.argv = [argv[0], *line.composer.complete(line.overrides), *line.flags]
         os.environ["HYDRA_FULL_ERROR"] = "1"  # or Hydra prints an error in its own way, and exits

@@ -22,8 +22,6 @@ _ALIASES = {
     "gpus": "devices",
     "beam": "beam_size",
 }
-# Hydra's launchers that are optional extras, and their packages.
-_EXTRAS = {"joblib": "hydra-joblib-launcher", "submitit": "hydra-submitit-launcher"}
 
 
 @contextmanager
@@ -38,10 +36,9 @@ def plain_errors(lines: list[str], composer: Composer) -> Iterator[None]:
     except MissingConfigException as error:
         group, _, option = str(error.missing_cfg_file).rpartition("/")
         extra = option.partition("_")[0]
-        if group == "hydra/launcher" and extra in _EXTRAS and extra not in str(error.options):
-            raise UserError(
-                f"hydra/launcher={option} needs the {extra} extra. Install it: pip install {_EXTRAS[extra]}"
-            ) from None
+        if group == "hydra/launcher" and extra in ("joblib", "submitit") and extra not in str(error.options):
+            remedy = f"Install it: pip install hydra-{extra}-launcher"
+            raise UserError(f"hydra/launcher={option} needs the {extra} extra. {remedy}") from None
         if not error.options:
             raise UserError(str(error).splitlines()[0]) from None
         own = " If a Python file defines it, add plugins=[FILE.py]." * group.startswith("model/")
@@ -50,9 +47,8 @@ def plain_errors(lines: list[str], composer: Composer) -> Iterator[None]:
         if unknown := re.match(r"Could not override '([^']+)'", str(error)):
             raise _unknown(unknown[1], lines, composer) from None
         if swept := re.match(r"Ambiguous value for argument '(.*)'", str(error)):
-            raise UserError(
-                f"{swept[1]} has several values. Add -m to run each, or write a list as [a,b]."
-            ) from None
+            remedy = "Add -m to run each, or write a list as [a,b]."
+            raise UserError(f"{swept[1]} has several values. {remedy}") from None
         said = [line.strip() for line in str(error).splitlines()]
         raise UserError(" ".join(said if isinstance(error, YAMLError) else said[:2])) from None
 
@@ -67,9 +63,8 @@ def _check_choice(override: Override, composer: Composer) -> None:
         raise UserError(f"{key} takes one option. To run each, write -m {key}={','.join(map(str, value))}")
     # A name alone would keep the settings of the option that it replaces.
     if key.endswith(".name") and (group := key.removesuffix(".name").replace(".", "/")) in GROUPS:
-        raise UserError(
-            f"{key} cannot be set by itself. Choose it with {group}={override.get_value_element_as_str()}."
-        )
+        option = override.get_value_element_as_str()
+        raise UserError(f"{key} cannot be set by itself. Choose it with {group}={option}.")
 
 
 def _unknown(key: str, lines: list[str], composer: Composer) -> UserError:

@@ -75,10 +75,8 @@ def without_consent(config: dict[str, Any], lines: list[str]) -> dict[str, Any]:
     usual = {"entity": None, "project": None} | ({"mode": "auto"} if logger.get("mode") == "online" else {})
     reset = {key: value for key, value in usual.items() if logger.get(key) and f"logger.{key}" not in typed}
     if reset:
-        overrides = (f"logger.{key}={as_typed(logger[key], quoted=True)}" for key in reset)
-        log.warning(
-            "These are not taken from a stored config. To use them, add: %s", printable(shlex.join(overrides))
-        )
+        overrides = shlex.join(f"logger.{key}={as_typed(logger[key], quoted=True)}" for key in reset)
+        log.warning("These are not taken from a stored config. To use them, add: %s", printable(overrides))
     return config | {"logger": logger | reset}
 
 

@@ -31,7 +31,9 @@ def pairs_kept(data: dict[str, Any], run: Path) -> Iterator[dict[str, Any]]:
             for path in () if tables[key].exists() else _files(given, argument):
                 if not (copy := folder / path.name).exists():
                     copies.append(copy)
-                    _copy(path, copy)
+                    folder.mkdir(exist_ok=True)
+                    with path.open("rb") as source, atomic_file(copy) as target:
+                        shutil.copyfileobj(source, target)
         yield data | {key: str(table) for key, table in tables.items()}
     except UserError as error:
         for key, table in tables.items():
@@ -46,15 +48,7 @@ def pairs_kept(data: dict[str, Any], run: Path) -> Iterator[dict[str, Any]]:
 def _files(table: Path, argument: str) -> list[Path]:
     """The table comes last, so that a copy of it is never without its pictures."""
     if not table.exists():
-        raise UserError(
-            f"The run's pairs are no longer in {table.parent}. Give the same {argument}=... again."
-        )
+        raise UserError(f"The run's pairs are no longer in {table.parent}. Give them again as {argument}=...")
     with table.open(encoding="utf-8", errors="replace") as lines:
         pictures = {table.with_name(name) for line in lines for name in _PICTURE.findall(line)}
     return [*filter(Path.exists, pictures), table]
-
-
-def _copy(path: Path, copy: Path) -> None:
-    copy.parent.mkdir(exist_ok=True)
-    with path.open("rb") as source, atomic_file(copy) as target:
-        shutil.copyfileobj(source, target)

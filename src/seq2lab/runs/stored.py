@@ -26,9 +26,7 @@ def read_stored(
     try:
         stored = json.loads(path.read_bytes())
         if (version := stored["format"]) > newest:
-            raise UserError(
-                f"{path} has format {version}, and this seq2lab reads format {newest}. Upgrade seq2lab."
-            )
+            raise UserError(f"{path} has format {version}, and this seq2lab reads {newest}. Upgrade seq2lab.")
         return TypeAdapter(shape).validate_python(upgrade(stored))
     except ValidationError as error:
         problem = f"its {printable('.'.join(map(str, error.errors()[0]['loc'])))} is missing or wrong"

@@ -26,9 +26,8 @@ def refuse_links_out(folder: Path) -> None:
 
 def refuse_outside(path: Path, folder: Path) -> None:
     if not is_inside(path, folder):
-        raise UserError(
-            f"{path} leads out of {folder}, so training could overwrite {os.path.realpath(path)}. {_REMEDY}"
-        )
+        target = os.path.realpath(path)
+        raise UserError(f"{path} leads out of {folder}, so training could overwrite {target}. {_REMEDY}")
 
 
 def is_inside(path: Path, folder: Path) -> bool:

@@ -10,7 +10,7 @@ import shlex
 from collections.abc import Collection
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 from hydra.core.hydra_config import HydraConfig
 from hydra.core.override_parser.types import Glob, Override
@@ -32,13 +32,6 @@ log = logging.getLogger(__name__)
 
 LAUNCHERS = ("basic", "joblib", "submitit_local", "submitit_slurm")
 CHOICE = "variant"  # on the command line, picks among the named variants
-
-
-class Point(NamedTuple):
-    """One job of the grid."""
-
-    variant: str  # the label, without the seed
-    overrides: list[str]
 
 
 @dataclass(frozen=True)
@@ -80,17 +73,17 @@ def plan_sweep(line: CommandLine) -> SweepPlan | None:
         grid = (_plain(whole.hydra.sweeper.params) or {}) | grid
 
     jobs, configs = [], []
-    for number, point in enumerate(points(grid, variants, typed, line.composer)):
+    for number, (variant, lines) in enumerate(points(grid, variants, typed, line.composer)):
         try:
-            with plain_errors(point.overrides, line.composer):
-                composed = line.composer.compose([*for_hydra, *point.overrides])
-                configs.append((composed, typed_values(point.overrides)))
-                jobs.append(_job(composed, number, point, line))
+            with plain_errors(lines, line.composer):
+                composed = line.composer.compose([*for_hydra, *lines])
+                configs.append((composed, typed_values(lines)))
+                jobs.append(_job(composed, number, variant, lines, line))
                 if number == 0:  # the folder's name may refer to a setting
                     folder = Path(composed.hydra.sweep.dir)
                     options: Any = OmegaConf.to_container(composed.hydra.launcher, resolve=True)
         except UserError as error:
-            raise UserError(f"For {point.variant}: {error}") from None
+            raise UserError(f"For {variant}: {error}") from None
     if release := release_of_rules(folder):
         log.info("This sweep began under an earlier release, %s, and keeps its rules.", release)
         for job, (composed, chosen) in zip(jobs, configs, strict=True):
@@ -117,7 +110,7 @@ def _refuse_unused(hydra: DictConfig, launcher: str, line: CommandLine) -> None:
         )
 
 
-def _job(composed: DictConfig, number: int, point: Point, line: CommandLine) -> SweepJob:
+def _job(composed: DictConfig, number: int, variant: str, lines: list[str], line: CommandLine) -> SweepJob:
     hydra = composed.hydra
     with open_dict(composed), open_dict(hydra.job):
         hydra.job.num, hydra.job.id = number, str(number)
@@ -125,8 +118,8 @@ def _job(composed: DictConfig, number: int, point: Point, line: CommandLine) -> 
             composed.pop(key, None)
     HydraConfig.instance().set_config(composed)  # for ${hydra:...}
     environment = {name: str(value) for name, value in hydra.job.env_set.items()}
-    config, typed = resolved(composed, hydra, line, None), typed_record(point.overrides, hydra, line)
-    return SweepJob(config, point.variant, Path(str(hydra.sweep.subdir)), environment, typed)
+    config, typed = resolved(composed, hydra, line, None), typed_record(lines, hydra, line)
+    return SweepJob(config, variant, Path(str(hydra.sweep.subdir)), environment, typed)
 
 
 def _restore_earlier_transformer(composed: DictConfig, chosen: Collection[str]) -> None:
@@ -143,8 +136,11 @@ def _plain(value: Any) -> Any:
     return OmegaConf.to_container(value) if OmegaConf.is_config(value) else value
 
 
-def points(grid: Any, variants: Any, typed: list[str], composer: Composer) -> list[Point]:
-    """Every combination, in Hydra's order. The command line wins over a variant, and that over the grid."""
+def points(grid: Any, variants: Any, typed: list[str], composer: Composer) -> list[tuple[str, list[str]]]:
+    """Each job's label without the seed, and its overrides, in Hydra's order.
+
+    The command line wins over a variant, and that over the grid.
+    """
     if not isinstance(grid, dict):
         raise UserError("A sweep's grid gives each setting its values, as in `seed: [1, 2, 3]`.")
     in_file = _by_key([_axis(key, values) for key, values in flatten(grid).items()])
@@ -165,7 +161,7 @@ def points(grid: Any, variants: Any, typed: list[str], composer: Composer) -> li
         chosen = dict(zip(axes, lines, strict=True)) | own
         varied = parse([line for key, line in chosen.items() if key in swept and key not in own])
         words = [name, *map(label, varied)]
-        found.append(Point(" ".join(words).strip() or "base", list(chosen.values())))
+        found.append((" ".join(words).strip() or "base", list(chosen.values())))
     return list({repr(point): point for point in found}.values())
 
 

@@ -55,9 +55,7 @@ class SubmititLauncher:
         if plan.config["trainer"]["devices"] in ("auto", -1) and trainer.accelerator not in ("cpu", "mps"):
             devices = tasks if tasks > 1 else self.options["gpus_per_node"]
             if not devices:
-                raise UserError(
-                    "trainer.devices=auto needs hydra.launcher.gpus_per_node. Set that, or a number."
-                )
+                raise UserError("trainer.devices=auto needs hydra.launcher.gpus_per_node. Or give a number.")
         return max(devices, tasks), max(trainer.num_nodes, self.options["nodes"])
 
     def submit(self, jobs: list[SweepJob]) -> None:
@@ -85,9 +83,8 @@ class SubmititLauncher:
         limits = {"slurm_max_num_timeout": options.pop("max_num_timeout")} if self.cluster == "slurm" else {}
         executor = submitit.AutoExecutor(options.pop("submitit_folder"), self.cluster, **limits)
         common = BaseQueueConf.__dataclass_fields__
-        executor.update_parameters(
-            **{key if key in common else f"{self.cluster}_{key}": value for key, value in options.items()}
-        )
+        named = {key if key in common else f"{self.cluster}_{key}": value for key, value in options.items()}
+        executor.update_parameters(**named)
         jobs = [job.with_threads(self.threads) if self.threads else job for job in jobs]
         if self.cluster == "local" and (count := options["gpus_per_node"]):  # submitit gives all the same
             names = gpus.names_of_usable()
@@ -96,9 +93,8 @@ class SubmititLauncher:
         try:
             self._running = dict(zip(executor.map_array(Task(), jobs), jobs, strict=True))
         except submitit.core.utils.FailedJobError as error:
-            raise UserError(
-                f"SLURM refused the jobs: {' '.join(str(error).split())} Check the hydra.launcher settings."
-            ) from None
+            said = " ".join(str(error).split())
+            raise UserError(f"SLURM refused the jobs: {said} Check the hydra.launcher settings.") from None
         for handle, job in self._running.items():
             if self.cluster == "slurm":
                 slurm_queue.note_submission(job.folder, handle.job_id)

@@ -1,11 +1,12 @@
-"""Saving a view in a W&B project. `cli/dashboard_panels.py` says what the dashboard shows."""
+"""Saving a view in a W&B project. `cli/dashboard.py` says what the dashboard shows."""
 
 from collections.abc import Callable
 from typing import Any
 
 from seq2lab.core.commands import command
 from seq2lab.errors import UserError
-from seq2lab.tracking.wandb_session import PROJECT, allowed_mode, logged_in, reason
+from seq2lab.tracking.wandb_run import PROJECT
+from seq2lab.tracking.wandb_session import allowed_mode, logged_in, reason
 
 
 def save_view(entity: str | None, project: str | None, workspace: Callable[[str, str], Any]) -> str:

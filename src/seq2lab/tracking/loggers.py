@@ -104,9 +104,8 @@ class WandbLogger(loggers.WandbLogger):
 
     def log_hyperparams(self, params: Any) -> None:
         whole = dict(params if isinstance(params, Mapping) else vars(params))
-        self.run.write(
-            lambda run: run.config.update(whole, allow_val_change=True), public_config(whole) != whole
-        )
+        private = public_config(whole) != whole
+        self.run.write(lambda run: run.config.update(whole, allow_val_change=True), private)
 
     def log_metrics(self, metrics: Mapping[str, Any], step: int | None = None) -> None:
         """`log_image`, `log_table` and their like also end here, with values that are no numbers."""
@@ -137,9 +136,7 @@ class TensorBoardLogger(loggers.TensorBoardLogger):
         try:
             super().__init__(folder, name="", version="", default_hp_metric=False, purge_step=first_step + 1)
         except ModuleNotFoundError:
-            raise UserError(
-                "logger=tensorboard needs TensorBoard. Install it: pip install tensorboard"
-            ) from None
+            raise UserError("logger=tensorboard needs TensorBoard. Run: pip install tensorboard") from None
         self.position = position
 
     def log_metrics(self, metrics: Mapping[str, float], step: int | None = None) -> None:
@@ -155,9 +152,7 @@ class TensorBoardLogger(loggers.TensorBoardLogger):
                 pictures[f"val/pictures/{number}"] = source
                 source = f"val/pictures/{number}"
             cells = zip(samples.columns, (source, references, output), strict=True)
-            texts.append(
-                "\n".join(f"{column}: {line}" for column, cell in cells for line in cell.split("\n"))
-            )
+            texts.append("\n".join(f"{name}: {line}" for name, cell in cells for line in cell.split("\n")))
         for name, path in pictures.items():
             self.experiment.add_image(name, imread(path)[..., :3], step, dataformats="HWC")
         if texts:  # TensorBoard reads Markdown, but not inside <pre>

@@ -11,18 +11,11 @@ from seq2lab.core.commands import command
 from seq2lab.runs import wandb_files
 from seq2lab.runs.folder import RunFolder
 from seq2lab.tracking.privacy import Privacy, public_config, public_scores
-from seq2lab.tracking.wandb_session import (
-    PROJECT,
-    Action,
-    Session,
-    allowed_mode,
-    logged_in,
-    table,
-    user_settings,
-)
+from seq2lab.tracking.wandb_session import Action, Session, allowed_mode, logged_in, table, user_settings
 
 log = logging.getLogger(__name__)
 
+PROJECT = "seq2lab"
 OPEN_SECONDS = 6.0
 LENGTHS = "by_length"
 
@@ -168,6 +161,4 @@ class WandbRun:
         if problem and not self.failure:
             self.failure = f"W&B failed ({problem}). After the run, upload the rest with: {self._sync}"
             if not self.job_type:  # a comparison fails with it instead
-                log.warning(
-                    "%s\nThis does not affect training, and metrics.csv has every figure.", self.failure
-                )
+                log.warning(f"{self.failure}\nThis does not affect training; metrics.csv has every figure.")

@@ -13,7 +13,6 @@ from typing import Any, BinaryIO
 
 from PIL import Image, ImageOps
 
-PROJECT = "seq2lab"
 STEP = "trainer/global_step"
 ENVIRONMENT = {"WANDB_ERROR_REPORTING": "false", "WANDB_SILENT": "true"}
 GRACE_SECONDS = 3.0  # beyond W&B's own time limits, which fail if its process, wandb-core, hangs
@@ -118,14 +117,10 @@ def images(files: Sequence[tuple[Path | BinaryIO, str]]) -> list[Any]:
     """Pictures with their captions, padded to one size, since W&B keeps only one for a list."""
     import wandb
 
-    pictures = [(Image.open(file).convert("RGB"), caption) for file, caption in files]
-    width, height = (max(each.size[axis] for each, _ in pictures) for axis in (0, 1))
-    return [
-        wandb.Image(
-            ImageOps.expand(each, (0, 0, width - each.width, height - each.height), "white"), caption=caption
-        )
-        for each, caption in pictures
-    ]
+    pictures = [Image.open(file).convert("RGB") for file, _ in files]
+    width, height = (max(each.size[axis] for each in pictures) for axis in (0, 1))
+    padded = (ImageOps.expand(p, (0, 0, width - p.width, height - p.height), "white") for p in pictures)
+    return [wandb.Image(each, caption=caption) for each, (_, caption) in zip(padded, files, strict=True)]
 
 
 def reason(error: BaseException) -> str:

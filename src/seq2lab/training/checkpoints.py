@@ -74,9 +74,7 @@ def read_checkpoint(path: Path) -> Checkpoint:
             f"or start a new run from the best model with init_from={path.parent}"
         ) from None
     if version != FORMAT:
-        raise UserError(
-            f"{path} has format {version!r}, and this seq2lab reads format {FORMAT}. Upgrade seq2lab."
-        )
+        raise UserError(f"{path} has format {version!r}, and this seq2lab reads {FORMAT}. Upgrade seq2lab.")
     saved = checkpoint["seq2lab"]
     facts = Facts(**{each.name: saved.get(each.name) for each in fields(Facts)})
     step, metrics = checkpoint["global_step"], saved.get("metrics", "")

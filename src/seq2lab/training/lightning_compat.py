@@ -39,10 +39,8 @@ def set_position(checkpoint: dict[str, Any], steps_per_epoch: int, accumulation:
     has_begun = steps > 0 or loop["epoch_progress"]["total"]["started"] > epochs
     begun = dict.fromkeys(("ready", "started"), epochs + has_begun)
     for span, count in (("total", step), ("current", steps)):
-        loop["epoch_progress"][span] = begun | dict.fromkeys(("processed", "completed"), epochs)
-        loop["epoch_loop.batch_progress"][span] = dict.fromkeys(
-            loop["epoch_progress"][span], count * accumulation
-        )
+        loop["epoch_progress"][span] = counters = begun | dict.fromkeys(("processed", "completed"), epochs)
+        loop["epoch_loop.batch_progress"][span] = dict.fromkeys(counters, count * accumulation)
     loop["epoch_loop.batch_progress"]["is_last_batch"] = False
     loop["epoch_loop.state_dict"]["_batches_that_stepped"] = step
 

@@ -113,9 +113,8 @@ class Scores:
         """What result.json would hold for "valid" or "test" if the run had been scored as all are here."""
         stored, folder = getattr(run.result, split), RunFolder(run.job.folder)
         scorer = self._scorer(tuple(self.shown), split, getattr(run, f"{split}_set"))
-        is_alike = run.groups_references(split) == self._is_grouped[split] and all(
-            stored.get(signature_key(name)) == metric.signature for name, metric in scorer.metrics.items()
-        )
+        same = (stored.get(signature_key(name)) == each.signature for name, each in scorer.metrics.items())
+        is_alike = run.groups_references(split) == self._is_grouped[split] and all(same)
         if is_alike or (self.shown.keys() <= stored.keys() and not folder.text(split, "hyp").exists()):
             return stored
         outputs, _ = read_texts(folder, split, "hyp", "ref")

@@ -95,9 +95,8 @@ def new_figure(height: float) -> Figure:
 def users_text(*lines: str, longest: int = LONGEST_LABEL) -> Keywords:
     """The properties of a Text that shows the `lines` in fonts that have their characters."""
     half = longest // 2  # names that are alike often differ at their ends
-    drawn = [
-        drawable(line if len(line) <= longest else f"{line[:half]}…{line[1 - half :]}") for line in lines
-    ]
+    short = (line if len(line) <= longest else f"{line[:half]}…{line[1 - half :]}" for line in lines)
+    drawn = list(map(drawable, short))
     families = dict.fromkeys(family for _, needed in [drawable(""), *drawn] for family in needed)
     return {"text": "\n".join(shown for shown, _ in drawn), "fontfamily": list(families)}
 

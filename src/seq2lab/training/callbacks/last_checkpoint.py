@@ -37,9 +37,7 @@ class LastCheckpoint(Callback):
         for name, learns in self._restored.get("requires_grad", {}).items():
             module.get_parameter(name).requires_grad_(learns)
         for name in self._restored.get("unsaved", []):
-            log.warning(
-                "%s had changed, but has no state_dict. The run may differ from an unbroken one.", name
-            )
+            log.warning(f"{name} had changed, but has no state_dict. This may not repeat an unbroken run.")
 
     def on_validation_end(self, trainer: Trainer, module: LightningModule) -> None:
         self._has_validated = not trainer.sanity_checking
