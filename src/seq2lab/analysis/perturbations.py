@@ -65,7 +65,7 @@ class Forced(NamedTuple):
         def force(rows: list[int]) -> Tensor:
             def change(weights: Tensor, site: Site) -> Tensor:
                 each = zip(rows, weights, site.allowed.expand_as(weights), strict=True)
-                return torch.stack([_changed(changes[row], *own, site, random) for row, *own in each])
+                return torch.stack([_changed(changes[n], own, mask, site, random) for n, own, mask in each])
 
             with intervene(self.model.network, change):
                 return torch.stack(self.predict(self.source.repeat_interleave(len(rows), 0)), 1)
@@ -118,7 +118,7 @@ class Forced(NamedTuple):
     def _substitute(self, others: Sequence[Tensor], random: Generator) -> Tensor:
         """Another picture; or for each token, a different one that another text has at its position."""
         if not isinstance(tokenizer := self.model.source.reader, Tokenizer):
-            return others[random.integers(len(others))]
+            return others[int(random.integers(len(others)))]
         text, row = slice(tokenizer.lead, -1 - tokenizer.tail), self.source[0].tolist()
         texts = [*filter(None, (other[0, text].tolist() for other in others))]
         pools = [[x for t in texts if (x := t[j % len(t)]) != y] or [y] for j, y in enumerate(row[text])]
