@@ -14,11 +14,10 @@ from recorded_graphs import NOT_RECORDED, record_graphs
 
 from interruptions import posix_only
 from pretend_gpus import V100, install_cards, torch_sees
-from seq2lab.cli.doctor import checks, machine
+from seq2lab.cli.doctor import as_text, checks, machine
 from seq2lab.cli.doctor.checks import Measured
 from seq2lab.cli.doctor.child import Child, Failure
 from seq2lab.cli.doctor.report import examine
-from seq2lab.cli.doctor.text import as_text
 from seq2lab.cli.main import main
 
 

@@ -9,8 +9,6 @@ import math
 import os
 import tempfile
 import time
-from collections.abc import Iterator
-from contextlib import contextmanager
 from logging.handlers import BufferingHandler
 from pathlib import Path
 from statistics import fmean
@@ -82,13 +80,15 @@ def measure(trial: Trial, folder: Path) -> Measured:
     run = Path(tempfile.mkdtemp(dir=folder)) if searched.exists() else searched
     # Short ones, because a model that has hardly learnt writes up to the length limit.
     texts = sorted((each.source for each in generate(0, 0, 4 * SENTENCES)["test"]), key=len)[:SENTENCES]
-    with _warnings_kept() as records:
-        result = train(Job(with_defaults(compose(overrides)), str(run), "doctor")) or {}
-        translator, seconds = Translator.load(searched, device, cuda_graphs=trial.graphs), []
-        for _ in range(2 if device == "cpu" else 4):  # a GPU takes longer to reach its speed
-            began = time.perf_counter()
-            found = translator.search(texts, beam_size=BEAM_SIZE, notices=Notices())
-            seconds.append(time.perf_counter() - began)
+    logged = BufferingHandler(capacity=10**6)
+    logged.setLevel(logging.WARNING)
+    logging.getLogger("seq2lab").handlers = [logged]  # this process does nothing but trials
+    result = train(Job(with_defaults(compose(overrides)), str(run), "doctor")) or {}
+    translator, seconds = Translator.load(searched, device, cuda_graphs=trial.graphs), []
+    for _ in range(2 if device == "cpu" else 4):  # a GPU takes longer to reach its speed
+        began = time.perf_counter()
+        found = translator.search(texts, beam_size=BEAM_SIZE, notices=Notices())
+        seconds.append(time.perf_counter() - began)
     with (run / "metrics.csv").open(encoding="utf-8") as file:
         rows = [row for row in csv.DictReader(file) if row["train/loss"]]
     return Measured(
@@ -98,19 +98,8 @@ def measure(trial: Trial, folder: Path) -> Measured:
         max(float(row["train/tokens_per_second"]) for row in rows[ROUNDS // 2 :]),
         len(texts) / min(seconds),
         result["fast_paths"],
-        list(dict.fromkeys(public_line(record.getMessage()) for record in records)),
+        list(dict.fromkeys(public_line(record.getMessage()) for record in logged.buffer)),
     )
-
-
-@contextmanager
-def _warnings_kept() -> Iterator[list[logging.LogRecord]]:
-    log, handler = logging.getLogger("seq2lab"), BufferingHandler(capacity=10**6)
-    handler.setLevel(logging.WARNING)
-    log.addHandler(handler)
-    try:
-        yield handler.buffer
-    finally:
-        log.removeHandler(handler)
 
 
 class Check(NamedTuple):

@@ -39,11 +39,16 @@ class Child(AbstractContextManager["Child"]):
             self.restart(CUDA_VISIBLE_DEVICES=listed.split(",")[gpu].strip() if listed else str(gpu))
 
     def __exit__(self, *_: object) -> None:
-        self._end()
+        self.restart()
 
     def restart(self, **variables: str) -> None:
-        self._end()
+        """End the process. The next call starts another, with these environment `variables` too."""
         self._variables |= variables
+        if self._running:
+            (process, pipe), self._running = self._running, None
+            process.kill()
+            process.join(2)  # a process that waits for a hung driver cannot be killed
+            pipe.close()
 
     def call(self, function: Callable[..., Any], *arguments: Any) -> Any:
         """What the function returns there, or else a Failure."""
@@ -60,9 +65,11 @@ class Child(AbstractContextManager["Child"]):
                 answer = Failure(f"It hung, and was stopped after {seconds:.0f} s.")
         except (EOFError, OSError):
             process.join(2)
-            answer = Failure(f"Its process crashed ({_ending(process.exitcode)}).")
+            code = process.exitcode
+            cause = str(signal.strsignal(-code)).lower() if code and code < 0 else f"exit code {code}"
+            answer = Failure(f"Its process crashed ({cause}).")
         if isinstance(answer, Failure):
-            self._end()
+            self.restart()
             raise answer
         return answer
 
@@ -73,13 +80,6 @@ class Child(AbstractContextManager["Child"]):
         process.start()
         its.close()
         return process, ours
-
-    def _end(self) -> None:
-        if self._running:
-            (process, pipe), self._running = self._running, None
-            process.kill()
-            process.join(2)  # a process that waits for a hung driver cannot be killed
-            pipe.close()
 
 
 def _serve(pipe: Any, variables: dict[str, str]) -> None:
@@ -97,7 +97,3 @@ def _serve(pipe: Any, variables: dict[str, str]) -> None:
             except Exception as error:
                 kind = "" if isinstance(error, UserError) else f"{type(error).__name__}: "
                 pipe.send(Failure(kind + public_line(str(error))))
-
-
-def _ending(code: int | None) -> str:
-    return str(signal.strsignal(-code)).lower() if code and code < 0 else f"exit code {code}"
