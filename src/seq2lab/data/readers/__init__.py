@@ -13,13 +13,12 @@ from seq2lab.data.readers.direction import check_files, must_turn
 from seq2lab.data.readers.json_records import read_json
 from seq2lab.data.readers.layout import Layout
 from seq2lab.data.readers.locations import Shard
-from seq2lab.data.readers.markup import read_wmt, root_tag
+from seq2lab.data.readers.markup import read_tmx, read_wmt, read_xliff, read_xml
 from seq2lab.data.readers.names import listing
 from seq2lab.data.readers.parquet import read_parquet
 from seq2lab.data.readers.po import read_po
 from seq2lab.data.readers.request import SAMPLE, Request, Row
 from seq2lab.data.readers.split_column import SPLIT_NAMES, Parts, split_name, split_of
-from seq2lab.data.readers.tmx_xliff import read_tmx, read_xliff
 from seq2lab.data.readers.workbook import read_workbook
 from seq2lab.errors import UserError
 
@@ -27,11 +26,6 @@ T = TypeVar("T")
 Reader = Callable[[Request], Iterator[Row]]
 
 _MOST_OPEN = 32  # shards that stay open; a system allows a process only so many files
-
-
-def _read_xml(request: Request) -> Iterator[Row]:
-    return {"tmx": read_tmx, "xliff": read_xliff}.get(root_tag(request), read_wmt)(request)
-
 
 READERS: dict[str, Reader] = {  # for each of the formats in data/formats.py
     "text": read_delimited,
@@ -42,7 +36,7 @@ READERS: dict[str, Reader] = {  # for each of the formats in data/formats.py
     "sgml": read_wmt,
     "tmx": read_tmx,
     "xliff": read_xliff,
-    "xml": _read_xml,
+    "xml": read_xml,
     "workbook": read_workbook,
 }
 
