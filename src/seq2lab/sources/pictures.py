@@ -4,7 +4,7 @@ import hashlib
 import logging
 import os
 import zlib
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from functools import cached_property
 from pathlib import Path
@@ -14,11 +14,11 @@ import numpy as np
 import torch
 from numpy.typing import DTypeLike, NDArray
 from torch import Tensor
-from tqdm import tqdm
 
 from seq2lab.core.atomic import retried
 from seq2lab.data import pictures as files
 from seq2lab.data.cache import cache_folder, file_digest, locked, writing_to
+from seq2lab.data.pairs import progress
 from seq2lab.data.pictures import Picture
 from seq2lab.errors import UserError
 from seq2lab.sources import Source, SourceSpec, check_items
@@ -55,8 +55,7 @@ class PictureSource(Source):
         if not all(rows):
             raise UserError("A line is blank where a picture's path should be. Remove it.")
         arrays: dict[Picture, Any] = {picture: self._cache.get(picture.digest) for picture in rows}
-        for part in self._parts([picture for picture, array in arrays.items() if array is None]):
-            arrays.update(self._compute(part))
+        arrays.update(self._compute([picture for picture, array in arrays.items() if array is None]))
         batch = torch.from_numpy(np.stack([arrays[picture] for picture in rows])).float()
         return batch if self.backbone else batch / 255
 
@@ -79,26 +78,20 @@ class PictureSource(Source):
             new = [picture for picture in rows if picture.digest not in cache]
             what, size = "features" if self.backbone else "pixels", len(new) * cache.bytes_each / 1e6
             log.info(f"Caching the {what} of {len(new):,} of the {len(rows):,} pictures ({size:,.0f} MB).")
-            done = len(rows) - len(new)
-            with tqdm(desc="Pictures", total=len(rows), initial=done, leave=False, disable=None) as bar:
-                for part in self._parts(new):
-                    for picture, array in self._compute(part):
-                        cache[picture.digest] = array
-                    bar.update(len(part))
+            for picture, array in progress(self._compute(new), "Pictures", len(new), unit="pictures"):
+                cache[picture.digest] = array
 
-    def _parts(self, pictures: Sequence[Picture]) -> list[Sequence[Picture]]:
-        size = AT_ONCE["cpu" if self.backbone and self.device.type == "cpu" else "other"]
-        return [pictures[start : start + size] for start in range(0, len(pictures), size)]
-
-    def _compute(self, pictures: Sequence[Picture]) -> Iterable[tuple[Picture, NDArray[Any]]]:
+    def _compute(self, pictures: Sequence[Picture]) -> Iterator[tuple[Picture, NDArray[Any]]]:
         """Rounded as in the cache, so that a caption does not depend on whether the picture is there."""
-        with ThreadPoolExecutor(torch.get_num_threads()) as pool:
-            arrays = np.stack([*pool.map(lambda each: files.pixels(each.path, self.picture_size), pictures)])
-        if self.backbone:
-            with torch.autocast(self.device.type, enabled=False):
-                features = self.backbone.features(torch.from_numpy(arrays).to(self.device) / 255, self.grid)
-            arrays = features.half().numpy()
-        return zip(pictures, arrays, strict=True)
+        size = AT_ONCE["cpu" if self.backbone and self.device.type == "cpu" else "other"]
+        for part in (pictures[start : start + size] for start in range(0, len(pictures), size)):
+            with ThreadPoolExecutor(torch.get_num_threads()) as pool:
+                arrays = np.stack([*pool.map(lambda each: files.pixels(each.path, self.picture_size), part)])
+            if self.backbone:
+                pixels = torch.from_numpy(arrays).to(self.device) / 255
+                with torch.autocast(self.device.type, enabled=False):
+                    arrays = self.backbone.features(pixels, self.grid).half().numpy()
+            yield from zip(part, arrays, strict=True)
 
     @cached_property
     def _cache(self) -> "FeatureCache":
