@@ -22,8 +22,7 @@ class Run:
     def __fspath__(self) -> str:
         return str(self.folder)
 
-    def __str__(self) -> str:
-        return str(self.folder)
+    __str__ = __fspath__
 
     def __repr__(self) -> str:
         return f"Run({str(self.folder)!r})"

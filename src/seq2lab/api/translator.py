@@ -54,7 +54,7 @@ class AttentionMap:
 
     def grid(self) -> "Figure":
         """A figure of every layer and head. For a picture, each shows where the whole caption looked."""
-        from seq2lab.report.heads_map import heads_figure
+        from seq2lab.report.attention_map import heads_figure
 
         shape = *self.by_head.shape[:2], math.isqrt(len(self.source)), -1
         return heads_figure(self.by_head.mean(2).reshape(shape) if self.kind == "pictures" else self.by_head)

@@ -17,11 +17,10 @@ log = logging.getLogger(__name__)
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("run", type=Path, metavar="RUN", help="a run folder")
-    parser.add_argument("--output", type=Path, required=True, metavar="DIR", help="a new or empty folder")
-    parser.add_argument(
-        "--last", type=int, metavar="N", help="so many snapshots; default: all that were kept"
-    )
+    add = parser.add_argument
+    add("run", type=Path, metavar="RUN", help="a run folder")
+    add("--output", type=Path, required=True, metavar="DIR", help="a new or empty folder")
+    add("--last", type=int, metavar="N", help="so many snapshots; default: all that were kept")
 
 
 def run(args: argparse.Namespace) -> None:

@@ -27,9 +27,7 @@ class Side(NamedTuple):
 
     tokens: list[int]
     words: list[str]
-    owners: list[
-        list[int]
-    ]  # for each token, the words that it is part of; none for a pretrained model's prefix
+    owners: list[list[int]]  # for each token, the words that it is part of; none in a model's own prefix
 
 
 def split_words(text: str, by_character: bool = False) -> list[str]:

@@ -57,18 +57,13 @@ def check_picture(path: Path | BinaryIO) -> Image.Image:
         return image
 
 
-def open_picture(path: Path | BinaryIO, size: int) -> Image.Image:
-    """The upright RGB picture, shrunk until its shorter side has `size` pixels. It is never enlarged."""
-    return _decode(path, size, square=False)
-
-
 def pixels(path: Path | BinaryIO, size: int) -> NDArray[np.uint8]:
     """The whole upright picture, squashed to a square: [3,size,size]."""
-    return np.asarray(_decode(path, size, square=True)).transpose(2, 0, 1).copy()
+    return np.asarray(open_picture(path, size, square=True)).transpose(2, 0, 1).copy()
 
 
-def _decode(path: Path | BinaryIO, size: int, square: bool) -> Image.Image:
-    """An animation gives its first frame."""
+def open_picture(path: Path | BinaryIO, size: int, square: bool = False) -> Image.Image:
+    """The upright RGB picture or first frame, shrunk to a shorter side of `size`, or made such a `square`."""
     with _opened(path) as image:
         # A JPEG can be decoded at 1/2, 1/4 or 1/8 of its size. Its last row and column are then fractions.
         drafted = image.draft(None, (_HEADROOM * size, _HEADROOM * size))

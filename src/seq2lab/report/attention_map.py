@@ -1,4 +1,4 @@
-"""Attention over a text: as a matrix or, where that would be too large to read, as shaded words."""
+"""Attention over a text: a matrix, a small one for each head, or shaded words where it would be too large."""
 
 import math
 import unicodedata
@@ -31,6 +31,7 @@ _LARGEST_TYPE, _SMALLEST_TYPE = 13.0, 8.0
 _LONGEST_LABEL = 20  # characters
 _SCALE_WIDTH = 36.0
 SHADES = LinearSegmentedColormap.from_list("attention", ["#f8fafd", "#9cc7ee", "#3f83d4", "#14306e"])
+_TILE, _LEFT = 72.0, 64.0  # a head's small map, and the room for its layer's name
 
 MOST_WORDS = 800  # of either text
 _WIDTH, _TYPE, _LINE, _SPACE = 640.0, 10.0, 15.0, 3.6  # in points
@@ -116,6 +117,20 @@ def _scale(axes: Axes, left: float, height: float) -> None:
     _rule(axes, xs, ys[[0, -1]])
     for text, y in (("1", 4), ("0", height - 4)):
         write(axes, _piece_label(text), (xs[1] + 4, y), 9, color=FAINT_INK)
+
+
+def heads_figure(by_head: np.ndarray) -> Figure:
+    """A small map for each of `by_head` [layers,heads,rows,columns], shaded up to its own greatest weight."""
+    (layers, heads), step = by_head.shape[:2], _TILE + GAP
+    figure, axes = blank_page(_LEFT + heads * step + MARGIN, -2 * MARGIN, layers * step + GAP)
+    for head in range(heads):
+        write(axes, new_label(f"Head {head + 1}", 20), (_LEFT + head * step, -_TYPE), _TYPE)
+    for layer, maps in enumerate(by_head):
+        write(axes, new_label(f"Layer {layer + 1}", 20), (MARGIN, layer * step + _TILE / 2), _TYPE)
+        for head, weights in enumerate(maps):
+            x, y = _LEFT + head * step, layer * step
+            axes.imshow(weights, SHADES, vmin=0, extent=(x, x + _TILE, y + _TILE, y), aspect="auto")
+    return figure
 
 
 def document_figure(

@@ -35,7 +35,9 @@ class Access:
         own_origins = f"http://{host}", f"https://{host}"
         if request.headers.get("Origin", own_origins[0]).lower() not in own_origins:
             raise Refusal(403, "Another site's page may not use this server.")
-        if not secrets.compare_digest(_given_token(request), self.token.encode()):
+        scheme, _, bearer = request.headers.get("Authorization", "").partition(" ")
+        given = bearer if scheme.lower() == "bearer" else request.query.get("token", "")
+        if not secrets.compare_digest(given.encode(errors="replace"), self.token.encode()):
             raise Refusal(
                 401,
                 "The token is missing or wrong. Open the whole address that seq2lab serve printed. A program "
@@ -72,8 +74,3 @@ def host_name(host: str) -> str | None:
         name = (urlsplit(host if "//" in host else f"//{host}").hostname or "").encode("idna").decode()
         return name if re.fullmatch(r"[\w.:-]+", name) else None
     return None
-
-
-def _given_token(request: web.Request) -> bytes:
-    scheme, _, token = request.headers.get("Authorization", "").partition(" ")
-    return (token if scheme.lower() == "bearer" else request.query.get("token", "")).encode(errors="replace")

@@ -62,9 +62,6 @@ class Server:
         self.html = build_page("explain", self.page_settings, live=True)
 
     def application(self) -> web.Application:
-        async def close(_: web.Application) -> None:
-            self.worker.close()
-
         app = web.Application(
             middlewares=[self.guarded],
             client_max_size=self.limits.body_bytes,
@@ -79,7 +76,7 @@ class Server:
         app.router.add_get("/settings", self.settings)
         app.router.add_post("/explain", self.explain)
         app.router.add_post("/translate", self.translate)
-        app.on_shutdown.append(close)
+        app.on_shutdown.append(self.worker.close)
         return app
 
     @web.middleware

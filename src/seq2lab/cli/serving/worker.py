@@ -97,7 +97,7 @@ class ModelThread:
         if (threads := 1 if is_small else self._all_threads) != torch.get_num_threads():
             torch.set_num_threads(threads)
 
-    def close(self) -> None:
+    async def close(self, _application: object) -> None:
         self._is_closed = True
         self._thread.submit(self._reuse.__exit__, None, None, None)
         self._thread.shutdown(wait=False)

@@ -57,15 +57,11 @@ def _fetch(name: str) -> bytes:
     try:
         with urlopen(f"{URL}/{name}", timeout=TIMEOUT, context=trusted) as response:
             content = response.read(_MOST_BYTES)
+        if hashlib.sha256(content).hexdigest() != SHA256[name]:
+            raise HTTPException("what arrived has the wrong checksum")
     except (OSError, HTTPException) as error:
-        raise _failure(name, getattr(error, "reason", error)) from None
-    if hashlib.sha256(content).hexdigest() != SHA256[name]:
-        raise _failure(name, "what arrived has the wrong checksum")
+        raise UserError(
+            f"Cannot download {URL}/{name}: {getattr(error, 'reason', error)}.\n"
+            "Try again, or set data.root to a copy of data/task1/raw from github.com/multi30k/dataset."
+        ) from None
     return content
-
-
-def _failure(name: str, cause: object) -> UserError:
-    return UserError(
-        f"Cannot download {URL}/{name}: {cause}.\n"
-        "Try again, or set data.root to a copy of data/task1/raw from github.com/multi30k/dataset."
-    )

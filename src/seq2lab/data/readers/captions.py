@@ -10,7 +10,7 @@ from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import replace
-from functools import cache
+from functools import cache, partial
 from itertools import islice
 from pathlib import Path
 from typing import Any
@@ -38,6 +38,7 @@ _NAME_AND_REST = re.compile(rf"(.*?{ENDING})\s(.*)")
 _METADATA = ("metadata.csv", "metadata.jsonl", "metadata.parquet")  # in a Hugging Face image folder
 _CAPTION_ID = re.compile(r"(.*\.\w+)(?:#[\w-]+)+")
 _SECOND_DOWNLOAD = re.compile(r"\.[A-Za-z]+\.\d$")  # Flickr8k's captions name a .jpg.1 that its release lacks
+_composed = partial(unicodedata.normalize, "NFC")
 
 
 def read_captions(request: Request, shards: Sequence[Shard], images: str | None) -> list[Parts]:
@@ -201,7 +202,3 @@ def _listing(folder: str) -> dict[str, list[str]]:
         for entry in os.listdir(folder):  # noqa: PTH208
             entries[_composed(entry).lower()].append(entry)
     return entries
-
-
-def _composed(name: str) -> str:
-    return unicodedata.normalize("NFC", name)
