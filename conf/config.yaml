@@ -48,7 +48,7 @@ loss:
   label_smoothing: 0.1
   scheduled_sampling: 0.0  # share of inputs that the model draws itself; rises from 0 to this over the run
   consistency: 0.0  # R-Drop's α: each batch passes twice, and the two predictions must agree
-  alignment: 0.0  # factor of guided alignment, which reads data.extras.links; try 0.3
+  alignment: 0.0  # factor of guided alignment, which reads data.extras.links; try 0.05
   coverage: 0.0  # factor of the term against attending to a position again
   doubly_stochastic: 0.0  # factor of the term that asks that every position be attended to
 
