@@ -70,9 +70,8 @@ class ParallelData(lightning.LightningDataModule):
         super().__init__()
         self.corpus, self.source, self.settings, self.schedule = corpus, source, settings, schedule
         self.validated = validated
-        self.plan = BatchPlan(
-            corpus.train_source.lengths, corpus.train_target.lengths, settings.step_size, seed
-        )
+        self.sides = corpus.train_source, corpus.train_target
+        self.plan = BatchPlan(self.sides[0].lengths, self.sides[1].lengths, settings.step_size, seed)
         self.samplers = [
             new_sampler(each, corpus.sampling) if each and corpus.sampling else None
             for each in corpus.tokenizers
@@ -127,9 +126,7 @@ class ParallelData(lightning.LightningDataModule):
 
     def _rows(self, step: int, pairs: list[int]) -> Rows:
         """The pairs of all ranks. Each rank draws the same subwords, and so knows the step's length."""
-        sides: list[list[Any]] = [
-            [side[pair] for pair in pairs] for side in (self.corpus.train_source, self.corpus.train_target)
-        ]
+        sides: list[list[Any]] = [[side[pair] for pair in pairs] for side in self.sides]
         random = Random(f"{self.plan.seed} {step}")
         for sampler, side in zip(self.samplers, sides, strict=True):
             if sampler:

@@ -17,13 +17,7 @@ from seq2lab.data.tokenizer import PAD
 from seq2lab.models.attention_terms import AttentionTerms
 from seq2lab.models.seq2seq import Loss, Seq2Seq
 from seq2lab.training.data import Batch, ValidationBatch
-from seq2lab.training.optimizers import (
-    Constant,
-    build_optimizer,
-    build_scheduler,
-    fastest_form,
-    keep_settings,
-)
+from seq2lab.training.optimizers import build_optimizer, build_scheduler, fastest_form
 
 
 class Seq2SeqModule(lightning.LightningModule):
@@ -79,8 +73,6 @@ class Seq2SeqModule(lightning.LightningModule):
     def configure_optimizers(self) -> OptimizerLRScheduler:
         optimizer = build_optimizer(self.network, self.optimizer_config | self.optimizer_speed)
         scheduler = build_scheduler(optimizer, self.scheduler_config, self.optimizer_config, self.total_steps)
-        if isinstance(scheduler["scheduler"], Constant):
-            keep_settings(optimizer, self.optimizer_config)
         return {"optimizer": optimizer, "lr_scheduler": scheduler}
 
     def configure_gradient_clipping(

@@ -65,7 +65,7 @@ def fastest_form(config: dict[str, Any], trainer: TrainerSettings) -> dict[str, 
     return {"fused": True} if gains and is_right and fast_paths.enabled("adamw") else {}
 
 
-def keep_settings(optimizer: Optimizer, config: dict[str, Any]) -> None:
+def _keep_settings(optimizer: Optimizer, config: dict[str, Any]) -> None:
     """Let the settings of a resumed run count, and not those that its checkpoint would restore."""
     keys = {*config, "lr", "initial_lr", "name", "fused"}
     current = [{key: group[key] for key in keys & group.keys()} for group in optimizer.param_groups]
@@ -124,9 +124,8 @@ class Constant(LRScheduler):
         rates = [group["lr"] for group in self.optimizer.param_groups]
         if self.last_epoch >= 0 and rates != self._last_lr:
             self.scales = [1.0] * len(rates)
-            self.scales = [
-                rate / usual if usual else 1.0 for rate, usual in zip(rates, self.get_lr(), strict=True)
-            ]
+            both = zip(rates, self.get_lr(), strict=True)
+            self.scales = [rate / usual if usual else 1.0 for rate, usual in both]
             self._set_rates()
 
     def _set_rates(self) -> None:
@@ -203,6 +202,8 @@ def build_scheduler(
         if "total_steps" in inspect.signature(find_target(config, "scheduler")).parameters:
             options.setdefault("total_steps", total_steps)
         scheduler = instantiate(options, "scheduler", optimizer)
+    if isinstance(scheduler, Constant):
+        _keep_settings(optimizer, optimizer_config)
     interval = check(config.get("interval") or "step", Literal["step", "epoch"], "scheduler.interval")
     return {"scheduler": scheduler, "interval": interval}
 
@@ -216,9 +217,8 @@ class StepOnPlateau(Callback):
         self.options = {k: v for k, v in config.items() if k not in ("name", TARGET) and v is not None}
         self.monitor = self.options.pop("monitor", metric)
         if self.monitor == metric and self.options.setdefault("mode", mode) != mode:
-            raise UserError(
-                f"For {metric}, scheduler.mode must be {mode}. Or set scheduler.monitor=val/loss."
-            )
+            remedy = "Or set scheduler.monitor=val/loss."
+            raise UserError(f"For {metric}, scheduler.mode must be {mode}. {remedy}")
         if "mode" not in self.options and not self.monitor.endswith(("loss", "perplexity")):
             raise UserError(f"Say whether {self.monitor} should rise or fall: scheduler.mode=max or min.")
         self._progress: dict[str, Any] = {}
@@ -234,9 +234,7 @@ class StepOnPlateau(Callback):
         scheduler = self.build(trainer.optimizers[0])  # anew, so that a resumed run may change its settings
         vars(scheduler).update(self._progress)
         scheduler.step(float(logged[self.monitor]))
-        self._progress = {
-            key: getattr(scheduler, key) for key in ("best", "num_bad_epochs", "cooldown_counter")
-        }
+        self._progress = {key: vars(scheduler)[key] for key in ("best", "num_bad_epochs", "cooldown_counter")}
 
     def state_dict(self) -> dict[str, Any]:
         return {self.monitor: self._progress}
