@@ -149,6 +149,11 @@ def overlaps(keys: Hashes, others: Hashes) -> Mask:
     return (known[np.searchsorted(known, keys, side="right") - 1] == keys) & (keys != 0)
 
 
+def either_side(sides: Mask) -> Mask:
+    """[N,2] to [N]."""
+    return sides[:, 0] | sides[:, 1]
+
+
 def leaks_by_reason(leaks: Mask, among: Mask) -> dict[str, Mask]:
     """From the sides that overlap [N,2] to the pairs [N] of each reason that occurs. None counts twice."""
     masks = among & leaks[:, 0], among & leaks[:, 1] & ~leaks[:, 0]
@@ -157,4 +162,4 @@ def leaks_by_reason(leaks: Mask, among: Mask) -> dict[str, Mask]:
 
 def is_on_purpose(leaks: Mask, usable: Mask) -> bool:
     """Where every usable pair leaks, the user is testing on the training data on purpose."""
-    return bool(leaks[usable].any(1).all())
+    return bool(either_side(leaks[usable]).all())

@@ -20,7 +20,7 @@ from seq2lab.data import overlap
 from seq2lab.data.corpora import Corpus, Files
 from seq2lab.data.filters import BLANK, MARKUP, Filters
 from seq2lab.data.lines import clean, too_long
-from seq2lab.data.overlap import NO_HASHES, Fingerprints, Hashes, Mask, Rule, overlaps, rank
+from seq2lab.data.overlap import NO_HASHES, Fingerprints, Hashes, Mask, Rule, either_side, overlaps, rank
 from seq2lab.data.pairs import Pair, progress
 from seq2lab.data.symbols import lemma_of
 from seq2lab.errors import UserError
@@ -116,7 +116,7 @@ def split(corpus: Corpus, spool: Path, earlier: Hashes = NO_HASHES, read: Read |
 
     taken = np.zeros_like(usable)
     if held_out := [name for name in ("test", "valid") if name not in sets]:
-        for name, drawn in _draw(corpus, read, held_out, scan, units, ~with_given.any(1), seen).items():
+        for name, drawn in _draw(corpus, read, held_out, scan, units, ~either_side(with_given), seen).items():
             sets[name] = [_on_one_line(pair) for pair in drawn.values()]
             taken[list(drawn)] = True
 
@@ -126,7 +126,7 @@ def split(corpus: Corpus, spool: Path, earlier: Hashes = NO_HASHES, read: Read |
         leaks |= with_given
     filtered = {reason: mask & ~taken for reason, mask in scan.filters.dropped().items()}
     dropped = count(filtered | overlap.leaks_by_reason(leaks, in_training))
-    in_training &= ~leaks.any(1)
+    in_training &= ~either_side(leaks)
     if not in_training.any():
         raise _nothing_left(dropped, f"Add more pairs, or give {_settings_of(held_out)}")
     remaining = overlaps(rule.keys(scan.fingerprints), rule.keys(Fingerprints(chain(*sets.values()))))
@@ -140,7 +140,7 @@ def split(corpus: Corpus, spool: Path, earlier: Hashes = NO_HASHES, read: Read |
         overlap=count(overlap.leaks_by_reason(remaining, in_training)),
         rule=rule,
         trained_on=np.unique(scan.fingerprints.hashes(rule.words)[in_training]),
-        seen={name: np.flatnonzero(by_run[name].any(1) | by_parent[name]).tolist() for name in sets},
+        seen={name: np.flatnonzero(either_side(by_run[name]) | by_parent[name]).tolist() for name in sets},
         seen_earlier={name: int(mask.sum()) for name, mask in by_parent.items()},
         spool=spool,
         in_training=in_training,
@@ -185,7 +185,7 @@ def _draw(
 
     sets: dict[str, dict[int, Pair]] = {}
     for name in names:
-        related = overlaps(keys, keys[list(chain(*sets.values()))]).any(1)
+        related = either_side(overlaps(keys, keys[list(chain(*sets.values()))]))
         chosen = list(islice((pairs for pairs in candidates if not related[list(pairs)].any()), size))
         sets[name] = {index: pair for pairs in chosen for index, pair in pairs.items()}
         if len(chosen) < needed:
