@@ -14,6 +14,7 @@ import os
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager, nullcontext
+from functools import partial
 
 from seq2lab import __version__
 from seq2lab.core import fast_paths
@@ -38,6 +39,7 @@ COMMANDS = {
     "corpus": "say what is in a corpus before training on it",
     "doctor": "check this machine's devices, and advise settings",
 }
+_parser = partial(argparse.ArgumentParser, formatter_class=argparse.RawDescriptionHelpFormatter)
 
 
 def main(argv: list[str] | None = None) -> None:
@@ -78,7 +80,7 @@ def _dispatch(argv: list[str], own_process: bool) -> None:
 def command_parser(command: str) -> argparse.ArgumentParser:
     """The parser of any command but train."""
     module = importlib.import_module(f"seq2lab.cli.{command}")
-    parser = _parser(f"seq2lab {command}", module.__doc__)
+    parser = _parser(f"seq2lab {command}", description=module.__doc__)
     module.add_arguments(parser)
     if command not in ("corpus", "dashboard", "doctor"):
         purpose = "a Python file that registers a model's part or a metric; may be repeated"
@@ -98,15 +100,10 @@ def _never_collected() -> Iterator[None]:
         gc.enable()
 
 
-def _parser(program: str, description: str | None) -> argparse.ArgumentParser:
-    return argparse.ArgumentParser(
-        program, description=description, formatter_class=argparse.RawDescriptionHelpFormatter
-    )
-
-
 def _overview() -> argparse.ArgumentParser:
     listing = "\n".join(f"  {name:<11}{purpose}" for name, purpose in COMMANDS.items())
-    parser = _parser("seq2lab", f"commands:\n{listing}\n\nexample:\n  seq2lab train model/attention=concat")
+    example = "example:\n  seq2lab train model/attention=concat"
+    parser = _parser("seq2lab", description=f"commands:\n{listing}\n\n{example}")
     parser.add_argument("command", metavar="COMMAND", help="each has its own --help")
     parser.add_argument("--version", action="version", version=__version__)
     return parser
