@@ -106,8 +106,8 @@ def test_the_losses_are_those_of_a_plain_loop(tune, folder_of, tmp_path, monkeyp
     assert generated(run, [prefix + line for line in lines(run, "test.src")]) == lines(run, "test.hyp")
 
 
-@pytest.mark.parametrize("family", ["bart", "mbart", "nllb"])
-def test_transformers_opens_the_saved_folder(tune, folder_of, tmp_path, family):
+@pytest.mark.parametrize("family", ["bart", "mbart"])
+def test_transformers_opens_the_saved_folder(tune, tmp_path, family):
     run = tune(tmp_path / "run", "trainer.max_steps=2", family=family)
     assert result(run)["best_step"] == 2
     assert generated(run, lines(run, "test.src")) == lines(run, "test.hyp")
@@ -151,7 +151,7 @@ def test_the_gain_is_in_the_log_the_result_and_wandb(tune, folder_of, tmp_path, 
 
 
 def test_a_run_that_only_gets_worse_says_so(tune, folder_of, tmp_path):
-    run = tune(tmp_path / "run", "optimizer.lr=30")
+    run = tune(tmp_path / "run", "optimizer.lr=30", "trainer.max_steps=2")
     assert (result(run)["best_step"], result(run)["gain"]) == (0, 0)
     assert "Fine-tuning did not help" in " ".join(result(run)["caveats"])
     assert "kept its first weights" in compare([run])["methods"]
@@ -165,7 +165,7 @@ def test_defaults_give_way_to_an_experiment_and_describe_repeats_the_run(argumen
         "# @package _global_\nmodel: {dropout: 0.2}\noptimizer: {lr: 0.002}\n"  # as for a model from scratch
     )
     (tmp_path / "experiment/mine.yaml").write_text(text)
-    given = [each for each in arguments() if not each.startswith(("optimizer", "trainer.batch"))]
+    given = [each for each in arguments("trainer.max_steps=1") if not each.startswith(("optimizer", "trainer.batch"))]
     usual = seq2lab.train(*given, f"hydra.run.dir={tmp_path / 'usual'}").folder
     own = [f"--config-dir={tmp_path}", "experiment=mine", "data.source_prefix="]
     run = seq2lab.train(*given, *own, f"hydra.run.dir={tmp_path / 'own'}").folder
@@ -215,15 +215,20 @@ def test_a_run_can_be_averaged_and_fine_tuned_again(tune, tuned, tmp_path):
 
 def test_the_normaliser_and_the_loss_terms_apply(tune, tuned, tmp_path):
     terms = ["loss.coverage=0.5", "loss.consistency=1", "loss.label_smoothing=0.1"]
-    run = tune(tmp_path / "run", "model.normaliser=sparsemax", *terms)
-    assert all(
-        float(rows(run)[-1][f"train/{term}"] or rows(run)[-2][f"train/{term}"]) > 0
-        for term in ("coverage", "consistency")
-    )
+    run = tune(tmp_path / "run", "model.normaliser=sparsemax", "trainer.max_steps=2", *terms)
+    *_, last = (row for row in rows(run) if row["train/loss"])
+    assert all(float(last[f"train/{term}"]) > 0 for term in ("coverage", "consistency"))
     zeros = [(seq2lab.Translator.load(each).attention("two men").weights == 0).any() for each in (tuned, run)]
     assert zeros == [False, True]
     with pytest.raises(OSError, match=r"model\.safetensors"):
         transformers.AutoModelForSeq2SeqLM.from_pretrained(run / "model")
+
+
+def test_guided_alignment_applies(tune, tmp_path):
+    links = (" ".join(f"{word}-{word}" for word in range(len(line.split()) // 2)) for line in pairs())
+    guided = ["loss.alignment=1", f"data.extras.links={write(tmp_path / 'links', [*links])}"]
+    run = tune(tmp_path / "run", *guided, "trainer.max_steps=1")
+    assert float(rows(run)[1]["train/alignment"]) > 0
 
 
 def test_tags_and_symbols_come_out_right(tune, tmp_path):

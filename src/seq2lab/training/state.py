@@ -63,9 +63,7 @@ def fine_tune(job: Job, plan: RunPlan) -> TrainState:
     state = _untrained(job, plan, corpus, parent.reader, inherited)
     # A pretrained model may get another normaliser, and that may have weights.
     state.model.network.load_state_dict(parent.network.state_dict(), strict=not plan.pretrained)
-    if plan.pretrained:
-        log.info("Fine-tuning %s.", plan.init_from)
-    elif plan.corpus.task.translates:
+    if plan.corpus.task.translates and not plan.pretrained:
         before = parent.spec.source_lang, parent.spec.target_lang
         log.info("Fine-tuning a model for %s to %s on %s to %s.", *before, *plan.corpus.languages)
     return state
