@@ -44,10 +44,9 @@ def describe(folder: RunFolder) -> str:
     command = shlex.join(["seq2lab", "train", *overrides_for(config, typed.overrides if typed else None)])
     threads = f", {result.threads} thread{'s' * (result.threads != 1)}" if result.threads else ""
     steps = f"{result.steps:,} step{'s' * (result.steps != 1)}"
-    changes = [
-        f"At step {step:,}, {key} went from {old} to {new}." for step, key, old, new in identity.changes
-    ]
+    changes = ["At step {:,}, {} went from {} to {}.".format(*change) for change in identity.changes]
     changes += [f"At step {stage.step:,}, the code changed." for stage in identity.versions[1:]]
+    settings = {"seed": identity.seed, **relevant_settings(config)}
     sections = {
         f"The command with these settings, in seq2lab {__version__}": [command],
         "It began from the preset": [preset] if preset else [],
@@ -61,22 +60,17 @@ def describe(folder: RunFolder) -> str:
         "Corpus": [f"hash {result.corpus_hash}" + ", synthetic" * result.synthetic],
         "Test scores": [f"{key} {_shown(value)}" for key, value in flatten(result.test).items()],
         "What qualifies these scores": result.caveats,
-        "Settings": [
-            f"{key}={value}" for key, value in {"seed": identity.seed, **relevant_settings(config)}.items()
-        ],
+        "Settings": [f"{key}={value}" for key, value in settings.items()],
     }
-    blocks = (
-        [title, *(f"  {printable(line)}" for line in lines)] for title, lines in sections.items() if lines
-    )
-    return "\n\n".join(map("\n".join, blocks))
+    blocks = ([title, *map(printable, lines)] for title, lines in sections.items() if lines)
+    return "\n\n".join(map("\n  ".join, blocks))
 
 
 def _own_code(config: dict[str, Any]) -> list[str]:
     """The parts that have no file in conf/, and the classes that a cell or a script has defined."""
     parts = {kind: config["model"].get(kind, {}).get("name") for kind in NETWORK_KINDS}
-    own = [
-        f"the {kind} {name}" for kind, name in parts.items() if name and name not in built_in(f"model/{kind}")
-    ]
+    parts = {kind: name for kind, name in parts.items() if name and name not in built_in(f"model/{kind}")}
+    own = [f"the {kind} {name}" for kind, name in parts.items()]
     return own + [value for value in map(str, flatten(config).values()) if value.startswith("__main__.")]
 
 

@@ -2,7 +2,7 @@
 
 import logging
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -150,11 +150,10 @@ def resumed_job(path: Path, line: CommandLine, in_sweep: bool = False) -> Job:
     if line.plugins:
         config["plugins"] = line.plugins
     config = require_named_code(with_defaults(config), folder.path, line.overrides, line)
-    known = sweep_job(folder.path)
-    name, group = (known.name, known.group) if known else (folder.path.resolve().name, None)
-    return Job(
-        config, str(folder.path), name, group, resuming=True, continues=in_sweep, is_trusted=line.trusts
-    )
+    job = Job(config, str(folder.path), folder.path.resolve().name, resuming=True, is_trusted=line.trusts)
+    if (known := sweep_job(folder.path)) and known.sweep:
+        job = replace(job, name=known.name, group=known.sweep["group"])
+    return replace(job, continues=in_sweep)
 
 
 def _changes(line: CommandLine, folder: RunFolder) -> list[str]:

@@ -25,9 +25,7 @@ def corpus_class(name: str, task: Task) -> type[Corpus]:
     if name in PICTURE_CORPORA:
         raise UserError(f"data={name} holds pictures. Choose task=captioning.")
     if name in TEXT_CORPORA:
-        raise UserError(
-            f"data={name} holds no pictures. Choose data={' or '.join(corpora)}, or another task."
-        )
+        raise UserError(f"data={name} has no pictures. Choose data={' or '.join(corpora)}, or another task.")
     raise UserError(f"data.name cannot be {name!r}. {suggest(name, corpora)}")
 
 
@@ -51,9 +49,7 @@ def check_pairings(
     if not task.reads_text:
         _check_pictures(encoder, attention, tokenizer, needs_one_vocabulary)
     elif _reads_pictures(encoder):
-        raise UserError(
-            f"The {encoder} encoder reads pictures, not {kind}. Choose task=captioning, or another encoder."
-        )
+        raise UserError(f"The {encoder} encoder reads pictures, not {kind}. Use another, or task=captioning.")
     if attention_term and not gives_weights(attention):
         raise UserError(
             "loss.alignment, loss.coverage and loss.doubly_stochastic need attention weights, and the "
@@ -95,13 +91,6 @@ def check_pretrained(config: dict[str, Any]) -> None:
         raise UserError("A pretrained tokenizer comes with its model. Add init_from=hf:NAME.")
 
 
-def check_tags(corpus: Corpus, tokenizer: TokenizerSettings) -> None:
-    if corpus.has_tags and tokenizer.name != "symbols":
-        raise UserError(
-            f"tokenizer={tokenizer.name} would cut the tags into pieces. Choose tokenizer=symbols."
-        )
-
-
 def check_parent(parent: Task, task: Task) -> None:
     """`parent` is the task of the model that init_from names."""
     if parent.reads_text != task.reads_text:
@@ -116,9 +105,7 @@ def _check_pictures(encoder: str, attention: str, tokenizer: TokenizerSettings, 
         choices = " or ".join(filter(_reads_pictures, names("encoder")))
         raise UserError(f"The {encoder} encoder reads text, not pictures. Choose model/encoder={choices}.")
     if issubclass(lookup("attention", attention).cls, LocalAttention):
-        raise UserError(
-            "Local attention looks at a stretch of a sequence, which a picture is not. Choose another."
-        )
+        raise UserError("Local attention looks at a stretch of a sequence, not of a picture. Choose another.")
     if shares:
         raise UserError(
             "A picture has no tokens to copy, and no embeddings to share. "

@@ -11,7 +11,7 @@ from pydantic import BeforeValidator
 
 from seq2lab.config.network import read_network, stand_in
 from seq2lab.config.overrides import CLASS_GROUPS
-from seq2lab.config.pairings import check_pairings, check_pretrained, check_tags, corpus_class, with_links
+from seq2lab.config.pairings import check_pairings, check_pretrained, corpus_class, with_links
 from seq2lab.data.batching import StepSize
 from seq2lab.data.corpora import Corpus
 from seq2lab.data.kinds import TASKS, SourceKind
@@ -68,9 +68,7 @@ class TrainerSettings:
         if self.val_check_interval and self.flags.get("check_val_every_n_epoch"):
             raise UserError("Give trainer.val_check_interval or trainer.check_val_every_n_epoch, not both.")
         if bool(self.batch_size) == bool(self.batch_tokens):
-            raise UserError(
-                "Give either trainer.batch_size or trainer.batch_tokens, and set the other to null."
-            )
+            raise UserError("Give trainer.batch_size or trainer.batch_tokens, and set the other to null.")
         if self.max_steps == 0:
             raise UserError("trainer.max_steps cannot be 0. It must be at least 1.")
         if self.devices == -1:  # as in Lightning, the CPU is one device
@@ -192,8 +190,8 @@ class RunPlan:
         self.corpus = with_links(self.corpus) if self.loss.alignment else self.corpus
         if self.corpus.extras and self.trainer.both_directions:
             raise UserError("data.extras describe one direction only. Set trainer.both_directions to 0.")
-        if not self.init_from:
-            check_tags(self.corpus, self.tokenizer)
+        if self.corpus.has_tags and not self.init_from and (name := self.tokenizer.name) != "symbols":
+            raise UserError(f"tokenizer={name} would cut the tags into pieces. Choose tokenizer=symbols.")
         for name in CLASS_GROUPS:
             _check_choice(name, getattr(self, name))
         self.wandb = _wandb(self.logger)

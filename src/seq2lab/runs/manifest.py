@@ -1,8 +1,9 @@
 """sweep.json, which lists a sweep's jobs and their folders."""
 
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
+from functools import cached_property
 from pathlib import Path
-from typing import Any, Literal, NamedTuple
+from typing import Any, Literal
 
 from seq2lab.runs.folder import SWEEP_MANIFEST, RunFolder
 from seq2lab.runs.migrations import EARLIER_RULES, Release, has_earlier_rules
@@ -30,13 +31,19 @@ class Manifest:
     rules_of: Literal[Release, "unstated"] | None = None  # see `release_of_rules`
 
 
-class JobNames(NamedTuple):
-    """What its sweep calls a run."""
+@dataclass(frozen=True)
+class ListedJob:
+    """A run that is finished, under way, or only planned by a sweep."""
 
+    folder: Path
     name: str
-    variant: str
-    sweep: str
-    group: str  # for W&B: the name of the sweep's folder
+    variant: str | None = None  # known only in a sweep
+    sweep: dict[str, str] | None = None  # its name, and the group that its jobs have in W&B
+    is_stray: bool = False  # it lies in a sweep's folder, whose sweep.json does not list it
+
+    @cached_property  # so that a job that ends meanwhile is either counted or listed
+    def is_finished(self) -> bool:
+        return RunFolder(self.folder).is_finished
 
 
 def read_manifest(sweep: Path) -> Manifest:
@@ -54,14 +61,17 @@ def write_manifest(sweep: Path, manifest: Manifest) -> None:
     write_stored(sweep / SWEEP_MANIFEST, FORMAT, asdict(manifest))
 
 
-def sweep_job(folder: Path) -> JobNames | None:
+def jobs_of(sweep: Path) -> list[ListedJob]:
+    manifest = read_manifest(sweep)
+    names = {"name": manifest.name, "group": sweep.resolve().name}
+    return [ListedJob(sweep / each.folder, each.name, each.variant or None, names) for each in manifest.jobs]
+
+
+def sweep_job(folder: Path) -> ListedJob | None:
     """None unless the folder lies in a sweep that lists it. It need not exist yet."""
-    folder = folder.resolve()
-    if not (sweep := next((each for each in folder.parents if (each / SWEEP_MANIFEST).is_file()), None)):
-        return None
-    manifest = read_manifest(sweep)  # hydra.sweep.subdir may put a job several folders down
-    entry = next((entry for entry in manifest.jobs if sweep / entry.folder == folder), None)
-    return JobNames(entry.name, entry.variant, manifest.name, sweep.name) if entry else None
+    path = folder.resolve()  # hydra.sweep.subdir may put a job several folders down
+    jobs = next((jobs_of(each) for each in path.parents if (each / SWEEP_MANIFEST).is_file()), [])
+    return next((replace(job, folder=folder) for job in jobs if job.folder == path), None)
 
 
 def release_of_rules(sweep: Path) -> Release | None:

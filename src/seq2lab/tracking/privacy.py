@@ -32,7 +32,7 @@ PUBLIC_SETTINGS = {
     "init_from": r"hf:(google|google-t5|facebook|Helsinki-NLP)/[\w.-]+@[0-9a-f]+",  # likewise
     "experiment": (  # the presets that come with seq2lab; a comparison's label may name one
         r"none|textbook|reference|autoencoder|multi30k(_best|_transformer)?|cmudict|cnndm|flickr8k"
-        r"|(bahdanau|cho|sutskever|luong|xu|see)201\d"
+        r"|(bahdanau|cho|sutskever|luong|xu|see|wu)201\d"
     ),
     r"data\.(source|target)_lang": _LANGUAGE,
     r"data\.(encoding|overlap_by|lists)|search\.no_repeat_unit": _WORD,
@@ -56,9 +56,8 @@ class Privacy:
         withheld = [(key, value) for key, value in settings if not _is_public(key, value)]
         # A fine-tuned model can repeat what it was first trained on.
         adds_text = any(re.fullmatch(r"init_from|data\.(?!root$).*", key) for key, _ in withheld)
-        self.text_is_public = not adds_text and all(
-            _is_public_corpus(c.get("data", {})) for c in runs.values()
-        )
+        corpora = (config.get("data", {}) for config in runs.values())
+        self.text_is_public = not adds_text and all(map(_is_public_corpus, corpora))
         self._keys = {part for key, _ in settings for part in key.split(".")}
         self._withheld_keys = {key.split(".")[-1] for key, _ in withheld}
         self._words = {value for key, value in settings if isinstance(value, str) and _is_public(key, value)}
@@ -144,7 +143,6 @@ def _is_public(key: str, value: Any) -> bool:
     if isinstance(value, list | tuple):
         return all(_is_public(key, each) for each in value)
     if isinstance(value, str):
-        return any(
-            re.fullmatch(keys, key) and re.fullmatch(form, value) for keys, form in PUBLIC_SETTINGS.items()
-        )
+        forms = (form for keys, form in PUBLIC_SETTINGS.items() if re.fullmatch(keys, key))
+        return any(re.fullmatch(form, value) for form in forms)
     return value in (None, {}) or isinstance(value, int | float)

@@ -6,9 +6,10 @@ from typing import Any, NamedTuple
 
 from seq2lab.analysis.comparison.groups import Group, pool, refuse_incomparable
 from seq2lab.analysis.comparison.labels import label_groups
-from seq2lab.analysis.comparison.runs import ListedJob, find_jobs, read_run
+from seq2lab.analysis.comparison.runs import find_jobs, read_run, why_unfinished
 from seq2lab.data.lines import printable
 from seq2lab.errors import UserError, suggest
+from seq2lab.runs.manifest import ListedJob
 
 
 class Choice(NamedTuple):
@@ -91,7 +92,7 @@ def _left_out(jobs: Sequence[ListedJob], groups: Sequence[Group]) -> list[dict[s
     """The jobs that are not counted: "failed", "unfinished", "not started", "pruned" or "duplicate"."""
     labels: dict[str | None, str] = {name: group.label for group in groups for name in group.variants}
     unfinished = [job for job in jobs if not job.is_finished]
-    found = [(job, labels.get(job.variant, job.variant), *job.why_unfinished()) for job in unfinished]
+    found = [(job, labels.get(job.variant, job.variant), *why_unfinished(job)) for job in unfinished]
     for group in groups:
         originals = {run.identity.seed: run.job.folder for run in group.runs}
         for copy in group.copies:

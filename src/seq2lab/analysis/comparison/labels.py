@@ -134,10 +134,8 @@ def _causes(first: _Variant, second: _Variant) -> list[str]:
 def _labels_from_settings(groups: Sequence[Group]) -> list[str]:
     described = _causing_settings(groups)
     if max(map(len, described)) >= SETTINGS_IN_A_LABEL:  # too many to repeat, so give each group's changes
-        first = described[0]
-        described = [
-            {key: value for key, value in each.items() if first.get(key) != value} for each in described
-        ]
+        first = described[0].items()
+        described = [dict(item for item in each.items() if item not in first) for each in described]
     labels = []
     for group, settings in zip(groups, described, strict=True):
         shown = dict(list(settings.items())[:SETTINGS_IN_A_LABEL])

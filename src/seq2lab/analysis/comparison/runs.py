@@ -19,7 +19,7 @@ from seq2lab.errors import UserError
 from seq2lab.metrics.base import signature_key
 from seq2lab.runs.folder import SWEEP_MANIFEST, RunFolder
 from seq2lab.runs.identity import STEP, Identity, read_identity
-from seq2lab.runs.manifest import read_manifest, sweep_job
+from seq2lab.runs.manifest import ListedJob, jobs_of, sweep_job
 from seq2lab.runs.result import Result, read_result
 from seq2lab.runs.stored import RESTORE
 
@@ -29,30 +29,16 @@ DEEPEST = 4  # folders below a given one: enough for dates and sweeps, too few t
 LONGEST_CAUSE = 300
 
 
-@dataclass(frozen=True)
-class ListedJob:
-    """A run that is finished, under way, or only planned by a sweep."""
-
-    folder: Path
-    name: str
-    variant: str | None = None  # known only in a sweep
-    sweep: dict[str, str] | None = None  # its name, and the group that its jobs have in W&B
-    is_stray: bool = False  # it lies in a sweep's folder, whose sweep.json does not list it
-
-    @cached_property  # so that a job that ends meanwhile is either counted or listed
-    def is_finished(self) -> bool:
-        return RunFolder(self.folder).is_finished
-
-    def why_unfinished(self) -> tuple[str, str]:
-        """The status, and the cause of a failure."""
-        run = RunFolder(self.folder)
-        if run.is_pruned:
-            return "pruned", ""
-        if not run.failure.is_file():
-            return "unfinished" if run.config.exists() else "not started", ""
-        text = run.failure.read_text(encoding="utf-8", errors="replace").strip()
-        cause = clean(text.splitlines()[-1] if text.startswith("Traceback") else text)
-        return "failed", cause[:LONGEST_CAUSE] + ("…" if len(cause) > LONGEST_CAUSE else "")
+def why_unfinished(job: ListedJob) -> tuple[str, str]:
+    """The status, and the cause of a failure."""
+    run = RunFolder(job.folder)
+    if run.is_pruned:
+        return "pruned", ""
+    if not run.failure.is_file():
+        return "unfinished" if run.config.exists() else "not started", ""
+    text = run.failure.read_text(encoding="utf-8", errors="replace").strip()
+    cause = clean(text.splitlines()[-1] if text.startswith("Traceback") else text)
+    return "failed", cause[:LONGEST_CAUSE] + ("…" if len(cause) > LONGEST_CAUSE else "")
 
 
 def find_jobs(paths: Sequence[Path]) -> list[ListedJob]:
@@ -74,21 +60,15 @@ def find_jobs(paths: Sequence[Path]) -> list[ListedJob]:
 
 def _jobs_in(folder: Path, depth: int) -> Iterator[ListedJob]:
     if (folder / SWEEP_MANIFEST).is_file():
-        manifest = read_manifest(folder)
-        sweep = {"name": manifest.name, "group": folder.resolve().name}
-        listed = {folder / entry.folder: entry for entry in manifest.jobs}
-        for path, entry in listed.items():
-            yield ListedJob(path, entry.name, entry.variant or None, sweep)
+        listed = {job.folder: job for job in jobs_of(folder)}
+        yield from listed.values()
         for job in _jobs_below(folder, depth):
             if job.folder not in listed and job.is_finished:
                 yield replace(job, is_stray=True)
     elif not RunFolder(folder).holds_a_run():
         yield from _jobs_below(folder, depth)
-    elif known := sweep_job(folder):  # a sweep's job keeps its names when it is given by itself
-        sweep = {"name": known.sweep, "group": known.group}
-        yield ListedJob(folder, known.name, known.variant or None, sweep)
-    else:
-        yield ListedJob(folder, str(folder))
+    else:  # a sweep's job keeps its names when it is given by itself
+        yield sweep_job(folder) or ListedJob(folder, str(folder))
 
 
 def _jobs_below(folder: Path, depth: int) -> Iterator[ListedJob]:
