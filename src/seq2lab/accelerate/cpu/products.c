@@ -3,6 +3,8 @@
  * An element of the result is summed in the same order whatever the number of rows or threads. */
 
 #pragma once
+#include <sys/mman.h>
+
 #include "kernels.h"
 
 #define PANEL (2 * LANES) /* columns of a tile */
@@ -12,8 +14,14 @@
 
 typedef float vector __attribute__((vector_size(4 * LANES), aligned(4)));
 
+/* malloc maps a block of over 32 MB anew each time, and touching its small pages takes long. */
+INLINE void ask_for_huge_pages(float *start, long floats) {
+    if (floats > 1 << 23) madvise((void *)((uintptr_t)start & -4096), 4 * floats, MADV_HUGEPAGE);
+}
+
 /* Lay out b [depth,columns], whose strides are `down` and `across`, as panels [·,depth,PANEL]. */
 void pack(int threads, const float *b, long down, long across, long depth, long columns, float *panels) {
+    ask_for_huge_pages(panels, depth * columns);
     PARALLEL(depth * columns)
     for (long first = 0; first < columns; first += PANEL)
         for (long k = 0; k < depth; k++) {
@@ -57,6 +65,7 @@ void multiply(int threads, const float *a, long transposed, const float *panels,
               long start_down, float *c, long rows, long depth, long columns) {
     long blocks = PARTS(rows, BLOCK), count = PARTS(columns, PANEL);
     long shares = blocks < 4 * threads ? MIN(threads, count) : 1; /* with few rows, share the panels */
+    ask_for_huge_pages(c, rows * columns);
     PARALLEL(rows * depth * columns / 16)
     for (long task = 0; task < shares * blocks; task++) {
         long share = task / blocks, top = task % blocks * BLOCK, bottom = MIN(top + BLOCK, rows);
