@@ -131,7 +131,7 @@ def test_the_default_finds_the_alignment_wherever_it_is_put(translator, layer, s
 
     assert Moved(translator.model).attention(TEXT).choice == (layer, None, shift)
     guided = replace(translator.model, spec=replace(translator.model.spec, guided=True))
-    assert Moved(guided).attention(TEXT).choice == (3, None, False)
+    assert Moved(guided).attention(TEXT).choice == (2, 1, False)
 
 
 @pytest.mark.parametrize(("count", "head"), [(5, None), (30, 2)])

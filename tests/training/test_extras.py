@@ -27,6 +27,7 @@ from seq2lab.errors import UserError
 from seq2lab.inference.translator import Translator
 from seq2lab.models.attention_terms import FLOOR, AttentionTerms, linked_tokens
 from seq2lab.models.build import build_network
+from seq2lab.models.interventions import weights_by_head
 from seq2lab.models.output import SoftmaxOutput
 from seq2lab.models.seq2seq import ForwardPass
 from seq2lab.runs.folder import RunFolder
@@ -228,7 +229,7 @@ def test_the_term_is_the_cross_entropy_with_the_links_even_where_a_weight_is_zer
     network.added_terms = AttentionTerms(0, 0, alignment=0.5)
     source, target = sentences([4, 2]), sentences([3, 2], seed=1)
     loss = network.loss(source, target, side=side_of(["0-0 1-0 2-0 3-0 2p2", ""], [tokenizer] * 2))
-    weights = network(source, target)[1][0].tolist()
+    weights = weights_by_head(network, source, target)[0, 1 if model else 0, 0].tolist()
     cost = [[-math.log((weight + FLOOR) / (1 + FLOOR)) for weight in row] for row in weights]
     assert 0 in weights[0][:4]
     assert loss.terms["alignment"].item() == pytest.approx(0.5 * (sum(cost[0][:4]) / 4 + cost[2][2]))

@@ -14,6 +14,7 @@ from seq2lab.data.tokenizer import EOS
 from seq2lab.errors import UserError
 from seq2lab.inference.default_map import BATCH, LONGEST_OUTPUT, agreement, likely_links, random_rows
 from seq2lab.inference.loaded import LoadedModel
+from seq2lab.models.attention_terms import guided_layer
 from seq2lab.models.interventions import weights_by_head
 from seq2lab.search.beam import beam_search
 from seq2lab.search.scoring import Scoring
@@ -79,8 +80,10 @@ class Mapper(LoadedModel):
                 )
         if layers == heads == 1:
             return MapChoice(shift=bool(shift))
-        if layer or (self.model.spec.guided and not shift):  # guided alignment teaches the top layer
-            return MapChoice(layer or layers, head, bool(shift))
+        if layer:
+            return MapChoice(layer, head, bool(shift))
+        if self.model.spec.guided and not shift:
+            return MapChoice(guided_layer(layers) + 1, head or 1)
         # Of maps that do equally well, as all do before training, the first is taken: the top layer's.
         shifts = [False, True] if shift is None else [bool(shift)]
         means = [MapChoice(number, None, each) for each in shifts for number in range(layers, 0, -1)]

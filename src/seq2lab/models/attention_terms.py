@@ -14,7 +14,8 @@ class AttentionTerms(nn.Module):
 
     def __init__(self, coverage: float, doubly_stochastic: float, alignment: float = 0.0) -> None:
         super().__init__()
-        self.coverage, self.doubly_stochastic, self.alignment = coverage, doubly_stochastic, alignment
+        self.coverage, self.doubly_stochastic = coverage, doubly_stochastic
+        self.alignment = GuidedAlignment(alignment) if alignment else None
 
     def loss_terms(self, batch: ForwardPass) -> dict[str, Tensor]:
         assert batch.weights is not None
@@ -25,8 +26,6 @@ class AttentionTerms(nn.Module):
             terms["doubly_stochastic"] = self.doubly_stochastic * uneven_attention(
                 weights, batch.encoded.mask
             )
-        if self.alignment:
-            terms["alignment"] = self.alignment * guided_alignment(weights, linked_tokens(batch))
         return terms
 
 
@@ -44,13 +43,29 @@ def uneven_attention(weights: Tensor, mask: Tensor) -> Tensor:
     return ((1 - weights.sum(1)) ** 2 * mask).sum(-1)
 
 
-def guided_alignment(weights: Tensor, linked: Tensor) -> Tensor:
-    """-Σ_j wanted_tj log weights_tj, as [B,T] (Chen et al. 2016; Garg et al. 2019).
+class GuidedAlignment(nn.Module):
+    """-λ Σ_j wanted_tj log weights_tj (Chen et al. 2016), where `wanted` is even over the tokens linked to t.
 
-    `wanted` is even over the source tokens that are `linked` [B,T,S] to t. A token with none costs nothing.
+    A Transformer gives one head to it and keeps the others free to translate, as in Garg et al. 2019.
     """
-    wanted = linked / linked.sum(-1, keepdim=True).clamp(min=1)
-    return -(wanted * torch.log((weights + FLOOR) / (1 + FLOOR))).sum(-1)
+
+    reads_heads = True
+
+    def __init__(self, factor: float) -> None:
+        super().__init__()
+        self.factor = factor
+
+    def loss_terms(self, batch: ForwardPass) -> dict[str, Tensor]:
+        linked, by_head = linked_tokens(batch), batch.by_head
+        assert by_head is not None
+        weights = by_head[:, guided_layer(by_head.shape[1]), 0].float()
+        wanted = linked / linked.sum(-1, keepdim=True).clamp(min=1)
+        return {"alignment": -self.factor * (wanted * torch.log((weights + FLOOR) / (1 + FLOOR))).sum(-1)}
+
+
+def guided_layer(layers: int) -> int:
+    """The layer, from 0, whose first head is guided: the one below the top, which aligns best by itself."""
+    return max(0, layers - 2)
 
 
 def linked_tokens(batch: ForwardPass) -> Tensor:
