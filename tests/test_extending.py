@@ -91,7 +91,8 @@ def test_the_other_parts_of_the_page_pass_and_train(plugin, tmp_path):
     load_plugins([plugin])
     for kind, name in re.findall(r'register\("(\w+)", "(\w+)"\)', CODE)[1:]:
         seq2lab.check(kind, name)
-    run = train(tmp_path / "run", "plugins=my_parts.py", "model/decoder=additive", "model/output=mixture")
+    own = "model/decoder=additive", "model/output=mixture", "model.normaliser=squared"
+    run = train(tmp_path / "run", "plugins=my_parts.py", *own)
     network = seq2lab.Translator.load(run, "cpu").model.network
     assert [type(each).__name__ for each in (network.decoder, network.output)] == [
         "AdditiveDecoder",

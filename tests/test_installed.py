@@ -101,3 +101,4 @@ def test_a_tiny_form_of_the_tutorial_runs_in_a_kernel(python, tmp_path):
         "".join(output["data"]["text/html"]) for output in outputs if "text/html" in output.get("data", {})
     ]
     assert pages[0].startswith("<iframe") and "attention=mine" in pages[1]
+    assert pages[-1].startswith("<iframe") and "faithful" in pages[-1]

@@ -23,6 +23,7 @@ BESIDE = {
     ),
     "data=flickr8k": "task=captioning data.root=absent",
     "experiment=flickr8k": "data.root=absent",
+    "experiment=wu2019": "data.train=absent.tsv",
     "data=cnndm": "task=summarisation",
     "data=cmudict": "task=transduction",
 }

@@ -14,7 +14,7 @@ from task_corpora import SHAPES, backbone, lexicon, news, photos, pretrained, wr
 from tiny import result, train
 
 EXPERIMENTS = sorted(path.stem for path in (CONF / "experiment").glob("*.yaml"))
-OF_OTHER_TASKS = ("cmudict", "cnndm", "flickr8k", "see2017", "xu2015")
+OF_OTHER_TASKS = ("cmudict", "cnndm", "flickr8k", "see2017", "wu2019", "xu2015")
 NUMBERS = {
     "en": ["one", "two", "three", "four"],
     "de": ["eins", "zwei", "drei", "vier"],
@@ -49,7 +49,7 @@ def folder(tmp_path_factory):
 def test_an_experiment_runs(name, folder, tmp_path):
     data = {
         "shapes": SHAPES[1:],
-        "files": [f"data.train={folder / 'train.jsonl'}"],
+        "files": [f"data.train={folder / ('train.tsv' if name == 'wu2019' else 'train.jsonl')}"],
         "phrasebook": COUNTING,
         "flickr8k": [f"data.root={folder}", *pretrained(folder / "backbone")],
     }.get(compose([f"experiment={name}"])["data"]["name"], [f"data.root={folder}"])
