@@ -198,9 +198,10 @@ class Searcher(LoadedModel):
         # a beam may prefer a fragment that ends before it. A second search without that limit does.
         unlimited = self.scoring(sources, replace(options, max_length=None), prefixes)
         if rows := (unlimited.limits > limited.limits).nonzero()[:, 0].tolist():
-            whole = self.beam(source, unlimited, options.beam_size).hypotheses()
-            for row in rows:
-                found[row][0] = found[row][0]._replace(cut=len(whole[row][0].tokens) > options.max_length)
+            chosen = torch.tensor(rows, device=source.device)
+            whole = self.beam(source[chosen], unlimited.select(chosen), options.beam_size).hypotheses()
+            for row, [best] in zip(rows, whole, strict=True):
+                found[row][0] = found[row][0]._replace(cut=len(best.tokens) > options.max_length)
         return found
 
     def _join(self, line: str, combination: Combination) -> Translation:
