@@ -46,9 +46,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--choose", action="store_true", help="rank all layers, heads and the shift by --gold")
     add("--spaces-only", action="store_true", help="never count the characters of Chinese or Thai as words")
     add("--encoding", **shared.ENCODING)
-    add("--device", **shared.DEVICE)
+    shared.add_loading_arguments(parser)
     add("--json", action="store_true", help="the figures as JSON; without --gold, the words and links")
-    shared.add_language_arguments(parser)
 
 
 def add_map_arguments(parser: argparse.ArgumentParser) -> None:

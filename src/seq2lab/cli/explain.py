@@ -42,8 +42,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--length-penalty", **shared.PENALTY)
     shared.add_constraint_arguments(parser)
     add("--encoding", **shared.ENCODING)
-    add("--device", **shared.DEVICE)
-    shared.add_language_arguments(parser)
+    shared.add_loading_arguments(parser)
 
 
 def run(args: argparse.Namespace) -> None:

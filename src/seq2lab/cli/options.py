@@ -15,25 +15,22 @@ if TYPE_CHECKING:
 RUN: dict[str, Any] = {"type": Path, "metavar": "RUN", "help": "a run folder, a model folder or hf:NAME"}
 RUNS: dict[str, Any] = RUN | {"help": f"{RUN['help']}; several make an ensemble"}
 ENCODING: dict[str, Any] = {"default": "utf-8", "metavar": "E", "help": "of all that is read"}
-DEVICE: dict[str, Any] = {"metavar": "D", "help": "cpu, cuda, cuda:1 or mps; default: CUDA if there is one"}
 LANGUAGES = ("source_lang", "target_lang", "source_prefix")
 _OWN = "default: the model's own"
-PENALTY: dict[str, Any] = {
-    "type": float,
-    "metavar": "A",
-    "help": f"score = log-probability / length^A; {_OWN}",
-}
+_SCORE = "score = log-probability / length^A"
+PENALTY: dict[str, Any] = {"type": float, "metavar": "A", "help": f"{_SCORE}; {_OWN}"}
 
 
 def add_model_arguments(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
     add("--length-penalty", **PENALTY)
     add("--batch-size", type=int, metavar="N", help=f"sentences at once; default: {BATCH_SIZE}")
-    add("--device", **DEVICE)
-    add_language_arguments(parser)
+    add_loading_arguments(parser)
 
 
-def add_language_arguments(parser: argparse.ArgumentParser) -> None:
+def add_loading_arguments(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument
+    add("--device", metavar="D", help="cpu, cuda, cuda:1 or mps; default: CUDA if there is one")
     add = parser.add_argument_group("for a pretrained model").add_argument
     add("--source-lang", metavar="L", help="with --target-lang, chooses its language tokens or its prefix")
     add("--target-lang", metavar="L", help="in evaluate also for BLEU's tokenizer and ROUGE's stemming")
@@ -46,11 +43,8 @@ def add_search_arguments(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument_group("the search").add_argument
     add("--search", choices=SEARCHES, help="default: beam")
     add("--beam-size", type=int, metavar="K", help="default: the model's own; exact search starts from it")
-    add(
-        "--split-sentences",
-        action=argparse.BooleanOptionalAction,
-        help="translate a line's sentences one at a time; default: if the model was trained on single ones",
-    )
+    purpose = "translate a line's sentences one at a time; default: if the model was trained on single ones"
+    add("--split-sentences", action=argparse.BooleanOptionalAction, help=purpose)
     add("--recombine", type=int, metavar="N", help="beam: of prefixes with the same last N tokens, keep one")
     add("--budget", type=int, metavar="N", help=f"exact: prefixes a sentence; default: {Options.budget}")
     add("--samples", type=int, metavar="N", help=f"mbr: how many to choose among; default: {Options.samples}")
@@ -84,7 +78,6 @@ def search_options(args: argparse.Namespace) -> dict[str, Any]:
 def load_translator(args: argparse.Namespace) -> "Translator":
     from seq2lab.inference.translator import Translator
 
-    languages = {name: getattr(args, name, None) for name in LANGUAGES}
-    return Translator.load(
-        args.run, args.device, cuda_graphs=getattr(args, "cuda_graphs", False), **languages
-    )
+    languages = {name: getattr(args, name) for name in LANGUAGES}
+    graphs = getattr(args, "cuda_graphs", False)
+    return Translator.load(args.run, args.device, cuda_graphs=graphs, **languages)

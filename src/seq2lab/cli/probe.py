@@ -18,8 +18,7 @@ from seq2lab.cli.align import add_map_arguments
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     findings.add_arguments(parser, shared.RUN)
     add_map_arguments(parser)
-    parser.add_argument("--device", **shared.DEVICE)
-    shared.add_language_arguments(parser)
+    shared.add_loading_arguments(parser)
 
 
 def run(args: argparse.Namespace) -> None:

@@ -28,14 +28,8 @@ from seq2lab.errors import UserError
 CONFIG, SETTINGS = "config.json", "tokenizer_config.json"
 FILES = (
     *(CONFIG, SETTINGS, "tokenizer.json", "special_tokens_map.json", "added_tokens.json", "merges.txt"),
-    *(
-        "vocab.json",
-        "target_vocab.json",
-        "spiece.model",
-        "sentencepiece.bpe.model",
-        "source.spm",
-        "target.spm",
-    ),
+    *("vocab.json", "target_vocab.json"),
+    *("spiece.model", "sentencepiece.bpe.model", "source.spm", "target.spm"),  # of SentencePiece
 )
 
 

@@ -19,6 +19,7 @@ from seq2lab.settings import Count, Share
 
 PAD, UNK, BOS, EOS = 0, 1, 2, 3
 SPECIAL_IDS = 4
+ID_NAMES = {"pad_id": PAD, "unk_id": UNK, "bos_id": BOS, "eos_id": EOS}  # as SentencePiece calls them
 
 # SentencePiece writes a space as U+2581, so a U+2581 in the text would come back as a space.
 # It travels as a control character instead, which cleaned text never holds.
@@ -118,7 +119,7 @@ class SentencePieceTokenizer(Tokenizer):
             pieces.LoadFromSerializedProto(model)
         except (RuntimeError, OSError, ValueError) as error:
             raise ValueError("not a SentencePiece model") from error
-        if (pieces.pad_id(), pieces.unk_id(), pieces.bos_id(), pieces.eos_id()) != (PAD, UNK, BOS, EOS):
+        if any(getattr(pieces, name)() != token for name, token in ID_NAMES.items()):
             raise ValueError("a SentencePiece model with other special tokens than seq2lab's")
         has_bytes = pieces.is_byte(pieces.piece_to_id("<0x00>"))
         self._whole_words = not has_bytes and all(

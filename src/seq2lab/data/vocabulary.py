@@ -10,18 +10,7 @@ from typing import Any
 from sentencepiece import SentencePieceTrainer
 
 from seq2lab.data.symbols import TAG
-from seq2lab.data.tokenizer import (
-    BOS,
-    EOS,
-    PAD,
-    SPECIAL_IDS,
-    UNK,
-    Kind,
-    SentencePieceTokenizer,
-    Tokenizer,
-    escape_words,
-    words_of,
-)
+from seq2lab.data.tokenizer import ID_NAMES, SPECIAL_IDS, Kind, SentencePieceTokenizer, escape_words, words_of
 
 _BYTE_IDS = 256
 _THREADS = 2  # fixed, because the model's scores depend on it
@@ -40,20 +29,20 @@ def learn_tokenizer(
     corpus_size: int,
     spaced: bool = False,
     in_bytes: bool = True,
-) -> Tokenizer:
+) -> SentencePieceTokenizer:
     """A tokenizer for cleaned `texts`, which are a sample from a corpus of `corpus_size` pairs.
 
     Its length differs from `vocab_size` if the texts cannot fill that many ids or their alphabet needs more.
     The kind `symbols` is `word` if the symbols are `spaced`, and else `char`. Each tag is one symbol.
     """
     texts = [text[:LONGEST] for text in texts]
-    for_symbols: dict[str, Any] = {}
+    options: dict[str, Any] = {**ID_NAMES}
     if kind == "symbols" and spaced:
         kind, texts = "word", [" ".join(words_of(escape_words(text))) for text in texts]
         vocab_size = vocab_size or _MOST_WORDS
     elif kind == "symbols":
         tags = sorted({tag for text in texts for tag in TAG.findall(text)})
-        kind, for_symbols = "char", {"add_dummy_prefix": False, "user_defined_symbols": tags}
+        kind, options = "char", options | {"add_dummy_prefix": False, "user_defined_symbols": tags}
         vocab_size = (vocab_size or _MOST_WORDS) + len(tags)
     elif kind == "word":  # where a corpus has <unk> for its rare words, that is the unknown token
         texts = ["<unk>".join(map(escape_words, text.split("<unk>"))) for text in texts]
@@ -77,14 +66,10 @@ def learn_tokenizer(
         normalization_rule_name="identity",
         remove_extra_whitespaces=kind == "word",
         byte_fallback=in_bytes and kind != "word",
-        pad_id=PAD,
-        unk_id=UNK,
-        bos_id=BOS,
-        eos_id=EOS,
         unk_surface=" <unk>",
         num_threads=_THREADS,
         minloglevel=2,
-        **for_symbols,
+        **options,
     )
     return SentencePieceTokenizer(model.getvalue())
 
