@@ -169,7 +169,7 @@ def test_a_backbones_own_code_never_runs(tmp_path):
     config = json.loads((folder / "config.json").read_bytes())
     config |= {"model_type": "own", "auto_map": {"AutoConfig": "own.Config", "AutoModel": "own.Model"}}
     (folder / "config.json").write_text(json.dumps(config))
-    with pytest.raises(UserError, match="no code of a backbone's own"):
+    with pytest.raises(UserError, match="no code of a model's own"):
         Backbone(folder).feature_size(32)
     assert not (tmp_path / "ran").exists()
     (folder / "model.safetensors").rename(folder / "pytorch_model.bin")

@@ -94,7 +94,7 @@ def _choose_prefix(
         tags = [tag.strip("<>") for tag in tokenizer.supported_language_codes]
         if tags and not (prefix or "").startswith(">>"):
             prefix = f">>{_code(target, tags, 'target')}<< {prefix or ''}"
-        if not kind and not all(map(_may_be_same, asked, own[:1] if tags else own)):
+        if not kind and not all(map(_may_be_same, asked[:2], own[:1] if tags else own)):
             raise UserError(
                 f"This model translates {own[0]} to {own[1]}. Change --source-lang or --target-lang."
             )
@@ -107,7 +107,7 @@ def _choose_prefix(
     elif kind == "documents":
         names = [*tasks.keys() & {"summarization"}]
     else:
-        names = [name for name, pair in pairs.items() if target and all(map(_may_be_same, asked, pair))]
+        names = [name for name, pair in pairs.items() if target and all(map(_may_be_same, asked[:2], pair))]
     if len(names) == 1:
         pair, task = pairs.get(names[0], ["", ""]), tasks[names[0]]
         return Languages(source or pair[0], target or pair[1], task["prefix"], kind), task

@@ -125,7 +125,8 @@ class _Cache(transformers.Cache):
     weights: Tensor
 
     def __init__(self, state: PretrainedState, depth: int) -> None:
-        super().__init__([SimpleNamespace(keys=torch.empty(state.mask.shape[1], 0), values=None)] * depth)
+        source: Any = SimpleNamespace(keys=torch.empty(state.mask.shape[1], 0), values=None)
+        super().__init__([source] * depth)
         self.before = state.pasts
         self.length = state.pasts[0].length if state.pasts else 0
         self.sources, self.pasts = list(state.sources), list[Heads]()
@@ -133,9 +134,9 @@ class _Cache(transformers.Cache):
     def get_seq_length(self, layer_idx: int = 0) -> int:
         return self.length
 
-    def update(self, keys: Tensor, values: Tensor, *_: Any, **__: Any) -> tuple[Tensor, Any]:
+    def update(self, key_states: Tensor, value_states: Tensor, *_: Any, **__: Any) -> tuple[Tensor, Any]:
         """Of the keys, transformers reads only the length. The new ones reach `_attend` as the values."""
-        return torch.empty(self.length + keys.shape[2], 0), (keys, values)
+        return torch.empty(self.length + key_states.shape[2], 0), (key_states, value_states)
 
 
 def _attend(
