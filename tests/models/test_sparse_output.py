@@ -8,6 +8,7 @@ import pytest
 import torch
 
 import seq2lab
+import tiny
 from interruptions import refusal, rows, train
 from search_cases import VOCAB, alone, assert_same, list_all, log_probs_of
 from seq2lab.cli.main import main
@@ -119,6 +120,13 @@ def test_a_run_has_no_perplexity_and_its_commands_say_what_has_no_probability(tm
     assert (
         output.startswith("un un un un un un") and "no probability" in caplog.text + capsys.readouterr().err
     )
+
+
+def test_fine_tuning_smooths_no_labels_unless_asked(tmp_path):
+    parent = tiny.train(tmp_path / "parent", "model/output=entmax15")
+    for smoothing, asked in ((0.0, []), (0.1, ["loss.label_smoothing=0.1"])):
+        run = tiny.train(tmp_path / str(smoothing), f"init_from={parent}", *asked)
+        assert f"label_smoothing: {smoothing}" in (run / "config.yaml").read_text(encoding="utf-8")
 
 
 def test_r_drop_is_refused(tmp_path):

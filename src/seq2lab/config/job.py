@@ -30,6 +30,7 @@ _ADJUSTABLE = (
     *("trainer.", "optimizer.", "scheduler.", "callbacks.", "logger.", "data."),
     *("validation.samples", "validation.maps", "search.max_length", "plugins"),
 )
+_SMOOTHING = "loss.label_smoothing"
 _FIXED = re.compile(r"(optimizer|scheduler)\.(name|_target_)|data\.source_prefix")
 
 
@@ -117,6 +118,8 @@ def _with_parent(
     tokenizer = config["tokenizer"] | {"name": name, "vocab_size": size, "shared": shared}
     inherited = {"model": model.spec.network, "tokenizer": tokenizer}
     config = config | {"init_from": str(path), **inherited}
+    if model.network.output.is_sparse and composer.config_name != STORED and _SMOOTHING not in asked:
+        config = with_value(config, _SMOOTHING, 0.0)  # as choosing that output layer does
     stored = flatten(inherited)
     for key in asked:
         if not key.startswith(("model.", "tokenizer")):
