@@ -129,8 +129,9 @@ def test_what_lies_past_the_positions_is_named(folder_of, family, caplog):
         caplog.clear()
         work(["A dog. A cat.", long])
         assert "only the start of 1 line (line 2)" in caplog.text
-    with pytest.raises(UserError, match=f"more than the {POSITIONS} tokens"):
-        translator.score(["a dog"], [long])
+    diagnose(translator, [*ENGLISH[:2], long], GERMAN[:3], budget=1)  # which tries the sources as targets
+    with pytest.raises(UserError, match="Line 2's target is past"):
+        translator.score(["a dog"] * 2, ["ein Hund", long])
     [[found]] = translator.search(["a dog"], min_length=200, max_length=300, search="greedy")
     assert found.cut and POSITIONS - 2 <= len(found.tokens) < POSITIONS
 
@@ -228,6 +229,20 @@ def test_the_commands_take_it(folder_of, tmp_path, capsys):
     assert len(output("align", "--reference", target).splitlines()) == 2
     output("explain", "--html", tmp_path / "page.html")
     assert ENGLISH[1] in (tmp_path / "page.html").read_text(encoding="utf-8")
+
+
+def test_evaluate_tells_a_saved_model_another_language(folder_of, tmp_path):
+    save_model(load(folder_of("nllb"), source_lang="en", target_lang="de").model, tmp_path / "model")
+    (text := tmp_path / "text").write_text(ENGLISH[0], encoding="utf-8")
+    given = ["evaluate", str(tmp_path / "model"), "--input", str(text), "--reference", str(text)]
+    with pytest.raises(SystemExit, match="does not know this --target-lang"):
+        main([*given, "--target-lang", "fi"])
+
+
+def test_languages_that_cannot_steer_a_model_are_named(folder_of, caplog):
+    for family in ("t5", "marian", "nllb", "bart"):
+        load(folder_of(family), source_lang="en", target_lang="de")
+        assert ("cannot steer" in caplog.text) == (family == "bart")
 
 
 def test_the_server_takes_it(bart):

@@ -48,6 +48,7 @@ def align(
 
     Each target is forced once, and each of its words is linked to its peak.
     """
+    translator.refuse_long_targets(target.tokens for _, target in pairs)
     lengths = {}
     for index, (source, target) in enumerate(pairs):
         if (length := max(len(source.tokens), len(target.tokens))) > MAX_TOKENS:

@@ -77,8 +77,10 @@ def _are_swapped(scorer: Scorer, translator: "Translator") -> bool:
     if source.task.has_long_sources:  # a model that copies may well find a document likelier than its summary
         return fmean(len(refs[0]) > len(text) for text, refs in scorer.examples.values()) >= MOST_PAIRS
     tried = list(scorer.examples.values())[:: math.ceil(len(scorer.examples) / TRIED_PAIRS)]
-    sources = [each.source[:TRIED_CHARS] for each in tried]
-    references = [each.references[0][:TRIED_CHARS] for each in tried]
+    positions = translator.model.target_tokenizer.max_tokens
+    chars = min(TRIED_CHARS, positions // 4) if positions else TRIED_CHARS  # a character may be four tokens
+    sources = [each.source[:chars] for each in tried]
+    references = [each.references[0][:chars] for each in tried]
     guess = -math.log(len(translator.model.target_tokenizer))  # <unk> may be likely, and names no word
 
     def log_probs(texts: list[str], translations: list[str]) -> Iterator[float]:

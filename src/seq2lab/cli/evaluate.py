@@ -11,6 +11,7 @@ examples:
 import argparse
 import json
 import logging
+from contextlib import suppress
 from pathlib import Path
 from typing import get_args
 
@@ -69,8 +70,8 @@ def run(args: argparse.Namespace) -> None:
         option = "--" + [*options, *others][0].replace("_", "-")
         raise UserError(f"{option} is for translating, and --hypothesis is translated already. Leave it out.")
     language = args.target_lang
-    if not (args.source_lang or any(map(is_hub_name, args.run))):  # then it is only for the metrics
-        args.target_lang = None
+    if language and not (args.source_lang or any(_must_be_told(each, language) for each in args.run)):
+        args.target_lang = None  # it is only for the metrics
     translator = shared.load_translator(args) if args.run else None
     spec = translator.model.spec if translator else None
     source_limit = spec.source.task.max_source_chars if spec else MAX_DOCUMENT_CHARS
@@ -150,3 +151,13 @@ def _say_what_counts(scorer: Scorer, rows: list[tuple[str, ...]]) -> None:
         if clean(rows[row][0]):
             notices.add(NO_REFERENCE, row)
     notices.report()
+
+
+def _must_be_told(run: Path, language: str) -> bool:
+    """Whether --target-lang chooses what this model writes."""
+    from seq2lab.inference.store import model_folder, read_spec  # --hypothesis need not wait for torch
+
+    with suppress(UserError, ValueError):  # loading it will say what is wrong
+        spec = read_spec(model_folder(run.expanduser()))
+        return bool(spec.pretrained) and spec.source.task.translates and spec.target_lang != language
+    return is_hub_name(run)

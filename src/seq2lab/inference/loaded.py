@@ -109,6 +109,12 @@ class LoadedModel:
         for index in sorted({index for index, row in numbered if self.model.source.is_truncated(row)}):
             notices.add(BEYOND_POSITIONS if self.model.spec.pretrained else SOURCE_CUT, index)
 
+    def refuse_long_targets(self, rows: Iterable[Sequence[int]], first_line: int = 1) -> None:
+        """A target that is to be forced cannot be truncated to a pretrained model's positions."""
+        for line, row in enumerate(rows, first_line):
+            if (most := self.model.target_tokenizer.max_tokens) and len(row) > most:
+                raise UserError(f"Line {line}'s target is past this model's {most:,} tokens. Shorten it.")
+
     def encode(self, texts: Iterable[str]) -> list[Any]:
         """The source's rows, which for texts are token ids, cleaned as in training."""
         return self.model.source.read(self.model.source.normalise(texts))

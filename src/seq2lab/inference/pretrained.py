@@ -49,6 +49,9 @@ def load_pretrained(name: str, asked: Languages) -> Model:
 
     languages = settled["languages"]
     translates = config.model_type == "marian" or (all(languages) and languages[0] != languages[1])
+    is_told = source.prefix or "tgt_lang" in settings or config.model_type == "marian"
+    if translates and asked.target_lang and not (is_told or asked.task):
+        log.warning("Warning: This model has no language token or prefix, so --target-lang cannot steer it.")
     search = search_settings(generation, len(settled["start"]) - 1, translates)
     most = source.max_tokens or getattr(config, "n_positions", LONGEST_SOURCE) - 1
     longest = max(1, (search.max_length or LONGEST_OUTPUT) + 1 - EXTRA_LENGTH)

@@ -48,6 +48,7 @@ class PairScorer(LoadedModel):
                 f"There are {len(sources)} texts but {len(targets)} translations. Give one for each."
             )
         gathered = notices or Notices()
+        self.refuse_long_targets(targets, gathered.offset + 1)
         self.warn_of_several_sentences(lines, gathered)
         self.note_truncated(sources, gathered)
         if notices is None:
