@@ -8,6 +8,7 @@ import torch
 import seq2lab
 from interruptions import AWKWARD, crashed, outcome, resume, train
 from search_cases import VOCAB, alone, assert_same, list_all, log_probs_of
+from seq2lab.config.files import compose
 from seq2lab.errors import UserError
 from seq2lab.models.seq2seq import shift_right
 from seq2lab.search.dispatch import run_search
@@ -115,3 +116,9 @@ def test_a_killed_run_resumes_to_the_same_weights(tmp_path, chosen):
     with crashed(7):
         train(tmp_path / "killed", *AWKWARD, *chosen)
     assert outcome(resume(tmp_path / "killed")) == outcome(train(tmp_path / "whole", *AWKWARD, *chosen))
+
+
+def test_any_run_on_symbols_can_do_without_bytes():
+    assert (
+        compose(["task=transduction", "tokenizer.bytes=false"], resolve=False)["tokenizer"]["bytes"] is False
+    )

@@ -49,6 +49,7 @@ _LATER_SETTINGS: dict[str, Any] = {
     "search.max_length": None,
     "search.no_repeat_ngram": 0,
     "tokenizer.sampling": 0.0,
+    "tokenizer.bytes": True,
     "trainer.cuda_graphs": False,
     "validation.select_by": None,
     "data.autoencode": False,
