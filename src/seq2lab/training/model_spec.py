@@ -27,7 +27,7 @@ def model_spec(plan: RunPlan, corpus: Prepared, reader: Reader, begun: Spec | No
     # Spelt in characters, English is several times as long as Chinese, so no one factor suits all corpora.
     ratio = float(corpus.train_target.lengths.sum() / max(1, corpus.train_source.lengths.sum()))
     length_factor = min(100.0, round(2 * max(1.0, ratio), 2))
-    limits = plan.corpus.max_source_tokens, corpus.source_tokenizer and corpus.source_tokenizer.max_tokens
+    limits = plan.corpus.max_source_tokens, getattr(corpus.source_tokenizer, "max_tokens", None)
     source = SourceSpec(plan.task.source, min(filter(None, limits), default=None), plan.corpus.has_tags)
     if isinstance(reader, Backbone) and (encoder := pretrained_encoder(plan)):
         size = reader.feature_size(encoder.picture_size)
