@@ -13,6 +13,8 @@ EVERY_PART = [  # encoder, attention, decoder, output, and the decoder's cell
     ("gru", "dot", "bahdanau", "copy", "gru"),
     ("rnn", "multihead", "transformer", "softmax", None),
     ("transformer", "multihead", "transformer", "copy", None),
+    ("bilstm", "general", "hard", "softmax", "lstm"),
+    ("gru", "dot", "luong", "entmax15", "gru"),
     ("cnn", "general", "luong", "softmax", "lstm"),
     ("pretrained", "multihead", "transformer", "softmax", None),
 ]

@@ -16,6 +16,7 @@ from pretrained_models import ENGLISH, GERMAN, POSITIONS, tiny_folder
 from seq2lab import Translator
 from seq2lab.analysis.diagnosis import diagnose
 from seq2lab.cli.main import main
+from seq2lab.data.tokenizer import UNK
 from seq2lab.errors import UserError
 from seq2lab.inference.pretrained import find_pretrained
 from seq2lab.inference.store import save_model
@@ -257,3 +258,11 @@ def test_a_stored_model_translates_as_it_did():
     found = Translator.load(STORED / "pretrained-5", "cpu").search(expected)
     for [best], (text, log_prob) in zip(found, expected.values(), strict=True):
         assert (best.text, best.log_prob) == (text, pytest.approx(log_prob, abs=1e-3))
+
+
+def test_a_letter_that_the_model_cannot_write_is_named(folder_of, caplog):
+    translator = load(folder_of("bart"))
+    assert translator.translate(ENGLISH[:1], max_length=2) and "had no token" not in caplog.text
+    translator.model.network.output.bias[0, translator.model.target_tokenizer.foreign[UNK]] = 1000
+    translator.translate(ENGLISH[:1], max_length=2)
+    assert "had no token for a letter that it meant to write in 1 line" in caplog.text

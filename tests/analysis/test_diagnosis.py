@@ -36,6 +36,7 @@ def diagnose_table(rows, references, *, limit=6, order=None, **options):
         source_lang="de", target_lang="en", bleu_tokenizer="13a", synthetic=True, search=SearchSettings(1, 0)
     )
     spec.metrics, spec.error_unit, spec.groups = ["accuracy"], None, lambda sources: False
+    spec.pretrained = None
     spec.source = SourceSpec(tags=True)  # so that the table is not asked whether the sides are swapped
     translator = SimpleNamespace(
         stepper=table,
@@ -45,6 +46,7 @@ def diagnose_table(rows, references, *, limit=6, order=None, **options):
         collate=lambda sources: table.source.expand(len(sources), -1),
         tensor=lambda rows: torch.from_numpy(pad(rows)),
         warn_of_several_sentences=list,
+        note_truncated=lambda *_: None,
         scoring=lambda sources, options: Scoring.create(
             [limit] * len(sources),
             options.length_penalty,

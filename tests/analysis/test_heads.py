@@ -9,7 +9,7 @@ import pytest
 import torch
 
 from pretrained_models import tiny_folder
-from seq2lab import Translator, UserError
+from seq2lab import Translator, UserError, intervene
 from seq2lab.analysis import alignment, explanation
 from seq2lab.cli.main import main
 from seq2lab.data.links import Links, read_side
@@ -170,3 +170,10 @@ def test_a_prefix_and_a_language_token_belong_to_no_word(family, tmp_path):
     pair = side, read_side("eine Katze", target)
     [[links]] = alignment.align(translator, [pair], alignment.maps_to_link(translator))
     assert all(i < 3 and j < 2 for i, j in links)
+
+
+def test_the_default_is_not_chosen_under_an_intervention(translator):
+    fresh, sizes = Translator(translator.model), set()
+    with intervene(translator.model.network, lambda weights, site: sizes.add(len(weights)) or weights):
+        assert fresh.attention(TEXT, "one").choice == translator.attention(TEXT, "one").choice
+    assert sizes == {1}

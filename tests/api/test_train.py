@@ -148,7 +148,7 @@ def test_pictures_may_be_in_memory_or_named_from_the_working_folder():
     shutil.rmtree(cache_folder() / "pairs")
     assert seq2lab.train(f"resume={run}", "trainer.max_steps=6").result["steps"] == 6
     Path(run.config["data"]["valid"]).unlink()
-    with pytest.raises(UserError, match=r"same valid=\.\.\. again"):
+    with pytest.raises(UserError, match=r"again as valid=\.\.\."):
         seq2lab.train(f"resume={run}")
     assert run.translator().attention(Path("0.png")).weights.shape[1] == 64
 

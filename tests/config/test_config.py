@@ -14,6 +14,7 @@ OPTIONS = [
     f"{path.parent.relative_to(CONF).as_posix()}={path.stem}"
     for path in sorted(CONF.glob("*/**/*.yaml"))
     if path.stem not in ("files", "multihead")  # these need other settings beside them
+    and path.parent.name != "fine_tuning"  # which init_from chooses
 ]
 # What the options of the other tasks need beside them: their task, or their corpus.
 BESIDE = {

@@ -12,11 +12,11 @@ import torch
 
 from seq2lab.api.contract import VOCAB, check, check_network
 from seq2lab.config.files import compose
-from seq2lab.config.schema import SHORTHANDS
 from seq2lab.core.registry import names
 from seq2lab.models.build import build_network
 from seq2lab.models.cells import CELLS
 from seq2lab.models.picture_encoders import PretrainedEncoder
+from seq2lab.runs.relevant import SHORTHANDS
 
 OF_PICTURES = ("cnn", "pretrained")
 ENCODERS, DECODERS = [name for name in names("encoder") if name not in OF_PICTURES], names("decoder")

@@ -96,7 +96,7 @@ def test_a_run_has_no_perplexity_and_its_commands_say_what_has_no_probability(tm
     assert 0 < result(run)["valid_loss"] < 20
 
     (tmp_path / "src").write_text((run / "test.src").read_text("utf-8"), "utf-8")
-    (tmp_path / "ref").write_text("un inconnu un un\n" * 3, "utf-8")
+    (tmp_path / "ref").write_text("un é un un\n" * 3, "utf-8")
     given = [str(run), "--input", str(tmp_path / "src"), "--reference", str(tmp_path / "ref")]
     capsys.readouterr()
     main(["score", *given, "--json"])
@@ -107,8 +107,6 @@ def test_a_run_has_no_perplexity_and_its_commands_say_what_has_no_probability(tm
             *given,
             "--budget",
             "20",
-            "--max-length",
-            "30",
             "--json",
             "--html",
             str(tmp_path / "diagnosis.html"),

@@ -8,10 +8,12 @@ from functools import reduce
 import pytest
 import sacrebleu
 
+from seq2lab.analysis.comparison import compare
 from seq2lab.analysis.lengths import length_buckets
 from seq2lab.cli.main import main
 from seq2lab.runs.dotted import flatten
 from seq2lab.runs.folder import RunFolder
+from seq2lab.tracking.wandb_run import WandbSettings
 from seq2lab.tracking.wandb_upload import log_comparison
 from tiny import TINY_RUN
 from wandb_records import KEY, read_run, stand_in
@@ -98,10 +100,7 @@ def test_a_sweep_logs_all_that_the_panels_and_the_grouping_name(tmp_path, server
         assert bleu == pytest.approx(sacrebleu.corpus_bleu(ours, [theirs]).score)
         assert bucket.shortest <= length <= bucket.longest
 
-    unused = dict.fromkeys(("group", "model", "entity", "project"))
-    log_comparison(
-        runs=folders, name="c", columns=["a"], rows=[["base"]], verdict="", html="<p>", figures={}, **unused
-    )
+    log_comparison(compare(folders), WandbSettings(), "<p>", {}, with_model=False)
     (folder,) = tmp_path.glob("wandb/comparisons/*")
     for panel in panels(view, comparisons=True):
         check(panel, read_run(folder))

@@ -165,7 +165,11 @@ def test_defaults_give_way_to_an_experiment_and_describe_repeats_the_run(argumen
         "# @package _global_\nmodel: {dropout: 0.2}\noptimizer: {lr: 0.002}\n"  # as for a model from scratch
     )
     (tmp_path / "experiment/mine.yaml").write_text(text)
-    given = [each for each in arguments("trainer.max_steps=1") if not each.startswith(("optimizer", "trainer.batch"))]
+    given = [
+        each
+        for each in arguments("trainer.max_steps=1")
+        if not each.startswith(("optimizer", "trainer.batch"))
+    ]
     usual = seq2lab.train(*given, f"hydra.run.dir={tmp_path / 'usual'}").folder
     own = [f"--config-dir={tmp_path}", "experiment=mine", "data.source_prefix="]
     run = seq2lab.train(*given, *own, f"hydra.run.dir={tmp_path / 'own'}").folder

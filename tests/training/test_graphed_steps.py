@@ -43,6 +43,8 @@ MODELS = {
     "birnn local bahdanau softmax": ("model.decoder.cell=rnn", "model.deep_output=maxout"),
     "lstm none plain softmax": ("model.layers=2", "model.reverse_source=true", "model.modern=false"),
     "gru dot luong softmax": (),
+    "bilstm general hard softmax": (),
+    "gru general luong entmax15": ("model.normaliser=sparsemax",),
     "rnn none bahdanau softmax": (),
     "transformer multihead transformer softmax": ("model.layers=1",),
     "cnn general bahdanau softmax": (*PICTURES, "model.context_gate=true", "loss.doubly_stochastic=1"),

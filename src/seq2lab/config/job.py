@@ -119,7 +119,8 @@ def _with_parent(
     inherited = {"model": model.spec.network, "tokenizer": tokenizer}
     config = config | {"init_from": str(path), **inherited}
     if model.network.output.is_sparse and composer.config_name != STORED and _SMOOTHING not in asked:
-        config = with_value(config, _SMOOTHING, 0.0)  # as choosing that output layer does
+        is_default = composed[_SMOOTHING] == composer.compose(base).loss.label_smoothing
+        config = with_value(config, _SMOOTHING, 0.0) if is_default else config  # as choosing that layer does
     stored = flatten(inherited)
     for key in asked:
         if not key.startswith(("model.", "tokenizer")):

@@ -15,7 +15,7 @@ from seq2lab.errors import UserError
 from seq2lab.inference.default_map import BATCH, LONGEST_OUTPUT, agreement, likely_links, random_rows
 from seq2lab.inference.loaded import LoadedModel
 from seq2lab.models.attention_terms import guided_layer
-from seq2lab.models.interventions import weights_by_head
+from seq2lab.models.interventions import unobserved, weights_by_head
 from seq2lab.search.beam import beam_search
 from seq2lab.search.scoring import Scoring
 
@@ -103,7 +103,8 @@ class Mapper(LoadedModel):
         for start in tqdm(range(0, len(rows), BATCH), "Choosing a map", delay=2, leave=False, disable=None):
             batch = rows[start : start + BATCH]
             scoring = Scoring.create([LONGEST_OUTPUT] * len(batch), 0, banned, self.device)
-            found = beam_search(self.model.network, self.collate(batch), scoring, 1).hypotheses()
-            targets += [best.tokens for [best] in found]
-            by_head += [each.cpu() for each in self.attention_by_head(batch, targets[start:])]
+            with unobserved(self.model.network):
+                found = beam_search(self.model.network, self.collate(batch), scoring, 1).hypotheses()
+                targets += [best.tokens for [best] in found]
+                by_head += [each.cpu() for each in self.attention_by_head(batch, targets[start:])]
         return list(zip(by_head, likely_links(rows, targets), strict=True))

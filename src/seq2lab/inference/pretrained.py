@@ -10,7 +10,6 @@ from seq2lab.data.pretrained_tokenizer import CONFIG, FILES, PretrainedTokenizer
 from seq2lab.errors import UserError
 from seq2lab.inference.model import Model, Spec, new_model
 from seq2lab.inference.pretrained_settings import GENERATION, Languages, search_settings, settle
-from seq2lab.metrics.bleu import bleu_tokenizer
 from seq2lab.sources import EXTRA_LENGTH, SourceSpec
 from seq2lab.sources.text import TextSource
 
@@ -59,7 +58,7 @@ def load_pretrained(name: str, asked: Languages) -> Model:
         network={"pretrained": {"name": config.model_type, "dropout": None}},
         source_lang=languages[0],
         target_lang=languages[1],
-        bleu_tokenizer=bleu_tokenizer(languages[1]),
+        bleu_tokenizer=_bleu_tokenizer(languages[1]),
         search=search,
         length_factor=LENGTH_FACTOR,
         synthetic=False,
@@ -78,7 +77,13 @@ def with_languages(model: Model, folder: Path, asked: Languages) -> Model:
     source, target = settings["seq2lab"]["languages"]
     spec = replace(model.spec, source_lang=source, target_lang=target)
     if target != model.spec.target_lang:
-        spec = replace(spec, bleu_tokenizer=bleu_tokenizer(target))
+        spec = replace(spec, bleu_tokenizer=_bleu_tokenizer(target))
     other = new_model(spec, *map(PretrainedTokenizer, read_tokenizers(folder, settings)))
     other.network.eval().load_state_dict(model.network.state_dict())
     return other
+
+
+def _bleu_tokenizer(language: str) -> str:
+    from seq2lab.metrics.bleu import bleu_tokenizer  # our own models translate without importing sacreBLEU
+
+    return bleu_tokenizer(language)

@@ -13,7 +13,16 @@ from torch import Tensor
 from seq2lab.accelerate import report_eager, weights_reused
 from seq2lab.data.languages import UNSPACED
 from seq2lab.data.missing_numbers import lost_in_translation
-from seq2lab.data.notices import CUT, LINE_BREAK, LOST, NO_PROBABILITY, NOT_SPLIT, OUTPUT_CUT, Notices
+from seq2lab.data.notices import (
+    CUT,
+    LINE_BREAK,
+    LOST,
+    NO_PROBABILITY,
+    NOT_SPLIT,
+    OUTPUT_CUT,
+    UNWRITTEN,
+    Notices,
+)
 from seq2lab.data.sentences import join_sentences, split_sentences
 from seq2lab.data.tokenizer import UNK
 from seq2lab.errors import UserError
@@ -108,6 +117,8 @@ class Searcher(LoadedModel):
                 gathered.add(CUT if self.task.translates else OUTPUT_CUT, index)
             elif results[-1][0].log_prob <= IMPOSSIBLE:
                 gathered.add(NO_PROBABILITY, index)
+            if self.model.spec.pretrained and UNK in results[-1][0].tokens:
+                gathered.add(UNWRITTEN, index)
             if results[-1][0].lost:
                 gathered.add(LOST, index)
         if notices is None:

@@ -60,6 +60,17 @@ def intervene(
         yield
 
 
+@contextmanager
+def unobserved(network: nn.Module) -> Iterator[None]:
+    """Meanwhile, no intervention sees or changes the weights."""
+    with ExitStack() as stack:
+        for part in network.modules():
+            if isinstance(part, Normalising) and part.intervention:
+                stack.callback(setattr, part, "intervention", part.intervention)
+                part.intervention = None
+        yield
+
+
 def _changed(
     change: Change, kind: Kind, layer: int, earlier: Callable | None, weights: Tensor, allowed: Tensor
 ) -> Tensor:

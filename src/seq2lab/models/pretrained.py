@@ -5,7 +5,6 @@ So seq2lab holds them as it does its own Transformer's: a sentence's hypotheses 
 """
 
 from collections.abc import Mapping, Sequence
-from contextlib import ExitStack
 from types import SimpleNamespace
 from typing import Any, NamedTuple
 
@@ -16,7 +15,7 @@ from torch import Tensor, nn
 from seq2lab.models.build import set_normaliser
 from seq2lab.models.decoders import Decoder
 from seq2lab.models.encoders import Encoded
-from seq2lab.models.interventions import attentions
+from seq2lab.models.interventions import attentions, unobserved
 from seq2lab.models.multihead import Heads
 from seq2lab.models.pretrained_parts import Half, PretrainedOutput, PretrainedTextEncoder
 from seq2lab.models.seq2seq import Seq2Seq
@@ -88,10 +87,7 @@ class PretrainedDecoder(Half, Decoder):
 
     def start(self, encoded: Encoded) -> PretrainedState:
         state = PretrainedState(encoded.mask, encoded.states)
-        with ExitStack() as stack:
-            for _, _, attention in attentions(self) if self.forced else ():
-                stack.callback(setattr, attention, "intervention", attention.intervention)
-                attention.intervention = None
+        with unobserved(self):
             for token in self.forced:
                 *_, state = self._decode(self.foreign.new_full((len(state.mask), 1), token), state)
         return state
