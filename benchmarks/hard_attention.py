@@ -26,7 +26,7 @@ def ours(train: Path, valid: Path, epochs: int) -> list[object]:
     return [
         *(sys.executable, "-m", "seq2lab", "train", "experiment=wu2019", "data.features_column=3"),
         *(f"data.train={train}", f"data.valid={valid}", f"data.test={valid}", "logger=csv"),
-        *(f"trainer.max_epochs={epochs}", f"+trainer.check_val_every_n_epoch={epochs}", "validation.maps=0"),
+        *(f"trainer.max_epochs={epochs}", "trainer.val_check_interval=1000000", "validation.maps=0"),
         *("trainer.accelerator=cpu", "search.beam_size=1", f"hydra.run.dir={emptied(HOME / 'hard') / 'run'}"),
     ]
 

@@ -88,6 +88,7 @@ def test_every_module_that_takes_part_calls_its_hooks(parts, work):
             model.step(BATCH[1][:, 0], model.start(source))
     idle = {"encoder.shortcut", "decoder.cells.dropout", *["decoder.attention"] * ("plain" in parts)}
     idle |= {"decoder.attention.normaliser"} if {"none", "coverage", "cnn"} & {*parts} else set()
+    idle |= {"output"} if "entmax15" in parts and work == "training" else set()  # its loss needs only logits
     idle |= {""} if work == "search" else set()  # a search calls the network's `step`
     assert set(modules.values()) - fired <= idle
 

@@ -144,7 +144,7 @@ def test_verdicts_use_the_given_penalty_and_empty_optima_are_found_without_it():
     found = diagnose_table(rows, ["a dog", ""], beam_size=4, length_penalty=1)
     assert facts(found, "line", "output", "verdict") == [(1, "a cat", "model error")]
     plain = found["without_length_penalty"]
-    assert (plain["empty"], plain["proven"]) == (1, 1)
+    assert (plain["empty"], plain["empty_found"], plain["proven"]) == (1, 1, 1)
     assert [(row["search_errors"], row["length_ratio"]) for row in plain["searches"][:2]] == [(1, 1), (0, 0)]
 
 

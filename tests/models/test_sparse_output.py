@@ -13,6 +13,7 @@ from interruptions import refusal, rows, train
 from search_cases import VOCAB, alone, assert_same, list_all, log_probs_of
 from seq2lab.cli.main import main
 from seq2lab.data.tokenizer import EOS, PAD
+from seq2lab.inference.store import load_model, save_model
 from seq2lab.models.normalisers import FIRST_RANKED
 from seq2lab.search.dispatch import run_search
 from seq2lab.search.options import Options
@@ -89,35 +90,26 @@ def test_it_keeps_the_contract():
 
 
 def test_a_run_has_no_perplexity_and_its_commands_say_what_has_no_probability(tmp_path, capsys, caplog):
-    quickly = "optimizer.lr=0.05", "trainer.max_steps=100", "trainer.log_every_n_steps=20"
+    quickly = "optimizer.lr=0.05", "trainer.max_steps=20", "trainer.log_every_n_steps=20"
     run = train(tmp_path / "run", "model/output=entmax15", *quickly, "+trainer.limit_val_batches=1")
     logged = {key for row in rows(run) for key, value in row.items() if value}
     assert "val/loss" in logged and not {"val/perplexity", "train/perplexity"} & logged
     assert 0 < result(run)["valid_loss"] < 20
 
+    model = load_model(run)
+    model.network.output.project.bias.data[model.target_tokenizer.encode(["un"])[0]] = -1000
+    save_model(model, run / "model")
     (tmp_path / "src").write_text((run / "test.src").read_text("utf-8"), "utf-8")
-    (tmp_path / "ref").write_text("un é un un\n" * 3, "utf-8")
+    (tmp_path / "ref").write_text("deux un deux deux\n" * 3, "utf-8")
     given = [str(run), "--input", str(tmp_path / "src"), "--reference", str(tmp_path / "ref")]
     capsys.readouterr()
     main(["score", *given, "--json"])
     assert [json.loads(line)["log_prob"] for line in capsys.readouterr().out.splitlines()] == [None] * 3
-    main(
-        [
-            "diagnose",
-            *given,
-            "--budget",
-            "20",
-            "--json",
-            "--html",
-            str(tmp_path / "diagnosis.html"),
-        ]
-    )
+    main(["diagnose", *given, "--budget", "20", "--json", "--html", str(tmp_path / "diagnosis.html")])
     assert "gives the reference no probability" in capsys.readouterr().out
     main(["explain", *given[:3], "--html", str(tmp_path / "page.html")])
-    [output] = seq2lab.Translator.load(run, "cpu").translate(["one"], prefix="un un un un un un")
-    assert (
-        output.startswith("un un un un un un") and "no probability" in caplog.text + capsys.readouterr().err
-    )
+    [output] = seq2lab.Translator.load(run, "cpu").translate(["one"], prefix="un")
+    assert output.startswith("un") and "no probability" in caplog.text + capsys.readouterr().err
 
 
 def test_fine_tuning_smooths_no_labels_unless_asked(tmp_path):

@@ -71,7 +71,8 @@ def _report(diagnosis: Record) -> Iterator[str]:
     if diagnosis["length_penalty"]:
         yield from _table("Without length penalty", label, plain["searches"], plain["proven"])
     if not diagnosis["min_length"]:
-        yield f"  The empty output is proven the likeliest for {plain['empty']:.1%}."
+        found, proven = plain["empty_found"], plain["empty"]
+        yield f"  The empty output is the best found for {found:.1%}, and proven so for {proven:.1%}."
     yield f"  {label}: {diagnosis['signature']}"
 
     lengths = f"{diagnosis['length_side'].capitalize()} {diagnosis['length_unit']}"

@@ -106,10 +106,10 @@ def _on_length(diagnosis: Diagnosis) -> Iterator[str]:
         remedy += f", or a --min-length {side} {diagnosis['min_length']}" if diagnosis["min_length"] else ""
         yield f"Outputs are {abs(ratio - 1):.0%} {how} than the references{regardless}: {remedy}."
 
-    if empty := diagnosis["without_length_penalty"]["empty"]:
+    if empty := diagnosis["without_length_penalty"]["empty_found"]:
         remedy = "keep the length penalty" if penalty else "try a length penalty or --min-length"
         noun, output = diagnosis["source_noun"], diagnosis["output_noun"]
-        yield f"For {empty:.1%} of {noun}s the likeliest {output} is the empty one: {remedy}."
+        yield f"For {empty:.1%} of {noun}s the likeliest {output} found is the empty one: {remedy}."
 
     buckets = [bucket for bucket in diagnosis["by_length"] if bucket["sentences"] >= FAIR_BUCKET]
     first, last = (buckets[0]["score"], buckets[-1]["score"]) if buckets else (0, 0)

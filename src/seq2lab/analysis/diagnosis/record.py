@@ -132,7 +132,8 @@ def diagnose(
         "without_length_penalty": {
             "budget": plain_budget,
             "proven": fmean(bool(best.proven) for best in plain[EXACT].outputs),
-            "empty": fmean(bool(best.proven) and not best.tokens for best in plain[EXACT].outputs),
+            "empty": fmean(bool(best.proven) and not best.text for best in plain[EXACT].outputs),
+            "empty_found": fmean(not best.text for best in plain[EXACT].outputs),  # with or without a proof
             "searches": list(_searches(plain, width, plain_followed, right, scorer, by_row)),
         },
         "length_side": side,

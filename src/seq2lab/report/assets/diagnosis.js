@@ -42,8 +42,9 @@ function showSearches() {
   showIn("plain-note", provenNote(plain.proven));
   showIn("plain-searches", searchTable(plain.searches));
   byId("plain").hidden = record.length_penalty === 0;
-  const empty = `By log-probability alone, the empty ${record.output_noun} is the model’s proven favourite`;
-  showIn("empty", `${empty} for `, make("b", percent(plain.empty)), ` of the ${noun}s.`);
+  const empty = `By log-probability alone, the empty ${record.output_noun} is the best that was found`;
+  const proof = ` of the ${noun}s, and the model’s proven favourite for ${percent(plain.empty)}.`;
+  showIn("empty", `${empty} for `, make("b", percent(plain.empty_found)), proof);
   byId("empty").hidden = record.min_length > 0;
 }
 
