@@ -94,7 +94,8 @@ def test_a_tiny_form_of_the_tutorial_runs_in_a_kernel(python, tmp_path):
     outputs = [
         output for cell in json.loads(path.read_bytes())["cells"] for output in cell.get("outputs", [])
     ]
-    assert "stderr" not in [output.get("name") for output in outputs]
+    errors = "".join("".join(output["text"]) for output in outputs if output.get("name") == "stderr")
+    assert all("lines" in line and "%|" in line for line in errors.splitlines() if line)  # a probe's progress
     assert "Training:" in str(outputs)  # the progress bar
     assert sum("image/png" in output.get("data", {}) for output in outputs) == 3
     pages = [

@@ -2,11 +2,10 @@
 # Wu and Cotterell 2019, "Exact Hard Monotonic Attention for Character-Level Transduction": the model of order 0.
 # Each symbol is written from one source position, no earlier than the last one's. docs/results.md has the score.
 #
-# The paper: 400 units, two encoder layers, embeddings of 200, dropout of 0.4, Adam, and greedy search.
-# Where this departs from it:
+# Where this departs from the paper:
 #   - The encoder reads the tags before the letters, and each step sees its summary. In the paper each step
 #     sees the tags' own embeddings.
-#   - 128 units in one layer, with seq2lab's additions, AdamW, label smoothing and a beam.
+#   - It is small: 128 units in one layer, with seq2lab's additions, AdamW, label smoothing and a beam.
 defaults:
   - override /model/decoder: hard
   - override /task: transduction
