@@ -139,7 +139,7 @@ def test_a_killed_run_resumes_whatever_has_become_of_the_hub(tune, tuned, folder
 def test_the_gain_is_in_the_log_the_result_and_wandb(tune, folder_of, tmp_path, capsys):
     run = tune(tmp_path / "run", "logger=wandb", "logger.mode=offline", "validation.maps=1")
     stored, logged, said = result(run), read_run(run), "".join(capsys.readouterr())
-    untouched = seq2lab.Translator(load_model(f"hf:{folder_of('t5')}", languages=("en", "de", None, None)))
+    untouched = seq2lab.Translator.load(f"hf:{folder_of('t5')}", "cpu", source_lang="en", target_lang="de")
     scored = untouched.score(lines(run, "valid.src"), lines(run, "valid.ref"))
     before = -sum(each.log_prob for each in scored) / sum(len(each.tokens) for each in scored)
     assert stored["valid_before"]["loss"] == pytest.approx(before, 1e-4)
