@@ -87,8 +87,8 @@ class PretrainedDecoder(Half, Decoder):
 
     def start(self, encoded: Encoded) -> PretrainedState:
         state = PretrainedState(encoded.mask, encoded.states)
-        with unobserved(self):
-            for token in self.forced:
+        for token in self.forced:
+            with unobserved(self):
                 *_, state = self._decode(self.foreign.new_full((len(state.mask), 1), token), state)
         return state
 

@@ -10,6 +10,7 @@ from typing import Annotated, Any
 
 from annotated_types import MinLen
 
+from seq2lab.core.hub import HUB, is_hub_name
 from seq2lab.data.cache import file_digest
 from seq2lab.data.corpora import PATH_SETTINGS
 from seq2lab.errors import UserError
@@ -183,8 +184,8 @@ def write_identity(folder: RunFolder, identity: Identity) -> None:
 
 def _weights_digest(init_from: str) -> str:
     """A model on the Hub is known by its name and revision."""
-    path = Path(init_from.removeprefix("hf:"))
-    if init_from.startswith("hf:"):
+    path = Path(init_from.removeprefix(HUB))
+    if is_hub_name(init_from):
         files = sorted([*path.glob("*.safetensors"), *path.glob("*.bin")])
         return "".join(map(file_digest, files)) if path.is_absolute() else init_from
     weights = weights_in(RunFolder(path).model)

@@ -6,6 +6,7 @@ from collections.abc import Iterable, Sequence
 from seq2lab.analysis.comparison.intervals import CONFIDENCE, RESAMPLES, TRIALS
 from seq2lab.analysis.comparison.runs import FinishedRun
 from seq2lab.analysis.comparison.verdict import Record
+from seq2lab.core.hub import HUB
 
 LIBRARIES = {
     "seq2lab": "seq2lab",
@@ -29,7 +30,7 @@ def methods(record: Record, runs: Sequence[FinishedRun]) -> str:
     unfinished = sum(record["unfinished"].values())
     tuned = [run for run in runs if run.is_fine_tuned]
     hub = [name for name in _values(tuned, "init_from") if re.fullmatch(r"hf:[\w.-]+(/[\w.-]+)?@\w+", name)]
-    parents = f" ({_or(name.removeprefix('hf:') for name in hub)})" * bool(hub)
+    parents = f" ({_or(name.removeprefix(HUB) for name in hub)})" * bool(hub)
     versions = [
         f"{label} {_or(found)}"
         for name, label in LIBRARIES.items()
