@@ -28,6 +28,8 @@ def isolated_environment(tmp_path_factory):
         patch.setenv("WANDB_ERROR_REPORTING", "false")
         patch.setenv("WANDB_BASE_URL", "http://127.0.0.1:9")
         patch.setenv("OMP_NUM_THREADS", "1")  # tiny models gain nothing from threads
+        patch.setenv("TQDM_DISABLE", "1")  # what a test prints must not depend on how busy the machine is
+        patch.setattr("seq2lab.core.progress.DELAY", 3600)
         patch.setattr("seq2lab.sweeps.job_command.Popen", start_job)
         import torch
 

@@ -80,22 +80,26 @@ def test_the_contract_tests_find_an_outside_attention(python):
 
 
 @pytest.mark.slow
-def test_a_tiny_form_of_the_tutorial_runs_in_a_kernel(python, tmp_path):
+def test_a_tiny_form_of_the_tutorial_runs_in_a_kernel(python, tmp_path, monkeypatch):
     pytest.importorskip("nbclient")
     notebook = json.loads((ROOT / "docs/tutorial.ipynb").read_bytes())
     assert not any(cell.get("outputs") or cell.get("execution_count") for cell in notebook["cells"])
     [parameters] = [cell for cell in notebook["cells"] if "parameters" in cell["metadata"].get("tags", [])]
     tiny = ["data.train_size=300", "data.held_out_size=20", "model.hidden_size=16", "trainer.batch_size=8"]
     parameters["source"] += [
-        f"\nSETTINGS += {tiny}\nLONG = SHORT = ['trainer.max_steps=4']\nSEEDS = [1]\nBUDGET = 9"
+        f"\nSETTINGS += {tiny}\nLONG = SHORT = ['trainer.max_steps=4']\nSEEDS = [1]\nBUDGET = 9",
+        "\nimport seq2lab.core.progress\nseq2lab.core.progress.DELAY = 0",
     ]
+    monkeypatch.delenv("TQDM_DISABLE")
     (path := tmp_path / "tutorial.ipynb").write_text(json.dumps(notebook), encoding="utf-8")
     python("-c", "from nbclient.cli import main; main()", "--inplace", path)  # as `jupyter execute`
     outputs = [
         output for cell in json.loads(path.read_bytes())["cells"] for output in cell.get("outputs", [])
     ]
     errors = "".join("".join(output["text"]) for output in outputs if output.get("name") == "stderr")
-    assert all("lines" in line and "%|" in line for line in errors.splitlines() if line)  # a probe's progress
+    assert all(
+        re.search(r"\[\d+:\d\d", line) for line in errors.splitlines() if line.strip()
+    )  # only progress
     assert "Training:" in str(outputs)  # the progress bar
     assert sum("image/png" in output.get("data", {}) for output in outputs) == 3
     pages = [

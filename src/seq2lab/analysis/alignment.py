@@ -7,9 +7,9 @@ from typing import Any, NamedTuple
 import numpy as np
 import torch
 from numpy.typing import NDArray
-from tqdm import tqdm
 
 from seq2lab.accelerate import weights_reused
+from seq2lab.core.progress import Progress
 from seq2lab.data.links import Link, Links, Side
 from seq2lab.errors import UserError
 from seq2lab.inference.maps import MapChoice
@@ -65,7 +65,7 @@ def align(
         maps = (torch.stack([each.of(by_head) for each in choices]).cpu().numpy() for by_head in found)
         return list(map(peak_words, maps, sources, targets))
 
-    with weights_reused(), tqdm(total=len(lengths), unit=" lines", delay=2, leave=False, disable=None) as bar:
+    with weights_reused(), Progress("Aligning", len(lengths), "lines") as bar:
         found = in_batches(link_batch, lengths, MAX_TOKENS, BATCH_BUDGET // MAX_TOKENS, bar.update)
     for place in range(len(choices)):
         peaks: list[list[int]] = [found[n][place].tolist() if n in found else [] for n in range(len(pairs))]

@@ -10,10 +10,10 @@ from typing import Any
 
 import numpy as np
 import torch
-from tqdm import tqdm
 
 from seq2lab.accelerate import weights_reused
 from seq2lab.analysis.perturbations import REPLACEMENTS, Forced, Head
+from seq2lab.core.progress import Progress, progress
 from seq2lab.data.notices import Notices
 from seq2lab.errors import UserError
 from seq2lab.inference.maps import LabelledWeights
@@ -63,11 +63,11 @@ def probe(translator: Translator, texts: Iterable[str], **which: Any) -> Record:
     translator.warn_of_several_sentences(lines, notices := Notices())
     translator.note_what_is_unread(lines, notices)
     notices.report()
-    bar = partial(tqdm, total=len(items), unit=" lines", mininterval=1, delay=1)
-    with bar(desc="searching") as searching:
+    counted = partial(progress, unit="lines")
+    with Progress("Searching", len(items), "lines") as searching:
         found = translator.search(items, split_sentences=False, progress=searching.update, notices=Notices())
     cases, maps = [], []
-    for item, [output] in bar(zip(items, found, strict=True), desc="mapping"):
+    for item, [output] in counted(zip(items, found, strict=True), "Mapping", len(items)):
         maps.append(translator.attention_map(item, output.tokens, **first.choice._asdict()))
         source, target = translator.collate(translator.encode([item])), translator.tensor([output.tokens])
         cases.append(Forced(model, source, target, len(model.source.view(item))))
@@ -75,12 +75,12 @@ def probe(translator: Translator, texts: Iterable[str], **which: Any) -> Record:
     ways = REPLACEMENTS if any(kind == "cross" for kind, *_ in heads) else ()
     heads = [head for head in heads if (*head[:2], 1) in heads]  # a lone one is the whole attention
     sample = cases[: RANKING_PASSES // len(heads) + 1] if heads else []
-    for case in bar(sample, desc="ranking heads", total=None):
+    for case in counted(sample, "Ranking heads"):
         ranking.update(dict(zip(heads, (-case.changed(heads, random)[:, 0].sum(1)).tolist(), strict=True)))
     changes = [*ways, *(head for head, _ in ranking.most_common(HEADS_SHOWN))]
 
     sums, sentences = [], []
-    for item, shown, case in bar(zip(items, maps, cases, strict=True), desc="probing"):
+    for item, shown, case in counted(zip(items, maps, cases, strict=True), "Probing", len(items)):
         others = [cases[n].source for n in random.permutation(len(cases))[:DONORS] if cases[n] is not case]
         tokens, own = _measure(case, shown, others or [case.source], changes, random)
         sums.append(own)

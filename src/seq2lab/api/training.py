@@ -20,6 +20,7 @@ from seq2lab.config.hydra_app import process_restored, run_hydra
 from seq2lab.config.job import Job, resumed_job
 from seq2lab.core.commands import in_python
 from seq2lab.core.plugins import load_plugins
+from seq2lab.core.progress import AboveBars
 from seq2lab.errors import UserError
 from seq2lab.training import train as training
 
@@ -107,7 +108,7 @@ def _shown(quiet: bool) -> Iterator[None]:
     log, in_notebook = logging.getLogger("seq2lab"), "ipykernel" in sys.modules
     before = log.handlers, log.level, log.propagate
     with redirect_stderr(_Cell(sys.stdout)) if in_notebook else nullcontext():  # type: ignore[type-var]
-        log.handlers, log.propagate = [logging.StreamHandler(sys.stderr)], False
+        log.handlers, log.propagate = [AboveBars(sys.stderr)], False
         log.setLevel(logging.WARNING if quiet else logging.INFO)
         try:
             yield

@@ -21,13 +21,14 @@ from typing import Annotated, Any, Literal
 from annotated_types import Ge
 
 from seq2lab.analysis.corpus import Survey
+from seq2lab.core.progress import progress
 from seq2lab.data.corpora import Files
 from seq2lab.data.filters import Filters
 from seq2lab.data.kinds import TASKS
 from seq2lab.data.languages import language_name
 from seq2lab.data.lines import clean, printable
 from seq2lab.data.overlap import LEAKS
-from seq2lab.data.pairs import SHOWN_PAIRS, Pair, progress, show_pairs
+from seq2lab.data.pairs import SHOWN_PAIRS, Pair, show_pairs
 from seq2lab.data.pictures import ImageIndex
 from seq2lab.data.splits import count, describe_dropped
 from seq2lab.errors import UserError
@@ -136,7 +137,7 @@ def _report(corpus: Files) -> dict[str, Any]:
     if not corpus.task.reads_text:
         splits.update(ImageIndex(splits).pairs)
     names = sorted(splits, key=lambda name: name != "train")
-    surveys = {name: Survey(progress(splits[name], name), corpus) for name in names}
+    surveys = {name: Survey(progress(splits[name], f"Surveying {name}"), corpus) for name in names}
     train, *held_out = surveys.values()
     rule = train.rule()
     return {

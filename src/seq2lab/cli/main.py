@@ -19,6 +19,7 @@ from functools import partial
 from seq2lab import __version__
 from seq2lab.core import fast_paths
 from seq2lab.core.plugins import load_plugins
+from seq2lab.core.progress import AboveBars
 from seq2lab.errors import UserError, suggest
 
 COMMANDS = {
@@ -115,6 +116,6 @@ def _set_up_output() -> None:
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(encoding="utf-8", errors="backslashreplace")
     log = logging.getLogger("seq2lab")
-    log.handlers = [logging.StreamHandler(sys.stderr)]
+    log.handlers = [AboveBars(sys.stderr)]
     log.setLevel(logging.INFO)
     log.propagate = False

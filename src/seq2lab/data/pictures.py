@@ -15,9 +15,10 @@ import numpy as np
 from numpy.typing import NDArray
 from PIL import ExifTags, Image, ImageOps
 
+from seq2lab.core.progress import progress
 from seq2lab.data.cache import file_digest
 from seq2lab.data.lines import clean, printable
-from seq2lab.data.pairs import Pair, progress
+from seq2lab.data.pairs import Pair
 from seq2lab.errors import UserError
 
 MAX_PIXELS = 120_000_000

@@ -8,8 +8,8 @@ import numpy as np
 import torch
 from numpy.typing import NDArray
 from torch import Tensor
-from tqdm import tqdm
 
+from seq2lab.core.progress import progress
 from seq2lab.data.tokenizer import EOS
 from seq2lab.errors import UserError
 from seq2lab.inference.default_map import BATCH, LONGEST_OUTPUT, agreement, likely_links, random_rows
@@ -100,7 +100,7 @@ class Mapper(LoadedModel):
             return []
         rows, banned = random_rows(self.model.source_tokenizer), self.model.target_tokenizer.never_written
         targets, by_head = [], []
-        for start in tqdm(range(0, len(rows), BATCH), "Choosing a map", delay=2, leave=False, disable=None):
+        for start in progress(range(0, len(rows), BATCH), "Choosing a map", unit="batches"):
             batch = rows[start : start + BATCH]
             scoring = Scoring.create([LONGEST_OUTPUT] * len(batch), 0, banned, self.device)
             with unobserved(self.model.network):

@@ -16,9 +16,9 @@ from numpy.typing import DTypeLike, NDArray
 from torch import Tensor
 
 from seq2lab.core.atomic import retried
+from seq2lab.core.progress import progress
 from seq2lab.data import pictures as files
 from seq2lab.data.cache import cache_folder, file_digest, locked, writing_to
-from seq2lab.data.pairs import progress
 from seq2lab.data.pictures import Picture
 from seq2lab.errors import UserError
 from seq2lab.sources import Source, SourceSpec, check_items
@@ -78,7 +78,9 @@ class PictureSource(Source):
             new = [picture for picture in rows if picture.digest not in cache]
             what, size = "features" if self.backbone else "pixels", len(new) * cache.bytes_each / 1e6
             log.info(f"Caching the {what} of {len(new):,} of the {len(rows):,} pictures ({size:,.0f} MB).")
-            for picture, array in progress(self._compute(new), "Pictures", len(new), unit="pictures"):
+            for picture, array in progress(
+                self._compute(new), "Encoding pictures", len(new), unit="pictures"
+            ):
                 cache[picture.digest] = array
 
     def _compute(self, pictures: Sequence[Picture]) -> Iterator[tuple[Picture, NDArray[Any]]]:

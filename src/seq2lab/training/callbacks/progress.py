@@ -5,8 +5,8 @@ import time
 from typing import Any
 
 from lightning import Callback, LightningModule, Trainer
-from tqdm import tqdm
 
+from seq2lab.core.progress import Progress
 from seq2lab.training.callbacks.intervals import ends_step, logs_a_row
 from seq2lab.training.callbacks.saving import BestModel
 from seq2lab.training.data import Batch
@@ -50,20 +50,8 @@ class Throughput(Callback):
 class StepBar(Callback):
     """One progress bar for the whole run, which also shows what is logged with `prog_bar=True`."""
 
-    def __init__(self) -> None:
-        self._bar = tqdm(disable=True)
-
     def on_train_start(self, trainer: Trainer, module: LightningModule) -> None:
-        self._bar = tqdm(
-            desc="Training",
-            total=trainer.max_steps,
-            initial=trainer.global_step,
-            unit="step",
-            leave=False,
-            dynamic_ncols=True,
-            smoothing=0.02,
-            disable=None if trainer.is_global_zero else True,
-        )
+        self._bar = Progress("Training", trainer.max_steps, "steps", trainer.global_step)
 
     def on_train_batch_end(self, trainer: Trainer, module: Any, outputs: Any, batch: Any, index: int) -> None:
         self._bar.update(trainer.global_step - self._bar.n)
@@ -76,7 +64,8 @@ class StepBar(Callback):
         self._bar.close()
 
     def on_exception(self, *_: Any) -> None:
-        self._bar.close()
+        if hasattr(self, "_bar"):
+            self._bar.close()
 
 
 class ValidationReport(Callback):
