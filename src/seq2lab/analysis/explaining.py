@@ -4,10 +4,9 @@ import logging
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from tqdm import tqdm
-
 from seq2lab.accelerate import weights_reused
 from seq2lab.analysis.explanation import Explainer, Record, explain_source
+from seq2lab.core.progress import progress
 from seq2lab.data.kinds import TRANSLATION, Task
 from seq2lab.data.languages import base_language
 from seq2lab.data.notices import Notices
@@ -79,7 +78,7 @@ def explanation(
     translator.note_what_is_unread(items, notices)
     explained = []
     with weights_reused():
-        for item in tqdm([*filter(None, items)], unit=" lines", delay=2, leave=False, disable=None):
+        for item in progress([*filter(None, items)], "Explaining", unit="lines"):
             found = explain_source(translator, item, sizes, options)
             explained.append(for_a_page(item, task, PICTURE_SIZE, "text", EXCERPT) | found)
     named = (f"{part} {spec.network[part]['name']}" for part in ("encoder", "attention", "decoder"))

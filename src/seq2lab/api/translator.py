@@ -3,8 +3,9 @@
 import io
 import math
 import os
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
+from functools import wraps
 from os import PathLike
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -15,6 +16,7 @@ from numpy.typing import NDArray
 
 from seq2lab.analysis import explaining, probing
 from seq2lab.api.display import Findings, Page, Png, sized
+from seq2lab.core.progress import Progress
 from seq2lab.data.kinds import SourceKind
 from seq2lab.data.notices import Notices
 from seq2lab.data.tokenizer import EOS
@@ -68,6 +70,11 @@ class AttentionMap:
 
 class Translator(translator.Translator):
     """`Translator.load("RUN").translate(["How are you?"])` gives a list of str."""
+
+    @wraps(translator.Translator.search)
+    def search(self, texts: Iterable[str], **options: Any) -> list[list[translator.Translation]]:
+        with Progress("Translating", unit="sentences") as bar:
+            return super().search(texts, **{"progress": bar.update} | options)
 
     def attention(
         self,

@@ -1,6 +1,7 @@
 """The commands' lines, in and out. A long input is taken a window at a time, whose lines are batched."""
 
 import json
+import sys
 import threading
 import time
 from collections.abc import Callable, Iterable, Iterator, Sequence
@@ -9,8 +10,7 @@ from itertools import islice
 from queue import Empty, Queue
 from typing import TYPE_CHECKING, Any, TypeVar
 
-from tqdm import tqdm
-
+from seq2lab.core.progress import Progress
 from seq2lab.data.notices import Notices
 from seq2lab.search.options import BATCH_SIZE
 
@@ -38,7 +38,11 @@ def translate_lines(
 
 
 def in_windows(
-    work: Callable[..., Sequence[T]], lines: Iterable[Any], options: dict[str, Any], total: int | None
+    work: Callable[..., Sequence[T]],
+    lines: Iterable[Any],
+    options: dict[str, Any],
+    total: int | None,
+    doing: str = "Translating",
 ) -> Iterator[tuple[Any, T]]:
     """Each line with its result, in order. `work` gets a window, `notices`, `progress` and the `options`.
 
@@ -52,7 +56,9 @@ def in_windows(
     work([], notices=notices, progress=None, **options)  # refuses a wrong setting before any input comes
     size = 1 if batch_size == 1 else batch_size * BATCHES_AT_ONCE
     whole_windows = iter(lambda: list(islice(remaining, size)), [])
-    with tqdm(total=total, unit=" lines", delay=2, leave=False, disable=None if total else True) as bar:
+    with Progress(doing, total, "lines") as bar:
+        if total is None and sys.stdin.isatty():  # the user is typing
+            bar.close()
         for window in arrived_windows(remaining, size) if total is None else whole_windows:
             results = work(window, notices=notices, progress=advance, **options)
             bar.clear()

@@ -5,7 +5,7 @@ import io
 import json
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any, NamedTuple
@@ -51,6 +51,7 @@ class Question:
     texts: list[str]  # as they were sent, with their line breaks
     pictures: list[io.BytesIO]
     options: dict[str, Any]
+    phrases: dict[str, Any] = field(default_factory=dict)  # `glossary`, `require` and `ban`
 
     @classmethod
     def parse(cls, body: bytes, limits: Limits) -> "Question":
