@@ -12,7 +12,6 @@ import argparse
 import json
 import os
 import sys
-from functools import partial
 from importlib.util import find_spec
 from typing import Any
 
@@ -25,9 +24,8 @@ from seq2lab.data.kinds import SourceKind
 from seq2lab.errors import UserError
 from seq2lab.metrics.base import Metric
 from seq2lab.metrics.scorer import make_metric
-from seq2lab.tracking.dashboard import save_view
-from seq2lab.tracking.wandb_run import LENGTHS
-from seq2lab.tracking.wandb_session import ENVIRONMENT, STEP
+from seq2lab.tracking.wandb_run import LENGTHS, PROJECT
+from seq2lab.tracking.wandb_session import ENVIRONMENT, STEP, allowed_mode, logged_in, reason
 
 MOST_LINES = 50  # W&B's default of 10 would hide part of a sweep
 
@@ -67,15 +65,52 @@ def run(args: argparse.Namespace) -> None:
     os.environ.update(ENVIRONMENT)
     config = yaml.safe_load((CONF / "task" / f"{args.task}.yaml").read_bytes())
     task = config.get("task", config)  # a file that sets other sections too names its own
-    view = partial(workspace, metric=make_metric(args.metric or task["metrics"][0]), kind=task["source"])
+    view = workspace(make_metric(args.metric or task["metrics"][0]), task["source"])
     if args.json:
-        spec = view("", "")._to_model().spec  # the library has no public way to serialise without saving
+        spec = view._to_model().spec  # the library has no public way to serialise without saving
         print(json.dumps(spec.model_dump(mode="json", by_alias=True, exclude_none=True), indent=2))
     else:
-        print(save_view(args.entity, args.project, view))
+        print(_save(view, args.entity, args.project))
 
 
-def workspace(entity: str, project: str, metric: Metric, kind: SourceKind) -> Any:
+def _save(view: Any, entity: str | None, project: str | None) -> str:
+    """Returns its address. The default entity and project are those of a training run."""
+    import wandb
+
+    user = wandb.setup().settings
+    view.project = project or user.project or PROJECT
+    try:
+        if not logged_in(user):  # the library would prompt for a key
+            raise UserError(
+                f"You are not logged in to W&B. Log in with `{command('wandb', 'login')}`, "
+                "or add --json to see what would be created."
+            )
+        if allowed_mode(user) != "online":
+            raise UserError(
+                f"W&B's mode is {user.mode}, so nothing was sent. "
+                f"Unset WANDB_MODE, or run `{command('wandb', 'online')}` in this folder."
+            )
+        if not (entity := entity or user.entity or wandb.Api().default_entity):
+            raise UserError("Your W&B account has no default team. Name one with --entity.")
+        view.entity = entity
+        return view.save().url
+    except wandb.errors.AuthenticationError as error:
+        raise UserError(
+            f"W&B did not let you in ({reason(error)}). "
+            f"Check the network, or log in again with: {command('wandb', 'login', '--relogin')}"
+        ) from None
+    except UserError:
+        raise
+    except Exception as error:  # the library's errors have no common class
+        raise UserError(
+            f"W&B did not save the dashboard in the project {view.project} ({reason(error)}). "
+            "Check --entity and --project. A project exists once a run has been uploaded to it."
+        ) from None
+    finally:
+        wandb.teardown()
+
+
+def workspace(metric: Metric, kind: SourceKind) -> Any:
     """What the dashboard shows. The library accepts any key, so a test checks these against a run's."""
     import wandb_workspaces.reports.v2 as wr
     import wandb_workspaces.workspaces as ws
@@ -130,8 +165,8 @@ def workspace(entity: str, project: str, metric: Metric, kind: SourceKind) -> An
         ],
     }
     return ws.Workspace(
-        entity=entity,
-        project=project,
+        entity="",
+        project="",
         name="seq2lab",
         sections=[ws.Section(name=title, panels=shown, is_open=True) for title, shown in panels.items()],
         settings=ws.WorkspaceSettings(x_axis=STEP, max_runs=MOST_LINES),
