@@ -211,7 +211,7 @@ def test_other_test_sets_are_refused(runs, other, cause):
     ("name", "old", "new", "message"),
     [
         ("result.json", b"tok:13a", b"tok:none", "signatures differ.* has tok:13a and .* has tok:none"),
-        ("result.json", b'"format": 1', b'"format": 2', "Upgrade seq2lab"),
+        ("result.json", b'"format": 1', b'"format": 3', "Upgrade seq2lab"),
         ("result.json", b'"steps"', b'"stops"', "result.json is damaged: its steps"),
         ("result.json", b"1000.0", b"NaN", "result.json is damaged"),
         ("result.json", b"}", b"", "result.json is damaged"),

@@ -25,10 +25,11 @@ from seq2lab.data.lines import MAX_LINE_CHARS, clean, read_parallel, too_long
 from seq2lab.data.notices import Notices
 from seq2lab.data.pairs import examples
 from seq2lab.errors import UserError
+from seq2lab.metrics.base import stored_name
 from seq2lab.metrics.caveats import PRETRAINING, SEEN, caveats
 from seq2lab.metrics.extracts import extract_figures, extract_lines
 from seq2lab.metrics.rouge import ROUGE_METRICS
-from seq2lab.metrics.scorer import DEFAULT_METRICS, Scorer
+from seq2lab.metrics.scorer import DEFAULT_METRICS, Scorer, reads_sources
 from seq2lab.metrics.strings import Unit
 
 log = logging.getLogger(__name__)
@@ -57,11 +58,16 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(args: argparse.Namespace) -> None:
     if bool(args.run) == bool(args.hypothesis) or (args.run and not args.input):
         raise UserError("Give either RUN and --input, or --hypothesis.")
-    asked = () if args.metrics is None else tuple(name.strip() for name in args.metrics.split(","))
-    if args.group_references and not args.input:
-        raise UserError("--group-references needs the sources. Give them with --input.")
-    if args.hypothesis and args.input and not (args.group_references or ROUGE_METRICS.intersection(asked)):
-        raise UserError("With --hypothesis, --input is for --group-references or a ROUGE. Leave it out.")
+    asked = [] if args.metrics is None else [stored_name(name.strip()) for name in args.metrics.split(",")]
+    needing = [f"The metric {name}" for name in asked if reads_sources(name)]
+    needing += ["--group-references"] * bool(args.group_references)
+    if needing and not args.input:
+        raise UserError(f"{needing[0]} needs the sources. Give them with --input.")
+    if args.hypothesis and args.input and not (needing or ROUGE_METRICS.intersection(asked)):
+        raise UserError(
+            "With --hypothesis, --input is for --group-references or a ROUGE, or for a metric that reads the "
+            "sources. Leave it out."
+        )
     options = shared.search_options(args)
     others = [
         name for name in ("device", "cuda_graphs", "source_lang", "source_prefix") if getattr(args, name)

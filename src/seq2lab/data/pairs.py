@@ -31,6 +31,15 @@ class Example(NamedTuple):
     references: tuple[str, ...]
 
 
+class Part(NamedTuple):
+    """So many consecutive rows of a held-out set, which are one corpus's."""
+
+    name: str
+    rows: int
+    language: str  # of the targets
+    grouped: bool  # whether its rows with one source are one example
+
+
 def examples(rows: Iterable[Sequence[str]], grouped: bool) -> dict[int, Example]:
     """The examples in rows of a source and its references, each under the index of its first row.
 

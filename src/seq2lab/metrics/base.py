@@ -14,7 +14,8 @@ Statistics = NDArray[Any]
 class Metric(ABC):
     """Scores outputs from statistics that add up over examples, so that any subset can be scored cheaply.
 
-    A metric is made for one held-out set. Its constructor may ask for that set's `references` and `language`.
+    A metric is made for one held-out set. Its constructor may ask for that set's `references`, `sources` and
+    `language`. If it asks for the sources, `statistics` always gets the whole set, in their order.
     All the text that it is given is in NFC with single spaces, and no reference is blank.
     """
 
@@ -24,6 +25,7 @@ class Metric(ABC):
     higher_is_better = True
     ignores_form = False  # whether case and punctuation leave the score as it is
     splits_at_marks = False  # whether marks such as <q> end a sentence, or are text like any other
+    reads_sources = False  # follows from the constructor
 
     @abstractmethod
     def statistics(self, hypotheses: Sequence[str], references: References) -> ArrayLike:
@@ -43,6 +45,8 @@ class Metric(ABC):
 
     def objection(self, references: References) -> str | None:
         """Why this metric cannot tell good outputs from bad ones on these references, if it cannot."""
+        if self.reads_sources:  # which may not belong to these references
+            return None
         for some in (references[:20], references):  # the first few nearly always settle it
             rows = self.statistics([each[0] for each in some], some)
             if not self.higher_is_better or self.score(np.sum(rows, 0)) != 0:
@@ -71,6 +75,11 @@ def nrefs(references: References) -> str:
     """The number of references of each example, as sacreBLEU's signatures state it."""
     counts = set(map(len, references))
     return f"nrefs:{counts.pop() if len(counts) == 1 else 'var'}"
+
+
+def stored_name(typed: str) -> str:
+    """The name under which a metric is registered, stored and logged. That is one word, as chrf++ is not."""
+    return "chrfpp" if typed.lower() == "chrf++" else typed
 
 
 def signature_key(name: str) -> str:

@@ -122,11 +122,11 @@ class Bleu(_SacreMetric):
         return f"BLEU gives {which} themselves 0, as {cause}"
 
 
+@register("metric", "chrfpp", word_order=2)
 @register("metric", "chrf")
 class Chrf(_SacreMetric):
-    """chrF (Popović 2015), the F-score of character n-grams."""
+    """chrF (Popović 2015), the F-score of character n-grams. chrF++ (2017) adds words and their pairs."""
 
-    label = "chrF"
-
-    def __init__(self, references: References = ()) -> None:
-        super().__init__(CHRF(), references)
+    def __init__(self, references: References = (), word_order: int = 0) -> None:
+        self.label = "chrF" + "+" * word_order
+        super().__init__(CHRF(word_order=word_order), references)

@@ -8,12 +8,13 @@ import numpy as np
 
 from seq2lab.core.registry import lookup
 from seq2lab.data.lines import clean
-from seq2lab.data.pairs import Example
+from seq2lab.data.pairs import Example, Part, examples
 from seq2lab.errors import UserError
 from seq2lab.metrics import bleu, cider, rouge, strings  # noqa: F401 (they register the built-in metrics)
-from seq2lab.metrics.base import Metric, References, Statistics, signature_key
+from seq2lab.metrics.base import Metric, References, Statistics, signature_key, stored_name
 from seq2lab.metrics.caveats import CAVEATS
-from seq2lab.settings import construct
+from seq2lab.metrics.mean import MeanOverCorpora
+from seq2lab.settings import construct, keywords_of
 
 DEFAULT_METRICS = ("bleu", "chrf")
 # Ends every signature: text is in NFC, an example with only blank references is left out, and a reference
@@ -26,21 +27,29 @@ _TAKEN = (
 _NAME = re.compile(rf"(?!({_TAKEN}|{'|'.join(CAVEATS)})$)\w+")
 
 
+def reads_sources(name: str) -> bool:
+    """Whether the constructor of this metric asks for them."""
+    return "sources" in keywords_of(lookup("metric", stored_name(name)).cls)
+
+
 def make_metric(
     name: str,
     references: References = (),
     language: str | None = None,
     tokenizer: str | None = None,
     unit: strings.Unit | None = None,
+    sources: Sequence[str] = (),
 ) -> Metric:
     """The registered metric `name`. `tokenizer` is BLEU's, and `unit` the error rate's."""
+    name = stored_name(name)
     cls, preset = lookup("metric", name)
     if not _NAME.fullmatch(name):
         raise UserError(f"A metric cannot be called {name!r}. Register it under another name, of one word.")
     if not issubclass(cls, Metric):  # `statistics` and `score` are enough
         cls = type(cls.__name__, (cls, Metric), {})
     known = {"references": references, "language": language, "tokenizer": tokenizer, "unit": unit} | preset
-    metric = construct(cls, {}, f"the metric {name}", **known)
+    metric = construct(cls, {}, f"the metric {name}", sources=[*map(clean, sources)], **known)
+    metric.reads_sources = reads_sources(name)
     for attribute, default in {"name": name, "label": name.replace("_", " "), "signature": name}.items():
         if not getattr(metric, attribute):
             setattr(metric, attribute, default)
@@ -65,7 +74,37 @@ class Scorer:
         self.left_out = [row for row in examples if row not in self.examples]
         self.references = [example.references for example in self.examples.values()]
         self.language, self.tokenizer = language, tokenizer
-        self.metrics = {name: make_metric(name, self.references, language, tokenizer, unit) for name in names}
+        sources = [example.source for example in self.examples.values()]
+        made = (make_metric(name, self.references, language, tokenizer, unit, sources) for name in names)
+        self.metrics = dict(zip(map(stored_name, names), made, strict=True))
+        self.corpora: dict[str, Scorer] = {}  # a mixture's. Each takes the outputs of the whole set.
+
+    @classmethod
+    def of_parts(
+        cls,
+        names: Sequence[str],
+        rows: Sequence[Sequence[str]],
+        parts: Sequence[Part],
+        tokenizer: str | None = None,
+        unit: strings.Unit | None = None,
+    ) -> "Scorer":
+        """For `rows` of a source and its references. Its scores are the means over the parts' own."""
+        whole: dict[int, Example] = {}
+        corpora, start = {}, 0
+        for part in filter(lambda part: part.rows, parts):
+            given = examples(rows[start : start + part.rows], part.grouped)
+            given = {start + row: example for row, example in given.items()}
+            corpora[part.name] = cls(names, given, part.language, tokenizer, unit)
+            whole |= given
+            start += part.rows
+        languages = {each.language for each in corpora.values()}
+        language = languages.pop() if len(languages) == 1 else None
+        scorer = cls(() if corpora else names, whole, language, tokenizer, unit)
+        scorer.corpora, sizes = corpora, [len(each.examples) for each in corpora.values()]
+        for name in map(stored_name, names if corpora else ()):
+            own = [each.metrics[name] for each in corpora.values()]
+            scorer.metrics[name] = MeanOverCorpora(own, sizes) if own[1:] else own[0]
+        return scorer
 
     def refuse_unsuitable(self, remedy: str) -> None:
         """`remedy` is how the user would choose accuracy, such as "--metric accuracy"."""
@@ -86,6 +125,10 @@ class Scorer:
             found |= {name: float(metric.score(sums)), signature_key(name): metric.signature}
             found |= metric.extras(sums)
         return found
+
+    def by_corpus(self, outputs: Sequence[str]) -> dict[str, dict[str, Any]]:
+        """The `scores` of each of a mixture's corpora."""
+        return {name: scorer.scores(outputs) for name, scorer in self.corpora.items()}
 
     def summary(self, scores: Mapping[str, Any]) -> str:
         """As in "BLEU 41.02, chrF 60.25"."""

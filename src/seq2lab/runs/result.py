@@ -12,7 +12,7 @@ from seq2lab.runs.folder import RunFolder
 from seq2lab.runs.migrations import upgrade_result
 from seq2lab.runs.stored import read_stored, write_stored
 
-FORMAT = 1
+FORMAT = 2  # 1 always has a test, and no by_corpus
 
 
 def _check_scores(scores: dict[str, Any]) -> dict[str, Any]:
@@ -30,6 +30,20 @@ def _check_scores(scores: dict[str, Any]) -> dict[str, Any]:
 Scores = Annotated[dict[str, Any], AfterValidator(_check_scores)]
 
 
+class CorpusResult(BaseModel, allow_inf_nan=False):
+    """One of a mixture's corpora."""
+
+    source_lang: str | None
+    target_lang: str | None
+    tags: tuple[str, ...]
+    synthetic: bool
+    share: float  # of what is drawn for training
+    epochs: float
+    pairs: dict[str, Any]  # its lines in "train", "valid" and "test", and which of those sets are "grouped"
+    valid: Scores | None
+    test: Scores | None
+
+
 class Result(BaseModel, allow_inf_nan=False):
     """The keys of result.json that seq2lab itself reads."""
 
@@ -40,7 +54,8 @@ class Result(BaseModel, allow_inf_nan=False):
     parameters: int
     device: str
     valid: Scores
-    test: Scores
+    test: Scores | None  # None under data.test=false
+    by_corpus: dict[str, CorpusResult] = {}  # in the order of their lines; `valid` and `test` are the means
     synthetic: bool
     corpus_hash: str
     test_hash: str | None = None
@@ -55,6 +70,10 @@ class Result(BaseModel, allow_inf_nan=False):
     caveats: tuple[str, ...] = ()  # those counts in words
     error_unit: Unit | None = None
     validated_on: int | None = None  # the lines that chose the best model, if they were only part of the set
+
+    def scores(self, split: str | None = None) -> dict[str, Any]:
+        """Those of "valid" or "test". By default the test's, or the validation's if there is no test."""
+        return self.valid if split == "valid" or self.test is None else self.test
 
 
 def read_result(folder: RunFolder) -> Result:
