@@ -22,7 +22,7 @@ from seq2lab.data.lines import clean
 from seq2lab.data.notices import Notices
 from seq2lab.errors import UserError
 from seq2lab.inference.translator import Translation, Translator
-from seq2lab.metrics.base import Statistics
+from seq2lab.metrics.base import Statistics, stored_name
 from seq2lab.metrics.scorer import Scorer
 from seq2lab.metrics.significance import p_value
 from seq2lab.report.sources import described
@@ -67,7 +67,7 @@ def diagnose(
     budget = BUDGET_FOR_DOCUMENTS if budget is None and task.has_long_sources else budget
     plain_budget = check(Options.budget if budget is None else budget, Budget, "The budget")
     budget = BUDGET_WITH_PENALTY if budget is None and penalty else plain_budget
-    name = metric or spec.metrics[0]
+    name = stored_name(metric or spec.metrics[0])
     if bleu_tokenizer and name != "bleu":
         raise UserError("--tokenize is for BLEU. Give --metric bleu, or leave it out.")
     if len(sources) != len(references):
