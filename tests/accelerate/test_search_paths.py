@@ -124,7 +124,7 @@ def test_a_decoder_layer_is_one_kernel_unless_its_parts_are_changed(change, monk
     monkeypatch.setenv("SEQ2LAB_PLAIN", "dropout")  # whose masks are not torch's
     speed_up(fast := copy.deepcopy(plain))
     calls, call, found = [], kernels.call, []
-    monkeypatch.setattr(kernels, "call", lambda name, *given: calls.append(name) or call(name, *given))
+    monkeypatch.setattr(kernels, "call", lambda name, *a, **k: calls.append(name) or call(name, *a, **k))
     for model in (plain, fast):
         torch.manual_seed(0)
         found.append(model.step(torch.tensor([4, 5]), model.start(sentences([3, 1])))[0])

@@ -21,6 +21,7 @@ from seq2lab.accelerate.cpu.source_gradient import MEMORY
 from seq2lab.accelerate.cuda import cells
 from seq2lab.accelerate.cuda.graphed_beam import GraphedBeam, report_eager
 from seq2lab.accelerate.linear import LINEAR, time_loop_path
+from seq2lab.accelerate.precision import set_precision
 from seq2lab.accelerate.pretrained import PRETRAINED, SEARCH_LINEAR
 from seq2lab.accelerate.reuse import weights_reused
 from seq2lab.accelerate.sdpa import SDPA
@@ -31,7 +32,7 @@ from seq2lab.search.candidates import best_candidates_by_blocks, may_choose
 from seq2lab.search.finished import Finished
 from seq2lab.search.stepper import Stepper
 
-__all__ = ["kernels", "products_in_bfloat16", "report_eager", "weights_reused"]  # and the functions below
+__all__ = ["kernels", "products_in_bfloat16", "report_eager", "set_precision", "weights_reused"]
 
 ON_ANY_DEVICE = [TABLE, COPY, *PRETRAINED]
 ON_A_GPU = [cells.FUSED_LSTM, cells.FUSED_GRU]

@@ -5,15 +5,22 @@ step, that gradient costs a pass over the whole matrix for every few rows, and o
 autocast, the weight is also cast only once.
 """
 
+import logging
 from dataclasses import replace
-from functools import cached_property
+from functools import cache, cached_property
 from typing import Any
 
 import torch
 from torch import Tensor, nn
 
 from seq2lab.accelerate.agreement import FastPath, is_torchs_own, is_watched
-from seq2lab.accelerate.cpu.products import Factor, under_autocast, weight_gradient, working_copy
+from seq2lab.accelerate.cpu.products import (
+    Factor,
+    precision_of,
+    under_autocast,
+    weight_gradient,
+    working_copy,
+)
 from seq2lab.accelerate.gradients import Gather, refuse_second_order
 from seq2lab.accelerate.reuse import reused
 from seq2lab.models.decoders import RecurrentDecoder
@@ -21,6 +28,7 @@ from seq2lab.models.decoders import RecurrentDecoder
 # A layer with few outputs, such as concat's v, reads far more than it writes. Joining the inputs of all its
 # calls doubles their memory, so a GPU does it only up to this many numbers in a call.
 MOST_KEPT = 2**20
+NARROWEST = 8  # inputs or outputs of a layer whose products gain on a CPU
 
 
 class FastLinear(nn.Linear):
@@ -29,11 +37,13 @@ class FastLinear(nn.Linear):
     def forward(self, inputs: Tensor) -> Tensor:
         mixed = under_autocast(inputs)
         if inputs.is_cpu:
-            gains = min(self.weight.shape) >= 8
+            gains = min(self.weight.shape) >= NARROWEST
         else:
             is_worth_keeping = self.out_features >= 8 or inputs.numel() <= MOST_KEPT
             gains = is_worth_keeping and (mixed or torch.is_grad_enabled())
         if not gains or is_watched(self):
+            if precision_of(self) != "float32":
+                report_unrounded()
             return super().forward(inputs)
         calls, link = uses_of(self)
         if calls.is_mixed != mixed:  # the layer is used both with autocast and without
@@ -43,11 +53,17 @@ class FastLinear(nn.Linear):
         return outputs if rows is inputs else outputs.view(*inputs.shape[:-1], self.out_features)
 
 
+@cache
+def report_unrounded() -> None:
+    message = "Warning: a linear layer with a hook, or with code or a type of its own, keeps its precision."
+    logging.getLogger(__name__).warning(message)
+
+
 class Uses:
     """One layer's weights, ready to multiply, and what its calls leave for their gradient."""
 
     def __init__(self, layer: nn.Linear) -> None:
-        self.forward = Factor(working_copy(layer.weight), layer.bias)
+        self.forward = Factor(working_copy(layer.weight), layer.bias, precision_of(layer))
         self.is_mixed = under_autocast(layer.weight)
         # By call, so that what a backward pass left without reaching the weights is not counted twice.
         self.inputs: dict[int, Tensor] = {}

@@ -36,6 +36,8 @@ FAST_PATHS = (
     "collector",
 )
 
+PRECISIONS = "float32", "bf16", "int8"  # of a loaded model's products
+
 # Smooth functions and rearrangements. Two equations made of these that agree on random inputs agree on all.
 _SMOOTH = {
     *("torch", "functional", "dtype", "float32", "promote_types", "weight", "bias", "detach"),

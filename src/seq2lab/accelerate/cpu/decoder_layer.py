@@ -9,7 +9,7 @@ from torch import Tensor, nn
 from seq2lab.accelerate.agreement import Draw, FastPath, is_watched
 from seq2lab.accelerate.cpu import kernels
 from seq2lab.accelerate.cpu.multihead import FastMultiheadAttention, Pieces, suits_the_kernel
-from seq2lab.accelerate.cpu.products import Factor
+from seq2lab.accelerate.cpu.products import Factor, precision_of
 from seq2lab.accelerate.linear import FastLinear
 from seq2lab.accelerate.reuse import reused
 from seq2lab.core import fast_paths
@@ -43,6 +43,7 @@ class FastDecoderLayer(DecoderLayer):
         kernels.call(
             "decoder_layer", weights.table, longer.described(causal, 1), source.described(allowed, count),
             x, keys, values, attention, scratch, rows, size, weights.norm_first, weights.epsilon,
+            precision=weights.precision,
         )  # fmt: skip
         return x, attention, longer
 
@@ -51,7 +52,8 @@ class _Weights:
     """A layer's weights, laid out for the kernel. `table` is its `Layer`."""
 
     def __init__(self, layer: DecoderLayer) -> None:
-        self.factors = [Factor(each.weight, _bias(each)) for each in _linears(layer)]
+        self.precision = precision_of(layer.attention.W_o)
+        self.factors = [Factor(each.weight, _bias(each), self.precision) for each in _linears(layer)]
         self.skipped = [each for each in layer.modules() if each is not layer]
         paths = _residuals(layer)
         self.dropouts = [path.dropout for path in paths]

@@ -29,6 +29,16 @@ from seq2lab.data.cache import cache_folder
 log = logging.getLogger(__name__)
 
 PROCESSORS = {"AVX2": ["-mavx2", "-DLANES=8"], "AVX512": ["-mavx512f", "-DLANES=16"]}
+# For each precision, best first: the flags and features that a build needs, and its further flags.
+ROUNDED = {
+    # Intel's processors multiply no faster with this instruction than in float32.
+    "bf16": [(["-mavx512f", "avx512_bf16", "AuthenticAMD"], ["-DBITS=16", "-mavx512bf16"])],
+    "int8": [
+        (["-mavx512f", "avx512_vnni"], ["-DBITS=8", "-mavx512bw", "-mavx512vnni"]),
+        (["-mavx512f"], ["-DBITS=8", "-mavx512bw"]),
+        (["-mavx2"], ["-DBITS=8"]),
+    ],
+}
 _loading = threading.Lock()  # of several threads that start together, one compiles
 FOLDER = Path(__file__).parent
 SOURCES = sorted(FOLDER.glob("*.[ch]"))
@@ -49,9 +59,10 @@ def can_handle(*tensors: Tensor) -> bool:
     return fast_paths.enabled("kernels") and library() is not None
 
 
-def call(name: str, *arguments: "Tensor | array[int] | int | float") -> None:
+def call(name: str, *arguments: "Tensor | array[int] | int | float", precision: str = "float32") -> None:
     """Run a kernel on torch's threads. Nothing here checks the tensors' shapes and strides."""
-    getattr(library(), name)(torch.get_num_threads(), *map(_c_value, arguments))
+    built = library() if precision == "float32" else library(precision)  # the cache tells the two apart
+    getattr(built, name)(torch.get_num_threads(), *map(_c_value, arguments))
 
 
 def _c_value(argument: "Tensor | array[int] | int | float") -> ctypes.c_long | ctypes.c_double:
@@ -67,13 +78,21 @@ def lack_a_compiler() -> bool:
     return fast_paths.enabled("kernels") and processor_flags() is not None and library() is None
 
 
-def processor_flags() -> list[str] | None:
-    return PROCESSORS.get(torch.backends.cpu.get_cpu_capability()) if sys.platform == "linux" else None
+def processor_flags(precision: str = "float32") -> list[str] | None:
+    flags = PROCESSORS.get(torch.backends.cpu.get_cpu_capability()) if sys.platform == "linux" else None
+    if not flags or precision == "float32":
+        return flags
+    features = Path("/proc/cpuinfo").read_text(encoding="utf-8").split()
+    for needs, more in ROUNDED[precision]:
+        if {*needs} <= {*flags, *features}:
+            return flags + more
+    return None
 
 
 @cache
-def library() -> ctypes.CDLL | None:
-    if not (flags := processor_flags()):
+def library(precision: str = "float32") -> ctypes.CDLL | None:
+    """Each `precision` of the products is a build of its own, which an old compiler may fail at."""
+    if not (flags := processor_flags(precision)):
         return None
     try:
         with _loading:

@@ -19,6 +19,9 @@ INLINE void ask_for_huge_pages(float *start, long floats) {
     if (floats > 1 << 23) madvise((void *)((uintptr_t)start & -4096), 4 * floats, MADV_HUGEPAGE);
 }
 
+#ifdef BITS
+#include "rounded.c"
+#else
 /* Lay out b [depth,columns], whose strides are `down` and `across`, as panels [·,depth,PANEL]. */
 void pack(int threads, const float *b, long down, long across, long depth, long columns, float *panels) {
     ask_for_huge_pages(panels, depth * columns);
@@ -90,3 +93,4 @@ void multiply(int threads, const float *a, long transposed, const float *panels,
         }
     }
 }
+#endif

@@ -9,7 +9,7 @@ from contextlib import contextmanager
 from contextvars import ContextVar
 
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 from torch.nn import functional
 
 from seq2lab.accelerate.cpu import kernels
@@ -44,19 +44,29 @@ def working_copy(weight: Tensor) -> Tensor:
     return weight.detach().to(torch.bfloat16 if _in_bfloat16.get() else weight.dtype)
 
 
-class Factor:
-    """x → x Wᵀ + b for a `weight` [N,K] and a `bias` [N], in the weight's type and without a gradient."""
+def precision_of(layer: nn.Module) -> str:
+    """As `set_precision` left it. A gradient is always that of float32."""
+    return "float32" if torch.is_grad_enabled() else vars(layer).get("precision", "float32")
 
-    def __init__(self, weight: Tensor, bias: Tensor | None = None) -> None:
-        self.weight = weight = weight.detach()
+
+class Factor:
+    """x → x Wᵀ + b for a `weight` [N,K] and a `bias` [N], in the weight's type and without a gradient.
+
+    With another `precision`, the kernel rounds x and W to that, and its sums are float32 again.
+    """
+
+    def __init__(self, weight: Tensor, bias: Tensor | None = None, precision: str = "float32") -> None:
+        self.precision, self.is_rounded = precision, precision != "float32"
+        self.weight = weight = weight.detach().contiguous() if self.is_rounded else weight.detach()
         self.columns, self.depth = weight.shape
         self.bias = None if bias is None else bias.detach().to(weight.dtype).contiguous()
         self.panels = None
         fits = self.bias is None or (self.bias.shape == (self.columns,) and self.bias.is_cpu)
         if fits and kernels.can_handle(weight):
             self.start = weight.new_zeros(self.columns) if self.bias is None else self.bias
-            self.panels = weight.new_empty((self.columns + WIDEST_PANEL) * self.depth)
-            kernels.call("pack", weight, *weight.T.stride(), self.depth, self.columns, self.panels)
+            self.panels = weight.new_empty((self.columns + WIDEST_PANEL) * (self.depth + 2 * self.is_rounded))
+            layout = *weight.T.stride(), self.depth, self.columns
+            kernels.call("pack", weight, *layout, self.panels, precision=precision)
 
     def __call__(self, inputs: Tensor, onto: Tensor | None = None) -> Tensor:
         """The product [M,N] of `inputs` [M,K]. Given `onto`, it is added to that in place, without b."""
@@ -69,11 +79,12 @@ class Factor:
                 return onto.addmm_(inputs.detach(), self.weight.T)
             product = functional.linear(inputs.detach(), self.weight, self.bias if onto is None else None)
             return product if onto is None else onto.add_(product)
-        transposed = not inputs.is_contiguous() and inputs.T.is_contiguous()
+        transposed = not (inputs.is_contiguous() or self.is_rounded) and inputs.T.is_contiguous()
         inputs = inputs if transposed else inputs.contiguous()
         result = inputs.new_empty(rows, self.columns) if onto is None else onto
         start = (self.start, 0) if onto is None else (onto, self.columns)
-        kernels.call("multiply", inputs, transposed, self.panels, *start, result, rows, depth, self.columns)
+        given = inputs, transposed, self.panels, *start, result, rows, depth, self.columns
+        kernels.call("multiply", *given, precision=self.precision)
         return result
 
     def _can_write(self, onto: Tensor, rows: int) -> bool:
