@@ -47,3 +47,10 @@ def torch_sees(patch, cards, cuda="13.0"):
     }
     for name, answer in answers.items():
         patch.setattr(torch.cuda, name, answer)
+
+
+def has_memory(patch, total, free, cached=0):
+    """In GB. `cached` is what torch has reserved and does not use."""
+    patch.setattr(torch.cuda, "mem_get_info", lambda device: (int(free * 1e9), int(total * 1e9)))
+    patch.setattr(torch.cuda, "memory_reserved", lambda device: int(cached * 1e9) + 1000)
+    patch.setattr(torch.cuda, "memory_allocated", lambda device: 1000)

@@ -5,9 +5,10 @@ import torch
 from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils._pytree import tree_leaves
 
+from pretend_gpus import has_memory
 from search_cases import assert_same, random_model, recombining_search
 from seq2lab.errors import UserError
-from seq2lab.search.batches import in_batches
+from seq2lab.search.batches import _report_smaller, in_batches
 from seq2lab.search.beam import STEPS_BETWEEN_CHECKS, beam_search
 from seq2lab.search.dispatch import run_search
 from seq2lab.search.options import Options
@@ -74,6 +75,36 @@ def test_a_batch_that_runs_out_of_memory_is_split_and_retried(run_out):
         in_batches(lambda indices: work(indices, room=0), lengths, 8)
     with pytest.raises(RuntimeError, match="size"):
         in_batches(lambda indices: torch.ones(2) + torch.ones(3), lengths, 8)
+
+
+def largest_batch(device, batch_size=None, count=3000, room=3000):
+    """Of sentences of 20 tokens under a beam of 5, of which the device has `room` for so many."""
+
+    def work(indices):
+        return [len(indices)] * len(indices) if len(indices) <= room else fill_a_gpu()
+
+    lengths = dict.fromkeys(range(count), 19)
+    return max(in_batches(work, lengths, batch_size, 5, device=torch.device(device)).values())
+
+
+def test_batches_suit_the_device_and_its_free_memory(monkeypatch, caplog):
+    has_memory(monkeypatch, total=80, free=79)
+    assert (largest_batch("cpu"), largest_batch("cuda"), largest_batch("cuda", 2000)) == (128, 1024, 2000)
+    has_memory(monkeypatch, total=16, free=4, cached=2)
+    assert largest_batch("cuda") == 600
+    monkeypatch.setattr(torch, "are_deterministic_algorithms_enabled", lambda: True)
+    assert largest_batch("cuda") == 800
+    assert not caplog.messages
+
+
+@pytest.mark.parametrize(
+    ("batch_size", "count", "room", "largest", "warnings"),
+    [(1000, 3000, 3000, 400, 1), (100, 3000, 50, 50, 1), (1000, 300, 3000, 300, 0), (7, 300, 3000, 7, 0)],
+)
+def test_a_users_batch_size_is_never_lowered_silently(caplog, batch_size, count, room, largest, warnings):
+    _report_smaller.cache_clear()
+    assert largest_batch("cpu", batch_size, count, room) == largest
+    assert [f"{batch_size:,} given" in line for line in caplog.messages] == [True] * warnings
 
 
 @pytest.mark.gpu

@@ -18,6 +18,7 @@ from torch import Tensor, nn
 from torch.nn.modules import module as everywhere
 
 from seq2lab.core import fast_paths
+from seq2lab.core.gpus import tf32
 from seq2lab.models.multihead import Heads
 from seq2lab.models.normalisers import Normalising, Softmax
 
@@ -164,7 +165,7 @@ def _probed(path: FastPath, module: nn.Module, kind: type[nn.Module]) -> list[Te
         inputs.append((2 * torch.randn(shape)).requires_grad_())
         return inputs[-1]
 
-    with torch.random.fork_rng(devices=[]), torch.inference_mode(False), torch.enable_grad():
+    with torch.random.fork_rng(devices=[]), torch.inference_mode(False), torch.enable_grad(), tf32(False):
         torch.default_generator.manual_seed(0)
         outputs = path.probe(module, miniature, draw)
         if not inputs:

@@ -1,9 +1,11 @@
-"""NVIDIA's GPUs: those that torch can use, and for the others the cause and the remedy."""
+"""NVIDIA's GPUs: those that torch can use, their memory and precision, and for the others the remedy."""
 
 import os
 import re
 import subprocess
-from typing import NamedTuple
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager, suppress
+from typing import Any, NamedTuple
 
 import torch
 
@@ -12,6 +14,7 @@ from seq2lab.errors import UserError
 VISIBLE = "CUDA_VISIBLE_DEVICES"
 OTHER_BUILD = "Install a build of torch for this card and driver: https://pytorch.org/get-started/locally/"
 SMI_SECONDS = 10
+_not_chosen: list[Any] = [("highest", True, "none")]  # torch's defaults, then what each open `tf32` has set
 
 
 class Card(NamedTuple):
@@ -108,3 +111,34 @@ def choose_device(name: str | None) -> torch.device:
     except (RuntimeError, AssertionError, ImportError):
         raise UserError(f"This machine has no device {name!r}. Try cpu, cuda, cuda:1 or mps.") from None
     return torch.device(name)
+
+
+def free_bytes(device: torch.device) -> int:
+    """With what torch has cached. A run that is to repeat bit for bit must not depend on other programs."""
+    free, total = torch.cuda.mem_get_info(device)
+    if torch.are_deterministic_algorithms_enabled():
+        return total // 2
+    return free + torch.cuda.memory_reserved(device) - torch.cuda.memory_allocated(device)
+
+
+@contextmanager
+def tf32(is_allowed: bool) -> Iterator[None]:
+    """Whether cuBLAS and cuDNN may round float32 to TF32. What a user has set in torch stays as it is."""
+    matmul, now = torch.backends.cuda.matmul, _tf32_settings()
+    with ExitStack() as stack:
+        if now == _not_chosen[-1] and torch.cuda.is_available():
+            if hasattr(matmul, "fp32_precision"):  # from torch 2.9 on, where allow_tf32 sets it too
+                stack.callback(setattr, matmul, "fp32_precision", matmul.fp32_precision)
+            for library in (matmul, torch.backends.cudnn):
+                stack.callback(setattr, library, "allow_tf32", library.allow_tf32)
+                library.allow_tf32 = is_allowed
+            _not_chosen.append(_tf32_settings())
+            stack.callback(_not_chosen.pop)
+        yield
+
+
+def _tf32_settings() -> tuple[str, bool, str] | None:
+    with suppress(RuntimeError):  # torch refuses to answer once its newer settings have been used
+        newer = getattr(torch.backends.cuda.matmul, "fp32_precision", "none")
+        return torch.get_float32_matmul_precision(), torch.backends.cudnn.allow_tf32, newer
+    return None

@@ -12,7 +12,7 @@ from seq2lab.errors import UserError
 from seq2lab.inference.loaded import LoadedModel
 from seq2lab.search.batches import in_batches
 from seq2lab.search.forced import ForcedToken, force
-from seq2lab.search.options import BATCH_SIZE, choose_options
+from seq2lab.search.options import choose_options
 from seq2lab.search.scoring import divisor
 from seq2lab.sources.text import normalise_texts
 
@@ -34,7 +34,7 @@ class PairScorer(LoadedModel):
         translations: Iterable[str],
         *,
         length_penalty: float | None = None,
-        batch_size: int = BATCH_SIZE,
+        batch_size: int | None = None,
         notices: Notices | None = None,
     ) -> list[Scored]:
         """The log-probability of a given translation of each text, in all and token by token."""
@@ -61,7 +61,7 @@ class PairScorer(LoadedModel):
         cost = self.model.source.cost
         lengths = {index: max(cost(source), len(targets[index])) for index, source in enumerate(sources)}
         with torch.inference_mode(), weights_reused():
-            forced = in_batches(force_batch, lengths, batch_size)
+            forced = in_batches(force_batch, lengths, batch_size, device=self.device)
         scored = []
         for index, target in enumerate(targets):
             log_probs = [token.log_prob for token in forced[index]]

@@ -14,6 +14,7 @@ from lightning.pytorch.loggers import Logger
 
 from seq2lab.config.hydra_errors import unknown_setting
 from seq2lab.config.schema import TRAINER_KEYS, RunPlan, TrainerSettings
+from seq2lab.core.gpus import tf32
 from seq2lab.errors import UserError, suggest
 from seq2lab.models.interventions import require_normaliser
 from seq2lab.runs.folder import RunFolder
@@ -57,8 +58,9 @@ def torch_flags_for_training() -> Iterator[None]:
     """Lightning applies trainer.deterministic and trainer.benchmark to the whole process, for good.
 
     cuDNN's attention is off meanwhile. It makes a slow plan for each new shape, and our batches have many.
+    TF32 is on, which gives float32 products the tensor cores.
     """
-    with ExitStack() as stack:
+    with ExitStack() as stack, tf32(True):
         stack.callback(torch.set_deterministic_debug_mode, torch.get_deterministic_debug_mode())
         stack.callback(setattr, torch.backends.cudnn, "benchmark", torch.backends.cudnn.benchmark)
         stack.callback(torch.backends.cuda.enable_cudnn_sdp, torch.backends.cuda.cudnn_sdp_enabled())
