@@ -12,7 +12,8 @@ from pathlib import Path
 
 import yaml
 
-from seq2lab.analysis.alignment import align, maps_to_link, score_links
+from seq2lab.analysis.alignment import align, maps_to_link
+from seq2lab.analysis.link_scores import score_links
 from seq2lab.data.datasets.phrasebook import Example, generate
 from seq2lab.data.links import Link, Links, format_links, read_side
 from seq2lab.errors import UserError

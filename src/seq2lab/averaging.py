@@ -5,8 +5,10 @@ from pathlib import Path
 
 import torch
 
+from seq2lab.core.progress import progress
 from seq2lab.errors import UserError
-from seq2lab.inference.store import CodeChanged, Model, load_model, model_folder
+from seq2lab.inference.folder import model_folder
+from seq2lab.inference.store import CodeChanged, Model, load_model
 from seq2lab.settings import Count, check
 
 
@@ -33,7 +35,7 @@ def average(run: Path, snapshots: Sequence[Path]) -> Model:
     """The run's model, with each weight the mean of its values in `snapshots`."""
     model = load_model(run)
     sums = [torch.zeros_like(weight, dtype=torch.float64) for weight in model.network.parameters()]
-    for snapshot in snapshots:
+    for snapshot in progress(snapshots, "Averaging", unit="snapshots"):
         try:
             weights = load_model(run, snapshot).network.parameters()
         except CodeChanged:

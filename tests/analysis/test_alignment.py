@@ -4,7 +4,8 @@ import tracemalloc
 import numpy as np
 import pytest
 
-from seq2lab.analysis.alignment import peak_words, score_links
+from seq2lab.analysis.alignment import peak_words
+from seq2lab.analysis.link_scores import score_links
 from seq2lab.data.languages import length
 from seq2lab.data.links import Links, Side, parse_links, read_side, split_words
 from seq2lab.data.vocabulary import learn_tokenizer

@@ -244,7 +244,7 @@ def test_a_continued_sweep_stays_in_its_folder(finished, tmp_path):
 def test_an_old_torch_reads_a_checkpoint_only_if_the_user_vouches(finished, tmp_path, monkeypatch, capsys):
     sweep = shutil.copytree(finished, tmp_path / "sweep")
     (sweep / "0/result.json").unlink()
-    monkeypatch.setattr(torch, "__version__", torch.torch_version.TorchVersion("2.9.1+cu126"))
+    monkeypatch.setattr("seq2lab.runs.trust.version", lambda _: "2.9.1+cu126")
     command = arguments("-m", "trainer.max_steps=1", f"hydra.sweep.dir={sweep}")
     assert "add trust=true" in refusal(resume, sweep / "0")
     assert "add trust=true" in refusal(main, command)

@@ -1,12 +1,14 @@
 """What makes no sense together is refused from the config alone, with a remedy."""
 
+import os
+
 import pytest
 
 from seq2lab.config.files import compose
 from seq2lab.config.schema import read_plan
 from seq2lab.errors import UserError
 
-NEWS, PICTURES = "task=summarisation data.train=absent", "task=captioning"
+NEWS, PICTURES = f"task=summarisation data.train={os.devnull}", "task=captioning"
 
 
 @pytest.mark.parametrize(
@@ -37,7 +39,10 @@ NEWS, PICTURES = "task=summarisation data.train=absent", "task=captioning"
         (f"{NEWS} data.features_column=3", "task=transduction"),
         (f"{NEWS} data.images=photos", "task=captioning"),
         (f"{PICTURES} +data.max_ratio=3", "a picture has none"),
-        ("task=transduction data.train=absent data.features_column=3 tokenizer=char", "tokenizer=symbols"),
+        (
+            f"task=transduction data.train={os.devnull} data.features_column=3 tokenizer=char",
+            "tokenizer=symbols",
+        ),
         ("data=files data.train=news.jsonl", "task=summarisation"),
         ("+data.max_source_tokens=9", "task=summarisation"),
         ("loss.coverage=1 model/attention=none", "choose an attention"),
@@ -61,7 +66,7 @@ def test_the_size_of_batch_that_is_typed_takes_the_place_of_the_other(overrides,
     assert read_plan(compose(overrides.split())).trainer.step_size[:2] == size
 
 
-@pytest.mark.parametrize("task", [NEWS, PICTURES, "task=transduction data.train=absent"])
+@pytest.mark.parametrize("task", [NEWS, PICTURES, f"task=transduction data.train={os.devnull}"])
 @pytest.mark.parametrize(
     "choice", ["model/decoder=transformer", "model/attention=coverage", "model/attention=dot"]
 )

@@ -258,7 +258,7 @@ def test_the_best_model_by_bleu_by_chrf_and_by_loss(tmp_path):
     ],
 )
 def test_what_cannot_work_is_refused_by_name_before_any_data_is_read(overrides, message, tmp_path):
-    assert message in refusal(train, tmp_path / "run", "data.train=absent.tsv", *overrides)
+    assert message in refusal(train, tmp_path / "run", f"data.train={__file__}", *overrides)
     assert not (tmp_path / "run").exists()
 
 

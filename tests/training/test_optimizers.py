@@ -111,4 +111,4 @@ def test_a_rate_cannot_change_beneath_a_scheduler_that_has_stored_it(tmp_path):
     ],
 )
 def test_a_setting_that_the_choice_cannot_use_is_refused(overrides, message, tmp_path):
-    assert message in refusal(train, tmp_path / "run", "data.train=absent.tsv", *overrides)
+    assert message in refusal(train, tmp_path / "run", f"data.train={__file__}", *overrides)

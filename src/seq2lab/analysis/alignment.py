@@ -1,14 +1,15 @@
-"""Word links from attention, and their error rate (Och and Ney 2003)."""
+"""Word links from attention."""
 
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from itertools import product
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 import torch
 from numpy.typing import NDArray
 
 from seq2lab.accelerate import weights_reused
+from seq2lab.analysis.link_scores import AlignmentScores, score_links
 from seq2lab.core.progress import Progress
 from seq2lab.data.links import Link, Links, Side
 from seq2lab.errors import UserError
@@ -82,26 +83,6 @@ def maps_to_link(translator: Translator, every: bool = False, **which: Any) -> l
     asked = product(layers, [None, *heads], [False, True])
     options = [dict(zip(MapChoice._fields, each, strict=True)) for each in asked] if every else [which]
     return list(dict.fromkeys(translator.choose_map(found[0], **each) for each in options))
-
-
-class AlignmentScores(NamedTuple):
-    """Each from 0 to 1. `aer` is the alignment error rate."""
-
-    precision: float
-    recall: float
-    aer: float
-
-
-def score_links(found: Sequence[Collection[Link]], gold: Sequence[Links]) -> AlignmentScores:
-    """Over the whole set. A possible link is right if it is found, and is not missed if it is not."""
-    pairs = list(zip(found, gold, strict=True))
-    proposed, needed = sum(map(len, found)), sum(len(links.sure) for links in gold)
-    if not needed:
-        raise UserError("The gold file has no sure link, so there is no recall. Write sure links as 1-2.")
-    sure = sum(len(links.sure.intersection(ours)) for ours, links in pairs)
-    possible = sum(len(links.possible.intersection(ours)) for ours, links in pairs)
-    aer = 1 - (sure + possible) / (proposed + needed)
-    return AlignmentScores(precision=possible / max(proposed, 1), recall=sure / needed, aer=aer)
 
 
 def rank_maps(

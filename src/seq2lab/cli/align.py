@@ -14,8 +14,9 @@ import argparse
 import json
 import logging
 from pathlib import Path
+from typing import TYPE_CHECKING
 
-from seq2lab.analysis.alignment import AlignmentScores, align, maps_to_link, rank_maps, score_links
+from seq2lab.analysis.link_scores import AlignmentScores, score_links
 from seq2lab.cli import options as shared
 from seq2lab.data.kinds import MAX_DOCUMENT_CHARS
 from seq2lab.data.languages import is_unsegmented
@@ -23,8 +24,10 @@ from seq2lab.data.lines import read_parallel
 from seq2lab.data.links import format_links, parse_links, read_side, split_words
 from seq2lab.data.notices import Notices
 from seq2lab.errors import UserError
-from seq2lab.inference.maps import MapChoice
-from seq2lab.inference.translator import Translator
+
+if TYPE_CHECKING:  # torch is imported once the arguments have been checked
+    from seq2lab.inference.maps import MapChoice
+    from seq2lab.inference.translator import Translator
 
 log = logging.getLogger(__name__)
 
@@ -77,6 +80,8 @@ def run(args: argparse.Namespace) -> None:
     }
     which = {}
     if translator:
+        from seq2lab.analysis.alignment import align, maps_to_link, rank_maps
+
         translator.warn_of_several_sentences(files["input"])
         model, most = translator.model, translator.model.spec.source.max_tokens
         sources = [read_side(s, model.source_tokenizer, "input" in unspaced, most) for s in files["input"]]
@@ -108,7 +113,7 @@ def run(args: argparse.Namespace) -> None:
 
 
 def _print_ranking(
-    ranked: dict[MapChoice, AlignmentScores], use: MapChoice, pairs: int, as_json: bool
+    ranked: dict["MapChoice", AlignmentScores], use: "MapChoice", pairs: int, as_json: bool
 ) -> None:
     if as_json:
         maps = [choice._asdict() | scores._asdict() for choice, scores in ranked.items()]
@@ -124,7 +129,7 @@ def _print_ranking(
     print(f"A score on the pairs that chose the map flatters it, so measure on others.\nUse {_flags(use)}")
 
 
-def _flags(choice: MapChoice) -> str:
+def _flags(choice: "MapChoice") -> str:
     numbers = [f"--{name} {number}" for name in ("layer", "head") if (number := getattr(choice, name))]
     return " ".join([*numbers, "--shift" if choice.shift else "--no-shift"])
 
@@ -146,7 +151,7 @@ def _check_arguments(args: argparse.Namespace) -> None:
             raise UserError(f"--{name}-base describes --{name}, which is not given. Remove it.")
 
 
-def _load(args: argparse.Namespace) -> Translator:
+def _load(args: argparse.Namespace) -> "Translator":
     translator = shared.load_translator(args)
     if (task := translator.task).has_symbols or not task.reads_text:
         other = "explain" if task.has_symbols else "caption --maps"

@@ -8,9 +8,9 @@ import argparse
 import logging
 from pathlib import Path
 
-from seq2lab.averaging import average, find_snapshots
+from seq2lab.cli.starting import importing
 from seq2lab.errors import UserError
-from seq2lab.inference.store import save_model
+from seq2lab.inference.folder import model_folder
 from seq2lab.runs.outputs import refuse_own_file
 
 log = logging.getLogger(__name__)
@@ -29,6 +29,11 @@ def run(args: argparse.Namespace) -> None:
         raise UserError(
             f"{args.output} is in use, and is left as it is. Give --output a new or empty folder."
         )
+    model_folder(args.run)
+    with importing("torch"):
+        from seq2lab.averaging import average, find_snapshots
+        from seq2lab.inference.store import save_model
+
     snapshots = find_snapshots(args.run, args.last)
     save_model(average(args.run, snapshots), args.output)
     log.info("Wrote %s, the mean of: %s", args.output, ", ".join(path.stem for path in snapshots))

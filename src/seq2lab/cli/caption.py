@@ -16,6 +16,7 @@ import re
 from collections.abc import Sequence
 from itertools import count, tee
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from natsort import natsorted
 from PIL import Image
@@ -25,8 +26,10 @@ from seq2lab.cli.lines import translate_lines, translations_line
 from seq2lab.data.lines import printable
 from seq2lab.data.pictures import is_picture_name, open_picture
 from seq2lab.errors import UserError
-from seq2lab.inference.translator import Translation, Translator
 from seq2lab.runs.outputs import refuse_own_file
+
+if TYPE_CHECKING:  # torch is imported once the arguments have been checked
+    from seq2lab.inference.translator import Translation, Translator
 
 log = logging.getLogger(__name__)
 
@@ -95,7 +98,7 @@ def _check_folder(folder: Path, pictures: Sequence[Path], run: Path) -> None:
         refuse_own_file(path, "--maps", [run])
 
 
-def _draw(translator: Translator, item: str, caption: Translation, picture: Path, folder: Path) -> Path:
+def _draw(translator: "Translator", item: str, caption: "Translation", picture: Path, folder: Path) -> Path:
     from seq2lab.report.maps import map_figure, save_map  # matplotlib is slow to import
 
     if not (found := translator.attention_map(item, caption.tokens)):

@@ -45,7 +45,7 @@ def run(args: argparse.Namespace) -> None:
     translator, rows = findings.read(args, files := [args.input, *args.reference])
     sources, references = [row[0] for row in rows], [row[1:] for row in rows]
     options = {"metric": args.metric, "bleu_tokenizer": args.tokenize, **shared.search_options(args)}
-    diagnosis = diagnose(translator, sources, references, progress=True, **options)
+    diagnosis = diagnose(translator, sources, references, **options)
     judged = [Example(sources[each["line"] - 1], (each["reference"],)) for each in diagnosis["sentences"]]
     seen = {SEEN: count_seen(args.run, translator, judged), "sentences": len(judged)}
     diagnosis["advice"][:0] = caveats(seen, diagnosis["source_noun"])

@@ -4,16 +4,20 @@ import argparse
 import logging
 from collections.abc import Iterable
 from pathlib import Path
+from typing import TYPE_CHECKING, Any
 
-from seq2lab.analysis.diagnosis.record import Record
 from seq2lab.cli import options as shared
 from seq2lab.cli.lines import json_line
 from seq2lab.core.atomic import write_atomically
 from seq2lab.core.hub import is_hub_name
 from seq2lab.data.lines import printable, read_parallel
-from seq2lab.inference.translator import Translator
 from seq2lab.report.page import findings_page
 from seq2lab.runs.outputs import check_output
+
+if TYPE_CHECKING:  # torch is imported once the arguments have been checked
+    from seq2lab.inference.translator import Translator
+
+Record = dict[str, Any]
 
 
 def add_arguments(parser: argparse.ArgumentParser, run: Record) -> None:
@@ -25,7 +29,7 @@ def add_arguments(parser: argparse.ArgumentParser, run: Record) -> None:
     add("--encoding", **shared.ENCODING)
 
 
-def read(args: argparse.Namespace, files: list[Path]) -> tuple[Translator, list[tuple[str, ...]]]:
+def read(args: argparse.Namespace, files: list[Path]) -> tuple["Translator", list[tuple[str, ...]]]:
     """The model, and the lines of the `files` side by side. The page must not overwrite any of them."""
     if args.html:
         check_output(args.html, "--html", files, args.run)

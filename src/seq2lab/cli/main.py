@@ -6,18 +6,14 @@ is its help. Only the module that is asked for is imported, so no command loads 
 
 import argparse
 import errno
-import gc
 import importlib
 import io
 import logging
 import os
 import sys
-from collections.abc import Iterator
-from contextlib import contextmanager, nullcontext
 from functools import partial
 
 from seq2lab import __version__
-from seq2lab.core import fast_paths
 from seq2lab.core.plugins import load_plugins
 from seq2lab.core.progress import AboveBars
 from seq2lab.errors import UserError, suggest
@@ -46,7 +42,7 @@ _parser = partial(argparse.ArgumentParser, formatter_class=argparse.RawDescripti
 def main(argv: list[str] | None = None) -> None:
     _set_up_output()
     try:
-        _dispatch(sys.argv[1:] if argv is None else argv, own_process=argv is None)
+        _dispatch(sys.argv[1:] if argv is None else argv)
         sys.stdout.flush()
     except BrokenPipeError:  # the reader, such as `head`, has closed the pipe
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
@@ -61,17 +57,15 @@ def main(argv: list[str] | None = None) -> None:
         sys.exit(130)
 
 
-def _dispatch(argv: list[str], own_process: bool) -> None:
+def _dispatch(argv: list[str]) -> None:
     if not argv or argv[0].startswith("-"):
         _overview().parse_args(argv or ["--help"])
     command, *rest = argv
     if command not in COMMANDS:
         raise UserError(f"There is no command {command!r}. {suggest(command, COMMANDS)}")
-    importing = _never_collected if own_process and fast_paths.enabled("collector") else nullcontext
-    with importing():
-        module = importlib.import_module(f"seq2lab.cli.{command}")
+    module = importlib.import_module(f"seq2lab.cli.{command}")
     if command == "train":  # Hydra reads these arguments itself
-        module.run(rest, importing)
+        module.run(rest)
         return
     args = command_parser(command).parse_intermixed_args(rest)
     load_plugins(vars(args).get("plugin", []))
@@ -87,18 +81,6 @@ def command_parser(command: str) -> argparse.ArgumentParser:
         purpose = "a Python file that registers a model's part or a metric; may be repeated"
         parser.add_argument("--plugin", action="append", default=[], metavar="FILE.py", help=purpose)
     return parser
-
-
-@contextmanager
-def _never_collected() -> Iterator[None]:
-    """Importing torch makes very many lasting objects, which the garbage collector would keep searching."""
-    gc.collect()  # or the garbage of an earlier job in this process would be kept too
-    gc.disable()
-    try:
-        yield
-    finally:
-        gc.freeze()
-        gc.enable()
 
 
 def _overview() -> argparse.ArgumentParser:

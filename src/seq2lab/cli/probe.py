@@ -9,7 +9,6 @@ example:
 
 import argparse
 
-from seq2lab.analysis.probing import probe
 from seq2lab.cli import findings
 from seq2lab.cli import options as shared
 from seq2lab.cli.align import add_map_arguments
@@ -23,6 +22,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace) -> None:
     translator, rows = findings.read(args, [args.input])
+    from seq2lab.analysis.probing import probe  # with torch, so after the arguments are checked
+
     record = probe(translator, [row[0] for row in rows], layer=args.layer, head=args.head, shift=args.shift)
     count = f"{len(record['sentences']):,} {record['source_noun']}s"
     report = [f"The attention ({record['map_label']}) on {count}, with 95% intervals"]

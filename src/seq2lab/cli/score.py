@@ -10,12 +10,14 @@ example:
 import argparse
 import math
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from seq2lab.cli import options as shared
 from seq2lab.cli.lines import in_windows, json_line
 from seq2lab.data.lines import printable, read_parallel
-from seq2lab.inference.translator import Scored
+
+if TYPE_CHECKING:  # torch is imported once the arguments have been checked
+    from seq2lab.inference.translator import Scored
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -33,7 +35,7 @@ def run(args: argparse.Namespace) -> None:
     limit, tags = translator.task.max_source_chars, translator.model.spec.source.tags
     pairs = list(read_parallel([args.input, args.reference], args.encoding, limit, tags=tags))
 
-    def score(window: list[tuple[str, str]], progress: object, **options: Any) -> list[Scored]:
+    def score(window: list[tuple[str, str]], progress: object, **options: Any) -> list["Scored"]:
         return translator.score([pair[0] for pair in window], [pair[1] for pair in window], **options)
 
     for (source, target), scored in in_windows(score, pairs, shared.search_options(args), len(pairs)):

@@ -1,6 +1,5 @@
 """Hydra's complaints about a command line, as short messages that suggest the right setting."""
 
-import inspect
 import re
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -88,12 +87,9 @@ def _unknown(key: str, lines: list[str], composer: Composer) -> UserError:
     if key.startswith("callbacks."):
         target = f"+callbacks.{key.split('.')[1]}._target_=..."
         return UserError(f"There is no setting {key}. Add it with a plus, and name its class with {target}")
-    if key.startswith("trainer."):
-        from lightning import Trainer  # takes seconds, which other typos need not wait for
-
-        if key.removeprefix("trainer.") in inspect.signature(Trainer).parameters:
-            return UserError(f"{key} is a flag of Lightning's Trainer, so it needs a plus: +{key}=...")
     error = unknown_setting(key, [*known, *GROUPS])
+    if key.startswith("trainer."):
+        return UserError(f"{error} A flag of Lightning's Trainer needs a plus: +{key}=...")
     if key.startswith(("optimizer.", "scheduler.")):
         return UserError(f"{error} To pass it to torch, write +{key}=...")
     return error

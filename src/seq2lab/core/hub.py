@@ -28,16 +28,23 @@ def import_transformers(extra: str = "pretrained") -> Any:
     return transformers
 
 
+def local_folder(name: str, setting: str) -> Path | None:
+    """None if `name` may be a repository's."""
+    if (folder := Path(name).expanduser()).is_dir():
+        return folder.absolute()
+    if name.startswith(("/", ".", "~")) or name.partition("@")[0].count("/") > 1 or "\\" in name:
+        raise UserError(f"There is no folder {name}. Check {setting}.")
+    return None
+
+
 def find_files(name: str, patterns: Sequence[str], needed: Sequence[Sequence[str]], setting: str) -> Path:
     """The folder that `name` is, or that holds the download of NAME or NAME@REVISION.
 
     The network is left alone if the cache has a file of each kind that is `needed`.
     """
-    if (folder := Path(name).expanduser()).is_dir():
-        return folder.absolute()
+    if folder := local_folder(name, setting):
+        return folder
     repository, _, revision = name.partition("@")
-    if name.startswith(("/", ".", "~")) or repository.count("/") > 1 or "\\" in name:
-        raise UserError(f"There is no folder {name}. Check {setting}.")
     from huggingface_hub import snapshot_download, utils
 
     wanted: dict[str, Any] = {"revision": revision or None, "allow_patterns": list(patterns)}

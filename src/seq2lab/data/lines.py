@@ -8,7 +8,7 @@ from itertools import chain, islice, repeat, zip_longest
 from pathlib import Path
 from typing import BinaryIO
 
-from seq2lab.data.compression import MAX_WHOLE_BYTES, open_bytes, split_part, too_large
+from seq2lab.data.compression import MAX_WHOLE_BYTES, on_disk, open_bytes, split_part, too_large
 from seq2lab.data.formats import format_of, is_table, refuse_table
 from seq2lab.data.segments import Segment, SegmentKey, choose_version, find_segments, is_test_set
 from seq2lab.errors import UserError
@@ -47,6 +47,12 @@ def clean(text: str) -> str:
 def printable(text: str) -> str:
     """Text for a terminal: what could move the cursor, recolour or reorder a line is shown as an escape."""
     return _UNSAFE.sub(lambda found: ascii(found[0])[1:-1], text)
+
+
+def require_file(path: Path) -> None:
+    """Refuse a missing file as reading it would. A pipe is left unopened."""
+    if not on_disk(path).exists():
+        next(read_lines(path))
 
 
 def check_encoding(encoding: str | None) -> None:

@@ -17,7 +17,6 @@ from seq2lab.core.commands import command
 from seq2lab.core.locks import Busy, exclusively
 from seq2lab.errors import UserError, is_pruned
 from seq2lab.runs import slurm
-from seq2lab.runs.migrations import upgrade_config
 
 SWEEP_MANIFEST = "sweep.json"  # a folder that has one is a sweep's, not a run's
 # The store's names, since it would import torch. Most are those of a pretrained model's files.
@@ -97,6 +96,8 @@ class RunFolder:
         return command("seq2lab", "train", f"resume={self.path}", *overrides)
 
     def read_config(self) -> dict[str, Any]:
+        from seq2lab.runs.migrations import upgrade_config  # with the readers, which --help need not wait for
+
         if not self.config.is_file():
             raise UserError(f"There is no run in {self.path}. Name a run's folder, which has a config.yaml.")
         try:

@@ -1,7 +1,10 @@
 """A run's or a sweep's folder may be a stranger's. Two things in one are safe only if the user trusts it."""
 
 import os
+from importlib.metadata import version
 from pathlib import Path
+
+from packaging.version import Version
 
 from seq2lab.errors import UserError
 
@@ -44,6 +47,4 @@ def refuse_unsafe_checkpoint(checkpoint: Path) -> None:
 
 def checkpoints_need_trust() -> bool:
     """Whether this torch can be attacked even when it loads with `weights_only`."""
-    import torch  # takes seconds, which a typo need not wait for
-
-    return torch.torch_version.TorchVersion(torch.__version__) < "2.10"
+    return Version(version("torch")) < Version("2.10")
