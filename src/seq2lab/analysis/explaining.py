@@ -14,7 +14,7 @@ from seq2lab.errors import UserError
 from seq2lab.inference.translator import Translator
 from seq2lab.report.page import build_page
 from seq2lab.report.sources import described, for_a_page
-from seq2lab.search.options import Options, choose_options
+from seq2lab.search.options import MOST_EXPLAINED, WIDEST_EXPLAINED, Options, choose_options
 from seq2lab.search.scoring import Scoring
 from seq2lab.search.table import END, Table
 from seq2lab.sources import check_items
@@ -22,8 +22,9 @@ from seq2lab.sources import check_items
 log = logging.getLogger(__name__)
 
 # Beyond these the page can no longer be read.
-MAX_SOURCES, MAX_TOKENS, MAX_DOCUMENT_TOKENS, MAX_BEAM_SIZE = 20, 200, 2000, 12
+MAX_TOKENS, MAX_DOCUMENT_TOKENS = 200, 2000
 PICTURE_SIZE, EXCERPT = 520, 80  # pixels of the longer side, and characters that name a document
+MAX_BEAM_SIZE = WIDEST_EXPLAINED
 SCORING = ("length_penalty", "min_length", "no_repeat_ngram")  # the options that the page can show
 
 DEMO_SOURCE = "Il fait beau"
@@ -64,10 +65,10 @@ def explanation(
     """What beams of the given `sizes` make of the normalised `items`. Blank ones are left out."""
     spec, task = translator.model.spec, translator.task
     if sizes is None:
-        if options.beam_size > MAX_BEAM_SIZE:
+        if options.beam_size > WIDEST_EXPLAINED:
             log.warning(f"Warning: The model's own beam of {options.beam_size} is too wide for the page.")
         usual = [1] if task.has_long_sources else [1, 3, 5]  # a summary's tree is large
-        sizes = sorted({*usual, min(options.beam_size, MAX_BEAM_SIZE)})
+        sizes = sorted({*usual, min(options.beam_size, WIDEST_EXPLAINED)})
     refuse_too_many(sum(map(bool, items)), task)
     limit = MAX_DOCUMENT_TOKENS if task.has_long_sources else MAX_TOKENS
     for number, row in enumerate(translator.model.source.read(items), 1):
@@ -77,7 +78,7 @@ def explanation(
     translator.warn_of_several_sentences(items, notices)
     translator.note_what_is_unread(items, notices)
     explained = []
-    with weights_reused():
+    with weights_reused(), translator.autocast():
         for item in progress([*filter(None, items)], "Explaining", unit="lines"):
             found = explain_source(translator, item, sizes, options)
             explained.append(for_a_page(item, task, PICTURE_SIZE, "text", EXCERPT) | found)
@@ -106,8 +107,8 @@ def split_lines(translator: Translator, texts: list[str]) -> list[str]:
 
 
 def refuse_too_many(sources: int, task: Task) -> None:
-    if sources > MAX_SOURCES:
-        most = f"{MAX_SOURCES} {task.source_noun}s"
+    if sources > MOST_EXPLAINED:
+        most = f"{MOST_EXPLAINED} {task.source_noun}s"
         raise UserError(f"A page holds at most {most}. Choose a few, or use seq2lab diagnose.")
 
 

@@ -152,7 +152,7 @@ def _inside(translator: Translator, source: Tensor, tokens: list[int], starts: l
     shares = {"gate": torch.cat(gates, 1).sigmoid()} if gates else {}
     if isinstance(network.output, CopyOutput):
         shares["copied"] = network.output.copied_share(features, weights, source, target)
-    columns = {name: _rounded(values.flatten().cpu().numpy()) for name, values in shares.items()}
+    columns = {name: _rounded(values.flatten().float().cpu().numpy()) for name, values in shares.items()}
     by_head = torch.from_numpy(np.add.reduceat(record.by_head(weights)[0].float().cpu().numpy(), starts, 3))
     choice = translator.choose_map(by_head)
     rows = choice.of(by_head).numpy()

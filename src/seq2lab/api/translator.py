@@ -24,13 +24,14 @@ from seq2lab.errors import UserError, suggest
 from seq2lab.inference import translator
 from seq2lab.inference.maps import MapChoice
 from seq2lab.report.page import findings_page
+from seq2lab.search.options import WIDEST_EXPLAINED
 from seq2lab.settings import check
 from seq2lab.sources.text import normalise_texts
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
-BeamSizes = Annotated[list[Annotated[int, Interval(ge=1, le=explaining.MAX_BEAM_SIZE)]], MinLen(1)]
+BeamSizes = Annotated[list[Annotated[int, Interval(ge=1, le=WIDEST_EXPLAINED)]], MinLen(1)]
 
 
 @dataclass(frozen=True, eq=False)

@@ -13,19 +13,20 @@ import argparse
 import logging
 import re
 from pathlib import Path
+from typing import TYPE_CHECKING
 
-from seq2lab.analysis import explaining
-from seq2lab.analysis.explaining import MAX_BEAM_SIZE, MAX_SOURCES, SCORING
 from seq2lab.cli import options as shared
 from seq2lab.core.atomic import write_atomically
 from seq2lab.data.lines import clean, printable, read_segments
 from seq2lab.data.pictures import is_picture_name
 from seq2lab.errors import UserError
-from seq2lab.inference.translator import Translator
 from seq2lab.report.page import build_page
 from seq2lab.runs.outputs import check_output
-from seq2lab.search.options import LengthPenalty
+from seq2lab.search.options import MOST_EXPLAINED, WIDEST_EXPLAINED, LengthPenalty
 from seq2lab.settings import check
+
+if TYPE_CHECKING:
+    from seq2lab.inference.translator import Translator
 
 log = logging.getLogger(__name__)
 
@@ -33,12 +34,14 @@ log = logging.getLogger(__name__)
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
     add("run", nargs="?", **shared.RUN)
-    add("--input", type=Path, metavar="F", help=f"a source a line, at most {MAX_SOURCES}")
+    add("--input", type=Path, metavar="F", help=f"a source a line, at most {MOST_EXPLAINED}")
     add("--text", action="append", metavar="S", help="a source, in place of --input; may be repeated")
     add("--picture", type=Path, nargs="+", action="extend", metavar="F", help="pictures, in place of --input")
     add("--demo", action="store_true", help="a small table on which greedy fails, in place of RUN")
     add("--html", type=Path, required=True, metavar="F", help="the page to write")
-    add("--beam-size", metavar="K,K", help=f"from 1 to {MAX_BEAM_SIZE}; default: 1,3,5 and the model's own")
+    add(
+        "--beam-size", metavar="K,K", help=f"from 1 to {WIDEST_EXPLAINED}; default: 1,3,5 and the model's own"
+    )
     add("--length-penalty", **shared.PENALTY)
     shared.add_constraint_arguments(parser)
     add("--encoding", **shared.ENCODING)
@@ -51,8 +54,11 @@ def run(args: argparse.Namespace) -> None:
         raise UserError("Give RUN with one of --input, --text and --picture, or give --demo without them.")
     check_output(args.html, "--html", [args.input] if args.input else [], [args.run] if args.run else [])
     sizes = None if args.beam_size is None else _beam_sizes(args.beam_size)
-    if not args.demo:
-        translator, scoring = shared.load_translator(args), {name: getattr(args, name) for name in SCORING}
+    translator = shared.load_translator(args) if args.run else None
+    from seq2lab.analysis import explaining  # with torch, so after the arguments are checked
+
+    if translator:
+        scoring = {name: getattr(args, name) for name in explaining.SCORING}
         html = explaining.page(translator, _items(args, translator), sizes, scoring)
     elif args.min_length is None and args.no_repeat_ngram is None:
         penalty = check(args.length_penalty or 0.0, LengthPenalty, "The length penalty")
@@ -66,16 +72,18 @@ def run(args: argparse.Namespace) -> None:
 def _beam_sizes(given: str) -> list[int]:
     fields = given.replace(",", " ").split()
     sizes = {int(field) if re.fullmatch(r"\d{1,3}", field) else 0 for field in fields}
-    if not sizes or min(sizes) < 1 or max(sizes) > MAX_BEAM_SIZE:
+    if not sizes or min(sizes) < 1 or max(sizes) > WIDEST_EXPLAINED:
         raise UserError(
-            f"--beam-size takes sizes from 1 to {MAX_BEAM_SIZE}, such as 1,3,5. "
+            f"--beam-size takes sizes from 1 to {WIDEST_EXPLAINED}, such as 1,3,5. "
             "seq2lab diagnose measures wider beams."
         )
     return sorted(sizes)
 
 
-def _items(args: argparse.Namespace, translator: Translator) -> list[str]:
+def _items(args: argparse.Namespace, translator: "Translator") -> list[str]:
     """Normalised, and with the blank ones, so that a message can give a line's number."""
+    from seq2lab.analysis import explaining
+
     task, tags = translator.task, translator.model.spec.source.tags
     pictures = args.picture or ([args.input] if args.input and is_picture_name(args.input) else [])
     if pictures and task.reads_text:

@@ -30,11 +30,13 @@ def translate_lines(
     total: int | None = None,
     prefixes: Iterator[str] | None = None,
 ) -> Iterator[tuple[str, list["Translation"]]]:
+    from seq2lab.search.batches import default_batch_size  # with torch
+
     def search(texts: list[str], **given: Any) -> list[list["Translation"]]:
         own: dict[str, Any] = {"prefix": list(islice(prefixes, len(texts)))} if prefixes else {}
         return translator.search(texts, **given | own)
 
-    return in_windows(search, lines, options, total)
+    return in_windows(search, lines, options, total, usual_batch=default_batch_size(translator.device))
 
 
 def in_windows(
@@ -43,6 +45,7 @@ def in_windows(
     options: dict[str, Any],
     total: int | None,
     doing: str = "Translating",
+    usual_batch: int = BATCH_SIZE,
 ) -> Iterator[tuple[Any, T]]:
     """Each line with its result, in order. `work` gets a window, `notices`, `progress` and the `options`.
 
@@ -52,7 +55,7 @@ def in_windows(
     def advance(sentences: int) -> None:
         bar.update(min(sentences, notices.offset + len(window) - bar.n))  # the bar counts lines
 
-    notices, remaining, batch_size = Notices(), iter(lines), options.get("batch_size", BATCH_SIZE)
+    notices, remaining, batch_size = Notices(), iter(lines), options.get("batch_size", usual_batch)
     work([], notices=notices, progress=None, **options)  # refuses a wrong setting before any input comes
     size = 1 if batch_size == 1 else batch_size * BATCHES_AT_ONCE
     whole_windows = iter(lambda: list(islice(remaining, size)), [])

@@ -7,6 +7,9 @@ import argparse
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from seq2lab.cli.starting import check_arguments, importing
+from seq2lab.core.fast_paths import PRECISIONS
+from seq2lab.core.progress import Progress
 from seq2lab.search.options import BATCH_SIZE, MBR_TEMPERATURE, OPTIONS, SEARCHES, Options
 
 if TYPE_CHECKING:
@@ -24,13 +27,19 @@ PENALTY: dict[str, Any] = {"type": float, "metavar": "A", "help": f"{_SCORE}; {_
 def add_model_arguments(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
     add("--length-penalty", **PENALTY)
-    add("--batch-size", type=int, metavar="N", help=f"sentences at once; default: {BATCH_SIZE}")
+    add(
+        "--batch-size",
+        type=int,
+        metavar="N",
+        help=f"sentences at once; default: {BATCH_SIZE}, or more on a GPU",
+    )
     add_loading_arguments(parser)
 
 
 def add_loading_arguments(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
     add("--device", metavar="D", help="cpu, cuda, cuda:1 or mps; default: CUDA if there is one")
+    add("--precision", choices=PRECISIONS, help="int8 is the fastest on a CPU; default: float32")
     add = parser.add_argument_group("for a pretrained model").add_argument
     add("--source-lang", metavar="L", help="with --target-lang, chooses its language tokens or its prefix")
     add("--target-lang", metavar="L", help="in evaluate also for BLEU's tokenizer and ROUGE's stemming")
@@ -76,8 +85,11 @@ def search_options(args: argparse.Namespace) -> dict[str, Any]:
 
 
 def load_translator(args: argparse.Namespace) -> "Translator":
-    from seq2lab.inference.translator import Translator
+    check_arguments(args)
+    with importing("torch"):
+        from seq2lab.inference.translator import Translator
 
     languages = {name: getattr(args, name) for name in LANGUAGES}
-    graphs = getattr(args, "cuda_graphs", False)
-    return Translator.load(args.run, args.device, cuda_graphs=graphs, **languages)
+    graphs, precision = getattr(args, "cuda_graphs", False), args.precision or "float32"
+    with Progress("Loading the model"):
+        return Translator.load(args.run, args.device, precision=precision, cuda_graphs=graphs, **languages)

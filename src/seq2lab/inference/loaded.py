@@ -2,13 +2,14 @@
 
 import os
 from collections.abc import Iterable, Sequence
+from contextlib import AbstractContextManager, nullcontext
 from os import PathLike
 from typing import Any, TypeVar
 
 import torch
 from torch import Tensor
 
-from seq2lab.accelerate import fast_beam, follow_edits, speed_up
+from seq2lab.accelerate import fast_beam, follow_edits, set_precision, speed_up
 from seq2lab.core.gpus import choose_device
 from seq2lab.core.hub import is_hub_name
 from seq2lab.data.batching import pad
@@ -28,16 +29,20 @@ T = TypeVar("T", bound="LoadedModel")
 class LoadedModel:
     """Several models make an ensemble, whose defaults and attention maps are those of the first.
 
-    With `cuda_graphs`, the beam's steps are replayed as CUDA graphs.
+    With `cuda_graphs`, the beam's steps are replayed as CUDA graphs. `precision` is that of the linear
+    layers' products.
     """
 
-    def __init__(self, model: Model, *others: Model, cuda_graphs: bool = False) -> None:
+    def __init__(
+        self, model: Model, *others: Model, cuda_graphs: bool = False, precision: str = "float32"
+    ) -> None:
         _check_ensemble(model, others)
         if cuda_graphs and model.spec.pretrained:
             raise UserError("A pretrained model cannot run as CUDA graphs. Leave out --cuda-graphs.")
         self._networks = networks = [member.network for member in (model, *others)]
         for network in networks:
             speed_up(network)
+        self.precision = set_precision(networks, precision)
         self.model, self.cuda_graphs = model, cuda_graphs
         self.stepper: Stepper = Ensemble(networks) if others else model.network
         self.beam = fast_beam(self.stepper, networks, cuda_graphs)
@@ -49,6 +54,7 @@ class LoadedModel:
         path: Folder | Sequence[Folder],
         device: str | None = None,
         *,
+        precision: str = "float32",
         cuda_graphs: bool = False,
         source_lang: str | None = None,
         target_lang: str | None = None,
@@ -74,7 +80,7 @@ class LoadedModel:
                     "Leave out --source-lang, --target-lang and --source-prefix."
                 )
             model.network.to(choose_device(device))
-        return cls(*models, cuda_graphs=cuda_graphs)
+        return cls(*models, cuda_graphs=cuda_graphs, precision=precision)
 
     @property
     def device(self) -> torch.device:
@@ -83,6 +89,15 @@ class LoadedModel:
     @property
     def task(self) -> Task:
         return self.model.spec.source.task
+
+    def autocast(self) -> AbstractContextManager[object]:
+        """The block in which a GPU has this model's precision. On a CPU, the layers themselves have it."""
+        is_needed = self.precision == "bf16" and self.device.type == "cuda"
+        return torch.autocast("cuda", torch.bfloat16) if is_needed else nullcontext()
+
+    def require_float32(self, work: str) -> None:
+        if self.precision != "float32":
+            raise UserError(f"{work} judges differences that {self.precision} blurs. Leave out --precision.")
 
     def sentences(self, text: str) -> list[str]:
         """The sentences of a source text; one empty one if it is blank. A line break ends a sentence."""

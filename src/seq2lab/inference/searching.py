@@ -30,7 +30,7 @@ from seq2lab.inference.loaded import LoadedModel
 from seq2lab.search.batches import in_batches
 from seq2lab.search.combining import Combination, best_combinations, combinations_in_order
 from seq2lab.search.dispatch import run_search
-from seq2lab.search.options import BATCH_SIZE, OPTIONS, SAMPLING, Options, choose_options
+from seq2lab.search.options import OPTIONS, SAMPLING, Options, choose_options
 from seq2lab.search.scoring import IMPOSSIBLE, Hypothesis, Scoring
 from seq2lab.sources import EXTRA_LENGTH
 from seq2lab.sources.text import normalise_texts
@@ -69,7 +69,7 @@ class Searcher(LoadedModel):
         texts: Iterable[str],
         *,
         prefix: str | Sequence[str] | None = None,
-        batch_size: int = BATCH_SIZE,
+        batch_size: int | None = None,
         progress: Callable[[int], object] | None = None,
         notices: Notices | None = None,
         **options: Any,
@@ -81,6 +81,8 @@ class Searcher(LoadedModel):
         Warnings about lines are logged, unless the caller gathers them in `notices`.
         """
         chosen = choose_options(options, self.model.spec.search)
+        if chosen.search == "exact":
+            self.require_float32("Exact search")
         if self.cuda_graphs and chosen.search not in ("beam", "greedy"):
             report_eager(chosen.search)
         texts = texts if isinstance(texts, str) else list(texts)  # `normalise` refuses a lone string
@@ -180,7 +182,7 @@ class Searcher(LoadedModel):
         sources: list[Any],
         starts: list[str],
         options: Options,
-        batch_size: int,
+        batch_size: int | None,
         progress: Callable[[int], object] | None,
     ) -> list[list[Hypothesis]]:
         """The hypotheses for each row of the source, which begin with its text in `starts`."""
@@ -191,8 +193,8 @@ class Searcher(LoadedModel):
 
         costs = map(self.model.source.cost, sources)
         lengths = {index: cost for index, cost in enumerate(costs) if cost}
-        with torch.inference_mode(), weights_reused():
-            found = in_batches(search_batch, lengths, batch_size, options.width, progress)
+        with torch.inference_mode(), weights_reused(), self.autocast():
+            found = in_batches(search_batch, lengths, batch_size, options.width, progress, self.device)
         blank = [Hypothesis([], 0.0, 0.0, True if options.search == "exact" else None)]
         return [found.get(index, blank) for index in range(len(sources))]
 

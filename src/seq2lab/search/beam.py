@@ -129,7 +129,7 @@ def advance(
         log_probs = prune(beam, log_probs)
     totals, parents, tokens = choose(beam.log_probs, log_probs, beam_size)
     rows = parents + width * torch.arange(count, device=parents.device)[:, None]
-    return Step(beam, log_probs, parents, rows, *_extend(beam, totals, rows, tokens)), state
+    return Step(beam, log_probs, parents, rows, *extend(beam, totals, rows, tokens)), state
 
 
 def with_ended(finished: Finished, step: Step, scoring: Scoring) -> Finished:
@@ -145,7 +145,7 @@ def can_improve(beam: Beam, finished: Finished, scoring: Scoring) -> Tensor:
     return scoring.bound(beam.log_probs).amax(1) > finished.scores[beam.sentences, -1]
 
 
-def _extend(beam: Beam, totals: Tensor, rows: Tensor, tokens: Tensor) -> tuple[Beam, Tensor]:
+def extend(beam: Beam, totals: Tensor, rows: Tensor, tokens: Tensor) -> tuple[Beam, Tensor]:
     """Fill the free slots with the best candidates [b,K]. Those that end are finished, and hold their slots.
 
     Returns the new beam, and the log-probabilities [b,K] of those that end, with -inf for the others.

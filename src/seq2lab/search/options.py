@@ -11,9 +11,13 @@ from seq2lab.settings import Count, Natural, check
 
 BATCH_SIZE = 128
 MAX_BEAM_SIZE = 1000
+MOST_EXPLAINED, WIDEST_EXPLAINED = 20, 12  # sources and slots, beyond which explain's page cannot be read
 # Exact search starts from a beam. Under a length penalty it proves less, so the start matters more.
 STARTING_BEAM, STARTING_BEAM_WITH_PENALTY = 8, 64
 MBR_TEMPERATURE = 0.5
+# The budgets of a diagnosis. Under a length penalty most sentences spend all of theirs, so it sets the time.
+# A step costs more over a document, and a summary is mostly too long for a proof.
+BUDGET_WITH_PENALTY, BUDGET_FOR_DOCUMENTS = 3000, 1000
 
 BeamSize = Annotated[int, Interval(ge=1, le=MAX_BEAM_SIZE)]
 LengthPenalty = Annotated[float, Interval(ge=0, le=10)]
