@@ -40,6 +40,7 @@ def diagnose_table(rows, references, *, limit=6, order=None, **options):
     spec.source = SourceSpec(tags=True)  # so that the table is not asked whether the sides are swapped
     translator = SimpleNamespace(
         stepper=table,
+        device=torch.device("cpu"),
         model=SimpleNamespace(
             spec=spec, target_tokenizer=tokenizer, source=SimpleNamespace(normalise=list, read=list, cost=len)
         ),

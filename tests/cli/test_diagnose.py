@@ -1,11 +1,13 @@
 import json
 import os
+from unittest.mock import patch
 
 import pytest
 from sacrebleu.metrics import BLEU
 
 from seq2lab.cli import diagnose, findings
 from seq2lab.cli.main import main
+from seq2lab.core.progress import Progress
 from seq2lab.inference.translator import Translator
 
 SOURCES = ["The cat sees a small dog.", "", "How are you?", "Hello."]
@@ -30,10 +32,11 @@ def command(tiny_run, tmp_path, references):
 
 
 def test_its_figures_are_those_of_the_searches_themselves(command, translator, references, tmp_path, capsys):
-    main([*command, "--json", f"--html={tmp_path / 'page.html'}"])
+    with patch("seq2lab.analysis.diagnosis.searches.Progress", wraps=Progress) as shown:
+        main([*command, "--json", f"--html={tmp_path / 'page.html'}"])
     printed = capsys.readouterr()
     found = json.loads(printed.out, parse_constant=pytest.fail)
-    assert "beam 64" in printed.err
+    shown.assert_any_call("Beam 64", 3, "lines")
     assert [sentence["line"] for sentence in found["sentences"]] == [1, 3, 4]
     assert found["sentences"][1]["verdict"] == "right"
     assert found["sentences"][2]["reference_score"] is None

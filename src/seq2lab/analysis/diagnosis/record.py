@@ -26,7 +26,7 @@ from seq2lab.metrics.base import Statistics, stored_name
 from seq2lab.metrics.scorer import Scorer
 from seq2lab.metrics.significance import p_value
 from seq2lab.report.sources import described
-from seq2lab.search.options import BATCH_SIZE, Budget, Options, choose_options
+from seq2lab.search.options import Budget, Options, choose_options
 from seq2lab.settings import check
 
 log = logging.getLogger(__name__)
@@ -52,8 +52,7 @@ def diagnose(
     no_repeat_ngram: int | None = None,
     budget: int | None = None,
     bleu_tokenizer: str | None = None,
-    batch_size: int = BATCH_SIZE,
-    progress: bool = False,
+    batch_size: int | None = None,
 ) -> Record:
     """Diagnose the model's own beam, penalty and constraints by its own metric, unless others are given.
 
@@ -92,7 +91,7 @@ def diagnose(
     source = translator.model.source
     sources = source.normalise([example.source for example in given.values()])
     collate = _collating_once(translator) if spec.source.backbone else translator.collate
-    searches = Searches(translator, source.read(sources), collate, options, batch_size, progress)
+    searches = Searches(translator, source.read(sources), collate, options, batch_size)
     translator.note_truncated(searches.sources, notices := Notices(), given)
     notices.report()
     with weights_reused():

@@ -7,9 +7,9 @@ from typing import Any, NamedTuple, TypeVar
 
 import torch
 from torch import Tensor
-from tqdm import tqdm
 
 from seq2lab.analysis.diagnosis.verdicts import Followed
+from seq2lab.core.progress import Progress
 from seq2lab.data.lines import clean
 from seq2lab.data.tokenizer import EOS, PAD, UNK
 from seq2lab.inference.translator import Translation, Translator
@@ -45,8 +45,7 @@ class Searches:
     sources: Sequence[Any]  # as the model's `Source` has read them
     collate: Callable[[Sequence[Any]], Tensor]
     options: Options  # of which only the scoring counts
-    batch_size: int
-    progress: bool
+    batch_size: int | None
 
     def compare(self, widths: Sequence[int], budget: int, plain_budget: int) -> tuple[ByWidth, ByWidth]:
         """Beams of all these widths and then exact search: under the scoring, and without length penalty."""
@@ -139,10 +138,9 @@ class Searches:
 
         chosen = range(len(self.sources)) if indices is None else indices
         lengths = {index: self.translator.model.source.cost(self.sources[index]) for index in chosen}
-        started = time.perf_counter()
-        bar = tqdm(desc=name, total=len(lengths), unit=" lines", mininterval=1, disable=not self.progress)
-        with bar:
-            found = in_batches(search_batch, lengths, self.batch_size, width, bar.update)
+        started, device = time.perf_counter(), self.translator.device
+        with Progress(name.capitalize(), len(lengths), "lines") as bar:
+            found = in_batches(search_batch, lengths, self.batch_size, width, bar.update, device)
         return dict(sorted(found.items())), time.perf_counter() - started
 
 
