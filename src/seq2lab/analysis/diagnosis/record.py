@@ -26,7 +26,7 @@ from seq2lab.metrics.base import Statistics, stored_name
 from seq2lab.metrics.scorer import Scorer
 from seq2lab.metrics.significance import p_value
 from seq2lab.report.sources import described
-from seq2lab.search.options import Budget, Options, choose_options
+from seq2lab.search.options import BUDGET_FOR_DOCUMENTS, BUDGET_WITH_PENALTY, Budget, Options, choose_options
 from seq2lab.settings import check
 
 log = logging.getLogger(__name__)
@@ -34,10 +34,7 @@ log = logging.getLogger(__name__)
 Record = dict[str, Any]
 
 WIDTHS = (1, 2, 4, 8, 16, 32, 64)
-# Under a length penalty most sentences spend their whole budget, so it sets the time of a diagnosis.
-BUDGET_WITH_PENALTY = 3000
-# A step costs more over a document, and a summary is mostly too long for a proof.
-WIDEST_FOR_DOCUMENTS, BUDGET_FOR_DOCUMENTS = 16, 1000
+WIDEST_FOR_DOCUMENTS = 16  # a step costs more over a document
 
 
 def diagnose(
