@@ -13,14 +13,14 @@ import logging
 from collections.abc import Iterator
 from pathlib import Path
 
-from seq2lab.analysis.diagnosis.record import BUDGET_FOR_DOCUMENTS, BUDGET_WITH_PENALTY, Record, diagnose
 from seq2lab.analysis.evaluation import count_seen
 from seq2lab.cli import findings
 from seq2lab.cli import options as shared
+from seq2lab.cli.findings import Record
 from seq2lab.data.pairs import Example
 from seq2lab.metrics.caveats import PRETRAINING, SEEN, caveats
 from seq2lab.report.sources import excerpt
-from seq2lab.search.options import Options
+from seq2lab.search.options import BUDGET_FOR_DOCUMENTS, BUDGET_WITH_PENALTY, Options
 
 log = logging.getLogger(__name__)
 
@@ -43,6 +43,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace) -> None:
     translator, rows = findings.read(args, files := [args.input, *args.reference])
+    from seq2lab.analysis.diagnosis import diagnose  # with torch, so after the arguments are checked
+
     sources, references = [row[0] for row in rows], [row[1:] for row in rows]
     options = {"metric": args.metric, "bleu_tokenizer": args.tokenize, **shared.search_options(args)}
     diagnosis = diagnose(translator, sources, references, **options)

@@ -7,6 +7,7 @@ import re
 import secrets
 from contextlib import suppress
 from dataclasses import dataclass
+from functools import lru_cache
 from urllib.parse import urlsplit
 
 from aiohttp import web
@@ -66,6 +67,7 @@ def choose_token(purpose: str) -> str:
     return hmac.new(key, os.fsencode(purpose), "sha256").hexdigest()[:32]
 
 
+@lru_cache(64)  # each request asks for the same few
 def host_name(host: str) -> str | None:
     """The name or the address in NAME, NAME:PORT or a URL; None if there is none."""
     with suppress(ValueError):

@@ -20,7 +20,7 @@ from seq2lab.data.sentences import join_sentences
 from seq2lab.errors import UserError
 from seq2lab.inference.translator import Translator
 from seq2lab.report.page import build_page
-from seq2lab.search.options import OPTIONS, Options, choose_options
+from seq2lab.search.options import OPTIONS, WIDEST_EXPLAINED, Options, choose_options
 from seq2lab.search.stopping import Stopped
 
 log = logging.getLogger(__name__)
@@ -55,7 +55,7 @@ class Server:
         empty = explaining.explanation(translator, [], [], self.options, Notices())
         self.page_settings: dict[str, Any] = empty | {
             "has_tags": translator.model.spec.source.tags,
-            "most_beam_size": explaining.MAX_BEAM_SIZE,
+            "most_beam_size": WIDEST_EXPLAINED,
             "most_picture_bytes": MAX_PICTURE_BYTES,
             "server": secrets.token_hex(8),  # by which an open page knows of a restart
         }
@@ -108,17 +108,18 @@ class Server:
         return web.json_response({"translations": texts} | ({"warnings": warnings} if warnings else {}))
 
     async def explain(self, request: web.Request) -> web.Response:
-        question = await self._read(request, explaining.MAX_BEAM_SIZE)
-        if len(question) != 1:
-            raise UserError("The page explains one source at a time.")
+        question = await self._read(request, WIDEST_EXPLAINED)
+        if len(question) != 1 or question.phrases:
+            raise UserError("The page explains one source at a time, without phrases.")
         return web.json_response(await self.worker.call(lambda: self._explained(question)))
 
     async def _read(self, request: web.Request, widest_beam: int) -> Question:
         too_large = Refusal(413, f"A request may have {self.limits.body_bytes / 1e6:g} MB. Send less.")
         if (request.content_length or 0) > self.limits.body_bytes:
             raise too_large
+        has_arrived = request.content.is_eof()  # then it needs no timer, which costs a task
         try:
-            body = await asyncio.wait_for(request.read(), READING_SECONDS)
+            body = await asyncio.wait_for(request.read(), None if has_arrived else READING_SECONDS)
         except web.HTTPRequestEntityTooLarge:
             raise too_large from None
         except asyncio.TimeoutError:
@@ -129,14 +130,14 @@ class Server:
         size = question.options.get("beam_size", 1)
         if type(size) is not int or not 1 <= size <= widest_beam:
             raise UserError(f"beam_size must be a whole number from 1 to {widest_beam}.")
-        checked = choose_options(question.options, self.translator.model.spec.search)
+        checked = question.options and choose_options(question.options, self.translator.model.spec.search)
         return replace(question, options={name: getattr(checked, name) for name in question.options})
 
     def _explained(self, question: Question) -> dict[str, Any]:
         """Greedy search beside the chosen beam, for each sentence that `translate` would make of the text."""
         translator, noun = self.translator, self.page_settings["source_noun"]
         options: Options = replace(self.options, **question.options)
-        size, notices = min(options.beam_size, explaining.MAX_BEAM_SIZE), Notices(noun, remedies=False)
+        size, notices = min(options.beam_size, WIDEST_EXPLAINED), Notices(noun, remedies=False)
         question.work(translator, size)
         self.worker.choose_threads(question, 1)
         with question.items() as [item]:

@@ -14,13 +14,13 @@ from seq2lab.cli.serving.requests import Question
 from seq2lab.data.notices import Notices
 from seq2lab.errors import UserError
 from seq2lab.inference.translator import Translator
+from seq2lab.search.options import BATCH_SIZE
 from seq2lab.search.stopping import Stopped, stop_when
 from seq2lab.sources.pictures import AT_ONCE
 
 T = TypeVar("T")
 
-# A batch waits for as long as requests keep coming, in up to so many pauses of so many seconds.
-GATHERINGS, GATHERING_SECONDS = 8, 0.001
+RETURN_SECONDS = 0.001  # how long the next batch waits, for each client that has just been answered
 # Below so many texts times parameters, a step is too short to gain from being split among a CPU's threads.
 LEAST_FOR_THREADS = 100_000_000
 
@@ -48,6 +48,11 @@ class _EachRequests(Notices):
     def add(self, message: str, index: int) -> None:
         notices, own_index = self.lines[index]
         notices.add(message, own_index)
+
+
+def _can_join(one: Question, other: Question) -> bool:
+    """Phrases are lists by text, so a request that has them is a batch of its own."""
+    return one.options == other.options and not (one.phrases or other.phrases)
 
 
 class ModelThread:
@@ -103,8 +108,16 @@ class ModelThread:
         self._thread.shutdown(wait=False)
 
     async def _answer_all(self) -> None:
-        while batch := await self._next_batch():
+        """Most clients ask again at once. Left behind, they and the rest would alternate in half batches."""
+        while batch := self._next_batch():
             await self._answer(batch)
+            expected = min(self._count_waiting() + len(batch), BATCH_SIZE)
+            for _ in batch:
+                if self._count_waiting() < expected:
+                    await asyncio.sleep(RETURN_SECONDS)
+
+    def _count_waiting(self) -> int:
+        return sum(not each.answer.done() for each in self._waiting)
 
     async def _answer(self, batch: list[_Waiting]) -> None:
         def is_abandoned() -> bool:
@@ -128,17 +141,12 @@ class ModelThread:
             else:
                 answer.set_result(outcome)
 
-    async def _next_batch(self) -> list[_Waiting]:
+    def _next_batch(self) -> list[_Waiting]:
         """The oldest request and those with the same options, up to the work that one request may ask for."""
-        for _ in range(GATHERINGS):
-            before = len(self._waiting)
-            await asyncio.sleep(GATHERING_SECONDS)
-            if len(self._waiting) == before:
-                break
         batch: list[_Waiting] = []
         work = 0.0
         for each in self._waiting:
-            fits = not batch or (each.question.options == batch[0].question.options and work + each.work <= 1)
+            fits = not batch or (_can_join(each.question, batch[0].question) and work + each.work <= 1)
             if fits and not each.answer.done():
                 batch.append(each)
                 work += each.work
@@ -161,7 +169,7 @@ class ModelThread:
                 notices.lines += [(own_notices, index) for index in range(len(own_items))]
                 items += own_items
             self.choose_threads(batch[0].question, len(items))
-            options = self.options | batch[0].question.options
+            options = self.options | batch[0].question.options | batch[0].question.phrases
             texts = self.translator.translate(items, notices=notices, **options)
         return [
             each if isinstance(each, UserError) else Answer(texts[each[0]], each[1].take()) for each in parts
