@@ -28,7 +28,7 @@ BESIDE = {
     "data=cnndm": "task=summarisation",
     "data=cmudict": "task=transduction",
 }
-FILES = ["data=files", "data.train=absent.tsv", "data.source_lang=en", "data.target_lang=fr"]
+FILES = ["data=files", f"data.train={__file__}", "data.source_lang=en", "data.target_lang=fr"]  # no corpus
 
 
 def settings(*overrides):

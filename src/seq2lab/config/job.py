@@ -16,8 +16,10 @@ from seq2lab.config.pretrained import with_pretrained
 from seq2lab.config.stored_config import keeps_consent, on_stored_config, without_consent
 from seq2lab.config.user_code import require_named_code
 from seq2lab.core.hub import is_hub_name
+from seq2lab.core.progress import Progress
 from seq2lab.data.kinds import TASKS, TRANSLATION
 from seq2lab.errors import UserError
+from seq2lab.inference.folder import check_model
 from seq2lab.runs.dotted import flatten, with_value
 from seq2lab.runs.folder import SWEEP_MANIFEST, RunFolder
 from seq2lab.runs.manifest import sweep_job
@@ -64,7 +66,9 @@ def resolved(composed: DictConfig, context: Any, line: CommandLine, folder: Path
     if not config.get("init_from"):
         return config
     base = [f"{group}={context.runtime.choices.get(group)}" for group in ("task", "data")]
-    return _with_parent(config, lines, base, line.composer)
+    check_model(str(config["init_from"]))
+    with Progress("Loading the model of init_from"):
+        return _with_parent(config, lines, base, line.composer)
 
 
 def typed_record(lines: list[str], context: Any, line: CommandLine) -> Typed | None:

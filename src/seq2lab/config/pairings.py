@@ -9,9 +9,6 @@ from seq2lab.data.datasets.catalogue import PICTURE_CORPORA, TEXT_CORPORA, Phras
 from seq2lab.data.kinds import Task
 from seq2lab.data.tokenizer import TokenizerSettings
 from seq2lab.errors import UserError, suggest
-from seq2lab.models.build import DEFAULT_OUTPUT, gives_weights
-from seq2lab.models.local import LocalAttention
-from seq2lab.models.picture_encoders import PictureEncoder
 from seq2lab.runs.dotted import flatten
 from seq2lab.search.options import SearchSettings
 
@@ -38,6 +35,8 @@ def check_pairings(
     both_directions: float,
 ) -> None:
     """`attention_term` is the factor of a term of the loss that needs attention weights."""
+    from seq2lab.models.build import DEFAULT_OUTPUT, gives_weights  # the other checks need no torch
+
     kind = task.kind
     if search.split_sentences is True and not task.translates:
         raise UserError(f"The task's {kind} are never split into sentences. Remove search.split_sentences.")
@@ -101,6 +100,8 @@ def check_parent(parent: Task, task: Task) -> None:
 
 
 def _check_pictures(encoder: str, attention: str, tokenizer: TokenizerSettings, shares: bool) -> None:
+    from seq2lab.models.local import LocalAttention
+
     if not _reads_pictures(encoder):
         choices = " or ".join(filter(_reads_pictures, names("encoder")))
         raise UserError(f"The {encoder} encoder reads text, not pictures. Choose model/encoder={choices}.")
@@ -116,4 +117,6 @@ def _check_pictures(encoder: str, attention: str, tokenizer: TokenizerSettings, 
 
 
 def _reads_pictures(encoder: str) -> bool:
+    from seq2lab.models.picture_encoders import PictureEncoder
+
     return issubclass(lookup("encoder", encoder).cls, PictureEncoder)

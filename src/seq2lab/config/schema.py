@@ -3,27 +3,30 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, field, fields, replace
 from functools import cached_property
-from typing import Annotated, Any, Literal
+from itertools import chain
+from typing import TYPE_CHECKING, Annotated, Any, Literal
 
-import torch
 from annotated_types import Ge, Interval, MinLen
 from pydantic import BeforeValidator
 
-from seq2lab.config.network import read_network, stand_in
 from seq2lab.config.overrides import CLASS_GROUPS
 from seq2lab.config.pairings import check_pairings, check_pretrained, corpus_class, with_links
 from seq2lab.data.batching import StepSize
 from seq2lab.data.corpora import Corpus
+from seq2lab.data.datasets.catalogue import Multi30k
 from seq2lab.data.kinds import TASKS, SourceKind
+from seq2lab.data.lines import require_file
 from seq2lab.data.pairs import Pair, examples
 from seq2lab.data.tokenizer import SPECIAL_IDS, TokenizerSettings
 from seq2lab.errors import UserError, suggest
-from seq2lab.metrics.scorer import Scorer
-from seq2lab.metrics.strings import Unit
-from seq2lab.models.seq2seq import Seq2Seq
 from seq2lab.search.options import SearchSettings
 from seq2lab.settings import Count, Natural, NonNegative, Positive, Rate, Share, check, construct, split_name
 from seq2lab.tracking.wandb_run import WandbSettings
+
+if TYPE_CHECKING:  # a mistyped path waits neither for the metrics' libraries nor for torch
+    from seq2lab.metrics.scorer import Scorer
+    from seq2lab.metrics.strings import Unit
+    from seq2lab.models.seq2seq import Seq2Seq
 
 _CountOrShare = Count | Annotated[float, Interval(gt=0, le=1)]
 
@@ -72,6 +75,8 @@ class TrainerSettings:
         if self.max_steps == 0:
             raise UserError("trainer.max_steps cannot be 0. It must be at least 1.")
         if self.devices == -1:  # as in Lightning, the CPU is one device
+            import torch
+
             gpus = 0 if self.accelerator in ("cpu", "mps") else torch.cuda.device_count()
             object.__setattr__(self, "devices", max(1, gpus))
 
@@ -173,6 +178,7 @@ class RunPlan:
     validation: ValidationSettings
     logger: Any
     plugins: Any = None
+    finds_files: bool = False  # no setting: whether to refuse a corpus whose files are missing
     # These follow from `model`, `data` and `logger`.
     network: dict[str, Any] = field(init=False)
     corpus: Corpus = field(init=False)
@@ -182,9 +188,7 @@ class RunPlan:
         if self.init_from == "":
             raise UserError("init_from is empty. Name a run's folder, or leave it out.")
         check_pretrained(self.config)
-        self.network, task = read_network(self.model), TASKS[self.task.source]
-        terms = self.loss.coverage or self.loss.doubly_stochastic or self.loss.alignment
-        check_pairings(task, self.network, self.tokenizer, self.search, terms, self.trainer.both_directions)
+        task = TASKS[self.task.source]
         name, data = split_name(self.data, "data")
         self.corpus = construct(corpus_class(name, task), data, "data", source_kind=task.kind).absolute()
         self.corpus = with_links(self.corpus) if self.loss.alignment else self.corpus
@@ -195,11 +199,19 @@ class RunPlan:
         for name in CLASS_GROUPS:
             _check_choice(name, getattr(self, name))
         self.wandb = _wandb(self.logger)
+        if self.finds_files and not (isinstance(self.corpus, Multi30k) and not self.corpus.root):
+            for path in chain(*self.corpus.files().values()):
+                require_file(path)
         if self.select_by not in (choices := [*self.scorer().metrics, "loss"]):
             raise UserError(
                 f"validation.select_by must be loss or one of task.metrics, and {self.select_by!r} is not. "
                 + suggest(self.select_by, choices)
             )
+        from seq2lab.config.network import read_network  # last, as it imports torch
+
+        self.network = read_network(self.model)
+        terms = self.loss.coverage or self.loss.doubly_stochastic or self.loss.alignment
+        check_pairings(task, self.network, self.tokenizer, self.search, terms, self.trainer.both_directions)
 
     def on(self, devices: int, nodes: int) -> "RunPlan":
         """With the devices on each node, and the nodes, that the launcher gives it."""
@@ -212,12 +224,18 @@ class RunPlan:
         return self.network.get("pretrained", {}).get("name")
 
     @cached_property
-    def trial_network(self) -> Seq2Seq:
+    def trial_network(self) -> "Seq2Seq":
         """Built once, without a vocabulary, so that the constructors check their settings."""
+        from seq2lab.config.network import stand_in
+
         return stand_in(self.network, SPECIAL_IDS, SPECIAL_IDS)
 
-    def scorer(self, pairs: Sequence[Pair] = (), grouped: bool = False, unit: Unit | None = None) -> Scorer:
+    def scorer(
+        self, pairs: Sequence[Pair] = (), grouped: bool = False, unit: "Unit | None" = None
+    ) -> "Scorer":
         """The task's metrics, for these held-out pairs. `unit` is the error rate's."""
+        from seq2lab.metrics.scorer import Scorer
+
         given = examples((pair[:2] for pair in pairs), grouped)
         language = self.corpus.languages[1]
         return Scorer(self.task.metrics, given, language, self.validation.bleu_tokenizer, unit)
@@ -238,10 +256,10 @@ class RunPlan:
         return f"val/{self.select_by}" in self.rising_scores
 
 
-def read_plan(config: dict[str, Any]) -> RunPlan:
+def read_plan(config: dict[str, Any], finds_files: bool = False) -> RunPlan:
     """This builds nothing. `training.choices.check_plan` tries the parts that the plan names."""
     sections = {"trainer": _with_flags(config.get("trainer")), "callbacks": config.get("callbacks") or {}}
-    return construct(RunPlan, config | sections, "", config=config)
+    return construct(RunPlan, config | sections, "", config=config, finds_files=finds_files)
 
 
 def _with_flags(trainer: Any) -> Any:

@@ -7,12 +7,12 @@ from itertools import chain, compress, groupby
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from seq2lab.core.progress import progress
 from seq2lab.data.cache import file_digest, json_digest
 from seq2lab.data.compression import user_path
 from seq2lab.data.corpora import Corpus, is_file
 from seq2lab.data.lines import clean, read_lines
 from seq2lab.data.links import owners_of, parse_line, split_words
-from seq2lab.data.pairs import progress
 from seq2lab.data.splits import Splits
 from seq2lab.data.tokenizer import EOS, Tokenizer
 from seq2lab.errors import UserError

@@ -18,6 +18,7 @@ import sentencepiece
 from numpy.typing import NDArray
 
 from seq2lab.core.atomic import remove
+from seq2lab.core.progress import progress
 from seq2lab.data.cache import cached, file_digest, json_digest
 from seq2lab.data.compression import on_disk
 from seq2lab.data.corpora import PATH_SETTINGS, Corpus, is_file
@@ -25,7 +26,7 @@ from seq2lab.data.extras import write_extra
 from seq2lab.data.languages import is_unsegmented
 from seq2lab.data.lines import clean
 from seq2lab.data.overlap import NO_HASHES, Hashes, set_digest
-from seq2lab.data.pairs import SHOWN_PAIRS, Pair, progress, show_pairs
+from seq2lab.data.pairs import SHOWN_PAIRS, Pair, show_pairs
 from seq2lab.data.pictures import ImageIndex, Picture, Pictures
 from seq2lab.data.pretrained_tokenizer import load_tokenizer
 from seq2lab.data.report import describe_splits, describe_tokenizers, show_tokens

@@ -96,6 +96,10 @@ class PretrainedTokenizer(Tokenizer):
         characters = iter(spell_bytes(b"".join(parts)))
         return [BREAKS.sub(" ", "".join(islice(characters, len(part)))) for part in parts]
 
+    def spellings(self) -> list[bytes]:
+        written = self._names.keys() - set(self._own.all_special_ids)
+        return [self._bytes(self._names[token]) if token in written else b"" for token in self.foreign]
+
     def _cut(self, texts: list[str]) -> list[list[int]]:
         """A text that spells out `<pad>` or `</s>` must not end there."""
         given = {"text_target" if self._is_target else "text": texts}

@@ -16,12 +16,13 @@ from pathlib import Path
 
 import numpy as np
 
+from seq2lab.core.progress import progress
 from seq2lab.data import overlap
 from seq2lab.data.corpora import Corpus, Files
 from seq2lab.data.filters import BLANK, MARKUP, Filters
 from seq2lab.data.lines import clean, too_long
 from seq2lab.data.overlap import NO_HASHES, Fingerprints, Hashes, Mask, Rule, either_side, overlaps, rank
-from seq2lab.data.pairs import Pair, progress
+from seq2lab.data.pairs import Pair
 from seq2lab.data.symbols import lemma_of
 from seq2lab.errors import UserError
 

@@ -108,6 +108,10 @@ class Tokenizer(ABC):
         Of the byte pieces that spell a character, the first shows it and the others are empty.
         """
 
+    @abstractmethod
+    def spellings(self) -> list[bytes]:
+        """What each token adds to the text, in UTF-8."""
+
 
 class SentencePieceTokenizer(Tokenizer):
     """By default, every kind but `word` spells unseen characters in bytes."""
@@ -187,6 +191,13 @@ class SentencePieceTokenizer(Tokenizer):
             pieces = [" <unk>" if token == UNK else self._pieces.id_to_piece(token) for token in tokens]
             labels += spell_bytes(bytes(int(piece[1:-1], 16) for piece in pieces)) if are_bytes else pieces
         return [_readable(label.replace(SPACE_MARK, " ")) for label in labels]
+
+    def spellings(self) -> list[bytes]:
+        names = map(self._pieces.id_to_piece, range(len(self)))
+        return [
+            bytes([int(name[1:-1], 16)]) if self._pieces.is_byte(token) else self.labels([token])[0].encode()
+            for token, name in enumerate(names)
+        ]
 
 
 class Truncated(list[int]):

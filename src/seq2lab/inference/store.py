@@ -33,6 +33,7 @@ from seq2lab.data.cache import file_digest
 from seq2lab.data.pretrained_tokenizer import PretrainedTokenizer, load_tokenizer, read_tokenizers
 from seq2lab.errors import UserError
 from seq2lab.inference.fingerprint import agree, fingerprint, fixed_conditions, repeatable_fingerprint
+from seq2lab.inference.folder import SPEC, model_folder
 from seq2lab.inference.model import Model, Spec, new_model
 from seq2lab.inference.pretrained import LONGEST_OUTPUT, load_pretrained, with_languages
 from seq2lab.inference.pretrained_settings import GENERATION, Languages, generation_config
@@ -43,7 +44,7 @@ from seq2lab.sources.backbone import Backbone
 log = logging.getLogger(__name__)
 
 FORMAT = 5
-SPEC, WEIGHTS, BACKBONE = "spec.json", "weights.safetensors", "backbone"
+WEIGHTS, BACKBONE = "weights.safetensors", "backbone"
 SOURCE_TOKENIZER, TARGET_TOKENIZER = "source.spm", "target.spm"
 
 
@@ -201,21 +202,6 @@ def _run_on_copy(
 @cache
 def _warn_once(message: str) -> None:
     log.warning(message)
-
-
-def model_folder(path: Path) -> Path:
-    for folder in (path / "model", path):
-        if (folder / SPEC).is_file():
-            return folder
-    if (path / "config.json").is_file():
-        raise UserError(f"{path} is no seq2lab model. If it is one of Hugging Face's, name it hf:{path}.")
-    if (path / "config.yaml").is_file():
-        raise UserError(
-            f"{path} has no model yet: a run saves one at its first validation. Wait, or resume it."
-        )
-    raise UserError(
-        f"There is no seq2lab model in {path}. Name a run's folder, or the model folder inside it."
-    )
 
 
 def write_spec(spec: Spec, folder: Path) -> None:

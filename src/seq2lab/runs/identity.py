@@ -163,7 +163,7 @@ def read_identity(folder: RunFolder) -> Identity:
     scoring = {"split_lines": str(result.split_lines > 0), SIZE: str(result.parameters)}
     scoring |= {} if result.validated_on else {"validated_whole": "True"}
     # The rest of BLEU's signature may differ between releases, and a comparison scores again.
-    if tokenizer := re.search(r"tok:([^|]*)", result.test.get("signature", "")):
+    if tokenizer := re.search(r"tok:([^|]*)", result.scores().get("signature", "")):
         scoring["bleu_tokenizer"] = tokenizer[1]
     return replace(identity, facts=identity.facts | scoring).until(result.steps)
 

@@ -6,8 +6,8 @@ from typing import Any
 
 import torch
 from lightning import Callback, LightningModule, Trainer
-from tqdm import tqdm
 
+from seq2lab.core.progress import Progress
 from seq2lab.data.kinds import Task
 from seq2lab.data.notices import Notices
 from seq2lab.data.pairs import Pair
@@ -74,7 +74,7 @@ def translate_all(translator: Translator, pairs: Iterable[Pair], whole_lines: bo
     sources = distinct[rank() :: ranks]
     # The notices are never reported: a model in training would raise them at every validation.
     options: dict[str, Any] = {"split_sentences": False if whole_lines else None, "notices": Notices()}
-    with tqdm(desc="Searching", total=len(sources), delay=2, leave=False, disable=rank() > 0 or None) as bar:
+    with Progress("Searching", len(sources), "lines") as bar:
         found = translator.search(sources, progress=bar.update, **options)
     shares = gather([translations[0] for translations in found])
     return {source: shares[index % ranks][index // ranks] for index, source in enumerate(distinct)}
