@@ -1,10 +1,11 @@
-"""CTranslate2 in a venv of its own, with the weights of a seq2lab Transformer, in float32.
+"""CTranslate2 in a venv of its own, with the weights of a seq2lab Transformer.
 
 It reads and writes token ids, so it does not pay for SentencePiece.
 """
 
 import json
 from pathlib import Path
+from typing import Any
 
 from measure import Usage, run
 from venvs import PIP, install
@@ -18,6 +19,7 @@ COMMANDS = Path(__file__).with_name("ctranslate2_commands.py")
 
 class CTranslate2:
     name = "CTranslate2"
+    precisions = "float32", "int8"  # it has no bfloat16 on a CPU
 
     def __init__(self, device: str) -> None:
         self.device = device
@@ -33,7 +35,13 @@ class CTranslate2:
         run([*self.command, "convert", model, emptied(HOME / "converted")], HOME / "convert.log", 1, {})
 
     def translate(
-        self, model: Path, lines: list[str], beam: int, batch_size: int, threads: int
+        self,
+        model: Path,
+        lines: list[str],
+        beam: int,
+        batch_size: int,
+        threads: int,
+        precision: str = "float32",
     ) -> tuple[list[str], Usage]:
         """`model` is the folder that was converted last."""
         folder = emptied(HOME / "scratch")
@@ -47,6 +55,11 @@ class CTranslate2:
         )
         penalty = json.loads((model / "spec.json").read_bytes())["search"]["length_penalty"]
         command = [*self.command, "translate", HOME / "converted", folder / "source", folder / "output"]
-        command += [beam, batch_size, threads, self.device, penalty]
+        command += [beam, batch_size, threads, self.device, penalty, precision, folder / "times"]
         usage = run(command, folder / "translate.log", threads, {})
         return target.decode([list(map(int, line.split())) for line in read_lines(folder / "output")]), usage
+
+    def timed(self, *arguments: Any) -> dict[str, Any]:
+        """What `translate` gives for these, in the form of timed_search.py."""
+        texts, _ = self.translate(*arguments)
+        return {"texts": texts, **json.loads((HOME / "scratch" / "times").read_bytes())}

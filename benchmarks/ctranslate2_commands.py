@@ -3,10 +3,12 @@
 usage:
   ctranslate2_commands.py convert MODEL_FOLDER CONVERTED
   ctranslate2_commands.py translate CONVERTED SOURCE OUTPUT BEAM BATCH_SIZE THREADS DEVICE LENGTH_PENALTY
+      PRECISION TIMES
 """
 
 import json
 import sys
+import time
 from pathlib import Path
 
 import ctranslate2
@@ -91,12 +93,17 @@ def translate(
     threads: str,
     device: str,
     penalty: str,
+    precision: str,
+    times: str,
 ) -> None:
-    translator = ctranslate2.Translator(converted, device, compute_type="float32", intra_threads=int(threads))
+    translator = ctranslate2.Translator(converted, device, compute_type=precision, intra_threads=int(threads))
     rows = [line.split() for line in Path(source).read_text(encoding="utf-8").splitlines()]
+    started, started_cpu = time.perf_counter(), time.process_time()
     found = translator.translate_batch(
         rows, beam_size=int(beam), max_batch_size=int(batch_size), length_penalty=float(penalty)
     )
+    spent = {"seconds": time.perf_counter() - started, "cpu_seconds": time.process_time() - started_cpu}
+    Path(times).write_text(json.dumps(spent), encoding="utf-8")
     lines = (" ".join(token for token in each.hypotheses[0] if token not in SPECIAL) for each in found)
     Path(output).write_text("".join(line + "\n" for line in lines), encoding="utf-8")
 

@@ -5,7 +5,7 @@ parts:
   bahdanau     the same training with model/decoder=bahdanau
   overhead     the share of a whole run that goes to logging and checkpoints
   search       beam 1 and 5 on the test set, the time for one line, and BLEU against the plain search
-  transformer  beam 5 beside CTranslate2, with the same weights
+  transformer  beam 5 beside CTranslate2, with the same weights, in each precision
   pretrained   t5-small with a beam of 4 beside generate() and CTranslate2, on --news or else on Multi30k
   setup        times nothing: installs OpenNMT-py, and trains the models that `search` needs
   full         only if named: OpenNMT-py's ten epochs, really run, and their BLEU
@@ -25,7 +25,7 @@ from functools import cached_property
 from importlib.metadata import version
 from itertools import product
 from pathlib import Path
-from typing import TypeVar
+from typing import Any, TypeVar
 
 import overhead
 import sacrebleu
@@ -36,6 +36,7 @@ from opennmt import OpenNMT
 from ours import Ours
 from workload import EARLY_STEPS, FEW, HOME, Workload, emptied
 
+from seq2lab.core.fast_paths import PRECISIONS
 from seq2lab.data.lines import read_parallel
 from seq2lab.data.tokenizer import SentencePieceTokenizer
 from seq2lab.errors import UserError
@@ -54,14 +55,15 @@ PARTS = (
 )  # in their order
 EPOCHS = 10
 PRETRAINED_PEERS = ("generate()", CTranslate2.name)
-PRETRAINED = Path(__file__).with_name("pretrained_commands.py")
+TIMED_SEARCH = Path(__file__).with_name("timed_search.py")
 NOTES = f"""\
 A ratio is seq2lab's median over the other's. Tokens are real target pieces and each sentence's end token.
 Training speed includes batching. OpenNMT-py's leaves out its first step, and seq2lab's does not.
 Outside its steps, a timed seq2lab run starts W&B offline, validates and tests on {FEW} pairs, draws maps
 and saves; OpenNMT-py only saves. Memory is peak resident memory; that of helpers (W&B's) is sampled.
 OpenNMT-py searches with its own model, and all outputs are counted by cutting their text into pieces again.
-"Net" takes off the median time for one line. The others' times leave out SentencePiece."""
+"Net" takes off the median time for one line. The others' times leave out SentencePiece, except with t5-small.
+With the Transformer and t5-small, each side times its own translating, without the start-up."""
 
 
 class Benchmark:
@@ -148,12 +150,24 @@ class Benchmark:
         model = run_folder / "model" if run_folder else self.ours.kept_transformer(self.most_threads)
         peer.convert(model)
         self.facts |= peer.versions()
-        texts = self._search(self.transformer_figures, {self.ours: model, peer: model}, beams=(5,))
-        same = sum(a == b for a, b in zip(*texts.values(), strict=True)) / len(self.sources)
-        self.transformer_figures.add("Beam 5: the same translation, %", self.ours.name, 100 * same)
+        figures, batch_size, texts = self.transformer_figures, self.args.batch_size, {}
+        options = {"beam_size": 5, "batch_size": batch_size, "split_sentences": False}
+        for threads in self.args.threads:
+            self._one_line(figures, {self.ours: model, peer: model}, threads)
+            for side, precision in self._in_turn(self._entrants()):
+                if side == peer.name:
+                    found = peer.timed(model, self.sources, 5, batch_size, threads, precision)
+                else:
+                    more = "--model", model, "--options", json.dumps(options)
+                    found = self._timed(side, precision, self.sources, threads, *more)
+                texts[side, precision] = found["texts"]
+                for name, value in _speeds(f"Transformer, {precision}", threads, found, self.references):
+                    figures.add(name, side, value)
+        for (side, precision), own in texts.items():
+            same = sum(a == b for a, b in zip(own, texts[self.ours.name, "float32"], strict=True)) / len(own)
+            figures.add(f"Transformer, {precision}: the same text as seq2lab's float32, %", side, 100 * same)
 
     def pretrained(self) -> None:
-        """Each side times its own translating, with the tokenizer's work and without the start-up."""
         news, peer = self.args.news, CTranslate2(self.args.device)
         pairs = (
             list(read_parallel(news))[::10]
@@ -162,36 +176,42 @@ class Benchmark:
         )
         sources, references = zip(*pairs[: self.args.sentences], strict=True)
         self.facts |= peer.versions() | {"transformers": version("transformers")}
-        source, output = emptied(HOME / "scratch") / "source.json", HOME / "scratch" / "output.json"
-        source.write_text(json.dumps(sources), encoding="utf-8")
+        more = "--packages", peer.packages, "--converted", HOME / "t5-small"
         for threads in self.args.threads:
-            for side in self._in_turn([self.ours.name, *PRETRAINED_PEERS]):
-                command = [sys.executable, PRETRAINED, side, source, output, threads, self.args.device]
-                run([*command, peer.packages], HOME / "pretrained.log", threads, {})
-                found, label = json.loads(output.read_bytes()), f"t5-small, {_threads(threads)}"
-                figures = {
-                    f"{label}: sentences/s": len(sources) / found["seconds"],
-                    f"{label}: sentences a CPU second": len(sources) / found["cpu_seconds"],
-                    "t5-small: BLEU": sacrebleu.corpus_bleu(found["texts"], [references]).score,
-                }
-                for table, (name, value) in product(self.pretrained_figures.values(), figures.items()):
-                    if side in table.sides:
+            for side, precision in self._in_turn([*self._entrants(), ("generate()", "float32")]):
+                found = self._timed(side, precision, sources, threads, *more)
+                speeds = _speeds(f"t5-small, {precision}", threads, found, references)
+                for table, (name, value) in product(self.pretrained_figures.values(), speeds):
+                    if side in table.sides and (precision == "float32" or peer.name in table.sides):
                         table.add(name, side, value)
 
-    def _search(
-        self, figures: Figures, models: dict[Side, Path], beams: Sequence[int]
-    ) -> dict[Side, list[str]]:
-        """Returns the last translations of each side."""
-        tokenizer, texts = SentencePieceTokenizer((models[self.ours] / "target.spm").read_bytes()), {}
+    def _entrants(self) -> list[tuple[str, str]]:
+        """Each side with each of its precisions. float32 is what the others are judged by."""
+        pairs = product(dict.fromkeys(["float32", *self.args.precisions]), (self.ours.name, CTranslate2.name))
+        return [
+            (side, each) for each, side in pairs if side == self.ours.name or each in CTranslate2.precisions
+        ]
+
+    def _timed(
+        self, side: str, precision: str, lines: Sequence[str], threads: int, *more: object
+    ) -> dict[str, Any]:
+        source, output = emptied(HOME / "scratch") / "source.json", HOME / "scratch" / "output.json"
+        source.write_text(json.dumps(lines), encoding="utf-8")
+        command = [sys.executable, TIMED_SEARCH, side, source, output, "--precision", precision, *more]
+        run([*command, "--threads", threads, "--device", self.args.device], HOME / "search.log", threads, {})
+        return json.loads(output.read_bytes())
+
+    def _search(self, figures: Figures, models: dict[Side, Path], beams: Sequence[int]) -> None:
+        tokenizer = SentencePieceTokenizer((models[self.ours] / "target.spm").read_bytes())
         for threads in self.args.threads:
             start_ups = self._one_line(figures, models, threads)
             for beam in beams:
                 label = f"Beam {beam}, {_threads(threads)}"
                 for side in self._in_turn(list(models)):
-                    texts[side], usage = side.translate(
+                    texts, usage = side.translate(
                         models[side], self.sources, beam, self.args.batch_size, threads
                     )
-                    tokens = sum(len(row) + 1 for row in tokenizer.encode(texts[side]))
+                    tokens = sum(len(row) + 1 for row in tokenizer.encode(texts))
                     net = usage.seconds - start_ups[side]
                     found = {
                         f"{label}: tokens/s, whole command": tokens / usage.seconds,
@@ -200,11 +220,10 @@ class Benchmark:
                         f"{label}: whole command, s": usage.seconds,
                         f"{label}: peak memory, MB": usage.megabytes,
                         f"Beam {beam}: tokens in a translation": tokens / len(self.sources),
-                        f"Beam {beam}: BLEU": self._bleu(texts[side]),
+                        f"Beam {beam}: BLEU": self._bleu(texts),
                     }
                     for name, value in found.items():
                         figures.add(name, side.name, value)
-        return texts
 
     def _one_line(self, figures: Figures, models: dict[Side, Path], threads: int) -> dict[Side, float]:
         label, ours, median = f"One line, {_threads(threads)}", self.ours.name, figures.median
@@ -237,6 +256,16 @@ class Benchmark:
         return sacrebleu.corpus_bleu(texts, [self.references]).score
 
 
+def _speeds(
+    label: str, threads: int, found: dict[str, Any], references: Sequence[str]
+) -> list[tuple[str, float]]:
+    return [
+        (f"{label}, {_threads(threads)}: sentences/s", len(references) / found["seconds"]),
+        (f"{label}, {_threads(threads)}: sentences a CPU second", len(references) / found["cpu_seconds"]),
+        (f"{label}: BLEU", sacrebleu.corpus_bleu(found["texts"], [references]).score),
+    ]
+
+
 def _threads(count: int) -> str:
     return "1 thread" if count == 1 else f"{count} threads"
 
@@ -266,6 +295,7 @@ def parse_arguments() -> argparse.Namespace:
         metavar=("EN", "DE"),
         help="for `pretrained`, which takes every tenth line",
     )
+    add("--precisions", nargs="+", choices=PRECISIONS, default=PRECISIONS, help="default: all")
     add("--sentences", type=int, metavar="N", help="to translate; default: the whole test set")
     add("--batch-size", type=int, default=64, metavar="N", help="of the search, on both sides; default: 64")
     add("--against", choices=["peer", "plain"], default="peer", help="OpenNMT-py, or SEQ2LAB_PLAIN=all")

@@ -1,13 +1,13 @@
-"""Translates English to German with t5-small and a beam of 4, by one of three toolkits, and times that alone.
+"""Translates a JSON list of lines with one of three toolkits, and times that without the start-up.
 
-usage:
-  pretrained_commands.py SIDE SOURCE OUTPUT THREADS DEVICE CTRANSLATE2_PACKAGES
-"""
+The model is t5-small, from English to German with a beam of 4. seq2lab may be given another."""
 
+import argparse
 import json
 import sys
 import time
 from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 
 from seq2lab.inference.pretrained import find_pretrained
@@ -18,10 +18,14 @@ BATCH = 32  # sentences, for the others; seq2lab has its default
 Translate = Callable[[list[str]], list[str]]
 
 
-def seq2lab(device: str, **_: object) -> Translate:
+def seq2lab(device: str, precision: str, model: str | None, options: dict | None, **_: object) -> Translate:
     from seq2lab import Translator
 
-    return Translator.load(NAME, device, source_lang="en", target_lang="de").translate
+    languages = {} if model else {"source_lang": "en", "target_lang": "de"}
+    translator = Translator.load(model or NAME, device, precision=precision, **languages)
+    if translator.precision != precision:
+        sys.exit(f"This machine cannot run {precision}. Leave it out of --precisions.")
+    return partial(translator.translate, **options or {})
 
 
 def generate(device: str, **_: object) -> Translate:
@@ -47,15 +51,18 @@ def generate(device: str, **_: object) -> Translate:
     return translate
 
 
-def ctranslate2(device: str, threads: int, packages: str, scratch: Path) -> Translate:
+def ctranslate2(
+    device: str, precision: str, threads: int, packages: str, converted: Path, **_: object
+) -> Translate:
     """Its converter needs torch and transformers, so this Python borrows it from its venv."""
     sys.path.append(packages)
     import ctranslate2
     import transformers
 
     folder = find_pretrained(NAME)[1]
-    converted = ctranslate2.converters.TransformersConverter(str(folder)).convert(str(scratch), force=True)
-    translator = ctranslate2.Translator(converted, device, compute_type="float32", intra_threads=threads)
+    if not (converted / "config.json").exists():
+        ctranslate2.converters.TransformersConverter(str(folder)).convert(str(converted), force=True)
+    translator = ctranslate2.Translator(str(converted), device, compute_type=precision, intra_threads=threads)
     tokenizer = transformers.AutoTokenizer.from_pretrained(folder)
 
     def translate(lines: list[str]) -> list[str]:
@@ -69,15 +76,27 @@ def ctranslate2(device: str, threads: int, packages: str, scratch: Path) -> Tran
     return translate
 
 
-def main(side: str, source: str, output: str, threads: str, device: str, packages: str) -> None:
-    load = {"seq2lab": seq2lab, "generate()": generate, "CTranslate2": ctranslate2}[side]
-    translate = load(device, threads=int(threads), packages=packages, scratch=Path(output).with_name("model"))
-    lines = json.loads(Path(source).read_bytes())
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    sides = {"seq2lab": seq2lab, "generate()": generate, "CTranslate2": ctranslate2}
+    add = parser.add_argument
+    add("side", choices=sides)
+    add("source", type=Path)
+    add("output", type=Path)
+    add("--device", required=True)
+    add("--precision", required=True)
+    add("--threads", type=int, required=True)
+    add("--packages", help="CTranslate2's site-packages")
+    add("--converted", type=Path, help="where CTranslate2 keeps t5-small")
+    add("--model", help="seq2lab's, in place of t5-small")
+    add("--options", type=json.loads, help="of the search with --model")
+    args = parser.parse_args()
+    translate, lines = sides[args.side](**vars(args)), json.loads(args.source.read_bytes())
     started, started_cpu = time.perf_counter(), time.process_time()
     texts = translate(lines)
     times = {"seconds": time.perf_counter() - started, "cpu_seconds": time.process_time() - started_cpu}
-    Path(output).write_text(json.dumps({"texts": texts, **times}), encoding="utf-8")
+    args.output.write_text(json.dumps({"texts": texts, **times}), encoding="utf-8")
 
 
 if __name__ == "__main__":
-    main(*sys.argv[1:])
+    main()
