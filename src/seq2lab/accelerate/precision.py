@@ -6,10 +6,13 @@ from collections.abc import Sequence
 import torch
 from torch import nn
 
+from seq2lab.accelerate.agreement import fast_class
 from seq2lab.accelerate.cpu import kernels
 from seq2lab.accelerate.linear import NARROWEST, FastLinear, report_unrounded
+from seq2lab.accelerate.pretrained import UnpaddedEncoder
 from seq2lab.core import fast_paths
 from seq2lab.errors import UserError, suggest
+from seq2lab.models.transformer import TransformerEncoder
 
 log = logging.getLogger(__name__)
 
@@ -32,9 +35,12 @@ def set_precision(networks: Sequence[nn.Module], precision: str) -> str:
         needs = f"Linux, a recent C compiler and {NEEDS[precision]}"
         log.warning("Warning: on a CPU, %s needs %s. This model runs in float32.", precision, needs)
         return "float32"
-    for layer in (each for network in networks for each in network.modules()):
-        if isinstance(layer, nn.Linear) and min(layer.weight.shape) >= NARROWEST:
-            vars(layer)["precision"] = precision
-            if not (isinstance(layer, FastLinear) and kernels.can_handle(layer.weight)):
-                report_unrounded()
+    for module in (each for network in networks for each in network.modules()):
+        if type(module) is TransformerEncoder:
+            module.__class__ = fast_class(UnpaddedEncoder, TransformerEncoder)
+        is_wide = isinstance(module, nn.Linear) and min(module.weight.shape) >= NARROWEST
+        if is_wide or isinstance(module, UnpaddedEncoder):
+            vars(module)["precision"] = precision
+        if is_wide and not (isinstance(module, FastLinear) and kernels.can_handle(module.weight)):
+            report_unrounded()
     return precision

@@ -9,11 +9,11 @@ from torch.nn import functional
 
 from seq2lab.accelerate.agreement import Draw, FastPath, is_softmax, is_watched, require_smooth_softmax
 from seq2lab.accelerate.cpu import kernels
-from seq2lab.accelerate.cpu.multihead import Pieces, is_plain_inference, suits_the_kernel
-from seq2lab.accelerate.cpu.products import working_copy
+from seq2lab.accelerate.cpu.multihead import MOST_QUERIES, Pieces, is_plain_inference, suits_the_kernel
+from seq2lab.accelerate.cpu.products import precision_of, working_copy
 from seq2lab.accelerate.linear import LINEAR, FastLinear
 from seq2lab.data.tokenizer import PAD
-from seq2lab.models.encoders import Encoded
+from seq2lab.models.encoders import Encoded, Encoder
 from seq2lab.models.interventions import attentions
 from seq2lab.models.pretrained_parts import PretrainedAttention, PretrainedOutput, PretrainedTextEncoder
 
@@ -60,15 +60,21 @@ class FastPretrainedOutput(PretrainedOutput):
         return logits
 
 
-class UnpaddedEncoder(PretrainedTextEncoder):
-    """Encodes a few sentences at a time. In a batch that is sorted by length, they need little padding."""
+class UnpaddedEncoder(Encoder):
+    """Encodes a few sentences at a time. In a batch that is sorted by length, they need little padding.
+
+    Rounded products would magnify what padding does to the last bits of torch's attention. So with those, a
+    sentence that is too long for the attention's kernel is read only with others of its length.
+    """
 
     def forward(self, source: Tensor) -> Encoded:
         is_unseen = all(each.is_plain for *_, each in attentions(self)) and not is_watched(*self.modules())
         if not (source.is_cpu and is_plain_inference() and is_unseen):
             return super().forward(source)
         mask, parts = source != PAD, []
-        for rows in source.split(max(1, TOKENS // source.shape[1])):
+        lengths = mask.sum(1).clamp(min=source.shape[1] if precision_of(self) == "float32" else MOST_QUERIES)
+        groups = source.split(lengths.unique_consecutive(return_counts=True)[1].tolist())
+        for rows in (rows for group in groups for rows in group.split(max(1, TOKENS // source.shape[1]))):
             width = int((rows != PAD).nonzero()[:, 1].max()) + 1
             states, _, summary = super().forward(rows[:, :width])
             parts.append((functional.pad(states, (0, 0, 0, source.shape[1] - width)), summary))

@@ -6,6 +6,7 @@
 
 #define INLINE static inline __attribute__((always_inline))
 #define MIN(a, b) ((a) < (b) ? (a) : (b))
+#define MAX(a, b) ((a) > (b) ? (a) : (b))
 #define PARTS(whole, part) (((whole) + (part) - 1) / (part))
 
 /* Each stands before a loop. No sum is ever split among threads, so their number changes no result. */

@@ -29,16 +29,6 @@ from seq2lab.data.cache import cache_folder
 log = logging.getLogger(__name__)
 
 PROCESSORS = {"AVX2": ["-mavx2", "-DLANES=8"], "AVX512": ["-mavx512f", "-DLANES=16"]}
-# For each precision, best first: the flags and features that a build needs, and its further flags.
-ROUNDED = {
-    # Intel's processors multiply no faster with this instruction than in float32.
-    "bf16": [(["-mavx512f", "avx512_bf16", "AuthenticAMD"], ["-DBITS=16", "-mavx512bf16"])],
-    "int8": [
-        (["-mavx512f", "avx512_vnni"], ["-DBITS=8", "-mavx512bw", "-mavx512vnni"]),
-        (["-mavx512f"], ["-DBITS=8", "-mavx512bw"]),
-        (["-mavx2"], ["-DBITS=8"]),
-    ],
-}
 _loading = threading.Lock()  # of several threads that start together, one compiles
 FOLDER = Path(__file__).parent
 SOURCES = sorted(FOLDER.glob("*.[ch]"))
@@ -83,10 +73,12 @@ def processor_flags(precision: str = "float32") -> list[str] | None:
     if not flags or precision == "float32":
         return flags
     features = Path("/proc/cpuinfo").read_text(encoding="utf-8").split()
-    for needs, more in ROUNDED[precision]:
-        if {*needs} <= {*flags, *features}:
-            return flags + more
-    return None
+    flags = [*flags, "-ftree-vectorize", "-fno-strict-aliasing"]
+    if precision == "bf16":  # Intel's processors have the instruction too, but gain nothing by it
+        has_it = "-mavx512f" in flags and "avx512_bf16" in features and "AuthenticAMD" in features
+        return [*flags, "-DBITS=16", "-mavx512bf16"] if has_it else None
+    wide = ["-mavx512bw", "-mavx512vnni"] if "avx512_vnni" in features else ["-mavx512bw"]
+    return [*flags, "-DBITS=8", *(wide if "-mavx512f" in flags else [])]
 
 
 @cache

@@ -13,47 +13,53 @@
 
 #include "products.c"
 
-#define OP(name) _mm256_##name
 #if LANES == 16
-#undef OP
 #define OP(name) _mm512_##name
-#endif
-typedef long long words __attribute__((vector_size(4 * LANES), aligned(4), may_alias));
-
-/* DOT multiplies the terms within each 32-bit word of a and b, and adds them to that word of the sums. */
-#define LARGEST 127 /* of a weight's q */
-#if BITS == 16
-#define DOT(sums, a, b) (words) OP(dpbf16_ps)((vector)(sums), (__m512bh)(a), (__m512bh)(b))
-#elif defined __AVX512VNNI__
-#define DOT OP(dpbusd_epi32)
 #else
-#define DOT(sums, a, b) OP(add_epi32)(sums, OP(madd_epi16)(OP(maddubs_epi16)(a, b), OP(set1_epi16)(1)))
-#undef LARGEST
+#define OP(name) _mm256_##name
+#endif
+typedef long long words __attribute__((vector_size(4 * LANES), aligned(4)));
+
+/* DOT multiplies the terms within each 32-bit word of a and b, and adds them to that word of the sums.
+ * With the intrinsics for these two instructions, gcc copies the sums between registers at every term. */
+#if BITS == 16
+#define DOT(sums, a, b) __asm__("vdpbf16ps %2, %1, %0" : "+v"(sums) : "v"(a), "v"(b))
+#elif defined __AVX512VNNI__
+#define DOT(sums, a, b) __asm__("vpdpbusd %2, %1, %0" : "+v"(sums) : "v"(a), "v"(b))
+#define LARGEST 127 /* of a weight's q */
+#else
+#define DOT(sums, a, b) sums = OP(add_epi32)(sums, OP(madd_epi16)(OP(maddubs_epi16)(a, b), OP(set1_epi16)(1)))
 #define LARGEST 64 /* so that 2 · 255 · LARGEST does not saturate 16 bits */
 #endif
 #define HEIGHT (LANES == 16 ? TILE : 4) /* of a tile; AVX2 has too few registers for more */
 
+typedef union { float value; uint32_t bits; } Float;
+
 /* `to` [2 + words] gets the step, the lowest value and the terms of x · r. A weight's q has a sign, and its
  * sum takes the place of the lowest value. */
-INLINE void round_row(const float *x, const float *r, long depth, int is_weight, float *to) {
+INLINE void round_row(const float *x, const float *r, long depth, int is_weight, float *restrict to) {
     to[1 + PARTS(depth, 32 / BITS)] = 0;
 #if BITS == 16
-    VECTORISED() for (long k = 0; k < depth; k++) {
-        union { float value; uint32_t bits; } term = {x[k]};
-        ((uint16_t *)(to + 2))[k] = (term.bits + 0x7fff + (term.bits >> 16 & 1)) >> 16; /* a tie goes to even */
+    for (long k = 0; k < depth; k++) {
+        uint32_t bits = (Float){x[k]}.bits;
+        ((uint16_t *)(to + 2))[k] = (bits + 0x7fff + (bits >> 16 & 1)) >> 16; /* a tie goes to even */
     }
 #else
-    float low = 0, high = 0, nan = 0;
-    VECTORISED(reduction(min : low) reduction(max : high) reduction(+ : nan)) for (long k = 0; k < depth; k++)
-        low = MIN(x[k] * r[k], low), high = x[k] * r[k] > high ? x[k] * r[k] : high, nan += 0 * x[k];
+    uint32_t least = 1u << 31;
+    int32_t most = 0; /* integers are compared faster, and they let no NaN slip by */
+    for (long k = 0; k < depth; k++) {
+        Float term = {x[k] * r[k]};
+        least = MAX(least, term.bits), most = MAX(most, (int32_t)term.bits);
+    }
+    float low = (Float){.bits = least}.value, high = (Float){.bits = most}.value;
     if (is_weight) low = MIN(low, -high), high = -low;
     float step = (high - low) / (is_weight ? 2 * LARGEST : 255) + 1e-30f, steps = 1 / step;
     int sum = 0;
-    VECTORISED(reduction(+ : sum)) for (long k = 0; k < depth; k++) {
+    for (long k = 0; k < depth; k++) {
         int q = (int)((x[k] * r[k] - low) * steps + 0.5f) - is_weight * LARGEST;
         ((char *)(to + 2))[k] = q, sum += q;
     }
-    to[0] = step + nan, to[1] = is_weight ? step * sum : low;
+    to[0] = step, to[1] = is_weight ? step * sum : low;
 #endif
 }
 
@@ -64,7 +70,7 @@ void pack(int threads, const float *b, long down, long across, long depth, long 
     ask_for_huge_pages(r, depth * columns);
     memset(r, 0, 4 * depth);
     for (const float *row = b; BITS == 8 && row < b + columns * depth; row += depth)
-        VECTORISED() for (long k = 0; k < depth; k++) r[k] += row[k] * row[k];
+        for (long k = 0; k < depth; k++) r[k] += row[k] * row[k];
     for (long k = 0; k < depth; k++) r[k] = sqrtf(r[k]), inverse[k] = r[k] ? 1 / r[k] : 0;
     PARALLEL(depth * columns)
     for (long j = 0; j < PARTS(columns, PANEL) * PANEL; j++) {
@@ -81,7 +87,7 @@ INLINE void tile(const float *a, const float *panel, long height, const float *s
     for (long k = 2; k < height; k++)
         UNROLLED for (int i = 0; i < HEIGHT; i++) {
             words terms = (words)OP(set1_ps)(a[i * height + k]), *b = (words *)(panel + k * PANEL);
-            sums[i][0] = DOT(sums[i][0], terms, b[0]), sums[i][1] = DOT(sums[i][1], terms, b[1]);
+            UNROLLED for (int j = 0; j < 2; j++) DOT(sums[i][j], terms, b[j]);
         }
     UNROLLED for (int i = 0; i < HEIGHT; i++, a += height, c += c_down, start += start_down) {
         vector whole[2], *b = (vector *)panel;
