@@ -86,7 +86,13 @@ def test_latex_compiles_with_no_overfull_line(tmp_path, layout):
 
 
 def test_the_methods_say_what_was_done_and_no_more(record, tmp_path):
-    for fact in ("3 variants with 2 seeds each", "40 steps", "30 sentences", "between seeds", "left out (2)"):
+    for fact in (
+        "3 variants with 2 seeds each",
+        "40 steps",
+        "30 test sentences",
+        "between seeds",
+        "left out (2)",
+    ):
         assert fact in record["methods"]
     assert record["signatures"]["bleu"] in record["methods"]
     single = compare([make_sweep(tmp_path, {"a": 0.1, "b": 0.3}, seeds=[1], test=sentences(30))])["methods"]

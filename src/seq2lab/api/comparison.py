@@ -73,9 +73,10 @@ def compare(
     baseline: Folder | None = None,
     rename: Mapping[Folder, str] | None = None,
     pool_code: bool = False,
+    systems: Mapping[str, Folder | Iterable[Folder]] | None = None,
 ) -> Comparison:
     """Compare runs, sweeps or folders of those. The keywords are the options of `seq2lab compare`."""
-    if not (paths := [Path(each).expanduser() for each in _listed(runs)]):
+    if not (paths := _paths(runs)):
         raise UserError("There is nothing to compare. Give at least one run.")
     record = comparison.compare(
         paths,
@@ -84,8 +85,13 @@ def compare(
         baseline=None if baseline is None else fspath(baseline),
         names={fspath(name): new for name, new in (rename or {}).items()},
         pool_code=pool_code,
+        systems={name: _paths(files) for name, files in (systems or {}).items()},
     )
     return Comparison(record)
+
+
+def _paths(given: Folder | Iterable[Folder]) -> list[Path]:
+    return [Path(each).expanduser() for each in _listed(given)]
 
 
 def _listed(folders: Folder | Iterable[Folder]) -> list[str]:

@@ -1,7 +1,8 @@
 """Say which of several runs, or of a sweep's variants, is better, and how sure that is.
 
 Runs that differ only in their seed are pooled. Variants are ranked on the validation set, and each is tested
-against the baseline on the test set. A NAME is a variant as the table shows it, or one of its runs.
+against the baseline on the test set, or without one on validation. A NAME is a variant as the table shows
+it, or one of its runs.
 
 examples:
   seq2lab compare runs/my-sweep --html comparison.html
@@ -18,6 +19,7 @@ from seq2lab.analysis.comparison import compare
 from seq2lab.analysis.comparison.maps import attention_maps
 from seq2lab.cli.lines import json_line
 from seq2lab.core.atomic import write_atomically
+from seq2lab.core.progress import Progress
 from seq2lab.errors import UserError
 from seq2lab.report.comparison.latex import as_latex
 from seq2lab.report.comparison.text import as_csv, as_markdown, as_methods, as_terminal
@@ -36,6 +38,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--metric", metavar="NAME", help="such as chrf or accuracy; default: the runs' validation.select_by")
     add("--only", nargs="+", action="extend", default=[], metavar="NAME", help="compare only these variants")
     add("--baseline", metavar="NAME", help="default: the first variant")
+    system = "another toolkit's output for test.src, as a variant; repeat a NAME for several seeds"
+    add("--system", action="append", default=[], metavar="NAME=FILE", help=system)
     add("--rename", nargs=2, action="append", default=[], metavar=("NAME", "NEW"), help="show it as NEW")
     add("--pool-code", action="store_true", help="pool seeds even if their model code differs")
 
@@ -56,15 +60,15 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> None:
-    _check_arguments(args)
-    record = compare(
-        args.folders,
-        only=args.only,
-        baseline=args.baseline,
-        names=dict(args.rename),
-        pool_code=args.pool_code,
-        metric=args.metric,
-    )
+    systems: dict[str, list[Path]] = {}
+    for name, _, file in (each.partition("=") for each in args.system):
+        if not file:
+            raise UserError("Give --system a name and a file, as in --system marian=output.txt.")
+        systems.setdefault(name, []).append(Path(file).expanduser())
+    _check_arguments(args, [path for files in systems.values() for path in files])
+    choice = {"only": args.only, "baseline": args.baseline, "names": dict(args.rename), "systems": systems}
+    with Progress("Comparing"):
+        record = compare(args.folders, metric=args.metric, pool_code=args.pool_code, **choice)
     if args.log_model and not record["best"]:
         raise UserError("The validation sets differ, so no model is the best. Leave out --log-model.")
     if args.figures:  # first, because the other files may go into it
@@ -84,7 +88,7 @@ def run(args: argparse.Namespace) -> None:
         _draw(record, args)
 
 
-def _check_arguments(args: argparse.Namespace) -> None:
+def _check_arguments(args: argparse.Namespace, inputs: list[Path]) -> None:
     """Before any work, so that a mistake is refused quickly and no file is written."""
     if not args.wandb and (args.entity or args.project or args.log_model):
         raise UserError("--entity, --project and --log-model are for W&B. Add --wandb, or leave them out.")
@@ -106,7 +110,7 @@ def _check_arguments(args: argparse.Namespace) -> None:
         if path == STANDARD_OUTPUT:
             continue
         if not (args.figures and path.parent == args.figures and not args.figures.exists()):
-            check_output(path, option, runs=args.folders)
+            check_output(path, option, inputs, args.folders)
         if (other := taken.setdefault(path.resolve(), option)) != option:
             raise UserError(f"{other} and {option} both name {path}. Give each a name of its own.")
 

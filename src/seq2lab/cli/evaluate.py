@@ -20,6 +20,7 @@ from seq2lab.analysis.mix_ups import mix_ups, warn_of_mismatches
 from seq2lab.cli import options as shared
 from seq2lab.cli.lines import translate_lines
 from seq2lab.core.hub import is_hub_name
+from seq2lab.core.progress import Progress
 from seq2lab.data.kinds import MAX_DOCUMENT_CHARS, TRANSLATION
 from seq2lab.data.lines import MAX_LINE_CHARS, clean, read_parallel, too_long
 from seq2lab.data.notices import Notices
@@ -109,7 +110,8 @@ def run(args: argparse.Namespace) -> None:
             warn_of_mismatches(lines, [row[column] for row in rows], str(path), scorer.tokenizer)
     for warning in mix_ups(scorer, lines, translator):
         log.warning("Warning: %s", warning)
-    scores, synthetic = scorer.scores(lines) | counts, bool(spec and spec.synthetic)
+    with Progress("Scoring"):
+        scores, synthetic = scorer.scores(lines) | counts, bool(spec and spec.synthetic)
     if is_pretrained := bool(spec and spec.pretrained):
         scores["pretraining_is_unknown"] = True
     if args.input:

@@ -1,14 +1,11 @@
 """The record that every reader of corpora yields, and the one that is scored."""
 
 from collections.abc import Iterable, Sequence
-from typing import NamedTuple, TypeVar
+from typing import NamedTuple
 
-from tqdm import tqdm
-
+from seq2lab.core.progress import progress as progress
 from seq2lab.data.languages import language_name
 from seq2lab.data.lines import clean, printable
-
-T = TypeVar("T")
 
 SHOWN_PAIRS, _SHOWN_CHARS = 3, 100
 
@@ -64,8 +61,3 @@ def show_pairs(pairs: Iterable[Iterable[str]], languages: Sequence[str]) -> list
         for pair in pairs
         for name, text in zip(names, pair, strict=True)
     ]
-
-
-def progress(pairs: Iterable[T], doing: str, total: int | None = None, unit: str = "pairs") -> Iterable[T]:
-    """Counts the pairs on a terminal, once a pass over them has taken two seconds."""
-    return tqdm(pairs, doing, total, unit=f" {unit}", delay=2, leave=False, disable=None)

@@ -5,6 +5,7 @@ from typing import Annotated, Any
 
 from pydantic import AfterValidator, BaseModel
 
+from seq2lab.data.pairs import Part
 from seq2lab.metrics.base import signature_key
 from seq2lab.metrics.strings import Unit
 from seq2lab.runs.dotted import flatten
@@ -67,6 +68,7 @@ class Result(BaseModel, allow_inf_nan=False):
     pairs: dict[str, Any] = {}  # counts, which 0.3.0 did not store
     split_lines: int
     seen_test_lines: tuple[int, ...] | None = None  # that overlap with training, from 1; None up to 0.6.0
+    seen_valid_lines: tuple[int, ...] | None = None
     caveats: tuple[str, ...] = ()  # those counts in words
     error_unit: Unit | None = None
     validated_on: int | None = None  # the lines that chose the best model, if they were only part of the set
@@ -74,6 +76,14 @@ class Result(BaseModel, allow_inf_nan=False):
     def scores(self, split: str | None = None) -> dict[str, Any]:
         """Those of "valid" or "test". By default the test's, or the validation's if there is no test."""
         return self.valid if split == "valid" or self.test is None else self.test
+
+    def parts(self, split: str) -> list[Part]:
+        """The corpora whose lines a mixture's "valid" or "test" holds."""
+        return [
+            Part(name, rows, corpus.target_lang or "", split in corpus.pairs.get("grouped", ()))
+            for name, corpus in self.by_corpus.items()
+            if (rows := corpus.pairs.get(split))
+        ]
 
 
 def read_result(folder: RunFolder) -> Result:

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 from seq2lab.analysis.comparison.groups import Group, pool, refuse_incomparable
 from seq2lab.analysis.comparison.labels import label_groups
-from seq2lab.analysis.comparison.runs import find_jobs, read_run, why_unfinished
+from seq2lab.analysis.comparison.runs import find_jobs, read_run, read_system, why_unfinished
 from seq2lab.data.lines import printable
 from seq2lab.errors import UserError, suggest
 from seq2lab.runs.manifest import ListedJob
@@ -28,8 +28,12 @@ def choose(
     baseline: str | None = None,
     names: Mapping[str, str] = {},
     pool_code: bool = False,
+    systems: Mapping[str, Sequence[Path]] = {},
 ) -> Choice:
-    """`only`, `baseline` and the keys of `names` name groups: by variant, label or one of their runs."""
+    """`only`, `baseline` and the keys of `names` name groups: by variant, label or one of their runs.
+
+    Each of the `systems` is a further group, of a file of outputs for each seed.
+    """
     everything = find_jobs(paths)
     jobs = [job for job in everything if not job.is_stray]
     notes = []
@@ -47,6 +51,8 @@ def choose(
     label_groups(groups)
     for group in groups:
         group.runs.sort(key=lambda run: run.identity.seed)
+    others = {Group([], label=name): files for name, files in systems.items()}
+    groups += others
 
     def named(name: str, option: str) -> list[Group]:
         found = [group for group in groups if group.label == name]
@@ -68,7 +74,8 @@ def choose(
         jobs = [job for job in jobs if job.variant in (None, *chosen)]
         if not groups:
             raise _nothing_finished(jobs)
-    refuse_incomparable([run for group in groups for run in group.runs + group.copies])
+        groups += [group for group in others if group not in groups]
+    _read_judged_texts(groups, others)
 
     # The first job sets the baseline even if only another seed of its variant has finished.
     first = wanted[0] if wanted else jobs[0].variant
@@ -80,11 +87,28 @@ def choose(
     return Choice(groups, (baselines or groups)[0], _left_out(jobs, groups), sweep, notes)
 
 
+def _read_judged_texts(groups: Sequence[Group], systems: Mapping[Group, Sequence[Path]]) -> None:
+    """Unless every run has a test set, all are judged on validation."""
+    if len({run.split for group in groups for run in group.runs}) > 1:
+        for own in (each for group in groups for each in (group.runs, group.copies)):
+            own[:] = [read_run(run.job, on_validation=True) for run in own]
+    if not (runs := [run for group in groups for run in group.runs + group.copies]):
+        raise UserError("A --system is scored on a run's held-out set. Name a finished run too.")
+    refuse_incomparable(runs)
+    for group, paths in systems.items():
+        group.files = [(path, read_system(path, runs[0])) for path in paths]
+        if not paths or len(set(group.outputs)) < len(paths):
+            raise UserError(
+                f"--system {group.label!r} needs a file for each seed, and no two that are alike."
+            )
+
+
 def _rename(groups: Sequence[Group], names: Mapping[Group, str]) -> None:
     labels = [names.get(group, group.label) for group in groups]
     for group, label in zip(groups, labels, strict=True):
         if labels.count(label) > 1 or not label.strip():
-            raise UserError(f"--rename cannot call a variant {label!r}. Give each a name of its own.")
+            option = "--rename" if names else "--system"
+            raise UserError(f"{option} cannot call a variant {label!r}. Give each a name of its own.")
         group.label = label
 
 

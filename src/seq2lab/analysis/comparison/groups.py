@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TypeVar
 
-from seq2lab.analysis.comparison.runs import FinishedRun
+from seq2lab.analysis.comparison.runs import SET_NAMES, FinishedRun, Lines
 from seq2lab.data.lines import printable
 from seq2lab.errors import UserError
 from seq2lab.runs.folder import RunFolder, weights_in
@@ -19,15 +19,20 @@ _TRAINED_OTHERWISE = ("0.1.", "0.2.")  # these releases had other batches and an
 
 @dataclass(eq=False)
 class Group:
-    """One row of a comparison."""
+    """One row of a comparison: runs, or else another toolkit's `files` of outputs."""
 
     runs: list[FinishedRun]  # one for each seed
     copies: list[FinishedRun] = field(default_factory=list)  # exact repetitions of those
     label: str = ""
     exact_label: str = ""  # with all the digits of its numbers
+    files: list[tuple[Path, Lines]] = field(default_factory=list)  # one for each seed
 
     def __str__(self) -> str:
         return self.label
+
+    @property
+    def outputs(self) -> list[Lines]:
+        return [run.hypotheses for run in self.runs] or [lines for _, lines in self.files]
 
     @property
     def identity(self) -> Identity:
@@ -89,13 +94,16 @@ def _is_repetition(run: FinishedRun, other: FinishedRun) -> bool:
 
 def refuse_incomparable(runs: Sequence[FinishedRun]) -> None:
     # Only its hash tells which pictures a set has.
-    kinds = partition(runs, lambda run: (run.test_set, run.task.reads_text or run.result.test_hash))
+    kinds = partition(
+        runs, lambda run: (run.judged, run.task.reads_text or run.split == "valid" or run.result.test_hash)
+    )
     if len(kinds) > 1:
         first, second = (kind[0] for kind in kinds[:2])
-        sets = f"{len(kinds)} different test sets" if len(kinds) > 2 else "different test sets"
+        sets = f"{len(kinds)} " * (len(kinds) > 2) + f"different {SET_NAMES[first.split]} sets"
+        sets += " (and not all have a test set)" * (first.split == "valid")
         raise UserError(
             f"The runs have {sets}, so their scores cannot be compared: {_how_they_differ(first, second)}. "
-            "Name only runs that share one, or train them with the same data.test."
+            f"Name only runs that share one, or train them with the same data.{first.split}."
         )
     tokenizers = partition((run for run in runs if "bleu" in run.metrics), lambda run: run.bleu_tokenizer)
     if len(tokenizers) > 1:  # any other difference in the scoring is removed by scoring again
@@ -120,17 +128,18 @@ def classes(items: Sequence[T], are_alike: Callable[[T, T], bool]) -> list[list[
 
 def _how_they_differ(first: FinishedRun, second: FinishedRun) -> str:
     def describe(run: FinishedRun) -> str:
-        size = len(run.test_sources if run.task.reads_text else set(run.test_sources))
+        size = len(run.sources if run.task.reads_text else set(run.sources))
         languages = f" of {printable(' to '.join(run.languages))}" if all(run.languages) else ""
-        return f"{size:,} {run.task.source_noun}s{languages}"
+        corpora = printable(", ".join(f"{part.rows:,} of {part.name}" for part in run.parts(run.split)))
+        return f"{size:,} {run.task.source_noun}s{languages}" + f" ({corpora})" * bool(run.judged.sizes[1:])
 
     ours, theirs = first.job.folder, second.job.folder
     if first.task_name != second.task_name:
         return printable(f"{ours} has task={first.task_name}, and {theirs} has task={second.task_name}")
     if describe(first) != describe(second):
         return f"{ours} has {describe(first)}, and {theirs} has {describe(second)}"
-    if first.test_set == second.test_set:
+    if first.judged == second.judged:
         return f"{ours} and {theirs} have the same captions, but other pictures"
-    pairs = zip(zip(*first.test_set, strict=True), zip(*second.test_set, strict=True), strict=True)
+    pairs = zip(first.judged.rows, second.judged.rows, strict=True)
     line = next(number for number, (one, other) in enumerate(pairs, 1) if one != other)
-    return f"{ours} and {theirs} differ at line {line:,} of test.src or test.ref"
+    return f"{ours} and {theirs} differ at line {line:,} of {first.split}.src or {first.split}.ref"

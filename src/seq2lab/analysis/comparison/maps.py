@@ -32,8 +32,11 @@ def attention_maps(record: Mapping[str, Any]) -> list[list[Map]]:
     if not task.reads_text and not all(Path(each["source"]).is_file() for each in examples):
         log.warning("The page has no attention maps, as the pictures are no longer where test.src says.")
         return []
-    columns = []
+    columns: list[list[Map]] = []
     for index, group in enumerate(groups):
+        if group["is_system"]:
+            columns.append(["Only its outputs are known."] * len(examples))
+            continue
         pairs = [(example["source"], example["outputs"][index]["text"]) for example in examples]
         try:
             columns.append(_maps_of(Path(group["best_run"]), pairs, are_matrices))

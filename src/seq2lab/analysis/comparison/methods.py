@@ -5,8 +5,8 @@ from collections.abc import Iterable, Sequence
 
 from seq2lab.analysis.comparison.intervals import CONFIDENCE, RESAMPLES, TRIALS
 from seq2lab.analysis.comparison.runs import FinishedRun
-from seq2lab.analysis.comparison.verdict import Record
 from seq2lab.core.hub import HUB
+from seq2lab.report.comparison.tables import Record, examples_of
 
 LIBRARIES = {
     "seq2lab": "seq2lab",
@@ -17,8 +17,8 @@ LIBRARIES = {
 
 
 def methods(record: Record, runs: Sequence[FinishedRun]) -> str:
-    metric, variants = record["metrics"][0], len(record["groups"])
-    most = max(sizes := [group["n"] for group in record["groups"]])
+    sizes = [group["n"] for group in record["groups"] if not group["is_system"]]
+    metric, variants, most = record["metrics"][0], len(sizes), max(sizes)
     seeds = "one seed" if most == 1 else f"{_span(sizes)} seeds"
     corpus = _values(runs, "data.name")
     named = "" if "files" in corpus else f", corpus {_or(corpus)}"
@@ -31,6 +31,7 @@ def methods(record: Record, runs: Sequence[FinishedRun]) -> str:
     tuned = [run for run in runs if run.is_fine_tuned]
     hub = [name for name in _values(tuned, "init_from") if re.fullmatch(r"hf:[\w.-]+(/[\w.-]+)?@\w+", name)]
     parents = f" ({_or(name.removeprefix(HUB) for name in hub)})" * bool(hub)
+    averaged = f"the {len(record['corpora'])} corpora's average " * bool(record["corpora"])
     versions = [
         f"{label} {_or(found)}"
         for name, label in LIBRARIES.items()
@@ -44,10 +45,10 @@ def methods(record: Record, runs: Sequence[FinishedRun]) -> str:
         f"Each run took {steps} step{'s' * (steps != '1')}"
         + (f" on {_span(filter(None, pairs))} training pairs" if all(pairs) else "")
         + f", and we kept its checkpoint with the best validation {chosen_by}{sample}.",
-        f"It was tested on {record['sentences']:,} {record['source_noun']}s, with a beam of "
+        f"It was scored on {record['sentences']:,} {examples_of(record)}, with a beam of "
         f"{_or(_values(runs, 'search.beam_size'))} and a length penalty of "
         f"{_or(_values(runs, 'search.length_penalty'))}.",
-        f"We report {metric['label']} ({record['signatures'][metric['name']]})"
+        f"We report {averaged}{metric['label']} ({record['signatures'][metric['name']]})"
         + (" as the mean and standard deviation over the seeds." if most > 1 else "."),
         record["test_in_words"],
         *record["caveats"],
@@ -62,9 +63,11 @@ def test_in_words(record: Record) -> str:
     found = [gap for group in record["groups"] if (gap := group["difference"]) and gap["interval"]]
     if not found:
         return ""
-    bootstrap = f"a paired bootstrap over the test {record['source_noun']}s ({RESAMPLES:,} resamples)"
+    bootstrap = f"a paired bootstrap over the {examples_of(record)} ({RESAMPLES:,} resamples)"
     alone = f"the p-value is that of approximate randomisation ({TRIALS:,} trials)"
-    subject = f"Differences in test {record['metrics'][0]['label']} from “{record['baseline']}”"
+    subject = (
+        f"Differences in {record['set_name']} {record['metrics'][0]['label']} from “{record['baseline']}”"
+    )
     sentences = [f"{subject} have {CONFIDENCE:.0%} t intervals"]
     if all(gap["seed_variance"] is None for gap in found):
         sentences.append(f"with the variance of {bootstrap}; they do not cover seeds, and {alone}.")

@@ -5,7 +5,7 @@ from itertools import combinations
 from statistics import mean
 
 from seq2lab.analysis.comparison.groups import Group, classes, code_is_known_to_differ, partition
-from seq2lab.analysis.comparison.runs import FinishedRun, read_curve
+from seq2lab.analysis.comparison.runs import SET_NAMES, FinishedRun, read_curve
 from seq2lab.analysis.comparison.verdict import listed
 from seq2lab.metrics.base import Metric
 from seq2lab.runs.identity import PARENT, STEP
@@ -15,12 +15,13 @@ def notes(groups: Sequence[Group], metric: Metric) -> Iterator[str]:
     runs = [run for group in groups for run in group.runs]
     if len(tasks := partition(groups, lambda group: group.runs[0].task_name)) > 1:
         named = "; ".join(f"{alike[0].runs[0].task_name} for {listed(alike)}" for alike in tasks)
-        yield f"The runs share a test set but not a task ({named}), so many of their defaults differ too."
+        shared = SET_NAMES[runs[0].split]
+        yield f"The runs share a {shared} set but not a task ({named}), so many of their defaults differ too."
     yield from _on_settings(groups)
     yield from _on_code(groups)
     yield from _on_runs_kept_apart(groups)
     yield from _on_corpora(groups, runs)
-    yield from _on_other_test_sets(groups, metric)
+    yield from _on_other_test_sets(groups, metric) if runs[0].split == "test" else ()
     if sampled := [group for group in groups if any(run.result.validated_on for run in group.runs)]:
         who = "the runs" if len(sampled) == len(groups) else listed(sampled)
         yield (
@@ -102,14 +103,15 @@ def _text(run: FinishedRun) -> str:
 
 
 def _on_corpora(groups: Sequence[Group], runs: Sequence[FinishedRun]) -> Iterator[str]:
-    if len({run.valid_set for run in runs}) == 1 and len(set(map(_text, runs))) > 1:
-        yield "The variants were trained on different text, and are validated and tested on the same."
+    if len({run.sets["valid"] for run in runs}) == 1 and len(set(map(_text, runs))) > 1:
+        judged = "validated and tested" if runs[0].split == "test" else "validated"
+        yield f"The variants were trained on different text, and are {judged} on the same."
     for key, value in (("data.overlap_by", "source"), ("data.drop_overlap", "false")):
         lenient = [group for group in groups if group.identity.settings.get(key) == value]
         corpora = {_text(group.runs[0]) for group in lenient}
         if lenient and any(_text(run) not in corpora for run in runs):
             yield (
-                f"With {key}={value}, {listed(lenient)} may have trained on test "
+                f"With {key}={value}, {listed(lenient)} may have trained on {SET_NAMES[runs[0].split]} "
                 f"{runs[0].task.source_noun}s that the other variants did not see, which raises a score."
             )
 

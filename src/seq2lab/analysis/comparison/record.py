@@ -1,6 +1,6 @@
 """The record that `seq2lab compare --json` prints. Adding a key keeps the format; changing one does not.
 
-A `score` is that of the first of `metrics`.
+A `score` is that of the first of `metrics`, on the set that the runs are `judged_on`. None is unknown.
 """
 
 import statistics
@@ -17,14 +17,16 @@ from seq2lab.analysis.comparison.intervals import CONFIDENCE
 from seq2lab.analysis.comparison.labels import differing_settings, says_all
 from seq2lab.analysis.comparison.methods import methods, test_in_words
 from seq2lab.analysis.comparison.notes import notes
-from seq2lab.analysis.comparison.runs import read_curve
+from seq2lab.analysis.comparison.runs import SET_NAMES, read_curve
 from seq2lab.analysis.comparison.scores import Scores
 from seq2lab.analysis.comparison.verdict import qualifications, verdict
 from seq2lab.analysis.lengths import Bucket, by_length
 from seq2lab.data.languages import length
 from seq2lab.metrics.caveats import is_training_data
-from seq2lab.metrics.extracts import lead_label
+from seq2lab.metrics.extracts import first_sentences, lead_label
+from seq2lab.metrics.scorer import Scorer
 from seq2lab.metrics.significance import scores_of
+from seq2lab.report.comparison.tables import TRAINING_DATA
 from seq2lab.report.sources import described
 
 FORMAT = 2
@@ -34,21 +36,27 @@ EXAMPLES = 12
 def compare(paths: Sequence[Path], *, metric: str | None = None, **options: Any) -> dict[str, Any]:
     """The comparison of the runs in `paths`, from nothing but their files. `choose` takes the `options`."""
     choice = choose(paths, **options)
-    groups, first = choice.groups, choice.baseline.runs[0]
-    scores = Scores(groups, first, metric)
-    side, unit, buckets = by_length(scores.test, scores.metric, first.task.kind)
+    groups, trained = choice.groups, [group for group in choice.groups if group.runs]
+    reference = choice.baseline if choice.baseline.runs else trained[0]
+    scores = Scores(groups, first := reference.runs[0], metric)
+    side, unit, buckets = by_length(scores.scorer, scores.metric, first.task.kind)
     record: dict[str, Any] = {
         "format": FORMAT,
         "sweep": choice.sweep,  # if all the runs come from one
         **described(first.task, *first.languages),
         "synthetic": first.result.synthetic,
-        "sentences": len(scores.test.examples),  # or documents, strings or pictures
+        "judged_on": first.split,  # "test", or "valid" if a run has no test set
+        "set_name": SET_NAMES[first.split],
+        "sentences": len(scores.scorer.examples),  # or documents, strings or pictures
+        "corpora": {
+            name: len(each.examples) for name, each in scores.corpora.items()
+        },  # that scores are means of
         "metrics": [each.describe() for each in scores.shown.values()],
         "signatures": {name: each.signature for name, each in scores.shown.items()},
         "confidence": CONFIDENCE,
         "baseline": choice.baseline.label,
         "best": next((group.label for group, rank in scores.ranks.items() if rank == 1), None),
-        "first_sentences": _first_sentences(choice.baseline, scores),
+        "first_sentences": _first_sentences(reference, scores),
         "length_side": side,
         "length_unit": unit,
         "buckets": [{"label": bucket.label, **bucket.describe()} for bucket in buckets],
@@ -57,10 +65,10 @@ def compare(paths: Sequence[Path], *, metric: str | None = None, **options: Any)
         # How many of those have each status. A duplicate has a result, and a pruned trial needs none.
         "unfinished": dict(Counter(job["status"] for job in choice.left_out if job["is_unfinished"])),
         "examples": list(_examples(groups, scores)),
-        "notes": [*choice.notes, *scores.notes(), *notes(groups, scores.metric)],
+        "notes": [*choice.notes, *scores.notes(), *notes(trained, scores.metric)],
     }
-    on_training_data = all(is_training_data(record | group["counts"]) for group in record["groups"])
-    record["test_name"] = "Training-data" if on_training_data else "Test"
+    on_training_data = all(is_training_data(record | scores.counts(group)) for group in trained)
+    record["test_name"] = TRAINING_DATA if on_training_data else record["set_name"].capitalize()
     record["caveats"] = list(qualifications(record))  # which the verdict repeats
     record["verdict"] = list(verdict(record))
     record["test_in_words"] = test_in_words(record)
@@ -71,35 +79,52 @@ def compare(paths: Sequence[Path], *, metric: str | None = None, **options: Any)
 def _summaries(
     groups: Sequence[Group], baseline: Group, scores: Scores, buckets: Sequence[Bucket]
 ) -> Iterator[dict[str, Any]]:
-    for group, settings in zip(groups, differing_settings(groups), strict=True):
-        sample, results = scores.samples[group], [run.result for run in group.runs]
-        valid, test = ([scores.figures(run, split) for run in group.runs] for split in ("valid", "test"))
-        new = [run.get("new_ngrams", {}) for run in test]
-        both, theirs = group.runs + baseline.runs, scores.samples[baseline]
-        gap = None if group is baseline else scores.difference(sample, theirs, both, len(groups) - 1)
+    def gap(group: Group, scorer: Scorer) -> dict[str, Any] | None:
+        return (
+            None
+            if group is baseline
+            else scores.difference(group, baseline, scorer, len(groups) - 1)._asdict()
+        )
+
+    trained = [group for group in groups if group.runs]
+    differing = dict(zip(trained, differing_settings(trained), strict=True))
+    for group in groups:
+        sample, results = scores.sample(group, scores.scorer), [run.result for run in group.runs]
+        settings, figures = (
+            differing.get(group, {}),
+            {split: scores.figures(group, split) for split in SET_NAMES},
+        )
+        new = [run.get("new_ngrams", {}) for run in figures[scores.split]]
         bucket_sums = (sample.rows[:, bucket.indices].sum(1) for bucket in buckets)
         yield {
             "label": group.label,
+            "is_system": not group.runs,  # given by --system, so that only its outputs are known
             "rank": scores.ranks.get(group),  # by mean validation score; None if the validation sets differ
             "settings": settings,  # those that differ between the groups
             "described": says_all(group.label, settings),
-            "code": group.code,
-            "n": len(group.runs),
-            "valid": {name: _spread(run[name] for run in valid) for name in scores.shown},
-            "test": {name: _spread(run[name] for run in test) for name in scores.shown},
+            "code": group.code or None,
+            "n": len(group.outputs),
+            **{  # "valid" and "test"
+                split: {name: _spread(run[name] for run in runs) for name in scores.shown} if runs else None
+                for split, runs in figures.items()
+            },
+            "by_corpus": {
+                name: {"score": _spread(scores.sample(group, each).scores), "difference": gap(group, each)}
+                for name, each in scores.corpora.items()
+            },
             "counts": scores.counts(group),
-            "overlap_is_known": all(run.overlap_is_known for run in group.runs),
-            "pretrained": group.runs[0].pretrained,  # the model's family
+            "overlap_is_known": bool(results) and all(run.overlap_is_known for run in group.runs),
+            "pretrained": group.runs[0].pretrained if results else None,  # the model's family
             "kept_first_weights": any(result.best_step == 0 for result in results),
             "valid_is_training_data": any(is_training_data(result.valid) for result in results),
-            # By order: the share, times 100, of the test outputs' n-grams that are not in their source.
+            # By order: the share, times 100, of the outputs' n-grams that are not in their source.
             "new_ngrams": {n: _spread(run[n] for run in new) for n in new[0] if all(n in run for run in new)},
             "parameters": _spread(result.parameters for result in results),
             "train_seconds": _spread(result.train_seconds for result in results),
             "tokens_per_second": _spread(result.tokens_per_second for result in results),
             "by_length": [_spread(scores_of(scores.metric, sums)) for sums in bucket_sums],
-            "difference": gap and gap._asdict(),  # see intervals.py
-            "best_run": str(scores.best[group].job.folder),  # on validation
+            "difference": gap(group, scores.scorer),  # see intervals.py
+            "best_run": str(group.runs[scores.best[group]].job.folder) if results else None,  # on validation
             "runs": [
                 {
                     "folder": str(run.job.folder),
@@ -110,7 +135,8 @@ def _summaries(
                     "curve": read_curve(run, scores.name),
                 }
                 for run in group.runs
-            ],
+            ]
+            or [{"folder": str(path), "seed": None, "steps": None, "curve": []} for path, _ in group.files],
         }
 
 
@@ -119,49 +145,54 @@ def _first_sentences(baseline: Group, scores: Scores) -> dict[str, Any] | None:
 
     The variant that is best on validation is tested against them; without ranks, the baseline.
     """
-    if not (test := scores.figures(baseline.runs[0], "test").get("first_sentences")):
+    valid, found = (
+        scores.figures(baseline, key)[0].get("first_sentences", {}) for key in ("valid", scores.split)
+    )
+    if not found:
         return None
-    valid = scores.figures(baseline.runs[0], "valid").get("first_sentences", {})
-    is_alike = scores.ranks and valid.get("count") == test["count"]
     best, gap = min(scores.ranks, key=scores.ranks.__getitem__, default=baseline), None
-    if scores.name in test:
-        leads = scores.of_first_sentences(test["count"], len(best.runs))
-        gap = scores.difference(scores.samples[best], leads, best.runs)
+    if scores.name in found:  # copying gives the same under every seed
+        leads = tuple(
+            first_sentences(each, found["count"], scores.scorer.language) for each in scores.first.sources
+        )
+        gap = scores.difference(best, Group([], files=[(Path(), leads)] * len(best.outputs)), scores.scorer)
     return {
-        "label": lead_label(test["count"]),
-        "valid": valid if is_alike else {},
-        "test": test,
+        "label": lead_label(found["count"]),
+        "valid": valid if scores.ranks and valid.get("count") == found["count"] else {},
+        "test": found if scores.split == "test" else None,
         "variant": best.label,
         "difference": gap and gap._asdict(),  # that variant's score less theirs
     }
 
 
-def _spread(numbers: Iterable[float]) -> dict[str, Any]:
+def _spread(numbers: Iterable[float]) -> dict[str, Any] | None:
     """A figure over a group's runs, in their order, with the sample's standard deviation."""
-    values = np.array(list(numbers)).tolist()
+    if not (values := np.array(list(numbers)).tolist()):
+        return None
     deviation = statistics.stdev(values) if len(values) > 1 else None
     return {"mean": statistics.mean(values), "deviation": deviation, "values": values}
 
 
 def _examples(groups: Sequence[Group], scores: Scores) -> Iterator[dict[str, Any]]:
-    """The test examples on which the groups differ most. A group's output is that of its best run."""
-    each_run = {group: scores.samples[group].example_scores() for group in groups}
+    """The examples on which the groups differ most. A group's output is that of its best run."""
+    each_run = {group: scores.sample(group, scores.scorer).example_scores() for group in groups}
     means = np.array([each_run[group].mean(0) for group in groups])  # [groups,N]
-    shown = np.array([each_run[group][group.runs.index(scores.best[group])] for group in groups])
+    shown = np.array([each_run[group][scores.best[group]] for group in groups])
     # The gap must be there both over the seeds and in the outputs that the reader sees. One word changes the
     # score of a short output a lot, so short ones count for less.
-    lengths = [length(references[0]) for references in scores.test.references]
+    lengths = [length(references[0]) for references in scores.scorer.references]
     gaps = np.minimum(np.ptp(means, axis=0), np.ptp(shown, axis=0)) * np.sqrt(lengths)
-    examples = list(scores.test.examples.items())
+    examples = list(scores.scorer.examples.items())
     for index in np.argsort(-gaps, kind="stable")[: min(EXAMPLES, np.count_nonzero(gaps > 1e-6))]:
         row, (_, references) = examples[index]
         outputs = [
-            {"text": scores.best[group].hypotheses[row], "score": float(own), "mean_score": float(mean)}
+            {"text": group.outputs[scores.best[group]][row], "score": float(own), "mean_score": float(mean)}
             for group, own, mean in zip(groups, shown[:, index], means[:, index], strict=True)
         ]
         yield {
             "line": row + 1,
-            "source": groups[0].runs[0].test_sources[row],
+            "corpus": next((name for name, each in scores.corpora.items() if row in each.examples), None),
+            "source": scores.first.sources[row],
             "references": list(references),
             "outputs": outputs,  # in the order of the groups
         }

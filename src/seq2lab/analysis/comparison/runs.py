@@ -7,26 +7,28 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
+from typing import Any, NamedTuple
 
 from natsort import natsorted
 
 from seq2lab.analysis.evaluation import seen_rows
 from seq2lab.data.kinds import TASKS, TRANSLATION, Task
-from seq2lab.data.lines import clean, read_lines
+from seq2lab.data.lines import clean, read_lines, read_segments
 from seq2lab.data.overlap import LEAKS
-from seq2lab.data.pairs import Pair
+from seq2lab.data.pairs import Pair, Part
 from seq2lab.errors import UserError
-from seq2lab.metrics.base import signature_key
+from seq2lab.metrics.base import signature_key, stored_name
 from seq2lab.runs.folder import SWEEP_MANIFEST, RunFolder
 from seq2lab.runs.identity import STEP, Identity, read_identity
 from seq2lab.runs.manifest import ListedJob, jobs_of, sweep_job
 from seq2lab.runs.result import Result, read_result
 from seq2lab.runs.stored import RESTORE
 
-Texts = tuple[tuple[str, ...], ...]
+Lines = tuple[str, ...]
 
 DEEPEST = 4  # folders below a given one: enough for dates and sweeps, too few to search a whole home folder
 LONGEST_CAUSE = 300
+SET_NAMES = {"valid": "validation", "test": "test"}
 
 
 def why_unfinished(job: ListedJob) -> tuple[str, str]:
@@ -77,6 +79,18 @@ def _jobs_below(folder: Path, depth: int) -> Iterator[ListedJob]:
             yield from _jobs_in(inner, depth - 1)
 
 
+class HeldOut(NamedTuple):
+    """What two runs must share for their scores to compare."""
+
+    sources: Lines  # pictures have numbers in place of their paths, which differ from one machine to the next
+    references: Lines
+    sizes: tuple[int, ...]  # of the corpora whose lines stand end to end
+
+    @property
+    def rows(self) -> list[tuple[str, str]]:
+        return list(zip(self.sources, self.references, strict=True))
+
+
 @dataclass(frozen=True, eq=False)
 class FinishedRun:
     """A finished run, with its held-out text."""
@@ -85,10 +99,19 @@ class FinishedRun:
     result: Result
     identity: Identity
     task: Task
-    valid_set: Texts  # the sources and the references; see `_comparable`
-    test_set: Texts
-    test_sources: tuple[str, ...]  # as in test.src
-    hypotheses: tuple[str, ...]
+    split: str  # which judges it: "test", or else "valid"
+    sets: dict[str, HeldOut]  # that one, and "valid"
+    sources: Lines  # as in test.src, or valid.src
+    hypotheses: Lines
+
+    @property
+    def judged(self) -> HeldOut:
+        return self.sets[self.split]
+
+    @property
+    def stored(self) -> dict[str, Any]:
+        """Its scores on that set."""
+        return self.result.scores(self.split)
 
     @property
     def task_name(self) -> str:
@@ -105,40 +128,47 @@ class FinishedRun:
 
     @property
     def languages(self) -> tuple[str, str]:
-        settings = self.identity.settings
+        """Blank if the corpora that judge it have several pairs of languages."""
+        settings, corpora = self.identity.settings, self.result.by_corpus.values()
+        if pairs := {(c.source_lang or "", c.target_lang or "") for c in corpora if c.pairs.get(self.split)}:
+            return pairs.pop() if len(pairs) == 1 else ("", "")
         codes = (settings[f"data.{side}_lang"] for side in ("source", "target"))
         source, target = ("" if code == "null" else code for code in codes)
         return source, source if settings.get("data.autoencode") == "true" else target
 
     @property
     def metrics(self) -> list[str]:
-        return [name for name in self.result.test if signature_key(name) in self.result.test]
+        return [name for name in self.stored if signature_key(name) in self.stored]
 
     @property
     def select_by(self) -> str:
-        return self.identity.settings.get("validation.select_by", self.metrics[0])
+        return stored_name(self.identity.settings.get("validation.select_by", self.metrics[0]))
 
-    def groups_references(self, split: str) -> bool:
-        if "grouped" in self.result.pairs:
-            return split in self.result.pairs["grouped"]
-        return self.identity.settings.get("data.group_references") == "true"
+    def parts(self, split: str) -> list[Part]:
+        always = [split] * (self.identity.settings.get("data.group_references") == "true")  # in 0.3.0
+        grouped = split in self.result.pairs.get("grouped", always)
+        return self.result.parts(split) or [Part("", self.sets[split].sizes[0], self.languages[1], grouped)]
+
+    def grouping(self, split: str) -> tuple[bool, ...]:
+        return tuple(part.grouped for part in self.parts(split))
 
     @cached_property
     def seen_rows(self) -> frozenset[int]:
-        """The rows of the test set that the model is known to have trained on."""
-        if self.result.seen_test_lines is not None:
-            return frozenset(line - 1 for line in self.result.seen_test_lines)
+        """The rows of the judged set that the model is known to have trained on."""
+        if (lines := getattr(self.result, f"seen_{self.split}_lines")) is not None:
+            return frozenset(line - 1 for line in lines)
         overlap = self.result.pairs.get("overlap")  # up to 0.6.0, of training pairs with any held-out set
-        return seen_rows([self.job.folder], [*map(Pair, *self.test_set)]) if overlap else frozenset()
+        return seen_rows([self.job.folder], [*map(Pair, *self.judged[:2])]) if overlap else frozenset()
 
     @property
     def seen_earlier(self) -> int:
-        """How many test rows the model of init_from has trained on. 0.6.0 did not store which."""
-        return self.result.pairs.get("seen_earlier", {}).get("test", 0)
+        """How many of its rows the model of init_from has trained on. 0.6.0 did not store which."""
+        return self.result.pairs.get("seen_earlier", {}).get(self.split, 0)
 
     @property
     def overlap_is_known(self) -> bool:
-        pairs, is_listed = self.result.pairs, self.result.seen_test_lines is not None or self.seen_rows
+        pairs = self.result.pairs
+        is_listed = getattr(self.result, f"seen_{self.split}_lines") is not None or self.seen_rows
         if LEAKS[0] in pairs.get("overlap", {}) and not is_listed:
             return False
         return pairs.get("seen_earlier_is_complete", not self.is_fine_tuned)
@@ -146,8 +176,8 @@ class FinishedRun:
     @property
     def bleu_tokenizer(self) -> str | None:
         named = self.identity.settings.get("validation.bleu_tokenizer", "null")
-        stored = re.search(r"tok:(\w+(?:-mecab)?)", self.result.test.get("signature", ""))
-        return stored[1] if stored else None if named == "null" else named
+        stored = set(re.findall(r"tok:(\w+(?:-mecab)?)", self.stored.get("signature", "")))
+        return stored.pop() if len(stored) == 1 else None if named == "null" else named
 
     def differences(self, other: "FinishedRun") -> list[str]:
         """The keys that keep two runs apart. A sweep's variants may differ in how a step is split."""
@@ -160,15 +190,26 @@ class FinishedRun:
         return not self.differences(other) and self.identity.changes == other.identity.changes
 
 
-def read_run(job: ListedJob) -> FinishedRun:
+def read_run(job: ListedJob, on_validation: bool = False) -> FinishedRun:
     folder = RunFolder(job.folder)
     _present(folder.config)
-    *test_set, hypotheses = read_texts(folder, "test", "src", "ref", "hyp")
-    valid_set = read_texts(folder, "valid", "src", "ref")
     result, identity = read_result(folder), read_identity(folder)
     task = TASKS.get(identity.settings.get("task.source", ""), TRANSLATION)
-    valid, test = (_comparable(texts, task) for texts in (valid_set, test_set))
-    return FinishedRun(job, result, identity, task, valid, test, test_set[0], hypotheses)
+    split = "valid" if on_validation or result.test is None else "test"
+    sources, _, hypotheses = read_texts(folder, split, "src", "ref", "hyp")
+    sets = {each: _read_set(folder, each, result, task) for each in ("valid", split)}
+    return FinishedRun(job, result, identity, task, split, sets, sources, hypotheses)
+
+
+def read_system(path: Path, run: FinishedRun) -> Lines:
+    """Another toolkit's outputs for the sources that judge `run`. Blank lines may follow them."""
+    lines, size = tuple(read_segments(path, role="hyp", tags=False)), len(run.sources)
+    if len(lines) < size or any(map(clean, lines[size:])):
+        raise UserError(
+            f"{path} has {len(lines):,} lines. --system needs an output for each of the {size:,} lines of "
+            f"{RunFolder(run.job.folder).text(run.split, 'src')}."
+        )
+    return lines[:size]
 
 
 def read_curve(run: FinishedRun, metric: str) -> list[dict[str, float | None]]:
@@ -187,13 +228,15 @@ def read_curve(run: FinishedRun, metric: str) -> list[dict[str, float | None]]:
     return points
 
 
-def _comparable(texts: list[tuple[str, ...]], task: Task) -> Texts:
-    """Pictures get numbers in place of their paths, which differ from one machine to the next."""
-    sources, references = texts
+def _read_set(folder: RunFolder, split: str, result: Result, task: Task) -> HeldOut:
+    sources, references = read_texts(folder, split, "src", "ref")
     if not task.reads_text:
         numbers = {path: str(number) for number, path in enumerate(dict.fromkeys(sources))}
         sources = tuple(numbers[path] for path in sources)
-    return sources, references
+    sizes = tuple(part.rows for part in result.parts(split)) or (len(sources),)
+    if sum(sizes) != len(sources):
+        raise UserError(f"{folder.text(split, 'src')} lacks the lines that result.json counts. {RESTORE}")
+    return HeldOut(sources, references, sizes)
 
 
 def _present(path: Path) -> Path:
@@ -202,7 +245,7 @@ def _present(path: Path) -> Path:
     return path
 
 
-def read_texts(folder: RunFolder, split: str, *kinds: str) -> list[tuple[str, ...]]:
+def read_texts(folder: RunFolder, split: str, *kinds: str) -> list[Lines]:
     paths, sides = [folder.text(split, kind) for kind in kinds], []
     for path in map(_present, paths):
         try:

@@ -59,7 +59,7 @@ function mapFigure({ image: address }, label) {
 }
 
 /** Places in `record.groups`, from the best down. */
-const order = [...record.groups.keys()].sort((a, b) => record.groups[a].rank - record.groups[b].rank);
+const order = [...record.groups.keys()].sort((a, b) => (record.groups[a].rank ?? 1e9) - (record.groups[b].rank ?? 1e9));
 
 function mapsOf(maps, isOpen) {
   const label = (place) => record.groups[place].label;
@@ -83,7 +83,7 @@ function exampleCard(example) {
   };
   return make(
     "article",
-    make("p.faint", `Line ${example.line}`),
+    make("p.faint", `Line ${example.line}`, example.corpus && [", ", quoted(example.corpus)]),
     make("dl", sourceLine(example), references, order.map(output)),
     record.maps[number] && mapsOf(record.maps[number], number === 0),
   );

@@ -36,7 +36,7 @@ Part = tuple[list[str], int]  # a tabular, and about how many lines it takes on 
 
 
 def as_latex(record: Record, label: str | None = None) -> str:
-    """The tables have the labels tab:LABEL, tab:LABEL-new-ngrams and tab:LABEL-lengths."""
+    """The tables have the labels tab:LABEL, tab:LABEL-corpora, tab:LABEL-new-ngrams and tab:LABEL-lengths."""
     name = label or (record["sweep"]["name"] if record["sweep"] else "comparison")
     name = "tab:" + (re.sub(r"[^A-Za-z0-9]+", "-", name).strip("-") or "comparison")
     comments = [r"Needs \usepackage{booktabs}.", *record["verdict"], *record["notes"]]
@@ -52,6 +52,7 @@ def as_latex(record: Record, label: str | None = None) -> str:
     if missing := sum(record["unfinished"].values()):
         notes.append(f"Jobs that have not finished are not counted ({missing}).")
     lines += _floats(summary, name, [*filter(None, notes)])
+    lines += _floats(tables.corpora_table(record), f"{name}-corpora")
     lines += _floats(tables.new_ngrams_table(record), f"{name}-new-ngrams")
     lines += _floats(tables.lengths_table(record, deviations=True), f"{name}-lengths")
     return "\n".join(lines) + "\n"

@@ -32,6 +32,7 @@ def comparison_page(record: Record, maps: Sequence[Sequence[Any]] = ()) -> str:
     made = {
         "scores": tables.scores_table(record),
         "differences": tables.differences_table(record),
+        "corpora": tables.corpora_table(record),
         "new-ngrams": tables.new_ngrams_table(record),
         "lengths": tables.lengths_table(record, deviations=True),
         "settings": tables.settings_table(record),

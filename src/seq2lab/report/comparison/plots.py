@@ -95,7 +95,7 @@ def seeds(record: Record, captions: bool = True) -> Figure:
     series = _series(record)
     figure, axes = _rows([group["label"] for group, _ in series])
     name, lead = main_metric(record)[0], record["first_sentences"]
-    spreads = [group["test"][name] for group, _ in series]
+    spreads = [group[record["judged_on"]][name] for group, _ in series]
     for row, (spread, (_, own)) in enumerate(zip(spreads, series, strict=True)):
         scores = spread["values"]
         heights = row + 0.45 * ((np.arange(len(scores)) + 0.5) / len(scores) - 0.5)  # so none hides another
@@ -104,7 +104,7 @@ def seeds(record: Record, captions: bool = True) -> Figure:
     _write_beside(axes, [f"{spread['mean']:.2f}" for spread in spreads])
     axes.set_xlabel(f"{record['test_name']} {directed_label(record)}")
     key = [f"{about(record)}.", "Points: the seeds; upright lines and figures: their means."]
-    if lead and (score := lead["test"].get(name)) is not None:
+    if lead and (score := lead[record["judged_on"]].get(name)) is not None:
         axes.axvline(score, color=FAINT_INK, linewidth=1, linestyle=(0, BASELINE.dashes))
         key.append(f"The dashed line is the {lead['label']} of each source, {score:.2f}.")
     _heading(figure, key, captions)
@@ -146,7 +146,7 @@ def curves(record: Record, x: str, y: str, captions: bool = True) -> Figure | No
     if _seeds(record) != "1 seed":
         key.append(f"Lines: the mean of {_seeds(record)}{'; thin lines: each seed' * (len(series) <= FEW)}.")
     for group in ranked(record):
-        if n := group["n"] - len(logged(group)):
+        if not group["is_system"] and (n := group["n"] - len(logged(group))):
             key.append(f"Left out, with no curve in metrics.csv: {n} run{'s' * (n > 1)} of {group['label']}.")
     subject = f"{record['task']}, on the {'synthetic ' * record['synthetic']}validation set."
     figure.set_label(" ".join([subject, *key]))

@@ -1,6 +1,7 @@
 """A comparison's tables and captions as plain strings, which each output then escapes in its own way."""
 
-from collections.abc import Iterator, Mapping
+import math
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
 from seq2lab.metrics.significance import signed
@@ -9,6 +10,7 @@ Record = Mapping[str, Any]  # what `seq2lab compare --json` prints, or a part of
 
 NOTHING = "–"
 NO_VERDICT = "no verdict"
+TRAINING_DATA = "Training-data"  # the `test_name` of a set that every run has trained on
 MOST_WAITING = 4  # jobs that have not started and still get a row each
 
 
@@ -23,7 +25,7 @@ class Table(NamedTuple):
 
 
 def ranked(record: Record) -> list[Record]:
-    return sorted(record["groups"], key=lambda group: group["rank"] or 0)
+    return sorted(record["groups"], key=lambda group: group["rank"] or math.inf)
 
 
 def all_jobs(record: Record) -> list[Record]:
@@ -44,39 +46,55 @@ def plural(record: Record) -> str:
     return f"{record['source_noun']}s"
 
 
+def examples_of(record: Record) -> str:
+    """As in "test sentences"."""
+    return f"{record['set_name']} {plural(record)}"
+
+
 def signature(record: Record) -> str:
     name, label = main_metric(record)
     return f"{label}: {record['signatures'][name]}"
 
 
 def about(record: Record) -> str:
-    size = f"{record['sentences']:,} {'synthetic ' * record['synthetic']}test {record['source_noun']}s"
-    return f"{record['task']}, {size}" + ", which are training data" * (record["test_name"] != "Test")
+    size = f"{record['sentences']:,} {'synthetic ' * record['synthetic']}{examples_of(record)}"
+    size += ", which are training data" * (record["test_name"] == TRAINING_DATA)
+    return f"{record['task']}, {size}" + f", mean over {len(record['corpora'])} corpora" * bool(
+        record["corpora"]
+    )
+
+
+def _score_columns(record: Record, metrics: Sequence[Record]) -> dict[str, tuple[str, Record]]:
+    """Under its heading, each one's set and metric. Validation has one unless it judges the runs too."""
+    split, main = record["judged_on"], metrics[0]
+    valid = {f"Valid {main['label']}": ("valid", main)} if split == "test" else {}
+    return valid | {f"{record['test_name']} {metric['label']}": (split, metric) for metric in metrics}
 
 
 def scores_table(record: Record) -> Table:
-    name, label = main_metric(record)
+    columns = _score_columns(record, record["metrics"])
     order = f"Ranked by validation {directed_label(record)}" if record["best"] else "Not ranked"
     rows = [
         [
             group["label"],
             str(group["n"]),
-            *(_spread(each, 2) for each in (group["valid"][name], *group["test"].values())),
-            _millions(group["parameters"]["mean"]),
-            _duration(group["train_seconds"]["mean"]),
-            f"{group['tokens_per_second']['mean']:,.0f}",
+            *(_spread((group[split] or {}).get(metric["name"]), 2) for split, metric in columns.values()),
+            *([NOTHING] * 3 if group["is_system"] else _costs(group)),
         ]
         for group in ranked(record)
     ]
     if lead := record["first_sentences"]:
-        found = [lead["valid"].get(name), *(lead["test"].get(metric["name"]) for metric in record["metrics"])]
+        found = (lead[split].get(metric["name"]) for split, metric in columns.values())
         scores = (NOTHING if score is None else f"{score:.2f}" for score in found)
         rows.append([f"The {lead['label']}", NOTHING, *scores, *[NOTHING] * 3])
-    tests = [f"{record['test_name']} {metric['label']}" for metric in record["metrics"]]
-    scored = dict(enumerate(record["metrics"], 3)) | ({2: record["metrics"][0]} if record["best"] else {})
+    scored = {
+        n: metric
+        for n, (split, metric) in enumerate(columns.values(), 2)
+        if split == "test" or record["best"]
+    }
     return Table(
         f"{order}; mean ± standard deviation over n seeds.",
-        ["Variant", "n", f"Valid {label}", *tests, "Parameters", "Training", "Tokens/s"],
+        ["Variant", "n", *columns, "Parameters", "Training", "Tokens/s"],
         rows,
         best=tuple(_best_cells(rows, scored)),
     )
@@ -112,14 +130,27 @@ def summary_table(record: Record) -> Table:
         return scores._replace(caption=f"{about(record)}. {scores.caption}")
     cells = [_difference(group["difference"]) for group in ranked(record)]
     cells += [NOTHING] * bool(record["first_sentences"])
-    rows = [[*row[:4], cell, *row[4:]] for row, cell in zip(scores.rows, cells, strict=True)]
-    dagger = " † A side has one seed." if any(row[4].endswith("†") for row in rows) else ""
+    at = 3 + (record["judged_on"] == "test")  # after the score that it is a difference of
     return Table(
-        f"{about(record)}. {scores.caption} {coverage(record)}{dagger}",
-        [*scores.columns[:4], f"Difference, {record['confidence']:.0%} interval", *scores.columns[4:]],
-        rows,
-        best=tuple((row, column + (column >= 4)) for row, column in scores.best),
+        f"{about(record)}. {scores.caption} {coverage(record)}{_dagger(cells)}",
+        [*scores.columns[:at], f"Difference, {record['confidence']:.0%} interval", *scores.columns[at:]],
+        [[*row[:at], cell, *row[at:]] for row, cell in zip(scores.rows, cells, strict=True)],
+        best=tuple((row, column + (column >= at)) for row, column in scores.best),
     )
+
+
+def corpora_table(record: Record) -> Table:
+    """It has no rows unless the scores are means over a mixture's corpora."""
+    score = f"{record['test_name']} {main_metric(record)[1]}"
+    found = (
+        (f"{name}: {g['label']}", g["by_corpus"][name]) for name in record["corpora"] for g in ranked(record)
+    )
+    rows = [[name, _spread(each["score"], 2), _difference(each["difference"])] for name, each in found]
+    caption = (
+        f"{score} on each corpus. The verdict is on their mean: an interval here is for one corpus alone."
+    )
+    columns = ["Corpus: variant", score, f"Difference, {record['confidence']:.0%} interval"]
+    return Table(caption + _dagger([row[-1] for row in rows]), columns, rows)
 
 
 def new_ngrams_table(record: Record) -> Table:
@@ -130,7 +161,9 @@ def new_ngrams_table(record: Record) -> Table:
         for group in ranked(record)
         if (new := group["new_ngrams"])
     ]
-    caption = "The share of the test outputs' n-grams that are not in their source, in percent."
+    caption = (
+        f"The share of the {record['set_name']} outputs' n-grams that are not in their source, in percent."
+    )
     return Table(caption, ["Variant", *(f"New {order}-grams" for order in orders)], rows)
 
 
@@ -156,15 +189,18 @@ def settings_table(record: Record) -> Table:
 
 
 def runs_table(record: Record) -> Table:
-    name, label = main_metric(record)
+    name, columns = main_metric(record)[0], _score_columns(record, record["metrics"][:1])
     rows = [
-        [group["label"], run["folder"], str(run["seed"]), f"{run['steps']:,}"]
-        + [f"{group[split][name]['values'][place]:.2f}" for split in ("valid", "test")]
+        [group["label"], run["folder"]]
+        + ([NOTHING] * 2 if group["is_system"] else [str(run["seed"]), f"{run['steps']:,}"])
+        + [
+            f"{group[key][name]['values'][place]:.2f}" if group[key] else NOTHING
+            for key, _ in columns.values()
+        ]
         for group in ranked(record)
         for place, run in enumerate(group["runs"])
     ]
-    columns = ["Variant", "Folder", "Seed", "Steps", f"Valid {label}", f"{record['test_name']} {label}"]
-    return Table("", columns, rows, words=(0, 1))
+    return Table("", ["Variant", "Folder", "Seed", "Steps", *columns], rows, words=(0, 1))
 
 
 def left_out_table(record: Record) -> Table:
@@ -179,15 +215,12 @@ def coverage(record: Record) -> str:
     found = [group["difference"] for group in record["groups"] if group["difference"]]
     if not (seeds := {each["covers_seeds"] for each in found if each["interval"]}):
         unseen = "unseen " * any(each["outcome"] == NO_VERDICT for each in found)
-        return f"There are too few {unseen}test {plural(record)} for an interval."
-    if seeds == {True}:
-        what = f"the choice of seeds and of test {plural(record)}"
-    elif True in seeds:
-        what = f"the choice of test {plural(record)}, and of seeds where both sides have several"
-    elif any(each["seed_variance"] is not None for each in found):
-        what = f"the choice of test {plural(record)}, but not fully of seeds"
-    else:
-        what = f"the choice of test {plural(record)}, but not of seeds"
+        return f"There are too few {unseen}{examples_of(record)} for an interval."
+    what = f"the choice of {'seeds and of ' * (seeds == {True})}{examples_of(record)}"
+    if seeds == {True, False}:
+        what += ", and of seeds where both sides have several"
+    elif seeds == {False}:
+        what += f", but not {'fully ' * any(each['seed_variance'] is not None for each in found)}of seeds"
     if len(found) == 1:
         return f"The interval covers {what}."
     return f"The intervals cover {what}, and allow for {len(found)} comparisons."
@@ -206,27 +239,35 @@ def figures_table(record: Record) -> tuple[list[str], list[list[Any]]]:
 
 
 def _figures(group: Record, record: Record) -> dict[str, Any]:
-    found = group["difference"] or {}
+    found, judged_on, main = group["difference"] or {}, record["judged_on"], main_metric(record)[0]
     low, high = found.get("interval") or (None, None)
     row = {"variant": group["label"], "rank": group["rank"], "n": group["n"], "not_finished": 0}
     for split in ("valid", "test"):
-        for name, spread in group[split].items():
-            row |= {f"{split}_{name}": spread["mean"], f"{split}_{name}_sd": spread["deviation"]}
+        for name, spread in (group[split] or {}).items():
+            row |= _mean_and_deviation(f"{split}_{name}", spread)
     row |= {"difference": found.get("score"), "low": low, "high": high, "p_value": found.get("p_value")}
     row["outcome"] = _outcome(found) if found else "baseline"
     row |= group["counts"]
-    lead = record["first_sentences"]["test"] if record["first_sentences"] else {}
-    row |= {f"first_sentences_{name}": lead[name] for name in group["test"] if name in lead}
+    for name, corpus in group["by_corpus"].items():
+        row |= _mean_and_deviation(f"{judged_on}_{main}_of_{name}", corpus["score"])
+    lead = record["first_sentences"][judged_on] if record["first_sentences"] else {}
+    row |= {f"first_sentences_{name}": lead[name] for name in group[judged_on] if name in lead}
     row |= {f"new_{order}grams": spread["mean"] for order, spread in group["new_ngrams"].items()}
-    row["parameters"] = group["parameters"]["mean"]
+    row["parameters"] = group["parameters"] and group["parameters"]["mean"]
     for name in ("train_seconds", "tokens_per_second"):
-        row |= {name: group[name]["mean"], f"{name}_sd": group[name]["deviation"]}
+        row |= _mean_and_deviation(name, group[name])
     for bucket, each in zip(record["buckets"], group["by_length"], strict=True):
-        row[f"{main_metric(record)[0]}_length_{bucket['shortest']}_{bucket['longest']}"] = each["mean"]
+        row[f"{main}_length_{bucket['shortest']}_{bucket['longest']}"] = each["mean"]
     return row
 
 
-def _spread(spread: Record, digits: int, deviation: bool = True) -> str:
+def _mean_and_deviation(name: str, spread: Record | None) -> dict[str, float | None]:
+    return {name: spread["mean"], f"{name}_sd": spread["deviation"]} if spread else {}
+
+
+def _spread(spread: Record | None, digits: int, deviation: bool = True) -> str:
+    if not spread:
+        return NOTHING
     figures = spread["mean"], spread["deviation"] if deviation else None
     return " ± ".join(f"{figure:.{digits}f}" for figure in figures if figure is not None)
 
@@ -240,6 +281,10 @@ def _difference(found: Record | None) -> str:
     return f"{signed(found['score'])} {_interval(found)}{mark}" if found else "baseline"
 
 
+def _dagger(cells: Sequence[str]) -> str:
+    return " † A side has one seed." * any(cell.endswith("†") for cell in cells)
+
+
 def _outcome(found: Record) -> str:
     return found["outcome"] + " (one seed)" * (not found["covers_seeds"] and found["outcome"] != NO_VERDICT)
 
@@ -248,8 +293,11 @@ def _p(value: float | None) -> str:
     return NOTHING if value is None else "<0.001" if value < 0.001 else f"{value:.3f}"
 
 
-def _millions(number: float) -> str:
-    return f"{number / 1e6:.2f} M" if number >= 1e5 else f"{number:,.0f}"
+def _costs(group: Record) -> list[str]:
+    size, seconds, speed = (
+        group[key]["mean"] for key in ("parameters", "train_seconds", "tokens_per_second")
+    )
+    return [f"{size / 1e6:.2f} M" if size >= 1e5 else f"{size:,.0f}", _duration(seconds), f"{speed:,.0f}"]
 
 
 def _duration(seconds: float) -> str:

@@ -13,6 +13,7 @@ from seq2lab.report.comparison import tables
 from seq2lab.report.comparison.tables import Record, Table, about
 
 WIDTH = 110  # of prose in the terminal; fixed, so that the output does not depend on the window
+_SCORES = (tables.scores_table, tables.differences_table, tables.corpora_table)
 _DETAILS = (tables.new_ngrams_table, tables.lengths_table, tables.settings_table, tables.left_out_table)
 
 # Markdown's special characters, and what GitHub turns into links and emoji. An underscore inside a word needs
@@ -25,7 +26,7 @@ _MARKDOWN = re.compile(
 def as_terminal(record: Record) -> str:
     """Without a line break at the end."""
     blocks = [_wrapped(f"{record['sweep']['name']}: {about(record)}" if record["sweep"] else about(record))]
-    for make in (tables.scores_table, tables.differences_table, *_DETAILS):
+    for make in (*_SCORES, *_DETAILS):
         if (table := make(record)).rows:
             lines = ("  " + "  ".join(cells) for cells in aligned(table, printable))
             blocks.append("\n".join([_wrapped(table.caption), *(line.rstrip() for line in lines)]))
@@ -39,7 +40,7 @@ def as_terminal(record: Record) -> str:
 def as_markdown(record: Record) -> str:
     """GitHub's dialect, without headings, so that it fits anywhere in a page."""
     blocks = []
-    for make in (tables.summary_table, *_DETAILS):
+    for make in (tables.summary_table, tables.corpora_table, *_DETAILS):
         if (table := make(record)).rows:
             head, *rows = aligned(table, _markdown)
             ends = ["-" if column in table.words else ":" for column in range(len(head))]
@@ -61,7 +62,7 @@ def as_html(record: Record) -> str:
         return f"<tr>{''.join(element(tag, cell, n in words) for n, cell in enumerate(cells))}</tr>"
 
     parts = [element("p", about(record))]
-    for make in (tables.scores_table, tables.differences_table, tables.settings_table, tables.left_out_table):
+    for make in (*_SCORES, tables.settings_table, tables.left_out_table):
         caption, columns, rows, words, _ = make(record)
         if body := "".join(row("td", cells, words) for cells in rows):
             head = row("th", columns, words)
