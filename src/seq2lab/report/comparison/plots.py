@@ -57,8 +57,8 @@ def by_length(record: Record, captions: bool = True) -> Figure:
         for end, side in ((0, -1), (-1, 1)):
             means = [group["by_length"][end]["mean"] for group, _ in series]
             _write_scores(axes, positions[end], means, side)
-    key = f"Lines: the mean of {_seeds(record)}; {'bands' if has_bands else 'bars'}: lowest to highest."
-    caption = f"{about(record)}.", "One seed each." if _seeds(record) == "1 seed" else key
+    key = f"Lines: the mean of {_seeds(series)}; {'bands' if has_bands else 'bars'}: lowest to highest."
+    caption = f"{about(record)}.", "One seed each." if _seeds(series) == "1 seed" else key
     figure.set_label(" ".join(caption))
     if captions:
         axes.set_title("", pad=8).update(users_text(*caption, longest=100))
@@ -143,8 +143,8 @@ def curves(record: Record, x: str, y: str, captions: bool = True) -> Figure | No
     if set(shares.values()) != {"all"}:
         share = "the legend's share" if differ else next(iter(shares.values()))
         key.append(f"Scored on a sample: {share} of the validation set.")
-    if _seeds(record) != "1 seed":
-        key.append(f"Lines: the mean of {_seeds(record)}{'; thin lines: each seed' * (len(series) <= FEW)}.")
+    if _seeds(series) != "1 seed":
+        key.append(f"Lines: the mean of {_seeds(series)}{'; thin lines: each seed' * (len(series) <= FEW)}.")
     for group in ranked(record):
         if not group["is_system"] and (n := group["n"] - len(logged(group))):
             key.append(f"Left out, with no curve in metrics.csv: {n} run{'s' * (n > 1)} of {group['label']}.")
@@ -173,8 +173,8 @@ def _series(record: Record) -> list[tuple[Record, Look]]:
     return [(group, looks.get(group["label"], BASELINE)) for group in ranked(record)]
 
 
-def _seeds(record: Record) -> str:
-    fewest, most = (pick(group["n"] for group in record["groups"]) for pick in (min, max))
+def _seeds(series: Sequence[tuple[Record, Look]]) -> str:
+    fewest, most = (pick(group["n"] for group, _ in series) for pick in (min, max))
     return "1 seed" if most == 1 else f"{most} seeds" if fewest == most else f"{fewest} to {most} seeds"
 
 

@@ -172,7 +172,8 @@ def lengths_table(record: Record, deviations: bool = False) -> Table:
     rows = [[group["label"], *(_spread(b, 1, deviations) for b in group["by_length"])] for group in groups]
     return Table(
         f"{record['test_name']} {main_metric(record)[1]} by the length of the {side}; "
-        f"mean {'± standard deviation ' * deviations}over the seeds.",
+        f"mean {'± standard deviation ' * deviations}over the seeds."
+        + " Each is a mean over the corpora that have such lengths." * bool(record["corpora"]),
         [f"{side.capitalize()} {record['length_unit']}", *(bucket["label"] for bucket in buckets)],
         [*rows, [plural(record).capitalize(), *(f"{bucket['sentences']:,}" for bucket in buckets)]],
     )
