@@ -1,9 +1,13 @@
 """chrF++, metrics that read the sources, and a mixture's mean over its corpora."""
 
+import json
+
 import numpy as np
 import pytest
 import sacrebleu
 
+import seq2lab
+from seq2lab.cli.main import main
 from seq2lab.data.pairs import Part
 from seq2lab.metrics.scorer import Scorer
 
@@ -45,3 +49,26 @@ def test_a_mixture_scores_the_mean_of_what_sacrebleu_gives_each_corpus():
 def test_the_mean_of_one_corpus_is_its_own_score_and_signature():
     scorer = Scorer.of_parts(["bleu"], ROWS[:3], PARTS[:2])
     assert scorer.scores(OUTPUTS) == scorer.by_corpus(OUTPUTS)["en"]
+
+
+def test_a_metric_gets_the_sources_of_its_examples_or_is_refused(own_registry, tmp_path, capsys):
+    @seq2lab.register("metric", "copied")
+    class Copied(seq2lab.Metric):
+        def __init__(self, sources):
+            self.sources = sources
+
+        def statistics(self, hypotheses, references):
+            return [(text == source, 1) for text, source in zip(hypotheses, self.sources, strict=True)]
+
+        def score(self, sums):
+            return 100 * sums[0] / sums[1]
+
+    own = Scorer.of_parts(["copied"], ROWS, PARTS).by_corpus(["eins", "zwei", "-", "eins", "-"])
+    assert [each["copied"] for each in own.values()] == [100, 50]
+    for name, lines in {"input": "a\nb\n", "hypothesis": "a\nc\n", "reference": "d\ne\n"}.items():
+        (tmp_path / name).write_text(lines * 15, encoding="utf-8")
+    sources, *others = (f"--{name}={tmp_path / name}" for name in ("input", "hypothesis", "reference"))
+    with pytest.raises(SystemExit, match="copied needs the sources"):
+        main(["evaluate", "--metrics=copied", *others])
+    main(["evaluate", "--metrics=copied,chrf++", "--json", sources, *others])
+    assert json.loads(capsys.readouterr().out).items() >= {"copied": 50, "chrfpp": 0}.items()

@@ -35,6 +35,7 @@ from seq2lab.metrics.strings import Unit
 
 log = logging.getLogger(__name__)
 
+FOR_A_MODEL = ("device", "precision", "cuda_graphs", "source_lang", "source_prefix")
 NO_REFERENCE = "There is no reference for {lines}, which the scores leave out."
 
 
@@ -70,9 +71,7 @@ def run(args: argparse.Namespace) -> None:
             "sources. Leave it out."
         )
     options = shared.search_options(args)
-    others = [
-        name for name in ("device", "cuda_graphs", "source_lang", "source_prefix") if getattr(args, name)
-    ]
+    others = [name for name in FOR_A_MODEL if getattr(args, name)]
     if args.hypothesis and (options or others):
         option = "--" + [*options, *others][0].replace("_", "-")
         raise UserError(f"{option} is for translating, and --hypothesis is translated already. Leave it out.")

@@ -97,8 +97,7 @@ class Scorer:
             corpora[part.name] = cls(names, given, part.language, tokenizer, unit)
             whole |= given
             start += part.rows
-        languages = {each.language for each in corpora.values()}
-        language = languages.pop() if len(languages) == 1 else None
+        language = parts[0].language if len({part.language for part in parts}) == 1 else None
         scorer = cls(() if corpora else names, whole, language, tokenizer, unit)
         scorer.corpora, sizes = corpora, [len(each.examples) for each in corpora.values()]
         for name in map(stored_name, names if corpora else ()):

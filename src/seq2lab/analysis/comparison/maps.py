@@ -34,7 +34,7 @@ def attention_maps(record: Mapping[str, Any]) -> list[list[Map]]:
         return []
     columns: list[list[Map]] = []
     for index, group in enumerate(groups):
-        if group["is_system"]:
+        if not group["best_run"]:
             columns.append(["Only its outputs are known."] * len(examples))
             continue
         pairs = [(example["source"], example["outputs"][index]["text"]) for example in examples]

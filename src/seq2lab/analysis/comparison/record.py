@@ -48,9 +48,7 @@ def compare(paths: Sequence[Path], *, metric: str | None = None, **options: Any)
         "judged_on": first.split,  # "test", or "valid" if a run has no test set
         "set_name": SET_NAMES[first.split],
         "sentences": len(scores.scorer.examples),  # or documents, strings or pictures
-        "corpora": {
-            name: len(each.examples) for name, each in scores.corpora.items()
-        },  # that scores are means of
+        "corpora": {name: len(each.examples) for name, each in scores.corpora.items()},  # of a mixture
         "metrics": [each.describe() for each in scores.shown.values()],
         "signatures": {name: each.signature for name, each in scores.shown.items()},
         "confidence": CONFIDENCE,
@@ -80,20 +78,14 @@ def _summaries(
     groups: Sequence[Group], baseline: Group, scores: Scores, buckets: Sequence[Bucket]
 ) -> Iterator[dict[str, Any]]:
     def gap(group: Group, scorer: Scorer) -> dict[str, Any] | None:
-        return (
-            None
-            if group is baseline
-            else scores.difference(group, baseline, scorer, len(groups) - 1)._asdict()
-        )
+        rivals = len(groups) - 1
+        return None if group is baseline else scores.difference(group, baseline, scorer, rivals)._asdict()
 
-    trained = [group for group in groups if group.runs]
-    differing = dict(zip(trained, differing_settings(trained), strict=True))
+    differing = iter(differing_settings([group for group in groups if group.runs]))
     for group in groups:
         sample, results = scores.sample(group, scores.scorer), [run.result for run in group.runs]
-        settings, figures = (
-            differing.get(group, {}),
-            {split: scores.figures(group, split) for split in SET_NAMES},
-        )
+        settings = next(differing) if group.runs else {}
+        figures = {split: scores.figures(group, split) for split in SET_NAMES}
         new = [run.get("new_ngrams", {}) for run in figures[scores.split]]
         bucket_sums = (sample.rows[:, bucket.indices].sum(1) for bucket in buckets)
         yield {
@@ -145,16 +137,13 @@ def _first_sentences(baseline: Group, scores: Scores) -> dict[str, Any] | None:
 
     The variant that is best on validation is tested against them; without ranks, the baseline.
     """
-    valid, found = (
-        scores.figures(baseline, key)[0].get("first_sentences", {}) for key in ("valid", scores.split)
-    )
-    if not found:
+    if not (found := scores.figures(baseline, scores.split)[0].get("first_sentences")):
         return None
+    valid = scores.figures(baseline, "valid")[0].get("first_sentences", {})
     best, gap = min(scores.ranks, key=scores.ranks.__getitem__, default=baseline), None
     if scores.name in found:  # copying gives the same under every seed
-        leads = tuple(
-            first_sentences(each, found["count"], scores.scorer.language) for each in scores.first.sources
-        )
+        count, language = found["count"], scores.scorer.language
+        leads = tuple(first_sentences(source, count, language) for source in scores.first.sources)
         gap = scores.difference(best, Group([], files=[(Path(), leads)] * len(best.outputs)), scores.scorer)
     return {
         "label": lead_label(found["count"]),

@@ -173,7 +173,8 @@ def lengths_table(record: Record, deviations: bool = False) -> Table:
     return Table(
         f"{record['test_name']} {main_metric(record)[1]} by the length of the {side}; "
         f"mean {'± standard deviation ' * deviations}over the seeds."
-        + " Each is a mean over the corpora that have such lengths." * bool(record["corpora"]),
+        + " Corpora without such lengths are left out."
+        * bool(record["corpora"]),
         [f"{side.capitalize()} {record['length_unit']}", *(bucket["label"] for bucket in buckets)],
         [*rows, [plural(record).capitalize(), *(f"{bucket['sentences']:,}" for bucket in buckets)]],
     )
