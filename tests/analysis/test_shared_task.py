@@ -129,7 +129,7 @@ def test_another_toolkits_outputs_are_a_variant_of_which_nothing_else_is_known(t
     [
         ("--system=a=short.txt", "short.txt has 59 lines.*each of the 60 lines"),
         ("--system=a=long.txt", "long.txt has 61 lines"),
-        ("--system=a=good.txt --system=a=good.txt", "no two that are alike"),
+        ("--system=a=good.txt --system=a=good.txt", "no two alike"),
         ("--system=good.txt", "a name and a file"),
         ("--system==good.txt", "a name of its own"),
         ("--system=a=good.txt --only a", "Name a finished run"),

@@ -98,9 +98,7 @@ def _read_judged_texts(groups: Sequence[Group], systems: Mapping[Group, Sequence
     for group, paths in systems.items():
         group.files = [(path, read_system(path, runs[0])) for path in paths]
         if not paths or len(set(group.outputs)) < len(paths):
-            raise UserError(
-                f"--system {group.label!r} needs a file for each seed, and no two that are alike."
-            )
+            raise UserError(f"--system {group.label!r} needs a file for each seed, and no two alike.")
 
 
 def _rename(groups: Sequence[Group], names: Mapping[Group, str]) -> None:

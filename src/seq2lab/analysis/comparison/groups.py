@@ -94,9 +94,8 @@ def _is_repetition(run: FinishedRun, other: FinishedRun) -> bool:
 
 def refuse_incomparable(runs: Sequence[FinishedRun]) -> None:
     # Only its hash tells which pictures a set has.
-    kinds = partition(
-        runs, lambda run: (run.judged, run.task.reads_text or run.split == "valid" or run.result.test_hash)
-    )
+    by_hash = runs[0].split == "test" and not runs[0].task.reads_text
+    kinds = partition(runs, lambda run: (run.judged, by_hash and run.result.test_hash))
     if len(kinds) > 1:
         first, second = (kind[0] for kind in kinds[:2])
         sets = f"{len(kinds)} " * (len(kinds) > 2) + f"different {SET_NAMES[first.split]} sets"

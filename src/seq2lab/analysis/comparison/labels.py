@@ -181,9 +181,7 @@ def _shortened(key: str, values: list[str]) -> list[str]:
         shared = set.intersection(*(set(names) for names in own if names != ["unset"]))
         others = ([name for name in names if name not in shared] for names in own)
         spelt = ["+".join([str(len(shared))] * bool(shared) + names) for names in others]
-        return _told_apart(
-            spelt, lambda text, kept: re.sub(rf"^((?:[^+]*\+){{{kept}}}).*", r"\1…", text), [3]
-        )
+        return _told_apart(spelt, lambda text, n: re.sub(rf"^((?:[^+]*\+){{{n}}}).*", r"\1…", text), [3])
     if key.endswith("._target_"):
         return _told_apart(values, lambda name, kept: ".".join(name.split(".")[-kept:]), [1])
     if key == "init_from":  # without a revision on the Hub, unless that is the difference

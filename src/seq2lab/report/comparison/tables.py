@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterator, Mapping, Sequence
+from itertools import product
 from typing import Any, NamedTuple
 
 from seq2lab.metrics.significance import signed
@@ -59,9 +60,8 @@ def signature(record: Record) -> str:
 def about(record: Record) -> str:
     size = f"{record['sentences']:,} {'synthetic ' * record['synthetic']}{examples_of(record)}"
     size += ", which are training data" * (record["test_name"] == TRAINING_DATA)
-    return f"{record['task']}, {size}" + f", mean over {len(record['corpora'])} corpora" * bool(
-        record["corpora"]
-    )
+    size += f", mean over {len(record['corpora'])} corpora" * bool(record["corpora"])
+    return f"{record['task']}, {size}"
 
 
 def _score_columns(record: Record, metrics: Sequence[Record]) -> dict[str, tuple[str, Record]]:
@@ -87,11 +87,8 @@ def scores_table(record: Record) -> Table:
         found = (lead[split].get(metric["name"]) for split, metric in columns.values())
         scores = (NOTHING if score is None else f"{score:.2f}" for score in found)
         rows.append([f"The {lead['label']}", NOTHING, *scores, *[NOTHING] * 3])
-    scored = {
-        n: metric
-        for n, (split, metric) in enumerate(columns.values(), 2)
-        if split == "test" or record["best"]
-    }
+    comparable = ("valid", "test") if record["best"] else ("test",)
+    scored = {n: metric for n, (split, metric) in enumerate(columns.values(), 2) if split in comparable}
     return Table(
         f"{order}; mean ± standard deviation over n seeds.",
         ["Variant", "n", *columns, "Parameters", "Training", "Tokens/s"],
@@ -142,13 +139,12 @@ def summary_table(record: Record) -> Table:
 def corpora_table(record: Record) -> Table:
     """It has no rows unless the scores are means over a mixture's corpora."""
     score = f"{record['test_name']} {main_metric(record)[1]}"
-    found = (
-        (f"{name}: {g['label']}", g["by_corpus"][name]) for name in record["corpora"] for g in ranked(record)
-    )
-    rows = [[name, _spread(each["score"], 2), _difference(each["difference"])] for name, each in found]
-    caption = (
-        f"{score} on each corpus. The verdict is on their mean: an interval here is for one corpus alone."
-    )
+    rows = [
+        [f"{name}: {group['label']}", _spread(own["score"], 2), _difference(own["difference"])]
+        for name, group in product(record["corpora"], ranked(record))
+        if (own := group["by_corpus"][name])
+    ]
+    caption = f"{score} on each corpus. The verdict is on their mean; each interval here is for one corpus."
     columns = ["Corpus: variant", score, f"Difference, {record['confidence']:.0%} interval"]
     return Table(caption + _dagger([row[-1] for row in rows]), columns, rows)
 
@@ -161,20 +157,17 @@ def new_ngrams_table(record: Record) -> Table:
         for group in ranked(record)
         if (new := group["new_ngrams"])
     ]
-    caption = (
-        f"The share of the {record['set_name']} outputs' n-grams that are not in their source, in percent."
-    )
+    caption = f"The percentage of the {record['set_name']} outputs' n-grams that are not in their source."
     return Table(caption, ["Variant", *(f"New {order}-grams" for order in orders)], rows)
 
 
 def lengths_table(record: Record, deviations: bool = False) -> Table:
     side, buckets, groups = record["length_side"], record["buckets"], ranked(record)
     rows = [[group["label"], *(_spread(b, 1, deviations) for b in group["by_length"])] for group in groups]
+    corpora = ", and over the corpora that have such lengths" * bool(record["corpora"])
     return Table(
         f"{record['test_name']} {main_metric(record)[1]} by the length of the {side}; "
-        f"mean {'± standard deviation ' * deviations}over the seeds."
-        + " Corpora without such lengths are left out."
-        * bool(record["corpora"]),
+        f"mean {'± standard deviation ' * deviations}over the seeds{corpora}.",
         [f"{side.capitalize()} {record['length_unit']}", *(bucket["label"] for bucket in buckets)],
         [*rows, [plural(record).capitalize(), *(f"{bucket['sentences']:,}" for bucket in buckets)]],
     )
@@ -192,13 +185,11 @@ def settings_table(record: Record) -> Table:
 
 def runs_table(record: Record) -> Table:
     name, columns = main_metric(record)[0], _score_columns(record, record["metrics"][:1])
+    splits = [split for split, _ in columns.values()]
     rows = [
         [group["label"], run["folder"]]
         + ([NOTHING] * 2 if group["is_system"] else [str(run["seed"]), f"{run['steps']:,}"])
-        + [
-            f"{group[key][name]['values'][place]:.2f}" if group[key] else NOTHING
-            for key, _ in columns.values()
-        ]
+        + [f"{group[key][name]['values'][place]:.2f}" if group[key] else NOTHING for key in splits]
         for group in ranked(record)
         for place, run in enumerate(group["runs"])
     ]
@@ -296,10 +287,8 @@ def _p(value: float | None) -> str:
 
 
 def _costs(group: Record) -> list[str]:
-    size, seconds, speed = (
-        group[key]["mean"] for key in ("parameters", "train_seconds", "tokens_per_second")
-    )
-    return [f"{size / 1e6:.2f} M" if size >= 1e5 else f"{size:,.0f}", _duration(seconds), f"{speed:,.0f}"]
+    size, time, speed = (group[key]["mean"] for key in ("parameters", "train_seconds", "tokens_per_second"))
+    return [f"{size / 1e6:.2f} M" if size >= 1e5 else f"{size:,.0f}", _duration(time), f"{speed:,.0f}"]
 
 
 def _duration(seconds: float) -> str:
