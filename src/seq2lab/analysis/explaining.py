@@ -9,8 +9,10 @@ from seq2lab.analysis.explanation import Explainer, Record, explain_source
 from seq2lab.core.progress import progress
 from seq2lab.data.kinds import TRANSLATION, Task
 from seq2lab.data.languages import base_language
-from seq2lab.data.notices import Notices
+from seq2lab.data.notices import UNMET, Notices
 from seq2lab.errors import UserError
+from seq2lab.inference.glossary import GivenGlossary
+from seq2lab.inference.phrasing import ByText
 from seq2lab.inference.translator import Translator
 from seq2lab.report.page import build_page
 from seq2lab.report.sources import described, for_a_page
@@ -46,11 +48,15 @@ DEMO_LIMIT = 10
 
 
 def page(
-    translator: Translator, items: Sequence[str], sizes: Sequence[int] | None, scoring: Mapping[str, Any]
+    translator: Translator,
+    items: Sequence[str],
+    sizes: Sequence[int] | None,
+    scoring: Mapping[str, Any],
+    **phrases: Any,
 ) -> str:
-    """The whole page, in HTML. `scoring` has options that SCORING names."""
+    """The whole page, in HTML. `scoring` has options that SCORING names, and `phrases` are as in a search."""
     options, notices = choose_options(scoring, translator.model.spec.search), Notices()
-    record = explanation(translator, items, sizes, options, notices)
+    record = explanation(translator, items, sizes, options, notices, **phrases)
     notices.report()
     return build_page("explain", record)
 
@@ -61,6 +67,8 @@ def explanation(
     sizes: Sequence[int] | None,
     options: Options,
     notices: Notices,
+    glossary: GivenGlossary | None = None,
+    **by_line: ByText | None,
 ) -> Record:
     """What beams of the given `sizes` make of the normalised `items`. Blank ones are left out."""
     spec, task = translator.model.spec, translator.task
@@ -77,10 +85,16 @@ def explanation(
             raise UserError(f"{where} has {len(row):,} tokens, over {limit:,}. Shorten it.")
     translator.warn_of_several_sentences(items, notices)
     translator.note_what_is_unread(items, notices)
+    terms, asked = translator.glossary(glossary), translator.phrases(len(items), **by_line)
     explained = []
     with weights_reused(), translator.autocast():
-        for item in progress([*filter(None, items)], "Explaining", unit="lines"):
-            found = explain_source(translator, item, sizes, options)
+        for index, item in progress(
+            [each for each in enumerate(items) if each[1]], "Explaining", unit="lines"
+        ):
+            [sentence] = translator.plan([item], [None], "", asked[index], terms)
+            found = explain_source(translator, item, sizes, options, translator.searchable(sentence.phrases))
+            if any(sentence.phrases.unmet(beam["text"]) for beam in found["beams"]):
+                notices.add(UNMET, index)
             explained.append(for_a_page(item, task, PICTURE_SIZE, "text", EXCERPT) | found)
     named = (f"{part} {spec.network[part]['name']}" for part in ("encoder", "attention", "decoder"))
     parts = f"pretrained {spec.pretrained}" if spec.pretrained else ", ".join(named)

@@ -8,6 +8,7 @@ import math
 from collections.abc import Callable, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -22,6 +23,7 @@ from seq2lab.models.gate import GatedAttention
 from seq2lab.models.interventions import recording
 from seq2lab.search.forced import ForcedToken, force
 from seq2lab.search.options import Options
+from seq2lab.search.phrases import Automaton, Phrases
 from seq2lab.search.scoring import Scoring, forbidding
 from seq2lab.search.stepper import Stepper
 from seq2lab.search.trace import Candidate, Trace, trace_beam
@@ -47,9 +49,11 @@ class Explainer:
     decode: Callable[[list[int]], str]
     # What the network shows of an output: for each token and then the end token, and of all its heads.
     inside: Callable[[list[int]], Inside] = lambda tokens: ([{"attention": None}] * (len(tokens) + 1), None)
+    phrases: Automaton | None = None
 
     def beams(self, sizes: Sequence[int]) -> list[Record]:
-        traces = {size: trace_beam(self.stepper, self.source, self.scoring, size) for size in {1, *sizes}}
+        trace = partial(trace_beam, self.stepper, self.source, self.scoring, phrases=self.phrases)
+        traces = {size: trace(size) for size in {1, *sizes}}
         greedy = self._force(traces[1].result.tokens)
         return [
             {
@@ -116,10 +120,13 @@ class Explainer:
             "fate": candidate.fate,
             "greedy": path == greedy_path[: len(path)],
             "best": path == best_path[: len(path)],
+            **({"bank": candidate.bank, "allowed": candidate.allowed} if self.phrases else {}),
         }
 
 
-def explain_source(translator: Translator, item: str, sizes: Sequence[int], options: Options) -> Record:
+def explain_source(
+    translator: Translator, item: str, sizes: Sequence[int], options: Options, phrases: Phrases
+) -> Record:
     """What each of the beam `sizes` makes of `item`, which is normalised and not blank."""
     model = translator.model
     [row] = model.source.read([item])
@@ -130,12 +137,14 @@ def explain_source(translator: Translator, item: str, sizes: Sequence[int], opti
     explainer = Explainer(
         stepper=model.network,
         source=source,
-        scoring=translator.scoring([row], options),
+        scoring=translator.scoring([row], options, phrases=[phrases]),
         label=lambda path: _last_label(model.target_tokenizer, path),
         decode=lambda tokens: model.target_tokenizer.decode([tokens])[0],
         inside=lambda tokens: _inside(translator, source, tokens, starts),
+        phrases=translator.speller.automaton([phrases], source.device) if any(phrases) else None,
     )
-    return {"source": shown, "cut": model.source.is_truncated(row), "beams": explainer.beams(sizes)}
+    found = {"source": shown, "cut": model.source.is_truncated(row), "beams": explainer.beams(sizes)}
+    return found | (phrases._asdict() if any(phrases) else {})
 
 
 @torch.inference_mode()

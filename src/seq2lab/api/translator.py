@@ -22,7 +22,9 @@ from seq2lab.data.notices import Notices
 from seq2lab.data.tokenizer import EOS
 from seq2lab.errors import UserError, suggest
 from seq2lab.inference import translator
+from seq2lab.inference.glossary import GivenGlossary
 from seq2lab.inference.maps import MapChoice
+from seq2lab.inference.phrasing import ByText
 from seq2lab.report.page import findings_page
 from seq2lab.search.options import WIDEST_EXPLAINED
 from seq2lab.settings import check
@@ -117,6 +119,10 @@ class Translator(translator.Translator):
         self,
         texts: str | PathLike[str] | Sequence[str],
         beam_sizes: Sequence[int] | None = None,
+        *,
+        glossary: GivenGlossary | None = None,
+        require: ByText | None = None,
+        ban: ByText | None = None,
         **scoring: Any,
     ) -> Page:
         """The page of `seq2lab explain`. `scoring` may set length_penalty, min_length and no_repeat_ngram."""
@@ -128,7 +134,7 @@ class Translator(translator.Translator):
         given = [os.fspath(texts)] if isinstance(texts, str | PathLike) else list(texts)
         items = self._items(explaining.split_lines(self, given))
         sizes = None if beam_sizes is None else sorted({*check(beam_sizes, BeamSizes, "beam_sizes")})
-        return Page(explaining.page(self, items, sizes, scoring))
+        return Page(explaining.page(self, items, sizes, scoring, glossary=glossary, require=require, ban=ban))
 
     def probe(self, texts: str | PathLike[str] | Sequence[str], **which: Any) -> Findings:
         """The page of `seq2lab probe`. `which` may choose the map's layer, head and shift."""

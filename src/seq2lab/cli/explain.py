@@ -16,6 +16,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from seq2lab.cli import options as shared
+from seq2lab.cli.lines import read_phrases
 from seq2lab.core.atomic import write_atomically
 from seq2lab.data.lines import clean, printable, read_segments
 from seq2lab.data.pictures import is_picture_name
@@ -46,25 +47,30 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     shared.add_constraint_arguments(parser)
     add("--encoding", **shared.ENCODING)
     shared.add_loading_arguments(parser)
+    shared.add_phrase_arguments(parser)
 
 
 def run(args: argparse.Namespace) -> None:
     sources = sum(each is not None for each in (args.input, args.text, args.picture)) + args.demo
     if sources != 1 or bool(args.run) == args.demo:
         raise UserError("Give RUN with one of --input, --text and --picture, or give --demo without them.")
-    check_output(args.html, "--html", [args.input] if args.input else [], [args.run] if args.run else [])
+    tables = [*filter(None, (args.glossary, args.require, args.ban))]
+    check_output(
+        args.html, "--html", [args.input, *tables] if args.input else tables, [args.run] if args.run else []
+    )
     sizes = None if args.beam_size is None else _beam_sizes(args.beam_size)
     translator = shared.load_translator(args) if args.run else None
     from seq2lab.analysis import explaining  # with torch, so after the arguments are checked
 
     if translator:
         scoring = {name: getattr(args, name) for name in explaining.SCORING}
-        html = explaining.page(translator, _items(args, translator), sizes, scoring)
-    elif args.min_length is None and args.no_repeat_ngram is None:
+        items, terms = _items(args, translator), translator.glossary(args.glossary, args.encoding)
+        html = explaining.page(translator, items, sizes, scoring, glossary=terms, **read_phrases(args, items))
+    elif args.min_length is None and args.no_repeat_ngram is None and not tables:
         penalty = check(args.length_penalty or 0.0, LengthPenalty, "The length penalty")
         html = build_page("explain", explaining.explain_demo(sizes or [1, 2, 3], penalty))
     else:
-        raise UserError("The demo has no constraints. Leave out --min-length and --no-repeat-ngram.")
+        raise UserError("The demo has no constraints. Leave out --min-length, --no-repeat-ngram and phrases.")
     write_atomically(args.html, html)
     log.info("Wrote %s. Open it in a browser.", printable(str(args.html)))
 

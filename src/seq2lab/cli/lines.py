@@ -1,5 +1,6 @@
 """The commands' lines, in and out. A long input is taken a window at a time, whose lines are batched."""
 
+import argparse
 import json
 import sys
 import threading
@@ -11,7 +12,10 @@ from queue import Empty, Queue
 from typing import TYPE_CHECKING, Any, TypeVar
 
 from seq2lab.core.progress import Progress
+from seq2lab.data.formats import format_of
+from seq2lab.data.lines import clean, read_lines
 from seq2lab.data.notices import Notices
+from seq2lab.errors import UserError
 from seq2lab.search.options import BATCH_SIZE
 
 if TYPE_CHECKING:
@@ -28,15 +32,33 @@ def translate_lines(
     lines: Iterable[str],
     options: dict[str, Any],
     total: int | None = None,
-    prefixes: Iterator[str] | None = None,
+    **by_line: Iterator[str],
 ) -> Iterator[tuple[str, list["Translation"]]]:
+    """`by_line` are options with a value for each line."""
     from seq2lab.search.batches import default_batch_size  # with torch
 
     def search(texts: list[str], **given: Any) -> list[list["Translation"]]:
-        own: dict[str, Any] = {"prefix": list(islice(prefixes, len(texts)))} if prefixes else {}
+        own: dict[str, Any] = {name: list(islice(values, len(texts))) for name, values in by_line.items()}
         return translator.search(texts, **given | own)
 
     return in_windows(search, lines, options, total, usual_batch=default_batch_size(translator.device))
+
+
+def read_phrases(args: argparse.Namespace, lines: Iterable[str]) -> dict[str, list[str]]:
+    """The lines of --require and --ban, one for each of `lines`. Blank ones at the end do not count."""
+    paths = {name: path for name in ("require", "ban") if (path := getattr(args, name))}
+    filled, found = [bool(clean(line)) for line in lines], {}
+    for name, path in paths.items():
+        if format_of(path) != "text":
+            raise UserError(f"--{name} reads lines of tab-separated phrases. Save {path} so, as a .txt file.")
+        rows = list(read_lines(path, args.encoding))
+        if any(filled[len(rows) :]) or any(map(clean, rows[len(filled) :])):
+            raise UserError(
+                f"The input has {len(filled):,} lines, and {path} has {len(rows):,}. --{name} needs one for "
+                "each, which may be blank."
+            )
+        found[name] = (rows + [""] * len(filled))[: len(filled)]
+    return found
 
 
 def in_windows(
@@ -110,4 +132,5 @@ def translations_line(source: str, found: Sequence["Translation"], **more: objec
     proof = {} if found[0].proven is None else {"proven": found[0].proven}
     keys = ("text", "log_prob", "score", "cut", "lost")
     hypotheses = [{key: getattr(each, key) for key in keys} for each in found]
-    return json_line({"source": source, **proof, "hypotheses": hypotheses, **more})
+    unmet = {"unmet": found[0].unmet} if found[0].unmet else {}
+    return json_line({"source": source, **proof, **unmet, "hypotheses": hypotheses, **more})

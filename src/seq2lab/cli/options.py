@@ -4,6 +4,7 @@ Nothing here imports torch before a model is loaded, so that scoring a file does
 """
 
 import argparse
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -76,6 +77,13 @@ def add_constraint_arguments(parser: argparse._ActionsContainer) -> None:
     add("--min-length", type=int, metavar="N", help=f"in tokens; 0 for none; {_OWN}")
     purpose = "no N tokens (of a summary, words) come twice"
     add("--no-repeat-ngram", type=int, metavar="N", help=f"{purpose}; 0 for off; {_OWN}")
+
+
+def add_phrase_arguments(parser: argparse.ArgumentParser) -> None:
+    add = partial(parser.add_argument_group("phrases, for the beam").add_argument, type=Path, metavar="F")
+    add("--glossary", help="a table of source terms, and the translations that they must get")
+    add("--require", help="a line for each input line, of tab-separated phrases that its output must hold")
+    add("--ban", help="the same, of phrases that it must not hold")
 
 
 def search_options(args: argparse.Namespace) -> dict[str, Any]:

@@ -5,6 +5,7 @@ It serves every task. A line is a sentence, a whole document, a string of symbol
 examples:
   seq2lab translate runs/my-run --input news.de --output news.en --beam-size 10
   seq2lab translate runs/my-run --input news.de --search exact --length-penalty 0 --json
+  seq2lab translate runs/my-run --input news.de --glossary terms.xlsx
   seq2lab translate runs/seed-1 runs/seed-2 --input news.de
 """
 
@@ -13,14 +14,14 @@ import logging
 import os
 import sys
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import ExitStack
 from itertools import chain, repeat
 from pathlib import Path
 from typing import BinaryIO
 
 from seq2lab.cli import options as shared
-from seq2lab.cli.lines import translate_lines, translations_line
+from seq2lab.cli.lines import read_phrases, translate_lines, translations_line
 from seq2lab.core.atomic import atomic_file
 from seq2lab.data.compression import compressed
 from seq2lab.data.languages import language_name
@@ -42,27 +43,37 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--n-best", type=int, metavar="N", help="so many translations a line, separated by tabs")
     add("--json", action="store_true", help="a JSON object a line, with scores")
     shared.add_search_arguments(parser)
+    shared.add_phrase_arguments(parser)
 
 
 def run(args: argparse.Namespace) -> None:
     if args.output:
-        inputs = [args.input, args.prefixes or args.input]
+        inputs = [args.input, *filter(None, (args.prefixes, args.glossary, args.require, args.ban))]
         check_output(args.output, "--output", inputs, args.run, streams=True)
     translator = shared.load_translator(args)
     spec = translator.model.spec
     limit, tags = translator.task.max_source_chars, spec.source.tags
     # A file is read through once first, so that a fault in its last line is not found an hour later.
     total = sum(1 for _ in _lines(args, limit, tags)) if args.input and not is_stream(args.input) else None
-    prefixes = _prefixes(args, total, limit) if args.prefixes else None
+    by_line = {"prefix": _prefixes(args, total, limit)} if args.prefixes else {}
+    options = shared.search_options(args)
+    if args.glossary:
+        options["glossary"] = translator.glossary(args.glossary, args.encoding)
     if not args.input and sys.stdin.isatty():
         wanted = "a string, a tab and its tags" if spec.source.tags else translator.task.line
         wanted = wanted.format(printable(language_name(spec.source_lang)))
         log.info("Type %s and press Enter. Ctrl-%s ends.", wanted, "Z" if os.name == "nt" else "D")
+    lines: Iterable[str] = _lines(args, limit, tags)
+    if args.require or args.ban:  # these too are checked before the first line is translated
+        lines = list(lines)
+        total, phrases = len(lines), read_phrases(args, lines)
+        translator.phrases(total, **phrases)
+        by_line |= {name: iter(rows) for name, rows in phrases.items()}
     proofs: Counter[bool | None] = Counter()
     flushes = not args.output or is_stream(args.output)
     with ExitStack() as stack:
-        output, lines = _open_output(args.output, stack), _lines(args, limit, tags)
-        for source, found in translate_lines(translator, lines, shared.search_options(args), total, prefixes):
+        output = _open_output(args.output, stack)
+        for source, found in translate_lines(translator, lines, options, total, **by_line):
             line = translations_line(source, found) if args.json else "\t".join(each.text for each in found)
             output.write(line.encode() + b"\n")
             if clean(source):

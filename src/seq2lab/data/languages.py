@@ -19,6 +19,7 @@ TARGET_NAMES = ("target", "tgt", "trg", "output", "out")
 
 # The scripts that are written without spaces, as the inside of a character class for `regex`.
 UNSPACED = r"\p{Han}\p{Hiragana}\p{Katakana}ー\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}\p{Tibetan}"
+LETTER = regex.compile(rf"[\w--[{UNSPACED}]]", regex.V1)  # of a word whose edges show; also a digit
 _UNSPACED_CHARACTER = regex.compile(rf"[{UNSPACED}]\p{{M}}*")
 # CLDR has these locales, but corpora are not written so unless their code says it.
 _ROMANISED = ("zh_Latn", "hi_Latn")

@@ -19,6 +19,10 @@ NO_PROBABILITY = (
     "The model gives no probability to what the constraints leave in {lines}. Such a token counts as a "
     "log-probability of -10,000, and the output may be too short. Loosen the constraints."
 )
+UNMET = (
+    "A required phrase is missing, or a banned one stands, in the output of {lines}. It may be both required "
+    "and banned, have a letter that the model cannot write, or not fit the other constraints."
+)
 UNWRITTEN = "The model had no token for a letter that it meant to write in {lines}, so that is missing."
 NOT_SPLIT = (
     "The model translates one sentence at a time, but there are several in {lines}. Here a line is one unit, "

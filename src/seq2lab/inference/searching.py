@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
-from functools import cached_property
+from functools import cached_property, partial
 from itertools import chain, islice
 from typing import Any, NamedTuple
 
@@ -20,17 +20,21 @@ from seq2lab.data.notices import (
     NO_PROBABILITY,
     NOT_SPLIT,
     OUTPUT_CUT,
+    UNMET,
     UNWRITTEN,
     Notices,
 )
 from seq2lab.data.sentences import join_sentences, split_sentences
 from seq2lab.data.tokenizer import UNK
 from seq2lab.errors import UserError
-from seq2lab.inference.loaded import LoadedModel
+from seq2lab.inference.glossary import GivenGlossary
+from seq2lab.inference.phrasing import ByText, Phraser, Sentence
+from seq2lab.search.allocation import search_with_phrases
 from seq2lab.search.batches import in_batches
 from seq2lab.search.combining import Combination, best_combinations, combinations_in_order
 from seq2lab.search.dispatch import run_search
 from seq2lab.search.options import OPTIONS, SAMPLING, Options, choose_options
+from seq2lab.search.phrases import Phrases
 from seq2lab.search.scoring import IMPOSSIBLE, Hypothesis, Scoring
 from seq2lab.sources import EXTRA_LENGTH
 from seq2lab.sources.text import normalise_texts
@@ -50,6 +54,7 @@ class Translation(NamedTuple):
     cut: bool = False  # by the length limit
     lost: tuple[str, ...] = ()  # the numbers and addresses of the source that it lacks
     parts: tuple[list[int], ...] = ()  # the tokens of each sentence
+    unmet: tuple[str, ...] = ()  # the required phrases that it lacks, and the banned ones that it holds
 
     @property
     def sentences(self) -> int:
@@ -57,7 +62,7 @@ class Translation(NamedTuple):
         return len(self.parts)
 
 
-class Searcher(LoadedModel):
+class Searcher(Phraser):
     """Finds the outputs for texts."""
 
     def translate(self, texts: Iterable[str], **options: Any) -> list[str]:
@@ -69,6 +74,9 @@ class Searcher(LoadedModel):
         texts: Iterable[str],
         *,
         prefix: str | Sequence[str] | None = None,
+        glossary: GivenGlossary | None = None,
+        require: ByText | None = None,
+        ban: ByText | None = None,
         batch_size: int | None = None,
         progress: Callable[[int], object] | None = None,
         notices: Notices | None = None,
@@ -77,23 +85,29 @@ class Searcher(LoadedModel):
         """The `n_best` translations of each text, best first, or samples in the order drawn.
 
         `options` are the fields of `seq2lab.search.options.Options`; those left out are the model's own.
-        Translations begin with `prefix`: one for all the texts, or one for each.
+        Translations begin with `prefix`: one for all the texts, or one for each. `require` and `ban` have
+        a list of phrases for each text. `glossary` is a dict or a table's path.
         Warnings about lines are logged, unless the caller gathers them in `notices`.
         """
         chosen = choose_options(options, self.model.spec.search)
         if chosen.search == "exact":
             self.require_float32("Exact search")
-        if self.cuda_graphs and chosen.search not in ("beam", "greedy"):
-            report_eager(chosen.search)
+        has_phrases = any(each is not None for each in (glossary, require, ban))
+        if has_phrases and (chosen.search not in ("beam", "greedy") or chosen.recombine):
+            raise UserError(
+                "Phrases and glossaries have a beam of their own. Leave out --search and --recombine."
+            )
+        if self.cuda_graphs and (has_phrases or chosen.search not in ("beam", "greedy")):
+            report_eager("phrase" if has_phrases else chosen.search)
         texts = texts if isinstance(texts, str) else list(texts)  # `normalise` refuses a lone string
         lines = self.model.source.normalise(texts)
         prefixes = self._prefixes(prefix or "", len(lines))
+        terms, asked = self.glossary(glossary), self.phrases(len(lines), require, ban)
         if chosen.split_sentences and not self.task.translates:
             raise UserError(f"This model reads {self.task.kind}, which are never split into sentences.")
         gathered = notices or Notices()
         self.model.source.note_unknown(lines, gathered)
         parts = list(map(self.sentences, texts)) if chosen.split_sentences else [[line] for line in lines]
-        starts = []
         for index, sentences in enumerate(parts):
             # A prefix of several sentences belongs to no one of the source's.
             if len(sentences) > 1 and len(split_sentences(prefixes[index], self.model.spec.target_lang)) > 1:
@@ -101,26 +115,32 @@ class Searcher(LoadedModel):
                 gathered.add(NOT_SPLIT, index)
             elif len(sentences) > 1 and "\n" in texts[index] and sentences != self.sentences(lines[index]):
                 gathered.add(LINE_BREAK, index)
-            starts += [prefixes[index]] + [""] * (len(parts[index]) - 1)  # it goes to the first sentence
 
         sources = self.model.source.read([*chain(*parts)])
         lines_of_rows = (index for index, sentences in enumerate(parts) for _ in sentences)
         self.note_truncated(sources, gathered, lines_of_rows)
-        found = iter(self._search_sentences(sources, starts, chosen, batch_size, progress))
+        rows, search = iter(sources), partial(self._search_sentences, options=chosen, batch_size=batch_size)
+        planned = [
+            self.plan(sentences, [*islice(rows, len(sentences))], start, phrases, terms, search)
+            for sentences, start, phrases in zip(parts, prefixes, asked, strict=True)
+        ]
+        found = iter(search([*chain(*planned)], progress=progress))
         results = []
-        for index, (line, sentences) in enumerate(zip(lines, parts, strict=True)):
-            own = list(islice(found, len(sentences)))
+        for index, (line, plan) in enumerate(zip(lines, planned, strict=True)):
+            own = list(islice(found, len(plan)))
             if chosen.search in SAMPLING:
                 combinations = combinations_in_order(own, chosen.length_penalty)
             else:
                 combinations = best_combinations(own, chosen.n_best, chosen.length_penalty)
-            results.append([self._join(line, each) for each in combinations])
+            results.append([self._join(line, plan, each) for each in combinations])
             if any(translation.cut for translation in results[-1]):
                 gathered.add(CUT if self.task.translates else OUTPUT_CUT, index)
             elif results[-1][0].log_prob <= IMPOSSIBLE:
                 gathered.add(NO_PROBABILITY, index)
             if self.model.spec.pretrained and UNK in results[-1][0].tokens:
                 gathered.add(UNWRITTEN, index)
+            if results[-1][0].unmet:
+                gathered.add(UNMET, index)
             if results[-1][0].lost:
                 gathered.add(LOST, index)
         if notices is None:
@@ -145,7 +165,11 @@ class Searcher(LoadedModel):
         return [len(tokens) > room[text] for text, tokens in zip(texts, targets, strict=True)]
 
     def scoring(
-        self, sources: Sequence[Any], options: Options, prefixes: Sequence[list[int]] = ()
+        self,
+        sources: Sequence[Any],
+        options: Options,
+        prefixes: Sequence[list[int]] = (),
+        phrases: Sequence[Phrases] = (),
     ) -> Scoring:
         """The length penalty, the limits and the constraints for a batch.
 
@@ -158,14 +182,16 @@ class Searcher(LoadedModel):
             rules["min_lengths"] = [min(least, cost(row)) for row in sources]
         if self.model.spec.search.no_repeat_unit == "words":
             rules["word_starts"] = self._word_starts.to(self.device)
-        limits, banned = self._limits(sources, options), self.model.target_tokenizer.never_written
+        limits, banned = self._limits(sources, options, phrases), self.model.target_tokenizer.never_written
         return Scoring.create(limits, options.length_penalty, banned, self.device, prefixes=prefixes, **rules)
 
-    def _limits(self, sources: Sequence[Any], options: Options) -> list[int]:
+    def _limits(self, sources: Sequence[Any], options: Options, phrases: Sequence[Phrases] = ()) -> list[int]:
         """The most tokens of each row's output, the end token among them."""
         if options.max_length is None:
             by_source = map(self.model.source.output_limit, sources)
             limits = [max(limit, options.min_length) + EXTRA_LENGTH for limit in by_source]
+            for row, each in enumerate(phrases):
+                limits[row] += sum(len(self.speller.usual(phrase)) for phrase in each.required)
         else:
             limits = [options.max_length + 1] * len(sources)
         most = self.model.target_tokenizer.max_tokens
@@ -179,29 +205,31 @@ class Searcher(LoadedModel):
 
     def _search_sentences(
         self,
-        sources: list[Any],
-        starts: list[str],
+        sentences: Sequence[Sentence],
         options: Options,
         batch_size: int | None,
-        progress: Callable[[int], object] | None,
+        progress: Callable[[int], object] | None = None,
     ) -> list[list[Hypothesis]]:
-        """The hypotheses for each row of the source, which begin with its text in `starts`."""
-        prefixes = self.model.target_tokenizer.encode(starts)
+        """The hypotheses for each. Those without phrases get the usual search, whatever the others have."""
+        sentences = [each._replace(phrases=self.searchable(each.phrases, each.prefix)) for each in sentences]
 
         def search_batch(indices: list[int]) -> list[list[Hypothesis]]:
-            return self._search_batch([sources[i] for i in indices], [prefixes[i] for i in indices], options)
+            return self._search_batch([sentences[i] for i in indices], options)
 
-        costs = map(self.model.source.cost, sources)
-        lengths = {index: cost for index, cost in enumerate(costs) if cost}
+        found, costs = {}, [self.model.source.cost(each.row) for each in sentences]
         with torch.inference_mode(), weights_reused(), self.autocast():
-            found = in_batches(search_batch, lengths, batch_size, options.width, progress, self.device)
+            for has_phrases in (False, True):
+                own = {i: n for i, n in enumerate(costs) if n and any(sentences[i].phrases) == has_phrases}
+                found |= in_batches(search_batch, own, batch_size, options.width, progress, self.device)
         blank = [Hypothesis([], 0.0, 0.0, True if options.search == "exact" else None)]
-        return [found.get(index, blank) for index in range(len(sources))]
+        return [found.get(index, blank) for index in range(len(sentences))]
 
-    def _search_batch(
-        self, sources: list[Any], prefixes: list[list[int]], options: Options
-    ) -> list[list[Hypothesis]]:
-        source, limited = self.collate(sources), self.scoring(sources, options, prefixes)
+    def _search_batch(self, sentences: list[Sentence], options: Options) -> list[list[Hypothesis]]:
+        sources, starts, phrases = zip(*sentences, strict=True)
+        prefixes = self.model.target_tokenizer.encode(starts)
+        source, limited = self.collate(sources), self.scoring(sources, options, prefixes, phrases)
+        if any(phrases[0]):
+            return search_with_phrases(self.stepper, source, limited, self.speller, phrases, options)
         decode = self.model.target_tokenizer.decode
         found = run_search(self.stepper, source, limited, options, decode, self.beam)
         if options.max_length is None or options.search in SAMPLING:
@@ -217,7 +245,7 @@ class Searcher(LoadedModel):
                 found[row][0] = found[row][0]._replace(cut=len(best.tokens) > options.max_length)
         return found
 
-    def _join(self, line: str, combination: Combination) -> Translation:
+    def _join(self, line: str, plan: Sequence[Sentence], combination: Combination) -> Translation:
         score, sentences = combination
         text = join_sentences(self.model.target_tokenizer.decode([each.tokens for each in sentences]))
         tokens = [token for each in sentences for token in each.tokens]
@@ -230,6 +258,7 @@ class Searcher(LoadedModel):
             cut=any(each.cut for each in sentences),
             lost=tuple(lost_in_translation(line, text)) if self.task.translates else (),
             parts=tuple(each.tokens for each in sentences),
+            unmet=tuple(dict.fromkeys(phrase for each in plan for phrase in each.phrases.unmet(text))),
         )
 
     def _prefixes(self, prefix: str | Sequence[str], count: int) -> list[str]:

@@ -11,7 +11,7 @@ from seq2lab.search.mbr import rank_by_agreement
 from seq2lab.search.options import SAMPLING, Options
 from seq2lab.search.recombination import Recombination
 from seq2lab.search.sampling import sample
-from seq2lab.search.scoring import Hypothesis, Scoring
+from seq2lab.search.scoring import Hypothesis, Scoring, marking_cuts
 from seq2lab.search.stepper import Stepper
 
 
@@ -44,7 +44,4 @@ def run_search(
         for samples in found:
             ranking = rank_by_agreement(decode([each.tokens for each in samples]))
             samples[:] = [samples[index] for index in ranking[: options.n_best]]
-    return [
-        [each._replace(cut=len(each.tokens) + 1 >= limit) for each in hypotheses]
-        for hypotheses, limit in zip(found, scoring.limits.tolist(), strict=True)
-    ]
+    return marking_cuts(found, scoring)

@@ -135,6 +135,13 @@ def divisor(length: int, length_penalty: float) -> float:
     return min(length**length_penalty, LARGEST_DIVISOR)
 
 
+def marking_cuts(found: list[list[Hypothesis]], scoring: Scoring) -> list[list[Hypothesis]]:
+    return [
+        [each._replace(cut=len(each.tokens) + 1 >= limit) for each in hypotheses]
+        for hypotheses, limit in zip(found, scoring.limits.tolist(), strict=True)
+    ]
+
+
 def _ruled_out(where: Tensor, log_probs: Tensor) -> Tensor:
     """What to add to `log_probs`: -inf `where` it is true, and else 0."""
     return log_probs.new_zeros(where.shape).masked_fill_(where, -torch.inf)

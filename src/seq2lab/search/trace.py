@@ -1,13 +1,17 @@
 """A record of what the beam did with one sentence, step by step, made by watching the real search."""
 
+from functools import partial
 from typing import Literal, NamedTuple
 
 import torch
 from torch import Tensor
 
 from seq2lab.data.tokenizer import EOS
+from seq2lab.errors import UserError
+from seq2lab.search.allocation import allocated_beam
 from seq2lab.search.beam import Step, beam_search
 from seq2lab.search.candidates import best_candidates
+from seq2lab.search.phrases import Automaton
 from seq2lab.search.scoring import Hypothesis, Scoring
 from seq2lab.search.stepper import Stepper
 
@@ -23,6 +27,8 @@ class Candidate(NamedTuple):
     log_prob: float  # of the whole prefix, this token included
     score: float  # that log-probability under the length penalty, at this length
     fate: Fate
+    bank: float | None = None  # under required phrases, the share of their text that it has written
+    allowed: bool = True  # false if it completes a banned phrase, or ends without a required one
 
 
 class Trace(NamedTuple):
@@ -33,12 +39,20 @@ class Trace(NamedTuple):
 
 
 @torch.inference_mode()
-def trace_beam(stepper: Stepper, source: Tensor, scoring: Scoring, beam_size: int, dropped: int = 3) -> Trace:
+def trace_beam(
+    stepper: Stepper,
+    source: Tensor,
+    scoring: Scoring,
+    beam_size: int,
+    dropped: int = 3,
+    phrases: Automaton | None = None,
+) -> Trace:
     """Search `source` [1,S], and record each step's survivors and its best few `dropped` candidates.
 
     Candidates that are still kept at the last step could no longer have beaten the result.
     """
     steps: list[list[Candidate]] = []
+    matches = [phrases.start] if phrases else []
 
     def record(step: Step) -> None:
         length = len(steps) + 1
@@ -63,6 +77,20 @@ def trace_beam(stepper: Stepper, source: Tensor, scoring: Scoring, beam_size: in
             [candidate(parent, token, "finished" if token == EOS else "kept") for parent, token in survivors]
             + [candidate(parent, token, "dropped") for parent, token in losers[:dropped]]
         )
+        if phrases and steps[-1]:
+            parents, tokens = torch.tensor([survivors + losers[:dropped]], device=source.device).unbind(-1)
+            match, allowed = phrases.read(matches[-1].of(parents), tokens)
+            matches.append(match)
+            shares = 1 - phrases.left(match)[0] / max(phrases.most_owed, 1)
+            steps[-1] = [
+                each._replace(bank=share if phrases.most_owed else None, allowed=is_allowed)
+                for each, share, is_allowed in zip(
+                    steps[-1], shares.tolist(), allowed[0].tolist(), strict=True
+                )
+            ]
 
-    [[result]] = beam_search(stepper, source, scoring, beam_size, watch=record).hypotheses()
-    return Trace(steps, result)
+    search = partial(allocated_beam, automaton=phrases) if phrases else beam_search
+    [found] = search(stepper, source, scoring, beam_size=beam_size, watch=record).hypotheses()
+    if not found:
+        raise UserError(f"A beam of {beam_size} finds no output that meets the phrases. Ask for fewer.")
+    return Trace(steps, found[0])

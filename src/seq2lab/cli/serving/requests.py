@@ -17,6 +17,7 @@ from seq2lab.search.stopping import stop_if_unwanted
 from seq2lab.sources import Source
 
 FIELDS = ("beam_size", "length_penalty")
+PHRASES = {"glossary": dict, "require": list, "ban": list}  # a glossary is never a string, which is a path
 
 MAX_STEPS = 500_000  # of a request's search, summed over its hypotheses
 # Decoding a picture cannot be stopped. A JPEG counts less, since it is decoded at a fraction of its size.
@@ -63,14 +64,21 @@ class Question:
         sources = fields.get(limits.key) if isinstance(fields, dict) else None
         if not (isinstance(sources, list) and all(isinstance(source, str) for source in sources)):
             raise UserError(f"This model reads a list of {limits.key}, each a string. {example}")
-        for key in fields.keys() - {limits.key, *FIELDS}:
-            raise UserError(f"A request has no field {key[:40]!r}. {suggest(key[:40], FIELDS)}")
+        for key in fields.keys() - {limits.key, *FIELDS, *PHRASES}:
+            raise UserError(f"A request has no field {key[:40]!r}. {suggest(key[:40], [*FIELDS, *PHRASES])}")
         if len(sources) > limits.sources:
             raise Refusal(413, f"A request may hold {limits.sources:,} {limits.key}. Send several.")
         options = {name: fields[name] for name in FIELDS if fields.get(name) is not None}
+        phrases = {name: fields[name] for name in PHRASES if fields.get(name) is not None}
+        if not all(isinstance(given, PHRASES[name]) for name, given in phrases.items()):
+            raise UserError(
+                'Send phrases as "glossary": {"term": "translation"} or "ban": [["of text 1"], []].'
+            )
         if limits.key == "texts":
-            return cls(sources, [], options)
-        return cls([], [_picture_file(each, f"Image {n}") for n, each in enumerate(sources, 1)], options)
+            return cls(sources, [], options, phrases)
+        return cls(
+            [], [_picture_file(each, f"Image {n}") for n, each in enumerate(sources, 1)], options, phrases
+        )
 
     def __len__(self) -> int:
         return len(self.texts) + len(self.pictures)
@@ -82,10 +90,15 @@ class Question:
             limits = f"{MAX_PIXELS / 1e6:g} megapixels, or {MAX_PIXELS / JPEG_SHARE / 1e6:g} in JPEGs"
             raise Refusal(413, f"A request may hold {limits}. Send fewer or smaller pictures.")
         translator.model.source.normalise(self.texts)  # which refuses a text by its number
+        glossary = translator.glossary(self.phrases.get("glossary"))
+        asked = translator.phrases(len(self), self.phrases.get("require"), self.phrases.get("ban"))
         steps = 0.0
-        for text in self.texts:
+        for text, (required, banned) in zip(self.texts, asked, strict=False):
             rows = translator.encode(units(translator, text))
-            steps += beam_size * sum(_steps(translator.model.source, row) for row in rows)
+            # Phrases make a step dearer, and each required one is tried in each of several sentences.
+            characters = sum(map(len, [*required, *banned, *glossary.translations(text)]))
+            passes = (1 + characters / 100) * (2 + len(required) if required and len(rows) > 1 else 1)
+            steps += passes * beam_size * sum(_steps(translator.model.source, row) for row in rows)
             if steps > MAX_STEPS:
                 raise Refusal(
                     413,

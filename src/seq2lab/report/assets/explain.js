@@ -24,6 +24,7 @@ function showBeam(step) {
   const [sentence, beam] = [record.sentences[view.sentence], currentBeam()];
   showWords(sentence, withChosenMap(sentence, beam));
   showHeads(sentence, beam);
+  showIn("constraints", constraintsInWords(), phrasesInWords(sentence));
   view.reveal = drawTree(beam.steps);
   showEnding(beam);
   goTo(step);
@@ -103,7 +104,6 @@ function showModel() {
   view.map = null;
   document.body.classList.add(record.source_kind);
   showIn("about", record.about);
-  showIn("constraints", constraintsInWords());
 }
 
 showModel();

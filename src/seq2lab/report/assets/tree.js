@@ -16,6 +16,7 @@ function fitNodes(steps) {
   const labels = new Set(steps.flat().map((candidate) => candidate.label));
   const names = [sign("‹start›"), ...[...labels].map(tokenName)];
   const trial = names.map((name) => make("div.node.best.finished", make("span", name)));
+  if (steps[0][0].bank != null) trial.push(make("div.node.best", make("small", "−100.00 · 100%")));
   showIn("tree", trial).style.width = "";
   NODE.width = 2 + Math.max(58, ...trial.map((node) => node.offsetWidth));
 }
@@ -43,7 +44,8 @@ function drawStep(candidates, step, corner) {
   candidates.forEach((candidate, row) => {
     const [from, to] = [corner(step - 1, candidate.parent), corner(step, row)];
     const name = make("span", tokenName(candidate.label));
-    const node = placed(make(`div.node.${candidate.fate}`, name, make("small", fixed(candidate.total))), to);
+    const numbers = make("small", fixed(candidate.total), candidate.bank != null && ` · ${bankName(candidate)}`);
+    const node = placed(make(`div.node.${candidate.fate}`, name, numbers), to);
     node.classList.toggle("greedy", candidate.greedy);
     nodes.push(node);
     edges.push(edge(from, to, candidate.fate));
