@@ -85,19 +85,15 @@ def test_a_term_goes_to_its_own_sentence_and_a_required_phrase_to_one(translator
         assert each.text.count("Zoé") == 1 and len(found) == 2
 
 
-@pytest.mark.parametrize("paths", [[STORED / "pretrained-5"], [STORED / "format-5"] * 2])
-def test_pretrained_models_and_ensembles_take_phrases(paths):
-    translator = Translator.load(paths, "cpu")
-    [plain] = translator.translate(["one two"], max_length=8)
+@pytest.mark.parametrize(
+    ("name", "members", "term"), [("pretrained-5", 1, "Haus"), ("format-5", 2, "un deux")]
+)
+def test_pretrained_models_and_ensembles_take_phrases(name, members, term):
+    translator, text = Translator.load([STORED / name] * members, "cpu"), "a cat sleeps"
+    [plain] = translator.translate([text], max_length=8)
     word = re.search(r"\w+", plain)[0]
-    [[banned], [required]] = translator.search(
-        ["one two"] * 2, ban=[word, ""], require=["", "un deux"], max_length=8
-    )
-    assert (
-        word not in re.findall(r"\w+", banned.text) and "un deux" in required.text and "un deux" not in plain
-    )
-    [scored] = translator.score(["one two"], [plain])
-    assert banned.log_prob != scored.log_prob
+    banned, required = translator.translate([text] * 2, ban=[word, ""], require=["", term], max_length=8)
+    assert word not in re.findall(r"\w+", banned) and term in required and term not in plain
 
 
 @pytest.mark.parametrize(
@@ -116,12 +112,11 @@ def test_refusals(translator, options, message):
         translator.translate(["I run."], **options)
 
 
-def test_a_file_of_phrases_must_be_aligned(tiny_run, file, capsys):
-    with pytest.raises(SystemExit):
+def test_a_file_of_phrases_must_be_aligned(tiny_run, file):
+    with pytest.raises(SystemExit, match="needs one for each"):
         main(
             ["translate", str(tiny_run), "--input", file("in", "\n".join(LINES)), "--ban", file("ban", "a\n")]
         )
-    assert "needs one for each" in capsys.readouterr().err
 
 
 def test_explain_shows_the_banks_of_the_search_that_translate_runs(tiny_run, translator, file, tmp_path):

@@ -4,12 +4,14 @@ import logging
 import re
 from collections import defaultdict
 from collections.abc import Iterable, Mapping
+from dataclasses import replace
 from itertools import chain
 from os import PathLike
 from pathlib import Path
 
 import regex
 
+from seq2lab.data.kinds import TRANSLATION
 from seq2lab.data.languages import LETTER
 from seq2lab.data.lines import clean, printable
 from seq2lab.errors import UserError
@@ -18,6 +20,8 @@ log = logging.getLogger(__name__)
 
 LONGEST_TERM = 200  # characters
 _WORD = regex.compile(rf"{LETTER.pattern}+|\S", regex.V1)  # or a mark, or a character of an unspaced script
+_TERMS = replace(TRANSLATION, column_names=(("term",), ("translation",)))
+_HEADING = re.compile(r"(?i)(\w+[ _])?(term|translation)s?")
 _ABOUT_TRAINING = re.compile(r" (?:[^.]|\.\S)*data\.(?:columns|source_lang|lists).*")
 
 Words = tuple[str, ...]
@@ -49,12 +53,16 @@ class Glossary:
         """From any table that training reads."""
         from seq2lab.data.readers import Request, read_shards
 
+        known = languages[0] or "source", languages[1] or "target"
+        request = Request(known, encoding=encoding, task=_TERMS)
         try:
-            [parts] = read_shards(Request(languages, encoding=encoding), [[path]])
+            [parts] = read_shards(request, [[path]])
             pairs = [(clean(pair.source), clean(pair.target)) for pair in chain(*parts.values())]
         except UserError as error:
             remedy = " A glossary has two columns, which its first row may name source and target."
             raise UserError(_ABOUT_TRAINING.sub(remedy, str(error), count=1)) from None
+        if all(map(_HEADING.fullmatch, pairs[0])):  # a reader takes such words for a pair like the others
+            del pairs[0]
         glossary = cls(pairs)
         if odd := [term for term, translation in pairs if glossary._terms.get(_words(term)) != translation]:
             log.warning(
