@@ -26,7 +26,6 @@ log = logging.getLogger(__name__)
 # Beyond these the page can no longer be read.
 MAX_TOKENS, MAX_DOCUMENT_TOKENS = 200, 2000
 PICTURE_SIZE, EXCERPT = 520, 80  # pixels of the longer side, and characters that name a document
-MAX_BEAM_SIZE = WIDEST_EXPLAINED
 SCORING = ("length_penalty", "min_length", "no_repeat_ngram")  # the options that the page can show
 
 DEMO_SOURCE = "Il fait beau"
