@@ -3,10 +3,13 @@ import random
 from collections import Counter
 
 import pytest
+import torch
 from sacrebleu.metrics import CHRF
+from torch.overrides import TorchFunctionMode
 
 from search_cases import VOCAB, alone, assert_same, list_all, log_probs_of, random_model
 from seq2lab.data.tokenizer import BOS, EOS, PAD
+from seq2lab.search import sampling
 from seq2lab.search.mbr import pairwise_chrf, rank_by_agreement
 from seq2lab.search.sampling import sample
 from seq2lab.search.scoring import Scoring
@@ -16,12 +19,18 @@ from tiny import sentences
 DRAWS = 4000
 
 
+@pytest.fixture(params=["as on a CPU", "as on a GPU"])
+def either_way(request, monkeypatch):
+    if request.param == "as on a GPU":
+        monkeypatch.setattr(sampling, "CHEAP_CALLS", set())
+
+
 def assert_frequency(count, probability):
     assert abs(count - DRAWS * probability) <= 4 * math.sqrt(DRAWS * probability * (1 - probability)) + 1
 
 
 @pytest.mark.parametrize("seed", range(4))
-def test_frequencies_match_the_models_probabilities(seed):
+def test_frequencies_match_the_models_probabilities(seed, either_way):
     model, source = random_model(seed), sentences([3], VOCAB, seed)
     model.output.project.weight *= 0.3
     model.output.project.bias[[PAD, BOS, EOS]] = model.output.project.bias.new_tensor([-50, -50, 0.5])
@@ -54,7 +63,7 @@ def test_the_options_reshape_the_draws_but_not_their_log_probabilities(options, 
 
 
 @pytest.mark.parametrize("seed", range(3))
-def test_draws_follow_from_the_seed_and_the_sentence_alone(seed):
+def test_draws_follow_from_the_seed_and_the_sentence_alone(seed, either_way):
     model, source, limits = random_model(seed, 12), sentences([5, 1, 3], 12, seed), [9, 3, 6]
 
     def draw(source, limits, seed):
@@ -66,6 +75,27 @@ def test_draws_follow_from_the_seed_and_the_sentence_alone(seed):
         assert_same(drawn, draw(alone(source, row), [limits[row]], 7)[0])
         forced = log_probs_of(model, source[row], [each.tokens for each in drawn])
         assert [each.log_prob for each in drawn] == pytest.approx(forced, abs=1e-4)
+
+
+def test_sentences_draw_independently_of_each_other(either_way):
+    noise = sampling._Noise(0, torch.arange(4, 4 + DRAWS)[:, None])
+    first, second = (noise.draw(torch.zeros(DRAWS, 1, 2), torch.arange(DRAWS))[:, 0] for _ in range(2))
+    for one_and_another in (2 * first + second, 2 * first + first.roll(1)):
+        for count in one_and_another.bincount().tolist():
+            assert_frequency(count, 1 / 4)
+
+
+def test_on_a_gpu_a_step_has_no_kernel_for_each_sentence_and_seldom_waits(monkeypatch):
+    class Calls(TorchFunctionMode):
+        def __torch_function__(self, function, types, args=(), kwargs=None):
+            calls[function.__name__] += 1
+            return function(*args, **kwargs or {})
+
+    monkeypatch.setattr(sampling, "CHEAP_CALLS", set())
+    model, source, calls = random_model(0), sentences([3] * 5, VOCAB), Counter()
+    with Calls():
+        sample(model, source, Scoring.create([16] * 5, min_length=15), 2)
+    assert (calls["uniform_"], calls["all"], calls["nonzero"]) == (16, 2, 1)
 
 
 @pytest.mark.parametrize("seed", range(4))

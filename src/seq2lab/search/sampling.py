@@ -7,9 +7,13 @@ import torch
 from torch import Tensor
 
 from seq2lab.data.tokenizer import BOS, EOS, PAD
+from seq2lab.search.beam import STEPS_BETWEEN_CHECKS
 from seq2lab.search.scoring import Hypothesis, Scoring
 from seq2lab.search.stepper import Stepper
 from seq2lab.search.stopping import stop_if_unwanted
+
+CHEAP_CALLS = {"cpu"}  # the devices on which neither a call for each sentence nor a question costs much
+OFFSETS = 2**20  # at which a sentence's random numbers may begin, on the others
 
 
 def sample(
@@ -29,40 +33,72 @@ def sample(
     whatever the temperature.
     """
     device = source.device
-    generators = [_generator(seed, row, device) for row in source.cpu()]
-    drawn: list[list[Hypothesis]] = [[] for _ in generators]
+    noise = _Noise(seed, source)
+    drawn: list[list[Hypothesis]] = [[] for _ in range(len(source))]
     sentences = torch.arange(len(source), device=device)  # those that have a sample still going
     state = stepper.select(stepper.start(source), sentences.repeat_interleave(count))
     tokens = torch.full((len(source), count, 1), BOS, device=device)
     totals = torch.zeros(len(source), count, device=device)
-    for _ in range(scoring.longest_limit):
+    for step in range(1, scoring.longest_limit + 1):
         stop_if_unwanted()
         log_probs, state = stepper.step(tokens[..., -1].flatten(), state)
         log_probs = scoring.constrain(log_probs.view(len(sentences), count, -1), tokens[..., 1:])
         logits = _truncate(log_probs / temperature, top_k, top_p)
-        chosen = _draw(logits, [generators[sentence] for sentence in sentences.tolist()])
+        chosen = noise.draw(logits, sentences)
         over = tokens[..., -1] == EOS
         totals = totals + log_probs.gather(-1, chosen[..., None])[..., 0].masked_fill(over, 0)
         tokens = torch.cat([tokens, chosen.masked_fill(over, EOS)[..., None]], -1)
 
+        if device.type not in CHEAP_CALLS and step % STEPS_BETWEEN_CHECKS and step < scoring.longest_limit:
+            continue
         going = (tokens[..., -1] != EOS).any(1)
-        for row in (~going).nonzero()[:, 0].tolist():
-            drawn[int(sentences[row])] = _hypotheses(tokens[row, :, 1:], totals[row], scoring)
-        if not going.any():
-            break
         if not going.all():
-            staying = going.nonzero()[:, 0]
+            ended = (part[~going].cpu() for part in (sentences, tokens[..., 1:], totals))
+            for sentence, own_tokens, own_totals in zip(*ended, strict=True):
+                drawn[int(sentence)] = _hypotheses(own_tokens, own_totals, scoring)
+            if not len(staying := going.nonzero()[:, 0]):
+                break
             rows = staying[:, None] * count + torch.arange(count, device=device)
             state, scoring = stepper.select(state, rows.flatten(), staying), scoring.select(staying)
             sentences, tokens, totals = sentences[staying], tokens[staying], totals[staying]
     return drawn
 
 
-def _generator(seed: int, source: Tensor, device: torch.device) -> torch.Generator:
+class _Noise:
+    """Random numbers for each sentence of `source` [B,S], which depend on no other sentence.
+
+    On a CPU each has a generator. Elsewhere that takes a kernel each, so a step fills one table from the
+    seed, and each sentence reads it from an offset of its own.
+    """
+
+    def __init__(self, seed: int, source: Tensor) -> None:
+        seeds = [_seed(seed, row) for row in source.cpu()]
+        self.own = [torch.Generator().manual_seed(each) for each in seeds]
+        self.shared = torch.Generator(source.device).manual_seed(seed % 2**63)
+        self.offsets = torch.tensor(seeds, device=source.device) % OFFSETS
+
+    def draw(self, logits: Tensor, sentences: Tensor) -> Tensor:
+        """A token [b,K] from each softmax of `logits` [b,K,V], by the Gumbel-max trick.
+
+        Walking along the cumulative sum would need fewer random numbers, but its rounding errors, which vary
+        with the batch, are as large as a rare token's whole share.
+        """
+        least = torch.finfo(logits.dtype).tiny
+        if logits.device.type in CHEAP_CALLS:
+            uniform = torch.empty_like(logits)
+            for row, sentence in zip(uniform, sentences.tolist(), strict=True):
+                row.uniform_(least, 1, generator=self.own[sentence])
+        else:
+            places = torch.arange(logits[0].numel(), device=logits.device).view(logits[0].shape)
+            table = logits.new_empty(OFFSETS + places.numel()).uniform_(least, 1, generator=self.shared)
+            uniform = table[self.offsets[sentences, None, None] + places]
+        return (logits - uniform.log_().neg_().log_()).argmax(-1)
+
+
+def _seed(seed: int, source: Tensor) -> int:
     is_picture = source.is_floating_point()
     numbers = [zlib.crc32(source.numpy().tobytes())] if is_picture else source[source != PAD].tolist()
-    mixed = np.random.SeedSequence([seed, *numbers])
-    return torch.Generator(device).manual_seed(int(mixed.generate_state(1)[0]))
+    return int(np.random.SeedSequence([seed, *numbers]).generate_state(1)[0])
 
 
 def _truncate(logits: Tensor, top_k: int | None, top_p: float) -> Tensor:
@@ -77,22 +113,10 @@ def _truncate(logits: Tensor, top_k: int | None, top_p: float) -> Tensor:
     return torch.full_like(logits, -torch.inf).scatter_(-1, tokens, best)
 
 
-def _draw(logits: Tensor, generators: list[torch.Generator]) -> Tensor:
-    """A token [b,K] from each softmax of `logits` [b,K,V], by the Gumbel-max trick.
-
-    Walking along the cumulative sum would need fewer random numbers, but its rounding errors, which vary
-    with the batch, are as large as a rare token's whole share.
-    """
-    uniform = torch.empty_like(logits)
-    for own, generator in zip(uniform, generators, strict=True):
-        own.uniform_(torch.finfo(logits.dtype).tiny, 1, generator=generator)
-    return (logits - uniform.log_().neg_().log_()).argmax(-1)
-
-
 def _hypotheses(tokens: Tensor, log_probs: Tensor, scoring: Scoring) -> list[Hypothesis]:
     """One sentence's ended samples, from `tokens` [K,t] and `log_probs` [K]."""
     rows = [row[: row.index(EOS)] for row in tokens.tolist()]
     return [
         Hypothesis(row, float(log_prob), float(scoring.score(log_prob, len(row) + 1)))
-        for row, log_prob in zip(rows, log_probs.cpu(), strict=True)
+        for row, log_prob in zip(rows, log_probs, strict=True)
     ]
