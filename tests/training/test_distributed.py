@@ -31,6 +31,18 @@ from tiny import result
 LONGER = [*AWKWARD, "trainer.max_steps=24", "trainer.val_check_interval=4", "callbacks=ema"]
 LONGER += ["scheduler=plateau", "scheduler.patience=0"]
 ALWAYS_SAVING = "trainer.checkpoint_minutes=0"
+# On GPUs the default group is NCCL's, and talking in it makes the host wait for the device.
+WATCHING = """
+from lightning import Callback
+from torch.distributed import group
+
+class NoWaitBetweenSteps(Callback):
+    def on_train_batch_end(self, *_):
+        self.talks = group.WORLD._get_sequence_number_for_group()
+
+    def on_train_batch_start(self, trainer, *_):
+        assert trainer.global_step != 1 or self.talks == group.WORLD._get_sequence_number_for_group()
+"""
 
 
 def free_port():
@@ -99,6 +111,8 @@ def test_two_processes_take_the_batches_by_tokens_that_accumulation_does(countin
     settings = [*counting, "trainer.batch_size=null", "trainer.batch_tokens=300", "model.dropout=0"]
     settings += ["trainer.max_steps=null", "trainer.max_epochs=1", "model/output=copy", "tokenizer=bpe"]
     one, two = train(tmp_path / "one", *settings, "trainer.accumulate_grad_batches=2"), tmp_path / "two"
+    (plugin := tmp_path / "watching.py").write_text(WATCHING, "utf-8")
+    settings += [f"plugins=[{plugin}]", "+callbacks.own._target_=watching.NoWaitBetweenSteps"]
     finish(arguments(*settings, "trainer.devices=2", f"hydra.run.dir={two}"))
 
     assert result(one)["steps"] == result(two)["steps"] > 1

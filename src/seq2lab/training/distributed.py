@@ -10,7 +10,7 @@ import traceback
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from datetime import timedelta
-from typing import TypeVar
+from typing import Any, TypeVar
 
 import torch
 from lightning.fabric import Fabric
@@ -22,7 +22,6 @@ from lightning.fabric.plugins.environments import (
 )
 from lightning.fabric.strategies import DDPStrategy
 from torch import distributed
-from tqdm.contrib.logging import logging_redirect_tqdm
 
 from seq2lab.core import gpus
 from seq2lab.errors import UserError
@@ -34,6 +33,7 @@ T = TypeVar("T")
 LOOPBACK = ("127.0.0.1", "localhost")
 TIMEOUT = timedelta(hours=2)  # the other ranks wait while rank 0 prepares a large corpus
 GRACE_SECONDS = 2  # for the other ranks to read an error before the process that serves it ends
+_on_the_host: dict[str, Any] = {}  # the `group` in which ranks talk without waiting for their GPUs
 
 
 def rank() -> int:
@@ -48,7 +48,7 @@ def gather(value: T) -> list[T]:
     """Every rank's `value`, in the order of the ranks."""
     values = [value] * world_size()
     if len(values) > 1:
-        distributed.all_gather_object(values, value)
+        distributed.all_gather_object(values, value, **_on_the_host)
     return values
 
 
@@ -59,9 +59,8 @@ def on_rank_zero(work: Callable[[], T]) -> T:
 
 @contextmanager
 def only_rank_zero_prints() -> Iterator[None]:
-    """Its messages appear above the progress bar."""
     ours = logging.getLogger("seq2lab")
-    with ExitStack() as stack, logging_redirect_tqdm([ours]):
+    with ExitStack() as stack:
         stack.callback(ours.setLevel, ours.level)
         ours.setLevel(logging.ERROR if rank() else ours.level)
         yield
@@ -139,12 +138,16 @@ def processes(accelerator: str, devices: int, nodes: int) -> Iterator[ClusterEnv
         strategy = DDPStrategy(cluster_environment=environment, timeout=TIMEOUT)  # type: ignore[arg-type]
         handler = signal.signal(signal.SIGINT, signal.SIG_DFL)  # Python hears no signal while torch connects
         Fabric(accelerator=accelerator, devices=devices, num_nodes=nodes, strategy=strategy).launch()
+        # Between nodes, Gloo may guess an interface that the others cannot reach.
+        if nodes == 1 or "GLOO_SOCKET_IFNAME" in os.environ:
+            _on_the_host["group"] = distributed.new_group(backend="gloo", timeout=TIMEOUT)
+            stack.callback(_on_the_host.clear)
         signal.signal(signal.SIGINT, handler)
         with _ending_together(environment, shares_a_terminal):
             yield environment
             gather(None)
             # In torch 2.6, ending the group can deadlock with a thread that still frees the gathered tensors.
-            distributed.barrier()
+            distributed.barrier(**_on_the_host)
         distributed.destroy_process_group()  # not after an error, when it would wait for the other ranks
         del store
 

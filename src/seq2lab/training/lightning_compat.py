@@ -20,6 +20,7 @@ _ROUTINE = re.compile(
 def leave_signals_alone(trainer: Any) -> None:
     """Lightning's handler of SIGTERM, which no option turns off, stops without saving and can hang ranks."""
     trainer._signal_connector.register_signal_handlers = lambda: None
+    trainer.fit_loop.epoch_loop._broadcast_sigterm_tensor = lambda: None  # it waits for the GPU at each step
 
 
 def validate_after_batch(trainer: Trainer, is_due: bool) -> None:
