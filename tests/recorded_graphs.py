@@ -24,9 +24,9 @@ class RecordingBackend:
     """Has the methods of `CudaBackend`."""
 
     def __init__(self, device):
-        self.device = device
+        self.device, self.peak = device, 0
 
-    def has_room(self):
+    def has_room(self, peak):
         return True
 
     def warm_up(self, run):

@@ -133,11 +133,14 @@ def test_the_default_step_has_at_most_600_kernels(monkeypatch):
 
 
 FAILING_CAPTURE = """
-import pytest, torch
+import gc, pytest, torch
 from seq2lab.accelerate.cuda.graphs.backends import CaptureFailed, CudaBackend
 ones = torch.ones(3, device="cuda")
 with pytest.raises(CaptureFailed):
-    CudaBackend(ones.device).capture(lambda: torch.rand_like(ones).sum().item())
+    CudaBackend(ones.device).capture(lambda: torch.rand(2**28, device="cuda").sum().item())
+gc.collect()
+torch.cuda.empty_cache()
+assert torch.cuda.memory_reserved() < 2**28
 assert torch.cuda.current_stream() == torch.cuda.default_stream()
 assert 0 < torch.rand_like(ones).sum().item() < 3
 """

@@ -161,6 +161,29 @@ def test_shapes_past_the_limit_run_eagerly(graph_device, monkeypatch):
     assert (len(call), call.replays) == (2, 6)
 
 
+def test_after_the_first_graphs_only_a_shape_that_keeps_coming_gets_one(graph_device, monkeypatch):
+    monkeypatch.setattr(graphs, "FIRST_GRAPHS", 1)
+    call, counts = Graphs(torch.neg, graph_device, "The part", []), []
+    for size in [1, 1, 1, 2, 2, 2, 3, 3, 3, 3, 3, 3]:
+        assert call(torch.ones(size, device=graph_device)).tolist() == [-1] * size
+        counts.append(len(call))
+    assert (counts, call.replays) == ([0, 0, *[1] * 8, 2, 2], 1)
+
+
+def test_graphs_give_their_memory_to_a_batch_that_needs_it(graph_device, caplog):
+    def negate(x):
+        if len(x) + len(call) > 2:
+            raise torch.OutOfMemoryError
+        return -x
+
+    call = Graphs(negate, graph_device, "The part", [])
+    for size in [1, 1, 1, 1, 2]:
+        assert call(torch.ones(size, device=graph_device)).tolist() == [-1] * size
+    assert (call.replays, len(call)) == (1, 0) and "needs the memory" in caplog.text
+    with pytest.raises(torch.OutOfMemoryError):
+        call(torch.ones(3, device=graph_device))
+
+
 def test_a_device_without_graphs_is_named(caplog):
     assert Graphs(torch.neg, torch.device("cpu"), "The search", [])(torch.ones(())) == -1
     assert "need an NVIDIA GPU" in caplog.text

@@ -89,9 +89,10 @@ def test_a_card_that_cudnn_refuses_still_gets_its_remedy(tmp_path, monkeypatch):
 
 @pytest.mark.gpu
 @pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a CUDA device")
-def test_on_a_real_gpu_no_check_is_faulty():
+def test_on_a_real_gpu_every_check_runs_and_passes(monkeypatch):
+    monkeypatch.setattr("seq2lab.cli.doctor.report.SECONDS", 900)  # or it would skip what comes late
     found = [check for check in examine()["checks"] if check["device"] == "cuda:0"]
-    assert found and [check for check in found if check["status"] not in ("ok", "skipped")] == []
+    assert found and [check for check in found if check["status"] != "ok"] == []
 
 
 def scripted(monkeypatch, outcome, gpus=2):

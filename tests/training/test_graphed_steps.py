@@ -124,6 +124,20 @@ def trains_as_eager(settings, device, steps=9, callbacks=list, **options):
     return graphed._graphs.replays if graphed._graphs is not None else 0
 
 
+@pytest.mark.gpu
+@pytest.mark.parametrize("graph_device", ["cuda"], indirect=True)
+@pytest.mark.parametrize("flags", [{}, {"precision": "bf16-mixed"}], ids=str)
+def test_a_wide_lstm_is_replayed_too(graph_device, flags):
+    """Above 128 units a direction, cuDNN takes another algorithm."""
+    overrides = [
+        f"trainer.batch_size={ROWS}",
+        "model.hidden_size=512",
+        "trainer.cuda_graphs=true",
+        "+optimizer.eps=1e-2",
+    ]
+    assert trains_as_eager(read_plan(compose(overrides)), graph_device, steps=16, **flags) >= 11
+
+
 def test_the_models_here_have_every_built_in_part():
     for index, kind in enumerate(KINDS):
         assert {model.split()[index] for model in MODELS} == set(registry.names(kind))

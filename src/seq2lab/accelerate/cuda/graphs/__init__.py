@@ -5,6 +5,7 @@ Python matters, because it reads a value or its state changes, is found out and 
 """
 
 import logging
+from collections import Counter
 from collections.abc import Callable, Hashable, Sequence
 from functools import partial
 from typing import Any, Generic, NamedTuple, TypeVar
@@ -22,7 +23,9 @@ log = logging.getLogger(__name__)
 T = TypeVar("T")
 
 BACKENDS = {"cuda": CudaBackend}  # by the type of device
-MOST_GRAPHS = 64  # of one function. Further shapes run eagerly.
+MOST_GRAPHS = 256  # of one function. Further shapes run eagerly.
+# A capture costs many calls. So after the first graphs, a shape must show that it is not rare.
+FIRST_GRAPHS, CALLS_OF_A_RARE_SHAPE = 64, 3
 _CONSTANTS = (type(None), bool, int, float, str)
 
 
@@ -56,7 +59,9 @@ class Graphs(Generic[T]):
         self.why_eager: str | None = None
         self.replays = 0
         self._graphs: dict[Hashable, Graph] = {}
-        self._signatures: dict[Hashable, int] = {}  # of the shapes that have been seen once
+        self._warmed: dict[Hashable, tuple[int, int]] = {}  # a shape's signature and peak of memory
+        self._calls: Counter[Hashable] = Counter()
+        self._has_been_full = False
         self._state: PythonState | None = None
         if device.type in BACKENDS:
             self._backend = BACKENDS[device.type](device)
@@ -80,9 +85,15 @@ class Graphs(Generic[T]):
             graph.replay()
             self.replays += 1
             return _copy(graph.outputs)
-        if self._is_full():
-            return self.function(*arguments)
-        return self._capture(key, arguments) if key in self._signatures else self._warm_up(key, arguments)
+        try:
+            if not self._admits(key):
+                return self.function(*arguments)
+            return self._capture(key, arguments) if key in self._warmed else self._warm_up(key, arguments)
+        except torch.OutOfMemoryError:
+            if not self._graphs:
+                raise
+        self.give_up("a larger batch needs the memory that they held")
+        return self.function(*arguments)
 
     def give_up(self, reason: str | None) -> None:
         """Given a reason, free the graphs and run eagerly from now on."""
@@ -96,8 +107,15 @@ class Graphs(Generic[T]):
         if self._state:
             self.give_up(self._state.change())
 
-    def _is_full(self) -> bool:
-        return len(self) >= MOST_GRAPHS or not self._backend.has_room()
+    def _admits(self, key: Hashable) -> bool:
+        """Whether this shape is to get a graph."""
+        self._calls[key] += 1
+        if len(self) < MOST_GRAPHS and self._backend.has_room(self._warmed.get(key, (0, 0))[1]):
+            return len(self) < FIRST_GRAPHS or self._calls[key] > CALLS_OF_A_RARE_SHAPE
+        if not self._has_been_full:
+            log.info("%s has %d graphs, and runs the shapes that do not fit eagerly.", self.name, len(self))
+        self._has_been_full = True
+        return False
 
     def _warm_up(self, key: Hashable, arguments: tuple[Any, ...]) -> T:
         """An eager call, which shows whether a capture would fail before one is tried."""
@@ -109,7 +127,7 @@ class Graphs(Generic[T]):
             self._state = PythonState(self.uses, self.device)
             self.give_up(self._state.obstacle)
         else:
-            self._signatures[key] = trace.signature
+            self._warmed[key] = trace.signature, self._backend.peak
             self.give_up(trace.problem or problem or _unknown_object(tree_leaves(result)))
         return result
 
@@ -124,12 +142,8 @@ class Graphs(Generic[T]):
         result = _copy(outputs)
         self.give_up(trace.problem)
         self.check_state()
-        if trace.signature != self._signatures.pop(key):
+        if trace.signature != self._warmed.pop(key)[0]:
             self.give_up("its operations differ from one call to the next")
-        if self._is_full() and not self.why_eager:
-            log.info(
-                "%s has room for no more than its %d graphs. Other shapes run eagerly.", self.name, len(self)
-            )
         return result
 
 
