@@ -39,7 +39,10 @@ class Attention(Normalising):
         raise NotImplementedError
 
     def remember(self, encoded: Encoded) -> Memory:
-        return Memory(encoded.states, self.keys(encoded.states), encoded.mask, encoded.summary)
+        states, device = encoded.states, encoded.states.device.type
+        if device != "meta" and torch.is_autocast_enabled(device) and states.dtype is torch.float32:
+            states = states.to(torch.get_autocast_dtype(device))  # or every step would cast and keep a copy
+        return Memory(states, self.keys(states), encoded.mask, encoded.summary)
 
     def start(self, memory: Memory) -> Tensor | None:
         """The first carry [B,...], for a variant that remembers its earlier steps."""

@@ -25,7 +25,7 @@ class CoverageAttention(Attention):
         return self.concat.keys(states)
 
     def start(self, memory: Memory) -> Tensor:
-        return memory.states.new_zeros(memory.mask.shape)
+        return memory.summary.new_zeros(memory.mask.shape)
 
     def attend(self, query: Tensor, memory: Memory, carry: Tensor | None) -> tuple[Tensor, Tensor, Tensor]:
         assert carry is not None

@@ -14,6 +14,7 @@ from seq2lab.accelerate import follow_edits, products_in_bfloat16, weights_reuse
 from seq2lab.config.schema import RunPlan
 from seq2lab.data.extras import SideData
 from seq2lab.data.tokenizer import PAD
+from seq2lab.errors import UserError
 from seq2lab.models.attention_terms import AttentionTerms
 from seq2lab.models.seq2seq import Loss, Seq2Seq
 from seq2lab.training.data import Batch, ValidationBatch
@@ -72,6 +73,11 @@ class Seq2SeqModule(lightning.LightningModule):
 
     def configure_optimizers(self) -> OptimizerLRScheduler:
         optimizer = build_optimizer(self.network, self.optimizer_config | self.optimizer_speed)
+        if self.precision == "16-mixed" and optimizer.defaults.get("fused"):
+            raise UserError(
+                "Under 16-mixed, a fused optimizer leaves the gradients scaled, so they cannot be clipped or "
+                "logged. Set optimizer.fused=false, or use trainer.precision=bf16-mixed."
+            )
         scheduler = build_scheduler(optimizer, self.scheduler_config, self.optimizer_config, self.total_steps)
         return {"optimizer": optimizer, "lr_scheduler": scheduler}
 

@@ -60,7 +60,6 @@ def fastest_form(config: dict[str, Any], trainer: TrainerSettings) -> dict[str, 
     """
     name = config.get("name")
     gains = name == "adamw" or (trainer.cuda_graphs and name in ("adam", "sgd"))
-    # With float16, Lightning would leave the gradients scaled for a fused optimizer, and spoil clipping.
     is_right = trainer.precision != "16-mixed" and not config.keys() & {"fused", "foreach"}
     return {"fused": True} if gains and is_right and fast_paths.enabled("adamw") else {}
 

@@ -49,10 +49,9 @@ class SeedEachBatch(Callback):
         seed = int(np.random.SeedSequence([self.seed, batch.number]).generate_state(1)[0])
         random.seed(seed)
         np.random.seed(seed)
-        if module.device.type == "cpu":
-            torch.default_generator.manual_seed(seed)  # much quicker than seeding every kind of device
-        else:
-            torch.manual_seed(seed)
+        torch.default_generator.manual_seed(seed)  # torch.manual_seed is slow: it seeds every kind of device
+        if module.device.type != "cpu":
+            torch.get_device_module(module.device).manual_seed(seed)
 
 
 def ends_step(trainer: Trainer, batch_index: int) -> bool:
