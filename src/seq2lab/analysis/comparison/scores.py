@@ -34,7 +34,8 @@ class Scores:
         self.groups, self.first, self.split, self._runs, self._asked = groups, first, first.split, runs, asked
         self._tokenizer = next(filter(None, (run.bleu_tokenizer for run in runs)), None)
         self._unit = next(filter(None, (run.result.error_unit for run in (first, *runs))), None)
-        self._scorer, self.figures, self.sample = map(cache, (self._new_scorer, self._figures, self._sample))
+        self._scorer = cache(self._new_scorer)
+        self.figures, self.sample = cache(self._figures), cache(self._sample)
         self.name = stored_name(asked or (first.metrics[0] if first.select_by == "loss" else first.select_by))
         shared = (name for name in first.metrics if all(name in run.metrics for run in runs))
         wanted = dict.fromkeys([self.name, *(name for name in shared if name in names("metric"))])
