@@ -27,7 +27,7 @@ bench: $(READY)
 
 # It installs nothing, as a GPU's node may have no network: it takes .venv if there is one, and else PYTHON.
 gpu:
-	PYTHONPATH="$(CURDIR)/src" $(if $(wildcard $(PY)),$(PY),$(PYTHON)) benchmarks/gpu.py $(ARGS)
+	PYTHONPATH="$(CURDIR)/src$${PYTHONPATH:+:$$PYTHONPATH}" $(if $(wildcard $(PY)),$(PY),$(PYTHON)) benchmarks/gpu.py $(ARGS)
 
 $(READY): pyproject.toml constraints.txt
 	$(PYTHON) -m venv .venv

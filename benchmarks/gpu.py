@@ -15,6 +15,7 @@ import subprocess
 import sys
 import tempfile
 import time
+from collections.abc import Iterator
 from contextlib import redirect_stdout
 from pathlib import Path
 from statistics import median
@@ -98,13 +99,14 @@ def search(folder: Path, sources: list[str], with_graphs: bool) -> Searched:
     return Searched(median(speeds[1:]), speeds[0], [each.text for each in found], has_graphs)
 
 
-def row(name: str, eager: float, graphed: float, target: int | None = None) -> list[str]:
+def row(name: str, eager: float, graphed: float, target: int | None = None) -> None:
+    """Printed at once, so that a run that is cut short leaves what it has measured."""
     verdict = f"{target}, {'met' if graphed >= target * eager else 'missed'}" if target else ""
-    return [name, f"{eager:,.0f}", f"{graphed:,.0f}", f"{graphed / eager:.2f}", verdict]
+    print(f"| {name} | {eager:,.0f} | {graphed:,.0f} | {graphed / eager:.2f} | {verdict} |", flush=True)
 
 
-def benchmark(args: argparse.Namespace, folder: Path) -> tuple[list[list[str]], list[str]]:
-    """The table's rows, and what went wrong."""
+def benchmark(args: argparse.Namespace, folder: Path) -> Iterator[str]:
+    """Prints the table's rows, and yields what goes wrong."""
     pairs = synthetic_pairs(args.sentences + 2 * FEW + PAIRS_FOR_A_STEP * args.steps)
     sources = [source for source, _ in pairs[: args.sentences]]
     common = [
@@ -113,27 +115,23 @@ def benchmark(args: argparse.Namespace, folder: Path) -> tuple[list[list[str]], 
         *(f"trainer.{name}={args.steps}" for name in ("max_steps", "val_check_interval")),
         f"trainer.log_every_n_steps={min(50, args.steps)}",
     ]
-    rows, faults = [], []
     for name in args.models:
         progress(f"{name}: training and searching, eagerly and with graphs")
         overrides = [
             *{each.partition("=")[0]: each for each in [*common, *MODELS[name], *args.overrides]}.values()
         ]
         eager, graphed = (train(folder / f"{name}-{on}", overrides, on) for on in (False, True))
+        row(f"{name}, training", eager.steady, graphed.steady, TRAINING_TARGET)
+        row(f"{name}, training: all {args.steps:,} steps", eager.whole, graphed.whole)
         plain, replayed = (search(folder / f"{name}-False", sources, on) for on in (False, True))
-        rows += [
-            row(f"{name}, training", eager.steady, graphed.steady, TRAINING_TARGET),
-            row(f"{name}, training: all {args.steps:,} steps", eager.whole, graphed.whole),
-            row(f"{name}, beam 5", plain.steady, replayed.steady, SEARCH_TARGET),
-            row(f"{name}, beam 5: the first {len(sources):,} sentences", plain.first, replayed.first),
-        ]
+        row(f"{name}, beam 5", plain.steady, replayed.steady, SEARCH_TARGET)
+        row(f"{name}, beam 5: the first {len(sources):,} sentences", plain.first, replayed.first)
         for work, found in (("training", graphed), ("search", replayed)):
             if not found.has_graphs:
-                faults.append(f"{name}: the {work} did not run as graphs to its end.")
+                yield f"{name}: the {work} did not run as graphs to its end."
         same = sum(a == b for a, b in zip(plain.texts, replayed.texts, strict=True))
         if same < LEAST_SAME * len(sources):
-            faults.append(f"{name}: with graphs, only {same} of {len(sources)} translations are the same.")
-    return rows, faults
+            yield f"{name}: with graphs, only {same} of {len(sources)} translations are the same."
 
 
 def files_with_gpu_tests() -> list[Path]:
@@ -165,12 +163,11 @@ def main(arguments: list[str] | None = None) -> None:
         not args.no_tests and subprocess.run(tests, cwd=CHECKOUT, stdout=sys.stderr, check=False).returncode
     )
     facts["GPU tests"] = "left out" if args.no_tests else "failed" if failed else "passed"
+    header = markdown(["Tokens/s", "Eager", "Graphs", "Ratio", "Target"], [])
+    print(describe(facts), header, sep="\n", end="", flush=True)
     with tempfile.TemporaryDirectory() as folder:
-        rows, faults = benchmark(args, Path(folder))
-    facts["seconds in all"] = f"{time.perf_counter() - start:.0f}"
-    print(
-        describe(facts), markdown(["Tokens/s", "Eager", "Graphs", "Ratio", "Target"], rows), NOTES, sep="\n"
-    )
+        faults = list(benchmark(args, Path(folder)))
+    print(f"\n{NOTES}\nIt took {time.perf_counter() - start:.0f} s in all.")
     if faults := ["A test failed."] * bool(failed) + faults:
         sys.exit("\n".join(faults))
 

@@ -104,7 +104,7 @@ def test_batches_suit_the_device_and_its_free_memory(monkeypatch, caplog):
 def test_a_users_batch_size_is_never_lowered_silently(caplog, batch_size, count, room, largest, warnings):
     _report_smaller.cache_clear()
     assert largest_batch("cpu", batch_size, count, room) == largest
-    assert [f"{batch_size:,} given" in line for line in caplog.messages] == [True] * warnings
+    assert [f"of {batch_size:,} was lowered" in line for line in caplog.messages] == [True] * warnings
 
 
 @pytest.mark.gpu

@@ -60,7 +60,7 @@ class PairScorer(LoadedModel):
 
         cost = self.model.source.cost
         lengths = {index: max(cost(source), len(targets[index])) for index, source in enumerate(sources)}
-        with torch.inference_mode(), weights_reused():
+        with torch.inference_mode(), weights_reused(), self.autocast():
             forced = in_batches(force_batch, lengths, batch_size, device=self.device)
         scored = []
         for index, target in enumerate(targets):

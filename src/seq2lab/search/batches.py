@@ -58,7 +58,7 @@ def in_batches(
 
 @cache
 def _report_smaller(size: int) -> None:
-    logging.getLogger(__name__).warning(f"To fit the memory, some batches are below the {size:,} given.")
+    logging.getLogger(__name__).warning(f"The batch size of {size:,} was lowered to fit the memory.")
 
 
 def _halving(work: Callable[[list[int]], Sequence[T]], batch: list[int], given: int | None) -> Sequence[T]:
