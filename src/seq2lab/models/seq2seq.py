@@ -122,11 +122,11 @@ class Seq2Seq(nn.Module):
         inputs = shift_right(target)
         if isinstance(sampling, Tensor) or sampling > 0:
             inputs = self.mix_in_samples(inputs, SearchState(source, state), sampling)
-        with_terms = self._with_terms()
-        reads_heads = any(getattr(type(module), "reads_heads", False) for module in with_terms)
+        with_terms = [type(module) for module in self.modules() if hasattr(type(module), "loss_terms")]
+        reads_heads = any(getattr(kind, "reads_heads", False) for kind in with_terms)
         with recording(self) if reads_heads else nullcontext() as record:
             features, weights = self(source, target, prepared=(inputs, state))
-        terms = self.terms(source, encoded, target, features, weights, record, side, modules=with_terms)
+        terms = self.terms(source, encoded, target, features, weights, record, side) if with_terms else {}
         logged = {name: term.detach() for name, term in terms.items()}
         if not consistency:
             total, nll = self.output.loss(features, weights, source, target, smoothing)
@@ -137,18 +137,12 @@ class Seq2Seq(nn.Module):
             sum(terms.values(), total) / 2, nll / 2, {name: each / 2 for name, each in logged.items()}
         )
 
-    def _with_terms(self) -> list[Any]:
-        return [module for module in self.modules() if hasattr(type(module), "loss_terms")]
-
-    def terms(
-        self, source: Tensor, encoded: Encoded, target: Tensor, *rest: Any, modules: Any = None
-    ) -> dict[str, Tensor]:
+    def terms(self, source: Tensor, encoded: Encoded, target: Tensor, *rest: Any) -> dict[str, Tensor]:
         """The sum of each named term. Terms of one name, as from several layers, add up.
 
         The `rest` are the fields of `ForwardPass` from `features` on.
         """
-        if not (modules := self._with_terms() if modules is None else modules):
-            return {}
+        modules: list[Any] = [module for module in self.modules() if hasattr(type(module), "loss_terms")]
         real, mask = target != PAD, target != PAD
         mask[:, 0] = True  # in a row that only fills a batch too, so that a term may divide by lengths
         batch = ForwardPass(source, encoded, target, mask, *rest)
