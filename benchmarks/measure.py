@@ -27,10 +27,13 @@ class Usage:
     megabytes: float  # the peak resident memory of the command's own process
     helper_megabytes: float  # the sum of the sampled peaks of the processes that it started
     helper_cpu_seconds: float
+    cpu_seconds: float
 
 
-def run(command: Sequence[object], log: Path, threads: int, variables: Mapping[str, str]) -> Usage:
-    """Run `command` to its end, with its output in `log`.
+def run(
+    command: Sequence[object], log: Path, threads: int, variables: Mapping[str, str], code: int = 0
+) -> Usage:
+    """Run `command` to its end, with its output in `log`. It must exit with `code`.
 
     A child's peak memory starts at that of its parent, so a script that calls this must not import torch.
     """
@@ -48,10 +51,11 @@ def run(command: Sequence[object], log: Path, threads: int, variables: Mapping[s
     helpers.ended.set()
     helpers.join()
     process.returncode = os.waitstatus_to_exitcode(status)
-    if process.returncode:
+    if process.returncode != code:
         ending = log.read_text(encoding="utf-8", errors="replace").splitlines()[-15:]
         sys.exit("\n".join([*ending, f"This failed, and its output is in {log}: {shlex.join(words)}"]))
-    return Usage(seconds, usage.ru_maxrss * MEGABYTES, sum(helpers.peaks.values()), sum(helpers.cpu.values()))
+    of_helpers = sum(helpers.peaks.values()), sum(helpers.cpu.values())
+    return Usage(seconds, usage.ru_maxrss * MEGABYTES, *of_helpers, usage.ru_utime + usage.ru_stime)
 
 
 def _environment(threads: int, variables: Mapping[str, str]) -> dict[str, str]:
