@@ -38,7 +38,7 @@ def _refuse_if_none_can_run(sweep: SweepPlan) -> None:
     errors = []
     for job in sweep.jobs:
         try:
-            read_plan(job.config)
+            read_plan(job.config, finds_files=True)
             return
         except UserError as error:
             errors.append(error)
@@ -48,7 +48,7 @@ def _refuse_if_none_can_run(sweep: SweepPlan) -> None:
 def _train(job: Job) -> float | None:
     """Returns the validation score, for a sweeper that optimises."""
     with importing("lightning"):
-        plan = read_plan(job.config)
+        plan = read_plan(job.config, finds_files=not job.resuming)
         from seq2lab.runs.result import objective
         from seq2lab.training.train import train
 
