@@ -100,7 +100,7 @@ def test_a_client_that_hangs_up_harms_no_other_and_a_full_queue_refuses(served, 
         ({"texts": ["a"]}, {"Origin": "http://127.0.0.1:1"}, 403, "Another site"),
         ({"texts": ["a"]}, {"Origin": "null"}, 403, "Another site"),
         ({"texts": ["a"] * 1001}, {}, 413, "1,000 texts"),
-        ({"texts": ["the cat sees a dog " * 500], "beam_size": 32}, {}, 413, "500,000 steps"),
+        ({"texts": ["the cat sees a dog " * 100] * 9, "beam_size": 32}, {}, 413, "500,000 steps"),
         ({"texts": ["I run. " * 1000] * 99}, {}, 413, "500,000 steps"),
         ({"texts": ["a"]}, {"Authorization": "Bearer é"}, 401, "token"),
         (b"", {"Content-Length": "9999999999"}, 413, "1 MB"),
@@ -304,3 +304,17 @@ def test_ctrl_c_ends_the_command_in_the_middle_of_a_search(tiny_run):
         finally:
             server.kill()
     assert server.returncode == 0
+
+
+def test_the_next_batch_waits_for_the_client_that_has_just_been_answered(served, monkeypatch):
+    worker, batches, search = served.server.worker, [], served.server.worker._search
+    monkeypatch.setattr("seq2lab.cli.serving.worker.RETURN_SECONDS", 1)
+    monkeypatch.setattr(worker, "_search", lambda batch: batches.append(len(batch)) or search(batch))
+    free, body = hold(served), {"texts": ["I run."]}
+    with ThreadPoolExecutor(2) as pool:
+        pool.submit(lambda: [post(served.port, body) for _ in range(2)])
+        wait_until(lambda: worker._waiting)
+        pool.submit(post, served.port, body)
+        wait_until(lambda: len(worker._waiting) == 2)
+        free.set()
+    assert batches == [1, 2]

@@ -52,6 +52,7 @@ RULES = (
 @torch.backends.cudnn.flags(enabled=False)  # cuDNN's recurrent layers have gradients only in training
 def probe(translator: Translator, texts: Iterable[str], **which: Any) -> Record:
     """Question the map that `attention_map` shows, on the model's own outputs. `which` chooses another."""
+    translator.require_float32("A probe")
     model, task, random = translator.model, translator.task, np.random.default_rng(0)
     if translator.stepper is not model.network:
         raise UserError("An ensemble has no one attention to probe. Probe its members one at a time.")

@@ -38,7 +38,9 @@ def run(args: argparse.Namespace) -> None:
     def score(window: list[tuple[str, str]], progress: object, **options: Any) -> list["Scored"]:
         return translator.score([pair[0] for pair in window], [pair[1] for pair in window], **options)
 
-    for (source, target), scored in in_windows(score, pairs, shared.search_options(args), len(pairs)):
+    for (source, target), scored in in_windows(
+        score, pairs, shared.search_options(args), len(pairs), "Scoring"
+    ):
         if args.json:
             tokens = [{"token": label, "log_prob": _finite(log_prob)} for label, log_prob in scored.tokens]
             totals = {"log_prob": _finite(scored.log_prob), "score": _finite(scored.score)}

@@ -83,7 +83,9 @@ class RunFolder:
 
     def holds_a_run(self) -> bool:
         """Other programs also call their files config.yaml and result.json, so the name is not enough."""
-        has_scores = self.result.is_file() and self.text("test", "hyp").is_file()
+        has_scores = self.result.is_file() and any(
+            self.text(name, "hyp").is_file() for name in ("test", "valid")
+        )
         has_weights = self.checkpoint.is_file() and weights_in(self.model).is_file()
         if has_scores or has_weights or self.failure.is_file():
             return True

@@ -16,6 +16,7 @@ from numpy.typing import DTypeLike, NDArray
 from torch import Tensor
 
 from seq2lab.core.atomic import retried
+from seq2lab.core.gpus import tf32
 from seq2lab.core.progress import progress
 from seq2lab.data import pictures as files
 from seq2lab.data.cache import cache_folder, file_digest, locked, writing_to
@@ -52,12 +53,17 @@ class PictureSource(Source):
 
     def collate(self, rows: Sequence[Picture]) -> Tensor:
         """Pixels [B,3,P,P] from 0 to 1, or features [B,1+S,F]."""
+        return self.unpack(self.pack(rows))
+
+    def pack(self, rows: Sequence[Picture]) -> Tensor:
         if not all(rows):
             raise UserError("A line is blank where a picture's path should be. Remove it.")
         arrays: dict[Picture, Any] = {picture: self._cache.get(picture.digest) for picture in rows}
         arrays.update(self._compute([picture for picture, array in arrays.items() if array is None]))
-        batch = torch.from_numpy(np.stack([arrays[picture] for picture in rows])).float()
-        return batch if self.backbone else batch / 255
+        return torch.from_numpy(np.stack([arrays[picture] for picture in rows]))
+
+    def unpack(self, batch: Tensor) -> Tensor:
+        return batch.float() if self.backbone else batch.float() / 255
 
     def cost(self, row: Picture | None) -> int:
         return self.grid**2 if row else 0
@@ -91,7 +97,7 @@ class PictureSource(Source):
                 arrays = np.stack([*pool.map(lambda each: files.pixels(each.path, self.picture_size), part)])
             if self.backbone:
                 pixels = torch.from_numpy(arrays).to(self.device) / 255
-                with torch.autocast(self.device.type, enabled=False):
+                with torch.autocast(self.device.type, enabled=False), tf32(False):
                     arrays = self.backbone.features(pixels, self.grid).half().numpy()
             yield from zip(part, arrays, strict=True)
 

@@ -14,7 +14,7 @@ from seq2lab.cli.serving.requests import Question
 from seq2lab.data.notices import Notices
 from seq2lab.errors import UserError
 from seq2lab.inference.translator import Translator
-from seq2lab.search.options import BATCH_SIZE
+from seq2lab.search.batches import default_batch_size
 from seq2lab.search.stopping import Stopped, stop_when
 from seq2lab.sources.pictures import AT_ONCE
 
@@ -111,7 +111,7 @@ class ModelThread:
         """Most clients ask again at once. Left behind, they and the rest would alternate in half batches."""
         while batch := self._next_batch():
             await self._answer(batch)
-            expected = min(self._count_waiting() + len(batch), BATCH_SIZE)
+            expected = min(self._count_waiting() + len(batch), default_batch_size(self.translator.device))
             for _ in batch:
                 if self._count_waiting() < expected:
                     await asyncio.sleep(RETURN_SECONDS)
