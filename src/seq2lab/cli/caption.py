@@ -13,18 +13,19 @@ import hashlib
 import logging
 import os
 import re
-from collections.abc import Sequence
-from itertools import count, tee
+from collections.abc import Callable, Sequence
+from functools import partial
+from itertools import count
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from natsort import natsorted
 from PIL import Image
 
 from seq2lab.cli import options as shared
-from seq2lab.cli.lines import translate_lines, translations_line
+from seq2lab.cli.lines import in_windows, translations_line
 from seq2lab.data.lines import printable
-from seq2lab.data.pictures import is_picture_name, open_picture
+from seq2lab.data.pictures import check_picture, is_picture_name, open_picture
 from seq2lab.errors import UserError
 from seq2lab.runs.outputs import refuse_own_file
 
@@ -56,12 +57,11 @@ def run(args: argparse.Namespace) -> None:
     paths = [path for given in args.pictures for path in _pictures_in(given)]
     if args.maps:
         _check_folder(args.maps, paths, args.run)
-    # The search reads ahead of the results, and tee keeps the paths in between.
-    readable, ahead = tee(filter(_is_readable, paths))
-    items = (str(path.absolute()) for path in ahead)
-    results, done = translate_lines(translator, items, shared.search_options(args), len(paths)), 0
-    for (item, captions), path in zip(results, readable, strict=True):
-        done += 1
+    done, options = 0, shared.search_options(args)
+    for path, captions in in_windows(partial(_caption, translator), paths, options, len(paths), "Captioning"):
+        if not captions:
+            continue
+        done, item = done + 1, str(path.absolute())
         drawn = str(_draw(translator, item, captions[0], path, args.maps)) if args.maps else None
         plain = "\t".join([printable(str(path)), *(caption.text for caption in captions)])
         print(translations_line(str(path), captions, map=drawn) if args.json else plain, flush=True)
@@ -79,16 +79,28 @@ def _pictures_in(given: Path) -> list[Path]:
     return natsorted((path for path in inside if not _mark_of(path)), key=str) or [given]
 
 
-def _is_readable(path: Path) -> bool:
-    """Only decoding shows that a picture is whole, and one that is not would end its batch."""
+def _caption(translator: "Translator", paths: list[Path], **options: Any) -> list[list["Translation"]]:
+    """Nothing for a picture that cannot be read."""
+    items = [_item(path, check_picture) for path in paths]
+    try:
+        found = translator.search(items, **options)
+    except UserError:  # only decoding shows that a picture is whole, which is too slow to do twice for all
+        decode = partial(open_picture, size=8)
+        items = [item and _item(path, decode) for path, item in zip(paths, items, strict=True)]
+        found = translator.search(items, **options)
+    return [captions if item else [] for item, captions in zip(items, found, strict=True)]
+
+
+def _item(path: Path, check: Callable[[Path], object]) -> str:
+    """What the model reads, or a blank if the `check` fails."""
     try:
         if path.is_dir():
             raise UserError(f"There is no picture in {printable(str(path))}. Subfolders are not searched.")
-        open_picture(path, 8)
+        check(path)
     except UserError as fault:
         log.error("Error: %s", fault)
-        return False
-    return True
+        return ""
+    return str(path.absolute())
 
 
 def _check_folder(folder: Path, pictures: Sequence[Path], run: Path) -> None:

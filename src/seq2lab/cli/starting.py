@@ -41,5 +41,5 @@ def importing(library: str) -> Iterator[None]:
             stack.callback(gc.enable)
             stack.callback(gc.freeze)
         if all(os.environ.get(rank, "0") == "0" for rank in ("RANK", "LOCAL_RANK", "SLURM_PROCID")):
-            stack.enter_context(Progress(f"Importing {library}"))
+            stack.enter_context(Progress("Loading"))
         yield

@@ -4,12 +4,15 @@ sentencex finds the boundaries. The line is cut at their offsets, so no text can
 """
 
 import re
+import textwrap
 from itertools import pairwise
 
 import regex
 from sentencex import get_sentence_boundaries
 
 from seq2lab.data.languages import base_language
+
+RUN_ON, PIECE = 2000, 200  # characters
 
 # sentencex keeps a quotation or a bracket whole, however many sentences it holds, so it is not shown them.
 _OPENING = re.compile(r"""[(\[「『（]|(?<![\w.!?。！？])["'“„‘‚«»](?=\w)|«(?=\s\w)""")
@@ -40,6 +43,11 @@ def split_sentences(line: str, language: str) -> list[str]:
         if _is_boundary(line[cuts[-1] : start], line[start:end], language):
             cuts.append(start)
     return [line[start:end].strip() for start, end in pairwise([*cuts, len(line)]) if line]
+
+
+def cut_run_on(sentence: str) -> list[str]:
+    """Text without stops, in pieces. Searched whole, it takes quadratic time, and most of it is lost."""
+    return textwrap.wrap(sentence, PIECE, break_on_hyphens=False) if len(sentence) > RUN_ON else [sentence]
 
 
 def join_sentences(sentences: list[str]) -> str:

@@ -9,6 +9,7 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
+from seq2lab.accelerate import weights_reused
 from seq2lab.core.progress import progress
 from seq2lab.data.tokenizer import EOS
 from seq2lab.errors import UserError
@@ -62,7 +63,8 @@ class Mapper(LoadedModel):
     @torch.inference_mode()
     def attention_by_head(self, rows: Sequence[Any], targets: Sequence[Sequence[int]]) -> list[Tensor]:
         """[layers,heads,T,S] for each of the source's `rows`, without padding; nothing without attention."""
-        found = weights_by_head(self.model.network, self.collate(rows), self.tensor(targets))
+        with self.autocast():
+            found = weights_by_head(self.model.network, self.collate(rows), self.tensor(targets))
         if found is None:
             return []
         ends = [len(row) + 1 if self.task.reads_text else None for row in rows]
@@ -94,6 +96,7 @@ class Mapper(LoadedModel):
 
     @cached_property
     @torch.inference_mode()
+    @weights_reused()
     def _evidence(self) -> list[tuple[Tensor, Tensor]]:
         """The weights and the likely links of some pairs. A picture has no words to link."""
         if not self.task.reads_text:

@@ -69,7 +69,7 @@ class ConvolutionalEncoder(PictureEncoder):
         for convolution in self.convolutions.children():
             nn.init.kaiming_normal_(convolution.get_parameter("weight"), nonlinearity="relu")
         self.W = nn.Linear(widths[-1], hidden_size)
-        self.positions = nn.Parameter(0.1 * torch.randn(grid * grid, hidden_size))
+        self.positions = nn.Parameter(nn.init.normal_(torch.empty(grid * grid, hidden_size), std=0.1))
         self.dropout = nn.Dropout(dropout)
         self.norm = nn.LayerNorm(hidden_size)
 
