@@ -20,6 +20,7 @@ defaults:
 seed: 1  # of the weights, the batches and dropout
 resume: null  # a run to continue
 init_from: null  # a run or model to fine-tune, or hf:NAME, hf:NAME@REVISION or hf:FOLDER
+init_vocabulary: parent  # or new: learnt from this corpus, keeping the weights of the pieces that it shares
 plugins: []  # Python files that register your own parts
 
 model:
@@ -43,6 +44,8 @@ model:
 
 data:
   source_prefix: null  # what a pretrained model reads before each source; null: its own for the task
+  unicode: NFC  # NFD: the model sees Hangul's letters and accents apart; outputs and scores stay NFC
+  test: null  # false: no test set
 
 loss:
   label_smoothing: 0.1

@@ -6,7 +6,7 @@ data:
   target_lang: null
   train: null  # one path, or a list
   valid: null  # null: held out from the training data
-  test: null  # each of a list gets its own score
+  test: null  # each of a list gets its own score; false: no test set
   train_source: null  # in place of train: two aligned files of any names
   train_target: null
   valid_source: null

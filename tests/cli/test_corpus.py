@@ -84,7 +84,7 @@ def test_leaks_are_those_that_training_finds(corpus, tmp_path, valid, leaks):
         corpus("--json", *(f"--{name}={path}" for name, path in paths.items()), rows=rows).out
     )
     files = {name: str(path) for name, path in (paths | {"train": tmp_path / "a.tsv"}).items()}
-    splits = split(Files(source_lang="en", target_lang="fr", **files), tmp_path / "spool")
+    splits = split(Files(source_lang="en", target_lang="fr", **files), tmp_path)[0]
     assert report["kept"] == splits.train_size == 30 - leaks
     assert {reason: found["count"] for reason, found in report["dropped"].items()} == splits.dropped
     assert [found["count"] for found in report["overlap"][:2]] == [2 if valid else 31, 1]

@@ -25,6 +25,11 @@ BESIDE = {
     "data=flickr8k": "task=captioning data.root=absent",
     "experiment=flickr8k": "data.root=absent",
     "experiment=wu2019": "data.train=absent.tsv",
+    "data=mixture": "data.corpora.a.train=absent.tsv data.source_lang=en data.target_lang=fr",
+    **dict.fromkeys(
+        ("experiment=g2p2020", "experiment=americasnlp"),
+        "~data.for_each data.corpora.a.train=absent.tsv data.target_lang=fr",
+    ),
     "data=cnndm": "task=summarisation",
     "data=cmudict": "task=transduction",
 }

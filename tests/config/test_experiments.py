@@ -14,7 +14,7 @@ from task_corpora import SHAPES, backbone, lexicon, news, photos, pretrained, wr
 from tiny import result, train
 
 EXPERIMENTS = sorted(path.stem for path in (CONF / "experiment").glob("*.yaml"))
-OF_OTHER_TASKS = ("cmudict", "cnndm", "flickr8k", "see2017", "wu2019", "xu2015")
+OF_OTHER_TASKS = ("americasnlp", "cmudict", "cnndm", "flickr8k", "g2p2020", "see2017", "wu2019", "xu2015")
 NUMBERS = {
     "en": ["one", "two", "three", "four"],
     "de": ["eins", "zwei", "drei", "vier"],
@@ -41,6 +41,11 @@ def folder(tmp_path_factory):
         write_news(folder / f"{split}.jsonl", news()[index::3])
         write(folder / f"{split}.tsv", lexicon()[index::3])
         write(folder / f"Flickr_8k.{flickr}Images.txt", [row.split()[0] for row in captions[2 * index :: 6]])
+        for code in ("de", "fr"):
+            write(folder / f"{code}_{flickr}.tsv", lexicon()[index::3])
+            (folder / code).mkdir(exist_ok=True)
+            for ending, side in (("es", "en"), (code, code)):
+                write(folder / code / f"{flickr}.{ending}", TEXT[side][index::3])
     backbone(folder / "backbone")
     return folder
 
@@ -55,6 +60,8 @@ def test_an_experiment_runs(name, folder, tmp_path):
     }.get(compose([f"experiment={name}"])["data"]["name"], [f"data.root={folder}"])
     run = train(tmp_path / "run", f"experiment={name}", "trainer.max_steps=2", data=data)
     assert result(run)["steps"] == 2
+    if name in ("americasnlp", "g2p2020"):
+        assert [each["tags"] for each in result(run)["by_corpus"].values()] == [["de"], ["fr"]]
     if name == "autoencoder":
         assert load_model(run).spec.target_lang == "en"
         assert (run / "test.ref").read_bytes() == (run / "test.src").read_bytes()

@@ -69,7 +69,7 @@ def test_tokenizers_see_only_training_text(tmp_path):
 
 
 def test_tokenizers_learn_from_a_bounded_sample_that_follows_the_split_seed(tmp_path, monkeypatch):
-    monkeypatch.setattr(preparing, "SAMPLE_BYTES", 1000)
+    monkeypatch.setattr("seq2lab.data.vocabulary.SAMPLE_BYTES", 1000)
     corpus = files(tmp_path, [(f"w{n:03}", f"m{n:03}") for n in range(1000)])  # 10 bytes a pair
     first, second = (
         prepare(replace(corpus, split_seed=seed), TokenizerSettings("word")).source_tokenizer
@@ -81,7 +81,7 @@ def test_tokenizers_learn_from_a_bounded_sample_that_follows_the_split_seed(tmp_
 
 def test_a_second_run_reads_the_cache_and_reports_the_same(tmp_path, monkeypatch):
     first = prepare(files(tmp_path / "here"), BPE)
-    monkeypatch.setattr(preparing, "split", None)
+    monkeypatch.setattr(preparing, "build_entry", None)
     second = prepare(files(tmp_path / "moved"), BPE)
     assert (second.report, second.valid, second.test) == (first.report, first.valid, first.test)
     assert training_text(second) == TRAIN

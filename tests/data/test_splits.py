@@ -29,7 +29,7 @@ def divide(tmp_path):
                 for side, language in enumerate(("en", "fr")):
                     content = "".join(pair[side] + "\n" for pair in pairs)
                     (tmp_path / f"{name}.{language}").write_bytes(content.encode())
-        return split(Files(source_lang="en", target_lang="fr", **settings), tmp_path / "spool", earlier)
+        return split(Files(source_lang="en", target_lang="fr", **settings), tmp_path, earlier)[0]
 
     return divide
 
@@ -239,9 +239,7 @@ def test_a_line_break_in_a_cell_becomes_a_space(tmp_path):
     table = tmp_path / "table.csv"
     table.write_bytes(b"en,fr\n" + b"".join(b'"one\n%d","un\r\n%d"\n' % (n, n) for n in range(5)))
     corpus = Files(source_lang="en", target_lang="fr", train=str(table), valid=str(table), test=str(table))
-    assert texts(split(corpus, tmp_path / "spool").sets["test"]) == [
-        (f"one {n}", f"un {n}") for n in range(5)
-    ]
+    assert texts(split(corpus, tmp_path)[0].sets["test"]) == [(f"one {n}", f"un {n}") for n in range(5)]
 
 
 @pytest.mark.parametrize(

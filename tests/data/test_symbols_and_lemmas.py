@@ -29,7 +29,7 @@ def test_drawn_sets_have_whole_lemmas_of_their_own(settings, tmp_path):
     rows = [f"{start}{row}" for start in ("", "sich ") for row in inflections(60)]
     Random(0).shuffle(rows)
     corpus = table(tmp_path, rows, features_column=3, held_out_size=12, **settings)
-    splits = split(corpus, tmp_path / "spool")
+    splits = split(corpus, tmp_path)[0]
     found = lemmas(splits)
     assert sum(map(len, found.values())) == len(set().union(*found.values())) == len(rows) // len(ENDINGS)
     assert [len(pairs) for pairs in splits.sets.values()] == [12, 12]
@@ -38,7 +38,7 @@ def test_drawn_sets_have_whole_lemmas_of_their_own(settings, tmp_path):
 
 def test_the_seed_chooses_the_lemmas_and_the_order_of_the_rows_does_not(tmp_path):
     def drawn(rows, **settings):
-        return lemmas(split(table(tmp_path, rows, features_column=3, **settings), tmp_path / "spool"))
+        return lemmas(split(table(tmp_path, rows, features_column=3, **settings), tmp_path)[0])
 
     rows = inflections(100)
     assert drawn(rows) == drawn(rows[::-1]) != drawn(rows, split_seed=1)
@@ -49,7 +49,7 @@ def test_the_seed_chooses_the_lemmas_and_the_order_of_the_rows_does_not(tmp_path
 def test_a_given_set_may_share_lemmas_with_training(tmp_path):
     rows = inflections(60)
     test = str(write(tmp_path / "test.tsv", rows[::3]))
-    splits = split(table(tmp_path, rows, features_column=3, test=test), tmp_path / "spool")
+    splits = split(table(tmp_path, rows, features_column=3, test=test), tmp_path)[0]
     found = lemmas(splits)
     assert found["train"] == found["test"] - found["valid"]
     assert splits.seen == {"test": [], "valid": []}
@@ -57,16 +57,16 @@ def test_a_given_set_may_share_lemmas_with_training(tmp_path):
 
 def test_no_lemma_is_drawn_of_which_an_earlier_model_saw_a_form(tmp_path):
     rows = inflections(60)
-    earlier = split(table(tmp_path, rows[:150:3], features_column=3), tmp_path / "spool")
+    earlier = split(table(tmp_path, rows[:150:3], features_column=3), tmp_path)[0]
     known = lemmas(earlier)["train"]
-    found = lemmas(split(table(tmp_path, rows, features_column=3), tmp_path / "spool", earlier.trained_on))
+    found = lemmas(split(table(tmp_path, rows, features_column=3), tmp_path, earlier.trained_on)[0])
     assert not known & (found["test"] | found["valid"])
 
 
 def test_too_few_lemmas_are_refused_with_a_way_out(tmp_path):
     rows = [f"{lemma}\t{lemma}{number}\tV;{number}" for lemma in ("ab", "cd") for number in range(40)]
     with pytest.raises(UserError, match=r"2 usable lemmas.*data.hold_out_lemmas=false"):
-        split(table(tmp_path, rows, features_column=3), tmp_path / "spool")
+        split(table(tmp_path, rows, features_column=3), tmp_path)[0]
 
 
 @pytest.mark.parametrize(

@@ -40,7 +40,7 @@ def write_corpus(prefix, count, seed):
 
 def test_a_run_leaves_its_files_and_sacrebleus_scores(tiny_run):
     found = result(tiny_run)
-    assert (found["steps"], found["synthetic"], found["format"]) == (60, True, 1)
+    assert (found["steps"], found["synthetic"], found["format"]) == (60, True, 2)
     assert found["train_seconds"] > 0
     for split in ("valid", "test"):
         source, reference, hypothesis = (

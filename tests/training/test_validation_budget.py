@@ -25,11 +25,15 @@ def lines(path):
     return path.read_text(encoding="utf-8").splitlines()
 
 
-def test_the_sample_grows_with_the_steps_between_validations_and_shrinks_with_the_beam():
+def test_the_sample_grows_with_the_steps_between_validations_and_shrinks_with_the_beam(monkeypatch):
     def sources(*overrides):
         settings = read_plan(compose(["trainer.max_steps=9000", *overrides]))
         return affordable_sources(settings, Schedule.create(settings.trainer, [1] * 64_000), 64_000)
 
+    monkeypatch.setattr("seq2lab.core.gpus.usable", lambda: [0])
+    assert sources("trainer.val_check_interval=100") == 1024  # a GPU's whole batch
+    assert sources("trainer.val_check_interval=100", "trainer.accelerator=cpu") == 256
+    monkeypatch.setattr("seq2lab.core.gpus.usable", list)
     assert sources("trainer.val_check_interval=1000") == 2560
     assert sources("trainer.val_check_interval=100") == 256
     assert sources("trainer.val_check_interval=1000", "search.beam_size=10") == 1280

@@ -119,8 +119,9 @@ class Forced(NamedTuple):
         """Another picture; or for each token, a different one that another text has at its position."""
         if not isinstance(tokenizer := self.model.source.reader, Tokenizer):
             return others[int(random.integers(len(others)))]
-        text, row = slice(tokenizer.lead, -1 - tokenizer.tail), self.source[0].tolist()
-        texts = [*filter(None, (other[0, text].tolist() for other in others))]
+        row, *rows = (each[0].tolist() for each in (self.source, *others))
+        text, *spans = (slice(tokenizer.lead_of(each), -1 - tokenizer.tail) for each in (row, *rows))
+        texts = [*filter(None, (other[span] for other, span in zip(rows, spans, strict=True)))]
         pools = [[x for t in texts if (x := t[j % len(t)]) != y] or [y] for j, y in enumerate(row[text])]
         row[text] = [pool[random.integers(len(pool))] for pool in pools]
         return self.source.new_tensor([row])

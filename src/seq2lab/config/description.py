@@ -10,7 +10,7 @@ from hydra.errors import HydraException
 from seq2lab import __version__
 from seq2lab.config.files import built_in, compose, with_defaults
 from seq2lab.config.hydra_app import process_restored
-from seq2lab.config.overrides import as_typed
+from seq2lab.config.overrides import CORPORA, as_typed
 from seq2lab.config.pairings import corpus_class
 from seq2lab.config.pretrained import ADJUSTABLE, tuning_defaults
 from seq2lab.core.registry import NETWORK_KINDS
@@ -58,7 +58,9 @@ def describe(folder: RunFolder) -> str:
         ],
         "Training": [f"{steps}, {result.parameters:,} parameters, on {result.device}{threads}"],
         "Corpus": [f"hash {result.corpus_hash}" + ", synthetic" * result.synthetic],
-        "Test scores": [f"{key} {_shown(value)}" for key, value in flatten(result.test).items()],
+        "Test scores" if result.test else "Validation scores, as it has no test set": [
+            f"{key} {_shown(value)}" for key, value in flatten(result.scores()).items()
+        ],
         "What qualifies these scores": result.caveats,
         "Settings": [f"{key}={value}" for key, value in settings.items()],
     }
@@ -82,7 +84,8 @@ def overrides_for(config: dict[str, Any], typed: list[str] | None = None) -> lis
         del wanted["data.extras.links"]  # the one implies the other
     last, implied = [], tuning_defaults(config["model"])
     if config.get("init_from"):  # that model brings the architecture, the tokenizers and its own dropouts
-        inherited = [key for key in wanted if key.startswith(("model", "tokenizer"))]
+        brought = ("model",) if config.get("init_vocabulary") == "new" else ("model", "tokenizer")
+        inherited = [key for key in wanted if key.startswith(brought)]
         settings = {key: wanted.pop(key) for key in inherited if key != "tokenizer.sampling"}
         own = ADJUSTABLE if implied else [key for key in settings if key.endswith("dropout")]
         last = [_override(key, value) for key, value in settings.items() if key in own and value is not None]
@@ -118,10 +121,13 @@ def _differences(wanted: dict[str, Any], composed: dict[str, Any]) -> list[str]:
     now = _by_key(with_defaults(composed))
     corpus = corpus_class(wanted["data"], TASKS[wanted["task.source"]])
     unlisted = {f"data.{each.name}": each.default for each in fields(corpus)}  # conf/ leaves some out
-    lines = [f"~{key}" for key in now if key.startswith("callbacks.") and key not in wanted]
+    lines = [f"~{key}" for key in now if key.startswith(("callbacks.", *CORPORA)) and key not in wanted]
     for key, value in wanted.items():
         if key not in now:
-            if key.startswith(("callbacks.", "scheduler.")) or value not in (None, unlisted.get(key)):
+            if key.startswith(("callbacks.", "scheduler.", *CORPORA)) or value not in (
+                None,
+                unlisted.get(key),
+            ):
                 lines.append(f"++{_override(key, value)}")
         # As they are typed, since trainer.val_check_interval=1.0 is an epoch, and 1 is a step.
         elif as_typed(value) != as_typed(now[key]) and (key not in LANGUAGES or value or now[key]):

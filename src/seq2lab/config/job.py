@@ -20,6 +20,7 @@ from seq2lab.core.progress import Progress
 from seq2lab.data.kinds import TASKS, TRANSLATION
 from seq2lab.errors import UserError
 from seq2lab.inference.folder import check_model
+from seq2lab.metrics.base import stored_name
 from seq2lab.runs.dotted import flatten, with_value
 from seq2lab.runs.folder import SWEEP_MANIFEST, RunFolder
 from seq2lab.runs.manifest import sweep_job
@@ -33,7 +34,7 @@ _ADJUSTABLE = (
     *("validation.samples", "validation.maps", "search.max_length", "plugins"),
 )
 _SMOOTHING = "loss.label_smoothing"
-_FIXED = re.compile(r"(optimizer|scheduler)\.(name|_target_)|data\.source_prefix")
+_FIXED = re.compile(r"(optimizer|scheduler)\.(name|_target_)|data\.(source_prefix|unicode)")
 
 
 @dataclass(frozen=True)
@@ -62,13 +63,23 @@ def resolved(composed: DictConfig, context: Any, line: CommandLine, folder: Path
         raise UserError("resume= takes one run, and no Hydra flag such as -m. Leave one of them out.")
     for group in config.keys() & {"experiment", "sweep"}:  # Hydra has put the file's settings under that key
         raise UserError(f"Make `# @package _global_` the first line of the {group}'s file.")
-    config = require_named_code(with_defaults(config), folder, lines, line)
+    config = require_named_code(with_defaults(_with_stored_names(config)), folder, lines, line)
     if not config.get("init_from"):
         return config
     base = [f"{group}={context.runtime.choices.get(group)}" for group in ("task", "data")]
     check_model(str(config["init_from"]))
     with Progress("Loading the model of init_from"):
         return _with_parent(config, lines, base, line.composer)
+
+
+def _with_stored_names(config: dict[str, Any]) -> dict[str, Any]:
+    """Of the metrics: chrf++ is stored as chrfpp."""
+    for key in ("task.metrics", "validation.select_by"):
+        if isinstance(typed := flatten(config).get(key), str):
+            config = with_value(config, key, stored_name(typed))
+        elif isinstance(typed, list):
+            config = with_value(config, key, [stored_name(str(name)) for name in typed])
+    return config
 
 
 def typed_record(lines: list[str], context: Any, line: CommandLine) -> Typed | None:
@@ -120,6 +131,21 @@ def _with_parent(
     if task.has_symbols and config["tokenizer"].get("name") == "symbols" and name in ("char", "word"):
         name = "symbols"  # which learns one of those for each side
     tokenizer = config["tokenizer"] | {"name": name, "vocab_size": size, "shared": shared}
+    if config.get("init_vocabulary") == "new":  # the parent's kind, unless another is asked for
+        own = [
+            key for key in ("name", "shared") if {"tokenizer", "experiment", f"tokenizer.{key}"} & {*asked}
+        ]
+        tokenizer |= {key: config["tokenizer"][key] for key in ("vocab_size", *own)}
+        tokenizer["shared"] |= bool(model.spec.network.get("share_embeddings"))
+        asked = [key for key in asked if not key.startswith("tokenizer")]
+    elif (form := config["data"].get("unicode", "NFC")) != target.form and (
+        form == "NFD" or "data.unicode" in asked
+    ):
+        raise UserError(
+            f"The vocabulary of init_from is in {target.form}. For {form}, add init_vocabulary=new."
+        )
+    else:
+        config = with_value(config, "data.unicode", target.form)
     inherited = {"model": model.spec.network, "tokenizer": tokenizer}
     config = config | {"init_from": str(path), **inherited}
     if model.network.output.is_sparse and composer.config_name != STORED and _SMOOTHING not in asked:
@@ -137,7 +163,10 @@ def _with_parent(
             for name in meant:
                 config = with_value(config, name, composed[key])
         elif not meant or any(stored[name] != composed.get(key) for name in meant):
-            raise UserError(f"init_from brings its own architecture and tokenizers. Do not set {key}.")
+            remedy = ", or add init_vocabulary=new" * key.startswith("tokenizer")
+            raise UserError(
+                f"init_from brings its own architecture and tokenizers. Do not set {key}{remedy}."
+            )
     return config
 
 
@@ -171,7 +200,7 @@ def _changes(line: CommandLine, folder: RunFolder) -> list[str]:
         key = override.key_or_group
         if key == "hydra.run.dir" and Path(str(override.value())).resolve() != folder.path.resolve():
             raise UserError("A run resumes in its own folder. To keep that as it is, resume a copy of it.")
-        if key in ("experiment", "init_from"):
+        if key in ("experiment", "init_from", "init_vocabulary"):
             log.info("%s changes nothing: a resumed run keeps its own config.", override.input_line)
         elif key != "resume" and not override.is_hydra_override():
             changes.append(str(override.input_line))

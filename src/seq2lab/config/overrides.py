@@ -12,11 +12,12 @@ from hydra.core.override_parser.types import Override, Quote, QuotedString
 from hydra.errors import HydraException
 
 from seq2lab.errors import UserError
-from seq2lab.runs.identity import CORPUS_PATHS, LANGUAGES
+from seq2lab.runs.identity import CORPUS_PATHS, LANGUAGES, as_in_files
 
 # Their values are text even where Hydra would see a number (007, nan) or a function ("copy(2)").
 PATHS = {"resume", "init_from", "hydra.run.dir", "hydra.sweep.dir"} | CORPUS_PATHS
 EXTRAS = "data.extras."  # the user names what follows, and each value may be a path too
+CORPORA = "data.corpora.", "data.for_each."  # likewise
 NEVER_SWEPT = {"resume", "hydra.run.dir", "hydra.sweep.dir"}
 # A `_target_` replaces the option of these groups. Their option `custom` is empty, to make room for it.
 CLASS_GROUPS = ("optimizer", "scheduler", "logger")
@@ -25,17 +26,20 @@ CLASS_GROUPS = ("optimizer", "scheduler", "logger")
 def quote(argument: str) -> str:
     """`key=value` with the value quoted where Hydra would refuse or misread it. Lists and sweeps survive."""
     key, equals, value = argument.partition("=")
-    bare_key = key.lstrip("+")
+    bare_key = as_in_files(key.lstrip("+"))
     is_path = bare_key in PATHS or bare_key.startswith(EXTRAS)
     if not equals or key.startswith("-") or value == "null" or "${" in value or _is_quoted(value):
+        return argument
+    if bare_key in ("data.test", "data.valid") and value.lower() == "false":
         return argument
     if bare_key in NEVER_SWEPT:  # after an =, not every shell expands ~
         return f"{key}={_quoted(os.path.expanduser(value))}"  # noqa: PTH111 (Path would rewrite the rest)
     # Hydra would read ModelCheckpoint's filename {step:06d} as a mapping.
-    if bare_key.endswith((".filename", ".source_prefix")) or (is_path and _names_files(value)):
+    is_pattern = "{name}" in value and key.lstrip("+").startswith(CORPORA) and not value.startswith("[")
+    if is_pattern or bare_key.endswith((".filename", ".source_prefix")) or (is_path and _names_files(value)):
         return f"{key}={_quoted(value)}"
     has_quotes = value.startswith(("['", '["', "'", '"'))
-    if _parsed(argument) and (has_quotes or not (is_path or bare_key in LANGUAGES)):
+    if _parsed(argument) and (has_quotes or not (is_path or bare_key in (*LANGUAGES, "data.tags"))):
         return argument
 
     def item(text: str) -> str:
@@ -101,7 +105,7 @@ def typed_values(lines: list[str]) -> dict[str, str]:
 
 
 def with_targets(lines: list[str]) -> list[str]:
-    """Make room for each `_target_`. It, its arguments and data.extras may come with or without a plus."""
+    """Make room for each `_target_`. It, its arguments, extras and corpora need no plus."""
     given = typed_values(lines)
     sections = tuple(key.removesuffix("_target_") for key in given if re.fullmatch(r"\w.*\._target_", key))
     custom = [group for group in CLASS_GROUPS if f"{group}." in sections]
@@ -112,7 +116,7 @@ def with_targets(lines: list[str]) -> list[str]:
                 f"{group}. Give only one of them, on the command line and in your files."
             )
     # Hydra's ++ sets a key whether or not it exists.
-    sections += (EXTRAS,)
+    sections += (EXTRAS, *CORPORA)
     lines = [f"++{line.lstrip('+')}" if line.lstrip("+").startswith(sections) else line for line in lines]
     return [*(f"{group}=custom" for group in custom if group not in given), *lines]
 

@@ -13,6 +13,7 @@ from seq2lab.runs.dotted import flatten
 from seq2lab.search.options import SearchSettings
 
 _FROM_SCRATCH_ONLY = ("trainer.both_directions", "trainer.cuda_graphs", "trainer.num_sanity_val_steps")
+_NEW_TOKENIZERS = (("init_vocabulary", "new"), ("data.unicode", "NFD"))
 
 
 def corpus_class(name: str, task: Task) -> type[Corpus]:
@@ -73,16 +74,18 @@ def with_links(corpus: Corpus) -> Corpus:
     """The corpus for loss.alignment. The phrasebook knows its own links."""
     if corpus.task.has_symbols or not corpus.task.reads_text:
         raise UserError(f"loss.alignment links words, and this task reads {corpus.task.kind}. Set it to 0.")
-    if "links" not in corpus.extras and not isinstance(corpus, Phrasebook):
+    if isinstance(corpus, Phrasebook):
+        return replace(corpus, extras={"links": "grammar"} | corpus.extras)
+    if any("links" not in member.extras for member in corpus.members.values()):
         raise UserError("loss.alignment needs word links. Name their file or column with data.extras.links.")
-    return replace(corpus, extras={"links": "grammar"} | corpus.extras)
+    return corpus
 
 
 def check_pretrained(config: dict[str, Any]) -> None:
     """Refuse what only a pretrained model can use, or what it cannot."""
     is_pretrained = "pretrained" in config["model"] and config["init_from"]
     for key, value in flatten(config).items():
-        if is_pretrained and key in _FROM_SCRATCH_ONLY and value:
+        if is_pretrained and ((key in _FROM_SCRATCH_ONLY and value) or (key, value) in _NEW_TOKENIZERS):
             raise UserError(f"{key} cannot apply to a pretrained model. Leave it out.")
         if not is_pretrained and key in ("data.source_prefix", "model.pretrained.name") and value is not None:
             raise UserError(f"{key} goes with a pretrained model. Add init_from=hf:NAME, or leave it out.")

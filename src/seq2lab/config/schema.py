@@ -16,7 +16,7 @@ from seq2lab.data.corpora import Corpus
 from seq2lab.data.datasets.catalogue import Multi30k
 from seq2lab.data.kinds import TASKS, SourceKind
 from seq2lab.data.lines import require_file
-from seq2lab.data.pairs import Pair, examples
+from seq2lab.data.pairs import Pair, Part
 from seq2lab.data.tokenizer import SPECIAL_IDS, TokenizerSettings
 from seq2lab.errors import UserError, suggest
 from seq2lab.search.options import SearchSettings
@@ -178,6 +178,7 @@ class RunPlan:
     validation: ValidationSettings
     logger: Any
     plugins: Any = None
+    init_vocabulary: Literal["parent", "new"] = "parent"
     finds_files: bool = False  # no setting: whether to refuse a corpus whose files are missing
     # These follow from `model`, `data` and `logger`.
     network: dict[str, Any] = field(init=False)
@@ -187,14 +188,19 @@ class RunPlan:
     def __post_init__(self) -> None:
         if self.init_from == "":
             raise UserError("init_from is empty. Name a run's folder, or leave it out.")
+        if self.init_vocabulary == "new" and not self.init_from:
+            raise UserError("init_vocabulary=new is for a run with init_from. Add that, or leave it out.")
         check_pretrained(self.config)
         task = TASKS[self.task.source]
         name, data = split_name(self.data, "data")
         self.corpus = construct(corpus_class(name, task), data, "data", source_kind=task.kind).absolute()
         self.corpus = with_links(self.corpus) if self.loss.alignment else self.corpus
-        if self.corpus.extras and self.trainer.both_directions:
-            raise UserError("data.extras describe one direction only. Set trainer.both_directions to 0.")
-        if self.corpus.has_tags and not self.init_from and (name := self.tokenizer.name) != "symbols":
+        if self.trainer.both_directions and any(m.extras or m.tags for m in self.corpus.members.values()):
+            raise UserError(
+                "data.extras and tags describe one direction only. Set trainer.both_directions to 0."
+            )
+        learns = not self.init_from or self.init_vocabulary == "new"
+        if self.corpus.has_tags and learns and (name := self.tokenizer.name) != "symbols":
             raise UserError(f"tokenizer={name} would cut the tags into pieces. Choose tokenizer=symbols.")
         for name in CLASS_GROUPS:
             _check_choice(name, getattr(self, name))
@@ -231,14 +237,15 @@ class RunPlan:
         return stand_in(self.network, SPECIAL_IDS, SPECIAL_IDS)
 
     def scorer(
-        self, pairs: Sequence[Pair] = (), grouped: bool = False, unit: "Unit | None" = None
+        self, pairs: Sequence[Pair] = (), parts: Sequence[Part] = (), unit: "Unit | None" = None
     ) -> "Scorer":
         """The task's metrics, for these held-out pairs. `unit` is the error rate's."""
         from seq2lab.metrics.scorer import Scorer
 
-        given = examples((pair[:2] for pair in pairs), grouped)
-        language = self.corpus.languages[1]
-        return Scorer(self.task.metrics, given, language, self.validation.bleu_tokenizer, unit)
+        rows, tokenizer = [pair[:2] for pair in pairs], self.validation.bleu_tokenizer
+        if not parts:
+            return Scorer(self.task.metrics, {}, self.corpus.languages[1], tokenizer, unit)
+        return Scorer.of_parts(self.task.metrics, rows, parts, tokenizer, unit)
 
     @property
     def select_by(self) -> str:

@@ -41,22 +41,57 @@ class StepSize(NamedTuple):
         return starts[:0:-1]
 
 
+class Epochs:
+    """Which pairs an epoch holds: all of them once or, of a mixture's corpora of these `sizes`, the `draws`.
+
+    A corpus is sorted by length and read at even steps, from a start that moves on with each epoch. So all
+    its pairs come up equally often, give or take one, and every epoch has nearly the same lengths.
+    """
+
+    def __init__(self, lengths: Indices, sizes: Sequence[int] = (), draws: Sequence[int] = ()) -> None:
+        self._size, self._draws, self.lengths = len(lengths), draws, lengths
+        self._corpora: list[Indices] = []
+        if sizes != draws:
+            ends = np.cumsum(sizes)
+            spans = zip(ends - sizes, ends, strict=True)
+            self._corpora = [start + lengths[start:end].argsort(kind="stable") for start, end in spans]
+            self.lengths = lengths[self._from([-1] * len(sizes))]  # no epoch's are longer
+
+    def pairs(self, epoch: int, seed: int) -> Indices:
+        if not self._corpora:
+            return np.arange(self._size)
+        first = int(np.random.default_rng(seed).integers(2**32))
+        return self._from([first + epoch * draws for draws in self._draws])
+
+    def _from(self, offsets: Sequence[int]) -> Indices:
+        corpora = zip(self._corpora, self._draws, offsets, strict=True)
+        return np.concatenate([own[(np.arange(n) * len(own) + at % len(own)) // n] for own, n, at in corpora])
+
+
 class BatchPlan:
-    """An endless sequence of batches, in which each epoch holds every pair once.
+    """An endless sequence of batches, which hold the pairs of one of the `epochs` after the other.
 
     A batch holds sentences of one length, so that no work goes to padding. Its gradient therefore leans
     towards that length. Two things undo this: short and long batches take turns, and every step's loss is
     divided by the same `mean_tokens`, so a token of a short sentence counts no more than any other.
     """
 
-    def __init__(self, source_lengths: Indices, target_lengths: Indices, size: StepSize, seed: int) -> None:
+    def __init__(
+        self,
+        source_lengths: Indices,
+        target_lengths: Indices,
+        size: StepSize,
+        seed: int,
+        epochs: Epochs | None = None,
+    ) -> None:
+        self.epochs = epochs or Epochs(target_lengths)
         self.source_lengths = source_lengths
         self.target_lengths = target_lengths
         self.size = size
         self.seed = seed
-        self._starts = size.starts(target_lengths)
+        self._starts = size.starts(self.epochs.lengths)
         self.steps_per_epoch = len(self._starts)
-        self.mean_tokens = float((target_lengths + 1).sum()) / self.steps_per_epoch  # with end tokens
+        self.mean_tokens = float((self.epochs.lengths + 1).sum()) / self.steps_per_epoch  # with end tokens
         self._epoch = -1
         self._batches: list[Indices] = []
 
@@ -68,7 +103,7 @@ class BatchPlan:
 
     def _plan(self, epoch: int) -> list[Indices]:
         random = np.random.default_rng([self.seed, epoch])
-        order = random.permutation(len(self.source_lengths))
+        order = random.permutation(self.epochs.pairs(epoch, self.seed))
         source, target = self.source_lengths[order], self.target_lengths[order]
         if self.size.pairs:
             pool = np.arange(len(order)) // (self.size.pairs * self.size.shares * POOL_BATCHES)

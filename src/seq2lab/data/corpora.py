@@ -2,7 +2,7 @@
 
 import os
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
 from itertools import chain
@@ -22,6 +22,7 @@ from seq2lab.data.readers.captions import read_captions
 from seq2lab.data.readers.locations import Named, Shard, find_shards
 from seq2lab.data.readers.request import Lists, Request
 from seq2lab.data.readers.split_column import assign
+from seq2lab.data.tokenizer import Form
 from seq2lab.errors import UserError
 from seq2lab.settings import Count, Natural
 
@@ -29,7 +30,7 @@ from seq2lab.settings import Count, Natural
 def _absolute(paths: Any) -> Any:
     if isinstance(paths, list):
         return list(map(_absolute, paths))
-    return str(user_path(paths).absolute()) if paths else None
+    return str(user_path(paths).absolute()) if paths else (False if paths is False else None)
 
 
 def _without_nulls(extras: Any) -> Any:
@@ -57,12 +58,15 @@ class Corpus(ABC):
     """The settings that every corpus has: its languages, its filters and how it is split."""
 
     synthetic: ClassVar[bool] = False
+    tags: ClassVar[tuple[str, ...]] = ()  # a corpus of a mixture has them before each source
 
     source_kind: SourceKind = "sentences"  # no setting of `data`: it is task.source
     source_lang: Language = ""
     target_lang: Language = ""
     max_source_tokens: Count | None = None  # a longer document is cut
     source_prefix: str | None = None  # what a pretrained model reads before each source; None: its own
+    unicode: Form = "NFC"  # in which the model reads and writes
+    test: Literal[False] | None = None  # false: no test set
     split_seed: Natural = 0
     max_length: Count | Literal["auto"] = "auto"  # the task's limit, for as long as it suits the corpus
     max_ratio: Annotated[float, Ge(1)] | Literal["auto"] = "auto"  # likewise
@@ -98,6 +102,20 @@ class Corpus(ABC):
         if self.task.has_one_language:
             return source or target, target or source
         return source, target
+
+    @property
+    def members(self) -> dict[str, "Corpus"]:
+        """The corpora of a mixture, by name. Any other corpus is its own only one, and has no name."""
+        return {"": self}
+
+    def draws(self, sizes: Sequence[int]) -> list[int]:
+        """How many pairs an epoch takes from each of the `members`, which have so many."""
+        return list(sizes)
+
+    @property
+    def drawn_sets(self) -> list[str]:
+        """The sets that are drawn from the training data, unless they are given."""
+        return [name for name in ("test", "valid") if getattr(self, name, None) is not False]
 
     def groups(self, drawn: bool) -> bool:
         """Whether a set's rows with one source are one example. Given sets of sentences are scored by row."""
@@ -145,7 +163,7 @@ class Files(Corpus):
 
     train: Paths = None
     valid: str | None = None
-    test: Paths = None  # each of a list is a set of its own
+    test: Literal[False] | Paths = None  # type: ignore[assignment]  # each of a list is a set of its own
     train_source: Paths = None
     train_target: Paths = None
     valid_source: str | None = None
@@ -177,7 +195,7 @@ class Files(Corpus):
             raise UserError("data.images is for task=captioning. Add that, or remove it.")
         if not self.task.reads_text and (self.train_source or self.valid_source or self.test_source):
             raise UserError("Captions need one table of file names and captions. Name it with data.train.")
-        if self.held_out_size and valid and test:
+        if self.held_out_size and (valid or "valid" not in self.drawn_sets) and (test or self.test is False):
             raise UserError("With data.valid and data.test nothing is held out. Remove data.held_out_size.")
         check_encoding(self.encoding)
         self._request()  # refuses impossible columns
@@ -236,7 +254,7 @@ class Files(Corpus):
         sides = f"data.{split}_source and data.{split}_target"
         if not all([*whole, *sources, *targets]):
             raise UserError(f"The list of the {split} files has an empty name. Remove it.")
-        if whole and (sources or targets):
+        if (whole or getattr(self, split) is False) and (sources or targets):
             raise UserError(f"Give either data.{split}, or {sides}. Set the other to null.")
         if len(sources) != len(targets):
             raise UserError(

@@ -21,7 +21,7 @@ Line = tuple[int, str]  # a row's number, from 1, and its text
 
 
 def write_extra(corpus: Corpus, splits: Splits, name: str, unspaced: Sequence[bool], folder: Path) -> str:
-    """Store the text of each pair that is trained on as `Sentences` of bytes. Returns a hash of them all.
+    """Add the text of each pair that is trained on to `Sentences` of bytes. Returns a hash of all so far.
 
     `unspaced` says of each side whether its characters count as words.
     """
@@ -30,9 +30,9 @@ def write_extra(corpus: Corpus, splits: Splits, name: str, unspaced: Sequence[bo
     kept: Iterable[Line] = compress(lines, splits.in_training.tobytes())
     if name == "links" and corpus.task.reads_text and not corpus.task.has_symbols:
         kept = _checked_links(kept, splits.train(), given, unspaced)
-    with stem.with_suffix(".tokens").open("wb") as file:
+    with stem.with_suffix(".tokens").open("ab") as file, stem.with_suffix(".lengths").open("ab") as lengths:
         texts = (f"{text}\n".encode(errors="replace") for _, text in progress(kept, f"Reading {name}"))
-        stem.with_suffix(".lengths").write_bytes(array("i", map(file.write, texts)))
+        lengths.write(array("i", map(file.write, texts)))
     return json_digest([name, file_digest(stem.with_suffix(".tokens"))])[:16]
 
 
@@ -93,9 +93,10 @@ class SideData(NamedTuple):
         found = []
         for row in rows:
             ids = row[: row.index(EOS)] if EOS in row else []  # a row may only fill a batch
-            labels = tokenizer.labels(ids[tokenizer.lead : len(ids) - tokenizer.tail])
-            words = split_words("".join(labels), self.unspaced[side])
-            firsts = [-1] * tokenizer.lead + [min(each, default=-1) for each in owners_of(labels, words)]
+            lead = tokenizer.lead_of(ids)
+            labels = tokenizer.labels(ids[lead : len(ids) - tokenizer.tail])
+            words = [*map(tokenizer.in_form, split_words("".join(labels), self.unspaced[side]))]
+            firsts = [-1] * lead + [min(each, default=-1) for each in owners_of(labels, words)]
             found.append((firsts + [len(words)] * (tokenizer.tail + 1) + [-1] * len(row))[: len(row)])
         return found
 

@@ -39,14 +39,13 @@ def read_side(
     text: str, tokenizer: Tokenizer, by_character: bool = False, max_tokens: int | None = None
 ) -> Side:
     """Of a document, the model reads only the first `max_tokens`. The words after them are left out."""
-    encoding = SourceEncoding(max_tokens)
-    read = encoding.text(tokenizer.normalise(text))
+    encoding, read = SourceEncoding(max_tokens), tokenizer.normalise(text)
     [tokens] = encoding.rows(tokenizer, [read])
-    words = split_words(text, by_character)
-    labels = tokenizer.spell(read, tokens)[tokenizer.lead : len(tokens) - tokenizer.tail]
-    owners = owners_of(labels, map(tokenizer.normalise, words))
+    words, lead = split_words(tokenizer.untag(text)[1], by_character), tokenizer.lead_of(tokens)
+    labels = encoding.spell(tokenizer, read, tokens)[lead : len(tokens) - tokenizer.tail]
+    owners = owners_of(labels, (tokenizer.in_form(tokenizer.normalise(word)) for word in words))
     if tokens:
-        owners = [[]] * tokenizer.lead + owners + [[]] * tokenizer.tail
+        owners = [[]] * lead + owners + [[]] * tokenizer.tail
     last = max(chain(*owners), default=-1)
     return Side(tokens, words[: last + 1] if max_tokens else words, owners)
 

@@ -1,15 +1,12 @@
-"""From a corpus's settings to token ids on disk: split, learn tokenizers, tokenise, all once."""
+"""A corpus as training takes it: token ids on disk, from the cache."""
 
 import hashlib
 import json
-import logging
-import math
-import random
-from array import array
-from collections.abc import Iterator, Sequence
+from bisect import bisect_left
+from collections.abc import Sequence
 from dataclasses import asdict, dataclass, replace
-from itertools import chain, islice
-from operator import itemgetter
+from functools import cached_property
+from itertools import islice
 from pathlib import Path
 from typing import Any
 
@@ -17,32 +14,18 @@ import numpy as np
 import sentencepiece
 from numpy.typing import NDArray
 
-from seq2lab.core.atomic import remove
-from seq2lab.core.progress import progress
+from seq2lab.data.batching import Epochs
 from seq2lab.data.cache import cached, file_digest, json_digest
+from seq2lab.data.cache_entry import build_entry
 from seq2lab.data.compression import on_disk
 from seq2lab.data.corpora import PATH_SETTINGS, Corpus, is_file
-from seq2lab.data.extras import write_extra
-from seq2lab.data.languages import is_unsegmented
-from seq2lab.data.lines import clean
+from seq2lab.data.mixture import about
 from seq2lab.data.overlap import NO_HASHES, Hashes, set_digest
-from seq2lab.data.pairs import SHOWN_PAIRS, Pair, show_pairs
+from seq2lab.data.pairs import Pair, Part, show_pairs
 from seq2lab.data.pictures import ImageIndex, Picture, Pictures
 from seq2lab.data.pretrained_tokenizer import load_tokenizer
-from seq2lab.data.report import describe_splits, describe_tokenizers, show_tokens
-from seq2lab.data.spelling import count_unspelt
-from seq2lab.data.splits import Splits, split
-from seq2lab.data.symbols import is_spaced, lemma_of
-from seq2lab.data.tokenizer import SourceEncoding, Tokenizer, TokenizerSettings, Truncated
-from seq2lab.data.vocabulary import LONGEST, learn_tokenizer
+from seq2lab.data.tokenizer import Tokenizer, Tokenizers, TokenizerSettings
 from seq2lab.errors import UserError
-
-log = logging.getLogger(__name__)
-
-SAMPLE_BYTES = 20_000_000  # of text, both sides together, that the tokenizers learn from
-_CHUNK = 2000  # pairs tokenised at a time
-
-Tokenizers = tuple[Tokenizer | None, Tokenizer]  # the source's, unless that is a picture, and the target's
 
 
 class Sentences:
@@ -52,7 +35,7 @@ class Sentences:
         self.tokens = tokens
         self._plain = np.asarray(tokens)  # the same memory, but quicker to slice than a memmap
         self.lengths = lengths  # [n]
-        self.offsets = np.concatenate([[0], np.cumsum(lengths)]).astype(np.int64)  # [n + 1]
+        self.offsets = np.cumsum(np.append(0, lengths), dtype=np.int64)  # [n + 1]
 
     def __len__(self) -> int:
         return len(self.lengths)
@@ -69,13 +52,18 @@ class Prepared:
     target_tokenizer: Tokenizer
     train_source: Sentences | Pictures
     train_target: Sentences
-    sets: dict[str, list[Pair]]  # "valid", "test", "test-2" and so on: raw text, each side on one line
+    sets: dict[str, list[Pair]]  # "valid", "test", "test-2" and so on: raw text on one line, with its tags
     extras: dict[str, Sentences]  # by name, the text of each training pair, as UTF-8 with an added line end
     unspaced: list[bool]  # of each side, whether its characters count as words
-    corpus_hash: str  # of the text of training, "valid" and "test", in any format; then "+" and each extra's
+    # Of the text of training, "valid" and "test", in any format. After a "+" each, those of the extras, and
+    # of a mixture's tags and shares.
+    corpus_hash: str
     set_hashes: dict[str, str]
     trained_on: Hashes  # of the training sentences, for a later run that fine-tunes this one
     counts: dict[str, Any]  # of the pairs used and dropped, for result.json
+    by_corpus: dict[str, dict[str, Any]]  # those of each of the corpus's members, in the order of their rows
+    languages: list[str]  # of each member's targets
+    draws: list[int]  # the pairs that an epoch takes from each
     seen: dict[str, list[int]]  # for each set, the rows that overlap with training, an earlier model's too
     seen_earlier: dict[str, int]  # for each set, the pairs that the earlier model is known to have seen
     report: list[str]  # lines for the terminal
@@ -86,14 +74,35 @@ class Prepared:
     def tokenizers(self) -> Tokenizers:
         return self.source_tokenizer, self.target_tokenizer
 
-    @property
-    def grouped(self) -> list[str]:
-        """The sets whose rows with the same source are scored as one example."""
-        return self.counts["grouped"]
+    @cached_property
+    def epochs(self) -> Epochs:
+        sizes = [counts["train"] for counts in self.by_corpus.values()]
+        return Epochs(self.train_target.lengths, sizes, self.draws)
+
+    def untagged(self, name: str) -> list[Pair]:
+        """A set as its files have it, and as it is scored."""
+        if not (tokenizer := self.source_tokenizer):
+            return self.sets[name]
+        return [pair._replace(source=tokenizer.untag(pair.source)[1]) for pair in self.sets[name]]
+
+    def parts(self, name: str, rows: Sequence[int] | None = None) -> list[Part]:
+        """How a set, or these ascending `rows` of it, divide among the corpus's members."""
+        rows, parts, start = range(len(self.sets[name])) if rows is None else rows, [], 0
+        for (member, counts), language in zip(self.by_corpus.items(), self.languages, strict=True):
+            end = start + counts.get(name, 0)
+            size, start = bisect_left(rows, end) - bisect_left(rows, start), end
+            parts.append(Part(member, size, language, name in counts["grouped"]))
+        return parts
 
     @property
     def grouped_digests(self) -> tuple[str, ...]:
-        return tuple(set_digest(pair.source for pair in self.sets[name]) for name in self.grouped)
+        """Of the sets whose rows with the same source are scored as one example."""
+        digests = []
+        for name in self.sets:
+            sources = (pair.source for pair in self.untagged(name))
+            own = [(part, set_digest(islice(sources, part.rows))) for part in self.parts(name)]
+            digests += [digest for part, digest in own if part.grouped]
+        return tuple(digests)
 
     @property
     def valid(self) -> list[Pair]:
@@ -101,7 +110,7 @@ class Prepared:
 
     @property
     def test(self) -> list[Pair]:
-        return self.sets["test"]
+        return self.sets.get("test", [])
 
 
 def prepare(
@@ -119,7 +128,8 @@ def prepare(
     images = None if corpus.task.reads_text else ImageIndex(corpus.pairs())
     models = [hashlib.sha256(each.model).hexdigest() for each in tokenizers or () if each]
     key = _cache_key(corpus, images, models or asdict(replace(tokenizer, sampling=0.0)), earlier)
-    folder = cached(key, lambda empty: _build(empty, corpus, images, tokenizer, tokenizers, earlier))
+    read = (lambda: images.pairs) if images else None
+    folder = cached(key, lambda empty: build_entry(empty, corpus, read, tokenizer, tokenizers, earlier))
     summary = json.loads((folder / "summary.json").read_bytes())
     sets = {name: [Pair(*fields) for fields in pairs] for name, pairs in summary.pop("sets").items()}
     shown = summary.pop("shown")
@@ -128,18 +138,25 @@ def prepare(
         digests = (folder / "source.digests").read_text().split()
         sources = Pictures(images.by_digest[digest] for digest in digests)
         sets = {name: images.with_paths(pairs) for name, pairs in sets.items()}
-        shown = [(images.by_digest[digest].path.name, caption) for digest, caption in shown]
+        shown = [[(images.by_digest[digest].path.name, caption) for digest, caption in shown[0]]]
     else:
         sources = _sentences(folder, "source")
-    languages = corpus.languages if corpus.task.translates else ("", "")
-    summary["report"] += [*show_pairs(shown, languages), *summary.pop("tokens")]
+    members = list(corpus.members.values())
+    for member, pairs in zip(members, shown, strict=True):
+        summary["report"] += show_pairs(pairs, member.languages if corpus.task.translates else ("", ""))
+    summary["report"] += summary.pop("tokens")
+    draws = corpus.draws([counts["train"] for counts in summary["by_corpus"].values()])
+    if len(members) > 1 or members[0].tags:
+        summary["corpus_hash"] += "+" + json_digest([draws, [member.tags for member in members]])[:16]
     return Prepared(
         source_tokenizer=None if images else load_tokenizer((folder / "source.model").read_bytes()),
         target_tokenizer=load_tokenizer((folder / "target.model").read_bytes()),
         train_source=sources,
         train_target=_sentences(folder, "target"),
-        extras={name: _sentences(folder, name.encode().hex(), np.uint8) for name in corpus.extras},
+        extras={name: _sentences(folder, name.encode().hex(), np.uint8) for name in members[0].extras},
         sets=sets,
+        languages=[member.languages[1] for member in members],
+        draws=draws,
         trained_on=np.memmap(folder / "trained_on.hashes", dtype=np.uint64, mode="r"),
         sampling=tokenizer.sampling,
         pictures=list(images.by_digest.values()) if images else (),
@@ -153,13 +170,23 @@ def _sentences(folder: Path, side: str, dtype: type = np.int32) -> Sentences:
 
 
 def _cache_key(corpus: Corpus, images: ImageIndex | None, tokenizers: object, earlier: Hashes) -> str:
-    files = {} if images else {name: list(map(_fingerprint, paths)) for name, paths in corpus.files().items()}
     # This package's code is the version of the format: a change to a reader, a filter or the
     # phrasebook's grammar can then never meet an entry that was built without it.
     code = [file_digest(path) for path in sorted(Path(__file__).parent.rglob("*.py"))]
-    settings = {key: bool(value) if key in PATH_SETTINGS else value for key, value in asdict(corpus).items()}
-    settings["extras"] = {n: _fingerprint(Path(e)) if is_file(e) else e for n, e in corpus.extras.items()}
-    data = [type(corpus).__name__, settings, images.pairs if images else files]
+    data = []
+    for name, member in corpus.members.items():
+        settings = {
+            key: value and True if key in PATH_SETTINGS else value for key, value in asdict(member).items()
+        }
+        settings.pop("weight", None)  # so a sweep over weights prepares its corpora once
+        with about(name):
+            files = (
+                images.pairs if images else {k: [*map(_fingerprint, v)] for k, v in member.files().items()}
+            )
+            settings["extras"] = {
+                n: _fingerprint(Path(e)) if is_file(e) else e for n, e in member.extras.items()
+            }
+        data.append([name, type(member).__name__, settings, files])
     parent = hashlib.sha256(earlier.tobytes()).hexdigest()
     return json_digest([data, parent, tokenizers, code, sentencepiece.__version__])[:32]
 
@@ -173,118 +200,3 @@ def _fingerprint(path: Path) -> tuple[str, str]:
         return path.relative_to(file.parent).as_posix(), file_digest(file)
     except OSError as error:
         raise UserError(f"Cannot read {path}: {error.strerror}. Check the path.") from None
-
-
-def _build(
-    folder: Path,
-    corpus: Corpus,
-    images: ImageIndex | None,
-    settings: TokenizerSettings,
-    given: Tokenizers | None,
-    earlier: Hashes,
-) -> None:
-    log.info("Preparing the corpus. Later runs will find it in the cache.")
-    splits = split(corpus, folder / "train.txt", earlier, (lambda: images.pairs) if images else None)
-    unspaced = list(map(is_unsegmented, zip(*islice(splits.train(), _CHUNK), strict=True)))
-    extras = [write_extra(corpus, splits, name, unspaced, folder) for name in sorted(corpus.extras)]
-    encoding = SourceEncoding(corpus.max_source_tokens, corpus.has_tags)
-    tokenizers = given or _learn_tokenizers(corpus, splits, settings, encoding)
-    all_pairs = chain(splits.train(), *splits.sets.values())
-    unspelt = count_unspelt(tokenizers, all_pairs) if tokenizers[1].kind == "pretrained" else {}
-    sources, targets = (
-        map(itemgetter(side), progress(splits.train(), "Tokenising", splits.train_size)) for side in (0, 1)
-    )
-    cut: dict[str, int] = {}
-    if tokenizer := tokenizers[0]:
-        cut["train"] = _tokenise(sources, tokenizer, encoding, folder / "source")
-        for name, pairs in splits.sets.items():
-            cut[name] = _count_truncated(encoding.rows(tokenizer, [clean(pair.source) for pair in pairs]))
-    else:
-        (folder / "source.digests").write_text("\n".join(sources))
-    _tokenise(targets, tokenizers[1], SourceEncoding(), folder / "target")
-    train_hash = hashlib.sha256()
-    for source, target in splits.train():
-        train_hash.update(f"{source}\t{target}\n".encode())
-    splits.trained_on.tofile(folder / "trained_on.hashes")
-    hashes = {name: json_digest([[pair[:2] for pair in pairs]]) for name, pairs in splits.sets.items()}
-    text_hash = json_digest([train_hash.hexdigest(), hashes["valid"], hashes["test"]])
-    source, target = next(splits.train())
-    first_ids = encoding.rows(tokenizer, [source]) if tokenizer else [[]]
-    first_ids += tokenizers[1].encode([target])
-    vocabularies = describe_tokenizers(tokenizers, None if given else settings)
-    summary = {
-        "sets": splits.sets,
-        "corpus_hash": "+".join([text_hash, *extras]),
-        "unspaced": unspaced,
-        "set_hashes": hashes,
-        "counts": {
-            "read": len(splits.in_training),
-            "train": splits.train_size,
-            **{name: len(pairs) for name, pairs in splits.sets.items()},
-            "drawn": splits.held_out,
-            "grouped": splits.grouped,
-            "dropped": splits.dropped,
-            "overlap": splits.overlap,
-            **({"cut": cut} if encoding.max_tokens else {}),
-            **({"unspelt": unspelt} if unspelt else {}),
-        },
-        "seen": splits.seen,
-        "seen_earlier": splits.seen_earlier,
-        "report": describe_splits(corpus, splits, cut) + vocabularies,
-        "shown": list(islice(splits.train(), SHOWN_PAIRS)),
-        "tokens": show_tokens(tokenizers, first_ids),
-    }
-    (folder / "summary.json").write_text(json.dumps(summary), encoding="utf-8")
-    remove(splits.spool)
-
-
-def _learn_tokenizers(
-    corpus: Corpus, splits: Splits, settings: TokenizerSettings, encoding: SourceEncoding
-) -> Tokenizers:
-    share = min(1.0, SAMPLE_BYTES / splits.spool.stat().st_size)
-    size = math.ceil(share * splits.train_size)
-    chosen = set(random.Random(corpus.split_seed).sample(range(splits.train_size), size))
-    sample = [pair for index, pair in enumerate(splits.train()) if index in chosen]
-    sources = [encoding.text(source) for source, _ in sample] if corpus.task.reads_text else []
-    targets = [target for _, target in sample]
-    if corpus.task.has_long_sources:  # a tokenizer learns only from the start of a long text
-        sources = [text[at : at + LONGEST] for text in sources for at in range(0, len(text), LONGEST)]
-    if settings.name == "word" and (is_unsegmented(sources) or is_unsegmented(targets)):
-        raise UserError(
-            "tokenizer=word needs spaces between words, and this text has none. "
-            "Use tokenizer=unigram or tokenizer=char."
-        )
-
-    # A lemma's words come again in each of its forms, and are no symbols for that. One row stands for all.
-    strings = (lemma_of(source) if corpus.has_tags else source for source, _ in sample)
-    rows = {string: row for row, string in enumerate(strings)}.values()
-
-    def learn(*sides: list[str]) -> Tokenizer:
-        # Spaces separate the symbols of a shared vocabulary only if they do so on both sides.
-        spaced = settings.name == "symbols" and all(is_spaced([side[row] for row in rows]) for side in sides)
-        texts = list(chain(*sides))
-        return learn_tokenizer(
-            texts, settings.name, settings.vocab_size, splits.train_size, spaced, settings.bytes
-        )
-
-    if settings.shared:
-        both = learn(sources, targets)
-        return both, both
-    return learn(sources) if sources else None, learn(targets)
-
-
-def _tokenise(texts: Iterator[str], tokenizer: Tokenizer, encoding: SourceEncoding, side: Path) -> int:
-    """Write the files SIDE.model, SIDE.tokens and SIDE.lengths. Returns how many texts were cut."""
-    side.with_suffix(".model").write_bytes(tokenizer.model)
-    all_cut = 0
-    with side.with_suffix(".tokens").open("wb") as tokens, side.with_suffix(".lengths").open("wb") as lengths:
-        while chunk := list(islice(texts, _CHUNK)):
-            rows = encoding.rows(tokenizer, chunk)
-            tokens.write(array("i", chain.from_iterable(rows)))
-            lengths.write(array("i", map(len, rows)))
-            all_cut += _count_truncated(rows)
-    return all_cut
-
-
-def _count_truncated(rows: list[list[int]]) -> int:
-    return sum(isinstance(row, Truncated) for row in rows)

@@ -3,7 +3,7 @@
 import json
 import tempfile
 import warnings
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from functools import cached_property, lru_cache
 from itertools import accumulate, islice, pairwise
 from pathlib import Path
@@ -13,6 +13,7 @@ from rapidfuzz.distance import Levenshtein
 
 from seq2lab.core.hub import import_transformers, load_safely
 from seq2lab.data.lines import BREAKS
+from seq2lab.data.symbols import tagged
 from seq2lab.data.tokenizer import (
     EOS,
     PAD,
@@ -38,6 +39,7 @@ class PretrainedTokenizer(Tokenizer):
 
     Under "seq2lab", tokenizer_config.json has what was settled when the model was first loaded:
     the source's prefix, the decoder's first tokens, the suppressed ones, and each side's size and limit.
+    A mixture's tags are listed there too. They have the last rows of the embeddings.
     """
 
     kind = "pretrained"
@@ -54,11 +56,14 @@ class PretrainedTokenizer(Tokenizer):
         frame = [] if self._is_target else own("").input_ids
         end = frame.index(own.eos_token_id) if own.eos_token_id in frame else len(frame)
         head, (*tail, last) = frame[:end], frame[end:] or [own.eos_token_id]
-        self.foreign = _special_first(size, [own.pad_token_id, own.unk_token_id, own.bos_token_id, last])
+        tags = settled.get("tags", []) if size == settled["sizes"][0] else []
+        self.tags = {tag: token for token, tag in enumerate(tags, size - len(tags))}
+        special = [own.pad_token_id, own.unk_token_id, own.bos_token_id, last]
+        self.foreign = [*_special_first(size - len(tags), special), *self.tags.values()]
         self._ids = {theirs: ours for ours, theirs in enumerate(self.foreign)}
         self._head, self._tail = ([self._ids[token] for token in part] for part in (head, tail))
         self.lead, self.tail = len(head) + len(self._cut([self.prefix.rstrip()])[0]), len(tail)
-        suppressed = settled["suppressed"] if self._is_target else []
+        suppressed = [*settled["suppressed"], *self.tags.values()] if self._is_target else []
         self.never_written = sorted({PAD, *(self._ids.get(token, PAD) for token in suppressed)} - {EOS})
 
     def __len__(self) -> int:
@@ -66,10 +71,28 @@ class PretrainedTokenizer(Tokenizer):
 
     def pieces(self) -> dict[int, Piece]:
         special = {*self._own.all_special_ids, *self._own.added_tokens_decoder}
-        known = self._names.keys() - special
+        known = self._names.keys() - special - {*self.tags.values()}
         return {
             ours: Piece(self._names[theirs], 0.0) for theirs, ours in self._ids.items() if theirs in known
         }
+
+    def with_tags(self, tags: Iterable[str]) -> "PretrainedTokenizer":
+        if not (new := [tag for tag in tags if tag not in self.tags]):
+            return self
+        config, settings = (json.loads(self.files[name]) for name in (CONFIG, SETTINGS))
+        before = config["vocab_size"]
+        config |= {
+            key: before + len(new)
+            for key in ("vocab_size", "decoder_vocab_size")
+            if config.get(key) == before
+        }
+        sizes = [size + len(new) * (size == before) for size in self.settled["sizes"]]
+        settings["seq2lab"] |= {"tags": [*self.settled.get("tags", []), *new], "sizes": sizes}
+        files = json.loads(self.model)[1] | {
+            CONFIG: json.dumps(config, indent=2),
+            SETTINGS: json.dumps(settings, indent=2),
+        }
+        return PretrainedTokenizer(json.dumps([self._is_target, files], sort_keys=True).encode())
 
     def encode(self, texts: Sequence[str]) -> list[list[int]]:
         rows = self._cut([self.prefix + text for text in texts])
@@ -118,6 +141,7 @@ class PretrainedTokenizer(Tokenizer):
         is_apart = self._is_target and getattr(self._own, "separate_vocabs", False)  # Marian's
         vocabulary = self._own.target_encoder if is_apart else self._own.get_vocab()
         vocabulary = vocabulary | getattr(self._own, "lang_token_to_id", {})  # M2M100's
+        vocabulary |= {tagged("", [tag]): token for tag, token in self.tags.items()}
         return {token: name for name, token in vocabulary.items()}
 
     @cached_property

@@ -10,12 +10,13 @@ from seq2lab.data.tokenizer import SPACE_MARK, Tokenizer, TokenizerSettings
 
 def describe_splits(corpus: Corpus, splits: Splits, cut: dict[str, int]) -> list[str]:
     """`cut` counts, for each split, the sources that were longer than data.max_source_tokens."""
-    note = {name: " (held out)" if name in splits.held_out else "" for name in ("valid", "test")}
-    tests = " + ".join(f"{len(pairs):,}" for name, pairs in splits.sets.items() if name != "valid")
-    lines = [
-        *corpus.describe(),
-        f"{'Synthetic pairs' if corpus.synthetic else 'Pairs'}: {splits.train_size:,} training, "
-        f"{len(splits.sets['valid']):,} validation{note['valid']}, {tests} test{note['test']}",
+    sizes = [f"{splits.train_size:,} training"]
+    for kind, noun in (("valid", "validation"), ("test", "test")):
+        counts = " + ".join(f"{len(pairs):,}" for name, pairs in splits.sets.items() if name.startswith(kind))
+        sizes.append(f"{counts or 'no'} {noun}{' (held out)' * (kind in splits.held_out)}")
+    lines = [*corpus.describe(), f"{'Synthetic pairs' if corpus.synthetic else 'Pairs'}: {', '.join(sizes)}"]
+    lines += [
+        f"The corpus's own {name} pairs are left out, and are not trained on." for name in splits.unused
     ]
     for name, pairs in splits.sets.items():
         if (count := len(examples((pair[:2] for pair in pairs), name in splits.grouped))) < len(pairs):

@@ -9,9 +9,9 @@ Holding out whole groups of linked pairs instead would favour large groups, and 
 import math
 from array import array
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from itertools import chain, compress, islice, pairwise
+from itertools import chain, compress, islice, pairwise, product
 from pathlib import Path
 
 import numpy as np
@@ -21,6 +21,7 @@ from seq2lab.data import overlap
 from seq2lab.data.corpora import Corpus, Files
 from seq2lab.data.filters import BLANK, MARKUP, Filters
 from seq2lab.data.lines import clean, too_long
+from seq2lab.data.mixture import about
 from seq2lab.data.overlap import NO_HASHES, Fingerprints, Hashes, Mask, Rule, either_side, overlaps, rank
 from seq2lab.data.pairs import Pair
 from seq2lab.data.symbols import lemma_of
@@ -39,6 +40,7 @@ class Splits:
 
     sets: dict[str, list[Pair]]  # "valid", "test", and any further test sets, from "test-2" on
     held_out: list[str]  # which of "test" and "valid" were taken from the training data
+    unused: list[str]  # the sets that the corpus has, but that are set to false
     grouped: list[str]  # the sets whose rows with the same source are scored as one example
     dropped: dict[str, int]  # training pairs, by reason
     overlap: dict[str, int]  # training pairs that stay although they overlap with a set, by reason
@@ -74,7 +76,7 @@ class _Scan:
                 fingerprints.add(source, target)
                 ranks.append(rank(source, corpus.split_seed, corpus.overlap_by))
                 if by_lemma:
-                    lemmas.append(overlap.exact_hash(f"{corpus.split_seed} {lemma_of(source)}"))
+                    lemmas.append(_lemma_hash(corpus, source))
                 file.write("\n" if reason else f"{source}\t{target}\n")
                 # Pairs too long to train on take part, or the held-out sets would be easier than real text.
                 fits = max(len(pair.source), len(source)) <= corpus.task.max_source_chars
@@ -91,61 +93,129 @@ class _Scan:
         self.lemmas = np.asarray(lemmas) if by_lemma else None  # [N], seeded hashes
 
 
-def split(corpus: Corpus, spool: Path, earlier: Hashes = NO_HASHES, read: Read | None = None) -> Splits:
-    """Read the corpus, leaving its training pairs in the file `spool`. `read` replaces `corpus.pairs`.
+class Draw:
+    """A corpus that has been read, with its held-out sets. They are the same in a mixture as alone.
 
+    Its training pairs are left in the file `spool`. `read` replaces `corpus.pairs`.
     `earlier` is the `trained_on` of a model that is to be fine-tuned. What that has seen is not drawn.
     """
-    read = read or corpus.pairs
-    parts = read()
-    sets = {name: _given_set(corpus, name, pairs) for name, pairs in parts.items() if name != "train"}
-    if isinstance(corpus, Files) and corpus.held_out_size and {"valid", "test"} <= sets.keys():
-        raise UserError("The corpus has its own splits, so nothing is held out. Remove data.held_out_size.")
-    scan = _Scan(corpus, parts["train"], spool)
-    usable = scan.filters.having(None)
-    rule = Rule.suited_to(scan.fingerprints, usable, corpus.task)
-    if corpus.overlap_by == "both_sides":
-        keys, seen = rule.keys(scan.fingerprints), rule.seen(scan.fingerprints, earlier)
-    else:  # a source's rank is the only key, and an earlier model is disregarded
-        keys, seen = np.stack([scan.ranks, np.zeros_like(scan.ranks)], axis=1), np.zeros_like(usable)
-    given = _keys(corpus, rule, chain(*sets.values()))
-    with_given = overlaps(keys, given)  # [N,2]
 
-    units = keys  # what is drawn whole. A given set may share lemmas with training, as published ones do
-    if scan.lemmas is not None:
-        units, seen = np.stack([scan.lemmas, keys[:, 1]], axis=1), overlaps(scan.lemmas, scan.lemmas[seen])
+    def __init__(self, corpus: Corpus, spool: Path, earlier: Hashes = NO_HASHES, read: Read | None = None):
+        read = read or corpus.pairs
+        parts = read()
+        self.unused = [name for name in parts if getattr(corpus, name, None) is False]
+        wanted = (name for name in parts if name not in ("train", *self.unused))
+        self.sets = sets = {name: _given_set(corpus, name, parts[name]) for name in wanted}
+        self.held_out = [name for name in corpus.drawn_sets if name not in sets]
+        if isinstance(corpus, Files) and corpus.held_out_size and not self.held_out:
+            raise UserError(
+                "The corpus has its own splits, so nothing is held out. Remove data.held_out_size."
+            )
+        self.corpus, self.spool, self.earlier = corpus, spool, earlier
+        self.scan = scan = _Scan(corpus, parts["train"], spool)
+        usable = scan.filters.having(None)
+        self.rule = rule = Rule.suited_to(scan.fingerprints, usable, corpus.task)
+        if corpus.overlap_by == "both_sides":
+            keys, seen = rule.keys(scan.fingerprints), rule.seen(scan.fingerprints, earlier)
+        else:  # a source's rank is the only key, and an earlier model is disregarded
+            keys, seen = np.stack([scan.ranks, np.zeros_like(scan.ranks)], axis=1), np.zeros_like(usable)
+        with_given = overlaps(keys, self._keys(chain(*sets.values())))  # [N,2]
 
-    taken = np.zeros_like(usable)
-    if held_out := [name for name in ("test", "valid") if name not in sets]:
-        for name, drawn in _draw(corpus, read, held_out, scan, units, ~either_side(with_given), seen).items():
-            sets[name] = [_on_one_line(pair) for pair in drawn.values()]
-            taken[list(drawn)] = True
+        units = keys  # what is drawn whole. A given set may share lemmas with training, as published ones do
+        if scan.lemmas is not None:
+            units, seen = (
+                np.stack([scan.lemmas, keys[:, 1]], axis=1),
+                overlaps(scan.lemmas, scan.lemmas[seen]),
+            )
 
-    in_training = usable & ~taken
-    leaks = overlaps(units, units[taken])
-    if corpus.drop_overlap and not overlap.is_on_purpose(with_given, in_training):
-        leaks |= with_given
-    filtered = {reason: mask & ~taken for reason, mask in scan.filters.dropped().items()}
-    dropped = count(filtered | overlap.leaks_by_reason(leaks, in_training))
-    in_training &= ~either_side(leaks)
-    if not in_training.any():
-        raise _nothing_left(dropped, f"Add more pairs, or give {_settings_of(held_out)}")
-    remaining = overlaps(rule.keys(scan.fingerprints), rule.keys(Fingerprints(chain(*sets.values()))))
-    by_parent = {name: rule.seen(Fingerprints(pairs), earlier) for name, pairs in sets.items()}
-    by_run = {name: overlaps(_keys(corpus, rule, pairs), keys[in_training]) for name, pairs in sets.items()}
-    return Splits(
-        sets=sets,
-        held_out=held_out,
-        grouped=[name for name in sets if corpus.groups(name in held_out or _has_alternatives(sets[name]))],
-        dropped=dropped,
-        overlap=count(overlap.leaks_by_reason(remaining, in_training)),
-        rule=rule,
-        trained_on=np.unique(scan.fingerprints.hashes(rule.words)[in_training]),
-        seen={name: np.flatnonzero(either_side(by_run[name]) | by_parent[name]).tolist() for name in sets},
-        seen_earlier={name: int(mask.sum()) for name, mask in by_parent.items()},
-        spool=spool,
-        in_training=in_training,
-    )
+        self.keys, self.taken = keys, np.zeros_like(usable)
+        if self.held_out:
+            for name, drawn in _draw(
+                corpus, read, self.held_out, scan, units, ~either_side(with_given), seen
+            ):
+                sets[name] = [_on_one_line(pair) for pair in drawn.values()]
+                self.taken[list(drawn)] = True
+        self.in_training, self.leaks = usable & ~self.taken, overlaps(units, units[self.taken])
+        if corpus.drop_overlap and not overlap.is_on_purpose(with_given, self.in_training):
+            self.leaks |= with_given
+
+    def keep_out(self, others: Sequence["Draw"]) -> None:
+        """Drop the training pairs that overlap with this corpus's sets, or with those of the `others`."""
+        others = [other for other in others if other is not self and self._could_leak_to(other)]
+        drawn = [pair for other in others for name in other.held_out for pair in other.sets[name]]
+        every = [pair for other in others for pairs in other.sets.values() for pair in pairs]
+        self.leaks |= overlaps(self.keys, self._keys(every if self.corpus.drop_overlap else drawn))
+        if self.scan.lemmas is not None:
+            lemmas = np.array([_lemma_hash(self.corpus, clean(pair.source)) for pair in drawn], np.uint64)
+            self.leaks[:, 0] |= overlaps(self.scan.lemmas, lemmas)
+        filtered = {reason: mask & ~self.taken for reason, mask in self.scan.filters.dropped().items()}
+        self.dropped = count(filtered | overlap.leaks_by_reason(self.leaks, self.in_training))
+        self.in_training &= ~either_side(self.leaks)
+        if not self.in_training.any():
+            remedy = f", or give {_settings_of(self.held_out)}" * bool(self.held_out)
+            raise _nothing_left(self.dropped, f"Add more pairs{remedy}")
+        every += chain(*self.sets.values())
+        self.remaining = overlaps(self.rule.keys(self.scan.fingerprints), self.rule.keys(Fingerprints(every)))
+        self.kept = self.keys[self.in_training & either_side(overlaps(self.keys, self._keys(every)))]
+
+    def splits(self, draws: Sequence["Draw"]) -> Splits:
+        """Once all the `draws`, this one among them, have kept each other's sets out."""
+        sets, rule = self.sets, self.rule
+        by_parent = {name: rule.seen(Fingerprints(pairs), self.earlier) for name, pairs in sets.items()}
+        seen = {name: mask.copy() for name, mask in by_parent.items()}
+        for name, draw in product(sets, draws):
+            if len(draw.kept) and (draw is self or draw._could_leak_to(self)):
+                seen[name] |= either_side(overlaps(draw._keys(sets[name]), draw.kept))
+        is_drawn = {name: name in self.held_out or _has_alternatives(pairs) for name, pairs in sets.items()}
+        return Splits(
+            sets=sets,
+            held_out=self.held_out,
+            unused=self.unused,
+            grouped=[name for name in sets if self.corpus.groups(is_drawn[name])],
+            dropped=self.dropped,
+            overlap=count(overlap.leaks_by_reason(self.remaining, self.in_training)),
+            rule=rule,
+            trained_on=np.unique(self.scan.fingerprints.hashes(rule.words)[self.in_training]),
+            seen={name: np.flatnonzero(mask).tolist() for name, mask in seen.items()},
+            seen_earlier={name: int(mask.sum()) for name, mask in by_parent.items()},
+            spool=self.spool,
+            in_training=self.in_training,
+        )
+
+    def _could_leak_to(self, other: "Draw") -> bool:
+        """An equal sentence always does. An equal word does not, if it is of another language."""
+        if not (self.rule.words and other.rule.words):
+            return True
+        ours, theirs = self.corpus, other.corpus
+        if ours.source_lang and theirs.source_lang:
+            return ours.source_lang in theirs.languages or theirs.source_lang in ours.languages
+        return not (ours.tags and theirs.tags) or bool({*ours.tags} & {*theirs.tags})
+
+    def _keys(self, pairs: Iterable[Pair]) -> Hashes:
+        """[n,2], by which these pairs overlap with those of training."""
+        if self.corpus.overlap_by == "both_sides":
+            return self.rule.keys(Fingerprints(pairs))
+        ranks = [(rank(clean(pair.source), self.corpus.split_seed, "source"), 0) for pair in pairs]
+        return np.array(ranks, np.uint64).reshape(-1, 2)
+
+
+def split(
+    corpus: Corpus, folder: Path, earlier: Hashes = NO_HASHES, read: Read | None = None
+) -> list[Splits]:
+    """Divide each of the corpus's members, as `Draw` does. Their training pairs are left in `folder`."""
+    draws: dict[str, Draw] = {}
+    for name, member in corpus.members.items():
+        with about(name):
+            draws[name] = Draw(member, folder / f"train-{len(draws)}.txt", earlier, read)
+    every = list(draws.values())
+    if not any("valid" in draw.sets for draw in every):
+        raise UserError(
+            "No corpus has a validation set. Give one a `valid`, or add one that is not synthetic."
+        )
+    for name, draw in draws.items():
+        with about(name):
+            draw.keep_out(every)
+    return [draw.splits(every) for draw in every]
 
 
 def draws_lemmas(corpus: Corpus) -> bool:
@@ -161,17 +231,13 @@ def describe_dropped(dropped: dict[str, int]) -> str:
     return f"{sum(dropped.values()):,} dropped: {reasons}"
 
 
-def _keys(corpus: Corpus, rule: Rule, pairs: Iterable[Pair]) -> Hashes:
-    """[n,2], by which these pairs overlap with those of training."""
-    if corpus.overlap_by == "both_sides":
-        return rule.keys(Fingerprints(pairs))
-    ranks = [(rank(clean(pair.source), corpus.split_seed, "source"), 0) for pair in pairs]
-    return np.array(ranks, np.uint64).reshape(-1, 2)
+def _lemma_hash(corpus: Corpus, source: str) -> int:
+    return overlap.exact_hash(f"{corpus.split_seed} {lemma_of(source)}")
 
 
 def _draw(
     corpus: Corpus, read: Read, names: list[str], scan: _Scan, keys: Hashes, free: Mask, seen: Mask
-) -> dict[str, dict[int, Pair]]:
+) -> Iterable[tuple[str, dict[int, Pair]]]:
     """For each of the `names`, pairs that are `free` and not `seen`, by their index in the corpus."""
     asked = corpus.held_out_size if isinstance(corpus, Files) else None
     usable = free & scan.filters.having(None)
@@ -197,7 +263,7 @@ def _draw(
                 f"{cause} too much of this corpus for a held-out set of {asked or 1:,} to be drawn from the "
                 f"rest. {remedy}, or give {_settings_of(names)}.{_by_row(corpus)}"
             )
-    return sets
+    return sets.items()
 
 
 def _candidates(

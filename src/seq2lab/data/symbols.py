@@ -18,10 +18,15 @@ def with_tags(string: str, tags: str) -> str:
     return f"{string}\t{';'.join(filter(None, _BETWEEN_TAGS.split(clean(tags)))) or ';'}"
 
 
+def tagged(text: str, tags: Iterable[str]) -> str:
+    """The text with these tags before it: ⟨fr⟩⟨bt⟩Hello."""
+    return "".join(f"⟨{tag}⟩" for tag in tags) + text
+
+
 def tags_first(source: str) -> str:
     """What `with_tags` gave, cleaned or not, as the tokenizer reads it: ⟨N⟩⟨ACC⟩⟨PL⟩lemma."""
     string, _, tags = clean(source).rpartition(" ")
-    return "".join(f"⟨{tag}⟩" for tag in tags.split(";") if tag) + string if string else ""
+    return tagged(string, filter(None, tags.split(";"))) if string else ""
 
 
 def lemma_of(source: str) -> str:

@@ -4,16 +4,18 @@ import math
 import re
 import unicodedata
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
+from importlib import import_module
 from itertools import groupby
+from types import MappingProxyType
 from typing import Literal, NamedTuple
 
 from sentencepiece import SentencePieceProcessor
 
 from seq2lab.data.lines import BREAKS, clean
-from seq2lab.data.symbols import TAG, tags_first
+from seq2lab.data.symbols import TAG, tagged, tags_first
 from seq2lab.errors import UserError
 from seq2lab.settings import Count, Share
 
@@ -35,6 +37,8 @@ _LONGEST_TOKEN = 64  # characters; so a very long document need not be tokenised
 
 Kind = Literal["unigram", "bpe", "char", "word", "symbols", "pretrained"]
 SUBWORDS = ("unigram", "bpe")
+Form = Literal["NFC", "NFD"]
+_DECOMPOSES = "<nfd>"  # a piece that no text has, and that marks a vocabulary of this form
 
 
 @dataclass(frozen=True)
@@ -73,6 +77,8 @@ class Tokenizer(ABC):
     never_written: list[int]
     lead = tail = 0  # how many tokens at the start and at the end of each row belong to no word
     max_tokens: int | None = None  # the most in a row that the model has positions for
+    tags: Mapping[str, int] = MappingProxyType({})  # of a mixture's corpora. No text has these ids.
+    form: Form = "NFC"  # of the pieces. Texts go in and come out in NFC.
 
     @abstractmethod
     def __len__(self) -> int: ...
@@ -84,6 +90,26 @@ class Tokenizer(ABC):
     @abstractmethod
     def pieces(self) -> dict[int, Piece]:
         """By id, all but the special tokens."""
+
+    @abstractmethod
+    def with_tags(self, tags: Iterable[str]) -> "Tokenizer":
+        """The same vocabulary, followed by those of the `tags` that it lacks."""
+
+    def untag(self, text: str) -> tuple[tuple[str, ...], str]:
+        """The tags with which a text begins, as in ⟨fr⟩⟨bt⟩Hello, and the rest."""
+        tags = []
+        while self.tags and (found := TAG.match(text)) and found[0][1:-1] in self.tags:
+            tags.append(found[0][1:-1])
+            text = text[found.end() :].lstrip(" ")
+        return tuple(tags), text
+
+    def lead_of(self, row: Sequence[int]) -> int:
+        """How many tokens at the start of this row belong to no word."""
+        return self.lead + sum(token in self.tags.values() for token in row[: len(self.tags)])
+
+    def in_form(self, text: str) -> str:
+        """A cleaned text as the pieces spell it."""
+        return text if self.form == "NFC" else unicodedata.normalize(self.form, text)
 
     def normalise(self, text: str) -> str:
         """Cleaned text, without a terminal's colour codes."""
@@ -113,6 +139,9 @@ class Tokenizer(ABC):
         """What each token adds to the text, in UTF-8."""
 
 
+Tokenizers = tuple[Tokenizer | None, Tokenizer]  # the source's, unless that is a picture, and the target's
+
+
 class SentencePieceTokenizer(Tokenizer):
     """By default, every kind but `word` spells unseen characters in bytes."""
 
@@ -129,7 +158,11 @@ class SentencePieceTokenizer(Tokenizer):
         self._whole_words = not has_bytes and all(
             each.text[0] == SPACE_MARK for each in self.pieces().values()
         )
-        self.never_written = [PAD, BOS] if self._whole_words else [PAD, UNK, BOS]
+        added = [token for token in range(SPECIAL_IDS, len(self)) if pieces.is_control(token)]
+        names = {pieces.id_to_piece(token): token for token in added}
+        self.form = "NFD" if names.pop(_DECOMPOSES, None) else "NFC"
+        self.tags = {name[1:-1]: token for name, token in names.items()}
+        self.never_written = ([PAD, BOS] if self._whole_words else [PAD, UNK, BOS]) + added
 
     def __len__(self) -> int:
         return int(self._pieces.get_piece_size())
@@ -145,12 +178,35 @@ class SentencePieceTokenizer(Tokenizer):
         return "char" if all(len(piece.text) == 1 for piece in pieces) else "unigram"
 
     def pieces(self) -> dict[int, Piece]:
-        """By id, all but the special tokens and the bytes."""
+        """By id, all but the special tokens, a mixture's tags and the bytes."""
         return {
             token: Piece(self._pieces.id_to_piece(token), self._pieces.get_score(token))
             for token in range(SPECIAL_IDS, len(self))
-            if not self._pieces.is_byte(token)
+            if not (self._pieces.is_byte(token) or self._pieces.is_control(token))
         }
+
+    def names(self) -> list[str]:
+        """Of every id. Two vocabularies share the pieces that have the same name."""
+        return self._pieces.id_to_piece(list(range(len(self))))
+
+    def with_tags(self, tags: Iterable[str]) -> "SentencePieceTokenizer":
+        return self._extended([tagged("", [tag]) for tag in tags if tag not in self.tags])
+
+    def decomposing(self) -> "SentencePieceTokenizer":
+        """For a vocabulary that was learnt from text in NFD."""
+        return self._extended([_DECOMPOSES])
+
+    def _extended(self, names: Sequence[str]) -> "SentencePieceTokenizer":
+        if not names:
+            return self
+        if taken := {*names} & {*self.names()}:
+            raise UserError(
+                f"{min(taken)} is both a corpus's tag and one in features_column. Rename the first."
+            )
+        model = import_module("sentencepiece.sentencepiece_model_pb2").ModelProto.FromString(self.model)
+        for name in names:
+            model.pieces.add(piece=name, type=model.SentencePiece.CONTROL)
+        return SentencePieceTokenizer(model.SerializeToString())
 
     def normalise(self, text: str) -> str:
         """Cleaned text, less the invisible differences that this vocabulary has never seen.
@@ -168,6 +224,7 @@ class SentencePieceTokenizer(Tokenizer):
         return {character for piece in self.pieces().values() for character in piece.text}
 
     def encode(self, texts: Sequence[str]) -> list[list[int]]:
+        texts = list(map(self.in_form, texts))
         if self._whole_words:
             # SentencePiece would merge a run of unknown words into one UNK.
             look_up = self._pieces.piece_to_id
@@ -176,11 +233,13 @@ class SentencePieceTokenizer(Tokenizer):
         return self._pieces.encode(texts, num_threads=1) if texts else []
 
     def decode(self, rows: Sequence[Sequence[int]]) -> list[str]:
-        return [_readable(self._pieces.decode(list(row))).strip(" ") if len(row) else "" for row in rows]
+        texts = [_readable(self._pieces.decode(list(row))).strip(" ") if len(row) else "" for row in rows]
+        return texts if self.form == "NFC" else [unicodedata.normalize("NFC", text) for text in texts]
 
     def spell(self, text: str, tokens: Sequence[int]) -> list[str]:
         if UNK not in tokens:
             return self.labels(tokens)
+        text = self.in_form(text)
         if self._whole_words:
             return [f" {word}" for word in words_of(text)[: len(tokens)]]
         return [piece.replace(SPACE_MARK, " ") for piece in self._pieces.encode(text, str)[: len(tokens)]]
@@ -193,10 +252,9 @@ class SentencePieceTokenizer(Tokenizer):
         return [_readable(label.replace(SPACE_MARK, " ")) for label in labels]
 
     def spellings(self) -> list[bytes]:
-        names = map(self._pieces.id_to_piece, range(len(self)))
         return [
             bytes([int(name[1:-1], 16)]) if self._pieces.is_byte(token) else self.labels([token])[0].encode()
-            for token, name in enumerate(names)
+            for token, name in enumerate(self.names())
         ]
 
 
@@ -208,7 +266,7 @@ class Truncated(list[int]):
 class SourceEncoding:
     """From a cleaned source to its ids, in the same way for training and for a user's input.
 
-    Its tags come first, if it has `tags`. It is truncated after `max_tokens`.
+    A mixture's tags come first, then its own, if it has `tags`. It is truncated after `max_tokens`.
     """
 
     max_tokens: int | None = None
@@ -221,12 +279,21 @@ class SourceEncoding:
 
     def rows(self, tokenizer: Tokenizer, sources: Sequence[str]) -> list[list[int]]:
         """The ids of each source."""
-        rows = tokenizer.encode([self.suited_to(tokenizer).text(source) for source in sources])
+        text, split = self.suited_to(tokenizer).text, list(map(tokenizer.untag, sources))
+        rows = tokenizer.encode([text(source) for _, source in split])
+        for (tags, _), row in zip(split, rows, strict=True) if tokenizer.tags else ():
+            row[:0] = [tokenizer.tags[tag] for tag in tags if row]
         most, tail = self.max_tokens or math.inf, tokenizer.tail
         return [
             Truncated(row[: int(most) - tail] + row[len(row) - tail :]) if len(row) > most else row
             for row in rows
         ]
+
+    def spell(self, tokenizer: Tokenizer, source: str, row: Sequence[int]) -> list[str]:
+        """As `Tokenizer.spell`, for the source's `row`."""
+        tags, source = tokenizer.untag(source)
+        rest = tokenizer.spell(self.suited_to(tokenizer).text(source), row[len(tags) :])
+        return tokenizer.labels(row[: len(tags)]) + rest
 
     def suited_to(self, tokenizer: Tokenizer) -> "SourceEncoding":
         """A pretrained vocabulary has no pieces for tags, and reads them as they are typed."""

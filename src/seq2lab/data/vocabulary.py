@@ -1,17 +1,37 @@
 """Learning a tokenizer from sentences, at a size that suits them."""
 
 import io
+import math
+import random
 import re
+import unicodedata
 from collections import Counter
 from collections.abc import Sequence
-from itertools import accumulate
+from itertools import accumulate, chain
 from typing import Any
 
 from sentencepiece import SentencePieceTrainer
 
-from seq2lab.data.symbols import TAG
-from seq2lab.data.tokenizer import ID_NAMES, SPECIAL_IDS, Kind, SentencePieceTokenizer, escape_words, words_of
+from seq2lab.core.progress import Progress
+from seq2lab.data.corpora import Corpus
+from seq2lab.data.languages import is_unsegmented
+from seq2lab.data.splits import Splits
+from seq2lab.data.symbols import TAG, is_spaced, lemma_of
+from seq2lab.data.tokenizer import (
+    ID_NAMES,
+    SPECIAL_IDS,
+    Kind,
+    SentencePieceTokenizer,
+    SourceEncoding,
+    Tokenizer,
+    Tokenizers,
+    TokenizerSettings,
+    escape_words,
+    words_of,
+)
+from seq2lab.errors import UserError
 
+SAMPLE_BYTES = 20_000_000  # of text, both sides together, that the tokenizers learn from
 _BYTE_IDS = 256
 _THREADS = 2  # fixed, because the model's scores depend on it
 LONGEST = 1000  # characters; SentencePiece skips sentences over 4,192 bytes
@@ -20,6 +40,43 @@ _MARKS = re.compile("[\u2581\u2585]")  # its own: it reads one as a space, and s
 _SMALL_ALPHABET = 500
 _COVERAGE = 0.9995
 _MOST_WORDS = 30_000  # as in Bahdanau et al. (2015)
+
+
+def learn_tokenizers(corpus: Corpus, members: Sequence[Splits], settings: TokenizerSettings) -> Tokenizers:
+    """Each of a mixture's corpora may fill an equal part of the sample, so a small one gets pieces too."""
+    sample: list[tuple[str, str]] = []
+    for splits in members:
+        share, size = min(1.0, SAMPLE_BYTES / len(members) / splits.spool.stat().st_size), splits.train_size
+        chosen = set(random.Random(corpus.split_seed).sample(range(size), math.ceil(share * size)))
+        sample += (pair for index, pair in enumerate(splits.train()) if index in chosen)
+    encoding = SourceEncoding(corpus.max_source_tokens, corpus.has_tags)
+    size = sum(splits.train_size for splits in members)
+    sources = [encoding.text(source) for source, _ in sample] if corpus.task.reads_text else []
+    targets = [target for _, target in sample]
+    if corpus.task.has_long_sources:  # a tokenizer learns only from the start of a long text
+        sources = [text[at : at + LONGEST] for text in sources for at in range(0, len(text), LONGEST)]
+    if settings.name == "word" and (is_unsegmented(sources) or is_unsegmented(targets)):
+        raise UserError(
+            "tokenizer=word needs spaces between words, and this text has none. "
+            "Use tokenizer=unigram or tokenizer=char."
+        )
+
+    # A lemma's words come again in each of its forms, and are no symbols for that. One row stands for all.
+    strings = (lemma_of(source) if corpus.has_tags else source for source, _ in sample)
+    rows = {string: row for row, string in enumerate(strings)}.values()
+
+    def learn(*sides: list[str]) -> Tokenizer:
+        # Spaces separate the symbols of a shared vocabulary only if they do so on both sides.
+        spaced = settings.name == "symbols" and all(is_spaced([side[row] for row in rows]) for side in sides)
+        texts = [unicodedata.normalize(corpus.unicode, text) for text in chain(*sides)]
+        with Progress("Learning a tokenizer"):
+            learnt = learn_tokenizer(texts, settings.name, settings.vocab_size, size, spaced, settings.bytes)
+        return learnt.decomposing() if corpus.unicode == "NFD" else learnt
+
+    if settings.shared:
+        both = learn(sources, targets)
+        return both, both
+    return learn(sources) if sources else None, learn(targets)
 
 
 def learn_tokenizer(

@@ -1,8 +1,9 @@
 """A model: a network with its tokenizers and settings."""
 
 import json
-from collections.abc import Iterable
-from dataclasses import dataclass, field
+from collections.abc import Iterable, Sequence
+from copy import copy
+from dataclasses import dataclass, field, replace
 from typing import Annotated, Any, Literal
 
 from annotated_types import Interval, MinLen
@@ -25,9 +26,9 @@ class Spec:
     """What spec.json says of a model."""
 
     network: dict[str, Any]  # for `build_network`
-    source_lang: str  # "" if unknown, which only sentences do not allow
+    source_lang: str  # "" if unknown, or if a mixture has several
     target_lang: str
-    bleu_tokenizer: str
+    bleu_tokenizer: str  # "" if it follows the language of a mixture's tags
     search: SearchSettings
     length_factor: Annotated[float, Interval(gt=0, le=100)]  # target tokens allowed for each source token
     synthetic: bool  # trained on generated text
@@ -71,6 +72,18 @@ class Model:
     @property
     def tokenizers(self) -> tuple[Tokenizer | None, Tokenizer]:
         return self.reader if isinstance(self.reader, Tokenizer) else None, self.target_tokenizer
+
+    def with_tags(self, tags: str | Sequence[str]) -> "Model":
+        """A mixture's model that puts these tags before every source, and has their corpus's languages."""
+        if not (self.spec.source.tag_sets and isinstance(source := copy(self.source), TextSource)):
+            self.source.with_tags([], tags)  # refuses them
+            return self
+        source.tags, spec = source.known_tags(tags), self.spec
+        languages = zip(source.languages(source.tags), (spec.source_lang, spec.target_lang), strict=True)
+        source_lang, target_lang = (own or shared for own, shared in languages)
+        return replace(
+            self, spec=replace(spec, source_lang=source_lang, target_lang=target_lang), source=source
+        )
 
 
 def new_model(spec: Spec, reader: Reader, target_tokenizer: Tokenizer) -> Model:

@@ -43,7 +43,7 @@ from seq2lab.sources.backbone import Backbone
 
 log = logging.getLogger(__name__)
 
-FORMAT = 5
+FORMAT = 6
 WEIGHTS, BACKBONE = "weights.safetensors", "backbone"
 SOURCE_TOKENIZER, TARGET_TOKENIZER = "source.spm", "target.spm"
 

@@ -35,9 +35,14 @@ _STANDS_FOR = {
     "validated_whole": ("validation.budget",),
     "bleu_tokenizer": ("validation.bleu_tokenizer",),
 }
-_BEYOND_THE_TEXT = "data.max_source_tokens", "data.source_prefix"  # how the model reads the same corpus
+_BEYOND_THE_TEXT = "data.max_source_tokens", "data.source_prefix", "data.unicode"  # how the model reads it
 LANGUAGES = {"data.source_lang", "data.target_lang"}
 CORPUS_PATHS = {f"data.{name}" for name in PATH_SETTINGS}
+
+
+def as_in_files(key: str) -> str:
+    """The key of data=files that a corpus of a mixture has: data.train for data.corpora.NAME.train."""
+    return re.sub(r"^data\.(corpora\.[^.]+|for_each)\.", "data.", key)
 
 
 @dataclass(frozen=True)
@@ -116,12 +121,16 @@ class Identity:
         """The settings that make `other` another experiment. A fact is named if no setting explains it."""
         # A stored config spells out some settings of a corpus that a composed one leaves out, or leaves null.
         ours, theirs = self.settings, other.settings
-        one_sided = {key for key in ours.keys() ^ theirs.keys() if re.match(r"data\.(?!extras\.)", key)}
+        one_sided = {
+            key
+            for key in ours.keys() ^ theirs.keys()
+            if re.match(r"data\.(?!extras\.|corpora\.|for_each\.)", key)
+        }
         one_sided |= {key for key in LANGUAGES if {"", "null"} & {ours.get(key), theirs.get(key)}}
         keys = [key for key in _differing(ours, theirs) if key not in one_sided]
         for fact, prefixes in _STANDS_FOR.items():
             if fact not in self.facts or fact not in other.facts:
-                keys = [key for key in keys if fact != CORPUS or key not in CORPUS_PATHS]
+                keys = [key for key in keys if fact != CORPUS or as_in_files(key) not in CORPUS_PATHS]
             elif self.facts[fact] == other.facts[fact]:
                 keys = [key for key in keys if not key.startswith(prefixes) or key in _BEYOND_THE_TEXT]
             elif not any(key.startswith(prefixes) for key in keys):
@@ -133,8 +142,8 @@ class Identity:
 
     def difference(self, planned: "Identity") -> str | None:
         """In words, the first way in which this run differs from one that a command has `planned`."""
-        key = min(self.differences(planned), key=lambda key: key in CORPUS_PATHS, default=None)
-        if key == CORPUS or key in CORPUS_PATHS:
+        key = min(self.differences(planned), key=lambda key: as_in_files(key) in CORPUS_PATHS, default=None)
+        if key == CORPUS or as_in_files(key or "") in CORPUS_PATHS:
             return "was trained on another corpus: the files differ, or this release reads them otherwise"
         if key == PARENT:
             return "was fine-tuned from another model"

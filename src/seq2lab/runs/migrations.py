@@ -54,6 +54,8 @@ _LATER_SETTINGS: dict[str, Any] = {
     "validation.select_by": None,
     "data.autoencode": False,
     "data.source_prefix": None,
+    "data.unicode": "NFC",
+    "data.test": None,
     "data.features_column": None,
     "data.images": None,
     "data.lists": None,
@@ -67,6 +69,7 @@ def upgrade_config(config: dict[str, Any]) -> dict[str, Any]:
         optimizer = {"name": "adamw"} | config["optimizer"]
         config = config | {"optimizer": optimizer, "scheduler": {"name": "linear"}, "callbacks": {}}
     if "validation" in config:
+        config = config | {"init_vocabulary": config.get("init_vocabulary", "parent")}
         config = config | {"task": config.get("task", {"name": "translation", "metrics": ["bleu", "chrf"]})}
     if "drop_markup" not in config.get("data", {}):
         config = _without_default_encoding(config)
@@ -111,10 +114,11 @@ def _without_default_encoding(config: dict[str, Any]) -> dict[str, Any]:
 
 
 def _applicable(config: dict[str, Any], rules: dict[str, Any]) -> dict[str, Any]:
-    """The rules whose section the config has. Of those in `data`, a built-in corpus has only two."""
+    """The rules whose section the config has. Of those in `data`, a built-in corpus has only four."""
     rules = {key: value for key, value in rules.items() if isinstance(config.get(key.split(".")[0]), dict)}
     if isinstance(model := config.get("model"), dict) and "pretrained" in model:  # it has none of our parts
         rules = {key: rules[key] for key in rules if not key.startswith(("model.", "tokenizer."))}
     if isinstance(data := config.get("data"), dict) and data.get("name") != "files":
-        return {key: rules[key] for key in rules if not re.match(r"data\.(?!autoencode|source_prefix)", key)}
+        others = r"data\.(?!autoencode|source_prefix|unicode|test$)"
+        return {key: rules[key] for key in rules if not re.match(others, key)}
     return rules

@@ -1,7 +1,7 @@
 """What a model reads. The translator and the training batches know a source only as a `Source`."""
 
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Annotated, Any, Protocol
 
 import torch
@@ -12,6 +12,7 @@ from seq2lab.data.kinds import TASKS, SourceKind, Task
 from seq2lab.data.lines import MAX_SENTENCE_CHARS, too_long
 from seq2lab.data.notices import Notices
 from seq2lab.data.tokenizer import Tokenizer, Truncated
+from seq2lab.errors import UserError
 from seq2lab.settings import Count, Width
 from seq2lab.sources.backbone import Backbone
 
@@ -32,6 +33,8 @@ class SourceSpec:
     output_length: Annotated[int, Interval(ge=1, le=MAX_OUTPUT_LENGTH)] | None = None
     backbone: str | None = None  # the digest of its files
     feature_size: Width | None = None  # of that backbone
+    # Of a mixture with tags: the source's and the target's language, by each corpus's tags with commas.
+    tag_sets: dict[str, tuple[str, str]] = field(default_factory=dict)
 
     @property
     def task(self) -> Task:
@@ -54,6 +57,12 @@ class Source(Protocol):
     def normalise(self, items: Iterable[str]) -> list[str]:
         """A user's items, checked, in the form that training saw. A blank one becomes empty."""
 
+    def with_tags(self, items: Iterable[str], tags: str | Sequence[str] | None = None) -> list[str]:
+        """The items with a mixture's `tags` before them. By default, those that the model was loaded with."""
+        if tags:
+            raise UserError("This model has no tags, as one from data=mixture may. Leave them out.")
+        return list(items)
+
     def read(self, items: Sequence[str]) -> list[Any]:
         """A row for each normalised item."""
 
@@ -67,6 +76,13 @@ class Source(Protocol):
 
     def collate(self, rows: Sequence[Any]) -> Tensor:
         """The rows as one batch [B,...], on the CPU."""
+
+    def pack(self, rows: Sequence[Any]) -> Tensor:
+        """The same in as few bytes as may be, which `unpack` undoes on the device."""
+        return self.collate(rows)
+
+    def unpack(self, batch: Tensor) -> Tensor:
+        return batch
 
     def cost(self, row: Any) -> int:
         """The row's length, for batching and for length buckets. A row of length 0 gets an empty output."""

@@ -1,6 +1,8 @@
 """Text as a source."""
 
+import logging
 import math
+import sys
 from collections.abc import Iterable, Sequence
 from functools import cached_property
 
@@ -10,10 +12,12 @@ from torch import Tensor
 from seq2lab.data.batching import pad
 from seq2lab.data.lines import clean, printable
 from seq2lab.data.notices import NEW_LETTER, NEW_TAG, Notices
-from seq2lab.data.symbols import TAG, with_tags
+from seq2lab.data.symbols import TAG, tagged, with_tags
 from seq2lab.data.tokenizer import EOS, UNK, SourceEncoding, Tokenizer
-from seq2lab.errors import UserError
+from seq2lab.errors import UserError, suggest
 from seq2lab.sources import Source, SourceSpec, check_items
+
+log = logging.getLogger(__name__)
 
 
 class TextSource(Source):
@@ -24,17 +28,61 @@ class TextSource(Source):
         self.length_factor = length_factor  # target tokens allowed for each source token
         self.reader, self.fingerprint = tokenizer, tokenizer.model
         self._encoding = SourceEncoding(self.spec.max_tokens, self.spec.tags).suited_to(tokenizer)
+        # Of a line that has none of its own. A model that knows several sets of tags must be told.
+        sets = {key: tuple(filter(None, key.split(","))) for key in self.spec.tag_sets or [""]}
+        self._sets = {frozenset(tags): tags for tags in sets.values()}
+        self.tags = () if "" in sets else None if len(sets) > 1 else next(iter(sets.values()))
 
     def normalise(self, items: Iterable[str]) -> list[str]:
         checked = check_items(items, "Text", self.spec.task.max_source_chars)
-        return list(map(self._with_tags if self.spec.tags else self.tokenizer.normalise, checked))
+        return self.with_tags(
+            map(self._with_features if self.spec.tags else self.tokenizer.normalise, checked)
+        )
+
+    def with_tags(self, items: Iterable[str], tags: str | Sequence[str] | None = None) -> list[str]:
+        """A line may begin with tags of its own, as in ⟨fr⟩Hello."""
+        if not self.spec.tag_sets:
+            return super().with_tags(items, tags)
+        asked, found = None if tags is None else self.known_tags(tags), []
+        for own, text in map(self.tokenizer.untag, check_items(items, "Text", sys.maxsize)):
+            if own and asked is not None and {*own} != {*asked}:
+                raise UserError(f"A line has the tags {','.join(own)}, and others are given. Give only one.")
+            chosen = self._sets.get(frozenset(own), own) if own else self.tags if asked is None else asked
+            if chosen is None and clean(text):
+                raise UserError(self._needs_tags())
+            found.append(tagged(text, chosen or ()) if clean(text) else text)
+        return found
+
+    def known_tags(self, tags: str | Sequence[str]) -> tuple[str, ...]:
+        """The `tags` that a user gives, as a list or with commas, in the order that training saw."""
+        given = tuple(
+            filter(None, (tag.strip() for tag in (tags.split(",") if isinstance(tags, str) else tags)))
+        )
+        known = set().union(*self._sets)
+        for tag in {*given} - known:
+            raise UserError(f"This model has no tag {printable(tag)!r}. {suggest(tag, sorted(known))}")
+        if not given and frozenset() not in self._sets:
+            raise UserError(self._needs_tags())
+        if frozenset(given) not in self._sets:
+            log.warning(
+                "Warning: No corpus had just the tags %s, so the model may misread them.", ",".join(given)
+            )
+        return self._sets.get(frozenset(given), given)
+
+    def languages(self, tags: Sequence[str]) -> tuple[str, str]:
+        """The source's and the target's, of the corpus that has these tags; "" if unknown."""
+        return self.spec.tag_sets.get(",".join(tags), ("", ""))
+
+    def _needs_tags(self) -> str:
+        choices = "; ".join(map(printable, self.spec.tag_sets))
+        return f"This model needs tags. Give --tags, or tags= in Python or a request, one of: {choices}"
 
     def read(self, items: Sequence[str]) -> list[list[int]]:
         return self._encoding.rows(self.tokenizer, items)
 
     def note_unknown(self, items: Sequence[str], notices: Notices) -> None:
         for index, item in enumerate(items):
-            if notice := self._unknown(self._encoding.text(item)):
+            if notice := self._unknown(self._encoding.text(self.tokenizer.untag(item)[1])):
                 notices.add(notice, index)
 
     def collate(self, rows: Sequence[Sequence[int]]) -> Tensor:
@@ -51,7 +99,7 @@ class TextSource(Source):
         return self.tokenizer.labels([*self.read([item])[0], EOS])
 
     def spell(self, item: str, row: Sequence[int]) -> list[str]:
-        return self.tokenizer.spell(self._encoding.text(item), row)
+        return self._encoding.spell(self.tokenizer, item, row)
 
     def _unknown(self, text: str) -> str | None:
         if self.tokenizer.kind == "pretrained":
@@ -59,7 +107,7 @@ class TextSource(Source):
         pieces, characters = self._known
         if self.spec.tags and not pieces.issuperset(TAG.findall(text)):
             return NEW_TAG
-        string = TAG.sub("", text)
+        string = self.tokenizer.in_form(TAG.sub("", text))
         if self.spec.task.has_symbols:
             is_new = not characters.issuperset(string) or UNK in self.tokenizer.encode([text])[0]
         elif characters.issuperset(string):  # most lines need no closer look
@@ -75,7 +123,7 @@ class TextSource(Source):
         pieces = {label.strip(" ") for label in self.tokenizer.labels(list(self.tokenizer.pieces()))}
         return pieces, {" ", *TAG.sub("", "".join(pieces))}
 
-    def _with_tags(self, item: str) -> str:
+    def _with_features(self, item: str) -> str:
         string, tab, tags = item.partition("\t")
         if clean(item) and (not tab or "\t" in tags.strip()):
             raise UserError(

@@ -9,7 +9,6 @@ from pathlib import Path
 
 from seq2lab.config.schema import RunPlan, read_plan
 from seq2lab.data.batching import Indices
-from seq2lab.data.prepare import prepare
 from seq2lab.errors import UserError
 from seq2lab.runs.folder import SWEEP_MANIFEST, RunFolder, locked
 from seq2lab.runs.identity import Identity, read_identity
@@ -18,7 +17,7 @@ from seq2lab.runs.trained_on import from_parent
 from seq2lab.sweeps.job_command import SweepJob
 from seq2lab.training.choices import check_plan, torch_flags_for_training
 from seq2lab.training.lightning_compat import lightning_quiet
-from seq2lab.training.parent import load_parent
+from seq2lab.training.parent import corpus_for, load_parent
 from seq2lab.training.schedule import Schedule
 
 log = logging.getLogger(__name__)
@@ -37,7 +36,7 @@ def validate_jobs(jobs: list[SweepJob], shape: Callable[[RunPlan], tuple[int, in
             plan = plan.on(*shape(plan))
             with lightning_quiet(), torch_flags_for_training():
                 check_plan(plan, job.folder)
-            key = repr((plan.corpus, plan.tokenizer, plan.init_from))
+            key = repr((plan.corpus, plan.tokenizer, plan.init_from, plan.init_vocabulary))
             corpus_hash, lengths = corpora[key] = corpora.get(key) or _corpus(plan)
             steps = Schedule.create(plan.trainer, lengths, plan.pretrained).total_steps
             identity = Identity.of(plan.config, corpus_hash)
@@ -53,9 +52,8 @@ def validate_jobs(jobs: list[SweepJob], shape: Callable[[RunPlan], tuple[int, in
 def _corpus(plan: RunPlan) -> tuple[str, Indices]:
     """Its hash, and the lengths of its training targets."""
     model = load_parent(plan) if plan.init_from else None
-    tokenizers = model.tokenizers if model else None
-    corpus = prepare(plan.corpus, plan.tokenizer, tokenizers, from_parent(plan.init_from).hashes)
-    return corpus.corpus_hash, corpus.train_target.lengths
+    corpus = corpus_for(plan, model, from_parent(plan.init_from))
+    return corpus.corpus_hash, corpus.epochs.lengths
 
 
 def lock(sweep: Path) -> AbstractContextManager[None]:

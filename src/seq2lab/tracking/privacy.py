@@ -20,6 +20,7 @@ WITHHELD = "(withheld)"
 
 _WORD = r"[\w-]+"
 _LANGUAGE = r"[a-z]{2,3}([_-][A-Z][A-Za-z]{1,3})?"
+_LANGUAGES = rf"{_LANGUAGE}([_-]{_LANGUAGE})?"
 # The settings whose text is public, and the form that it must have. Both are regular expressions.
 PUBLIC_SETTINGS = {
     r"(data|tokenizer|optimizer|scheduler|model\.\w+)\.name": _WORD,
@@ -32,15 +33,16 @@ PUBLIC_SETTINGS = {
     "init_from": r"hf:(google|google-t5|facebook|Helsinki-NLP)/[\w.-]+@[0-9a-f]+",  # likewise
     "experiment": (  # the presets that come with seq2lab; a comparison's label may name one
         r"none|textbook|reference|autoencoder|multi30k(_best|_transformer)?|cmudict|cnndm|flickr8k"
+        r"|g2p2020|americasnlp"
         r"|(bahdanau|cho|sutskever|luong|xu|see|wu)201\d"
     ),
     r"data\.(source|target)_lang": _LANGUAGE,
-    r"data\.(encoding|overlap_by|lists)|search\.no_repeat_unit": _WORD,
+    r"data\.(encoding|overlap_by|lists|unicode)|search\.no_repeat_unit|init_vocabulary": _WORD,
     r"logger\.(name|mode|entity|project|group|tags)": r".*",  # typed for W&B
     r".*": "auto|",
 }
 # Test sets go by their numbers, since their names are those of a user's files.
-_PUBLIC_SCORE = r"((train|val|valid|test)(_\d+)?/)?((first_sentences|new_ngrams)\.)?\w+"
+_PUBLIC_SCORE = r"((train|val|valid|test)(_\d+)?/([\w-]+/)?)?((first_sentences|new_ngrams)\.)?\w+"
 # Names that seq2lab makes up: a default folder's, and those of runs without a variant.
 _GENERATED_NAME = (
     r"\d{4}-\d\d-\d\d_\d\d-\d\d-\d\d_[0-9a-f]{4}|slurm-[\d_]+_[0-9a-f]{8}(-\d+)?|base|comparison"
@@ -84,6 +86,15 @@ class Privacy:
         code = hashlib.sha256(self._salt + private.encode(errors="replace")).hexdigest()[:8]
         return " ".join([*([f"private-{code}"] if private else []), *filter(self._is_public_word, words)])
 
+    def keys(self, scores: Mapping[str, Any]) -> dict[str, Any]:
+        """With a code for the corpus in val/CORPUS/bleu, unless it is named by its languages."""
+
+        def public(corpus: re.Match[str]) -> str:
+            is_own = "corpora" in self._keys and not re.fullmatch(_LANGUAGES, corpus[0])
+            return self.name(corpus[0]) if is_own else corpus[0]
+
+        return {re.sub(r"(?<=/)[^/]+(?=/)", public, key): score for key, score in scores.items()}
+
     def _is_public_word(self, word: str) -> bool:
         if "=" not in word:
             return word in self._words or bool(re.fullmatch(_GENERATED_NAME, word))
@@ -108,7 +119,7 @@ def public_config(config: Mapping[str, Any], prefix: str = "") -> dict[str, Any]
 
 
 def public_scores(scores: Mapping[str, Any]) -> dict[str, Any]:
-    """The numbers and the metrics' signatures."""
+    """The numbers and the metrics' signatures. Any corpora's names must have gone through `Privacy.keys`."""
     return {
         key: value
         for key, value in scores.items()

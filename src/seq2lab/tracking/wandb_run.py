@@ -61,6 +61,7 @@ class WandbRun:
             self._fail(problem)
 
     def log(self, row: dict[str, float]) -> None:
+        row = self.privacy.keys(row) if self._withholds() else row
         self._latest |= row
         self.write(lambda run: run.log(row))  # Under `step=`, W&B would drop the rows that resuming repeats.
 
@@ -68,7 +69,7 @@ class WandbRun:
         self, summary: dict[str, Any], exit_code: int, preempted: bool = False, lengths: Any = ()
     ) -> None:
         """`lengths` are the columns and rows of the test's score by length, which a later result replaces."""
-        public = public_scores(summary)
+        public = public_scores(self.privacy.keys(summary) if self._withholds() else summary)
 
         def summarise(run: Any) -> None:
             tables = {LENGTHS: table(*lengths)} if lengths else {}

@@ -61,7 +61,9 @@ def _train(plan: RunPlan, corpus: Prepared) -> tuple[float, ...]:
         texts = corpus.train_source if isinstance(corpus.train_source, Sentences) else corpus.train_target
         sides = texts, corpus.train_target
         sizes = [len(each or corpus.target_tokenizer) for each in corpus.tokenizers]
-    corpus = replace(corpus, train_source=sides[0], train_target=sides[1], sampling=0.0)
+    corpus = replace(
+        corpus, train_source=sides[0], train_target=sides[1], sampling=0.0, by_corpus={}, draws=[]
+    )
     source = TextSource(corpus.target_tokenizer, 1.0)
     data = ParallelData(corpus, source, options, Schedule(STEPS, STEPS, STEPS), seed=0)
     batches = UserList(batch for step in range(STEPS) for batch in data.batches(step, rank=0, ranks=1))

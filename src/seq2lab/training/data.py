@@ -19,6 +19,7 @@ from seq2lab.data.sampling import new_sampler
 from seq2lab.data.tokenizer import PAD
 from seq2lab.sources import Source
 from seq2lab.training.distributed import rank, world_size
+from seq2lab.training.prefetching import prefetched
 from seq2lab.training.schedule import Schedule
 
 VALIDATION_BATCH_SIZE, VALIDATION_BATCH_TOKENS = 32, 2000
@@ -71,7 +72,9 @@ class ParallelData(lightning.LightningDataModule):
         self.corpus, self.source, self.settings, self.schedule = corpus, source, settings, schedule
         self.validated = validated
         self.sides = corpus.train_source, corpus.train_target
-        self.plan = BatchPlan(self.sides[0].lengths, self.sides[1].lengths, settings.step_size, seed)
+        self.plan = BatchPlan(
+            self.sides[0].lengths, self.sides[1].lengths, settings.step_size, seed, corpus.epochs
+        )
         self.samplers = [
             new_sampler(each, corpus.sampling) if each and corpus.sampling else None
             for each in corpus.tokenizers
@@ -91,6 +94,9 @@ class ParallelData(lightning.LightningDataModule):
                 batches.append({self.validated[start + index]: rows[start + index] for index in part})
         # A loader makes one batch at a time. Without a generator, it would draw from the global one.
         return DataLoader(batches, batch_size=None, collate_fn=self._share_of, generator=torch.Generator())  # type: ignore[arg-type]
+
+    def on_after_batch_transfer(self, batch: Any, dataloader_idx: int) -> Any:
+        return batch._replace(source=self.source.unpack(batch.source))
 
     def _share_of(self, rows: dict[int, tuple[Any, Any]]) -> ValidationBatch:
         return ValidationBatch(*self._collate([*rows.values()], rank(), world_size()), [*rows])
@@ -143,7 +149,7 @@ class ParallelData(lightning.LightningDataModule):
         """A rank with no pair left must still take part, so it gets one whose target is all padding."""
         sources, targets = zip(*(rows[share::shares] or rows[:1]), strict=True)
         target = torch.from_numpy(pad(targets))
-        return self.source.collate(sources), target if share < len(rows) else target.fill_(PAD)
+        return self.source.pack(sources), target if share < len(rows) else target.fill_(PAD)
 
 
 def _width(side: Tensor, rows: list[int]) -> int:
@@ -165,6 +171,7 @@ class Epoch:
         assert trainer is not None
         # From pinned memory, the host sends the next batch to a GPU while this one is computed.
         pins = trainer.strategy.root_device.type == "cuda"
-        for step in range(trainer.global_step, (trainer.global_step // steps + 1) * steps):
-            for batch in self.data.batches(step, rank(), world_size()):
-                yield apply_to_collection(batch, Tensor, Tensor.pin_memory) if pins else batch
+        left = range(trainer.global_step, (trainer.global_step // steps + 1) * steps)
+        batches = (batch for step in left for batch in self.data.batches(step, rank(), world_size()))
+        for batch in prefetched(batches) if pins else batches:
+            yield apply_to_collection(batch, Tensor, Tensor.pin_memory) if pins else batch

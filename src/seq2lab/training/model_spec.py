@@ -8,6 +8,7 @@ from seq2lab.config.schema import RunPlan
 from seq2lab.data.lines import clean
 from seq2lab.data.prepare import Prepared, Sentences
 from seq2lab.data.sentences import split_sentences
+from seq2lab.data.tokenizer import SourceEncoding
 from seq2lab.inference.store import Spec
 from seq2lab.metrics.bleu import bleu_tokenizer
 from seq2lab.metrics.strings import Unit, error_unit
@@ -29,16 +30,18 @@ def model_spec(plan: RunPlan, corpus: Prepared, reader: Reader, begun: Spec | No
     length_factor = min(100.0, round(2 * max(1.0, ratio), 2))
     limits = plan.corpus.max_source_tokens, getattr(corpus.source_tokenizer, "max_tokens", None)
     source = SourceSpec(plan.task.source, min(filter(None, limits), default=None), plan.corpus.has_tags)
+    source = replace(source, tag_sets=_tag_sets(plan))
     if isinstance(reader, Backbone) and (encoder := pretrained_encoder(plan)):
         size = reader.feature_size(encoder.picture_size)
         source = replace(source, backbone=reader.digest, feature_size=size)
     output_length = begun.source.output_length if begun else _output_length(corpus, source, length_factor)
     source_lang, target_lang = plan.corpus.languages
+    by_tags = source.tag_sets and not target_lang
     return Spec(
         network=plan.network,
         source_lang=source_lang,
         target_lang=target_lang,
-        bleu_tokenizer=plan.validation.bleu_tokenizer or bleu_tokenizer(target_lang),
+        bleu_tokenizer=plan.validation.bleu_tokenizer or ("" if by_tags else bleu_tokenizer(target_lang)),
         search=_search(plan, corpus),
         length_factor=length_factor,
         synthetic=plan.corpus.synthetic,
@@ -57,6 +60,14 @@ def pretrained_encoder(plan: RunPlan) -> PretrainedEncoder | None:
     return encoder if isinstance(encoder, PretrainedEncoder) else None
 
 
+def _tag_sets(plan: RunPlan) -> dict[str, tuple[str, str]]:
+    """Where two corpora have the same tags, the languages are those of the first."""
+    sets: dict[str, tuple[str, str]] = {}
+    for member in plan.corpus.members.values():
+        sets.setdefault(",".join(member.tags), member.languages)
+    return sets if any(sets) else {}
+
+
 def _output_length(corpus: Prepared, source: SourceSpec, length_factor: float) -> int | None:
     """The tokens that any source is allowed, so that the limit holds every training and validation target."""
     valid = corpus.target_tokenizer.encode([clean(pair.target) for pair in corpus.valid])
@@ -65,7 +76,7 @@ def _output_length(corpus: Prepared, source: SourceSpec, length_factor: float) -
         lengths = 2 * lengths
     elif source.task.translates:  # most need no more than their source's length allows
         assert corpus.source_tokenizer
-        valid = corpus.source_tokenizer.encode([clean(pair.source) for pair in corpus.valid])
+        valid = SourceEncoding().rows(corpus.source_tokenizer, [clean(pair.source) for pair in corpus.valid])
         source_lengths = np.append(corpus.train_source.lengths, list(map(len, valid)))
         lengths = lengths[(lengths >= length_factor * source_lengths + EXTRA_LENGTH) & (source_lengths > 0)]
     return min(int(lengths.max()), MAX_OUTPUT_LENGTH) if len(lengths) else None
@@ -82,7 +93,7 @@ def _search(plan: RunPlan, corpus: Prepared) -> SearchSettings:
     """With a decision in place of each "auto"."""
     search = plan.search
     if search.split_sentences == "auto":
-        splits = plan.corpus.task.translates and _has_single_sentences(corpus, plan.corpus.source_lang)
+        splits = plan.corpus.task.translates and _has_single_sentences(corpus, plan.corpus.languages[0])
         search = replace(search, split_sentences=splits)
     if search.min_length == "auto":
         shortest = int(np.quantile(corpus.train_target.lengths, SHORTEST))

@@ -7,7 +7,7 @@ import numpy as np
 
 from seq2lab.config.schema import RunPlan
 from seq2lab.data.lines import clean
-from seq2lab.data.prepare import Prepared
+from seq2lab.data.prepare import Prepared, prepare
 from seq2lab.data.spelling import describe_unspelt
 from seq2lab.data.tokenizer import SourceEncoding
 from seq2lab.errors import UserError
@@ -23,7 +23,18 @@ def load_parent(plan: RunPlan) -> Model:
     try:
         return load_model(str(plan.init_from), languages=languages if plan.pretrained else None)
     except UserError as error:
-        raise UserError(re.sub(r"--(source|target)-(lang|prefix)", r"data.\1_\2", str(error))) from None
+        message = re.sub(r"--(source|target)-(lang|prefix)", r"data.\1_\2", str(error))
+        if len({each.languages for each in plan.corpus.members.values()}) > 1 and "_lang" in message:
+            message = (
+                "This model has one pair of language tokens at a time. Mix corpora of one language pair."
+            )
+        raise UserError(message) from None
+
+
+def corpus_for(plan: RunPlan, parent: Model | None, inherited: Inherited) -> Prepared:
+    """Under the parent's vocabulary, unless the plan asks for a new one."""
+    tokenizers = parent.tokenizers if parent and plan.init_vocabulary == "parent" else None
+    return prepare(plan.corpus, plan.tokenizer, tokenizers, inherited.hashes)
 
 
 def with_parent_notes(corpus: Prepared, plan: RunPlan, inherited: Inherited) -> Prepared:

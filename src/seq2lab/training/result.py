@@ -49,17 +49,24 @@ def score_and_report(
     if rank() > 0:
         return None
     texts = {name: [translation.text for translation in translations] for name, translations in found.items()}
-    scores, scorers, unit = {}, {}, state.model.spec.error_unit
+    scores, by_corpus, scorers, unit = {}, {}, {}, state.model.spec.error_unit
     splits = False if plan.validation.whole_lines else None
-    for name, pairs in corpus.sets.items():
+    for name in corpus.sets:
+        pairs = corpus.untagged(name)
         sides = {"src": [pair.source for pair in pairs], "ref": [pair.target for pair in pairs]}
         for kind, lines in (sides | {"hyp": texts[name]}).items():
             write_atomically(folder.text(name, kind), "".join(line + "\n" for line in lines))
-        scorers[name] = scorer = plan.scorer(pairs, name in corpus.grouped, unit)
+        scorers[name] = scorer = plan.scorer(pairs, corpus.parts(name), unit)
         scores[name] = scorer.scores(texts[name]) | extract_figures(scorer, texts[name])
-        scores[name] |= count_limited(translator, scorer, found[name], split_sentences=splits)
-        scores[name][SEEN] = len(scorer.examples.keys() & _seen_rows(corpus, name))
-    result = {**figures, "select_by": plan.select_by, "valid": scores["valid"], "test": scores["test"]}
+        by_corpus[name], seen = scorer.by_corpus(texts[name]), _seen_rows(corpus, name)
+        for member, own in scorer.corpora.items():
+            tags = plan.corpus.members[member].tags or None
+            counts = count_limited(translator, own, found[name], split_sentences=splits, tags=tags)
+            for key, count in (counts | {SEEN: len(own.examples.keys() & seen)}).items():
+                by_corpus[name][member][key], scores[name][key] = count, scores[name].get(key, 0) + count
+    result = {**figures, "select_by": plan.select_by, "valid": scores["valid"], "test": scores.get("test")}
+    if any(plan.corpus.members):
+        result["by_corpus"] = _by_corpus(state, by_corpus, figures["epochs"])
     if names := plan.corpus.test_names():
         result["test_sets"] = [
             {"name": name, "files": key, "hash": corpus.set_hashes[key], **scores[key]}
@@ -67,32 +74,49 @@ def score_and_report(
         ]
     result |= {
         "caveats": list(_caveats(state, scores, figures["best_step"])),
-        "seen_test_lines": [row + 1 for row in _seen_rows(corpus, "test")],
+        **{f"seen_{name}_lines": [row + 1 for row in _seen_rows(corpus, name)] for name in ("valid", "test")},
         "error_unit": unit,
         "synthetic": plan.corpus.synthetic,
         "pairs": corpus.counts,
-        "split_lines": sum(each.sentences > 1 for each in found["valid"] + found["test"]),
+        "split_lines": sum(each.sentences > 1 for each in found["valid"] + found.get("test", [])),
         "corpus_hash": corpus.corpus_hash,
-        "test_hash": corpus.set_hashes["test"],
+        "test_hash": corpus.set_hashes.get("test"),
         "versions": {"python": platform.python_version(), "seq2lab": __version__}
         | {name: version(name) for name in (*LIBRARIES, *["transformers"] * bool(plan.pretrained))},
         "commit": _commit(),
     }
     result = write_result(folder, result)
-    scorer = scorers["test"]
+    shown = "test" if corpus.test else "valid"
+    scorer = scorers[shown]
     if log.isEnabledFor(logging.INFO):
-        print(_summary(result, state, texts["test"], scorer), flush=True)
+        print(_summary(result, state, shown, texts[shown], scorer), flush=True)
         if not in_python.get():
             print(f"\n{_how_to_use(state)}", flush=True)
     if wandb:
-        _finish(wandb, result, texts["test"], scorer, plan.task.source)
+        _finish(wandb, result, texts[shown], scorer, plan.task.source)
     return result
+
+
+def _by_corpus(state: TrainState, scores: dict[str, Any], epochs: float) -> dict[str, Any]:
+    """`scores` has those of each set, by corpus."""
+    corpus, found = state.corpus, {}
+    for (name, member), drawn in zip(state.plan.corpus.members.items(), corpus.draws, strict=True):
+        found[name] = {
+            **dict(zip(("source_lang", "target_lang"), member.languages, strict=True)),
+            "tags": list(member.tags),
+            "synthetic": member.synthetic,
+            "share": drawn / sum(corpus.draws),
+            "epochs": epochs * drawn / corpus.by_corpus[name]["train"],
+            "pairs": corpus.by_corpus[name],
+            **{split: scores.get(split, {}).get(name) for split in ("valid", "test")},
+        }
+    return found
 
 
 def _seen_rows(corpus: Prepared, name: str) -> list[int]:
     """The rows of a set that overlap with training, and those that share their source and so their output."""
-    sources = [clean(pair.source) for pair in corpus.sets[name]]
-    seen = {sources[row] for row in corpus.seen[name]} - {""}
+    sources = [clean(pair.source) for pair in corpus.sets.get(name, [])]
+    seen = {sources[row] for row in corpus.seen.get(name, [])} - {""}
     return [row for row, source in enumerate(sources) if source in seen]
 
 
@@ -117,7 +141,10 @@ def _finish(
     rows = scorer.statistics(metric.name, hypotheses)
     side, _, buckets = by_length(scorer, metric, kind)
     points = [((b.shortest + b.longest) / 2, float(metric.score(rows[b.indices].sum(0)))) for b in buckets]
-    sets = {split: result[split] for split in ("valid", "test")}
+    splits = [split for split in ("valid", "test") if result[split]]
+    sets = {split: result[split] for split in splits}
+    for name, own in result.get("by_corpus", {}).items():
+        sets |= {f"{split}/{name}": own[split] for split in splits if own[split]}
     sets |= {f"test_{number}": each for number, each in enumerate(result.get("test_sets", []), 1)}
     summary = {f"{split}/{key}": value for split in sets for key, value in flatten(sets[split]).items()}
     summary |= {f"{split}/on_training_data": is_training_data(each) for split, each in sets.items()}
@@ -125,18 +152,25 @@ def _finish(
     summary |= {"val/gain": result["gain"]} if "gain" in result else {}
     if result["validated_on"]:  # a sweep's agent reads this key, which so far is the score of a sample
         summary[f"val/best_{result['select_by']}"] = objective(result)
-    run.finish(summary, exit_code=0, lengths=((f"{side}_length", f"test_{metric.name}"), points))
+    run.finish(summary, exit_code=0, lengths=((f"{side}_length", f"{splits[-1]}_{metric.name}"), points))
 
 
-def _summary(result: dict[str, Any], state: TrainState, hypotheses: list[str], scorer: Scorer) -> str:
-    test = result["test"]
+def _summary(
+    result: dict[str, Any], state: TrainState, split: str, hypotheses: list[str], scorer: Scorer
+) -> str:
+    """Of the test set, or of the validation set if there is none."""
+    test, pairs = result[split], state.corpus.sets[split]
     scores = scorer.summary(test)
     headline = f"{scores} on training data" if is_training_data(test) else f"Test {scores}"
+    headline = headline.replace("Test", "No test set. Validation") if split == "valid" else headline
+    headline += f" in the mean of {len(scorer.corpora)} corpora" if len(scorer.corpora) > 1 else ""
     headline += " on the first set" if "test_sets" in result else ""
     headline += " on synthetic data" if result["synthetic"] else ""
     lines = ["", f"{headline}, from the best model (step {result['best_step']:,} of {result['steps']:,})"]
     for each in result.get("test_sets", []):
         lines.append(f"  {printable(each['name'])}: {scorer.summary(each)} ({each['files']}.hyp)")
+    for name, own in result.get("by_corpus", {}).items():
+        lines += [f"  {name}: {scorer.summary(own[split])}"] if own[split] else []
     lines += [*result["caveats"], *extract_lines(scorer, test)]
     if "gain" in result:
         name, size = result["select_by"], result["validated_on"] or len(state.corpus.valid)
@@ -146,12 +180,12 @@ def _summary(result: dict[str, Any], state: TrainState, hypotheses: list[str], s
             f"Validation {name} was {before:.2f} before the first step, and is {before + gain:.2f} "
             f"({gain:+.2f}), on {size:,} lines."
         )
-    if result["validated_on"]:
+    if result["validated_on"] and split == "test":
         lines.append(f"On the whole validation set: {scorer.summary(result['valid'])}")
     lines += [f"{metric.label} signature: {metric.signature}" for metric in scorer.metrics.values()]
     task = state.plan.corpus.task
-    for index in spread_by_length(state.corpus.test, SAMPLES, task):
-        pair = state.corpus.test[index]
+    for index in spread_by_length(pairs, SAMPLES, task):
+        pair = pairs[index]
         sides = {"source": pair.source, "reference": pair.target, task.output_noun: hypotheses[index]}
         lines += ["", *(f"  {name:<12}{_excerpt(text)}" for name, text in sides.items())]
     return "\n".join(lines)
@@ -159,7 +193,11 @@ def _summary(result: dict[str, Any], state: TrainState, hypotheses: list[str], s
 
 def _how_to_use(state: TrainState) -> str:
     task, plugins = state.plan.corpus.task, plugin_options(state.plan.config.get("plugins", []))
-    verb, *example = ["translate"] if task.reads_text else ["caption", state.corpus.test[0].source]
+    verb, *example = (
+        ["translate"] if task.reads_text else ["caption", (state.corpus.test or state.corpus.valid)[0].source]
+    )
+    if len(sets := state.model.spec.source.tag_sets) > 1 and "" not in sets:
+        example = ["--tags", next(iter(sets))]
     offer = "Translate your own sentences" if task.translates else f"Try it on a {task.source_noun}"
     return f"{offer}: {command('seq2lab', verb, state.folder.path, *example, *plugins)}"
 

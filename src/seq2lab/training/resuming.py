@@ -79,7 +79,7 @@ def resumed_corpus(saved: Facts, folder: RunFolder, plan: RunPlan, earlier: Hash
         ) from None
     if corpus.corpus_hash == saved.corpus_hash:
         return corpus
-    cause = "The corpus has changed"
+    cause = "A corpus, a tag or a share has changed" if any(plan.corpus.members) else "The corpus has changed"
     if plan.init_from and not folder.trained_on.exists():
         cause += f", or {folder.trained_on} has been removed,"
     cause += " since this run began"
@@ -93,8 +93,8 @@ def resumed_corpus(saved: Facts, folder: RunFolder, plan: RunPlan, earlier: Hash
 
 def _with_saved_tokenizers(saved: Facts, plan: RunPlan, earlier: Hashes) -> Prepared:
     """As a rule, this is what the first start left in the cache."""
-    if not plan.init_from:
-        corpus = prepare(plan.corpus, plan.tokenizer)
+    if not plan.init_from or plan.init_vocabulary == "new":
+        corpus = prepare(plan.corpus, plan.tokenizer, None, earlier)
         if [each.model for each in corpus.tokenizers if each] == saved.tokenizers:
             return corpus
     *source, target = map(load_tokenizer, saved.tokenizers)

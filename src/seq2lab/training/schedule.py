@@ -3,11 +3,14 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import accumulate, pairwise
 from random import Random
 
 from seq2lab.config.schema import RunPlan, TrainerSettings
+from seq2lab.core import gpus
 from seq2lab.data.batching import Indices
 from seq2lab.data.pairs import Pair
+from seq2lab.search.batches import CUDA_BATCH_SIZE
 
 FEWEST = 100  # sources in a validation; with fewer, chance would choose the best model
 
@@ -64,16 +67,26 @@ def affordable_sources(plan: RunPlan, schedule: Schedule, training_pairs: int) -
 
     A pair in training is computed once forwards and twice backwards. A search computes it once for each
     hypothesis, with smaller products, which makes a hypothesis about half as dear as a training pair.
+    A GPU mostly waits for the host, so there a whole batch costs little more than the fewest sources.
     """
     if plan.validation.budget is None:
         return None
     trained = training_pairs * min(schedule.validate_every, schedule.total_steps) / schedule.steps_per_epoch
-    return max(FEWEST, int(plan.validation.budget * trained / max(1, plan.search.beam_size / 2)))
+    is_on_cuda = plan.trainer.accelerator not in ("cpu", "mps") and 0 in gpus.usable()
+    fewest = CUDA_BATCH_SIZE if is_on_cuda else FEWEST
+    return max(fewest, int(plan.validation.budget * trained / max(1, plan.search.beam_size / 2)))
 
 
-def validated_rows(pairs: Sequence[Pair], most_sources: int | None) -> list[int]:
-    """The indices of a random sample of the sources, each with all its rows. No seed changes it."""
-    sources = list(dict.fromkeys(pair.source for pair in pairs))
-    Random(0).shuffle(sources)
-    chosen = set(sources[:most_sources])
-    return [index for index, pair in enumerate(pairs) if pair.source in chosen]
+def validated_rows(pairs: Sequence[Pair], most_sources: int | None, sizes: Sequence[int] = ()) -> list[int]:
+    """The indices of a random sample of the sources, each with all its rows. No seed changes it.
+
+    A mixture's corpora, which have these `sizes`, count alike in the mean, and so get equal parts of it.
+    """
+    sizes, rows = [size for size in sizes if size] or [len(pairs)], list[int]()
+    most = most_sources and max(FEWEST, most_sources // len(sizes)) if sizes[1:] else most_sources
+    for start, end in pairwise([0, *accumulate(sizes)]):
+        sources = list(dict.fromkeys(pair.source for pair in pairs[start:end]))
+        Random(0).shuffle(sources)
+        chosen = set(sources[:most])
+        rows += (index for index in range(start, end) if pairs[index].source in chosen)
+    return rows

@@ -81,7 +81,7 @@ def prepare_run(job: Job, plan: RunPlan, accelerator: str) -> TrainState:
         if rank() == 0 and not job.resuming:
             folder.remove_config()
         raise
-    log.info("\n".join(state.corpus.report))
+    log.info("\n".join([*state.corpus.report, *_describe_shares(state)]))
     if is_trial:
         return state
     code, unchecked = on_rank_zero(lambda: _record_identity(state))  # while config.yaml is the old one
@@ -94,6 +94,18 @@ def prepare_run(job: Job, plan: RunPlan, accelerator: str) -> TrainState:
                 write_spec(replace(stored, search=state.model.spec.search), folder.model)
     log.info("Run folder: %s", folder.path)
     return replace(state, facts=replace(state.facts, model_code=code), unchecked=unchecked)
+
+
+def _describe_shares(state: TrainState) -> list[str]:
+    """How often training will see each of a mixture's corpora."""
+    corpus, members = state.corpus, state.plan.corpus.members
+    epochs = state.schedule.total_steps / len(state.plan.trainer.step_size.starts(corpus.epochs.lengths))
+    lines, width = ["How often training will see each corpus:"], max(map(len, members))
+    for (name, member), drawn in zip(members.items(), corpus.draws, strict=True):
+        times, tags = epochs * drawn / corpus.by_corpus[name]["train"], ",".join(member.tags)
+        seen = f"{drawn / sum(corpus.draws):6.1%} of the pairs, each {times:.3g} times"
+        lines.append(f"  {name:<{width}} {seen}" + f", with the tags {tags}" * bool(tags))
+    return lines if any(members) else []
 
 
 def _shared_state(job: Job, plan: RunPlan, accelerator: str) -> TrainState:

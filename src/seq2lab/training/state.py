@@ -21,9 +21,10 @@ from seq2lab.sources.backbone import Backbone, find_backbone
 from seq2lab.training.checkpoints import Checkpoint, Facts, read_checkpoint
 from seq2lab.training.lightning_compat import set_position
 from seq2lab.training.model_spec import model_spec, pretrained_encoder
-from seq2lab.training.parent import load_parent, refuse_beyond_positions, with_parent_notes
+from seq2lab.training.parent import corpus_for, load_parent, refuse_beyond_positions, with_parent_notes
 from seq2lab.training.resuming import checkpoint_facts, refuse_changes, resumed_corpus
 from seq2lab.training.schedule import Schedule, validated_rows
+from seq2lab.training.transfer import take_weights
 
 log = logging.getLogger(__name__)
 
@@ -49,7 +50,8 @@ class TrainState:
     @property
     def validated(self) -> list[int]:
         """The indices of the pairs that validations score during training."""
-        return validated_rows(self.corpus.valid, self.facts.validation_sources)
+        sizes = [part.rows for part in self.corpus.parts("valid")]
+        return validated_rows(self.corpus.valid, self.facts.validation_sources, sizes)
 
 
 def new_run(job: Job, plan: RunPlan) -> TrainState:
@@ -59,13 +61,12 @@ def new_run(job: Job, plan: RunPlan) -> TrainState:
 
 def fine_tune(job: Job, plan: RunPlan) -> TrainState:
     parent, inherited = load_parent(plan), from_parent(plan.init_from)
-    corpus = prepare(plan.corpus, plan.tokenizer, parent.tokenizers, inherited.hashes)
+    corpus = corpus_for(plan, parent, inherited)
     state = _untrained(job, plan, corpus, parent.reader, inherited)
-    # A pretrained model may get another normaliser, and that may have weights.
-    state.model.network.load_state_dict(parent.network.state_dict(), strict=not plan.pretrained)
+    take_weights(state.model, parent)
     if plan.corpus.task.translates and not plan.pretrained:
-        before = parent.spec.source_lang, parent.spec.target_lang
-        log.info("Fine-tuning a model for %s to %s on %s to %s.", *before, *plan.corpus.languages)
+        codes = parent.spec.source_lang, parent.spec.target_lang, *plan.corpus.languages
+        log.info("Fine-tuning a model for %s to %s on %s to %s.", *(code or "several" for code in codes))
     return state
 
 
@@ -95,12 +96,12 @@ def _untrained(
     remedy = "'task.metrics=[accuracy,error_rate]'"
     if not plan.corpus.task.reads_text:
         remedy = "more pictures to validate and test on, or 'task.metrics=[chrf]'"
-    for name, pairs in corpus.sets.items() if plan.validation.check_metrics else ():
-        plan.scorer(pairs, name in corpus.grouped).refuse_unsuitable(remedy)
+    for name in corpus.sets if plan.validation.check_metrics else ():
+        plan.scorer(corpus.untagged(name), corpus.parts(name)).refuse_unsuitable(remedy)
     if plan.init_from:
         corpus = with_parent_notes(corpus, plan, inherited)
         refuse_beyond_positions(corpus, plan)
-    schedule = Schedule.create(plan.trainer, corpus.train_target.lengths, plan.pretrained)
+    schedule = Schedule.create(plan.trainer, corpus.epochs.lengths, plan.pretrained)
     reader = corpus.source_tokenizer or reader
     spec = model_spec(plan, corpus, reader, begun)
     for seed in (random.seed, np.random.seed, torch.manual_seed):

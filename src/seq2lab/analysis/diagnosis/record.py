@@ -55,6 +55,7 @@ def diagnose(
 
     Each source has one reference, or a sequence of them.
     """
+    translator.require_float32("A diagnosis")
     spec, tokenizer = translator.model.spec, translator.model.target_tokenizer
     scoring = {"length_penalty": length_penalty, "min_length": min_length, "no_repeat_ngram": no_repeat_ngram}
     options = choose_options(scoring | {"beam_size": beam_size}, spec.search)

@@ -14,6 +14,7 @@ from seq2lab.data.datasets import flickr8k, multi30k, shapes
 from seq2lab.data.datasets.phrasebook import generate
 from seq2lab.data.kinds import SUMMARISATION, TRANSDUCTION, Task
 from seq2lab.data.links import format_links
+from seq2lab.data.mixture import Mixture
 from seq2lab.data.overlap import OverlapBy
 from seq2lab.data.pairs import Pair
 from seq2lab.errors import UserError, suggest
@@ -211,5 +212,6 @@ TEXT_CORPORA: dict[str, type[Corpus]] = {
     "cnndm": CnnDailyMail,
     "cmudict": CmuDict,
     "files": Files,
+    "mixture": Mixture,
 }
 PICTURE_CORPORA: dict[str, type[Corpus]] = {"shapes": Shapes, "flickr8k": Flickr8k, "files": Files}

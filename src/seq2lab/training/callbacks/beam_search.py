@@ -27,7 +27,7 @@ class BeamSearchValidation(Callback):
 
     def __init__(self, state: TrainState) -> None:
         self.model, self.plan, self.all_pairs = state.model, state.plan, state.corpus.valid
-        self.grouped = self.model.spec.groups([pair.source for pair in self.all_pairs])
+        self.corpus = state.corpus
         # Of the latest validation:
         self.indices: list[int] = []
         self.by_source: dict[str, Translation] = {}
@@ -56,12 +56,16 @@ class BeamSearchValidation(Callback):
     def on_validation_epoch_end(self, trainer: Trainer, module: LightningModule) -> None:
         pairs = self.pairs
         self.by_source = translate_all(self.translator, pairs, self.plan.validation.whole_lines)
-        scorer = self.plan.scorer(pairs, self.grouped, self.model.spec.error_unit)
-        found = scorer.scores([self.by_source[pair.source].text for pair in pairs])
+        rows, whole = sorted(self.indices), self.corpus.untagged("valid")
+        parts, texts = self.corpus.parts("valid", rows), [self.by_source[pair.source].text for pair in pairs]
+        scorer = self.plan.scorer([whole[row] for row in rows], parts, self.model.spec.error_unit)
+        found = scorer.scores(texts)
         self.summary = scorer.summary(found)
         loss = float(trainer.callback_metrics["val/loss"])
         scores = perplexity(module, loss) | {name: found[name] for name in scorer.metrics}
         module.log_dict({f"val/{name}": score for name, score in scores.items()})
+        for corpus, own in scorer.by_corpus(texts).items() if any(scorer.corpora) else ():
+            module.log_dict({f"val/{corpus}/{name}": own[name] for name in scorer.metrics})
         if len(pairs) < len(self.all_pairs):
             module.log("val/share_of_set", len(pairs) / len(self.all_pairs))
         self.scores = scores | {"loss": loss}
