@@ -11,6 +11,7 @@ from seq2lab.accelerate import kernels, speed_up
 from seq2lab.config.job import Job
 from seq2lab.config.schema import read_plan
 from seq2lab.core.plugins import load_plugins
+from seq2lab.core.progress import Progress
 from seq2lab.errors import UserError
 from seq2lab.inference.translator import Translation
 from seq2lab.runs.dotted import flatten
@@ -52,8 +53,9 @@ def train(job: Job) -> dict[str, Any] | None:
         signals = stack.enter_context(Signals())
         stack.enter_context(explain_errors(claimed, plan))
 
-        state = prepare_run(claimed, plan, accelerator)
-        wandb = stack.enter_context(wandb_run(state))
+        with Progress("Preparing the run"):
+            state = prepare_run(claimed, plan, accelerator)
+            wandb = stack.enter_context(wandb_run(state))
         trainer = build_trainer(state, accelerator, cluster, signals, wandb)
         with signals.deferred():
             figures, translations = fit(trainer, state)
