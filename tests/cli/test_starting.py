@@ -39,6 +39,7 @@ CASES = {
     f"{FILES} data.train=absent": "There is no file",
     f"{FILES} data.train_source=links data.train_target=absent": "There is no file",
     f"{FILES} -m data.train=absent seed=1,2": "There is no file",
+    "train data=mixture data.source_lang=en data.target_lang=de +data.corpora.a.train=absent": "no file",
     "train data=multi30k data.root=absent": "not a folder",
     "train init_from=absent": "no seq2lab model",
     "train resume=absent": "no run in absent",

@@ -84,7 +84,8 @@ def run(args: argparse.Namespace) -> None:
 
         translator.warn_of_several_sentences(files["input"])
         model, most = translator.model, translator.model.spec.source.max_tokens
-        sources = [read_side(s, model.source_tokenizer, "input" in unspaced, most) for s in files["input"]]
+        tagged = model.source.with_tags(files["input"])
+        sources = [read_side(s, model.source_tokenizer, "input" in unspaced, most) for s in tagged]
         targets = [read_side(t, model.target_tokenizer, "reference" in unspaced) for t in files["reference"]]
         translator.note_truncated([side.tokens for side in sources], notices := Notices())
         notices.report()
