@@ -7,16 +7,16 @@ from pathlib import PurePath
 from typing import NamedTuple
 
 from seq2lab.analysis.comparison.groups import Group, partition
-from seq2lab.analysis.comparison.runs import FinishedRun
+from seq2lab.analysis.comparison.runs import CORPORA, FinishedRun
 from seq2lab.runs.folder import RunFolder
-from seq2lab.runs.identity import CORPUS, CORPUS_PATHS
+from seq2lab.runs.identity import CORPUS_PATHS, as_in_files
 from seq2lab.runs.relevant import SCHEDULER_KEYS, SHORTHAND_KEYS
 from seq2lab.runs.typed import read_typed
 
 SETTINGS_IN_A_LABEL = 3
 _LONG_NUMBER = re.compile(r"(?<==)-?(?:0\.0*[1-9]\d{4,}|[1-9]\d*\.\d{4,})(?:e-?\d+)?(?![\w.])")
 _REVISION = re.compile("@[0-9a-f]{40}$")
-_CORPORA, _IN_A_CORPUS = "data.corpora", re.compile(r"(?<=^data\.)corpora\.[^.]+\.")
+_PATHS = {*CORPUS_PATHS, "data.root"}
 _CHOICES = (".name", "._target_")
 # A label leaves out the names of these sections, and gives their settings first.
 _OBVIOUS_SECTIONS = ("model.", "loss.", "optimizer.", "trainer.", "search.")
@@ -33,7 +33,7 @@ class _Variant(NamedTuple):
     def of(cls, run: FinishedRun) -> "_Variant":
         identity = run.identity
         values = identity.settings | {key: fact[:10] for key, fact in identity.facts.items()}
-        values |= {_CORPORA: "+".join(sorted(run.result.by_corpus))} if run.result.by_corpus else {}
+        values |= {CORPORA: "+".join(sorted(run.result.by_corpus))} if run.result.by_corpus else {}
         if not (typed := read_typed(RunFolder(run.job.folder))):
             return cls(run, values, None)
         keys = [key.replace("/", ".") for key in typed.keys] + [key for _, key, *_ in identity.changes]
@@ -43,7 +43,7 @@ class _Variant(NamedTuple):
         """A group's override, such as callbacks=ema, types the choices in it. A fact has no other cause."""
         typed, is_choice = self.typed or [], key.endswith(_CHOICES)
         is_in_group = is_choice and key.startswith(tuple(f"{group}." for group in typed))
-        return key in typed or is_in_group or key in (*self.run.identity.facts, _CORPORA)
+        return key in typed or is_in_group or key in (*self.run.identity.facts, CORPORA)
 
     def option(self, key: str) -> str | None:
         """The name of the part or option that `key` belongs to."""
@@ -95,7 +95,7 @@ def differing_settings(groups: Sequence[Group]) -> list[dict[str, str]]:
     keys = [key for one, other in combinations(groups, 2) for key in one.runs[0].differences(other.runs[0])]
     for own, group in zip(described, groups, strict=True):
         for key in dict.fromkeys(keys):
-            if key in group.identity.settings and _IN_A_CORPUS.sub("", key) not in CORPUS_PATHS:
+            if key in group.identity.settings and as_in_files(key) not in _PATHS:
                 own.setdefault(_short_name(key), group.identity.settings[key])
     return described
 
@@ -124,9 +124,7 @@ def _causes(first: _Variant, second: _Variant) -> list[str]:
     # A held-out set may lie elsewhere and be the same.
     same = ("data.test",) * (first.run.split == second.run.split)
     same += ("data.valid",) * (first.run.sets["valid"] == second.run.sets["valid"])
-    keys = [key for key in keys if not _IN_A_CORPUS.sub("", key).startswith(same)] or keys[:1]
-    if len({each.values.get(_CORPORA) for each in (first, second)} - {None}) > 1:
-        keys = [_CORPORA, *(key for key in keys if key != CORPUS)]
+    keys = [key for key in keys if not as_in_files(key).startswith(same)] or keys[:1]
     if first.typed is not None and second.typed is not None and keys:
         indirect = ["experiment", *SHORTHAND_KEYS * any(key.startswith("model.") for key in keys)]
         differing = [key for key in indirect if first.values.get(key) != second.values.get(key)] + keys
@@ -169,14 +167,14 @@ def _folders(groups: Sequence[Group]) -> list[str]:
 
 
 def _short_name(key: str) -> str:
-    key = key.removesuffix(".name").removesuffix("._target_").removeprefix(f"{_CORPORA}.")
+    key = key.removesuffix(".name").removesuffix("._target_").removeprefix(f"{CORPORA}.")
     return key.partition(".")[2] if key.startswith(_OBVIOUS_SECTIONS) else key
 
 
 def _shortened(key: str, values: list[str]) -> list[str]:
     """Of paths and classes, as few of the last parts as tell them apart."""
-    key = _IN_A_CORPUS.sub("", key)
-    if key == _CORPORA:  # the number of those that all have, and the first of the others: 3+news+web
+    key = as_in_files(key)
+    if key == CORPORA:  # the number of those that all have, and the first of the others: 3+news+web
         own = [value.split("+") for value in values]
         shared = set.intersection(*(set(names) for names in own if names != ["unset"]))
         others = ([name for name in names if name not in shared] for names in own)
@@ -186,6 +184,6 @@ def _shortened(key: str, values: list[str]) -> list[str]:
         return _told_apart(values, lambda name, kept: ".".join(name.split(".")[-kept:]), [1])
     if key == "init_from":  # without a revision on the Hub, unless that is the difference
         values = _told_apart(values, lambda name, kept: _REVISION.sub(lambda at: at[0][:kept], name), [0, 8])
-    if key in ("init_from", *CORPUS_PATHS) and not any(value.startswith("[") for value in values):
+    if key in ("init_from", *_PATHS) and not any(value.startswith("[") for value in values):
         return _told_apart(values, lambda path, kept: str(PurePath(*PurePath(path).parts[-kept:])), [1, 2, 3])
     return values

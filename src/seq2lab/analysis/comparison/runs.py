@@ -19,7 +19,7 @@ from seq2lab.data.pairs import Pair, Part
 from seq2lab.errors import UserError
 from seq2lab.metrics.base import signature_key, stored_name
 from seq2lab.runs.folder import SWEEP_MANIFEST, RunFolder
-from seq2lab.runs.identity import STEP, Identity, read_identity
+from seq2lab.runs.identity import CORPUS, STEP, Identity, read_identity
 from seq2lab.runs.manifest import ListedJob, jobs_of, sweep_job
 from seq2lab.runs.result import Result, read_result
 from seq2lab.runs.stored import RESTORE
@@ -28,6 +28,7 @@ Lines = tuple[str, ...]
 
 DEEPEST = 4  # folders below a given one: enough for dates and sweeps, too few to search a whole home folder
 LONGEST_CAUSE = 300
+CORPORA = "data.corpora"
 SET_NAMES = {"valid": "validation", "test": "test"}
 
 
@@ -184,7 +185,15 @@ class FinishedRun:
         ours = self.identity
         if self.job.variant != other.job.variant and ours.split != other.identity.split:
             ours = replace(ours, facts=ours.facts | {STEP: "another"})
-        return ours.differences(other.identity)
+        keys, own, theirs = ours.differences(other.identity), self.result.by_corpus, other.result.by_corpus
+        if unshared := own.keys() ^ theirs.keys():  # the settings of such a corpus come with it
+            given = tuple(f"{CORPORA}.{name}." for name in unshared) + ("data.for_each.",) * (
+                not own or not theirs
+            )
+            keys = [CORPORA] * bool(own and theirs) + [
+                k for k in keys if k != CORPUS and not k.startswith(given)
+            ]
+        return keys
 
     def has_settings_of(self, other: "FinishedRun") -> bool:
         return not self.differences(other) and self.identity.changes == other.identity.changes
