@@ -23,6 +23,7 @@ from seq2lab.data.tokenizer import EOS
 from seq2lab.errors import UserError, suggest
 from seq2lab.inference import translator
 from seq2lab.inference.glossary import GivenGlossary
+from seq2lab.inference.loaded import Tags
 from seq2lab.inference.maps import MapChoice
 from seq2lab.inference.phrasing import ByText
 from seq2lab.report.page import findings_page
@@ -84,6 +85,7 @@ class Translator(translator.Translator):
         text: str | PathLike[str],
         translation: str | None = None,
         *,
+        tags: Tags | None = None,
         layer: int | None = None,
         head: int | None = None,
         shift: bool | None = None,
@@ -94,6 +96,7 @@ class Translator(translator.Translator):
         Given a `translation`, the model is made to write that. Sentences that it translates one at a time
         have one block of the map each. `layer` and `head` count from 1; `choose_map` has their defaults.
         """
+        [text] = self.tagged([os.fspath(text)], tags)
         [item] = self._items([text])
         if translation is not None and options:
             raise UserError("A given translation needs no search. Leave out the search's options.")
@@ -104,8 +107,8 @@ class Translator(translator.Translator):
             notices.report()
             outputs = tokenizer.encode(normalise_texts(tokenizer, [translation], "Translation"))
         else:
-            outputs = list(self.search([os.fspath(text)], **options)[0][0].parts)
-        units = self.sentences(str(text)) if len(outputs) > 1 else [item]
+            outputs = list(self.search([text], **options)[0][0].parts)
+        units = self.sentences(text) if len(outputs) > 1 else [item]
         if not (blocks := self.attention_by_head(self.encode(units), outputs)):
             raise UserError("This model has no attention, so there is no map. `explain` shows its search.")
         choice = self.choose_map(blocks[0], layer, head, shift)
@@ -120,6 +123,7 @@ class Translator(translator.Translator):
         texts: str | PathLike[str] | Sequence[str],
         beam_sizes: Sequence[int] | None = None,
         *,
+        tags: Tags | None = None,
         glossary: GivenGlossary | None = None,
         require: ByText | None = None,
         ban: ByText | None = None,
@@ -132,7 +136,7 @@ class Translator(translator.Translator):
             hint = suggest(name, [*explaining.SCORING, "beam_sizes"])
             raise UserError(f"explain has no option {name}. {hint}")
         given = [os.fspath(texts)] if isinstance(texts, str | PathLike) else list(texts)
-        items = self._items(explaining.split_lines(self, given))
+        items = self._items([*self.tagged(explaining.split_lines(self, given), tags)])
         sizes = None if beam_sizes is None else sorted({*check(beam_sizes, BeamSizes, "beam_sizes")})
         return Page(explaining.page(self, items, sizes, scoring, glossary=glossary, require=require, ban=ban))
 

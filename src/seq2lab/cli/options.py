@@ -40,6 +40,7 @@ def add_model_arguments(parser: argparse.ArgumentParser) -> None:
 def add_loading_arguments(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
     add("--device", metavar="D", help="cpu, cuda, cuda:1 or mps; default: CUDA if there is one")
+    add("--tags", metavar="A,B", help="for a mixture's model: those of the corpus to translate as")
     add("--precision", choices=PRECISIONS, help="int8 is the fastest on a CPU; default: float32")
     add = parser.add_argument_group("for a pretrained model").add_argument
     add("--source-lang", metavar="L", help="with --target-lang, chooses its language tokens or its prefix")
@@ -100,4 +101,6 @@ def load_translator(args: argparse.Namespace) -> "Translator":
     languages = {name: getattr(args, name) for name in LANGUAGES}
     graphs, precision = getattr(args, "cuda_graphs", False), args.precision or "float32"
     with Progress("Loading the model"):
-        return Translator.load(args.run, args.device, precision=precision, cuda_graphs=graphs, **languages)
+        return Translator.load(
+            args.run, args.device, tags=args.tags, precision=precision, cuda_graphs=graphs, **languages
+        )

@@ -17,12 +17,14 @@ from seq2lab.data.kinds import Task
 from seq2lab.data.languages import base_language
 from seq2lab.data.notices import BEYOND_POSITIONS, NOT_SPLIT, SOURCE_CUT, Notices
 from seq2lab.data.sentences import split_sentences
+from seq2lab.data.symbols import tagged
 from seq2lab.errors import UserError
 from seq2lab.inference.pretrained_settings import Languages
 from seq2lab.inference.store import Model, load_model
 from seq2lab.search.stepper import Ensemble, Stepper
 
 Folder = str | PathLike[str]
+Tags = str | Sequence[str]  # of a mixture, in a list or with commas
 T = TypeVar("T", bound="LoadedModel")
 
 
@@ -54,6 +56,7 @@ class LoadedModel:
         path: Folder | Sequence[Folder],
         device: str | None = None,
         *,
+        tags: Tags | None = None,
         precision: str = "float32",
         cuda_graphs: bool = False,
         source_lang: str | None = None,
@@ -62,7 +65,8 @@ class LoadedModel:
     ) -> T:
         """Load a run or model folder, a list of them, or hf:NAME.
 
-        The default `device` is CUDA, if there is one. The last three are for a pretrained model.
+        The default `device` is CUDA, if there is one. `tags` are a mixture's, for every text. The last three
+        are for a pretrained model.
         """
         paths = [path] if isinstance(path, str | PathLike) else path
         if not paths:
@@ -80,6 +84,7 @@ class LoadedModel:
                     "Leave out --source-lang, --target-lang and --source-prefix."
                 )
             model.network.to(choose_device(device))
+        models = models if tags is None else [model.with_tags(tags) for model in models]
         return cls(*models, cuda_graphs=cuda_graphs, precision=precision)
 
     @property
@@ -101,8 +106,17 @@ class LoadedModel:
 
     def sentences(self, text: str) -> list[str]:
         """The sentences of a source text; one empty one if it is blank. A line break ends a sentence."""
-        lines = map(self.model.source_tokenizer.normalise, text.split("\n"))
-        return [each for line in lines for each in split_sentences(line, self.model.spec.source_lang)] or [""]
+        spec, tokenizer = self.model.spec, self.model.source_tokenizer
+        tags, text = tokenizer.untag(self.model.source.with_tags([text])[0])
+        language = spec.source.tag_sets.get(",".join(tags), [""])[0] or spec.source_lang
+        lines = map(tokenizer.normalise, text.split("\n"))
+        return [tagged(each, tags) for line in lines for each in split_sentences(line, language)] or [""]
+
+    def tagged(self, texts: Iterable[str], tags: Tags | None) -> Iterable[str]:
+        return texts if tags is None or isinstance(texts, str) else self.model.source.with_tags(texts, tags)
+
+    def untagged(self, text: str) -> str:
+        return self.model.source_tokenizer.untag(text)[1] if self.task.reads_text else text
 
     def warn_of_several_sentences(self, texts: Iterable[str], notices: Notices | None = None) -> None:
         """For work that takes each line as one unit: name the lines that `translate` would have split."""

@@ -91,7 +91,8 @@ class Phraser(LoadedModel):
             Sentence(row, "" if n else prefix, Phrases(banned=asked.banned)) for n, row in enumerate(rows)
         )
         plan = [
-            self._with(each, *glossary.translations(text)) for each, text in zip(blank, texts, strict=True)
+            self._with(each, *glossary.translations(self.untagged(text)))
+            for each, text in zip(blank, texts, strict=True)
         ]
         if len(plan) == 1 or not (asked.required and search):
             return [self._with(each, *asked.required) for each in plan]

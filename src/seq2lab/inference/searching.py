@@ -28,6 +28,7 @@ from seq2lab.data.sentences import join_sentences, split_sentences
 from seq2lab.data.tokenizer import UNK
 from seq2lab.errors import UserError
 from seq2lab.inference.glossary import GivenGlossary
+from seq2lab.inference.loaded import Tags
 from seq2lab.inference.phrasing import ByText, Phraser, Sentence
 from seq2lab.search.allocation import search_with_phrases
 from seq2lab.search.batches import in_batches
@@ -73,6 +74,7 @@ class Searcher(Phraser):
         self,
         texts: Iterable[str],
         *,
+        tags: Tags | None = None,
         prefix: str | Sequence[str] | None = None,
         glossary: GivenGlossary | None = None,
         require: ByText | None = None,
@@ -99,7 +101,7 @@ class Searcher(Phraser):
             )
         if self.cuda_graphs and (has_phrases or chosen.search not in ("beam", "greedy")):
             report_eager("phrase" if has_phrases else chosen.search)
-        texts = texts if isinstance(texts, str) else list(texts)  # `normalise` refuses a lone string
+        texts = texts if isinstance(texts, str) else list(self.tagged(texts, tags))  # a lone one is refused
         lines = self.model.source.normalise(texts)
         prefixes = self._prefixes(prefix or "", len(lines))
         terms, asked = self.glossary(glossary), self.phrases(len(lines), require, ban)
@@ -157,7 +159,7 @@ class Searcher(Phraser):
         """Whether each text's reference has more tokens than `search` may write with these `options`."""
         chosen = choose_options({name: options.get(name) for name in OPTIONS}, self.model.spec.search)
         source, tokenizer = self.model.source, self.model.target_tokenizer
-        room = {}
+        texts, room = list(self.tagged(texts, options.get("tags"))), {}
         for text in dict.fromkeys(texts):  # a picture comes with each of its captions, and is read once
             sentences = self.sentences(text) if chosen.split_sentences else source.normalise([text])
             room[text] = sum(limit - 1 for limit in self._limits(source.read(sentences), chosen))
@@ -256,7 +258,7 @@ class Searcher(Phraser):
             tokens,
             proven=sentences[0].proven and all(each.proven for each in sentences),
             cut=any(each.cut for each in sentences),
-            lost=tuple(lost_in_translation(line, text)) if self.task.translates else (),
+            lost=tuple(lost_in_translation(self.untagged(line), text)) if self.task.translates else (),
             parts=tuple(each.tokens for each in sentences),
             unmet=tuple(dict.fromkeys(phrase for each in plan for phrase in each.phrases.unmet(text))),
         )

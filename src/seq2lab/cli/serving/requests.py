@@ -12,8 +12,10 @@ from typing import Any, NamedTuple
 
 from seq2lab.data.pictures import check_picture, open_picture
 from seq2lab.errors import UserError, suggest
+from seq2lab.inference.loaded import Tags
 from seq2lab.inference.translator import Translator
 from seq2lab.search.stopping import stop_if_unwanted
+from seq2lab.settings import check
 from seq2lab.sources import Source
 
 FIELDS = ("beam_size", "length_penalty")
@@ -53,6 +55,7 @@ class Question:
     pictures: list[io.BytesIO]
     options: dict[str, Any]
     phrases: dict[str, Any] = field(default_factory=dict)  # `glossary`, `require` and `ban`
+    tags: Tags | None = None
 
     @classmethod
     def parse(cls, body: bytes, limits: Limits) -> "Question":
@@ -64,8 +67,9 @@ class Question:
         sources = fields.get(limits.key) if isinstance(fields, dict) else None
         if not (isinstance(sources, list) and all(isinstance(source, str) for source in sources)):
             raise UserError(f"This model reads a list of {limits.key}, each a string. {example}")
-        for key in fields.keys() - {limits.key, *FIELDS, *PHRASES}:
-            raise UserError(f"A request has no field {key[:40]!r}. {suggest(key[:40], [*FIELDS, *PHRASES])}")
+        names = [*FIELDS, *PHRASES, "tags"]
+        for key in fields.keys() - {limits.key, *names}:
+            raise UserError(f"A request has no field {key[:40]!r}. {suggest(key[:40], names)}")
         if len(sources) > limits.sources:
             raise Refusal(413, f"A request may hold {limits.sources:,} {limits.key}. Send several.")
         options = {name: fields[name] for name in FIELDS if fields.get(name) is not None}
@@ -74,11 +78,11 @@ class Question:
             raise UserError(
                 'Send phrases as "glossary": {"term": "translation"} or "ban": [["of text 1"], []].'
             )
+        tags = check(fields.get("tags"), str | list[str] | None, "tags")
         if limits.key == "texts":
-            return cls(sources, [], options, phrases)
-        return cls(
-            [], [_picture_file(each, f"Image {n}") for n, each in enumerate(sources, 1)], options, phrases
-        )
+            return cls(sources, [], options, phrases, tags)
+        pictures = [_picture_file(each, f"Image {n}") for n, each in enumerate(sources, 1)]
+        return cls([], pictures, options, phrases, tags)
 
     def __len__(self) -> int:
         return len(self.texts) + len(self.pictures)
