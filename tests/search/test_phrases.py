@@ -145,3 +145,14 @@ def test_the_banks_keep_an_unlikely_term_that_a_plain_beam_loses():
     assert table.decode(result.tokens) == "_term s" and result.log_prob == pytest.approx(math.log(0.009))
     [plain] = beam_search(table, table.source, scoring, 3, 3).hypotheses()
     assert [table.decode(each.tokens) for each in plain] == ["_a", "_b", "_c"]
+
+
+def test_a_term_to_which_a_sparse_model_gives_no_probability_is_written():
+    assert best_text({"": {"_a": 1.0}, "_b": {END: 1.0}}, required=("b",)).endswith("b")
+
+
+def test_the_length_penalty_does_not_pad_a_sentence_to_append_a_term():
+    rows = {"": {"_a": 0.999, "_term": 0.001}, "_term": {"_a": 1.0}, "_a": {END: 0.7, "_pad": 0.3}}
+    table = Table(rows | {"_pad": {"_pad": 0.999, "_term": 0.001}}, order=1)
+    [[best]] = search(table, [Phrases(("term",))], 3, 30, length_penalty=1.0)
+    assert "_term" in table.decode(best.tokens) and len(best.tokens) < 8  # 29 tokens would score best
