@@ -189,3 +189,12 @@ def test_lines_that_are_cut_or_lose_a_number_are_marked_and_named(tiny_run, sour
     cut, lost = err.splitlines()
     assert "cut the translation of 2 lines (lines 2, 3)" in cut
     assert "(line 3)" in lost
+
+
+def test_text_without_stops_is_translated_in_pieces(tiny_run):
+    translator, text = Translator.load(tiny_run), "the cat sees a dog " * 200
+    pieces = translator.sentences(text)
+    assert " ".join(pieces) == text.strip() and max(map(len, pieces)) <= 200
+    assert translator.sentences(text[:1998]) == [text[:1998]]
+    [[found]] = translator.search([text], search="greedy")
+    assert found.sentences == len(pieces)

@@ -10,7 +10,6 @@ from typing import TYPE_CHECKING, Any
 
 from seq2lab.cli.starting import check_arguments, importing
 from seq2lab.core.fast_paths import PRECISIONS
-from seq2lab.core.progress import Progress
 from seq2lab.search.options import BATCH_SIZE, MBR_TEMPERATURE, OPTIONS, SEARCHES, Options
 
 if TYPE_CHECKING:
@@ -95,12 +94,11 @@ def search_options(args: argparse.Namespace) -> dict[str, Any]:
 
 def load_translator(args: argparse.Namespace) -> "Translator":
     check_arguments(args)
+    languages = {name: getattr(args, name) for name in LANGUAGES}
+    graphs, precision = getattr(args, "cuda_graphs", False), args.precision or "float32"
     with importing("torch"):
         from seq2lab.inference.translator import Translator
 
-    languages = {name: getattr(args, name) for name in LANGUAGES}
-    graphs, precision = getattr(args, "cuda_graphs", False), args.precision or "float32"
-    with Progress("Loading the model"):
         return Translator.load(
             args.run, args.device, tags=args.tags, precision=precision, cuda_graphs=graphs, **languages
         )

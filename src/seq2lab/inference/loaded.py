@@ -16,7 +16,7 @@ from seq2lab.data.batching import pad
 from seq2lab.data.kinds import Task
 from seq2lab.data.languages import base_language
 from seq2lab.data.notices import BEYOND_POSITIONS, NOT_SPLIT, SOURCE_CUT, Notices
-from seq2lab.data.sentences import split_sentences
+from seq2lab.data.sentences import cut_run_on, split_sentences
 from seq2lab.data.symbols import tagged
 from seq2lab.errors import UserError
 from seq2lab.inference.pretrained_settings import Languages
@@ -110,7 +110,8 @@ class LoadedModel:
         tags, text = tokenizer.untag(self.model.source.with_tags([text])[0])
         language = spec.source.tag_sets.get(",".join(tags), [""])[0] or spec.source_lang
         lines = map(tokenizer.normalise, text.split("\n"))
-        return [tagged(each, tags) for line in lines for each in split_sentences(line, language)] or [""]
+        found = (each for line in lines for each in split_sentences(line, language))
+        return [tagged(piece, tags) for each in found for piece in cut_run_on(each)] or [""]
 
     def tagged(self, texts: Iterable[str], tags: Tags | None) -> Iterable[str]:
         return texts if tags is None or isinstance(texts, str) else self.model.source.with_tags(texts, tags)
