@@ -211,6 +211,7 @@ def test_the_option_reaches_the_model(tiny_run, tmp_path, capsys):
 
 
 @pytest.mark.gpu
+@pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a CUDA device")
 def test_bf16_on_a_gpu(tiny_run):
     exact, rounded = (Translator.load(tiny_run, "cuda", precision=each) for each in ("float32", "bf16"))
     assert 1e-5 < (log_probs(rounded) / log_probs(exact) - 1).abs().max() < 0.02
