@@ -1,32 +1,31 @@
-"""Time and peak memory of preparing synthetic corpora of growing size, on Linux or macOS.
+"""Time and peak memory of a run's first 100 steps on synthetic mixtures of growing size, on Linux or macOS.
 
 Usage: python benchmarks/scale.py [PAIRS ...]
 """
 
-import os
-import resource
 import sys
 import tempfile
-import time
-from multiprocessing import get_context
 from pathlib import Path
 
 import numpy as np
+from measure import describe, machine, run
 
-from seq2lab.data.corpora import Files
-from seq2lab.data.prepare import prepare
-from seq2lab.data.tokenizer import TokenizerSettings
-
+SHARES = (0.5, 0.25, 0.15, 0.07, 0.03)  # of the pairs, in each corpus
+TRAIN = (
+    "train data=mixture data.source_lang=en data.target_lang=fr data.temperature=5 trainer.max_steps=100 "
+    "search.beam_size=1 search.max_length=5 logger=csv +data.for_each.train={name} +data.for_each.tags={name}"
+)
 WORDS = 100_000
 BLOCK = 10_000
 
 
-def write_side(path: Path, pairs: int, letters: str) -> None:
+def write_side(path: Path, pairs: int, letters: str, seed: int) -> None:
     """Sentences of 5 to 30 made-up words with Zipf's frequencies. Both sides draw the same word numbers."""
     rng = np.random.default_rng(0)
     spellings = (rng.integers(26, size=size) for size in rng.integers(2, 10, WORDS))
     words = np.array(["".join(letters[i] for i in spelling) for spelling in spellings], dtype=object)
     weights = 1 / np.arange(1, WORDS + 1)
+    rng = np.random.default_rng([1, seed])
     with path.open("w", encoding="utf-8") as file:
         for start in range(0, pairs, BLOCK):
             lengths = rng.integers(5, 31, min(BLOCK, pairs - start))
@@ -34,26 +33,20 @@ def write_side(path: Path, pairs: int, letters: str) -> None:
             file.writelines(" ".join(row) + ".\n" for row in np.split(text, lengths.cumsum()[:-1]))
 
 
-def measure(prefix: Path, label: str) -> None:
-    wall, cpu = time.perf_counter(), time.process_time()
-    prepare(Files(train=str(prefix), source_lang="en", target_lang="fr"), TokenizerSettings("unigram"))
-    wall, cpu = time.perf_counter() - wall, time.process_time() - cpu
-    peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * (1 if sys.platform == "darwin" else 1024)
-    print(f"{label}: {wall:.1f} s, {cpu:.1f} s of CPU, peak {peak / 1e6:.0f} MB", flush=True)
-
-
 def main() -> None:
-    for pairs in [int(argument) for argument in sys.argv[1:]] or [200_000, 2_000_000]:
-        with tempfile.TemporaryDirectory() as folder:
-            os.environ["SEQ2LAB_CACHE"] = folder
-            prefix = Path(folder) / "corpus"
-            write_side(prefix.with_suffix(".en"), pairs, "abcdefghijklmnopqrstuvwxyz")
-            write_side(prefix.with_suffix(".fr"), pairs, "zyxévutsrqponmlàjihgfedcba")
-            for run in ("first", "cached"):
-                # A process for each run, so that each has its own peak.
-                job = get_context("spawn").Process(target=measure, args=(prefix, f"{pairs:,} pairs, {run}"))
-                job.start()
-                job.join()
+    print(describe(machine()))
+    for pairs in [int(argument) for argument in sys.argv[1:]] or [2_000_000, 20_000_000]:
+        with tempfile.TemporaryDirectory() as name:
+            folder = Path(name)
+            for seed, share in enumerate(SHARES):
+                write_side(folder / f"{seed}.en", int(share * pairs), "abcdefghijklmnopqrstuvwxyz", seed)
+                write_side(folder / f"{seed}.fr", int(share * pairs), "zyxévutsrqponmlàjihgfedcba", seed)
+            for label in ("first", "cached"):
+                own = [f"data.root={folder}", f"hydra.run.dir={folder / label}"]
+                command = [sys.executable, "-m", "seq2lab", *TRAIN.split(), *own]
+                usage = run(command, folder / "log", 1, {"SEQ2LAB_CACHE": str(folder / "cache")})
+                figures = f"{usage.seconds:.0f} s, {usage.cpu_seconds:.0f} s of CPU, {usage.megabytes:.0f} MB"
+                print(f"{pairs:,} pairs, {label}: {figures}", flush=True)
 
 
 if __name__ == "__main__":

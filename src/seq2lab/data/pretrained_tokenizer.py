@@ -70,8 +70,7 @@ class PretrainedTokenizer(Tokenizer):
         return len(self.foreign)
 
     def pieces(self) -> dict[int, Piece]:
-        special = {*self._own.all_special_ids, *self._own.added_tokens_decoder}
-        known = self._names.keys() - special - {*self.tags.values()}
+        known = self._written - self._own.added_tokens_decoder.keys()
         return {
             ours: Piece(self._names[theirs], 0.0) for theirs, ours in self._ids.items() if theirs in known
         }
@@ -99,7 +98,9 @@ class PretrainedTokenizer(Tokenizer):
         return [self._head + row + self._tail if text else [] for text, row in zip(texts, rows, strict=True)]
 
     def decode(self, rows: Sequence[Sequence[int]]) -> list[str]:
-        theirs = ([each for token in row if (each := self.foreign[token]) in self._names] for row in rows)
+        theirs = ([each for token in row if (each := self.foreign[token]) in self._written] for row in rows)
+        if not self._is_target:  # Marian's own decodes only with the target's vocabulary
+            return ["".join(self.labels([self._ids[token] for token in row])).strip() for row in theirs]
         options = {"skip_special_tokens": True, "clean_up_tokenization_spaces": False}
         return [BREAKS.sub(" ", self._own.decode(row, **options)).strip() for row in theirs]
 
@@ -120,8 +121,7 @@ class PretrainedTokenizer(Tokenizer):
         return [BREAKS.sub(" ", "".join(islice(characters, len(part)))) for part in parts]
 
     def spellings(self) -> list[bytes]:
-        written = self._names.keys() - set(self._own.all_special_ids)
-        return [self._bytes(self._names[token]) if token in written else b"" for token in self.foreign]
+        return [self._bytes(self._names[token]) if token in self._written else b"" for token in self.foreign]
 
     def _cut(self, texts: list[str]) -> list[list[int]]:
         """A text that spells out `<pad>` or `</s>` must not end there."""
@@ -143,6 +143,11 @@ class PretrainedTokenizer(Tokenizer):
         vocabulary = vocabulary | getattr(self._own, "lang_token_to_id", {})  # M2M100's
         vocabulary |= {tagged("", [tag]): token for tag, token in self.tags.items()}
         return {token: name for name, token in vocabulary.items()}
+
+    @cached_property
+    def _written(self) -> set[int]:
+        """The foreign ids that stand for text."""
+        return self._names.keys() - {*self._own.all_special_ids, *self.tags.values()}
 
     @cached_property
     def _byte_names(self) -> dict[str, int]:
