@@ -2,7 +2,8 @@
 
 stored/format-1 is a run on stored/counting.tsv, which is synthetic, stopped at step 40 of 50.
 stored/format-2 is such a run with a model folder and a checkpoint of format 2.
-stored/format-3, format-4 and format-5 are such runs with model folders of those formats.
+stored/format-3 to format-6 are such runs with model folders of those formats.
+stored/mixture-6 is a finished run on that corpus and synonyms.tsv, with tags and a result.json of format 2.
 stored/pretrained-5 is the model folder of a tiny T5, which test_pretrained_use.py opens.
 stored/result-1 is what the first run wrote when the same release finished it, less its weights.
 """
@@ -71,3 +72,16 @@ def test_a_stored_result_is_compared_but_is_no_seed_of_todays_code(run, tmp_path
     assert [job["status"] for job in record["left_out"]] == ["unfinished"]
     (later / "result.json").write_text(json.dumps(result(run) | {"model_code": "0123456789"}))
     assert [group["n"] for group in compare([run, later])["groups"]] == [1, 1]
+
+
+def test_a_stored_mixture_keeps_its_tags_its_scores_and_its_shares(tmp_path):
+    run = shutil.copytree(STORED / "mixture-6", tmp_path / "run")
+    stored, [group] = result(run)["by_corpus"], compare([run])["groups"]
+    for name in ("counting", "synonyms"):
+        lines = [json.loads(line) for line in (run / f"{name}.jsonl").read_bytes().splitlines()]
+        found = Translator.load(run, "cpu").translate([line["source"] for line in lines], tags=name)
+        assert found == [line["hypotheses"][0]["text"] for line in lines]
+        assert group["by_corpus"][name]["score"]["values"] == [stored[name]["test"]["chrf"]]
+    resume(run, f"data.root={STORED}", "trainer.max_steps=52")
+    assert result(run)["steps"] == 52
+    assert result(run)["by_corpus"]["synonyms"]["share"] == stored["synonyms"]["share"]

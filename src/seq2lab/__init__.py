@@ -3,7 +3,7 @@
 from importlib import import_module
 from typing import Any
 
-__version__ = "0.8.0"
+__version__ = "0.9.0"
 
 # Imported on first use, so that `import seq2lab` and `seq2lab --help` do not wait for torch.
 _MODULES = {

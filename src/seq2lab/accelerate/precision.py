@@ -37,7 +37,7 @@ def set_precision(networks: Sequence[nn.Module], precision: str) -> str:
         return "float32"
     for module in (each for network in networks for each in network.modules()):
         if type(module) is TransformerEncoder:
-            module.__class__ = fast_class(UnpaddedEncoder, TransformerEncoder)
+            module.__class__ = fast_class(UnpaddedEncoder, TransformerEncoder)  # type: ignore[assignment]
         is_wide = isinstance(module, nn.Linear) and min(module.weight.shape) >= NARROWEST
         if is_wide or isinstance(module, UnpaddedEncoder):
             vars(module)["precision"] = precision

@@ -69,7 +69,9 @@ def probe(translator: Translator, texts: Iterable[str], **which: Any) -> Record:
         found = translator.search(items, split_sentences=False, progress=searching.update, notices=Notices())
     cases, maps = [], []
     for item, [output] in counted(zip(items, found, strict=True), "Mapping", len(items)):
-        maps.append(translator.attention_map(item, output.tokens, **first.choice._asdict()))
+        shown = translator.attention_map(item, output.tokens, **first.choice._asdict())
+        assert shown
+        maps.append(shown)
         source, target = translator.collate(translator.encode([item])), translator.tensor([output.tokens])
         cases.append(Forced(model, source, target, len(model.source.view(item))))
     heads, ranking = cases[0].heads(), Counter[Head]()

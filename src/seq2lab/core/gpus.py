@@ -131,7 +131,7 @@ def tf32(is_allowed: bool) -> Iterator[None]:
                 stack.callback(setattr, matmul, "fp32_precision", matmul.fp32_precision)
             for library in (matmul, torch.backends.cudnn):
                 stack.callback(setattr, library, "allow_tf32", library.allow_tf32)
-                library.allow_tf32 = is_allowed
+                library.allow_tf32 = is_allowed  # type: ignore[union-attr]
             _not_chosen.append(_tf32_settings())
             stack.callback(_not_chosen.pop)
         yield

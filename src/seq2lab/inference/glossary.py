@@ -73,7 +73,8 @@ class Glossary:
 
     def translations(self, sentence: str) -> list[str]:
         """Those of the terms in `sentence`, from left to right. Where terms overlap, the longest wins."""
-        words, found, free = _words(clean(sentence)) if self._terms else (), [], 0
+        words, free = _words(clean(sentence)) if self._terms else (), 0
+        found: list[str] = []
         for start, word in enumerate(words):
             for length in sorted(self._lengths.get(word.casefold(), ()), reverse=True):
                 if start >= free:

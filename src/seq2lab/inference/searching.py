@@ -218,7 +218,8 @@ class Searcher(Phraser):
         def search_batch(indices: list[int]) -> list[list[Hypothesis]]:
             return self._search_batch([sentences[i] for i in indices], options)
 
-        found, costs = {}, [self.model.source.cost(each.row) for each in sentences]
+        costs = [self.model.source.cost(each.row) for each in sentences]
+        found: dict[int, list[Hypothesis]] = {}
         with torch.inference_mode(), weights_reused(), self.autocast():
             for has_phrases in (False, True):
                 own = {i: n for i, n in enumerate(costs) if n and any(sentences[i].phrases) == has_phrases}

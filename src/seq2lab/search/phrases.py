@@ -55,13 +55,13 @@ class Automaton(NamedTuple):
     """Reads the outputs of a batch. Each sentence moves among states of its own."""
 
     start: Match  # [B,1]
+    most_owed: int
     symbols: Tensor  # [V,L] of each token
     columns: Tensor  # for each symbol, its column in `moves`
     moves: Tensor  # [Q,columns] the next state
     matched: Tensor  # [Q,R] how much of each required phrase ends the text
     advancing: Tensor  # [Q,R,2] a token that begins that phrase, and one that goes on with it
     danger: Tensor  # [Q] 2: a banned phrase has been written; 1: it will be, if the word ends here
-    most_owed: int
 
     def read(self, match: Match, tokens: Tensor) -> tuple[Match, Tensor]:
         """The match after `tokens` [b,K], and whether each is allowed."""
@@ -110,7 +110,7 @@ class Speller:
         sizes = [[len(texts[phrase]) + 2 for phrase in each.required] for each in batch]
         start = [[starts[each]] for each in batch], [[[*row, *[0] * (width - len(row))]] for row in sizes]
         state, owed, *tables = (torch.tensor(part, device=device) for part in (*start, columns, *zip(*rows)))  # noqa: B905
-        return Automaton(Match(state, owed), self.symbols.to(device), *tables, max(map(sum, sizes)))
+        return Automaton(Match(state, owed), max(map(sum, sizes)), self.symbols.to(device), *tables)
 
     def _bytes(self, phrase: str) -> bytes:
         """As the model writes it, which may be in another of Unicode's forms."""
