@@ -13,7 +13,8 @@ from measure import describe, machine, run
 SHARES = (0.5, 0.25, 0.15, 0.07, 0.03)  # of the pairs, in each corpus
 TRAIN = (
     "train data=mixture data.source_lang=en data.target_lang=fr data.temperature=5 trainer.max_steps=100 "
-    "search.beam_size=1 search.max_length=5 logger=csv +data.for_each.train={name} +data.for_each.tags={name}"
+    "search.beam_size=1 search.max_length=5 logger=csv "
+    "+data.for_each.train=part-{name} +data.for_each.tags={name}"
 )
 WORDS = 100_000
 BLOCK = 10_000
@@ -39,8 +40,8 @@ def main() -> None:
         with tempfile.TemporaryDirectory() as name:
             folder = Path(name)
             for seed, share in enumerate(SHARES):
-                write_side(folder / f"{seed}.en", int(share * pairs), "abcdefghijklmnopqrstuvwxyz", seed)
-                write_side(folder / f"{seed}.fr", int(share * pairs), "zyxévutsrqponmlàjihgfedcba", seed)
+                write_side(folder / f"part-{seed}.en", int(share * pairs), "abcdefghijklmnopqrstuvwxyz", seed)
+                write_side(folder / f"part-{seed}.fr", int(share * pairs), "zyxévutsrqponmlàjihgfedcba", seed)
             for label in ("first", "cached"):
                 own = [f"data.root={folder}", f"hydra.run.dir={folder / label}"]
                 command = [sys.executable, "-m", "seq2lab", *TRAIN.split(), *own]

@@ -3,6 +3,7 @@
 import random
 import unicodedata
 from collections import Counter
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -63,6 +64,13 @@ def test_corpora_are_drawn_in_the_stated_shares_and_their_pairs_equally_often(we
     assert all(each.max() - each.min() <= 1 for each in times)
     if size.tokens:
         assert all(len(batch) * (lengths[batch].max() + 1) <= size.tokens * size.shares for batch in batches)
+
+
+def test_tags_do_not_count_against_the_size_of_the_vocabulary(table):
+    corpus = mixture(a={"train": table("a", into("fr")), "tags": "x,y"})
+    prepared = prepare(replace(corpus, unicode="NFD"), TokenizerSettings("bpe", 300))
+    assert "Vocabulary (bpe): 300 source, 300 target" in prepared.report
+    assert not any("vocab_size" in line for line in prepared.report)
 
 
 def test_a_weight_changes_the_hash_and_no_token_on_disk(table):

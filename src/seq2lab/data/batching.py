@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 
 from seq2lab.data.tokenizer import EOS, PAD
 
-Indices = NDArray[np.int64]
+Indices = NDArray[np.integer]
 POOL_BATCHES = 500  # so many batches' worth of pairs are sorted by length together
 GOLDEN_RATIO = (1 + 5**0.5) / 2
 

@@ -14,7 +14,7 @@ import numpy as np
 import sentencepiece
 from numpy.typing import NDArray
 
-from seq2lab.data.batching import Epochs
+from seq2lab.data.batching import Epochs, Indices
 from seq2lab.data.cache import cached, file_digest, json_digest
 from seq2lab.data.cache_entry import build_entry
 from seq2lab.data.compression import on_disk
@@ -31,7 +31,7 @@ from seq2lab.errors import UserError
 class Sentences:
     """The token ids of many sentences, without BOS or EOS, end to end in a memory-mapped file."""
 
-    def __init__(self, tokens: NDArray[np.int32], lengths: NDArray[np.int64]) -> None:
+    def __init__(self, tokens: NDArray[np.int32], lengths: Indices) -> None:
         self.tokens = tokens
         self._plain = np.asarray(tokens)  # the same memory, but quicker to slice than a memmap
         self.lengths = lengths  # [n]
@@ -166,7 +166,7 @@ def prepare(
 
 def _sentences(folder: Path, side: str, dtype: type = np.int32) -> Sentences:
     tokens: Any = np.memmap(folder / f"{side}.tokens", dtype=dtype, mode="r")
-    return Sentences(tokens, np.fromfile(folder / f"{side}.lengths", dtype=np.int32).astype(np.int64))
+    return Sentences(tokens, np.fromfile(folder / f"{side}.lengths", dtype=np.int32))
 
 
 def _cache_key(corpus: Corpus, images: ImageIndex | None, tokenizers: object, earlier: Hashes) -> str:

@@ -54,8 +54,12 @@ def show_tokens(tokenizers: Sequence[Tokenizer | None], rows: Sequence[Sequence[
 def describe_tokenizers(
     tokenizers: Sequence[Tokenizer | None], settings: TokenizerSettings | None
 ) -> list[str]:
-    """`settings` is None for tokenizers that were not learnt from this corpus."""
-    sizes = {side: len(each) for side, each in zip(("source", "target"), tokenizers, strict=True) if each}
+    """`settings` is None for tokenizers that were not learnt from this corpus.
+
+    The sizes leave out what is added after learning: a mixture's tags, and the mark of NFD.
+    """
+    sides = zip(("source", "target"), tokenizers, strict=True)
+    sizes = {side: len(each) - len(each.tags) - (each.form == "NFD") for side, each in sides if each}
     if settings and settings.shared:
         sizes = {"shared": sizes["source"]}
     origin = settings.name if settings else "the earlier model's"
