@@ -4,6 +4,7 @@
 defaults:
   - override /model/attention: general
   - override /model/decoder: luong
+  - override /model/output: copy  # the references keep many Spanish names and loanwords
   - override /tokenizer: bpe
   - override /data: mixture
 
@@ -12,6 +13,7 @@ task:
 
 data:
   source_lang: es
+  temperature: 3
   for_each:
     train: '{name}/train'
     valid: '{name}/dev'
@@ -20,4 +22,22 @@ data:
     tags: ['{name}']
 
 model:
-  hidden_size: 128
+  hidden_size: 160
+
+tokenizer:
+  vocab_size: 1200
+
+optimizer:
+  lr: ${only_for:optimizer,adamw,0.004}
+
+trainer:
+  max_epochs: 10
+  val_check_interval: 2500
+  precision: bf16-mixed  # a CPU without bfloat16 uses float32
+
+search:
+  length_penalty: 2.0  # the held-out sentences are nearly twice as long as those of training
+  no_repeat_ngram: 3
+
+validation:
+  budget: null  # a sample of the sets would choose a lucky early model
