@@ -89,6 +89,8 @@ def overrides_for(config: dict[str, Any], typed: list[str] | None = None) -> lis
         settings = {key: wanted.pop(key) for key in inherited if key != "tokenizer.sampling"}
         own = ADJUSTABLE if implied else [key for key in settings if key.endswith("dropout")]
         last = [_override(key, value) for key, value in settings.items() if key in own and value is not None]
+        if "tokenizer" not in brought:  # unless it is typed, the form is the parent's
+            last.append(_override("data.unicode", wanted.pop("data.unicode")))
     for group in GROUPS:
         if group in wanted and wanted[group] not in built_in(group):  # composing it would need its plugin
             last.append(f"{group}={wanted.pop(group)}")
@@ -124,10 +126,8 @@ def _differences(wanted: dict[str, Any], composed: dict[str, Any]) -> list[str]:
     lines = [f"~{key}" for key in now if key.startswith(("callbacks.", *CORPORA)) and key not in wanted]
     for key, value in wanted.items():
         if key not in now:
-            if key.startswith(("callbacks.", "scheduler.", *CORPORA)) or value not in (
-                None,
-                unlisted.get(key),
-            ):
+            is_added = key.startswith(("callbacks.", "scheduler.", *CORPORA))
+            if is_added or value not in (None, unlisted.get(key)):
                 lines.append(f"++{_override(key, value)}")
         # As they are typed, since trainer.val_check_interval=1.0 is an epoch, and 1 is a step.
         elif as_typed(value) != as_typed(now[key]) and (key not in LANGUAGES or value or now[key]):

@@ -63,13 +63,26 @@ def resolved(composed: DictConfig, context: Any, line: CommandLine, folder: Path
         raise UserError("resume= takes one run, and no Hydra flag such as -m. Leave one of them out.")
     for group in config.keys() & {"experiment", "sweep"}:  # Hydra has put the file's settings under that key
         raise UserError(f"Make `# @package _global_` the first line of the {group}'s file.")
-    config = require_named_code(with_defaults(_with_stored_names(config)), folder, lines, line)
+    config = require_named_code(
+        with_defaults(_with_stored_names(_with_text_keys(config))), folder, lines, line
+    )
     if not config.get("init_from"):
         return config
     base = [f"{group}={context.runtime.choices.get(group)}" for group in ("task", "data")]
     check_model(str(config["init_from"]))
     with Progress("Loading the model of init_from"):
         return _with_parent(config, lines, base, line.composer)
+
+
+def _with_text_keys(config: dict[str, Any]) -> dict[str, Any]:
+    """In a file, a corpus named no is false, and 2020 a number. An override of its settings has the text."""
+    if not (isinstance(data := config.get("data"), dict) and isinstance(data.get("corpora"), dict)):
+        return config
+    corpora: dict[str, Any] = {}
+    for key, own in data["corpora"].items():
+        before = corpora.get(name := "no" if key is False else str(key))
+        corpora[name] = before | own if isinstance(before, dict) and isinstance(own, dict) else own
+    return config | {"data": data | {"corpora": corpora}}
 
 
 def _with_stored_names(config: dict[str, Any]) -> dict[str, Any]:
@@ -131,21 +144,22 @@ def _with_parent(
     if task.has_symbols and config["tokenizer"].get("name") == "symbols" and name in ("char", "word"):
         name = "symbols"  # which learns one of those for each side
     tokenizer = config["tokenizer"] | {"name": name, "vocab_size": size, "shared": shared}
-    if config.get("init_vocabulary") == "new":  # the parent's kind, unless another is asked for
+    form = config["data"].get("unicode", "NFC")
+    has_own_form = form == "NFD" or "data.unicode" in asked
+    if config.get("init_vocabulary") == "new":  # the parent's kind and form, unless others are asked for
+        if composer.config_name == STORED:
+            asked, has_own_form = [*asked, "tokenizer"], True
         own = [
             key for key in ("name", "shared") if {"tokenizer", "experiment", f"tokenizer.{key}"} & {*asked}
         ]
         tokenizer |= {key: config["tokenizer"][key] for key in ("vocab_size", *own)}
         tokenizer["shared"] |= bool(model.spec.network.get("share_embeddings"))
         asked = [key for key in asked if not key.startswith("tokenizer")]
-    elif (form := config["data"].get("unicode", "NFC")) != target.form and (
-        form == "NFD" or "data.unicode" in asked
-    ):
+    elif has_own_form and form != target.form:
         raise UserError(
             f"The vocabulary of init_from is in {target.form}. For {form}, add init_vocabulary=new."
         )
-    else:
-        config = with_value(config, "data.unicode", target.form)
+    config = with_value(config, "data.unicode", form if has_own_form else target.form)
     inherited = {"model": model.spec.network, "tokenizer": tokenizer}
     config = config | {"init_from": str(path), **inherited}
     if model.network.output.is_sparse and composer.config_name != STORED and _SMOOTHING not in asked:

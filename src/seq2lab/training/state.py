@@ -11,6 +11,7 @@ import torch
 from seq2lab.accelerate import speed_up
 from seq2lab.config.job import Job
 from seq2lab.config.schema import RunPlan
+from seq2lab.data.lines import printable
 from seq2lab.data.prepare import Prepared, prepare
 from seq2lab.data.tokenizer import EOS
 from seq2lab.inference.store import BACKBONE, SPEC, Model, Spec, new_model, read_spec
@@ -67,6 +68,12 @@ def fine_tune(job: Job, plan: RunPlan) -> TrainState:
     if plan.corpus.task.translates and not plan.pretrained:
         codes = parent.spec.source_lang, parent.spec.target_lang, *plan.corpus.languages
         log.info("Fine-tuning a model for %s to %s on %s to %s.", *(code or "several" for code in codes))
+    sets = parent.spec.source.tag_sets
+    if sets and "" not in sets and not all(each.tags for each in plan.corpus.members.values()):
+        log.warning(
+            "Warning: The model of init_from has always read tags, and now gets sources with none. To keep "
+            f"them, use data=mixture with data.corpora.NAME.tags, one of: {printable('; '.join(sets))}"
+        )
     return state
 
 

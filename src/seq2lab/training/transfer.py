@@ -17,7 +17,7 @@ def take_weights(model: Model, parent: Model) -> None:
     own, theirs = model.network.state_dict(), parent.network.state_dict()
     if not model.spec.pretrained and any(map(_differ, model.tokenizers, parent.tokenizers)):
         shared = [*map(_shared_pieces, model.tokenizers, parent.tokenizers)]
-        for name, axis, side in _token_axes(model):
+        for name, axis, side in _token_axes(model, parent):
             new, old = shared[side]
             theirs[name] = own[name].index_copy(axis, new, theirs[name].index_select(axis, old))
         for name, tokenizer, (new, _) in zip(("source", "target"), model.tokenizers, shared, strict=True):
@@ -43,12 +43,12 @@ def _shared_pieces(ours: Tokenizer | None, theirs: Tokenizer | None) -> torch.Te
     ).T
 
 
-def _token_axes(model: Model) -> list[tuple[str, int, int]]:
+def _token_axes(model: Model, parent: Model) -> list[tuple[str, int, int]]:
     """The weights' axes that grow with the source's vocabulary (0) or the target's (1), in any module."""
     source, target = model.tokenizers
     sizes = [len(source) if source else model.spec.source.feature_size or 1, len(target)]
-    # Each side grows by another number, which then tells its axes.
-    growth = [0 if not source else 1 if _differ(source, target) else 2, 2]
+    # Each side grows by another number, which then tells its axes. A network may need both to be one size.
+    growth = [0 if not source else 1 if _differ(source, target) or _differ(*parent.tokenizers) else 2, 2]
     with torch.random.fork_rng(devices=[]):
         grown = stand_in(model.spec.network, *map(sum, zip(sizes, growth, strict=True))).state_dict()
     return [
