@@ -122,7 +122,11 @@ def test_what_one_corpus_holds_out_is_dropped_from_the_others(table, leak, is_gi
 def test_an_equal_word_of_another_language_is_no_leak(table, theirs, leaks):
     words = table("words", [(f"word{n}", f"w o {n}") for n in range(40)])
     corpora = {"fr": {"train": words, "tags": ["fr"]}, "other": {"train": words, "synthetic": True} | theirs}
-    counts = prepare(Mixture(corpora=corpora, source_kind="symbols"), TokenizerSettings("symbols")).by_corpus
+    prepared = prepare(Mixture(corpora=corpora, source_kind="symbols"), TokenizerSettings("symbols"))
+    counts = prepared.by_corpus
+    assert leaks != (
+        "other: Training words that a corpus with other tags holds out: 4." in str(prepared.report)
+    )
     assert (counts["fr"]["train"], counts["other"]["train"]) == (36, 36 if leaks else 40)
 
 
@@ -169,6 +173,8 @@ def test_for_each_finds_the_corpora_and_corpora_changes_them(tmp_path, table):
     ("own", "message"),
     [
         ({"wieght": 2}, r"no setting data\.corpora\.a\.wieght\. Did you mean data\.corpora\.a\.weight"),
+        ({"source_kind": "symbols"}, r"no setting data\.corpora\.a\.source_kind"),
+        ({"root": "x"}, r"no setting data\.corpora\.a\.root"),
         ({"weight": 0}, r"data\.corpora\.a\.weight cannot be 0"),
         ({"train": None}, r"In the corpus a: It needs data\.corpora\.a\.train\.$"),
         ({"tags": ["two words"]}, "cannot hold 'two words'"),
@@ -180,6 +186,30 @@ def test_for_each_finds_the_corpora_and_corpora_changes_them(tmp_path, table):
 def test_a_mistake_names_the_corpus_and_its_key(own, message):
     with pytest.raises(UserError, match=message):
         mixture(a={"train": "x.tsv"} | own)
+
+
+def test_a_column_of_splits_holds_out_nothing_synthetic(tmp_path, table):
+    rows = [f"a bird {n}\tun oiseau {n}\t{('train', 'valid', 'test')[n % 3]}" for n in range(30)]
+    made_up = str(write(tmp_path / "bt.tsv", ["source\ttarget\tsplit", *rows]))
+    corpus = mixture(real={"train": table("real", into("fr"))}, bt={"train": made_up, "synthetic": True})
+    prepared = prepare(corpus, CHAR)
+    assert "bird" not in str(prepared.sets) and prepared.by_corpus["bt"]["train"] == 10
+
+
+def test_synthetic_pairs_get_the_tag_that_their_language_is_given():
+    found = mixture(
+        fr={"train": "x"},
+        de={"train": "x", "target_lang": "de"},
+        bt={"train": "x", "tags": "bt"},
+        own={"train": "x", "tags": "talks,fr"},
+    )
+    assert [each.tags for each in found.members.values()] == [("fr",), ("de",), ("fr", "bt"), ("talks", "fr")]
+
+
+def test_no_test_set_overrules_one_of_two_files():
+    corpora = {"a": {"train": "x", "test_source": "y", "test_target": "z"}}
+    [member] = Mixture(corpora=corpora, source_kind="symbols", test=False).members.values()
+    assert (member.test, member.test_source, member.drawn_sets) == (False, None, ["valid"])
 
 
 def test_without_a_test_set_its_pairs_are_trained_on(table):

@@ -225,3 +225,57 @@ def test_a_new_vocabulary_keeps_the_rows_of_shared_pieces(shared, tmp_path, caps
         torch.testing.assert_close(ours, theirs, msg=name)
     assert len(old.target_tokenizer) != len(new.target_tokenizer)
     assert json.loads((child / "model/spec.json").read_bytes())["target_lang"] == "de"
+
+
+def test_a_new_shared_vocabulary_takes_each_sides_rows_from_that_side(run, data, tmp_path):
+    tuning = [f"init_from={run}", "init_vocabulary=new", "tokenizer.shared=true", "model.hidden_size=32"]
+    child = train(tmp_path / "run", *tuning, "optimizer.lr=1e-12", "trainer.max_steps=1", data=data)
+    old, new = (
+        model.network.encoder.embedding.weight[model.source_tokenizer.names().index("▁three")]
+        for model in map(load_model, (run, child))
+    )
+    torch.testing.assert_close(new, old)
+
+
+def test_a_new_vocabulary_has_the_parents_form_and_a_stored_config_repeats_it(data, tmp_path):
+    parent = train(tmp_path / "parent", "tokenizer=word", "data.unicode=NFD", data=data)
+    tuning = [f"init_from={parent}", "init_vocabulary=new"]
+    assert load_model(train(tmp_path / "same", *tuning, data=data)).target_tokenizer.form == "NFD"
+    other = train(tmp_path / "other", *tuning, "tokenizer=char", "data.unicode=NFC", data=data)
+    assert "data.unicode=NFC" in describe(RunFolder(other)).splitlines()[1]
+    main(["train", f"--config-path={other}", "--config-name=config", f"hydra.run.dir={tmp_path / 'again'}"])
+    again = load_model(tmp_path / "again").target_tokenizer
+    assert (again.kind, again.form) == ("char", "NFC")
+
+
+def test_fine_tuning_without_the_parents_tags_warns(run, tmp_path, capsys):
+    table = write(tmp_path / "fr.tsv", ["en\tfr", *counting("fr", 200)])
+    files = ["data=files", f"data.train={table}", "data.source_lang=en", "data.target_lang=fr"]
+    train(tmp_path / "run", f"init_from={run}", "model.hidden_size=32", data=files)
+    assert "data.corpora.NAME.tags, one of: to-fr; to-de" in capsys.readouterr().err
+
+
+def test_a_file_may_name_a_corpus_and_its_tag_no_or_a_number(tmp_path):
+    table = write(tmp_path / "no.tsv", ["source\ttarget", *counting("de", 60)])
+    corpora = [f"    {name}: {{train: '{table}', tags: {name}}}" for name in ("no", 2020)]
+    head = ["# @package _global_", "defaults: [override /data: mixture]", "data:", "  corpora:"]
+    (tmp_path / "experiment").mkdir()
+    write(tmp_path / "experiment/nordic.yaml", [*head, *corpora])
+    data = ["experiment=nordic", "data.source_lang=en", "data.target_lang=no"]
+    data += ["data.corpora.no.weight=6", "data.corpora.2020.weight=2", *TINY_RUN]
+    main(["train", f"--config-dir={tmp_path}", *data, f"hydra.run.dir={tmp_path / 'run'}"])
+    found = {name: (own["tags"], own["share"]) for name, own in result(tmp_path / "run")["by_corpus"].items()}
+    assert found == {"no": (["no"], pytest.approx(0.75, 0.03)), "2020": (["2020"], pytest.approx(0.25, 0.03))}
+
+
+@pytest.mark.parametrize(
+    "setting", ["data.test=x.tsv", "data.columns=[1,2]", "+data.tags=a", "data.weight=2"]
+)
+def test_a_setting_of_each_corpus_says_where_it_goes(setting, data, tmp_path):
+    key = setting.partition("=")[0].rpartition(".")[2]
+    with pytest.raises(SystemExit, match=f"Set data.corpora.NAME.{key}"):
+        train(tmp_path / "run", setting, data=data)
+
+
+def test_corpora_ask_for_a_mixture(tmp_path):
+    assert "goes with data=mixture" in refusal(train, tmp_path / "run", "data.corpora.a.train=x.tsv")

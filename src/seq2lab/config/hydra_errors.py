@@ -11,6 +11,7 @@ from yaml import YAMLError
 
 from seq2lab.config.files import CONF, GROUPS, Composer, as_plain, option_settings
 from seq2lab.config.overrides import choices, parse, typed_values
+from seq2lab.data.mixture import refuse_misplaced
 from seq2lab.errors import UserError, closest, suggest
 from seq2lab.runs.dotted import flatten
 
@@ -77,6 +78,9 @@ def _unknown(key: str, lines: list[str], composer: Composer) -> UserError:
         return UserError(f"There is no setting {key}. Choose it with {' or '.join(named)}.")
 
     known = flatten(as_plain(composer.compose(choices(composer.complete(lines), GROUPS)), resolve=False))
+    refuse_misplaced(
+        str(known.get("data.name")), {key.removeprefix("data."): None} if group == "data" else {}
+    )
     for path in sorted(CONF.glob("*/**/*.yaml")):
         group = path.parent.relative_to(CONF).as_posix()
         section = group.replace("/", ".")

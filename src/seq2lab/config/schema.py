@@ -16,6 +16,7 @@ from seq2lab.data.corpora import Corpus
 from seq2lab.data.datasets.catalogue import Multi30k
 from seq2lab.data.kinds import TASKS, SourceKind
 from seq2lab.data.lines import require_file
+from seq2lab.data.mixture import refuse_misplaced
 from seq2lab.data.pairs import Pair, Part
 from seq2lab.data.tokenizer import SPECIAL_IDS, TokenizerSettings
 from seq2lab.errors import UserError, suggest
@@ -193,6 +194,7 @@ class RunPlan:
         check_pretrained(self.config)
         task = TASKS[self.task.source]
         name, data = split_name(self.data, "data")
+        refuse_misplaced(name, data)
         self.corpus = construct(corpus_class(name, task), data, "data", source_kind=task.kind).absolute()
         self.corpus = with_links(self.corpus) if self.loss.alignment else self.corpus
         if self.trainer.both_directions and any(m.extras or m.tags for m in self.corpus.members.values()):

@@ -23,7 +23,9 @@ _EXAMPLE = "For example: data.corpora.news.train=news.tsv data.corpora.talks.tra
 
 
 def _as_list(tags: Any) -> Any:
-    return tags if isinstance(tags, list | tuple) else [] if tags is None else str(tags).split(",")
+    if isinstance(tags, str):
+        return tags.split(",")
+    return tags if isinstance(tags, list | tuple) else [] if tags is None else [tags]
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -43,10 +45,9 @@ class Member(Files):
             raise UserError("data.test names several sets. Give one, and score the others with evaluate.")
         if self.synthetic and self.held_out_size:
             raise UserError("A synthetic corpus is never held out. Remove data.held_out_size.")
-
-    @property
-    def drawn_sets(self) -> list[str]:
-        return [] if self.synthetic else super().drawn_sets
+        for name in ("valid", "test") if self.synthetic else ():
+            if not self._named(name):  # nor may a column of splits hold any of it out
+                object.__setattr__(self, name, False)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -68,7 +69,10 @@ class Mixture(Corpus):
 
     @cached_property
     def members(self) -> dict[str, Corpus]:
-        """Where the same tags would stand for two target languages, each gets its language as a first tag."""
+        """Where the same tags would stand for two target languages, each gets its language as a first tag.
+
+        If they are no tags at all, so do that language's other corpora, or they would not teach that tag.
+        """
         matching = self._matching()
         named = {name: self.corpora.get(name, {}) for name in (*matching, *self.corpora)}
         found = {
@@ -77,9 +81,11 @@ class Mixture(Corpus):
             if own is not None
         }
         kinds = {(each.tags, each.languages[1]) for each in found.values() if each.languages[1]}
+        unclear = {kind for kind in kinds if sum(tags == kind[0] for tags, _ in kinds) > 1}
         for name, each in found.items():
-            if each.languages[1] and sum(tags == each.tags for tags, _ in kinds) > 1:
-                found[name] = replace(each, tags=(re.sub(r"[^\w-]", "_", each.languages[1]), *each.tags))
+            tag = re.sub(r"[^\w-]", "_", language := each.languages[1])
+            if unclear & {(each.tags, language), ((), language)} and tag not in each.tags:
+                found[name] = replace(each, tags=(tag, *each.tags))
         return dict(found)
 
     def _matching(self) -> dict[str, dict[str, Any]]:
@@ -102,13 +108,15 @@ class Mixture(Corpus):
         own = matched | own
         for key in own.keys() & _OF_THE_MODEL:
             raise UserError(f"data.corpora.{name}.{key} would hold for the whole model. Set data.{key}.")
-        shared = {each.name: getattr(self, each.name) for each in fields(Corpus)}
-        if self.test is False and own.get("test") is not None:
-            own = own | {"test": False}  # so that a recipe's test sets can be left out too
+        shared = {
+            each.name: getattr(self, each.name) for each in fields(Corpus) if each.name != "source_kind"
+        }
+        if self.test is False:  # so that a recipe's test sets can be left out too
+            own = own | dict.fromkeys(("test", "test_source", "test_target"))
         settings = shared | {key: value for key, value in own.items() if value is not None}
         settings |= {key: _below(self.root, settings[key]) for key in settings.keys() & PATH_SETTINGS}
         with about(name):
-            member = construct(Member, settings, "data", source_kind=settings.pop("source_kind"))
+            member = construct(Member, settings, "data", source_kind=self.source_kind)
         files = {
             key: path for key, given in member.extras.items() if is_file(path := _below(self.root, given))
         }
@@ -147,6 +155,18 @@ class Mixture(Corpus):
         return [max(1, round(sum(sizes) * mass / sum(masses))) for mass in masses]
 
 
+def refuse_misplaced(name: str, settings: dict[str, Any]) -> None:
+    """Those of data=NAME that belong to each corpus of a mixture, or to a mixture."""
+    if name != "mixture":
+        for key in settings.keys() & {"corpora", "for_each"}:
+            raise UserError(f"data={name} cannot use data.{key}. It goes with data=mixture.")
+        return
+    own = {each.name for each in fields(Member)} - {each.name for each in fields(Mixture)}
+    for key, value in settings.items():
+        if key in own or (key == "test" and isinstance(value, str | list)):
+            raise UserError(f"Each corpus of a mixture has its own {key}. Set data.corpora.NAME.{key}.")
+
+
 def _filled(value: Any, name: str) -> Any:
     if isinstance(value, list):
         return [_filled(each, name) for each in value]
@@ -169,5 +189,7 @@ def about(name: str) -> Iterator[None]:
             raise
         message = str(error).partition(" For example: data=files")[0].replace("data=files needs", "It needs")
         keys = "|".join(each.name for each in fields(Member) if each.name not in _OF_THE_MODEL)
-        message = re.sub(rf"(?<![\w/.])data\.(?=({keys})\b|\w+\. Did)", f"data.corpora.{name}.", message)
+        message = re.sub(
+            rf"(?<![\w/.])data\.(?=({keys})\b|\w+\. (Did|Choose from))", f"data.corpora.{name}.", message
+        )
         raise UserError(f"In the corpus {name}: {message}") from None

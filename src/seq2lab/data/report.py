@@ -31,6 +31,11 @@ def describe_splits(corpus: Corpus, splits: Splits, cut: dict[str, int]) -> list
         lines.append(describe_dropped(splits.dropped))
     for reason, count in splits.overlap.items():
         lines.append(f"Training pairs {reason.replace(' is in ', ' is also in ')}: {count:,}")
+    if splits.equal_words:
+        lines.append(
+            f"Training words that a corpus with other tags holds out: {splits.equal_words:,}. "
+            "If both are of one language, that is a leak, and data.source_lang drops them."
+        )
     if splits.held_out and not corpus.drop_overlap:
         lines.append(
             "data.drop_overlap=false is for sets that you give. A drawn set never overlaps with training."

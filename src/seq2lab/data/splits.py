@@ -44,6 +44,7 @@ class Splits:
     grouped: list[str]  # the sets whose rows with the same source are scored as one example
     dropped: dict[str, int]  # training pairs, by reason
     overlap: dict[str, int]  # training pairs that stay although they overlap with a set, by reason
+    equal_words: int  # training pairs that stay only because their tags pass for another language
     rule: Rule
     trained_on: Hashes  # of both sides of the training pairs
     seen: dict[str, list[int]]  # for each set, the rows that overlap with training, an earlier model's too
@@ -166,6 +167,9 @@ class Draw:
         for name, draw in product(sets, draws):
             if len(draw.kept) and (draw is self or draw._could_leak_to(self)):
                 seen[name] |= either_side(overlaps(draw._keys(sets[name]), draw.kept))
+        apart = [each for each in draws if each is not self and not self._could_leak_to(each)]
+        by_tags = [each for each in apart if not (self.corpus.source_lang and each.corpus.source_lang)]
+        theirs = self._keys(pair for each in by_tags for pairs in each.sets.values() for pair in pairs)
         is_drawn = {name: name in self.held_out or _has_alternatives(pairs) for name, pairs in sets.items()}
         return Splits(
             sets=sets,
@@ -174,6 +178,9 @@ class Draw:
             grouped=[name for name in sets if self.corpus.groups(is_drawn[name])],
             dropped=self.dropped,
             overlap=count(overlap.leaks_by_reason(self.remaining, self.in_training)),
+            equal_words=int(either_side(overlaps(self.keys, theirs))[self.in_training].sum())
+            if by_tags
+            else 0,
             rule=rule,
             trained_on=np.unique(self.scan.fingerprints.hashes(rule.words)[self.in_training]),
             seen={name: np.flatnonzero(mask).tolist() for name, mask in seen.items()},
