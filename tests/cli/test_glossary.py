@@ -4,11 +4,13 @@ import io
 import json
 import re
 import sys
+from argparse import Namespace
 from pathlib import Path
 
 import pytest
 
 from seq2lab import Translator, UserError
+from seq2lab.cli.lines import read_phrases
 from seq2lab.cli.main import main
 from seq2lab.inference.glossary import Glossary
 from servers import post, serving
@@ -117,6 +119,12 @@ def test_a_file_of_phrases_must_be_aligned(tiny_run, file):
         main(
             ["translate", str(tiny_run), "--input", file("in", "\n".join(LINES)), "--ban", file("ban", "a\n")]
         )
+
+
+def test_a_spreadsheets_quotes_are_no_part_of_a_phrase(file):
+    path = Path(file("require.tsv", '"chat, noir"\t"le ""Zoé"" ici"\t"oui" dit\t"\n'))
+    found = read_phrases(Namespace(require=path, ban=None, encoding="utf-8"), ["a line"])
+    assert found == {"require": ['chat, noir\tle "Zoé" ici\t"oui" dit\t"']}
 
 
 def test_explain_shows_the_banks_of_the_search_that_translate_runs(tiny_run, translator, file, tmp_path):

@@ -2,6 +2,7 @@
 
 import argparse
 import json
+import re
 import sys
 import threading
 import time
@@ -25,6 +26,7 @@ T = TypeVar("T")
 
 BATCHES_AT_ONCE = 16
 GATHERING_SECONDS = 0.02  # how long a line from a pipe waits for others to join its window
+_QUOTED = re.compile(r'(?<![^\t])"((?:[^"\t]|"")+)"(?![^\t])')  # a cell, as a spreadsheet saves it
 
 
 def translate_lines(
@@ -51,7 +53,10 @@ def read_phrases(args: argparse.Namespace, lines: Iterable[str]) -> dict[str, li
     for name, path in paths.items():
         if format_of(path) != "text":
             raise UserError(f"--{name} reads lines of tab-separated phrases. Save {path} so, as a .txt file.")
-        rows = list(read_lines(path, args.encoding))
+        rows = [
+            _QUOTED.sub(lambda cell: cell[1].replace('""', '"'), row)
+            for row in read_lines(path, args.encoding)
+        ]
         if any(filled[len(rows) :]) or any(map(clean, rows[len(filled) :])):
             raise UserError(
                 f"The input has {len(filled):,} lines, and {path} has {len(rows):,}. --{name} needs one for "

@@ -43,7 +43,7 @@ class Phraser(LoadedModel):
         if given is None or isinstance(given, Mapping):
             return Glossary(check(given or {}, dict[str, str], "The glossary").items())
         languages = self.model.spec.source_lang, self.model.spec.target_lang
-        return Glossary.read(Path(given), languages, encoding)
+        return Glossary.read(Path(given).expanduser(), languages, encoding)
 
     def phrases(self, count: int, require: ByText | None = None, ban: ByText | None = None) -> list[Phrases]:
         """What is asked of each of `count` lines, checked."""
