@@ -60,11 +60,13 @@ def for_a_page(
 
 
 def described(task: Task, source_lang: str, target_lang: str) -> dict[str, str]:
-    """The "task" is as in "German to English" or "Captions in English". Only translation needs languages."""
+    """The "task" is as in "German to English" or "Captions in English". A language may be blank."""
     source, target = language_name(source_lang), language_name(target_lang)
     title = f"{task.title} in {target}" if target else task.title
-    if task.translates or (task.reads_text and source and target and source != target):
+    if task.reads_text and source and target and (task.translates or source != target):
         title = f"{source} to {target}"
+    elif task.translates:  # a mixture may have several languages on either side
+        title = task.title + f" from {source}" * bool(source) + f" into {target}" * bool(target)
     return {
         "task": title,
         "source_kind": task.kind,

@@ -37,9 +37,9 @@ def attention_maps(record: Mapping[str, Any]) -> list[list[Map]]:
         if not group["best_run"]:
             columns.append(["Only its outputs are known."] * len(examples))
             continue
-        pairs = [(example["source"], example["outputs"][index]["text"]) for example in examples]
+        rows = [(each["line"], each["source"], each["outputs"][index]["text"]) for each in examples]
         try:
-            columns.append(_maps_of(Path(group["best_run"]), pairs, are_matrices))
+            columns.append(_maps_of(Path(group["best_run"]), record["judged_on"], rows, are_matrices))
         except Exception as error:  # a plugin may raise anything, and the scores do not need the maps
             cause = str(error) if isinstance(error, UserError) else f"{type(error).__name__}: {error}"
             log.warning(printable(f"The page has no attention maps of “{group['label']}”. {cause}"))
@@ -47,17 +47,18 @@ def attention_maps(record: Mapping[str, Any]) -> list[list[Map]]:
     return [list(row) for row in zip(*columns, strict=True)]
 
 
-def _maps_of(run: Path, pairs: Sequence[tuple[str, str]], are_matrices: bool) -> list[Map]:
+def _maps_of(run: Path, split: str, rows: Sequence[tuple[int, str, str]], are_matrices: bool) -> list[Map]:
     if not (run / "model").is_dir():
         raise UserError(f"{run / 'model'} is missing.")
     from seq2lab.inference.translator import Translator
 
-    translator = Translator.load(run, "cpu")
-    splits_lines = read_result(RunFolder(run)).split_lines > 0
+    translator, result = Translator.load(run, "cpu"), read_result(RunFolder(run))
+    tags = [result.by_corpus[part.name].tags for part in result.parts(split) for _ in range(part.rows)]
     maps: list[Map] = []
-    for source, output in pairs:
+    for line, source, output in rows:
+        [source] = translator.tagged([source], tags[line - 1] if tags else None)
         [tokens] = translator.model.target_tokenizer.encode([clean(output)])
-        if splits_lines and len(translator.sentences(source)) > 1:
+        if result.split_lines and len(translator.sentences(source)) > 1:
             source, tokens = translator.first_sentence(source)
         if are_matrices and max(len(tokens), len(translator.encode([source])[0])) > MOST_TOKENS:
             maps.append(f"No map of more than {MOST_TOKENS} tokens is drawn.")

@@ -129,10 +129,11 @@ class FinishedRun:
 
     @property
     def languages(self) -> tuple[str, str]:
-        """Blank if the corpora that judge it have several pairs of languages."""
+        """A side is blank if the corpora that judge it have several languages there."""
         settings, corpora = self.identity.settings, self.result.by_corpus.values()
         if pairs := {(c.source_lang or "", c.target_lang or "") for c in corpora if c.pairs.get(self.split)}:
-            return pairs.pop() if len(pairs) == 1 else ("", "")
+            source, target = (side[0] * (len(set(side)) == 1) for side in zip(*pairs, strict=True))
+            return source, target
         codes = (settings[f"data.{side}_lang"] for side in ("source", "target"))
         source, target = ("" if code == "null" else code for code in codes)
         return source, source if settings.get("data.autoencode") == "true" else target
