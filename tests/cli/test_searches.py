@@ -146,7 +146,7 @@ def test_scoring_a_file_needs_no_torch_and_takes_no_search(source):
     arguments = ["evaluate", "--hypothesis", str(source), "--reference", str(source)]
     script = "import sys; from seq2lab.cli.main import main; main(); sys.exit('torch' in sys.modules)"
     assert subprocess.run([sys.executable, "-c", script, *arguments], capture_output=True).returncode == 0
-    with pytest.raises(SystemExit, match="--beam-size is for translating"):
+    with pytest.raises(SystemExit, match="--beam-size is for RUN"):
         main([*arguments, "--beam-size", "3"])
 
 

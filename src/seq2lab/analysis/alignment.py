@@ -75,7 +75,7 @@ def align(
 
 def maps_to_link(translator: Translator, every: bool = False, **which: Any) -> list[MapChoice]:
     """The one map that `which` asks for, as in `Translator.choose_map`, or `every` map of the model."""
-    if not (found := translator.attention_by_head(translator.encode(["a"]), [[]])):
+    if not (found := translator.attention_by_head(translator.model.source.read(["a"]), [[]])):
         raise UserError(
             "This model has no attention, so it links no words. Use one trained with model/attention=concat."
         )

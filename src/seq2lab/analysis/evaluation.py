@@ -53,7 +53,7 @@ def count_limited(
 
 def count_seen(folders: Collection[Path], translator: "Translator", given: Collection[Example]) -> int:
     """How many of the examples the `translator`, loaded from these `folders`, has trained on."""
-    sources = [example.source for example in given]
+    sources = [translator.untagged(example.source) for example in given]
     if not translator.model.spec.source.task.reads_text:  # pictures are known by their content
         sources = [path and file_digest(Path(path)) for path in translator.model.source.normalise(sources)]
     return len(seen_rows(folders, [*map(Pair, sources, (example.references[0] for example in given))]))

@@ -15,6 +15,7 @@ import regex
 
 from seq2lab.data.lines import clean
 from seq2lab.data.notices import Notices
+from seq2lab.data.symbols import tagged
 from seq2lab.metrics.scorer import Scorer
 from seq2lab.metrics.words import ngrams
 
@@ -79,12 +80,13 @@ def _are_swapped(scorer: Scorer, translator: "Translator") -> bool:
     tried = list(scorer.examples.values())[:: math.ceil(len(scorer.examples) / TRIED_PAIRS)]
     positions = translator.model.target_tokenizer.max_tokens
     chars = min(TRIED_CHARS, positions // 4) if positions else TRIED_CHARS  # a character may be four tokens
-    sources = [each.source[:chars] for each in tried]
+    untag = translator.model.source_tokenizer.untag
+    tags, sources = zip(*(untag(each.source[:chars]) for each in tried), strict=True)
     references = [each.references[0][:chars] for each in tried]
     guess = -math.log(len(translator.model.target_tokenizer))  # <unk> may be likely, and names no word
 
-    def log_probs(texts: list[str], translations: list[str]) -> Iterator[float]:
-        for scored in translator.score(texts, translations, notices=Notices()):
+    def log_probs(texts: Sequence[str], translations: Sequence[str]) -> Iterator[float]:
+        for scored in translator.score(map(tagged, texts, tags), translations, notices=Notices()):
             values = (min(value, guess) if "<unk>" in label else value for label, value in scored.tokens)
             yield fmean(guess if value == -math.inf else value for value in values)
 

@@ -77,8 +77,10 @@ class Translator(translator.Translator):
 
     @wraps(translator.Translator.search)
     def search(self, texts: Iterable[str], **options: Any) -> list[list[translator.Translation]]:
+        if "progress" in options:  # the caller shows its own
+            return super().search(texts, **options)
         with Progress("Translating", unit="sentences") as bar:
-            return super().search(texts, **{"progress": bar.update} | options)
+            return super().search(texts, progress=bar.update, **options)
 
     def attention(
         self,
@@ -140,10 +142,12 @@ class Translator(translator.Translator):
         sizes = None if beam_sizes is None else sorted({*check(beam_sizes, BeamSizes, "beam_sizes")})
         return Page(explaining.page(self, items, sizes, scoring, glossary=glossary, require=require, ban=ban))
 
-    def probe(self, texts: str | PathLike[str] | Sequence[str], **which: Any) -> Findings:
+    def probe(
+        self, texts: str | PathLike[str] | Sequence[str], *, tags: Tags | None = None, **which: Any
+    ) -> Findings:
         """The page of `seq2lab probe`. `which` may choose the map's layer, head and shift."""
         given = [os.fspath(texts)] if isinstance(texts, str | PathLike) else texts
-        record = probing.probe(self, given, **which)
+        record = probing.probe(self, self.tagged(given, tags), **which)
         return Findings(findings_page("probe", record), record["verdict"], record)
 
     def _items(self, texts: Sequence[Any]) -> list[str]:

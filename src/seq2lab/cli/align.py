@@ -147,8 +147,8 @@ def _check_arguments(args: argparse.Namespace) -> None:
         raise UserError(
             "--layer, --head and the shift pick a map of RUN. Leave them out with --choose or --links."
         )
-    if not args.run and (args.device or args.precision):
-        raise UserError("--device and --precision are for RUN. Leave them out with --links.")
+    if not args.run:
+        shared.refuse_model_options(args, "--links")
     for name in ("gold", "links"):
         if getattr(args, f"{name}_base") is not None and not getattr(args, name):
             raise UserError(f"--{name}-base describes --{name}, which is not given. Remove it.")

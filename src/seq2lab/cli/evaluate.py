@@ -35,7 +35,6 @@ from seq2lab.metrics.strings import Unit
 
 log = logging.getLogger(__name__)
 
-FOR_A_MODEL = ("device", "precision", "cuda_graphs", "source_lang", "source_prefix")
 NO_REFERENCE = "There is no reference for {lines}, which the scores leave out."
 
 
@@ -71,13 +70,11 @@ def run(args: argparse.Namespace) -> None:
             "sources. Leave it out."
         )
     options = shared.search_options(args)
-    others = [name for name in FOR_A_MODEL if getattr(args, name)]
-    if args.hypothesis and (options or others):
-        option = "--" + [*options, *others][0].replace("_", "-")
-        raise UserError(f"{option} is for translating, and --hypothesis is translated already. Leave it out.")
     language = args.target_lang
     if language and not (args.source_lang or any(_must_be_told(each, language) for each in args.run)):
         args.target_lang = None  # it is only for the metrics
+    if args.hypothesis:
+        shared.refuse_model_options(args, "--hypothesis", options)
     translator = shared.load_translator(args) if args.run else None
     spec = translator.model.spec if translator else None
     source_limit = spec.source.task.max_source_chars if spec else MAX_DOCUMENT_CHARS

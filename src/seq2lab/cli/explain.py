@@ -54,6 +54,8 @@ def run(args: argparse.Namespace) -> None:
     sources = sum(each is not None for each in (args.input, args.text, args.picture)) + args.demo
     if sources != 1 or bool(args.run) == args.demo:
         raise UserError("Give RUN with one of --input, --text and --picture, or give --demo without them.")
+    if args.demo:
+        shared.refuse_model_options(args, "--demo")
     tables = [*filter(None, (args.glossary, args.require, args.ban))]
     check_output(
         args.html, "--html", [args.input, *tables] if args.input else tables, [args.run] if args.run else []

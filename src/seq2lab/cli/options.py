@@ -4,12 +4,14 @@ Nothing here imports torch before a model is loaded, so that scoring a file does
 """
 
 import argparse
+from collections.abc import Iterable
 from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from seq2lab.cli.starting import check_arguments, importing
 from seq2lab.core.fast_paths import PRECISIONS
+from seq2lab.errors import UserError
 from seq2lab.search.options import BATCH_SIZE, MBR_TEMPERATURE, OPTIONS, SEARCHES, Options
 
 if TYPE_CHECKING:
@@ -90,6 +92,13 @@ def search_options(args: argparse.Namespace) -> dict[str, Any]:
     """The keywords for `Translator.search` that the command line gives."""
     names = [*OPTIONS, "prefix", "batch_size"]
     return {name: value for name in names if (value := getattr(args, name, None)) is not None}
+
+
+def refuse_model_options(args: argparse.Namespace, instead: str, more: Iterable[str] = ()) -> None:
+    """For a command that is given `instead` in place of RUN. `more` names further options that were given."""
+    loading = ("device", "tags", "precision", "cuda_graphs", *LANGUAGES)
+    for name in (*more, *(name for name in loading if getattr(args, name, None))):
+        raise UserError(f"--{name.replace('_', '-')} is for RUN. Leave it out with {instead}.")
 
 
 def load_translator(args: argparse.Namespace) -> "Translator":

@@ -9,7 +9,7 @@ from seq2lab.accelerate import weights_reused
 from seq2lab.data.notices import Notices
 from seq2lab.data.tokenizer import EOS
 from seq2lab.errors import UserError
-from seq2lab.inference.loaded import LoadedModel
+from seq2lab.inference.loaded import LoadedModel, Tags
 from seq2lab.search.batches import in_batches
 from seq2lab.search.forced import ForcedToken, force
 from seq2lab.search.options import choose_options
@@ -33,6 +33,7 @@ class PairScorer(LoadedModel):
         texts: Iterable[str],
         translations: Iterable[str],
         *,
+        tags: Tags | None = None,
         length_penalty: float | None = None,
         batch_size: int | None = None,
         notices: Notices | None = None,
@@ -40,7 +41,7 @@ class PairScorer(LoadedModel):
         """The log-probability of a given translation of each text, in all and token by token."""
         penalty = choose_options({"length_penalty": length_penalty}, self.model.spec.search).length_penalty
         tokenizer = self.model.target_tokenizer
-        lines = self.model.source.normalise(texts)
+        lines = self.model.source.normalise(self.tagged(texts, tags))
         sources = self.model.source.read(lines)
         targets = tokenizer.encode(normalise_texts(tokenizer, translations, "Translation"))
         if len(sources) != len(targets):

@@ -131,7 +131,10 @@ class Server:
         if type(size) is not int or not 1 <= size <= widest_beam:
             raise UserError(f"beam_size must be a whole number from 1 to {widest_beam}.")
         checked = question.options and choose_options(question.options, self.translator.model.spec.search)
-        return replace(question, options={name: getattr(checked, name) for name in question.options})
+        options = {name: getattr(checked, name) for name in question.options}
+        return replace(
+            question, texts=[*self.translator.tagged(question.texts, question.tags)], options=options
+        )
 
     def _explained(self, question: Question) -> dict[str, Any]:
         """Greedy search beside the chosen beam, for each sentence that `translate` would make of the text."""
