@@ -87,9 +87,9 @@ def test_a_mistake_writes_nothing(sweep, monkeypatch, options, message):
 
 def test_maps_are_the_models_own_and_a_broken_plug_in_costs_only_them(tiny_run, monkeypatch):
     translator, source = Translator.load(tiny_run, "cpu"), "The cat sees a dog."
-    example = {"source": source, "outputs": [{"text": "Le chat voit un chien."}]}
+    example = {"line": 1, "source": source, "outputs": [{"text": "Le chat voit un chien."}]}
     record = {"groups": [{"label": "a", "best_run": str(tiny_run)}], "examples": [example]}
-    record["source_kind"] = "sentences"
+    record |= {"source_kind": "sentences", "judged_on": "test"}
     [[(columns, rows, weights, _)]] = attention_maps(record)
     assert ("".join(columns[:-1]).strip(), "".join(rows[:-1]).strip()) == (source, "Le chat voit un chien.")
     assert weights.sum(1) == pytest.approx([1] * len(rows), abs=1e-5)
