@@ -58,6 +58,8 @@ def test_the_ids_spell_the_cleaned_pairs_of_every_training_corpus_in_order(tmp_p
     assert isinstance(sentences.tokens, np.memmap)
     assert (sentences.tokens.dtype, sentences.offsets.dtype) == (np.int32, np.int64)
     assert sentences.offsets[-1] == len(sentences.tokens)
+    ids = sentences.tokens.tolist()
+    assert prepared.target_counts == [ids.count(each) for each in range(len(prepared.target_tokenizer))]
     report = "\n".join(prepared.report)
     assert "Pairs: 4,531 training, 1 validation, 1 test\n2 dropped: 2 blank\n" in report
     assert "  English: café bar\n  French:  café\n" in report

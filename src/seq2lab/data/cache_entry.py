@@ -86,6 +86,7 @@ def build_entry(
         "set_hashes": hashes,
         "counts": counts,
         "by_corpus": by_corpus,
+        "target_counts": _count_ids(folder / "target.tokens", len(tokenizers[1])),
         "seen": seen,
         "seen_earlier": _total([splits.seen_earlier for splits in divided]),
         "report": report + describe_tokenizers(tokenizers, None if given else settings),
@@ -144,6 +145,15 @@ def _tokenise(texts: Iterator[str], tokenizer: Tokenizer, encoding: SourceEncodi
             lengths.write(array("i", map(len, rows)))
             all_cut += _count_truncated(rows)
     return all_cut
+
+
+def _count_ids(path: Path, size: int) -> list[int]:
+    """Read in blocks, since a memory map would bring the whole corpus into memory."""
+    counts = np.zeros(size, np.int64)
+    with path.open("rb") as file:
+        while block := file.read(1 << 22):
+            counts += np.bincount(np.frombuffer(block, np.int32), minlength=size)
+    return counts.tolist()
 
 
 def _count_truncated(rows: list[list[int]]) -> int:

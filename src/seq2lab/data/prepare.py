@@ -52,6 +52,7 @@ class Prepared:
     target_tokenizer: Tokenizer
     train_source: Sentences | Pictures
     train_target: Sentences
+    target_counts: list[int]  # of each token id in the training targets
     sets: dict[str, list[Pair]]  # "valid", "test", "test-2" and so on: raw text on one line, with its tags
     extras: dict[str, Sentences]  # by name, the text of each training pair, as UTF-8 with an added line end
     unspaced: list[bool]  # of each side, whether its characters count as words

@@ -136,7 +136,6 @@ def stored_spec(folder: RunFolder) -> Spec | None:
 
 
 def _target_counts(corpus: Prepared) -> torch.Tensor:
-    counts = np.zeros(len(corpus.target_tokenizer))
-    np.add.at(counts, corpus.train_target.tokens, 1)  # bincount would copy the whole corpus
+    counts = torch.tensor(corpus.target_counts, dtype=torch.float64)
     counts[EOS] = len(corpus.train_target)
-    return torch.from_numpy(counts)
+    return counts
