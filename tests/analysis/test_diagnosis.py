@@ -48,6 +48,7 @@ def diagnose_table(rows, references, *, limit=6, order=None, **options):
         tensor=lambda rows: torch.from_numpy(pad(rows)),
         warn_of_several_sentences=list,
         note_truncated=lambda *_: None,
+        require_float32=lambda _: None,
         scoring=lambda sources, options: Scoring.create(
             [limit] * len(sources),
             options.length_penalty,

@@ -5,7 +5,8 @@ from unittest.mock import patch
 import pytest
 from sacrebleu.metrics import BLEU
 
-from seq2lab.cli import diagnose, findings
+from seq2lab.analysis import diagnosis
+from seq2lab.cli import findings
 from seq2lab.cli.main import main
 from seq2lab.core.progress import Progress
 from seq2lab.inference.translator import Translator
@@ -63,8 +64,8 @@ def test_the_report_names_its_scoring_and_ends_with_advice(command, capsys, monk
 
 def test_examples_are_safe_for_a_terminal(command, tmp_path, capsys, monkeypatch):
     monkeypatch.setattr("seq2lab.analysis.diagnosis.record.WIDTHS", [1])
-    real = diagnose.diagnose
-    monkeypatch.setattr(diagnose, "diagnose", lambda *args, **kw: real(*args, **kw) | {"greedy_differs": [1]})
+    real = diagnosis.diagnose
+    monkeypatch.setattr(diagnosis, "diagnose", lambda *a, **kw: real(*a, **kw) | {"greedy_differs": [1]})
     (tmp_path / "source").write_text("Hello.\n", encoding="utf-8")
     (tmp_path / "reference").write_text("<b>Salut</b>\u202e\n", encoding="utf-8")
     main([*command, "--budget=5"])
