@@ -21,7 +21,8 @@ def test_the_table_of_shorthands_is_that_of_conf():
 @pytest.mark.parametrize("path", sorted(STORED.rglob("config.yaml")), ids=lambda path: path.parent.name)
 def test_a_stored_config_gains_every_setting_that_came_later(path):
     stored = relevant_settings(RunFolder(path.parent).read_config())
-    assert relevant_settings(compose([f"task={stored['task.name']}", "data=files"])).keys() <= stored.keys()
+    data = "mixture" if stored["data.name"] == "mixture" else "files"
+    assert relevant_settings(compose([f"task={stored['task.name']}", f"data={data}"])).keys() <= stored.keys()
 
 
 def test_of_bleus_signature_only_the_tokenizer_keeps_runs_apart(tmp_path):

@@ -216,7 +216,7 @@ def test_only_listed_settings_keep_their_text():
     }
     scores = {"test/bleu": 1.0, "test_2/bleu": 2.0, "test/signature": "tok:13a", "parameters": 5}
     scores |= {"test/first_sentences.rouge1": 40.0, "valid/new_ngrams.2": 3.0}
-    assert public_scores(scores | {"test_2/name": "letters", "test/letters/bleu": 2.0}) == scores
+    assert public_scores(scores | {"test_2/name": "letters", "letters/bleu": 2.0}) == scores
 
 
 @pytest.mark.parametrize(
