@@ -35,7 +35,8 @@ def in_a_search():
 
 def test_only_training_has_tf32_and_it_is_put_back_also_after_an_error():
     seen = []
-    path = FastPath("any", nn.Module, nn.Identity, probe=lambda *_: seen.append(allowed()) or [])
+    fast = type("Fast", (nn.Module,), {})
+    path = FastPath("any", nn.Module, fast, probe=lambda *_: seen.append(allowed()) or [])
     for _ in range(2):  # what the first run leaves is not taken for the user's choice
         with pytest.raises(KeyError), torch_flags_for_training():
             assert in_a_search() == (False, False) and agrees(path, nn.Module())

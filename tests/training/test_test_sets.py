@@ -43,10 +43,9 @@ def test_lines_that_were_translated_in_parts_are_counted_and_mapped_so(tmp_path,
     assert result(run)["split_lines"] == split_lines
 
     [line], [output] = ((run / f"test.{kind}").read_text("utf-8").splitlines() for kind in ("src", "hyp"))
-    example = {"source": line, "outputs": [{"text": output}]}
-    [[drawn]] = attention_maps(
-        {"groups": [{"label": "a", "best_run": str(run)}], "examples": [example], "source_kind": "sentences"}
-    )
+    example = {"line": 1, "source": line, "outputs": [{"text": output}]}
+    record = {"groups": [{"label": "a", "best_run": str(run)}], "examples": [example]}
+    [[drawn]] = attention_maps(record | {"source_kind": "sentences", "judged_on": "test"})
     source = "One two." if split_lines else line
     assert "".join(drawn.source[:-1]).strip() == source
     translation = Translator.load(run).translate([source], split_sentences=False)
