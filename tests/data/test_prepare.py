@@ -1,15 +1,18 @@
+import mmap
 import os
 import random
 from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
+import psutil
 import pytest
 
 from seq2lab.data import prepare as preparing
 from seq2lab.data.corpora import Files
 from seq2lab.data.datasets.catalogue import Phrasebook
-from seq2lab.data.prepare import prepare
+from seq2lab.data.overlap import unique
+from seq2lab.data.prepare import Sentences, prepare
 from seq2lab.data.tokenizer import TokenizerSettings
 from seq2lab.errors import UserError
 
@@ -63,6 +66,22 @@ def test_the_ids_spell_the_cleaned_pairs_of_every_training_corpus_in_order(tmp_p
     report = "\n".join(prepared.report)
     assert "Pairs: 4,531 training, 1 validation, 1 test\n2 dropped: 2 blank\n" in report
     assert "  English: café bar\n  French:  café\n" in report
+
+
+@pytest.mark.skipif(not hasattr(mmap, "MADV_DONTNEED"), reason="this system keeps what was read")
+def test_the_sentences_that_were_read_do_not_stay_in_memory(tmp_path):
+    rows, length = 16_000, 1000  # 64 MB
+    np.arange(rows * length, dtype=np.int32).tofile(tmp_path / "tokens")
+    sentences = Sentences(np.memmap(tmp_path / "tokens", np.int32, "r"), np.full(rows, length))
+    before = psutil.Process().memory_info().rss
+    assert all(sentences[row][0] == row * length for row in range(rows))
+    assert psutil.Process().memory_info().rss - before < 32e6
+
+
+@pytest.mark.parametrize("rows", [0, 1, 50])
+def test_unique_hashes_are_numpys(rows):
+    hashes = np.random.default_rng(rows).integers(2**64 - 30, 2**64, (rows, 2), np.uint64)
+    np.testing.assert_array_equal(unique(hashes), np.unique(hashes), strict=True)
 
 
 def test_tokenizers_see_only_training_text(tmp_path):

@@ -111,7 +111,7 @@ class Rule(NamedTuple):
         hashes = train.hashes(exact=False)[usable]
         distinct = hashes[np.unique(hashes[:, 0] * 3 + hashes[:, 1], return_index=True)[1]]
         targets, sources_of_each = np.unique(distinct[:, 1], return_counts=True)
-        sources = len(np.unique(distinct[:, 0]))
+        sources = len(unique(distinct[:, 0]))
         if sources >= len(targets) * min(len(targets), _SOURCES_PER_LABEL) and sources > len(targets):
             return cls(shared_targets=True)
         return cls(labels=targets[sources_of_each >= max(_LABEL_SOURCES, _LABEL_SHARE * sources)])
@@ -142,9 +142,15 @@ class Rule(NamedTuple):
         return ~np.isin(targets, self.labels) & (not self.shared_targets)
 
 
+def unique(hashes: Hashes) -> Hashes:
+    """As np.unique, whose hash table takes several times the array's memory and leaves it to the process."""
+    ordered = np.sort(hashes, axis=None)
+    return np.append(ordered[:1], ordered[1:][ordered[1:] != ordered[:-1]])
+
+
 def overlaps(keys: Hashes, others: Hashes) -> Mask:
     """Which of the `keys` [N,2] are among the `others`, of any shape."""
-    known = np.unique(np.append(others, np.uint64(0)))
+    known = unique(np.append(others, np.uint64(0)))
     # A binary search needs far less memory than np.isin, which sorts a copy of the whole corpus.
     return (known[np.searchsorted(known, keys, side="right") - 1] == keys) & (keys != 0)
 

@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+import mmap
 from bisect import bisect_left
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass, replace
@@ -27,6 +28,8 @@ from seq2lab.data.pretrained_tokenizer import load_tokenizer
 from seq2lab.data.tokenizer import Tokenizer, Tokenizers, TokenizerSettings
 from seq2lab.errors import UserError
 
+_READS_KEPT = 256  # each can bring megabytes of the file into the process's memory
+
 
 class Sentences:
     """The token ids of many sentences, without BOS or EOS, end to end in a memory-mapped file."""
@@ -36,11 +39,16 @@ class Sentences:
         self._plain = np.asarray(tokens)  # the same memory, but quicker to slice than a memmap
         self.lengths = lengths  # [n]
         self.offsets = np.cumsum(np.append(0, lengths), dtype=np.int64)  # [n + 1]
+        self._reads = 0
 
     def __len__(self) -> int:
         return len(self.lengths)
 
     def __getitem__(self, index: int) -> NDArray[np.int32]:
+        self._reads += 1
+        file = self.tokens.base
+        if not self._reads % _READS_KEPT and isinstance(file, mmap.mmap) and hasattr(file, "madvise"):
+            file.madvise(mmap.MADV_DONTNEED)  # the pages stay in the system's cache
         return self._plain[self.offsets[index] : self.offsets[index + 1]]
 
 
@@ -60,7 +68,7 @@ class Prepared:
     # of a mixture's tags and shares.
     corpus_hash: str
     set_hashes: dict[str, str]
-    trained_on: Hashes  # of the training sentences, for a later run that fine-tunes this one
+    trained_on: Path  # the hashes of the training sentences, for a later run that fine-tunes this one
     counts: dict[str, Any]  # of the pairs used and dropped, for result.json
     by_corpus: dict[str, dict[str, Any]]  # those of each of the corpus's members, in the order of their rows
     languages: list[str]  # of each member's targets
@@ -158,7 +166,7 @@ def prepare(
         sets=sets,
         languages=[member.languages[1] for member in members],
         draws=draws,
-        trained_on=np.memmap(folder / "trained_on.hashes", dtype=np.uint64, mode="r"),
+        trained_on=folder / "trained_on.hashes",
         sampling=tokenizer.sampling,
         pictures=list(images.by_digest.values()) if images else (),
         **summary,

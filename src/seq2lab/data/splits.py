@@ -182,7 +182,7 @@ class Draw:
             if by_tags
             else 0,
             rule=rule,
-            trained_on=np.unique(self.scan.fingerprints.hashes(rule.words)[self.in_training]),
+            trained_on=overlap.unique(self.scan.fingerprints.hashes(rule.words)[self.in_training]),
             seen={name: np.flatnonzero(mask).tolist() for name, mask in seen.items()},
             seen_earlier={name: int(mask.sum()) for name, mask in by_parent.items()},
             spool=self.spool,
@@ -248,8 +248,9 @@ def _draw(
     """For each of the `names`, pairs that are `free` and not `seen`, by their index in the corpus."""
     asked = corpus.held_out_size if isinstance(corpus, Files) else None
     usable = free & scan.filters.having(None)
-    units = len(np.unique(keys[usable, 0]))  # sources, or lemmas
-    sources = units if scan.lemmas is None else len(np.unique(scan.fingerprints.hashes(True)[usable, 0]))
+    units = len(overlap.unique(keys[usable, 0]))  # sources, or lemmas
+    exact = scan.fingerprints.hashes(True)
+    sources = units if scan.lemmas is None else len(overlap.unique(exact[usable, 0]))
     size = _held_out_size(corpus, asked, sources, units, names)
     drawable = scan.drawable & free
     wanted = _CANDIDATES * size * len(names)

@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from seq2lab.core.atomic import atomic_file
-from seq2lab.data.overlap import NO_HASHES, Hashes
+from seq2lab.data.overlap import NO_HASHES, Hashes, unique
 from seq2lab.errors import UserError
 from seq2lab.runs.folder import RunFolder
 
@@ -31,7 +31,7 @@ def from_parent(init_from: str | None) -> Inherited:
     path = Path(init_from).resolve()
     is_model_of_a_run = RunFolder(path.parent).model == path and not RunFolder(path).model.is_dir()
     own, inherited = _read(RunFolder(path.parent if is_model_of_a_run else path))
-    return Inherited(np.union1d(own, inherited.hashes), inherited.complete)
+    return Inherited(unique(np.append(own, inherited.hashes)), inherited.complete)
 
 
 def as_begun(folder: RunFolder, init_from: str | None) -> Inherited:
@@ -39,7 +39,8 @@ def as_begun(folder: RunFolder, init_from: str | None) -> Inherited:
     return _read(folder)[1] if init_from else Inherited()
 
 
-def write_trained_on(folder: RunFolder, own: Hashes, inherited: Inherited) -> None:
+def write_trained_on(folder: RunFolder, hashes: Path, inherited: Inherited) -> None:
+    own = np.fromfile(hashes, np.uint64)
     with atomic_file(folder.trained_on) as file:
         np.savez(file, format=FORMAT, own=own, inherited=inherited.hashes, complete=inherited.complete)
 
