@@ -40,12 +40,14 @@ def file(tmp_path):
         ("New  York is not York.", ["NY", "Y"]),
         ("Tell us of the US, and of Turkey's turkey.", ["EU", "Turquie", "dinde"]),
         ("我的猫粮和cat", ["croquettes", "chat"]),
+        ("New York city hall, and a cat", ["mairie", "chat"]),
         ("C++, not C. Rock’n’roll", ["cpp", "rock"]),
     ],
 )
 def test_a_glossary_finds_whole_words_and_the_longest_term(sentence, found):
     terms = {"cat": "chat", "York": "Y", "new york": "NY", "US": "EU", "Turkey": "Turquie", "turkey": "dinde"}
     terms |= {"猫": "minou", "猫粮": "croquettes", "C++": "cpp", "rock'n'roll": "rock"}
+    terms |= {"York city hall": "mairie"}
     assert Glossary(terms.items()).translations(sentence) == found
 
 

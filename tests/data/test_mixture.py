@@ -116,6 +116,16 @@ def test_what_one_corpus_holds_out_is_dropped_from_the_others(table, leak, is_gi
     assert kept.seen == {"valid": [], "test": [0, 1, 2, 3] * is_given}
 
 
+def test_a_list_of_words_loses_the_sentences_that_another_corpus_holds_out(table):
+    words, test = [(f"word{n}", f"mot{n}") for n in range(40)], into("fr")[:4]
+    near = [(f"{test[0][0].title()}!", "other words"), ("some words", test[1][1])]
+    real = {"train": table("real", into("fr")[4:]), "test": table("test", test)}
+    lexicon = {"train": table("lexicon", words + near), "synthetic": True}
+    assert training(prepare(mixture(real=real, lexicon=lexicon), CHAR), "lexicon") == words
+    kept = prepare(mixture(real=real, lexicon=lexicon | {"drop_overlap": False}), CHAR)
+    assert kept.seen == {"valid": [], "test": [0, 1]}
+
+
 @pytest.mark.parametrize(
     ("theirs", "leaks"), [({"tags": ["nl"]}, False), ({"tags": ["fr", "bt"]}, True), ({}, True)]
 )
@@ -216,6 +226,7 @@ def test_without_a_test_set_its_pairs_are_trained_on(table):
     files = {"train": table("all", into("fr")), "source_lang": "en", "target_lang": "fr"}
     usual, without = (prepare(Files(**files, test=test), CHAR) for test in (None, False))
     assert (usual.counts["train"], without.counts["train"], [*without.sets]) == (54, 57, ["valid"])
+    assert without.valid == usual.valid
 
 
 @pytest.mark.parametrize("kind", ["bpe", "char", "word"])

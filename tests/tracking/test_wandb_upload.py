@@ -106,6 +106,17 @@ def test_an_online_comparison_is_sent_and_a_refused_model_is_an_error(server, ca
     assert any(b'"attention=none",2,1' in body for body in server.requests)
 
 
+def test_a_comparison_does_not_send_the_names_of_a_mixtures_corpora(server, monkeypatch):
+    monkeypatch.setenv("WANDB_API_KEY", KEY)
+    record = comparison.compare([make_run(Path("run"), {"data.corpora": {}})])
+    for group in record["groups"]:
+        score = {"score": {"mean": 1.0, "deviation": 0.0}}
+        group["by_corpus"] = {"secret_memos": score, "es-hch": score}
+    log_comparison(record, WandbSettings(), None, {}, with_model=False)
+    sent = b"".join(server.requests)
+    assert b"bleu_of_es-hch_sd" in sent and b"bleu_of_private-" in sent and b"memos" not in sent
+
+
 def test_a_missing_file_is_named():
     with pytest.raises(UserError, match=r"dot.model does not exist"):
         compare(with_model="lost")

@@ -98,6 +98,32 @@ def test_a_line_of_two_sentences_stays_in_its_tags_language(run, code, tmp_path)
     assert len(found.text.split()) > 4 and set(found.text.split()) <= {*WORDS[code], "."}
 
 
+def test_a_glossary_gives_each_line_the_column_of_its_language(run, tmp_path):
+    table = write(tmp_path / "terms.tsv", ["en\tfr\tde", "one\tcinq\tvier"])
+    for translator in (Translator.load(run), Translator.load(run, tags="to-fr")):
+        french, blank, german = translator.translate(["⟨to-fr⟩one .", "", "⟨to-de⟩one ."], glossary=table)
+        assert ("cinq" in french, blank, "vier" in german, "cinq" in german) == (True, "", True, False)
+        assert translator.translate(["one ."], tags="to-de", glossary=table) == [german]
+
+
+def test_a_lines_tag_may_follow_a_space_and_an_unknown_one_is_named(run, caplog):
+    translator = Translator.load(run, tags="to-fr")
+    spaced, plain = translator.translate([" ⟨to-de⟩two one .", "⟨to-de⟩two one ."])
+    assert spaced == plain and "never seen" not in caplog.text
+    translator.translate(["two one .", "⟨to-ed⟩two one ."])
+    assert "a tag that the model has never seen in 1 line (line 2)" in caplog.text
+
+
+def test_leaving_out_a_corpus_that_is_not_there_is_named(tmp_path, capsys):
+    for code in ("fr", "de"):
+        write(tmp_path / f"{code}.tsv", [f"en\t{code}", *counting(code, 60)])
+    data = ["data=mixture", "data.source_lang=en", f"data.root={tmp_path}", "data.for_each.train={name}.tsv"]
+    data += ["data.for_each.target_lang={name}", "data.corpora.FR=null", "data.corpora.de=null"]
+    train(tmp_path / "run", data=data)
+    said = capsys.readouterr().err
+    assert "data.corpora.FR=null leaves out none" in said and "de=null" not in said
+
+
 def test_a_model_asks_for_its_tags(run, tiny_run):
     translator = Translator.load(run)
     for texts, tags, message in [

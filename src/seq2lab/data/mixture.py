@@ -88,6 +88,11 @@ class Mixture(Corpus):
                 found[name] = replace(each, tags=(tag, *each.tags))
         return dict(found)
 
+    def unmatched(self) -> list[str]:
+        """The names that are set to null, but that `for_each` does not find."""
+        found = self._matching()
+        return [name for name, own in self.corpora.items() if own is None and found and name not in found]
+
     def _matching(self) -> dict[str, dict[str, Any]]:
         """The settings in `for_each`, for every name that makes its training data's path that of a file."""
         if not self.for_each:

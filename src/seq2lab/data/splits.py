@@ -146,6 +146,10 @@ class Draw:
         drawn = [pair for other in others for name in other.held_out for pair in other.sets[name]]
         every = [pair for other in others for pairs in other.sets.values() for pair in pairs]
         self.leaks |= overlaps(self.keys, self._keys(every if self.corpus.drop_overlap else drawn))
+        for other in filter(self._has_another_rule, others):
+            names = other.sets if self.corpus.drop_overlap else other.held_out
+            theirs = Fingerprints(pair for name in names for pair in other.sets[name])
+            self.leaks |= overlaps(other.rule.keys(self.scan.fingerprints), other.rule.keys(theirs))
         if self.scan.lemmas is not None:
             lemmas = np.array([_lemma_hash(self.corpus, clean(pair.source)) for pair in drawn], np.uint64)
             self.leaks[:, 0] |= overlaps(self.scan.lemmas, lemmas)
@@ -167,6 +171,9 @@ class Draw:
         for name, draw in product(sets, draws):
             if len(draw.kept) and (draw is self or draw._could_leak_to(self)):
                 seen[name] |= either_side(overlaps(draw._keys(sets[name]), draw.kept))
+            if self._has_another_rule(draw) and draw._could_leak_to(self):
+                trained = rule.keys(draw.scan.fingerprints)[draw.in_training]
+                seen[name] |= either_side(overlaps(rule.keys(Fingerprints(sets[name])), trained))
         apart = [each for each in draws if each is not self and not self._could_leak_to(each)]
         by_tags = [each for each in apart if not (self.corpus.source_lang and each.corpus.source_lang)]
         theirs = self._keys(pair for each in by_tags for pairs in each.sets.values() for pair in pairs)
@@ -197,6 +204,10 @@ class Draw:
         if ours.source_lang and theirs.source_lang:
             return ours.source_lang in theirs.languages or theirs.source_lang in ours.languages
         return not (ours.tags and theirs.tags) or bool({*ours.tags} & {*theirs.tags})
+
+    def _has_another_rule(self, other: "Draw") -> bool:
+        """Then both count, since a list of words may hold some of the other's sentences too."""
+        return (self.rule.words, self.rule.shared_targets) != (other.rule.words, other.rule.shared_targets)
 
     def _keys(self, pairs: Iterable[Pair]) -> Hashes:
         """[n,2], by which these pairs overlap with those of training."""
@@ -253,13 +264,15 @@ def _draw(
     sources = units if scan.lemmas is None else len(overlap.unique(exact[usable, 0]))
     size = _held_out_size(corpus, asked, sources, units, names)
     drawable = scan.drawable & free
-    wanted = _CANDIDATES * size * len(names)
+    # A test set that is not wanted is still drawn, or validation would be the test of a run that has one.
+    order = ["test", *names] if getattr(corpus, "test", None) is False and units > 3 * size else names
+    wanted = _CANDIDATES * size * len(order)
     ranks = scan.ranks if scan.lemmas is None else scan.lemmas
     candidates = _candidates(corpus, read, ranks, keys[:, 0], drawable & ~seen, wanted)
-    needed, size = (size, size) if asked else (1, min(size, len(candidates) // len(names)))
+    needed, size = (size, size) if asked else (1, min(size, len(candidates) // len(order)))
 
     sets: dict[str, dict[int, Pair]] = {}
-    for name in names:
+    for name in order:
         related = either_side(overlaps(keys, keys[list(chain(*sets.values()))]))
         chosen = list(islice((pairs for pairs in candidates if not related[list(pairs)].any()), size))
         sets[name] = {index: pair for pairs in chosen for index, pair in pairs.items()}
@@ -271,7 +284,7 @@ def _draw(
                 f"{cause} too much of this corpus for a held-out set of {asked or 1:,} to be drawn from the "
                 f"rest. {remedy}, or give {_settings_of(names)}.{_by_row(corpus)}"
             )
-    return sets.items()
+    return [(name, sets[name]) for name in names]
 
 
 def _candidates(

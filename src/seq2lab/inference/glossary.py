@@ -3,7 +3,7 @@
 import logging
 import re
 from collections import defaultdict
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import replace
 from itertools import chain
 from os import PathLike
@@ -31,6 +31,8 @@ class Glossary:
     """A term is found as whole words, in any case unless it is all in capitals, as "US" is."""
 
     def __init__(self, pairs: Iterable[tuple[str, str]]) -> None:
+        # A table may have other columns for a mixture's other languages.
+        self.of_languages: Callable[[tuple[str, str]], Glossary] = lambda languages: self
         self._terms: dict[Words, str] = {}
         for term, translation in ((clean(term), clean(translation)) for term, translation in pairs):
             if max(len(term), len(translation)) > LONGEST_TERM:
@@ -73,15 +75,16 @@ class Glossary:
 
     def translations(self, sentence: str) -> list[str]:
         """Those of the terms in `sentence`, from left to right. Where terms overlap, the longest wins."""
-        words, free = _words(clean(sentence)) if self._terms else (), 0
-        found: list[str] = []
-        for start, word in enumerate(words):
-            for length in sorted(self._lengths.get(word.casefold(), ()), reverse=True):
-                if start >= free:
-                    term = words[start : start + length]
-                    if translation := self._terms.get(term) or self._in_any_case.get(_folded(term)):
-                        found, free = [*found, translation], start + length
-        return found
+        words = _words(clean(sentence)) if self._terms else ()
+        spans = [(at, n) for at, word in enumerate(words) for n in self._lengths.get(word.casefold(), ())]
+        found, free = {}, set(range(len(words)))
+        for start, length in sorted(spans, key=lambda span: -span[1]):
+            term, places = words[start : start + length], range(start, start + length)
+            translation = self._terms.get(term) or self._in_any_case.get(_folded(term))
+            if translation and free.issuperset(places):
+                found[start] = translation
+                free.difference_update(places)
+        return [found[start] for start in sorted(found)]
 
 
 GivenGlossary = Glossary | Mapping[str, str] | str | PathLike[str]

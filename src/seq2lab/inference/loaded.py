@@ -119,6 +119,13 @@ class LoadedModel:
     def untagged(self, text: str) -> str:
         return self.model.source_tokenizer.untag(text)[1] if self.task.reads_text else text
 
+    def languages_of(self, text: str) -> tuple[str, str]:
+        """The source's and the target's, for a normalised line. In a mixture, its tags decide."""
+        spec = self.model.spec
+        tags = self.model.source_tokenizer.untag(text)[0] if spec.source.tag_sets else ()
+        source, target = spec.source.tag_sets.get(",".join(tags), ("", ""))
+        return source or spec.source_lang, target or spec.target_lang
+
     def warn_of_several_sentences(self, texts: Iterable[str], notices: Notices | None = None) -> None:
         """For work that takes each line as one unit: name the lines that `translate` would have split."""
         gathered = notices or Notices()

@@ -1,7 +1,7 @@
 """From what a user requires and bans to the phrases that each sentence is searched with."""
 
 from collections.abc import Callable, Mapping, Sequence
-from functools import cached_property
+from functools import cache, cached_property, partial
 from itertools import product
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -42,8 +42,11 @@ class Phraser(LoadedModel):
             raise UserError("This model reads pictures, so no term is in its source. Require the phrases.")
         if given is None or isinstance(given, Mapping):
             return Glossary(check(given or {}, dict[str, str], "The glossary").items())
-        languages = self.model.spec.source_lang, self.model.spec.target_lang
-        return Glossary.read(Path(given).expanduser(), languages, encoding)
+        spec = self.model.spec
+        read = cache(partial(Glossary.read, Path(given).expanduser(), encoding=encoding))
+        glossary = Glossary(()) if spec.source.tag_sets else read((spec.source_lang, spec.target_lang))
+        glossary.of_languages = read
+        return glossary
 
     def phrases(self, count: int, require: ByText | None = None, ban: ByText | None = None) -> list[Phrases]:
         """What is asked of each of `count` lines, checked."""
@@ -90,8 +93,9 @@ class Phraser(LoadedModel):
         blank = (
             Sentence(row, "" if n else prefix, Phrases(banned=asked.banned)) for n, row in enumerate(rows)
         )
+        terms = glossary.of_languages(self.languages_of(texts[0])) if any(texts) else glossary
         plan = [
-            self._with(each, *glossary.translations(self.untagged(text)))
+            self._with(each, *terms.translations(self.untagged(text)))
             for each, text in zip(blank, texts, strict=True)
         ]
         if len(plan) == 1 or not (asked.required and search):

@@ -44,7 +44,8 @@ class TextSource(Source):
         if not self.spec.tag_sets:
             return super().with_tags(items, tags)
         asked, found = None if tags is None else self.known_tags(tags), []
-        for own, text in map(self.tokenizer.untag, check_items(items, "Text", sys.maxsize)):
+        for item in check_items(items, "Text", sys.maxsize):
+            own, text = self.tokenizer.untag(item.lstrip(" "))
             if own and asked is not None and {*own} != {*asked}:
                 raise UserError(f"A line has the tags {','.join(own)}, and others are given. Give only one.")
             chosen = self._sets.get(frozenset(own), own) if own else self.tags if asked is None else asked
@@ -102,6 +103,8 @@ class TextSource(Source):
         return self._encoding.spell(self.tokenizer, item, row)
 
     def _unknown(self, text: str) -> str | None:
+        if self.spec.tag_sets and not self.spec.tags and TAG.match(text):
+            return NEW_TAG
         if self.tokenizer.kind == "pretrained":
             return NEW_LETTER if UNK in self.tokenizer.encode([text])[0] else None
         pieces, characters = self._known

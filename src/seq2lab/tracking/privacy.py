@@ -86,14 +86,17 @@ class Privacy:
         code = hashlib.sha256(self._salt + private.encode(errors="replace")).hexdigest()[:8]
         return " ".join([*([f"private-{code}"] if private else []), *filter(self._is_public_word, words)])
 
-    def keys(self, scores: Mapping[str, Any]) -> dict[str, Any]:
-        """With a code for the corpus in val/CORPUS/bleu, unless it is named by its languages."""
+    def key(self, key: str) -> str:
+        """With a code for the corpus in val/CORPUS/bleu or test_bleu_of_CORPUS, unless that is a language."""
 
         def public(corpus: re.Match[str]) -> str:
             is_own = "corpora" in self._keys and not re.fullmatch(_LANGUAGES, corpus[0])
             return self.name(corpus[0]) if is_own else corpus[0]
 
-        return {re.sub(r"(?<=/)[^/]+(?=/)", public, key): score for key, score in scores.items()}
+        return re.sub(r"(?<=/)[^/]+(?=/)" if "/" in key else r"(?<=_of_).+?(?=(_sd)?$)", public, key)
+
+    def keys(self, scores: Mapping[str, Any]) -> dict[str, Any]:
+        return {self.key(key): score for key, score in scores.items()}
 
     def _is_public_word(self, word: str) -> bool:
         if "=" not in word:

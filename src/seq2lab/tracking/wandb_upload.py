@@ -40,12 +40,12 @@ def log_comparison(
             artifact.wait()  # Only this reports a refused upload.
 
     columns, rows = figures_table(record)
-    public_rows = [[privacy.name(label), *numbers] for label, *numbers in rows]
-    run.write(lambda into: into.log({"comparison/table": table(columns, public_rows)}))
-    if public_rows != rows:
+    public = [*map(privacy.key, columns)], [[privacy.name(label), *numbers] for label, *numbers in rows]
+    run.write(lambda into: into.log({"comparison/table": table(*public)}))
+    if public != (columns, rows):
         run.write(lambda into: into.log({"comparison/table": table(columns, rows)}), private=True)
     # All that follows shows the variants' names.
-    private = public_rows != rows or not privacy.text_is_public
+    private = public != (columns, rows) or not privacy.text_is_public
     verdict = " ".join([*record["verdict"], *record["notes"]])
     summary = {"comparison/verdict": verdict}
     run.write(lambda into: into.summary.update(summary), private or not privacy.allows(verdict))

@@ -11,6 +11,7 @@ import torch
 from seq2lab.config.job import Job
 from seq2lab.config.schema import RunPlan
 from seq2lab.core.atomic import remove
+from seq2lab.data.mixture import Mixture
 from seq2lab.errors import UserError
 from seq2lab.inference.store import write_spec
 from seq2lab.runs import slurm
@@ -105,6 +106,8 @@ def _describe_shares(state: TrainState) -> list[str]:
         times, tags = epochs * drawn / corpus.by_corpus[name]["train"], ",".join(member.tags)
         seen = f"{drawn / sum(corpus.draws):6.1%} of the pairs, each {times:.3g} times"
         lines.append(f"  {name:<{width}} {seen}" + f", with the tags {tags}" * bool(tags))
+    for name in state.plan.corpus.unmatched() if isinstance(state.plan.corpus, Mixture) else ():
+        lines.append(f"Warning: data.corpora.{name}=null leaves out none of the corpora of data.for_each.")
     return lines if any(members) else []
 
 
