@@ -22,16 +22,17 @@ data:
     tags: ['{name}']
 
 model:
-  hidden_size: 160
+  hidden_size: 384  # a small model does better with one language than with three
+  dropout: 0.3
 
 tokenizer:
-  vocab_size: 1200
+  vocab_size: 2400
 
 optimizer:
-  lr: ${only_for:optimizer,adamw,0.004}
+  lr: ${only_for:optimizer,adamw,0.002}
 
 trainer:
-  max_epochs: 10
+  max_epochs: 20
   val_check_interval: 2500
   precision: bf16-mixed  # a CPU without bfloat16 uses float32
 
