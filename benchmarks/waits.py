@@ -211,7 +211,8 @@ def time_server(clock: Clock) -> tuple[list[list[str]], list[str]]:
 
         def one_round() -> list[float]:
             start_up, whole = (clock.time(command, size)[0] for size in (1, 1000))
-            return [whole - start_up, *(serve_lines(1000, each) for each in CLIENTS), serve_lines(1, 1)]
+            one = serve_lines(1, 1)  # first, since the server waits a moment for a crowd to come back
+            return [whole - start_up, *(serve_lines(1000, each) for each in CLIENTS), one]
 
         try:
             [(address, token)] = re.findall(r"(http://\S+/)\?token=(\S+)", server.stdout.readline())

@@ -229,8 +229,8 @@ class SentencePieceTokenizer(Tokenizer):
             # SentencePiece would merge a run of unknown words into one UNK.
             look_up = self._pieces.piece_to_id
             return [[look_up(SPACE_MARK + word) for word in words_of(escape_words(text))] for text in texts]
-        texts = [text.replace(SPACE_MARK, _LITERAL_MARK) for text in texts]
-        return self._pieces.encode(texts, num_threads=1) if texts else []
+        # Given a list, SentencePiece would start a thread, which takes longer than ten sentences do.
+        return [self._pieces.encode(text.replace(SPACE_MARK, _LITERAL_MARK)) for text in texts]
 
     def decode(self, rows: Sequence[Sequence[int]]) -> list[str]:
         texts = [_readable(self._pieces.decode(list(row))).strip(" ") if len(row) else "" for row in rows]
